@@ -1,0 +1,27 @@
+#!/usr/bin/env bash
+# Installs what the tests need, then runs them with no network but loopback.
+#
+#   scripts/test.sh [CARGO TEST ARGUMENT]...
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+source scripts/lib.sh
+
+install_clis() (
+  cd tests/clis
+  # Written last, so that an interrupted install is done again.
+  stamp=node_modules/.installed
+  cat package.json package-lock.json | cmp -s - "$stamp" && return
+
+  echo "Installing the pinned Claude Code and Codex into tests/clis/node_modules" >&2
+  npm ci --ignore-scripts --no-audit --no-fund >&2
+  # The only install script needed: it puts the native program in place of a stub.
+  node node_modules/@anthropic-ai/claude-code/install.cjs >&2
+  cat package.json package-lock.json >"$stamp"
+)
+
+need_cargo
+need_programs cc cmp git bwrap tmux node npm ssh-keygen gpg ip setpriv unshare
+install_clis
+
+# Cargo fetches and builds with the network; only what it runs is isolated.
+exec cargo --config 'target."cfg(unix)".runner = ["scripts/isolate.sh"]' test --locked "$@"
