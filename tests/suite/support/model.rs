@@ -1,0 +1,254 @@
+//! A scripted model on loopback, for running the real Claude Code and Codex offline.
+//!
+//! It speaks as much of the Anthropic Messages and OpenAI Responses streaming APIs as they need. Every response
+//! reports 100 input and 20 output tokens, none cached.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::io::Cursor;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex};
+use std::thread;
+
+use serde_json::{Value, json};
+use tiny_http::{Header, Server};
+
+const INPUT_TOKENS: u64 = 100;
+const OUTPUT_TOKENS: u64 = 20;
+
+type Response = tiny_http::Response<Cursor<Vec<u8>>>;
+
+/// The reply to one model request.
+#[derive(Clone, Debug)]
+pub struct Turn {
+    reply: Reply,
+    times: usize,
+}
+
+#[derive(Clone, Debug)]
+enum Reply {
+    Say(String),
+    Shell(String),
+    Answer(Value),
+    Status(u16),
+}
+
+impl Turn {
+    /// Plain text, which ends the agent's turn.
+    pub fn say(text: impl Into<String>) -> Self {
+        Self { reply: Reply::Say(text.into()), times: 1 }
+    }
+
+    /// A call to the CLI's shell tool. The CLI then asks again, with the output.
+    pub fn shell(command: impl Into<String>) -> Self {
+        Self { reply: Reply::Shell(command.into()), times: 1 }
+    }
+
+    /// A structured final answer, in the form that the CLI asked for.
+    pub fn answer(answer: Value) -> Self {
+        Self { reply: Reply::Answer(answer), times: 1 }
+    }
+
+    /// An HTTP error. Both CLIs retry most of them, so a final one needs [`Turn::forever`].
+    pub fn status(code: u16) -> Self {
+        Self { reply: Reply::Status(code), times: 1 }
+    }
+
+    pub fn times(self, times: usize) -> Self {
+        Self { times, ..self }
+    }
+
+    pub fn forever(self) -> Self {
+        self.times(usize::MAX)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Request {
+    pub method: String,
+    /// Without the query.
+    pub path: String,
+    /// By lower-case name.
+    pub headers: BTreeMap<String, String>,
+    pub body: String,
+}
+
+/// The server, which stops when dropped.
+pub struct Model {
+    server: Arc<Server>,
+    requests: Arc<Mutex<Vec<Request>>>,
+}
+
+impl Model {
+    /// Plays the turns in order, then answers HTTP 400 so that a run past its script fails.
+    pub fn serve(turns: impl IntoIterator<Item = Turn>) -> Self {
+        let mut script: VecDeque<Turn> = turns.into_iter().filter(|turn| turn.times > 0).collect();
+        let server = Arc::new(Server::http("127.0.0.1:0").expect("loopback is up"));
+        let model = Self { server: Arc::clone(&server), requests: Arc::default() };
+        let requests = Arc::clone(&model.requests);
+        thread::spawn(move || {
+            for mut incoming in server.incoming_requests() {
+                // Reading and responding fail only when a test stops a CLI in mid-request.
+                let Ok(request) = read(&mut incoming) else { continue };
+                let response = respond(&request, &mut script);
+                requests.lock().expect("no holder panics").push(request);
+                let _ = incoming.respond(response);
+            }
+        });
+        model
+    }
+
+    /// `http://127.0.0.1:PORT`. Any path may follow, such as the `/v1` that Codex expects in a base URL.
+    pub fn url(&self) -> String {
+        format!("http://{}", self.server.server_addr())
+    }
+
+    /// Every request so far, those that consumed no turn included.
+    pub fn requests(&self) -> Vec<Request> {
+        self.requests.lock().expect("no holder panics").clone()
+    }
+}
+
+impl Drop for Model {
+    fn drop(&mut self) {
+        self.server.unblock();
+    }
+}
+
+fn read(incoming: &mut tiny_http::Request) -> std::io::Result<Request> {
+    let headers: BTreeMap<_, _> =
+        incoming.headers().iter().map(|h| (h.field.to_string().to_lowercase(), h.value.to_string())).collect();
+    let mut body = Vec::new();
+    // The body of an upgrade is the open connection, which never ends.
+    if !headers.contains_key("upgrade") {
+        incoming.as_reader().read_to_end(&mut body)?;
+    }
+    Ok(Request {
+        method: incoming.method().to_string(),
+        path: incoming.url().split('?').next().unwrap_or_default().to_owned(),
+        headers,
+        body: String::from_utf8_lossy(&body).into_owned(),
+    })
+}
+
+fn respond(request: &Request, script: &mut VecDeque<Turn>) -> Response {
+    if request.headers.contains_key("upgrade") {
+        return error(426, "this status sends Codex from WebSocket to HTTP");
+    }
+    let api = match request.path.rsplit('/').next() {
+        Some("messages") => messages,
+        Some("responses") => responses,
+        _ => return error(404, "not a model endpoint"),
+    };
+    let Ok(body) = serde_json::from_str(&request.body) else {
+        return error(400, "the body is not JSON; is it compressed?");
+    };
+    if asks_for_title(request, &body) {
+        return api(Reply::Answer(json!({"title": "Scripted session"})), &body);
+    }
+    let Some(turn) = script.front_mut() else {
+        return error(400, "the script has no turn left");
+    };
+    let reply = turn.reply.clone();
+    turn.times -= 1;
+    if turn.times == 0 {
+        script.pop_front();
+    }
+    api(reply, &body)
+}
+
+/// Each TUI asks for a session title, in a race with its first turn.
+fn asks_for_title(request: &Request, body: &Value) -> bool {
+    let codex = request.headers.get("x-codex-turn-metadata").is_some_and(|about| about.contains("thread_title"));
+    let claude = body["output_config"]["format"].is_object() && body["tools"][0].is_null();
+    codex || claude
+}
+
+fn offers(body: &Value, tool: &str) -> bool {
+    body["tools"].as_array().is_some_and(|tools| tools.iter().any(|offered| offered["name"] == tool))
+}
+
+fn messages(reply: Reply, body: &Value) -> Response {
+    let text =
+        |text: String| (json!({"type": "text", "text": ""}), json!({"type": "text_delta", "text": text}), "end_turn");
+    let call = |name: &str, input: Value| {
+        let block = json!({"type": "tool_use", "id": id("toolu"), "name": name, "input": {}});
+        (block, json!({"type": "input_json_delta", "partial_json": input.to_string()}), "tool_use")
+    };
+    let (block, delta, stop) = match reply {
+        Reply::Say(words) => text(words),
+        Reply::Shell(command) => call("Bash", json!({"command": command})),
+        Reply::Answer(answer) if offers(body, "StructuredOutput") => call("StructuredOutput", answer),
+        Reply::Answer(answer) => text(answer.to_string()),
+        Reply::Status(code) => return error(code, "scripted failure"),
+    };
+    // As in the real API, the true output count comes only at the end.
+    let message = json!({
+        "type": "message", "id": id("msg"), "role": "assistant", "model": body["model"], "content": [],
+        "usage": {"input_tokens": INPUT_TOKENS, "output_tokens": 1},
+    });
+    stream(&[
+        json!({"type": "message_start", "message": message}),
+        json!({"type": "content_block_start", "index": 0, "content_block": block}),
+        json!({"type": "content_block_delta", "index": 0, "delta": delta}),
+        json!({"type": "content_block_stop", "index": 0}),
+        json!({"type": "message_delta", "delta": {"stop_reason": stop}, "usage": {"output_tokens": OUTPUT_TOKENS}}),
+        json!({"type": "message_stop"}),
+    ])
+}
+
+fn responses(reply: Reply, body: &Value) -> Response {
+    let text = |text: String| {
+        let content = json!([{"type": "output_text", "text": text}]);
+        json!({"type": "message", "id": id("msg"), "role": "assistant", "content": content})
+    };
+    let item = match reply {
+        Reply::Say(words) => text(words),
+        Reply::Answer(answer) => text(answer.to_string()),
+        Reply::Shell(command) if offers(body, "exec_command") => {
+            let arguments = json!({"cmd": command}).to_string();
+            json!({"type": "function_call", "call_id": id("call"), "name": "exec_command", "arguments": arguments})
+        }
+        // Most models reach Codex's tools only through JavaScript.
+        Reply::Shell(command) => {
+            let source = format!("text(await tools.exec_command({}))", json!({"cmd": command}));
+            json!({"type": "custom_tool_call", "call_id": id("call"), "name": "exec", "input": source})
+        }
+        Reply::Status(code) => return error(code, "scripted failure"),
+    };
+    let id = id("resp");
+    let usage = json!({
+        "input_tokens": INPUT_TOKENS, "output_tokens": OUTPUT_TOKENS, "total_tokens": INPUT_TOKENS + OUTPUT_TOKENS,
+    });
+    stream(&[
+        json!({"type": "response.created", "response": {"id": id}}),
+        json!({"type": "response.output_item.done", "item": item}),
+        json!({"type": "response.completed", "response": {"id": id, "usage": usage}}),
+    ])
+}
+
+/// Unique across servers, since a session may resume against a new one.
+fn id(prefix: &str) -> String {
+    static NEXT: AtomicUsize = AtomicUsize::new(1);
+    format!("{prefix}_{}", NEXT.fetch_add(1, Ordering::Relaxed))
+}
+
+fn stream(events: &[Value]) -> Response {
+    let frame = |event: &Value| format!("event: {}\ndata: {event}\n\n", event["type"].as_str().unwrap_or_default());
+    http(200, "text/event-stream", events.iter().map(frame).collect())
+}
+
+fn error(code: u16, message: &str) -> Response {
+    let kind = match code {
+        400 => "invalid_request_error",
+        401 => "authentication_error",
+        429 => "rate_limit_error",
+        529 => "overloaded_error",
+        _ => "api_error",
+    };
+    http(code, "application/json", json!({"type": "error", "error": {"type": kind, "message": message}}).to_string())
+}
+
+fn http(code: u16, content_type: &str, body: String) -> Response {
+    let header = Header::from_bytes("content-type", content_type).expect("the header is ASCII");
+    Response::from_data(body).with_status_code(code).with_header(header)
+}
