@@ -1,0 +1,221 @@
+//! Claude Code.
+
+use serde_json::Value;
+
+use super::*;
+use crate::model::How;
+use crate::text;
+
+pub const VARIABLES: &[&str] = &[
+    "ANTHROPIC_*",
+    "CLAUDE_CODE_OAUTH_TOKEN",
+    "CLAUDE_CODE_USE_*",
+    "AWS_*",
+    "CLOUD_ML_REGION",
+    "VERTEX_REGION_*",
+    "GOOGLE_APPLICATION_CREDENTIALS",
+];
+
+/// Each cloud provider: its switch, its name, and its settings.
+const CLOUDS: [(&str, &str, &[&str]); 3] = [
+    (
+        "CLAUDE_CODE_USE_BEDROCK",
+        "Amazon Bedrock",
+        &[
+            "AWS_ACCESS_KEY_ID",
+            "AWS_SECRET_ACCESS_KEY",
+            "AWS_SESSION_TOKEN",
+            "AWS_BEARER_TOKEN_BEDROCK",
+            "AWS_REGION",
+            "AWS_DEFAULT_REGION",
+            "ANTHROPIC_BEDROCK_*",
+        ],
+    ),
+    ("CLAUDE_CODE_USE_VERTEX", "Google Vertex AI", &["ANTHROPIC_VERTEX_*", "CLOUD_ML_REGION", "VERTEX_REGION_*"]),
+    ("CLAUDE_CODE_USE_FOUNDRY", "Microsoft Foundry", &["ANTHROPIC_FOUNDRY_*"]),
+];
+
+const SERVICE_ACCOUNT_FILE: &str = ".config/gcloud/application_default_credentials.json";
+
+pub struct Claude;
+
+impl Adapter for Claude {
+    /// In the order in which Claude Code itself prefers them. Its login file is never read.
+    fn login(&self, agent: &Agent, env: &Env) -> Result<Login> {
+        let own = |variable, what| Login::from_variable(env, variable, variable, what);
+        let subscription = || {
+            let advice = "Run `claude setup-token`, and export the token as CLAUDE_CODE_OAUTH_TOKEN.".to_owned();
+            own("CLAUDE_CODE_OAUTH_TOKEN", "the Claude subscription").map(|login| Login { advice, ..login })
+        };
+        let login = match Login::configured(agent, env, Some("ANTHROPIC_API_KEY"))? {
+            None => cloud_login(env)?,
+            configured => configured,
+        };
+        let login = login
+            .or_else(|| own("ANTHROPIC_AUTH_TOKEN", "the token"))
+            .or_else(|| own("ANTHROPIC_API_KEY", "the API key"));
+        let Some(mut login) = login.or_else(subscription) else {
+            refuse!(
+                "Claude Code has no login for unattended use",
+                "Run `claude setup-token` and export the token as CLAUDE_CODE_OAUTH_TOKEN, or export ANTHROPIC_API_KEY."
+            );
+        };
+        login.vars.extend(env.pick(&["ANTHROPIC_DEFAULT_*"]));
+        Ok(login)
+    }
+
+    fn preferences(&self, env: &Env) -> Preferences {
+        let dir = env.dir("CLAUDE_CONFIG_DIR", ".claude");
+        let settings = std::fs::read_to_string(dir.join("settings.json")).unwrap_or_default();
+        let settings: Value = serde_json::from_str(&text::as_typed(&settings)).unwrap_or_default();
+        let model =
+            env.get("ANTHROPIC_MODEL").or(settings["env"]["ANTHROPIC_MODEL"].as_str()).or(settings["model"].as_str());
+        Preferences {
+            model: model.map(str::to_owned),
+            effort: model.and_then(|model| settings["modelSettings"][model]["effortLevel"].as_str()).map(str::to_owned),
+            base_url: env.get("ANTHROPIC_BASE_URL").map(str::to_owned),
+            api_key_env: None,
+            instructions: Some(dir.join("CLAUDE.md")),
+        }
+    }
+
+    fn invocation(&self, turn: &Turn) -> Result<Invocation> {
+        let Role { kind, agent, effort, .. } = turn.role;
+        let tools = match kind {
+            RoleKind::Writer => "Bash,Read,Edit,Write,Grep,Glob,NotebookEdit,Task,TaskStop",
+            RoleKind::Judge => "Bash,Read,Edit,Write,Grep,Glob",
+        };
+        let system = turn.files.join("system.md").to_string_lossy().into_owned();
+        let mut args = vec!["-p", "--output-format", "stream-json", "--verbose", "--tools", tools];
+        // Nothing is loaded from the checkout: no hooks, servers, skills or instructions.
+        args.extend(["--setting-sources", "", "--strict-mcp-config", "--append-system-prompt-file", &system]);
+        // The bypass is for a real sandbox only, and is refused to root.
+        if turn.is_confined {
+            args.push("--dangerously-skip-permissions");
+        } else {
+            args.extend(["--permission-mode", "dontAsk", "--allowedTools", tools]);
+        }
+        let schema = (*kind == RoleKind::Judge).then(|| verdict::schema(false));
+        let options = [("--model", agent.model.as_deref()), ("--effort", effort.as_deref())];
+        for (flag, value) in
+            options.into_iter().chain([("--resume", turn.resume), ("--json-schema", schema.as_deref())])
+        {
+            args.extend(value.map(|value| [flag, value]).into_iter().flatten());
+        }
+        let mut vars = vars([
+            ("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1"),
+            ("CLAUDE_CODE_DISABLE_AUTO_MEMORY", "1"),
+            // Otherwise `@path` in a task or a diff would pull that file in.
+            ("CLAUDE_CODE_DISABLE_ATTACHMENTS", "1"),
+            ("ENABLE_CLAUDEAI_MCP_SERVERS", "false"),
+            // Longer waits are the workflow's, where the user can see them.
+            ("CLAUDE_CODE_MAX_RETRIES", "2"),
+        ]);
+        vars.extend(agent.base_url.clone().map(|url| ("ANTHROPIC_BASE_URL".to_owned(), url)));
+        Ok(Invocation {
+            args: args.into_iter().map(str::to_owned).collect(),
+            vars,
+            input: turn.prompt.to_owned(),
+            files: vec![("system.md", turn.system.to_owned())],
+            home_files: Vec::new(),
+        })
+    }
+
+    fn read(&self, lines: &str, role: RoleKind) -> Vec<Report> {
+        read_json_lines(lines, |event| read_event(event, role))
+    }
+}
+
+fn cloud_login(env: &Env) -> Result<Option<Login>> {
+    let is_on = |switch| env.get(switch).is_some_and(|value| !matches!(value, "0" | "false"));
+    let Some((switch, name, settings)) = CLOUDS.into_iter().find(|(switch, ..)| is_on(switch)) else { return Ok(None) };
+    let vars = env.pick(&[&[switch], settings].concat());
+    let is_secret = |name: &str| ["KEY", "TOKEN"].iter().any(|word| name.contains(word));
+    let secrets = vars.iter().filter(|(name, _)| is_secret(name)).map(|(_, value)| value.clone()).collect();
+    let mut file = None;
+    if let Some(path) = env.path("GOOGLE_APPLICATION_CREDENTIALS").filter(|_| switch.ends_with("VERTEX")) {
+        let content = crate::Context::cannot(std::fs::read_to_string(&path), format_args!("read {}", path.display()))?;
+        if content.contains("\"refresh_token\"") {
+            refuse!(
+                "GOOGLE_APPLICATION_CREDENTIALS holds a refresh token, and none may enter a sandbox",
+                "Point it at the key of a service account."
+            );
+        }
+        file = Some((SERVICE_ACCOUNT_FILE, content));
+    }
+    let advice = format!("Export valid credentials for {name}; files in your home directory are hidden from agents.");
+    Ok(Some(Login { description: Some(format!("your {name} account")), advice, vars, file, secrets }))
+}
+
+fn read_event(event: &Value, role: RoleKind) -> Vec<Report> {
+    let blocks = || event["message"]["content"].as_array().into_iter().flatten();
+    match (event["type"].as_str().unwrap_or_default(), event["subtype"].as_str().unwrap_or_default()) {
+        ("system", "init") => vec![Report::Opened(string(&event["session_id"]))],
+        ("system", "api_retry") if event["error_status"] == 401 => {
+            vec![Report::Doomed(Ending::new(How::NotLoggedIn, "the API answered 401"))]
+        }
+        ("system", "api_retry") => vec![Report::Warned(format!("trying again after {}", string(&event["error"])))],
+        ("system", "compact_boundary") => vec![Report::Warned("the conversation was compacted".to_owned())],
+        ("rate_limit_event", _) if is_over_the_limit(&event["rate_limit_info"]) => {
+            let reset =
+                event["rate_limit_info"]["resetsAt"].as_i64().and_then(|it| jiff::Timestamp::from_second(it).ok());
+            vec![Report::Doomed(Ending::new(
+                How::UsageLimit,
+                reset.map(|at| format!("it resets at {at}")).unwrap_or_default(),
+            ))]
+        }
+        ("assistant" | "user", _) => blocks().filter_map(read_block).collect(),
+        ("result", _) => {
+            let answer = match (role, &event["structured_output"]) {
+                (RoleKind::Writer, _) => string(&event["result"]),
+                (_, Value::Null) => String::new(),
+                (_, structured) => structured.to_string(),
+            };
+            vec![Report::Answered(answer), Report::Ended(read_result(event))]
+        }
+        _ => Vec::new(),
+    }
+}
+
+fn is_over_the_limit(info: &Value) -> bool {
+    info["status"] == "rejected" && info["isUsingOverage"] != true
+}
+
+fn read_block(block: &Value) -> Option<Report> {
+    match block["type"].as_str()? {
+        "text" => Some(Report::Said(string(&block["text"]))),
+        "tool_use" => {
+            let subject =
+                ["command", "file_path", "pattern", "description"].iter().find_map(|key| block["input"][key].as_str());
+            Some(Report::Did(match block["name"].as_str()? {
+                "Bash" => format!("$ {}", subject?),
+                "StructuredOutput" => return None,
+                tool => format!("{tool} {}", subject.unwrap_or_default()),
+            }))
+        }
+        "tool_result" => {
+            Some(Report::Saw(block["content"].as_str().or(block["content"][0]["text"].as_str())?.to_owned()))
+        }
+        _ => None,
+    }
+}
+
+/// A failed request has the subtype "success", so the other fields decide.
+fn read_result(result: &Value) -> Ending {
+    if result["is_error"] == false && result["subtype"] == "success" {
+        return Ending::new(How::Finished, "");
+    }
+    let said = [&result["result"], &result["errors"][0], &result["subtype"]].into_iter().find_map(Value::as_str);
+    let said = said.unwrap_or_default();
+    let how = match result["api_error_status"].as_u64() {
+        Some(401 | 403) => How::NotLoggedIn,
+        _ if said.contains("Not logged in") => How::NotLoggedIn,
+        _ if said.contains("Credit balance is too low") => How::UsageLimit,
+        Some(429) => How::RateLimited,
+        Some(408 | 500..) => How::Overloaded,
+        None if result["terminal_reason"] == "api_error" => How::Overloaded,
+        _ if result["subtype"] == "error_max_structured_output_retries" => How::Malformed,
+        _ => How::Crashed,
+    };
+    Ending::new(how, said)
+}

@@ -1,0 +1,213 @@
+//! Codex.
+
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use super::*;
+use crate::model::How;
+use crate::text;
+
+pub const VARIABLES: &[&str] = &["CODEX_API_KEY", "OPENAI_API_KEY", "OPENAI_BASE_URL"];
+
+const KEY_VARIABLE: &str = "SUPERVISOR_API_KEY";
+
+pub struct Codex;
+
+impl Adapter for Codex {
+    /// In the order in which Codex itself prefers them.
+    fn login(&self, agent: &Agent, env: &Env) -> Result<Login> {
+        let key = |source| Login::from_variable(env, source, KEY_VARIABLE, "the API key");
+        if let Some(login) = Login::configured(agent, env, Some(KEY_VARIABLE))?.or_else(|| key("CODEX_API_KEY")) {
+            return Ok(login);
+        }
+        match stored_login(env)?.or_else(|| key("OPENAI_API_KEY")) {
+            Some(login) => Ok(login),
+            None => refuse!("Codex is not logged in", "Run `codex login`, or export CODEX_API_KEY."),
+        }
+    }
+
+    fn preferences(&self, env: &Env) -> Preferences {
+        let dir = env.dir("CODEX_HOME", ".codex");
+        let config = std::fs::read_to_string(dir.join("config.toml")).unwrap_or_default();
+        let config: Value = toml::from_str(&text::as_typed(&config)).unwrap_or_default();
+        let owned = |value: &Value| value.as_str().map(str::to_owned);
+        let provider = &config["model_providers"][string(&config["model_provider"])];
+        let base_url = owned(&provider["base_url"]).or(owned(&config["openai_base_url"]));
+        Preferences {
+            model: owned(&config["model"]),
+            effort: owned(&config["model_reasoning_effort"]),
+            base_url: base_url.or(env.get("OPENAI_BASE_URL").map(str::to_owned)),
+            api_key_env: owned(&provider["env_key"]),
+            instructions: ["AGENTS.override.md", "AGENTS.md"]
+                .map(|name| dir.join(name))
+                .into_iter()
+                .find(|it| it.exists()),
+        }
+    }
+
+    fn invocation(&self, turn: &Turn) -> Result<Invocation> {
+        let schema = turn.files.join("schema.json").to_string_lossy().into_owned();
+        let mut args = vec!["exec"];
+        args.extend(turn.resume.map(|_| "resume"));
+        // Codex's own sandbox can fail to nest in ours, and then every command fails while the turn succeeds.
+        args.extend(["--json", "--skip-git-repo-check", "--dangerously-bypass-approvals-and-sandbox"]);
+        if turn.role.kind == RoleKind::Judge {
+            args.extend(["--output-schema", &schema]);
+        }
+        args.extend(turn.resume.into_iter().chain(["-"]));
+        Ok(Invocation {
+            args: args.into_iter().map(str::to_owned).collect(),
+            vars: vars([("CODEX_HOME", &turn.home.join(".codex").to_string_lossy())]),
+            input: turn.prompt.to_owned(),
+            files: vec![("schema.json", verdict::schema(true))],
+            home_files: vec![(".codex/config.toml", configuration(turn)?)],
+        })
+    }
+
+    fn read(&self, lines: &str, role: RoleKind) -> Vec<Report> {
+        read_json_lines(lines, |event| read_event(event, role))
+    }
+
+    /// Without these it runs no commands, yet exits as if all were well.
+    fn companions(&self, program: &Path) -> Vec<PathBuf> {
+        let package = program.ancestors().nth(2).filter(|dir| dir.join("codex-package.json").exists());
+        vec![package.map_or_else(|| program.with_file_name("codex-code-mode-host"), Path::to_owned)]
+    }
+}
+
+/// The user's login without its refresh token. That one works only once, so using a copy would log them out.
+fn stored_login(env: &Env) -> Result<Option<Login>> {
+    let stored = std::fs::read(env.dir("CODEX_HOME", ".codex").join("auth.json")).unwrap_or_default();
+    let stored: Value = serde_json::from_slice(&stored).unwrap_or_default();
+    let advice = "Run `codex login`.".to_owned();
+    let tokens = &stored["tokens"];
+    let Some(access) = tokens["access_token"].as_str().filter(|_| stored["auth_mode"] != "apikey") else {
+        return Ok(stored["OPENAI_API_KEY"].as_str().map(|key| Login {
+            description: Some("the API key from `codex login`".to_owned()),
+            advice,
+            vars: vars([(KEY_VARIABLE, key)]),
+            file: None,
+            secrets: vec![key.to_owned()],
+        }));
+    };
+    if expiry(access).is_some_and(|second| second <= Timestamp::now().as_second()) {
+        refuse!("the Codex login has expired", "Start `codex` once to renew it, or run `codex login`.");
+    }
+    let file = json!({
+        "auth_mode": "chatgptAuthTokens",
+        "last_refresh": Timestamp::now(),
+        "tokens": {"id_token": tokens["id_token"], "access_token": access, "account_id": tokens["account_id"], "refresh_token": ""},
+    });
+    Ok(Some(Login {
+        description: Some("the ChatGPT subscription from `codex login`".to_owned()),
+        advice,
+        vars: Vars::new(),
+        file: Some((".codex/auth.json", file.to_string())),
+        secrets: vec![access.to_owned(), string(&tokens["id_token"])],
+    }))
+}
+
+fn expiry(token: &str) -> Option<i64> {
+    let claims = URL_SAFE_NO_PAD.decode(token.split('.').nth(1)?.trim_end_matches('=')).ok()?;
+    serde_json::from_slice::<Value>(&claims).ok()?["exp"].as_i64()
+}
+
+fn configuration(turn: &Turn) -> Result<String> {
+    let Role { agent, effort, kind, .. } = turn.role;
+    // A provider of our own, since the built-in one takes no limits on retries.
+    let mut provider = json!({"name": "supervisor", "request_max_retries": 1, "stream_max_retries": 2});
+    if turn.login.file.is_some() {
+        provider["requires_openai_auth"] = json!(true);
+    } else {
+        provider["env_key"] = json!(KEY_VARIABLE);
+        provider["base_url"] = json!("https://api.openai.com/v1");
+    }
+    // A skill loads when a prompt mentions its name, which a diff can. There is no switch for all of them.
+    let files =
+        (*kind == RoleKind::Judge).then(|| walkdir::WalkDir::new(turn.checkout)).into_iter().flatten().flatten();
+    let skills = files.filter(|file| file.file_name() == "SKILL.md").filter_map(|file| {
+        let path = turn.work.join(file.path().strip_prefix(turn.checkout).ok()?);
+        Some(json!({"path": path.to_string_lossy(), "enabled": false}))
+    });
+    let mut config = json!({
+        "model_provider": "supervisor",
+        "developer_instructions": turn.system,
+        "approval_policy": "never",
+        "web_search": "disabled",
+        "check_for_update_on_startup": false,
+        "cli_auth_credentials_store": "file",
+        // A login shell would reset PATH.
+        "allow_login_shell": false,
+        "project_doc_max_bytes": 0,
+        "projects": {turn.work.to_string_lossy(): {"trust_level": "untrusted"}},
+        "skills": {"include_instructions": false, "config": skills.collect::<Vec<_>>()},
+        "analytics": {"enabled": false},
+        "agents": {"enabled": false},
+        "shell_environment_policy": {"exclude": [KEY_VARIABLE]},
+        "features": {"apps": false, "plugins": false, "goals": false, "sleep_tool": false, "unbounded_connection_retries": false},
+    });
+    if let Some(url) = &agent.base_url {
+        provider["base_url"] = json!(url);
+        // Otherwise a subscription's side requests would go past the gateway.
+        config["chatgpt_base_url"] = json!(url);
+    }
+    config["model_providers"] = json!({"supervisor": provider});
+    for (key, value) in [("model", &agent.model), ("model_reasoning_effort", effort)] {
+        if let Some(value) = value {
+            config[key] = json!(value);
+        }
+    }
+    Ok(toml::to_string(&config)?)
+}
+
+fn read_event(event: &Value, role: RoleKind) -> Vec<Report> {
+    let item = &event["item"];
+    match (event["type"].as_str().unwrap_or_default(), item["type"].as_str().unwrap_or_default()) {
+        ("thread.started", _) => vec![Report::Opened(string(&event["thread_id"]))],
+        ("item.started", "command_execution") => {
+            vec![Report::Did(format!("$ {}", without_shell(&string(&item["command"]))))]
+        }
+        ("item.started", "mcp_tool_call") => vec![Report::Did(string(&item["tool"]))],
+        ("item.completed", "command_execution") => vec![Report::Saw(string(&item["aggregated_output"]))],
+        ("item.completed", "file_change") => {
+            let edit = |change: &Value| Report::Did(format!("{} {}", string(&change["kind"]), string(&change["path"])));
+            item["changes"].as_array().into_iter().flatten().map(edit).collect()
+        }
+        ("item.completed", "agent_message") => {
+            let text = string(&item["text"]);
+            let is_verdict = role != RoleKind::Writer && text.starts_with('{');
+            (!is_verdict).then(|| Report::Said(text.clone())).into_iter().chain([Report::Answered(text)]).collect()
+        }
+        ("item.completed", "error") => vec![Report::Warned(string(&item["message"]))],
+        ("error", _) => vec![Report::Warned(string(&event["message"]))],
+        ("turn.completed", _) => vec![Report::Ended(Ending::new(How::Finished, ""))],
+        ("turn.failed", _) => vec![Report::Ended(read_failure(&string(&event["error"]["message"])))],
+        _ => Vec::new(),
+    }
+}
+
+/// `/bin/bash -c 'ls -l'` reads better as `ls -l`.
+fn without_shell(command: &str) -> String {
+    match shlex::split(command).as_deref() {
+        Some([_, flag, script]) if flag == "-c" || flag == "-lc" => script.clone(),
+        _ => command.to_owned(),
+    }
+}
+
+/// Codex reports a failure only in words.
+fn read_failure(message: &str) -> Ending {
+    const SIGNS: [(How, &[&str]); 4] = [
+        (How::NotLoggedIn, &["status 401", "status 403"]),
+        (How::UsageLimit, &["usage limit", "quota exceeded"]),
+        (How::RateLimited, &["status: 429", "status 429", "rate limit"]),
+        (
+            How::Overloaded,
+            &["status 5", "status: 5", "high demand", "at capacity", "overloaded", "connection failed", "disconnected"],
+        ),
+    ];
+    let lower = message.to_lowercase();
+    let known = SIGNS.iter().find(|(_, signs)| signs.iter().any(|sign| lower.contains(sign)));
+    Ending::new(known.map_or(How::Crashed, |(how, _)| *how), message)
+}

@@ -1,0 +1,31 @@
+//! Any program: the prompt on stdin, the answer on the last line of stdout.
+
+use super::{Adapter, Invocation, Login, Report, Turn};
+use crate::Result;
+use crate::model::{Agent, RoleKind};
+use crate::process::Env;
+
+pub struct Command;
+
+impl Adapter for Command {
+    fn login(&self, agent: &Agent, env: &Env) -> Result<Login> {
+        Ok(Login::configured(agent, env, None)?.unwrap_or_default())
+    }
+
+    fn invocation(&self, turn: &Turn) -> Result<Invocation> {
+        let agent = &turn.role.agent;
+        let settings = [("MODEL", &agent.model), ("EFFORT", &turn.role.effort), ("BASE_URL", &agent.base_url)];
+        let variable = |(name, value): (&str, &Option<String>)| Some((format!("SUPERVISOR_{name}"), value.clone()?));
+        Ok(Invocation {
+            args: agent.command.iter().skip(1).cloned().collect(),
+            vars: settings.into_iter().filter_map(variable).collect(),
+            input: format!("{}\n\n{}", turn.system.trim_end(), turn.prompt),
+            ..Invocation::default()
+        })
+    }
+
+    fn read(&self, lines: &str, _: RoleKind) -> Vec<Report> {
+        let answer = lines.lines().rfind(|line| !line.trim().is_empty()).map(|line| Report::Answered(line.to_owned()));
+        [Report::Said(lines.to_owned())].into_iter().chain(answer).collect()
+    }
+}

@@ -1,0 +1,183 @@
+//! One adapter for each kind of agent. An adapter knows its program's logins, flags and output, and nothing else.
+
+mod claude;
+mod codex;
+mod command;
+pub mod instructions;
+pub mod verdict;
+
+use std::path::{Path, PathBuf};
+
+use crate::model::{Agent, AgentKind, Ending, Role, RoleKind};
+use crate::process::{Env, Vars};
+use crate::{Result, refuse};
+
+pub trait Adapter: Sync {
+    /// The one credential that a session will run on.
+    fn login(&self, agent: &Agent, env: &Env) -> Result<Login>;
+
+    /// The user's own choices for this program, from its usual files.
+    fn preferences(&self, _env: &Env) -> Preferences {
+        Preferences::default()
+    }
+
+    fn invocation(&self, turn: &Turn) -> Result<Invocation>;
+
+    /// What whole lines of its stdout mean.
+    fn read(&self, lines: &str, role: RoleKind) -> Vec<Report>;
+
+    /// What it needs to see beside its program, which is given by its real path.
+    fn companions(&self, _program: &Path) -> Vec<PathBuf> {
+        Vec::new()
+    }
+}
+
+pub fn adapter(kind: AgentKind) -> &'static dyn Adapter {
+    match kind {
+        AgentKind::Claude => &claude::Claude,
+        AgentKind::Codex => &codex::Codex,
+        AgentKind::Command => &command::Command,
+    }
+}
+
+/// The variables in which logins may be found.
+pub fn variables() -> Vec<&'static str> {
+    [claude::VARIABLES, codex::VARIABLES].concat()
+}
+
+#[derive(Default)]
+pub struct Login {
+    /// Who pays, in words. Absent when we know of no credential.
+    pub description: Option<String>,
+    /// What to do when it is refused.
+    pub advice: String,
+    pub vars: Vars,
+    /// A file for the session's home, by its path there.
+    pub file: Option<(&'static str, String)>,
+    /// Values to keep out of everything that we store or show.
+    pub secrets: Vec<String>,
+}
+
+impl Login {
+    /// The secret in the user's `source` variable, given to the agent as `variable`.
+    fn from_variable(env: &Env, source: &str, variable: &str, what: &str) -> Option<Self> {
+        let secret = env.get(source)?.to_owned();
+        Some(Self {
+            description: Some(format!("{what} in {source}")),
+            advice: format!("Set {source} to a valid one."),
+            vars: Vars::from([(variable.to_owned(), secret.clone())]),
+            file: None,
+            secrets: vec![secret],
+        })
+    }
+
+    /// The key that the agent's configuration names, which then no other login may stand in for.
+    fn configured(agent: &Agent, env: &Env, variable: Option<&str>) -> Result<Option<Self>> {
+        let Some(source) = &agent.api_key_env else { return Ok(None) };
+        match Self::from_variable(env, source, variable.unwrap_or(source), "the API key") {
+            None => {
+                refuse!("no login: `api_key_env` names {source}, which is not set", "Export {source} in this shell.")
+            }
+            login => Ok(login),
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Preferences {
+    pub model: Option<String>,
+    pub effort: Option<String>,
+    pub base_url: Option<String>,
+    pub api_key_env: Option<String>,
+    /// Where the user keeps instructions for all projects.
+    pub instructions: Option<PathBuf>,
+}
+
+/// One session's part.
+pub struct Turn<'a> {
+    pub role: &'a Role,
+    pub login: &'a Login,
+    /// The role's prompt, with any standing instructions.
+    pub system: &'a str,
+    pub prompt: &'a str,
+    /// The conversation to continue.
+    pub resume: Option<&'a str>,
+    pub is_confined: bool,
+    /// The checkout, as we see it.
+    pub checkout: &'a Path,
+    // As the agent sees them:
+    pub work: PathBuf,
+    pub home: PathBuf,
+    pub files: PathBuf,
+}
+
+#[derive(Default)]
+pub struct Invocation {
+    pub args: Vec<String>,
+    pub vars: Vars,
+    pub input: String,
+    /// For [`Turn::files`], which the agent cannot change.
+    pub files: Vec<(&'static str, String)>,
+    /// For [`Turn::home`].
+    pub home_files: Vec<(&'static str, String)>,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Report {
+    /// The id under which the conversation can be resumed.
+    Opened(String),
+    Said(String),
+    /// A tool call, in a line.
+    Did(String),
+    /// What a tool gave back.
+    Saw(String),
+    Warned(String),
+    /// Replaces any earlier answer.
+    Answered(String),
+    /// Its own account of how the turn ended.
+    Ended(Ending),
+    /// The same, before the program has given up by itself.
+    Doomed(Ending),
+}
+
+pub struct Program {
+    pub path: PathBuf,
+    /// What a sandbox must show for it to run.
+    pub installation: Vec<PathBuf>,
+}
+
+pub fn locate(agent: &Agent, env: &Env) -> Result<Program> {
+    let named = agent.command.first().map(PathBuf::from).or(agent.program.clone());
+    let name = named.unwrap_or_else(|| agent.kind.to_string().into());
+    let Some(path) = env.find_program(&name) else {
+        let install = match agent.kind {
+            AgentKind::Claude => "Install it with `npm install -g @anthropic-ai/claude-code`, or give",
+            AgentKind::Codex => "Install it with `npm install -g @openai/codex`, or give",
+            AgentKind::Command => "Give",
+        };
+        let name = name.display();
+        refuse!("cannot find the program `{name}`", "{install} its absolute path under [agents] in your config.toml.");
+    };
+    let real = path.canonicalize()?;
+    let package_tree = real.ancestors().filter(|dir| dir.ends_with("node_modules")).last().map(Path::to_owned);
+    // The name that it was found by can matter to it, so that is shown too.
+    let own = [path.clone()].into_iter().chain(package_tree);
+    Ok(Program { installation: own.chain(adapter(agent.kind).companions(&real)).collect(), path })
+}
+
+/// The objects on lines of JSON. Anything else is shown as a warning.
+fn read_json_lines(lines: &str, read: impl Fn(&serde_json::Value) -> Vec<Report>) -> Vec<Report> {
+    let read_line = |line: &str| match serde_json::from_str(line) {
+        Ok(event) => read(&event),
+        Err(_) => vec![Report::Warned(crate::text::headline(line, 200))],
+    };
+    lines.lines().filter(|line| !line.is_empty()).flat_map(read_line).collect()
+}
+
+fn string(value: &serde_json::Value) -> String {
+    value.as_str().unwrap_or_default().to_owned()
+}
+
+fn vars<const N: usize>(pairs: [(&str, &str); N]) -> Vars {
+    pairs.into_iter().map(|(name, value)| (name.to_owned(), value.to_owned())).collect()
+}

@@ -1,0 +1,70 @@
+use std::io::{IsTerminal, Write};
+
+use serde_json::json;
+
+use super::{Context, Exit, output};
+use crate::view::Tone;
+use crate::{Result, text};
+
+/// Print what would land, as a patch that `git apply` takes
+#[derive(clap::Args)]
+pub struct Args {
+    /// [default: the change whose worktree this is]
+    change: Option<String>,
+    /// Only list the files
+    #[arg(long)]
+    stat: bool,
+}
+
+pub fn run(args: Args, context: &Context) -> Result<Exit> {
+    let project = &context.project;
+    let (_, change) = project.journal()?.change(&context.change(args.change)?)?;
+    let repo = project.repo()?.keeping_nothing()?;
+    let (from, to, digest) = match change.landed() {
+        Some(landing) => (landing.onto.clone(), repo.tree_of(&landing.commit)?, Some(landing.digest.clone())),
+        None => {
+            let crate::project::Survey { change, candidate, .. } = project.survey(&repo, change)?;
+            candidate.obstacles.iter().for_each(|reason| output::note(&reason.message));
+            // With a conflict there is no candidate, but the work against its own base is still worth reading.
+            candidate
+                .diff
+                .map_or((change.base, candidate.snapshot, None), |it| (candidate.onto, it.tree, Some(it.digest)))
+        }
+    };
+    let is_for_a_person = std::io::stdout().is_terminal() && !context.json;
+    let files = repo.patch(&from, &to, !is_for_a_person)?;
+    let patch = files.iter().flat_map(|file| &file.text).copied().collect::<Vec<_>>();
+    if context.json {
+        let files: Vec<_> =
+            files.iter().map(|it| json!({"path": it.path, "added": it.added, "removed": it.removed})).collect();
+        output::json(&json!({"diff_sha256": digest, "files": files, "patch": String::from_utf8_lossy(&patch)}))?;
+    } else if args.stat {
+        for file in &files {
+            let count = |tone, sign: &str, lines: usize| {
+                output::style(tone).apply_to(format!("{:>6}", format!("{sign}{lines}")))
+            };
+            println!(
+                "{}{}  {}",
+                count(Tone::Good, "+", file.added),
+                count(Tone::Bad, "-", file.removed),
+                text::inline(&file.path)
+            );
+        }
+    } else if is_for_a_person {
+        text::inert(&String::from_utf8_lossy(&patch)).lines().for_each(|line| println!("{}", coloured(line)));
+    } else {
+        std::io::stdout().write_all(&patch)?;
+    }
+    Ok(Exit::Done)
+}
+
+fn coloured(line: &str) -> console::StyledObject<&str> {
+    match line.as_bytes() {
+        [b'+', ..] => output::style(Tone::Good),
+        [b'-', ..] => output::style(Tone::Bad),
+        [b'@', ..] => output::style(Tone::Busy),
+        [b' ', ..] => output::style(Tone::Plain),
+        _ => output::style(Tone::Plain).bold(),
+    }
+    .apply_to(line)
+}

@@ -1,0 +1,23 @@
+use serde_json::json;
+
+use super::{Context, Exit};
+use crate::Result;
+use crate::daemon::{self, Request};
+use crate::model::{ChangeName, FindingId};
+
+/// Overrule a reviewer's finding
+#[derive(clap::Args)]
+pub struct Args {
+    /// Its id, like F1
+    finding: String,
+    /// Why it does not apply
+    reason: String,
+}
+
+pub fn run(args: Args, context: &Context) -> Result<Exit> {
+    let finding = FindingId::new(args.finding.to_uppercase());
+    let change: ChangeName =
+        daemon::call(&context.project, Request::Dismiss { finding: finding.clone(), reason: args.reason })?;
+    let words = || format!("Dismissed {finding}. See where {change} stands with `supervisor gate-check {change}`.");
+    context.report(&json!({"dismissed": finding, "change": change}), words).map(|()| Exit::Done)
+}

@@ -1,0 +1,51 @@
+use super::{Context, Exit, output};
+use crate::daemon::{self, Request};
+use crate::engine::{LandOptions, LandReport};
+use crate::model::{ChangeName, Landing};
+use crate::view::Tone;
+use crate::{Result, text};
+
+/// Put a change that the gate accepts on its target, as one commit
+#[derive(clap::Args)]
+pub struct Args {
+    /// A change or a run [default: the change whose worktree this is]
+    change: Option<String>,
+    /// Refuse unless the diff still has this digest (8 digits or more)
+    #[arg(long)]
+    digest: Option<String>,
+    /// Put the commit on this new branch instead, for a pull request
+    #[arg(long, value_name = "NAME")]
+    branch: Option<String>,
+    /// Land without the gate's consent; the commit and the journal record why
+    #[arg(long = "override", value_name = "REASON")]
+    overridden: Option<String>,
+    /// The commit's message [default: the builder's proposal, or the task]
+    #[arg(long, short)]
+    message: Option<String>,
+}
+
+pub fn run(Args { change, digest, branch, overridden, message }: Args, context: &Context) -> Result<Exit> {
+    let change = context.change(change)?;
+    let spec = context.project.journal()?.change(&change)?.1.spec;
+    context.warn_about_config(&spec.target)?;
+    let options = LandOptions { digest, branch, overridden, message };
+    let report: LandReport = daemon::call(&context.project, Request::Land { change, options })?;
+    context.report(&report, || match &report.landing {
+        Some(landing) => landed(&spec.name, landing),
+        None => output::judgement(&report.judgement, spec.by_hand),
+    })?;
+    Ok(Exit::done_if(report.landing.is_some()))
+}
+
+pub fn landed(name: &ChangeName, Landing { branch, commit, digest, overridden, .. }: &Landing) -> String {
+    let word = |tone, word| output::style(tone).bold().apply_to(word);
+    let place = format!("{} as {commit:.12}, diff {}", text::inline(branch), digest.short());
+    match overridden {
+        None => format!("{name}: {} on {place}", word(Tone::Good, "landed")),
+        Some(reason) => format!(
+            "{name}: {} onto {place}, past the gate: {}",
+            word(Tone::Attention, "overridden"),
+            text::inline(reason)
+        ),
+    }
+}

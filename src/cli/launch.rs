@@ -1,0 +1,59 @@
+use std::io::IsTerminal;
+
+use serde_json::json;
+
+use super::{Context, Exit, output};
+use crate::Result;
+use crate::daemon::{self, Request};
+use crate::model::{RunState, StreamId};
+use crate::process::{self, tmux};
+
+/// Start the supervisor, with a tmux session that has a window for each agent
+#[derive(clap::Args)]
+pub struct Args {
+    /// The tmux session's name [default: the repository's]
+    #[arg(long, value_name = "NAME", conflicts_with = "no_tmux")]
+    session: Option<String>,
+    /// Continue the runs that were interrupted
+    #[arg(long)]
+    resume: bool,
+    /// Stay in this terminal instead of entering the session
+    #[arg(long)]
+    detach: bool,
+    /// Start only the supervisor
+    #[arg(long)]
+    no_tmux: bool,
+}
+
+pub fn run(args: Args, context: &Context) -> Result<Exit> {
+    let project = &context.project;
+    if let Some(branch) = project.repo()?.current_branch()? {
+        project.config(&branch)?;
+    }
+    let first_window =
+        [&process::own_program()?, "log", "--follow", "--root", &project.root.to_string_lossy()].map(str::to_owned);
+    let make_session = || {
+        let name = args.session.as_deref();
+        tmux::Session::ensure(&project.env, &project.id(), name, &project.name(), &project.root, &first_window)
+    };
+    let session = (!args.no_tmux).then(make_session).transpose()?;
+    let pid: u32 = daemon::call(project, Request::Launch { tmux: session.clone() })?;
+
+    for run in project.journal()?.runs()?.into_iter().filter(|run| run.state == RunState::Interrupted) {
+        if args.resume {
+            daemon::call::<StreamId>(project, Request::Resume { run: run.id.to_string() })?;
+        } else {
+            let (id, changes) = (&run.id, crate::text::listed(&run.changes));
+            output::note(&format!("run {id} ({changes}) was interrupted; continue it with `supervisor resume {id}`"));
+        }
+    }
+    let name = session.as_ref().map(|session| &session.name);
+    context.report(&json!({"pid": pid, "tmux_session": name}), || match name {
+        Some(name) => {
+            format!("The supervisor is running, with the tmux session `{name}`. Enter it with `supervisor attach`.")
+        }
+        None => "The supervisor is running. Give it a task with `supervisor run TASK`.".to_owned(),
+    })?;
+    let may_enter = !args.detach && !context.json && std::io::stdin().is_terminal();
+    session.filter(|_| may_enter).map_or(Ok(()), |session| session.enter()).map(|()| Exit::Done)
+}

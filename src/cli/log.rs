@@ -1,0 +1,46 @@
+use std::time::Duration;
+
+use jiff::tz::TimeZone;
+
+use super::{Context, Exit, output};
+use crate::Result;
+use crate::model::Record;
+use crate::view::{self, Tone};
+
+/// Print what has happened; with --json, one event a line
+#[derive(clap::Args)]
+pub struct Args {
+    /// Only this change or run
+    change: Option<String>,
+    /// Keep printing events as they come
+    #[arg(long, short)]
+    follow: bool,
+}
+
+pub fn run(args: Args, context: &Context) -> Result<Exit> {
+    let stream =
+        args.change.map(|name| context.project.journal()?.resolve(&name)).transpose()?.map(|(stream, _)| stream);
+    let mut seen = 0;
+    if !context.json && context.project.journal()?.head()? == 0 {
+        eprintln!("Nothing has happened yet. Give the agents a task with `supervisor run TASK`.");
+    }
+    loop {
+        // Opened anew each time, since there may have been no journal before.
+        for record in context.project.journal()?.records_after(seen, stream.as_ref())? {
+            seen = record.seq;
+            if context.json { output::json(&record)? } else { print(&record) }
+        }
+        if !args.follow {
+            return Ok(Exit::Done);
+        }
+        std::thread::sleep(Duration::from_millis(200));
+    }
+}
+
+fn print(record: &Record) {
+    let time = record.at.to_zoned_datetime(TimeZone::system()).strftime("%m-%d %H:%M:%S").to_string();
+    let subject = record.change.as_ref().map_or(record.stream.as_str(), |change| change.as_str());
+    for (tone, line) in view::narrate(&record.event) {
+        println!("{} {subject} {}", output::style(Tone::Quiet).apply_to(&time), output::marked(tone, &line));
+    }
+}

@@ -1,0 +1,153 @@
+//! The command line: one file for each command.
+
+mod approve;
+mod attach;
+mod cancel;
+mod change;
+mod diff;
+mod dismiss;
+mod gate_check;
+mod land;
+mod launch;
+mod log;
+mod output;
+mod progress;
+mod resume;
+mod run;
+mod send;
+mod status;
+mod stop;
+mod verify;
+
+use std::io::Read;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use crate::engine::LONGEST_TASK;
+use crate::project::Project;
+use crate::{Result, refuse};
+
+/// Hand work to coding agents, and land only the diff that was checked and reviewed.
+#[derive(Parser)]
+#[command(version, max_term_width = 100)]
+#[command(
+    after_help = "Exit status: 0 done or accepted, 1 not accepted, 2 usage, configuration or environment error, \
+                        3 waiting for you."
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    /// The repository [default: the one around the current directory]
+    #[arg(long, global = true, value_name = "REPO", help_heading = "Global options")]
+    root: Option<PathBuf>,
+    /// Print only JSON on stdout
+    #[arg(long, global = true, help_heading = "Global options")]
+    json: bool,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Launch(launch::Args),
+    Run(run::Args),
+    Send(send::Args),
+    #[command(subcommand)]
+    Change(change::Command),
+    Verify(verify::Args),
+    GateCheck(gate_check::Args),
+    Land(land::Args),
+    Approve(approve::Args),
+    Dismiss(dismiss::Args),
+    /// List runs and changes
+    Status,
+    Diff(diff::Args),
+    Log(log::Args),
+    Attach(attach::Args),
+    Cancel(cancel::Args),
+    Resume(resume::Args),
+    /// End the supervisor and its sessions; `resume` continues them
+    Stop,
+    #[command(hide = true)]
+    Daemon,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Exit {
+    Done = 0,
+    NotAccepted = 1,
+    Error = 2,
+    Waiting = 3,
+}
+
+impl Exit {
+    fn done_if(is_accepted: bool) -> Self {
+        if is_accepted { Self::Done } else { Self::NotAccepted }
+    }
+}
+
+struct Context {
+    project: Project,
+    json: bool,
+}
+
+impl Context {
+    /// The change that the user named, or else the one whose worktree they are in.
+    fn change(&self, named: Option<String>) -> Result<String> {
+        match named.or(self.project.here.as_ref().map(ToString::to_string)) {
+            Some(name) => Ok(name),
+            None => {
+                refuse!("no change is named, and this is not the worktree of one", "Name one from `supervisor status`.")
+            }
+        }
+    }
+}
+
+/// An argument's text, or all of stdin for `-`. Reading stops just past the limit, which the engine then reports.
+fn text_or_stdin(argument: String) -> Result<String> {
+    if argument != "-" {
+        return Ok(argument);
+    }
+    let mut bytes = Vec::new();
+    std::io::stdin().take(LONGEST_TASK as u64 + 4).read_to_end(&mut bytes)?;
+    if bytes.contains(&0) {
+        refuse!("what came on stdin is not UTF-8 text", "Save it as UTF-8 and try again.");
+    }
+    Ok(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').to_owned())
+}
+
+pub fn main() -> ExitCode {
+    let Cli { command, root, json } = Cli::parse();
+    if !matches!(command, Command::Daemon) {
+        // End quietly under `| head`, like other commands.
+        sigpipe::reset();
+    }
+    let project = Project::around(&root.unwrap_or(".".into()));
+    let exit = project.and_then(|project| dispatch(command, &Context { project, json })).unwrap_or_else(|problem| {
+        output::problem(&problem, json);
+        Exit::Error
+    });
+    ExitCode::from(exit as u8)
+}
+
+fn dispatch(command: Command, context: &Context) -> Result<Exit> {
+    match command {
+        Command::Launch(args) => launch::run(args, context),
+        Command::Run(args) => run::run(args, context),
+        Command::Send(args) => send::run(args, context),
+        Command::Change(command) => change::run(command, context),
+        Command::Verify(args) => verify::run(args, context),
+        Command::GateCheck(args) => gate_check::run(args, context),
+        Command::Land(args) => land::run(args, context),
+        Command::Approve(args) => approve::run(args, context),
+        Command::Dismiss(args) => dismiss::run(args, context),
+        Command::Status => status::run(context),
+        Command::Diff(args) => diff::run(args, context),
+        Command::Log(args) => log::run(args, context),
+        Command::Attach(args) => attach::run(args, context),
+        Command::Cancel(args) => cancel::run(args, context),
+        Command::Resume(args) => resume::run(args, context),
+        Command::Stop => stop::run(context),
+        Command::Daemon => crate::daemon::serve(&context.project).map(|()| Exit::Done),
+    }
+}

@@ -1,0 +1,89 @@
+//! Printing, shared by the commands.
+
+use console::Style;
+use serde::Serialize;
+
+use super::Context;
+use crate::gate::Judgement;
+use crate::model::{Code, Reason, SandboxKind};
+use crate::view::{self, Tone};
+use crate::{Problem, Result, text};
+
+pub fn style(tone: Tone) -> Style {
+    match tone {
+        Tone::Plain => Style::new(),
+        Tone::Quiet => Style::new().dim(),
+        Tone::Good => Style::new().green(),
+        Tone::Bad => Style::new().red(),
+        Tone::Attention => Style::new().yellow(),
+        Tone::Busy => Style::new().cyan(),
+    }
+}
+
+/// `line` behind its tone's mark.
+pub fn marked(tone: Tone, line: &str) -> String {
+    format!("{} {line}", style(tone).apply_to(tone.mark()))
+}
+
+pub fn json(value: &impl Serialize) -> Result<()> {
+    println!("{}", text::inert_json(&serde_json::to_string(value)?));
+    Ok(())
+}
+
+impl Context {
+    /// Prints a command's result: `value` under `--json`, and otherwise `words`.
+    pub fn report(&self, value: &impl Serialize, words: impl FnOnce() -> String) -> Result<()> {
+        if self.json {
+            return json(value);
+        }
+        println!("{}", words());
+        Ok(())
+    }
+
+    pub fn warn_about_config(&self, target: &str) -> Result<()> {
+        self.project.config_notice(target)?.iter().for_each(|notice| note(notice));
+        Ok(())
+    }
+}
+
+pub fn note(line: &str) {
+    eprintln!("{} {}", style(Tone::Attention).for_stderr().apply_to("note:"), text::inline(line));
+}
+
+pub fn problem(problem: &Problem, as_json: bool) {
+    let label = style(Tone::Bad).bold().for_stderr().apply_to("error:");
+    eprintln!("{label} {}\n{}", text::inert(&problem.cause).replace('\n', "\n  │ "), text::inert(&problem.next));
+    if as_json {
+        let _ = json(&serde_json::json!({"error": problem}));
+    }
+}
+
+pub fn reason(reason: &Reason) -> String {
+    marked(Tone::Bad, &format!("{}: {}", reason.code, text::inline(&reason.message)))
+}
+
+/// The gate's answer: what holds, every reason against, and what to do next.
+pub fn judgement(judgement: &Judgement, by_hand: bool) -> String {
+    let (tone, word) = if judgement.accepted { (Tone::Good, "accepted") } else { (Tone::Bad, "refused") };
+    let digest = judgement.diff_sha256.as_ref().filter(|_| !judgement.has(Code::EmptyDiff));
+    let digest = digest.map(|digest| format!(", diff {}", digest.short())).unwrap_or_default();
+    let mut lines = vec![format!("{}: {}{digest}", judgement.change, style(tone).bold().apply_to(word))];
+    for (kind, items) in [("check", &judgement.checks), ("review by", &judgement.reviews)] {
+        for item in items.iter().filter(|item| !item.standing.is_missing() && !item.standing.is_failed()) {
+            let (tone, words) = view::standing(&item.standing);
+            lines.push(format!("  {}", marked(tone, &format!("{kind} {} {words}", text::inline(&item.name)))));
+        }
+    }
+    if judgement.sandbox == Some(SandboxKind::None) {
+        lines.push(format!("  {}", marked(Tone::Attention, "sandbox: none, so agents and checks were not confined")));
+    }
+    lines.extend(judgement.reasons.iter().map(|it| format!("  {}", reason(it))));
+    lines.extend(view::next_steps(judgement, by_hand));
+    lines.join("\n")
+}
+
+/// Text from an agent or a check, behind a bar.
+pub fn quoted(text: &str) -> String {
+    let bar = style(Tone::Quiet).apply_to("│");
+    text::inert(text).lines().map(|line| format!("  {bar} {line}")).collect::<Vec<_>>().join("\n")
+}

@@ -1,0 +1,79 @@
+//! Live progress on stderr, read from the journal while the daemon works.
+
+use std::time::Duration;
+
+use indicatif::{ProgressBar, ProgressStyle};
+use serde::de::DeserializeOwned;
+
+use super::output;
+use crate::daemon::{self, Request};
+use crate::journal::{Tail, Transcript};
+use crate::model::{Event, Record, StreamId};
+use crate::project::Project;
+use crate::{Result, text, view};
+
+/// Makes `request`, and meanwhile tells of the events in `stream` that come after `seen`.
+pub fn follow<T: DeserializeOwned + Send>(
+    project: &Project,
+    stream: &StreamId,
+    seen: i64,
+    request: Request,
+) -> Result<T> {
+    let (journal, mut seen) = (project.journal()?, seen);
+    let mut progress = Progress { project, activity: None };
+    daemon::call_with_progress(project, request, || {
+        for record in journal.records_after(seen, Some(stream)).unwrap_or_default() {
+            seen = record.seq;
+            progress.tell(&record);
+        }
+        progress.show_latest_output();
+    })
+}
+
+struct Progress<'a> {
+    project: &'a Project,
+    /// A spinner, which draws only on a terminal, and the output of what it stands for.
+    activity: Option<(ProgressBar, Tail)>,
+}
+
+impl Progress<'_> {
+    fn tell(&mut self, record: &Record) {
+        // The command itself reports how things ended.
+        let lines = match record.event {
+            Event::Halted(_) | Event::Judged { .. } | Event::Landed(_) => Vec::new(),
+            _ => view::narrate(&record.event),
+        };
+        let print = || {
+            for (tone, line) in &lines {
+                eprintln!("{} {line}", output::style(*tone).for_stderr().apply_to(tone.mark()));
+            }
+        };
+        match &self.activity {
+            Some((spinner, _)) => spinner.suspend(print),
+            None => print(),
+        }
+        match (&record.event, &record.change) {
+            (Event::SessionStarted(start), _) => self.begin(start.role.as_str(), start.session.as_str()),
+            (Event::CheckStarted { name }, Some(change)) => {
+                self.begin(&format!("check {name}"), &Transcript::name_for_checks(change))
+            }
+            (Event::SessionEnded { .. } | Event::CheckFinished(_) | Event::CheckAbandoned, _) => self.activity = None,
+            _ => {}
+        }
+    }
+
+    fn begin(&mut self, label: &str, transcript: &str) {
+        let style = ProgressStyle::with_template("{spinner:.cyan} {prefix} {elapsed:.dim} {wide_msg:.dim}");
+        let spinner = ProgressBar::new_spinner().with_style(style.unwrap_or(ProgressStyle::default_spinner()));
+        let spinner = spinner.with_prefix(text::inline(label)).with_finish(indicatif::ProgressFinish::AndClear);
+        spinner.enable_steady_tick(Duration::from_millis(100));
+        self.activity = Some((spinner, Tail::of(&self.project.journal_dir, transcript)));
+    }
+
+    fn show_latest_output(&mut self) {
+        let Some((spinner, tail)) = self.activity.as_mut().filter(|(spinner, _)| !spinner.is_hidden()) else { return };
+        if let Some(line) = tail.read().unwrap_or_default().lines().rfind(|line| line.contains(char::is_alphanumeric)) {
+            spinner.set_message(text::headline(&text::printed(line.as_bytes()), 200));
+        }
+    }
+}

@@ -1,0 +1,86 @@
+use super::{Context, Exit, output, progress};
+use crate::daemon::{self, Request};
+use crate::model::*;
+use crate::view::{self, Overview, Tone};
+use crate::{Problem, Result, text};
+
+/// Continue a run, and wait for it as `run` does
+#[derive(clap::Args)]
+pub struct Args {
+    /// The run's id, or its change's name
+    run: String,
+}
+
+pub fn run(args: Args, context: &Context) -> Result<Exit> {
+    let journal = context.project.journal()?;
+    journal.resolve(&args.run)?;
+    let seen = journal.head()?;
+    let id = daemon::call(&context.project, Request::Resume { run: args.run })?;
+    wait_and_report(context, &id, seen)
+}
+
+pub fn wait_and_report(context: &Context, id: &StreamId, seen: i64) -> Result<Exit> {
+    let project = &context.project;
+    // If the supervisor dies meanwhile, the journal still says how far the run got.
+    let was_answered = progress::follow::<()>(project, id, seen, Request::Wait { stream: id.clone() }).is_ok();
+    let run = Overview::of(project)?.runs.into_iter().find(|run| run.id == *id);
+    let mut run = run.ok_or_else(|| Problem::unforeseen(format_args!("run {id} is not in the journal")))?;
+    if run.state == RunState::Running && !was_answered {
+        run.state = RunState::Interrupted;
+    }
+    let changes = project.journal()?.stream(id)?.changes;
+    let words = changes.iter().map(|change| outcome(context, id, change)).collect::<Vec<_>>().join("\n");
+    if context.json {
+        eprintln!("{}", console::strip_ansi_codes(&words));
+    }
+    context.report(&run, || words)?;
+
+    let is_our_trouble = |change: &Change| matches!(change.phase, Phase::Halted(Halt::Broken(_) | Halt::Unlanded(_)));
+    Ok(match run.state {
+        _ if changes.iter().any(is_our_trouble) => Exit::Error,
+        RunState::Waiting => Exit::Waiting,
+        state => Exit::done_if(matches!(state, RunState::Accepted | RunState::Landed)),
+    })
+}
+
+fn outcome(context: &Context, run: &StreamId, change: &Change) -> String {
+    let name = change.name();
+    let heading =
+        |tone: Tone, word: &str, rest: &str| format!("{name}: {}{rest}", output::style(tone).bold().apply_to(word));
+    let with_problem = |tone, word, Problem { cause, next }: &Problem| {
+        let (cause, details) = cause.split_once('\n').unwrap_or((cause, ""));
+        let parts =
+            [heading(tone, word, &format!(": {}", text::inline(cause))), output::quoted(details), text::inert(next)];
+        parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n")
+    };
+    let ending = match &change.phase {
+        _ if change.removed => heading(Tone::Quiet, "removed", ""),
+        Phase::Halted(Halt::Accepted { digest }) => {
+            let (digest, attempts) = (digest.short(), text::counted(change.attempts() as usize, "attempt"));
+            let next = format!(
+                "Read it with `supervisor diff {name}`. Land it with `supervisor land {name} --digest {digest}`."
+            );
+            heading(Tone::Good, "accepted", &format!(", diff {digest}, after {attempts}\n{next}"))
+        }
+        Phase::Landed(landing) => super::land::landed(name, landing),
+        Phase::Halted(Halt::Waiting(problem)) => with_problem(Tone::Attention, "waiting for you", problem),
+        Phase::Halted(Halt::Failed(problem) | Halt::Broken(problem)) => with_problem(Tone::Bad, "failed", problem),
+        Phase::Halted(Halt::Unlanded(problem)) => with_problem(Tone::Attention, "accepted, but not landed", problem),
+        Phase::Halted(Halt::Cancelled) => super::cancel::cancelled(change),
+        Phase::Rejected | Phase::Editing => {
+            heading(Tone::Bad, "refused", &format!("\nSee why with `supervisor gate-check {name}`."))
+        }
+        Phase::Working | Phase::Halted(Halt::Interrupted) => {
+            let state = ChangeState::Interrupted;
+            heading(view::Tone::of_state(state), "interrupted", &format!("\nContinue with `supervisor resume {run}`."))
+        }
+    };
+    // The builder's account has its assumptions and what it left undone.
+    let answer = change.last_finished_turn().and_then(|turn| context.project.blobs().get(turn.answer.as_ref()?).ok());
+    match answer.as_deref().and_then(|answer| answer.split("<commit>").next()).map(str::trim) {
+        Some(account) if !account.is_empty() => {
+            format!("The builder says:\n{}\n{ending}", output::quoted(&text::excerpt(account, 3000)))
+        }
+        _ => ending,
+    }
+}

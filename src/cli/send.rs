@@ -1,0 +1,26 @@
+use super::{Context, Exit, resume, text_or_stdin};
+use crate::Result;
+use crate::daemon::{self, Request};
+use crate::model::StreamId;
+
+/// Steer a change's builder at its next turn, or reopen a finished change
+#[derive(clap::Args)]
+pub struct Args {
+    change: String,
+    /// What to say, or `-` to read it from stdin
+    text: String,
+    /// Wait for the run, as `run` does
+    #[arg(long)]
+    wait: bool,
+}
+
+pub fn run(Args { change, text, wait }: Args, context: &Context) -> Result<Exit> {
+    let journal = context.project.journal()?;
+    let (name, seen) = (journal.change(&change)?.1.spec.name, journal.head()?);
+    let id: StreamId = daemon::call(&context.project, Request::Send { change, text: text_or_stdin(text)? })?;
+    if wait {
+        return resume::wait_and_report(context, &id, seen);
+    }
+    let words = || format!("The builder of {name} gets it at its next turn. Follow with `supervisor resume {id}`.");
+    context.report(&journal.run(id.as_str())?, words).map(|()| Exit::Done)
+}

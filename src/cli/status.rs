@@ -1,0 +1,61 @@
+use jiff::Timestamp;
+
+use super::{Context, Exit, output};
+use crate::model::ChangeSummary;
+use crate::view::{self, Overview, Tone};
+use crate::{Result, text};
+
+pub fn run(context: &Context) -> Result<Exit> {
+    let overview = Overview::of(&context.project)?;
+    context.report(&overview, || words(&overview)).map(|()| Exit::Done)
+}
+
+fn words(overview: &Overview) -> String {
+    let mut lines = match &overview.changes[..] {
+        [] => vec![
+            "No changes yet. Start one with `supervisor run TASK`, or by hand with `supervisor change new NAME`."
+                .to_owned(),
+        ],
+        changes => table(changes),
+    };
+    for change in &overview.changes {
+        if let Some(problem) = &change.problem {
+            lines.push(format!(
+                "\n{}: {}\n{}",
+                change.name,
+                text::headline(&problem.cause, 300),
+                text::inert(&problem.next)
+            ));
+        } else if let Some(session) = change.session.as_ref().filter(|_| change.state.is_working()) {
+            lines.push(format!("\n{}: {}", change.name, text::inline(&session.to_string())));
+        }
+    }
+    lines.extend(overview.supervisor.as_ref().map(|it| format!("\nThe supervisor is running, as process {}.", it.pid)));
+    lines.join("\n")
+}
+
+fn table(changes: &[ChangeSummary]) -> Vec<String> {
+    let or_dash = |cell: Option<String>| cell.unwrap_or("-".to_owned());
+    let row = |change: &ChangeSummary| {
+        [
+            change.name.to_string(),
+            or_dash(change.run.as_ref().map(ToString::to_string)),
+            output::style(Tone::of_state(change.state)).apply_to(change.state).to_string(),
+            or_dash(change.run.as_ref().map(|_| change.attempts.to_string())),
+            or_dash(change.diff_sha256.as_ref().map(|digest| digest.short())),
+            view::span(Timestamp::now().as_second() - change.updated_at.as_second()),
+            text::headline(&change.title, 50),
+        ]
+    };
+    let header = ["CHANGE", "RUN", "STATE", "ATTEMPTS", "DIFF", "SINCE", "TASK"];
+    let header = header.map(|title| output::style(Tone::Quiet).apply_to(title).to_string());
+    let rows: Vec<_> = [header].into_iter().chain(changes.iter().map(row)).collect();
+    let width = |column: usize| rows.iter().map(|row| console::measure_text_width(&row[column])).max().unwrap_or(0) + 2;
+    let widths: [usize; 7] = std::array::from_fn(width);
+    let padded = |row: &[String; 7]| {
+        let cells =
+            row.iter().zip(widths).map(|(cell, width)| console::pad_str(cell, width, console::Alignment::Left, None));
+        cells.collect::<String>().trim_end().to_owned()
+    };
+    rows.iter().map(padded).collect()
+}

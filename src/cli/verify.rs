@@ -1,0 +1,35 @@
+use super::{Context, Exit, output, progress};
+use crate::daemon::Request;
+use crate::gate::Judgement;
+use crate::{Result, text};
+
+/// Take a snapshot of a change, and run whichever checks and reviews it lacks
+#[derive(clap::Args)]
+pub struct Args {
+    /// [default: the change whose worktree this is]
+    change: Option<String>,
+    /// Also repeat the checks that failed; a pass then shows as flaky
+    #[arg(long)]
+    again: bool,
+}
+
+pub fn run(args: Args, context: &Context) -> Result<Exit> {
+    let (project, name) = (&context.project, context.change(args.change)?);
+    let journal = project.journal()?;
+    let (stream, change) = journal.change(&name)?;
+    context.warn_about_config(&change.spec.target)?;
+    let request = Request::Verify { change: name.clone(), again: args.again };
+    let judgement: Judgement = progress::follow(project, &stream, journal.head()?, request)?;
+
+    let results = journal.change(&name)?.1.checks;
+    for check in judgement.checks.iter().filter(|check| check.standing.is_failed() && !context.json) {
+        let result = results.iter().rfind(|it| it.name == check.name && Some(&it.tree) == judgement.tree.as_ref());
+        if let Some(log) =
+            result.map(|result| project.blobs().get(&result.log)).transpose()?.filter(|log| !log.is_empty())
+        {
+            println!("Check {} printed:\n{}", text::inline(&check.name), output::quoted(&text::excerpt(&log, 4000)));
+        }
+    }
+    context.report(&judgement, || output::judgement(&judgement, change.spec.by_hand))?;
+    Ok(Exit::done_if(judgement.accepted))
+}

@@ -1,0 +1,79 @@
+//! Calling the daemon, and starting it when there is none.
+
+use std::io::{BufReader, ErrorKind};
+use std::os::unix::net::UnixStream;
+use std::process::Child;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::{Duration, Instant};
+
+use serde::de::DeserializeOwned;
+
+use super::protocol::{self, Call, Greeting, Request, VERSION};
+use crate::project::Project;
+use crate::{Problem, Result, refuse, text};
+
+pub fn call<T: DeserializeOwned>(project: &Project, request: Request) -> Result<T> {
+    let mut socket = connect(project)?;
+    let reply = protocol::send(socket.get_ref(), &Call { project: project.clone(), request })
+        .and_then(|()| protocol::receive::<Result<T>>(&mut socket));
+    reply.map_err(|error| match error.kind() {
+        ErrorKind::InvalidData => {
+            Problem::new(format!("cannot understand the supervisor: {error}"), "Run `supervisor stop`.")
+        }
+        _ => Problem::new(
+            "the supervisor ended before it answered",
+            "No work is lost; `supervisor status` shows where things stand.",
+        ),
+    })?
+}
+
+/// As [`call`], with `meanwhile` called several times a second, and once more at the end.
+pub fn call_with_progress<T: DeserializeOwned + Send>(
+    project: &Project,
+    request: Request,
+    mut meanwhile: impl FnMut(),
+) -> Result<T> {
+    let (sender, receiver) = mpsc::channel();
+    std::thread::scope(|scope| {
+        scope.spawn(move || _ = sender.send(call(project, request)));
+        loop {
+            let reply = receiver.recv_timeout(Duration::from_millis(100));
+            meanwhile();
+            if !matches!(reply, Err(RecvTimeoutError::Timeout)) {
+                return reply?;
+            }
+        }
+    })
+}
+
+fn connect(project: &Project) -> Result<BufReader<UnixStream>> {
+    let (daemon, started) = (project.daemon(), Instant::now());
+    let mut child: Option<Child> = None;
+    while started.elapsed() < Duration::from_secs(60) {
+        // A daemon that is on its way out closes the connection without a greeting.
+        if let Ok(mut socket) = daemon.connect().map(BufReader::new)
+            && let Ok(Greeting { version }) = protocol::receive(&mut socket)
+        {
+            if version != VERSION {
+                refuse!(
+                    "the running supervisor is version {version}, and this is {VERSION}",
+                    "Run `supervisor stop`, then this again. `supervisor resume` continues what was interrupted."
+                );
+            }
+            return Ok(socket);
+        }
+        match child.as_mut().map(Child::try_wait).transpose()? {
+            Some(None) => {}
+            Some(Some(status)) if !status.success() => break,
+            _ if daemon.pid().is_some() => {}
+            _ => {
+                child =
+                    Some(daemon.start(&project.env, &["daemon".as_ref(), "--root".as_ref(), project.root.as_ref()])?)
+            }
+        }
+        std::thread::sleep(Duration::from_millis(2));
+    }
+    let log = std::fs::read_to_string(daemon.log_path()).unwrap_or_default();
+    let said = log.rsplit_once("error: ").map_or(String::new(), |(_, last)| format!(": {}", text::inline(last)));
+    Err(Problem::new(format!("the supervisor did not start{said}"), format!("See {}.", daemon.log_path().display())))
+}

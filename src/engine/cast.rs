@@ -1,0 +1,40 @@
+//! Choosing the agent that plays a role.
+
+use crate::agents;
+use crate::config::Config;
+use crate::model::{Role, RoleName};
+use crate::process::Env;
+use crate::{Problem, Result};
+
+/// The role with the first of its agents that is installed and logged in, and why any before it was passed over.
+pub fn cast(name: &RoleName, config: &Config, env: &Env) -> Result<(Role, Option<Problem>)> {
+    let definition = config.role(name)?;
+    let mut passed_over: Vec<Problem> = Vec::new();
+    for agent_name in &definition.agents {
+        let mut agent = config.agent(agent_name)?.clone();
+        let adapter = agents::adapter(agent.kind);
+        let preferences = adapter.preferences(env);
+        agent.model = definition.model.clone().or(agent.model).or(preferences.model);
+        // An endpoint and its key go together, so that no key is sent where it was not meant for.
+        if agent.base_url.is_none() {
+            agent.base_url = preferences.base_url;
+            agent.api_key_env = agent.api_key_env.or(preferences.api_key_env);
+        }
+        match agents::locate(&agent, env).and_then(|_| adapter.login(&agent, env)) {
+            Err(problem) => passed_over.push(problem),
+            Ok(_) => {
+                let role = Role {
+                    name: name.clone(),
+                    kind: definition.kind,
+                    agent_name: agent_name.clone(),
+                    agent,
+                    effort: definition.effort.clone().or(preferences.effort),
+                    prompt: definition.prompt.clone(),
+                };
+                return Ok((role, passed_over.into_iter().next()));
+            }
+        }
+    }
+    let (causes, remedies): (Vec<_>, Vec<_>) = passed_over.into_iter().map(|it| (it.cause, it.next)).unzip();
+    Err(Problem::new(format!("no agent can be the {name}: {}", causes.join("; ")), remedies.join("\n")))
+}

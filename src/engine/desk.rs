@@ -1,0 +1,95 @@
+//! A claimed change: what every action on it starts from.
+
+use std::sync::Arc;
+
+use super::{Claim, Engine};
+use crate::model::*;
+use crate::process::Stop;
+use crate::project::{Project, Survey};
+use crate::{Result, text};
+
+pub(super) struct Desk {
+    pub engine: Arc<Engine>,
+    pub project: Project,
+    pub name: ChangeName,
+    pub claim: Arc<Claim>,
+}
+
+impl Drop for Desk {
+    fn drop(&mut self) {
+        self.engine.release(&self.name);
+    }
+}
+
+impl Desk {
+    pub fn stop(&self) -> &Stop {
+        &self.claim.stop
+    }
+
+    pub fn change(&self) -> Result<Change> {
+        self.engine.books().change(&self.claim.stream, &self.name).cloned()
+    }
+
+    pub fn run(&self) -> Result<Option<Run>> {
+        Ok(self.engine.books().stream(&self.claim.stream)?.run.clone())
+    }
+
+    pub fn record(&self, event: Event) -> Result<()> {
+        self.engine.amend(&self.claim.stream, &self.name, |_| Ok(vec![event]))
+    }
+
+    /// Records a decision, unless the user has said something since `seen`. Says whether it did.
+    pub fn record_unless_overtaken(&self, seen: &Change, event: Event) -> Result<bool> {
+        let mut is_current = false;
+        self.engine.amend(&self.claim.stream, &self.name, |change| {
+            is_current = change.revision == seen.revision;
+            Ok(is_current.then_some(event).into_iter().collect())
+        })?;
+        Ok(is_current)
+    }
+
+    /// Takes a snapshot, keeps it under a ref, and works out its candidate.
+    pub fn survey(&self) -> Result<Survey> {
+        let survey = self.project.survey(&self.project.repo()?, self.change()?)?;
+        let Survey { change, candidate, .. } = &survey;
+        let files = candidate.diff.as_ref().map_or(0, |diff| diff.paths.len());
+        self.keep_snapshot(change, &candidate.snapshot, candidate.digest().cloned(), files)?;
+        Ok(Survey { change: self.change()?, ..survey })
+    }
+
+    /// Keeps the worktree's content even when there is no candidate, because the target or the configuration is broken.
+    pub fn save(&self) -> Result<crate::repo::Capture> {
+        let change = self.change()?;
+        let capture = self.project.repo()?.snapshot(&crate::repo::Worktree::of(&change))?;
+        let is_kept = change.snapshot.as_ref().is_some_and(|it| (&it.tree, &it.base) == (&capture.tree, &change.base));
+        if !is_kept && self.survey().is_err() {
+            self.keep_snapshot(&change, &capture.tree, None, 0)?;
+        }
+        Ok(capture)
+    }
+
+    fn keep_snapshot(&self, change: &Change, tree: &TreeId, digest: Option<Digest>, files: usize) -> Result<()> {
+        let repo = self.project.repo()?;
+        let commit = match &change.snapshot {
+            Some(latest) if (&latest.tree, &latest.base) == (tree, &change.base) => {
+                if latest.digest == digest {
+                    return Ok(());
+                }
+                latest.commit.clone()
+            }
+            None if repo.tree_of(&change.base)? == *tree => return Ok(()),
+            _ => {
+                let message = format!("Snapshot of {}\n\n{}\n", self.name, text::headline(&change.spec.task, 200));
+                repo.draft_commit(tree, &change.base, &message)?
+            }
+        };
+        repo.keep_snapshot(&self.name, &commit)?;
+        self.record(Event::SnapshotTaken(Snapshot {
+            commit,
+            tree: tree.clone(),
+            base: change.base.clone(),
+            digest,
+            files,
+        }))
+    }
+}

@@ -1,0 +1,227 @@
+//! The engine carries out what the workflow decides and what the user asks for, and records all of it.
+
+mod cast;
+mod check;
+mod desk;
+mod driver;
+mod landing;
+mod message;
+mod order;
+mod prompt;
+mod recovery;
+mod scratch;
+mod screen;
+mod session;
+mod turns;
+mod user;
+mod worktrees;
+
+use std::collections::HashMap;
+use std::sync::mpsc::Sender;
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
+
+pub use landing::{LandOptions, LandReport};
+pub use order::{LONGEST_TASK, Order, RunOptions};
+pub use user::ApprovalReport;
+
+use crate::journal::Journal;
+use crate::model::*;
+use crate::process::Stop;
+use crate::project::Project;
+use crate::{Problem, Result, refuse};
+use desk::Desk;
+
+pub struct Engine {
+    books: Mutex<Books>,
+    /// Signalled whenever the books change.
+    changed: Condvar,
+    /// One landing at a time.
+    landing: Mutex<()>,
+    observer: Sender<Update>,
+}
+
+/// A change's state has changed.
+pub struct Update {
+    pub summary: ChangeSummary,
+    pub is_gone: bool,
+}
+
+struct Books {
+    journal: Journal,
+    /// The streams that are in use, so that they are folded once.
+    streams: HashMap<StreamId, Stream>,
+    claims: HashMap<ChangeName, Arc<Claim>>,
+    /// Who started each waiting change, so that it can go on with their login.
+    callers: HashMap<ChangeName, Project>,
+    is_closing: bool,
+}
+
+/// The sole right to work on a change, and the way to ask its holder to stop.
+struct Claim {
+    stream: StreamId,
+    stop: Stop,
+    why: OnceLock<Halt>,
+}
+
+impl Claim {
+    fn interrupt(&self, why: Halt) {
+        let _ = self.why.set(why);
+        self.stop.request();
+    }
+}
+
+impl Books {
+    fn stream(&mut self, id: &StreamId) -> Result<&Stream> {
+        if !self.streams.contains_key(id) {
+            self.streams.insert(id.clone(), self.journal.stream(id)?);
+        }
+        Ok(&self.streams[id])
+    }
+
+    fn change(&mut self, stream: &StreamId, name: &ChangeName) -> Result<&Change> {
+        let change = self.stream(stream)?.change(name).filter(|change| !change.removed);
+        change.ok_or_else(|| Problem::new(format!("{name} has been removed"), "`supervisor status` lists the changes."))
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    // The books change only after the journal has, so a panic cannot leave them half updated.
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Engine {
+    /// Opens the journal, and settles whatever the last supervisor left unfinished.
+    pub fn start(project: &Project, observer: Sender<Update>) -> Result<Arc<Self>> {
+        let books = Books {
+            journal: Journal::create(&project.journal_dir)?,
+            streams: HashMap::new(),
+            claims: HashMap::new(),
+            callers: HashMap::new(),
+            is_closing: false,
+        };
+        let engine =
+            Arc::new(Self { books: Mutex::new(books), changed: Condvar::new(), landing: Mutex::new(()), observer });
+        engine.recover(project)?;
+        Ok(engine)
+    }
+
+    fn books(&self) -> MutexGuard<'_, Books> {
+        lock(&self.books)
+    }
+
+    fn wait<'a>(&self, books: MutexGuard<'a, Books>) -> MutexGuard<'a, Books> {
+        self.changed.wait(books).unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn append(&self, books: &mut Books, id: &StreamId, events: Vec<(Option<ChangeName>, Event)>) -> Result<()> {
+        let mut names: Vec<_> = events.iter().filter_map(|(name, _)| name.clone()).collect();
+        names.dedup();
+        books.stream(id)?;
+        let Books { journal, streams, .. } = books;
+        let stream = streams.get_mut(id).ok_or_else(|| Problem::unforeseen("the stream is not loaded"))?;
+        let state = |stream: &Stream, name| stream.change(name).map(|change| (change.state(), change.removed));
+        let before: Vec<_> = names.iter().map(|name| state(stream, name)).collect();
+        journal.append(stream, events)?;
+        for (name, _) in names.iter().zip(before).filter(|(name, before)| state(stream, name) != *before) {
+            if let Some(change) = stream.change(name) {
+                let _ = self.observer.send(Update { summary: stream.change_summary(change), is_gone: change.removed });
+            }
+        }
+        self.changed.notify_all();
+        Ok(())
+    }
+
+    /// Records the events that `decide` gives for a change, with nothing in between.
+    fn amend(
+        &self,
+        stream: &StreamId,
+        name: &ChangeName,
+        decide: impl FnOnce(&Change) -> Result<Vec<Event>>,
+    ) -> Result<()> {
+        let mut books = self.books();
+        let events = decide(books.change(stream, name)?)?;
+        self.append(&mut books, stream, events.into_iter().map(|event| (Some(name.clone()), event)).collect())
+    }
+
+    fn find(&self, run_or_change: &str) -> Result<(StreamId, Change)> {
+        self.books().journal.change(run_or_change)
+    }
+
+    fn next_id(&self, prefix: &str) -> Result<String> {
+        self.books().journal.next_id(prefix)
+    }
+
+    /// Claims a change. While another holds it, this waits if `may_wait` says so, and otherwise gives nothing.
+    fn claim(
+        self: &Arc<Self>,
+        project: &Project,
+        name: &str,
+        may_wait: impl Fn(&Change) -> bool,
+    ) -> Result<Option<Desk>> {
+        let mut books = self.books();
+        let (stream, change) = books.journal.change(name)?;
+        while books.claims.contains_key(change.name()) {
+            if !may_wait(books.change(&stream, change.name())?) {
+                return Ok(None);
+            }
+            books = self.wait(books);
+        }
+        self.claim_free(&mut books, project, stream, change.name()).map(Some)
+    }
+
+    /// As [`Self::claim`], for a command that cannot do without.
+    fn insist(self: &Arc<Self>, project: &Project, name: &str, may_wait: impl Fn(&Change) -> bool) -> Result<Desk> {
+        match self.claim(project, name, may_wait)? {
+            Some(desk) => Ok(desk),
+            None => refuse!(
+                "{name} is being worked on",
+                "Wait for it with `supervisor resume {name}`, or stop it with `supervisor cancel {name}`."
+            ),
+        }
+    }
+
+    fn claim_free(
+        self: &Arc<Self>,
+        books: &mut Books,
+        project: &Project,
+        stream: StreamId,
+        name: &ChangeName,
+    ) -> Result<Desk> {
+        if books.is_closing {
+            refuse!("the supervisor is stopping", "Run the command again.");
+        }
+        let claim = Arc::new(Claim { stream, stop: Stop::new()?, why: OnceLock::new() });
+        books.claims.insert(name.clone(), claim.clone());
+        Ok(Desk { engine: self.clone(), project: project.clone(), name: name.clone(), claim })
+    }
+
+    fn release(&self, name: &ChangeName) {
+        let mut books = self.books();
+        let Books { claims, streams, .. } = &mut *books;
+        claims.remove(name);
+        streams.retain(|id, _| claims.values().any(|claim| claim.stream == *id));
+        self.changed.notify_all();
+    }
+
+    /// Waits until nothing more is being done for a run or change.
+    pub fn wait_for(&self, stream: &StreamId) {
+        let mut books = self.books();
+        while books.claims.values().any(|claim| claim.stream == *stream) {
+            books = self.wait(books);
+        }
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.books().claims.is_empty()
+    }
+
+    /// Interrupts all work, and waits until it has been saved.
+    pub fn close(&self) {
+        let mut books = self.books();
+        books.is_closing = true;
+        books.claims.values().for_each(|claim| claim.interrupt(Halt::Interrupted));
+        while !books.claims.is_empty() {
+            books = self.wait(books);
+        }
+    }
+}

@@ -1,0 +1,84 @@
+//! A request for a change, checked in full before anything is made.
+
+use serde::{Deserialize, Serialize};
+
+use super::cast::cast;
+use crate::model::*;
+use crate::project::Project;
+use crate::{Problem, Result, config, refuse, workflow};
+
+/// In bytes, follow-ups included. Codex takes 1 MiB, and a prompt holds more than the task.
+pub const LONGEST_TASK: usize = 768 << 10;
+
+#[derive(Serialize, Deserialize)]
+pub struct Order {
+    /// Made from the task when absent.
+    pub(super) name: Option<ChangeName>,
+    pub(super) task: String,
+    pub(super) owns: Globs,
+    pub(super) target: String,
+    /// Absent for a hand-made change.
+    pub(super) run: Option<Run>,
+    pub(super) notices: Vec<String>,
+}
+
+pub struct RunOptions {
+    pub route: String,
+    pub land: bool,
+}
+
+impl Order {
+    pub fn by_hand(
+        project: &Project,
+        name: Option<&str>,
+        task: String,
+        owns: Vec<String>,
+        target: Option<String>,
+    ) -> Result<Self> {
+        check_length(task.len())?;
+        let name = name.map(ChangeName::parse).transpose()?;
+        let owns = Globs::try_from(owns).map_err(|error| {
+            Problem::new(format!("--own: {error}"), "Give a path or a glob from the repository's root, like `src/**`.")
+        })?;
+        let target = project.target(target)?;
+        project.config(&target)?;
+        Ok(Self { name, task, owns, notices: Vec::from_iter(project.config_notice(&target)?), target, run: None })
+    }
+
+    /// Hands the order to agents.
+    pub fn into_run(mut self, project: &Project, options: RunOptions) -> Result<Self> {
+        if self.task.trim().is_empty() {
+            refuse!("the task is empty", "Say what to do, like `supervisor run \"fix the off-by-one in pager.rs\"`.");
+        }
+        let config = project.config(&self.target)?;
+        let names = config::route(&options.route)?;
+        if config.policy.checks.is_none() {
+            return Err(workflow::no_checks());
+        }
+        project.sandbox(&config)?;
+        let mut roles = Vec::new();
+        for name in names.iter().chain(&config.policy.reviewers) {
+            let (role, passed_over) = cast(name, &config, &project.env)?;
+            if let Some(Problem { cause, next }) = passed_over {
+                self.notices
+                    .push(format!("{} is the {name}, in a separate session, because {cause}. {next}", role.agent_name));
+            }
+            roles.push(role);
+        }
+        if config.policy.sandbox == SandboxKind::None {
+            self.notices.push("the sandbox is off: agents and checks run with all of your rights".to_owned());
+        }
+        Ok(Self { run: Some(Run { route: options.route, roles, land: options.land }), ..self })
+    }
+}
+
+pub(super) fn check_length(bytes: usize) -> Result<()> {
+    let limit = LONGEST_TASK >> 10;
+    if bytes > LONGEST_TASK {
+        refuse!(
+            "the task is longer than the limit of {limit} KiB",
+            "Commit the long part as a file, and name it in the task."
+        );
+    }
+    Ok(())
+}

@@ -1,0 +1,62 @@
+//! Settling what a supervisor that died left unfinished. Every step here is safe to repeat.
+
+use std::sync::Arc;
+
+use super::Engine;
+use super::desk::Desk;
+use super::scratch::Scratch;
+use crate::Result;
+use crate::model::*;
+use crate::process::remove_tree;
+use crate::project::Project;
+use crate::repo::Worktree;
+
+impl Engine {
+    pub(super) fn recover(self: &Arc<Self>, project: &Project) -> Result<()> {
+        let _ = remove_tree(&Scratch::parent(project));
+        let names = self.books().journal.active_changes()?;
+        for name in names {
+            let desk = self.insist(project, name.as_str(), |_| false)?;
+            // One change's trouble must not keep the supervisor from all the others.
+            if let Err(problem) = desk.recover() {
+                desk.record(Event::Halted(Halt::Broken(problem)))?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Desk {
+    fn recover(&self) -> Result<()> {
+        let change = self.change()?;
+        if change.is_half_made() {
+            return self.discard(&change);
+        }
+        if let Some(session) = change.live_session() {
+            let (session, ending) = (session.start.session.clone(), Ending::new(How::Stopped, ""));
+            self.record(Event::SessionEnded { session, ending, answer: None })?;
+        }
+        if change.checking.is_some() {
+            self.record(Event::CheckAbandoned)?;
+        }
+        let (repo, worktree) = (self.project.repo()?, Worktree::of(&change));
+        if let Some(landing) = change.landing.clone() {
+            if repo.settle(&landing)? {
+                return self.record(Event::Landed(landing));
+            }
+            self.record(Event::LandingAbandoned)?;
+        }
+        if !change.spec.by_hand {
+            worktree.disarm()?;
+        }
+        self.save()?;
+        if let Some(sync) = &change.syncing {
+            repo.apply_sync(worktree, sync)?;
+            self.record(Event::Synced)?;
+        }
+        if change.phase == Phase::Working {
+            self.record(Event::Halted(Halt::Interrupted))?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,94 @@
+//! What a builder's turn and a review each need before their session, and yield after it.
+
+use std::path::Path;
+
+use super::desk::Desk;
+use super::prompt;
+use super::scratch::Checkout;
+use super::session::Brief;
+use crate::agents::{self, instructions, verdict};
+use crate::model::*;
+use crate::process::Room;
+use crate::project::Survey;
+use crate::repo::Worktree;
+use crate::{Result, text};
+
+/// A longer diff goes to the reviewer as a file.
+const LONGEST_QUOTED_DIFF: usize = 96 << 10;
+
+impl Desk {
+    pub fn build(&self, survey: &Survey, role: &Role, attempt: u32) -> Result<()> {
+        let change = &survey.change;
+        let worktree = Worktree::of(change);
+        let turns = change.sessions_of(RoleKind::Writer).rev().take_while(|turn| !turn.ended(How::ConversationLost));
+        let findings = prompt::to_mend(survey);
+        let brief = Brief {
+            role,
+            attempt,
+            system: format!("{}{}", role.prompt, self.instructions(role, &survey.candidate.onto)?),
+            prompt: prompt::turn(survey, attempt, &findings, &self.project.blobs())?,
+            resume: turns.filter_map(|turn| turn.conversation.as_deref()).next(),
+            open_findings: findings.iter().map(|finding| finding.id.clone()).collect(),
+        };
+        self.hold_session(survey, &worktree.room(), brief, |_, _| {
+            let moved = text::listed(worktree.disarm()?);
+            let text = format!("moved nested git directories to {}: {moved}", worktree.aside_dir().display());
+            Ok(Ok(Vec::from_iter((!moved.is_empty()).then_some(Event::Notice { text }))))
+        })
+    }
+
+    fn instructions(&self, role: &Role, target: &CommitId) -> Result<String> {
+        let (repo, env) = (self.project.repo()?, &self.project.env);
+        let read = |path: &Path| {
+            if path.is_absolute() { std::fs::read(path).ok() } else { repo.file_at(target, path).ok()? }
+        };
+        let global = agents::adapter(role.agent.kind).preferences(env).instructions;
+        Ok(instructions::gather(global, &env.home(), &repo.paths_at(target)?, read))
+    }
+
+    pub fn review(&self, survey: &Survey, diff: &Diff, role: &Role) -> Result<()> {
+        let Survey { change, candidate, config } = survey;
+        let checkout = Checkout::of(&self.project, candidate, diff)?;
+        let files = self.project.repo()?.patch(&candidate.onto, &diff.tree, false)?;
+        let patch: String = files.iter().map(|file| String::from_utf8_lossy(&file.text).replace('\0', "\\0")).collect();
+        let mut diff_file = None;
+        if patch.len() > LONGEST_QUOTED_DIFF {
+            std::fs::create_dir_all(checkout.room.part(Room::FILES))?;
+            std::fs::write(checkout.room.part(Room::FILES).join("change.diff"), &patch)?;
+            diff_file = Some(self.project.sandbox(config)?.inside(&checkout.room, Room::FILES).join("change.diff"));
+        }
+        let findings: Vec<_> =
+            change.open_findings(&diff.digest).filter(|finding| finding.is_for(&role.name)).collect();
+        let considered: Vec<_> = findings.iter().map(|finding| finding.id.clone()).collect();
+        let brief = Brief {
+            role,
+            attempt: change.attempts().max(1),
+            system: role.prompt.clone(),
+            prompt: prompt::review(survey, role, &findings, &patch, diff_file.as_deref())?,
+            resume: None,
+            open_findings: considered.clone(),
+        };
+        self.hold_session(survey, &checkout.room, brief, |session, answer| {
+            let verdict::Answer { objections, mut resolved } = match answer.map(verdict::parse) {
+                None => return Ok(Ok(Vec::new())),
+                Some(Err(fault)) => return Ok(Err(fault)),
+                Some(Ok(answer)) => answer,
+            };
+            resolved.retain(|id| considered.contains(id));
+            let raise = |objection| {
+                let id = FindingId::new(self.engine.next_id("F")?);
+                Ok(Finding { id, role: Some(role.name.clone()), digest: diff.digest.clone(), objection })
+            };
+            Ok(Ok(vec![Event::VerdictGiven(Verdict {
+                role: role.name.clone(),
+                digest: diff.digest.clone(),
+                task: change.task_hash(),
+                session: session.clone(),
+                sandbox: config.policy.sandbox,
+                findings: objections.into_iter().map(raise).collect::<Result<_>>()?,
+                considered,
+                resolved,
+            })]))
+        })
+    }
+}

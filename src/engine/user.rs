@@ -1,0 +1,157 @@
+//! The user's own word on a change: messages, approvals, dismissals, and stopping or resuming its run.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Engine, landing, order};
+use crate::model::*;
+use crate::project::Project;
+use crate::{Result, refuse};
+
+#[derive(Serialize, Deserialize)]
+pub struct ApprovalReport {
+    pub change: ChangeName,
+    pub diff_sha256: Option<Digest>,
+    /// The reasons that no longer stand.
+    pub approved: Vec<Reason>,
+    /// Why nothing could be approved.
+    pub reasons: Vec<Reason>,
+    /// Whether a waiting run now goes on.
+    pub resumed: bool,
+}
+
+pub(super) fn check_open(change: &Change) -> Result<()> {
+    let name = change.name();
+    if change.landed().is_some() || change.landing.is_some() {
+        refuse!("{name} has landed", "Start a new change for further work.");
+    }
+    Ok(())
+}
+
+fn check_has_run(change: &Change) -> Result<()> {
+    let (name, dir) = (change.name(), change.spec.worktree.display());
+    if change.spec.by_hand {
+        refuse!(
+            "{name} is made by hand, so it has no builder or run",
+            "Edit {dir}, then run `supervisor verify {name}`."
+        );
+    }
+    Ok(())
+}
+
+impl Engine {
+    /// Has the workflow go on with a change, unless it already does, or `is_due` says no.
+    fn take_up(
+        self: &Arc<Self>,
+        project: &Project,
+        name: &ChangeName,
+        is_due: impl Fn(&Phase) -> bool,
+    ) -> Result<bool> {
+        let Some(desk) = self.claim(project, name.as_str(), |change| change.phase != Phase::Working)? else {
+            return Ok(true);
+        };
+        if !is_due(&desk.change()?.phase) {
+            return Ok(false);
+        }
+        desk.record(Event::Resumed)?;
+        desk.drive_in_background().map(|()| true)
+    }
+
+    /// After the user's word, a run that waited for it goes on, with the login that it was started with.
+    fn release_hold(self: &Arc<Self>, project: &Project, name: &ChangeName) -> Result<bool> {
+        let is_waiting = |phase: &Phase| matches!(phase, Phase::Halted(Halt::Waiting(_)));
+        if !is_waiting(&self.find(name.as_str())?.1.phase) {
+            return Ok(false);
+        }
+        let caller = self.books().callers.remove(name);
+        self.take_up(caller.as_ref().unwrap_or(project), name, is_waiting)
+    }
+
+    pub fn resume(self: &Arc<Self>, project: &Project, run: &str) -> Result<StreamId> {
+        let (stream, names) = self.books().journal.resolve(run)?;
+        let is_over =
+            |phase: &Phase| matches!(phase, Phase::Landed(_) | Phase::Halted(Halt::Accepted { .. } | Halt::Cancelled));
+        for name in names {
+            let Ok(change) = self.books().change(&stream, &name).cloned() else { continue };
+            check_has_run(&change)?;
+            self.take_up(project, &name, |phase| !is_over(phase))?;
+        }
+        Ok(stream)
+    }
+
+    pub fn cancel(&self, run_or_change: &str) -> Result<StreamId> {
+        let (stream, names) = self.books().journal.resolve(run_or_change)?;
+        for name in &names {
+            self.books()
+                .claims
+                .get(name)
+                .filter(|claim| claim.stream == stream)
+                .inspect(|claim| claim.interrupt(Halt::Cancelled));
+        }
+        self.wait_for(&stream);
+        for name in &names {
+            self.amend(&stream, name, |change| {
+                let is_unfinished = matches!(change.phase, Phase::Halted(Halt::Waiting(_) | Halt::Interrupted));
+                Ok(Vec::from_iter(is_unfinished.then_some(Event::Halted(Halt::Cancelled))))
+            })?;
+        }
+        Ok(stream)
+    }
+
+    pub fn send(self: &Arc<Self>, project: &Project, name: &str, text: String) -> Result<StreamId> {
+        if text.trim().is_empty() {
+            refuse!("the message is empty", "Say what the builder should do.");
+        }
+        let (stream, change) = self.find(name)?;
+        self.amend(&stream, change.name(), |change| {
+            check_open(change).and(check_has_run(change))?;
+            order::check_length(change.messages.iter().chain([&change.spec.task, &text]).map(String::len).sum())?;
+            Ok(vec![Event::MessageSent { text }])
+        })?;
+        self.take_up(project, change.name(), |phase| !matches!(phase, Phase::Landed(_))).map(|_| stream)
+    }
+
+    pub fn approve(self: &Arc<Self>, project: &Project, name: &str, digest: Option<&str>) -> Result<ApprovalReport> {
+        let (stream, change) = self.find(name)?;
+        check_open(&change)?;
+        let survey = project.survey(&project.repo()?.keeping_nothing()?, change)?;
+        let judgement = survey.judge();
+        let mut report = ApprovalReport {
+            change: judgement.change,
+            diff_sha256: judgement.diff_sha256,
+            approved: Vec::new(),
+            reasons: Vec::from_iter(landing::mismatch(digest, &survey.candidate)?),
+            resumed: false,
+        };
+        let Some(digest) = report.diff_sha256.clone() else {
+            return Ok(ApprovalReport { reasons: survey.candidate.obstacles, ..report });
+        };
+        if report.reasons.is_empty() {
+            report.approved = judgement.reasons.into_iter().filter(|reason| reason.code.is_approvable()).collect();
+        }
+        if !report.approved.is_empty() {
+            let covers =
+                report.approved.iter().filter_map(|reason| Some((reason.code, reason.path.clone()?))).collect();
+            self.amend(&stream, &report.change, |_| Ok(vec![Event::Approved(Approval { digest, covers })]))?;
+            report.resumed = self.release_hold(project, &report.change)?;
+        }
+        Ok(report)
+    }
+
+    pub fn dismiss(&self, finding: &FindingId, reason: String) -> Result<ChangeName> {
+        if reason.trim().is_empty() {
+            refuse!("dismissing a finding needs a reason", "Say why it does not apply; the journal will record it.");
+        }
+        let Some(name) = self.books().journal.change_with(finding)? else {
+            refuse!("there is no finding `{finding}`", "`supervisor gate-check CHANGE` lists those that are open.");
+        };
+        let (stream, _) = self.find(name.as_str())?;
+        self.amend(&stream, &name, |change| {
+            check_open(change)?;
+            let event = Event::FindingDismissed { finding: finding.clone(), reason };
+            Ok(Vec::from_iter((!change.dismissed.contains(finding)).then_some(event)))
+        })?;
+        Ok(name)
+    }
+}

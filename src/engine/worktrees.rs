@@ -1,0 +1,187 @@
+//! Opening, syncing and removing changes, without ever losing what is in them.
+
+use std::os::unix::fs::DirBuilderExt;
+use std::sync::Arc;
+
+use super::desk::Desk;
+use super::scratch::Scratch;
+use super::{Engine, Order};
+use crate::model::*;
+use crate::process::{Exit, Io, Job, Room, Watch};
+use crate::project::{Project, Survey};
+use crate::repo::{Repo, Worktree};
+use crate::{Context, Problem, Result, refuse, text};
+
+impl Engine {
+    /// Makes the change, and starts its run if it has one.
+    pub fn open(self: &Arc<Self>, project: &Project, order: Order) -> Result<(StreamId, ChangeSummary)> {
+        let state = project.state_dir();
+        std::fs::DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(&state)
+            .cannot(format_args!("make {}", state.display()))?;
+        if order.run.is_some() {
+            project.sandbox(&project.config(&order.target)?)?.probe(Scratch::new(project)?.dir())?;
+        }
+        let desk = self.enter(project, order)?;
+        let change = desk.change()?;
+        if let Err(problem) = project.repo()?.add_worktree(&Worktree::of(&change)) {
+            return desk.discard(&change).and(Err(problem));
+        }
+        desk.record(Event::WorktreeMade)?;
+        let (id, change) = (desk.claim.stream.clone(), desk.change()?);
+        let summary = self.books().stream(&id)?.change_summary(&change);
+        if !change.spec.by_hand {
+            desk.drive_in_background()?;
+        }
+        Ok((id, summary))
+    }
+
+    /// Gives the change its name and its place, in the journal only.
+    fn enter(self: &Arc<Self>, project: &Project, order: Order) -> Result<Desk> {
+        let Order { name, task, owns, target, run, notices } = order;
+        let base = project.repo()?.tip(&target)?;
+        let mut books = self.books();
+        let is_free =
+            |name: &ChangeName| !books.claims.contains_key(name) && matches!(books.journal.stream_of(name), Ok(None));
+        let name = match name {
+            Some(name) if is_free(&name) => name,
+            Some(name) => refuse!(
+                "there is already a change called `{name}`",
+                "Choose another name, or free this one with `supervisor change rm {name}`."
+            ),
+            None => ChangeName::new(text::first_free(ChangeName::for_task(&task).as_str(), |it| {
+                is_free(&ChangeName::new(it))
+            })),
+        };
+        let [worktrees, private] = ["worktrees", "private"].map(|dir| project.state_dir().join(dir));
+        let has_no_leftovers = |slot: &str| !worktrees.join(slot).exists() && !private.join(slot).exists();
+        let slot = text::first_free(name.as_str(), |slot| {
+            has_no_leftovers(slot) && matches!(books.journal.change_at(&worktrees.join(slot)), Ok(None))
+        });
+        let spec = ChangeSpec {
+            name: name.clone(),
+            task,
+            owns,
+            target,
+            base,
+            root: project.root.clone(),
+            worktree: worktrees.join(&slot),
+            private: private.join(&slot),
+            by_hand: run.is_none(),
+        };
+        let id = StreamId::new(books.journal.next_id(if run.is_some() { "r" } else { "h" })?);
+        let of_change =
+            [Event::ChangeOpened(spec)].into_iter().chain(notices.into_iter().map(|text| Event::Notice { text }));
+        let events = run
+            .map(|run| (None, Event::RunStarted(run)))
+            .into_iter()
+            .chain(of_change.map(|it| (Some(name.clone()), it)));
+        self.append(&mut books, &id, events.collect())?;
+        self.claim_free(&mut books, project, id, &name)
+    }
+
+    pub fn sync(self: &Arc<Self>, project: &Project, name: &str) -> Result<Sync> {
+        let desk = self.insist(project, name, |change| change.phase != Phase::Working)?;
+        super::user::check_open(&desk.change()?)?;
+        desk.sync(&desk.survey()?)
+    }
+
+    /// Removes a change, and says whether a snapshot of it is kept.
+    pub fn remove(self: &Arc<Self>, project: &Project, name: &str, force: bool) -> Result<bool> {
+        let desk = self.insist(project, name, |change| change.phase != Phase::Working)?;
+        let unkept = text::listed(desk.keep_everything()?);
+        if !unkept.is_empty() && !force {
+            refuse!(
+                "removing {name} would lose what no snapshot holds: {unkept}",
+                "Move out what you need, then run `supervisor change rm {name} --force`."
+            );
+        }
+        let change = desk.change()?;
+        desk.discard(&change).map(|()| change.snapshot.is_some())
+    }
+}
+
+impl Desk {
+    /// Moves the base to the target's tip, and writes the merge into the worktree.
+    pub fn sync(&self, survey: &Survey) -> Result<Sync> {
+        let Survey { change, candidate, .. } = survey;
+        if let Some(Reason { message, .. }) = candidate.obstacles.iter().find(|reason| reason.code != Code::Conflict) {
+            refuse!("cannot merge into a worktree that cannot be saved: {message}", "Mend that and try again.");
+        }
+        let (repo, worktree) = (self.project.repo()?, Worktree::of(change));
+        let sync = repo.merge_for_repair(change, &candidate.snapshot, &candidate.onto)?;
+        if sync.onto == change.base {
+            return Ok(sync);
+        }
+        if change.spec.by_hand {
+            repo.check_room_for(&worktree, &sync)?;
+        }
+        repo.keep_hand_work(&worktree)?;
+        if self.keep_builder_commits(&worktree).is_err() {
+            std::fs::rename(worktree.room().part(Room::GIT), worktree.place_aside("builder")?)?;
+        }
+        self.record(Event::SyncStarted(sync.clone()))?;
+        repo.apply_sync(worktree, &sync)?;
+        self.record(Event::Synced)?;
+        self.save().map(|_| sync)
+    }
+
+    /// Puts all that it can of the worktree under refs, and names the rest.
+    fn keep_everything(&self) -> Result<Vec<String>> {
+        let change = self.change()?;
+        let worktree = Worktree::of(&change);
+        if !change.has_worktree {
+            return Ok(Vec::new());
+        }
+        let mut unkept = Vec::new();
+        if worktree.dir.exists() {
+            let capture = self.save()?;
+            unkept.extend(capture.obstacles.into_iter().filter_map(|reason| reason.path));
+            unkept.extend(capture.ignored.into_iter().filter(|_| change.spec.by_hand));
+        }
+        if let Err(problem) = self.project.repo()?.keep_hand_work(&worktree).and(self.keep_builder_commits(&worktree)) {
+            unkept.push(format!("commits made in it ({})", text::inline(&problem.cause)));
+        }
+        let aside = std::fs::read_dir(worktree.aside_dir()).into_iter().flatten().flatten();
+        unkept.extend(aside.map(|entry| format!("the git directory in {}", entry.path().display())));
+        Ok(unkept)
+    }
+
+    /// Git reads the builder's own directory inside a sandbox, and hands us a pack.
+    fn keep_builder_commits(&self, worktree: &Worktree) -> Result<()> {
+        let room = worktree.room();
+        if !Repo::has_private_objects(&room) {
+            return Ok(());
+        }
+        let config = self.project.config_at(&self.project.repo()?, &worktree.base)?;
+        let sandbox = self.project.sandbox(&config)?;
+        let mut job = Job::shell(Repo::EXPORT_SCRIPT, Io::Captured);
+        job.args.extend(["export".into(), worktree.base.as_str().into()]);
+        job.vars.insert("GIT_DIR".to_owned(), sandbox.inside(&room, Room::GIT).to_string_lossy().into_owned());
+        let watch = Watch { timeout: std::time::Duration::from_secs(120), silence: None, stop: self.stop() };
+        match sandbox.run(&room, job, watch, |_| Ok(std::ops::ControlFlow::Continue(())))? {
+            Exit::Code(0) => self.project.repo()?.import_private_commits(&room, &self.name, &worktree.base),
+            exit => Err(Problem::unforeseen(format_args!("git {exit}"))),
+        }
+    }
+
+    /// Frees an agent's worktree if it holds nothing but what has just landed.
+    pub fn free_after_landing(&self, landed: &TreeId) -> Result<()> {
+        if self.change()?.spec.by_hand || !self.keep_everything()?.is_empty() {
+            return Ok(());
+        }
+        let change = self.change()?;
+        if change.snapshot.as_ref().is_some_and(|snapshot| snapshot.tree == *landed) {
+            self.record(Event::WorktreeFreed)?;
+            self.project.repo()?.remove_worktree(&Worktree::of(&change))?;
+        }
+        Ok(())
+    }
+
+    pub fn discard(&self, change: &Change) -> Result<()> {
+        self.record(Event::ChangeRemoved)?;
+        self.project.repo()?.remove_worktree(&Worktree::of(change))
+    }
+}

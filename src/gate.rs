@@ -1,0 +1,207 @@
+//! The gate: whether this candidate may land, given the evidence and the policy. Pure.
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::*;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Judgement {
+    pub accepted: bool,
+    pub change: ChangeName,
+    pub diff_sha256: Option<Digest>,
+    pub tree: Option<TreeId>,
+    pub reasons: Vec<Reason>,
+    pub checks: Vec<Item>,
+    pub reviews: Vec<Item>,
+    /// `none` if the policy says so, or if any of the evidence was made without a sandbox.
+    pub sandbox: Option<SandboxKind>,
+}
+
+/// One piece of evidence that the gate wants: a check by its name, or a review by its role.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Item {
+    pub name: String,
+    #[serde(flatten)]
+    pub standing: Standing,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "standing", content = "why", rename_all = "lowercase")]
+pub enum Standing {
+    Passed,
+    /// Passed, after failing on the very same tree.
+    Flaky,
+    Failed(String),
+    Never,
+    Stale(String),
+    /// There is a verdict, but it did not consider a finding that is open now.
+    Owed,
+}
+
+impl Standing {
+    pub fn is_missing(&self) -> bool {
+        matches!(self, Self::Never | Self::Stale(_) | Self::Owed)
+    }
+
+    pub fn is_failed(&self) -> bool {
+        matches!(self, Self::Failed(_))
+    }
+}
+
+impl Judgement {
+    fn new(change: &Change, sandbox: Option<SandboxKind>, diff: Option<&Diff>) -> Self {
+        Self {
+            accepted: false,
+            change: change.name().clone(),
+            diff_sha256: diff.map(|diff| diff.digest.clone()),
+            tree: diff.map(|diff| diff.tree.clone()),
+            reasons: Vec::new(),
+            checks: Vec::new(),
+            reviews: Vec::new(),
+            sandbox,
+        }
+    }
+
+    pub fn has(&self, code: Code) -> bool {
+        self.reasons.iter().any(|reason| reason.code == code)
+    }
+}
+
+/// The answer for a change that has landed, and so has no candidate.
+pub fn judge_landed(change: &Change, landing: &Landing) -> Judgement {
+    let Landing { branch, commit, overridden, .. } = landing;
+    let manner = if overridden.is_some() { " by override, without the gate's consent" } else { "" };
+    let message = format!("{} has already landed on {branch} as {commit:.12}{manner}", change.name());
+    Judgement { reasons: vec![Reason::new(Code::EmptyDiff, message)], ..Judgement::new(change, None, None) }
+}
+
+pub fn judge(change: &Change, candidate: &Candidate, policy: &Policy) -> Judgement {
+    let mut verdicts = change.verdicts.iter().filter(|verdict| Some(&verdict.digest) == candidate.digest());
+    let sandbox = verdicts.find(|verdict| verdict.sandbox == SandboxKind::None).map_or(policy.sandbox, |it| it.sandbox);
+    let mut judgement = Judgement::new(change, Some(sandbox), candidate.diff.as_ref());
+    let Judgement { reasons, checks, reviews, .. } = &mut judgement;
+    reasons.extend(candidate.obstacles.iter().cloned());
+    if policy.checks.is_none() {
+        reasons.push(Reason::new(Code::NoChecks, "the project names no checks"));
+    }
+    match &candidate.diff {
+        Some(diff) if !diff.paths.is_empty() => {
+            reasons.extend(unapproved_paths(change, diff, policy));
+            for check in policy.checks() {
+                let standing = check_standing(change, diff, policy, check);
+                reasons.extend(evidence_reason(&format!("check `{}`", check.name), &standing));
+                checks.push(Item { name: check.name.clone(), standing });
+            }
+            for role in reviewers(change, diff, policy) {
+                let standing = review_standing(change, diff, role);
+                if !standing.is_failed() {
+                    reasons.extend(evidence_reason(&format!("the review by {role}"), &standing));
+                }
+                reviews.push(Item { name: role.to_string(), standing });
+            }
+            let open = change.open_findings(&diff.digest);
+            reasons.extend(open.map(|finding| Reason::new(Code::OpenFinding, finding.to_string())));
+        }
+        _ if !candidate.obstacles.is_empty() => {}
+        _ => reasons.push(Reason::new(Code::EmptyDiff, format!("nothing differs from {}", change.spec.target))),
+    }
+    judgement.accepted = judgement.reasons.is_empty();
+    judgement
+}
+
+fn evidence_reason(subject: &str, standing: &Standing) -> Option<Reason> {
+    match standing {
+        Standing::Passed | Standing::Flaky | Standing::Owed => None,
+        Standing::Failed(how) => Some(Reason::new(Code::CheckFailed, format!("{subject} {how}"))),
+        Standing::Never => Some(Reason::new(Code::NoEvidence, format!("{subject} has not run"))),
+        Standing::Stale(why) => Some(Reason::new(Code::StaleEvidence, format!("{subject} is stale: {why}"))),
+    }
+}
+
+fn unapproved_paths(change: &Change, diff: &Diff, policy: &Policy) -> Vec<Reason> {
+    let approvals = change.approvals.iter().filter(|approval| approval.digest == diff.digest);
+    let approved: Vec<_> = approvals.flat_map(|approval| &approval.covers).collect();
+    let owns = &change.spec.owns;
+    let outside = format!("is outside the paths that the change owns ({})", owns.patterns().join(", "));
+    let mut reasons = Vec::new();
+    for path in &diff.paths {
+        let out_of_scope = !owns.patterns().is_empty() && !owns.covers(path);
+        for (applies, code, predicate) in [
+            (out_of_scope, Code::OutOfScope, outside.as_str()),
+            (policy.protected.covers(path), Code::ProtectedPath, "is protected"),
+        ] {
+            if applies && !approved.iter().any(|covered| (covered.0, &covered.1) == (code, path)) {
+                reasons.push(Reason::at(code, path, predicate));
+            }
+        }
+    }
+    reasons
+}
+
+/// The results that are bound to exactly this candidate, definition and sandbox, oldest first.
+pub fn results<'a>(change: &'a Change, diff: &Diff, policy: &Policy, check: &Check) -> Vec<&'a CheckResult> {
+    let definition = policy.definition(check);
+    let is_bound = |result: &&CheckResult| {
+        (&result.name, &result.digest, &result.tree, &result.definition, result.sandbox)
+            == (&check.name, &diff.digest, &diff.tree, &definition, policy.sandbox)
+    };
+    change.checks.iter().filter(is_bound).collect()
+}
+
+fn check_standing(change: &Change, diff: &Diff, policy: &Policy, check: &Check) -> Standing {
+    if let Some((latest, earlier)) = results(change, diff, policy, check).split_last() {
+        return match &latest.failure {
+            Some(how) => Standing::Failed(how.clone()),
+            None if earlier.iter().any(|result| result.failure.is_some()) => Standing::Flaky,
+            None => Standing::Passed,
+        };
+    }
+    let same_name = change.checks.iter().filter(|result| result.name == check.name);
+    let Some(nearest) = same_name.max_by_key(|result| result.digest == diff.digest) else { return Standing::Never };
+    Standing::Stale(if nearest.digest != diff.digest {
+        for_another_diff(&nearest.digest)
+    } else if nearest.tree != diff.tree {
+        format!("{} has moved since it ran", change.spec.target)
+    } else if nearest.sandbox != policy.sandbox {
+        format!("it ran with sandbox `{}`", nearest.sandbox)
+    } else {
+        "its definition has changed".to_owned()
+    })
+}
+
+/// The roles that policy requires, and any other that has a finding to follow up.
+fn reviewers<'a>(change: &'a Change, diff: &'a Diff, policy: &'a Policy) -> Vec<&'a RoleName> {
+    let raisers = change.open_findings(&diff.digest).filter_map(|finding| finding.role.as_ref());
+    let mut roles = Vec::new();
+    for role in policy.reviewers.iter().chain(raisers) {
+        if !roles.contains(&role) {
+            roles.push(role);
+        }
+    }
+    roles
+}
+
+fn review_standing(change: &Change, diff: &Diff, role: &RoleName) -> Standing {
+    let by_role = || change.verdicts.iter().filter(|verdict| verdict.role == *role);
+    let task = change.task_hash();
+    let Some(verdict) = by_role().rfind(|verdict| verdict.digest == diff.digest && verdict.task == task) else {
+        return match by_role().max_by_key(|verdict| verdict.digest == diff.digest) {
+            None => Standing::Never,
+            Some(other) if other.digest == diff.digest => Standing::Stale("the task has changed since".to_owned()),
+            Some(other) => Standing::Stale(for_another_diff(&other.digest)),
+        };
+    };
+    let open: Vec<_> = change.open_findings(&diff.digest).filter(|finding| finding.is_for(role)).collect();
+    if open.iter().any(|finding| finding.digest != diff.digest && !verdict.considered.contains(&finding.id)) {
+        return Standing::Owed;
+    }
+    let upheld = open.iter().filter(|finding| finding.role.is_some() || finding.digest != diff.digest);
+    match crate::text::listed(upheld.map(|finding| &finding.id)) {
+        ids if ids.is_empty() => Standing::Passed,
+        ids => Standing::Failed(format!("objects with {ids}")),
+    }
+}
+
+fn for_another_diff(digest: &Digest) -> String {
+    format!("it was for diff {}", digest.short())
+}

@@ -1,0 +1,37 @@
+//! Large outputs, stored by content hash.
+
+use std::fs;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use crate::model::Hash;
+use crate::{Context, Result};
+
+pub struct Blobs {
+    dir: PathBuf,
+}
+
+impl Blobs {
+    pub fn beside_journal(dir: &Path) -> Self {
+        Self { dir: dir.join("blobs") }
+    }
+
+    pub fn put(&self, text: &str) -> Result<Hash> {
+        let hash = Hash::of(text);
+        let write = || -> Result<()> {
+            fs::create_dir_all(&self.dir)?;
+            let mut file = tempfile::NamedTempFile::new_in(&self.dir)?;
+            file.write_all(text.as_bytes())?;
+            file.as_file().sync_all()?;
+            file.persist(self.dir.join(hash.as_str()))?;
+            Ok(())
+        };
+        write().cannot(format_args!("write to {}", self.dir.display()))?;
+        Ok(hash)
+    }
+
+    pub fn get(&self, hash: &Hash) -> Result<String> {
+        let path = self.dir.join(hash.as_str());
+        fs::read_to_string(&path).cannot(format_args!("read {}", path.display()))
+    }
+}

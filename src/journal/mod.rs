@@ -1,0 +1,232 @@
+//! The journal: an append-only, hash-chained event log, with summaries for listings and large outputs beside it.
+
+mod blobs;
+mod transcript;
+
+use std::path::Path;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use rusqlite::{Connection, OptionalExtension, Params, TransactionBehavior, params};
+use serde::de::DeserializeOwned;
+
+pub use blobs::Blobs;
+pub use transcript::{Tail, Transcript};
+
+use crate::model::*;
+use crate::{Context, Result, refuse};
+
+const FILE: &str = "journal.db";
+const VERSION: i32 = 1;
+const SCHEMA: &str = "
+    CREATE TABLE events (seq INTEGER PRIMARY KEY, stream TEXT NOT NULL, record TEXT NOT NULL, hash TEXT NOT NULL);
+    CREATE INDEX events_by_stream ON events (stream, seq);
+    CREATE TABLE runs (id TEXT PRIMARY KEY, summary TEXT NOT NULL);
+    CREATE TABLE changes (name TEXT PRIMARY KEY, stream TEXT NOT NULL, active INTEGER NOT NULL, summary TEXT NOT NULL);
+    CREATE TABLE counters (prefix TEXT PRIMARY KEY, value INTEGER NOT NULL);
+";
+
+pub struct Journal {
+    db: Connection,
+}
+
+impl Journal {
+    /// Opens the journal to append to it, making it if need be. Only the daemon does.
+    pub fn create(dir: &Path) -> Result<Self> {
+        let (db, is_blank) = Self::connect(dir)?;
+        db.pragma_update(None, "journal_mode", "wal")?;
+        if is_blank {
+            db.execute_batch(&format!("BEGIN; {SCHEMA} PRAGMA user_version = {VERSION}; COMMIT;"))?;
+        }
+        Ok(Self { db })
+    }
+
+    /// Opens the journal to read it. Where there is none yet, it reads as empty and nothing is made.
+    pub fn open(dir: &Path) -> Result<Self> {
+        if dir.join(FILE).exists()
+            && let (db, false) = Self::connect(dir)?
+        {
+            return Ok(Self { db });
+        }
+        let db = Connection::open_in_memory()?;
+        db.execute_batch(SCHEMA)?;
+        Ok(Self { db })
+    }
+
+    fn connect(dir: &Path) -> Result<(Connection, bool)> {
+        let path = dir.join(FILE);
+        let opening = format!("open the journal {}", path.display());
+        let db = Connection::open(&path).cannot(&opening)?;
+        db.busy_timeout(Duration::from_secs(10))?;
+        let version: i32 = db.pragma_query_value(None, "user_version", |row| row.get(0)).cannot(&opening)?;
+        if version > VERSION {
+            refuse!(
+                "this repository's journal has format {version}, and this supervisor reads up to {VERSION}",
+                "Upgrade supervisor; the journal is untouched."
+            );
+        }
+        Ok((db, version == 0))
+    }
+
+    /// Stores `events` and the summaries that follow from them, all or none, and only then updates `stream`.
+    pub fn append(&mut self, stream: &mut Stream, events: Vec<(Option<ChangeName>, Event)>) -> Result<()> {
+        let db = self.db.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        let (mut seq, mut hash): (i64, String) = db
+            .query_row("SELECT seq, hash FROM events ORDER BY seq DESC LIMIT 1", [], |row| row.try_into())
+            .optional()?
+            .unwrap_or_default();
+        let mut next = stream.clone();
+        let id = stream.id.as_str();
+        for (change, event) in events {
+            seq += 1;
+            let record = Record { seq, at: Timestamp::now(), stream: stream.id.clone(), change, event };
+            let json = serde_json::to_string(&record)?;
+            hash = Hash::of(hash + &json).to_string();
+            db.execute("INSERT INTO events VALUES (?, ?, ?, ?)", params![seq, id, json, hash])?;
+            next.apply(&record);
+
+            let Some(change) = record.change.and_then(|name| next.change(&name)) else { continue };
+            let name = change.name().as_str();
+            if change.removed {
+                db.execute("DELETE FROM changes WHERE name = ? AND stream = ?", [name, id])?;
+            } else {
+                db.execute(
+                    "INSERT INTO changes VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO UPDATE SET active = ?3, summary = ?4",
+                    params![name, id, change.is_active(), serde_json::to_string(&next.change_summary(change))?],
+                )?;
+            }
+        }
+        if let Some(run) = next.run_summary() {
+            let summary = serde_json::to_string(&run)?;
+            db.execute("INSERT INTO runs VALUES (?1, ?2) ON CONFLICT DO UPDATE SET summary = ?2", [id, &summary])?;
+        }
+        db.commit().cannot("write the journal")?;
+        *stream = next;
+        Ok(())
+    }
+
+    /// A new id: `prefix` and the next number.
+    pub fn next_id(&self, prefix: &str) -> Result<String> {
+        let sql = "INSERT INTO counters VALUES (?, 1) ON CONFLICT DO UPDATE SET value = value + 1 RETURNING value";
+        let number: i64 = self.db.query_row(sql, [prefix], |row| row.get(0))?;
+        Ok(format!("{prefix}{number}"))
+    }
+
+    /// The sequence number of the latest event.
+    pub fn head(&self) -> Result<i64> {
+        Ok(self.db.query_row("SELECT coalesce(max(seq), 0) FROM events", [], |row| row.get(0))?)
+    }
+
+    pub fn records_after(&self, seq: i64, stream: Option<&StreamId>) -> Result<Vec<Record>> {
+        match stream {
+            None => self.select("SELECT record FROM events WHERE seq > ? ORDER BY seq", [seq]),
+            Some(id) => {
+                self.select("SELECT record FROM events WHERE stream = ? AND seq > ? ORDER BY seq", (id.as_str(), seq))
+            }
+        }
+    }
+
+    pub fn stream(&self, id: &StreamId) -> Result<Stream> {
+        let mut stream = Stream::new(id.clone());
+        self.records_after(0, Some(id))?.iter().for_each(|record| stream.apply(record));
+        Ok(stream)
+    }
+
+    pub fn runs(&self) -> Result<Vec<RunSummary>> {
+        self.select("SELECT summary FROM runs ORDER BY rowid", [])
+    }
+
+    pub fn run(&self, id: &str) -> Result<Option<RunSummary>> {
+        Ok(self.select("SELECT summary FROM runs WHERE id = ?", [id])?.pop())
+    }
+
+    pub fn changes(&self) -> Result<Vec<ChangeSummary>> {
+        self.select("SELECT summary FROM changes ORDER BY rowid", [])
+    }
+
+    pub fn stream_of(&self, name: &ChangeName) -> Result<Option<StreamId>> {
+        Ok(self.select("SELECT json_quote(stream) FROM changes WHERE name = ?", [name.as_str()])?.pop())
+    }
+
+    pub fn change_at(&self, worktree: &Path) -> Result<Option<ChangeName>> {
+        let sql = "SELECT json_quote(name) FROM changes WHERE summary ->> 'worktree' = ? ORDER BY rowid";
+        Ok(self.select(sql, [worktree.to_string_lossy()])?.pop())
+    }
+
+    pub fn change_with(&self, finding: &FindingId) -> Result<Option<ChangeName>> {
+        let sql = "SELECT json_quote(name) FROM changes, json_each(summary, '$.findings') WHERE value = ?";
+        Ok(self.select(sql, [finding.as_str()])?.pop())
+    }
+
+    /// The changes that a supervisor is, or was when it died, in the middle of.
+    pub fn active_changes(&self) -> Result<Vec<ChangeName>> {
+        self.select("SELECT json_quote(name) FROM changes WHERE active", [])
+    }
+
+    fn select<T: DeserializeOwned>(&self, sql: &str, parameters: impl Params) -> Result<Vec<T>> {
+        let mut statement = self.db.prepare_cached(sql)?;
+        let rows = statement.query_map(parameters, |row| row.get::<_, String>(0))?;
+        rows.map(|json| serde_json::from_str(&json?).cannot("read the journal")).collect()
+    }
+
+    /// The stream and changes that the user means by a run's id or a change's name.
+    pub fn resolve(&self, run_or_change: &str) -> Result<(StreamId, Vec<ChangeName>)> {
+        if let Some(run) = self.run(run_or_change)? {
+            return Ok((run.id, run.changes));
+        }
+        let name = ChangeName::new(run_or_change);
+        if let Some(stream) = self.stream_of(&name)? {
+            return Ok((stream, vec![name]));
+        }
+        let changes = self.changes()?;
+        match crate::text::nearest(run_or_change, changes.iter().map(|change| change.name.as_str()), 0.8) {
+            Some(near) => refuse!("there is no change or run called `{name}`", "Did you mean `{near}`?"),
+            None => refuse!("there is no change or run called `{name}`", "`supervisor status` lists them."),
+        }
+    }
+
+    /// The one change that the user means by its name or by its run's id.
+    pub fn change(&self, run_or_change: &str) -> Result<(StreamId, Change)> {
+        let (id, names) = self.resolve(run_or_change)?;
+        let stream = self.stream(&id)?;
+        match names.iter().filter_map(|name| stream.change(name)).filter(|it| !it.removed).collect::<Vec<_>>()[..] {
+            [change] => Ok((id, change.clone())),
+            _ => refuse!("run {id} does not have exactly one change", "Name one of those in `supervisor status`."),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn notice(text: &str) -> (Option<ChangeName>, Event) {
+        (None, Event::Notice { text: text.to_owned() })
+    }
+
+    #[test]
+    fn each_hash_covers_the_one_before() {
+        let dir = tempfile::tempdir().unwrap();
+        let mut journal = Journal::create(dir.path()).unwrap();
+        journal.append(&mut Stream::new(StreamId::new("h1")), vec![notice("a"), notice("b")]).unwrap();
+        journal.append(&mut Stream::new(StreamId::new("h2")), vec![notice("c")]).unwrap();
+
+        let rows: Vec<(String, String)> = journal.select("SELECT json_array(record, hash) FROM events", []).unwrap();
+        let mut previous = String::new();
+        for (record, hash) in &rows {
+            assert_eq!(Hash::of(previous + record).as_str(), hash);
+            previous = hash.clone();
+        }
+        assert_eq!(rows.len(), 3);
+    }
+
+    #[test]
+    fn reading_makes_nothing_and_a_newer_format_is_refused() {
+        let dir = tempfile::tempdir().unwrap();
+        assert_eq!(Journal::open(dir.path()).unwrap().changes().unwrap(), []);
+        assert_eq!(dir.path().read_dir().unwrap().count(), 0);
+
+        Journal::create(dir.path()).unwrap().db.pragma_update(None, "user_version", VERSION + 1).unwrap();
+        assert!(Journal::open(dir.path()).err().unwrap().next.contains("Upgrade"));
+    }
+}

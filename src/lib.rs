@@ -1,0 +1,23 @@
+//! Runs coding agents in sandboxed worktrees, and lands only the diff that was checked and reviewed.
+//!
+//! Each module depends only on those before it here:
+//! [`text`], [`model`], [`gate`], [`workflow`], [`config`], [`journal`], [`process`], [`repo`], [`agents`],
+//! [`project`], [`engine`], [`daemon`], [`view`], [`cli`].
+
+pub mod agents;
+pub mod cli;
+pub mod config;
+pub mod daemon;
+pub mod engine;
+pub mod gate;
+pub mod journal;
+pub mod model;
+mod problem;
+pub mod process;
+pub mod project;
+pub mod repo;
+pub mod text;
+pub mod view;
+pub mod workflow;
+
+pub use problem::{Context, Problem, Result};

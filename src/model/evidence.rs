@@ -1,0 +1,91 @@
+//! Check results, verdicts, findings and approvals, each with what it is bound to.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Code, Digest, FindingId, Hash, RoleName, SandboxKind, SessionId, TreeId};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct CheckResult {
+    pub name: String,
+    pub digest: Digest,
+    pub tree: TreeId,
+    pub definition: Hash,
+    pub sandbox: SandboxKind,
+    /// How it failed, as the rest of a sentence that starts with the check. Absent for a pass.
+    pub failure: Option<String>,
+    pub log: Hash,
+    pub millis: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Verdict {
+    pub role: RoleName,
+    pub digest: Digest,
+    pub task: Hash,
+    pub session: SessionId,
+    pub sandbox: SandboxKind,
+    pub findings: Vec<Finding>,
+    /// The open findings that the reviewer was shown.
+    pub considered: Vec<FindingId>,
+    pub resolved: Vec<FindingId>,
+}
+
+impl Verdict {
+    pub fn passes(&self) -> bool {
+        !self.findings.iter().any(Finding::is_blocking)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Finding {
+    pub id: FindingId,
+    /// The role that raised it; absent for the user's own comment.
+    pub role: Option<RoleName>,
+    pub digest: Digest,
+    #[serde(flatten)]
+    pub objection: Objection,
+}
+
+impl Finding {
+    pub fn is_blocking(&self) -> bool {
+        self.objection.severity == Severity::Blocking
+    }
+
+    /// Whether a review by `role` can resolve it.
+    pub fn is_for(&self, role: &RoleName) -> bool {
+        self.role.as_ref().is_none_or(|raiser| raiser == role)
+    }
+}
+
+impl std::fmt::Display for Finding {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let Objection { summary, path, line, .. } = &self.objection;
+        match (path, line) {
+            (Some(path), Some(line)) => write!(f, "{} at {path}:{line}: {summary}", self.id),
+            (Some(path), None) => write!(f, "{} in {path}: {summary}", self.id),
+            (None, _) => write!(f, "{}: {summary}", self.id),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Objection {
+    pub severity: Severity,
+    pub summary: String,
+    pub path: Option<String>,
+    pub line: Option<u32>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Severity {
+    Blocking,
+    Note,
+}
+
+/// The user's word on one digest, for the reasons that stood when it was given.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Approval {
+    pub digest: Digest,
+    pub covers: Vec<(Code, String)>,
+}

@@ -1,0 +1,35 @@
+//! Plain data: ids, events, and the state that is folded from them. Nothing here does I/O.
+
+mod candidate;
+mod change;
+mod event;
+mod evidence;
+mod ids;
+mod policy;
+mod role;
+mod session;
+mod stream;
+mod summary;
+
+pub use candidate::*;
+pub use change::*;
+pub use event::*;
+pub use evidence::*;
+pub use ids::*;
+pub use policy::*;
+pub use role::*;
+pub use session::*;
+pub use stream::*;
+pub use summary::*;
+
+/// Displays an enum of plain variants under the names that it has in JSON.
+macro_rules! display_as_serialized {
+    ($($name:ty),*) => {$(
+        impl std::fmt::Display for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                serde::Serialize::serialize(self, f)
+            }
+        }
+    )*};
+}
+display_as_serialized!(Code, SandboxKind, Severity, RunState, ChangeState, AgentKind);

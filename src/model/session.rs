@@ -1,0 +1,107 @@
+//! One agent process in one role, and the ways in which it can end.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Hash, RoleKind, RoleName, SessionId};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SessionStart {
+    pub session: SessionId,
+    pub role: RoleName,
+    pub role_kind: RoleKind,
+    pub agent: String,
+    pub model: Option<String>,
+    /// Which login pays, in words.
+    pub login: Option<String>,
+    pub attempt: u32,
+    /// How many of the user's messages the prompt holds.
+    pub messages: usize,
+    pub prompt: Hash,
+}
+
+impl std::fmt::Display for SessionStart {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} on {}", self.role, self.agent)?;
+        self.model.iter().try_for_each(|model| write!(f, " ({model})"))?;
+        if self.role_kind == RoleKind::Writer {
+            write!(f, ", attempt {}", self.attempt)?;
+        }
+        self.login.iter().try_for_each(|login| write!(f, ", paid by {login}"))
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Session {
+    pub start: SessionStart,
+    pub conversation: Option<String>,
+    /// Absent while it lives.
+    pub ending: Option<Ending>,
+    pub answer: Option<Hash>,
+}
+
+impl Session {
+    pub fn ended(&self, how: How) -> bool {
+        self.ending.as_ref().is_some_and(|ending| ending.how == how)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Ending {
+    pub how: How,
+    pub detail: String,
+    /// How to mend the login, when that is the trouble.
+    pub advice: Option<String>,
+}
+
+impl Ending {
+    pub fn new(how: How, detail: impl Into<String>) -> Self {
+        Self { how, detail: detail.into(), advice: None }
+    }
+}
+
+impl std::fmt::Display for Ending {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(match self.how {
+            How::Finished => "finished",
+            How::Crashed => "crashed",
+            How::TimedOut => "timed out",
+            How::Silent => "was silent too long",
+            How::Malformed => "gave no valid verdict",
+            How::NotLoggedIn => "is not logged in",
+            How::RateLimited => "was rate-limited",
+            How::Overloaded => "found the model overloaded or out of reach",
+            How::UsageLimit => "reached the usage limit of its login",
+            How::ConversationLost => "could not resume its conversation",
+            How::Stopped => "was stopped",
+        })?;
+        if self.detail.is_empty() { Ok(()) } else { write!(f, ": {}", self.detail) }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum How {
+    Finished,
+    Crashed,
+    TimedOut,
+    Silent,
+    Malformed,
+    NotLoggedIn,
+    RateLimited,
+    Overloaded,
+    UsageLimit,
+    ConversationLost,
+    Stopped,
+}
+
+impl How {
+    /// Likely to pass by itself, soon.
+    pub fn is_transient(self) -> bool {
+        matches!(self, Self::RateLimited | Self::Overloaded)
+    }
+
+    /// The agent had its chance and spoiled it.
+    pub fn is_fault(self) -> bool {
+        matches!(self, Self::Crashed | Self::TimedOut | Self::Silent | Self::Malformed)
+    }
+}

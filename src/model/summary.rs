@@ -1,0 +1,148 @@
+//! What listings show. It is stored beside the events, so that listing folds nothing.
+
+use std::path::PathBuf;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::*;
+use crate::{Problem, text};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RunSummary {
+    pub id: StreamId,
+    pub state: RunState,
+    pub changes: Vec<ChangeName>,
+    pub cost_usd: Option<f64>,
+}
+
+/// A run is in the first of these states that one of its changes is in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum RunState {
+    Running,
+    Interrupted,
+    Waiting,
+    Cancelled,
+    Failed,
+    Accepted,
+    Overridden,
+    Landed,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ChangeSummary {
+    pub name: ChangeName,
+    pub state: ChangeState,
+    pub run: Option<StreamId>,
+    pub title: String,
+    pub target: String,
+    pub worktree: PathBuf,
+    pub attempts: u32,
+    pub reviews: usize,
+    pub diff_sha256: Option<Digest>,
+    pub findings: Vec<FindingId>,
+    /// The latest session.
+    pub session: Option<SessionStart>,
+    /// What stopped it, if that needs the user.
+    pub problem: Option<Problem>,
+    pub opened_at: Timestamp,
+    pub updated_at: Timestamp,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum ChangeState {
+    Editing,
+    Running,
+    Building,
+    Checking,
+    Reviewing,
+    Waiting,
+    Interrupted,
+    Accepted,
+    Rejected,
+    Failed,
+    Cancelled,
+    Landed,
+    Overridden,
+}
+
+impl ChangeState {
+    pub fn is_working(self) -> bool {
+        matches!(self, Self::Running | Self::Building | Self::Checking | Self::Reviewing)
+    }
+}
+
+impl Change {
+    pub fn state(&self) -> ChangeState {
+        match (self.live_session().map(|session| session.start.role_kind), &self.phase) {
+            (Some(RoleKind::Writer), _) => ChangeState::Building,
+            (Some(RoleKind::Judge), _) => ChangeState::Reviewing,
+            _ if self.checking.is_some() => ChangeState::Checking,
+            (_, Phase::Editing) => ChangeState::Editing,
+            (_, Phase::Working) => ChangeState::Running,
+            (_, Phase::Rejected) => ChangeState::Rejected,
+            (_, Phase::Halted(Halt::Accepted { .. } | Halt::Unlanded(_))) => ChangeState::Accepted,
+            (_, Phase::Halted(Halt::Waiting(_))) => ChangeState::Waiting,
+            (_, Phase::Halted(Halt::Failed(_) | Halt::Broken(_))) => ChangeState::Failed,
+            (_, Phase::Halted(Halt::Cancelled)) => ChangeState::Cancelled,
+            (_, Phase::Halted(Halt::Interrupted)) => ChangeState::Interrupted,
+            (_, Phase::Landed(Landing { overridden: Some(_), .. })) => ChangeState::Overridden,
+            (_, Phase::Landed(_)) => ChangeState::Landed,
+        }
+    }
+
+    pub fn problem(&self) -> Option<&Problem> {
+        match &self.phase {
+            Phase::Halted(Halt::Waiting(it) | Halt::Failed(it) | Halt::Broken(it) | Halt::Unlanded(it)) => Some(it),
+            _ => None,
+        }
+    }
+
+    fn run_state(&self) -> RunState {
+        use ChangeState as S;
+        match self.state() {
+            S::Landed => RunState::Landed,
+            S::Overridden => RunState::Overridden,
+            S::Rejected | S::Failed => RunState::Failed,
+            _ if self.removed => RunState::Cancelled,
+            S::Editing | S::Running | S::Building | S::Checking | S::Reviewing => RunState::Running,
+            S::Waiting => RunState::Waiting,
+            S::Interrupted => RunState::Interrupted,
+            S::Accepted => RunState::Accepted,
+            S::Cancelled => RunState::Cancelled,
+        }
+    }
+}
+
+impl Stream {
+    pub fn run_summary(&self) -> Option<RunSummary> {
+        self.run.as_ref().map(|_| RunSummary {
+            id: self.id.clone(),
+            state: self.changes.iter().map(Change::run_state).min().unwrap_or(RunState::Running),
+            changes: self.changes.iter().map(|change| change.name().clone()).collect(),
+            cost_usd: None,
+        })
+    }
+
+    pub fn change_summary(&self, change: &Change) -> ChangeSummary {
+        let latest_digest = change.snapshot.as_ref().and_then(|snapshot| snapshot.digest.as_ref());
+        ChangeSummary {
+            name: change.name().clone(),
+            state: change.state(),
+            run: self.run.as_ref().map(|_| self.id.clone()),
+            title: text::headline(&change.spec.task, 100),
+            target: change.spec.target.clone(),
+            worktree: change.spec.worktree.clone(),
+            attempts: change.attempts(),
+            reviews: change.sessions_of(RoleKind::Judge).count(),
+            diff_sha256: change.landed().map(|landing| &landing.digest).or(latest_digest).cloned(),
+            findings: change.findings.iter().map(|finding| finding.id.clone()).collect(),
+            session: change.sessions.last().map(|session| session.start.clone()),
+            problem: change.problem().cloned(),
+            opened_at: change.opened_at,
+            updated_at: change.updated_at,
+        }
+    }
+}

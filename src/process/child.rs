@@ -1,0 +1,276 @@
+//! The life of one untrusted program: its input and output, its deadlines, and its certain end.
+
+use std::cell::Cell;
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::{BufRead, BufReader, PipeReader, Read};
+use std::ops::ControlFlow;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::PathBuf;
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use landlock::{Ruleset, RulesetAttr, Scope};
+use portable_pty::PtySize;
+use rustix::fs::{Mode, OFlags};
+use rustix::process::{self, Pid, PidfdFlags, Signal};
+
+use super::host::memory_file;
+use super::stop::ready;
+use super::{Stop, Vars};
+use crate::{Context, Problem, Result};
+
+/// The rest of a longer line is dropped.
+const LONGEST_LINE: usize = 8 << 20;
+const TICK: Duration = Duration::from_secs(1);
+
+pub struct Job {
+    pub program: PathBuf,
+    pub args: Vec<OsString>,
+    pub vars: Vars,
+    /// What the program needs to see of its own installation.
+    pub installation: Vec<PathBuf>,
+    pub network: bool,
+    pub io: Io,
+}
+
+impl Job {
+    pub fn shell(script: &str, io: Io) -> Self {
+        let args = vec!["-c".into(), script.into()];
+        Self { program: "/bin/sh".into(), args, vars: Vars::new(), installation: Vec::new(), network: false, io }
+    }
+}
+
+pub enum Io {
+    /// No input and no terminal; both outputs arrive as [`Output::Other`].
+    Captured,
+    /// A terminal of its own, which is also its stderr. Its stdout is a socket, which its children cannot reopen.
+    Headless { input: String },
+}
+
+/// Output arrives as whole lines, each with its newline.
+pub enum Output<'a> {
+    Stdout(&'a [u8]),
+    Other(&'a [u8]),
+    /// About once a second.
+    Tick,
+}
+
+pub struct Watch<'a> {
+    pub timeout: Duration,
+    pub silence: Option<Duration>,
+    pub stop: &'a Stop,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Exit {
+    Code(i32),
+    TimedOut(Duration),
+    Silent(Duration),
+    Stopped,
+}
+
+impl std::fmt::Display for Exit {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match *self {
+            Self::Code(code) => write!(f, "failed with exit status {code}"),
+            Self::TimedOut(time) => write!(f, "timed out after {}", humantime::format_duration(time)),
+            Self::Silent(time) => write!(f, "printed nothing for {}", humantime::format_duration(time)),
+            Self::Stopped => write!(f, "was stopped"),
+        }
+    }
+}
+
+pub(super) struct Confinement {
+    /// Bubblewrap's reports: the sandbox's first process, then the program's exit if it ever started.
+    pub status: PipeReader,
+    pub shares_network: bool,
+}
+
+pub(super) fn run(
+    command: Command,
+    io: Io,
+    confinement: Option<Confinement>,
+    watch: Watch,
+    on_output: impl FnMut(Output) -> Result<ControlFlow<()>> + Send,
+) -> Result<Exit> {
+    // The child dies with the thread that starts it, and Landlock binds that thread for good: so it gets its own.
+    let supervise = || {
+        if confinement.as_ref().is_some_and(|it| it.shares_network) {
+            // Abstract sockets, such as X11's, come with the host's network. Kernels before 6.12 ignore this.
+            Ruleset::default().scope(Scope::AbstractUnixSocket)?.create()?.restrict_self()?;
+        }
+        Running::start(command, io, confinement)?.follow(&watch, on_output)
+    };
+    std::thread::scope(|scope| scope.spawn(supervise).join()).unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+}
+
+struct Running {
+    child: Child,
+    exited: OwnedFd,
+    /// The sandbox's first process, which ends only after all the others.
+    init: Option<OwnedFd>,
+    status: Option<BufReader<PipeReader>>,
+    sources: Vec<Source>,
+}
+
+impl Running {
+    fn start(mut command: Command, io: Io, confinement: Option<Confinement>) -> Result<Self> {
+        let (sources, has_terminal) = match io {
+            Io::Captured => {
+                let (reader, writer) = std::io::pipe()?;
+                command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer);
+                (vec![Source::new(reader.into(), false)], false)
+            }
+            Io::Headless { input } => {
+                let (master, slave) = open_terminal()?;
+                let (ours, theirs) = UnixStream::pair()?;
+                command.stdin(memory_file(input.as_bytes())?).stdout(OwnedFd::from(theirs)).stderr(slave);
+                (vec![Source::new(ours.into(), true), Source::new(master, false)], true)
+            }
+        };
+        let prepare = move || {
+            process::setsid()?;
+            if has_terminal {
+                process::ioctl_tiocsctty(rustix::stdio::stderr())?;
+            }
+            Ok(process::set_parent_process_death_signal(Some(Signal::KILL))?)
+        };
+        #[allow(unsafe_code)]
+        // SAFETY: `prepare` makes only system calls that are safe between fork and exec, and allocates nothing.
+        unsafe {
+            command.pre_exec(prepare)
+        };
+        let child = command.spawn().cannot(format_args!("start {}", command.get_program().display()))?;
+        drop(command); // It holds the child's ends, which would keep ours from ever closing.
+        let exited = process::pidfd_open(Pid::from_child(&child), PidfdFlags::empty())?;
+        let mut running =
+            Self { child, exited, init: None, status: confinement.map(|it| BufReader::new(it.status)), sources };
+        let init = running.reported("child-pid").and_then(|pid| Pid::from_raw(pid as i32));
+        running.init = init.and_then(|pid| process::pidfd_open(pid, PidfdFlags::empty()).ok());
+        Ok(running)
+    }
+
+    fn reported(&mut self, field: &str) -> Option<i64> {
+        let line = self.status.as_mut()?.lines().next()?.ok()?;
+        serde_json::from_str::<serde_json::Value>(&line).ok()?[field].as_i64()
+    }
+
+    fn follow(mut self, watch: &Watch, mut on_output: impl FnMut(Output) -> Result<ControlFlow<()>>) -> Result<Exit> {
+        let started = Instant::now();
+        let (mut heard, mut ticked) = (started, started);
+        let (mut first_words, has_heard_enough) = (Vec::new(), Cell::new(false));
+        let mut deliver = |output: Output| {
+            if let (Output::Other(lines), true) = (&output, first_words.is_empty()) {
+                first_words.extend(lines.iter().take(1000));
+            }
+            has_heard_enough.set(on_output(output)?.is_break() || has_heard_enough.get());
+            Ok(())
+        };
+        let cut_short = loop {
+            let silence_left = watch.silence.map_or(Duration::MAX, |time| time.saturating_sub(heard.elapsed()));
+            let time_left = watch.timeout.saturating_sub(started.elapsed());
+            let sources = self.sources.iter().map(|source| source.file.as_fd());
+            let fds: Vec<_> = [self.exited.as_fd(), watch.stop.as_fd()].into_iter().chain(sources).collect();
+            let is_ready = ready(&fds, TICK.min(silence_left).min(time_left));
+            for (source, _) in self.sources.iter_mut().zip(&is_ready[2..]).filter(|(_, is_ready)| **is_ready) {
+                source.read(&mut deliver)?;
+                heard = Instant::now();
+            }
+            self.sources.retain(|source| source.is_open);
+            if ticked.elapsed() >= TICK {
+                ticked = Instant::now();
+                deliver(Output::Tick)?;
+            }
+            match watch.silence.filter(|time| heard.elapsed() >= *time) {
+                _ if is_ready[0] => break None,
+                _ if is_ready[1] || has_heard_enough.get() => break Some(Exit::Stopped),
+                _ if started.elapsed() >= watch.timeout => break Some(Exit::TimedOut(watch.timeout)),
+                Some(time) => break Some(Exit::Silent(time)),
+                None => {}
+            }
+        };
+        self.end();
+        let status = self.child.wait()?;
+        for source in &mut self.sources {
+            source.drain(&mut deliver)?;
+        }
+        match (cut_short, status.code()) {
+            (Some(exit), _) => Ok(exit),
+            (None, Some(_)) if self.status.is_some() && self.reported("exit-code").is_none() => {
+                Err(super::sandbox::cannot_start(&first_words))
+            }
+            (None, code) => Ok(Exit::Code(code.unwrap_or_else(|| 128 + status.signal().unwrap_or_default()))),
+        }
+    }
+
+    /// Must come before the child is reaped, while its process group's id cannot be anyone else's.
+    fn end(&mut self) {
+        let _ = process::kill_process_group(Pid::from_child(&self.child), Signal::KILL);
+        if let Some(init) = self.init.take() {
+            ready(&[init.as_fd()], Duration::from_secs(10));
+        }
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        if matches!(self.child.try_wait(), Ok(None)) {
+            self.end();
+            let _ = self.child.wait();
+        }
+    }
+}
+
+fn open_terminal() -> Result<(OwnedFd, OwnedFd)> {
+    let size = PtySize { rows: 40, cols: 120, ..PtySize::default() };
+    let pair =
+        portable_pty::native_pty_system().openpty(size).map_err(Problem::unforeseen).cannot("open a terminal")?;
+    let (Some(master), Some(name)) = (pair.master.as_raw_fd(), pair.master.tty_name()) else {
+        return Err(Problem::unforeseen("the new terminal has no name"));
+    };
+    #[allow(unsafe_code)]
+    // SAFETY: `pair` keeps the descriptor open until after it has been duplicated.
+    let master = unsafe { BorrowedFd::borrow_raw(master) }.try_clone_to_owned()?;
+    Ok((master, rustix::fs::open(name, OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC, Mode::empty())?))
+}
+
+/// One of the program's outputs, cut into lines.
+struct Source {
+    file: File,
+    is_stdout: bool,
+    is_open: bool,
+    unfinished_line: Vec<u8>,
+}
+
+impl Source {
+    fn new(fd: OwnedFd, is_stdout: bool) -> Self {
+        Self { file: fd.into(), is_stdout, is_open: true, unfinished_line: Vec::new() }
+    }
+
+    fn read(&mut self, deliver: &mut impl FnMut(Output) -> Result<()>) -> Result<()> {
+        let mut buffer = [0; 32 << 10];
+        // A terminal reports its end as an error.
+        let count = self.file.read(&mut buffer).unwrap_or(0);
+        self.is_open = count > 0;
+        let chunk = if count == 0 && !self.unfinished_line.is_empty() { b"\n" } else { &buffer[..count] };
+        let Some(end) = chunk.iter().rposition(|&byte| byte == b'\n') else {
+            self.unfinished_line.extend(chunk.iter().take(LONGEST_LINE.saturating_sub(self.unfinished_line.len())));
+            return Ok(());
+        };
+        let mut lines = std::mem::replace(&mut self.unfinished_line, chunk[end + 1..].to_vec());
+        lines.extend(&chunk[..=end]);
+        deliver(if self.is_stdout { Output::Stdout(&lines) } else { Output::Other(&lines) })
+    }
+
+    fn drain(&mut self, deliver: &mut impl FnMut(Output) -> Result<()>) -> Result<()> {
+        // Without a sandbox, a stray process can hold the other end open for ever.
+        let started = Instant::now();
+        while self.is_open && started.elapsed() < 5 * TICK && ready(&[self.file.as_fd()], TICK) == [true] {
+            self.read(deliver)?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,132 @@
+//! The caller's environment, cut down to an allowlist.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Result, refuse};
+
+pub type Vars = BTreeMap<String, String>;
+
+// In these lists a trailing `*` stands for any ending.
+
+/// For every sandbox.
+pub(super) const BASIC: &[&str] = &["PATH", "LANG", "LANGUAGE", "LC_*", "TZ"];
+
+/// For sandboxes that have a network.
+pub(super) const PROXIES: &[&str] =
+    &["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "all_proxy", "no_proxy"];
+
+/// For our own use of git, its signers and tmux. None reaches a sandbox.
+const HOST: &[&str] = &[
+    "HOME",
+    "USER",
+    "TERM",
+    "TMPDIR",
+    "XDG_*",
+    "TMUX",
+    "TMUX_TMPDIR",
+    "EMAIL",
+    "GIT_AUTHOR_*",
+    "GIT_COMMITTER_*",
+    "GIT_CONFIG_*",
+    "GIT_EXEC_PATH",
+    "GIT_SSH*",
+    "GIT_SSL_*",
+    "GNUPGHOME",
+    "GPG_TTY",
+    "SSH_AUTH_SOCK",
+    "DISPLAY",
+    "WAYLAND_DISPLAY",
+    "DBUS_SESSION_BUS_ADDRESS",
+];
+
+fn is_listed(name: &str, patterns: &[&str]) -> bool {
+    patterns.iter().any(|pattern| pattern.strip_suffix('*').map_or(name == *pattern, |start| name.starts_with(start)))
+}
+
+/// Holds credentials, so it is never stored and has no `Debug`.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Env {
+    vars: Vars,
+}
+
+impl Env {
+    /// The standard variables of this process, and those in `also`.
+    pub fn capture(also: &[&str]) -> Result<Self> {
+        let is_wanted = |name: &str| {
+            [BASIC, PROXIES, HOST, also].iter().any(|list| is_listed(name, list))
+                || super::mounts::variables().any(|variable| variable == name)
+        };
+        let text =
+            std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
+        let mut env = Self { vars: text.filter(|(name, _)| is_wanted(name)).collect() };
+        if env.path("HOME").is_none() {
+            refuse!("HOME is not set to an absolute path", "Set HOME to your home directory.");
+        }
+        // A PATH that leads into a worktree would have us run what an agent wrote.
+        let state = env.state_dir();
+        let trusted = env.search_path().filter(|dir| dir.is_absolute() && !real(dir).starts_with(&state));
+        let path = std::env::join_paths(trusted)?.to_string_lossy().into_owned();
+        env.vars.insert("PATH".to_owned(), path);
+        Ok(env)
+    }
+
+    pub fn get(&self, name: &str) -> Option<&str> {
+        self.vars.get(name).map(String::as_str).filter(|value| !value.is_empty())
+    }
+
+    pub fn path(&self, name: &str) -> Option<PathBuf> {
+        self.get(name).map(PathBuf::from).filter(|path| path.is_absolute())
+    }
+
+    pub fn pick(&self, patterns: &[&str]) -> Vars {
+        let listed = self.vars.iter().filter(|(name, value)| is_listed(name, patterns) && !value.is_empty());
+        listed.map(|(name, value)| (name.clone(), value.clone())).collect()
+    }
+
+    /// What the programs that we run outside a sandbox get: no agent's credentials.
+    pub(super) fn for_host(&self) -> Vars {
+        self.pick(&[BASIC, PROXIES, HOST].concat())
+    }
+
+    pub fn home(&self) -> PathBuf {
+        self.path("HOME").unwrap_or_default()
+    }
+
+    /// The directory that `variable` names, or else `default` under the home directory.
+    pub fn dir(&self, variable: &str, default: &str) -> PathBuf {
+        self.path(variable).unwrap_or_else(|| self.home().join(default))
+    }
+
+    pub fn config_dir(&self) -> PathBuf {
+        self.dir("XDG_CONFIG_HOME", ".config").join("supervisor")
+    }
+
+    pub fn state_dir(&self) -> PathBuf {
+        real(&self.dir("XDG_STATE_HOME", ".local/state").join("supervisor"))
+    }
+
+    /// `path` with a leading `~` expanded.
+    pub fn expand(&self, path: impl AsRef<Path>) -> PathBuf {
+        path.as_ref().strip_prefix("~").map_or_else(|_| path.as_ref().to_owned(), |rest| self.home().join(rest))
+    }
+
+    pub(super) fn search_path(&self) -> impl Iterator<Item = PathBuf> {
+        std::env::split_paths(self.get("PATH").unwrap_or("/usr/bin:/bin"))
+    }
+
+    pub fn find_program(&self, program: impl AsRef<Path>) -> Option<PathBuf> {
+        which::which_in(self.expand(program), self.get("PATH"), "/").ok()
+    }
+}
+
+/// `path` without symbolic links, as far as it exists.
+pub(super) fn real(path: &Path) -> PathBuf {
+    match (path.canonicalize(), path.parent().zip(path.file_name())) {
+        (Ok(real), _) => real,
+        (Err(_), Some((parent, name))) => real(parent).join(name),
+        (Err(_), None) => path.to_owned(),
+    }
+}

@@ -1,0 +1,187 @@
+//! A handle on a directory that a sandbox can write. It follows no symlink and opens only regular files.
+
+use std::ffi::OsStr;
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use rustix::fs::{self as at, AtFlags, Dir, FileType, Mode, OFlags, ResolveFlags};
+use rustix::io::Errno;
+
+pub struct Fenced(OwnedFd);
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Kind {
+    File { executable: bool },
+    Directory,
+    Symlink,
+    Special,
+}
+
+/// What `lstat` says, with times as seconds and nanoseconds.
+#[derive(Clone, Copy, Debug)]
+pub struct Status {
+    pub kind: Kind,
+    pub size: u64,
+    pub inode: u64,
+    pub modified: (i64, u32),
+    pub changed: (i64, u32),
+    pub owner: (u32, u32),
+}
+
+impl From<at::Stat> for Status {
+    fn from(stat: at::Stat) -> Self {
+        let kind = match FileType::from_raw_mode(stat.st_mode) {
+            FileType::RegularFile => Kind::File { executable: stat.st_mode & 0o100 != 0 },
+            FileType::Directory => Kind::Directory,
+            FileType::Symlink => Kind::Symlink,
+            _ => Kind::Special,
+        };
+        Self {
+            kind,
+            size: stat.st_size as u64,
+            inode: stat.st_ino,
+            modified: (stat.st_mtime, stat.st_mtime_nsec as u32),
+            changed: (stat.st_ctime, stat.st_ctime_nsec as u32),
+            owner: (stat.st_uid, stat.st_gid),
+        }
+    }
+}
+
+impl Fenced {
+    pub fn open(dir: &Path) -> io::Result<Self> {
+        Ok(Self(at::open(dir, OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty())?))
+    }
+
+    fn open_at(&self, path: &Path, flags: OFlags, mode: Mode) -> rustix::io::Result<OwnedFd> {
+        let path = if path.as_os_str().is_empty() { Path::new(".") } else { path };
+        at::openat2(&self.0, path, flags | OFlags::CLOEXEC, mode, ResolveFlags::BENEATH | ResolveFlags::NO_SYMLINKS)
+    }
+
+    fn parent_of<'a>(&self, path: &'a Path) -> rustix::io::Result<(OwnedFd, &'a OsStr)> {
+        let (parent, name) = path.parent().zip(path.file_name()).ok_or(Errno::INVAL)?;
+        Ok((self.open_at(parent, OFlags::PATH | OFlags::DIRECTORY, Mode::empty())?, name))
+    }
+
+    /// Nothing if there is nothing at `path`, or if the way to it is not all directories.
+    pub fn status(&self, path: &Path) -> io::Result<Option<Status>> {
+        match self.parent_of(path).and_then(|(dir, name)| at::statat(dir, name, AtFlags::SYMLINK_NOFOLLOW)) {
+            Ok(stat) => Ok(Some(stat.into())),
+            Err(Errno::NOENT | Errno::NOTDIR | Errno::LOOP) => Ok(None),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    pub fn list(&self, path: &Path) -> io::Result<Vec<(Vec<u8>, Status)>> {
+        let dir = self.open_at(path, OFlags::RDONLY | OFlags::DIRECTORY, Mode::empty())?;
+        let mut entries = Vec::new();
+        for entry in Dir::read_from(&dir)? {
+            let name = entry?.file_name().to_bytes().to_owned();
+            if name == b"." || name == b".." {
+                continue;
+            }
+            match at::statat(&dir, OsStr::from_bytes(&name), AtFlags::SYMLINK_NOFOLLOW) {
+                Ok(stat) => entries.push((name, stat.into())),
+                Err(Errno::NOENT) => {}
+                Err(error) => return Err(error.into()),
+            }
+        }
+        Ok(entries)
+    }
+
+    pub fn file(&self, path: &Path) -> io::Result<File> {
+        let file = File::from(self.open_at(path, OFlags::RDONLY | OFlags::NONBLOCK, Mode::empty())?);
+        if file.metadata()?.is_file() { Ok(file) } else { Err(io::Error::other("not a regular file")) }
+    }
+
+    pub fn link_target(&self, path: &Path) -> io::Result<Vec<u8>> {
+        let (dir, name) = self.parent_of(path)?;
+        Ok(at::readlinkat(dir, name, Vec::new())?.into_bytes())
+    }
+
+    /// Removes a file, a link or an empty directory, if there is one.
+    pub fn remove(&self, path: &Path) -> io::Result<()> {
+        let Some(status) = self.status(path)? else { return Ok(()) };
+        let (dir, name) = self.parent_of(path)?;
+        let flags = if status.kind == Kind::Directory { AtFlags::REMOVEDIR } else { AtFlags::empty() };
+        Ok(at::unlinkat(dir, name, flags)?)
+    }
+
+    /// Gives us back our rights to a directory, if they were taken.
+    pub fn unlock(&self, dir: &Path) -> io::Result<()> {
+        let handle = match dir.as_os_str().is_empty() {
+            true => self.0.try_clone()?,
+            false => self.open_at(dir, OFlags::PATH | OFlags::DIRECTORY, Mode::empty())?,
+        };
+        let mode = Mode::from_raw_mode(at::fstat(&handle)?.st_mode);
+        if !mode.contains(Mode::RWXU) {
+            at::chmod(format!("/proc/self/fd/{}", handle.as_raw_fd()), mode | Mode::RWXU)?;
+        }
+        Ok(())
+    }
+
+    pub fn move_out(&self, path: &Path, destination: &Path) -> io::Result<()> {
+        let (dir, name) = self.parent_of(path)?;
+        Ok(at::renameat(dir, name, at::CWD, destination)?)
+    }
+
+    /// Puts a private file in place of whatever is at `path`, in one step.
+    pub fn replace(&self, path: &Path, content: &[u8]) -> io::Result<()> {
+        let parents: Vec<_> = path.ancestors().skip(1).filter(|dir| !dir.as_os_str().is_empty()).collect();
+        for parent in parents.into_iter().rev() {
+            if self.status(parent)?.is_none_or(|status| status.kind != Kind::Directory) {
+                self.remove(parent)?;
+                let (dir, name) = self.parent_of(parent)?;
+                at::mkdirat(dir, name, Mode::RWXU)?;
+            }
+        }
+        let draft = path.with_added_extension("new");
+        self.remove(&draft)?;
+        let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL;
+        File::from(self.open_at(&draft, flags, Mode::RUSR | Mode::WUSR)?).write_all(content)?;
+        let ((dir, name), (_, draft)) = (self.parent_of(path)?, self.parent_of(&draft)?);
+        Ok(at::renameat(&dir, draft, &dir, name)?)
+    }
+}
+
+/// Removes a directory whose sandbox has ended, even if it was left read-only.
+pub fn remove_tree(dir: &Path) -> io::Result<()> {
+    fn unlock(dir: &Path) -> io::Result<()> {
+        fs::set_permissions(dir, fs::Permissions::from_mode(0o700))?;
+        let mut entries = fs::read_dir(dir)?.flatten().filter(|entry| entry.file_type().is_ok_and(|it| it.is_dir()));
+        entries.try_for_each(|entry| unlock(&entry.path()))
+    }
+    match fs::remove_dir_all(dir) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        Err(error) if error.kind() == io::ErrorKind::PermissionDenied => unlock(dir).and(fs::remove_dir_all(dir)),
+        result => result,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn links_are_replaced_and_never_followed() {
+        let dir = tempfile::tempdir().unwrap();
+        let (inside, outside) = (dir.path().join("inside"), dir.path().join("outside"));
+        for made in [&inside, &outside] {
+            fs::create_dir(made).unwrap();
+        }
+        fs::write(outside.join("file"), "theirs").unwrap();
+        std::os::unix::fs::symlink(&outside, inside.join("link")).unwrap();
+        at::mknodat(at::CWD, inside.join("fifo"), FileType::Fifo, Mode::RWXU, 0).unwrap();
+
+        let fenced = Fenced::open(&inside).unwrap();
+        for path in ["link/file", "../outside/file", "fifo"] {
+            assert!(fenced.file(Path::new(path)).is_err(), "{path}");
+        }
+        fenced.replace(Path::new("link/file"), b"ours").unwrap();
+        assert_eq!(fs::read_to_string(outside.join("file")).unwrap(), "theirs");
+        assert_eq!(fs::read_to_string(inside.join("link/file")).unwrap(), "ours");
+    }
+}

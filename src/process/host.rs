@@ -1,0 +1,82 @@
+//! Trusted programs that run outside any sandbox: git, its signers and tmux.
+
+use std::ffi::OsStr;
+use std::fs::File;
+use std::io::{Seek, Write};
+use std::path::Path;
+use std::process::{Command, Output, Stdio};
+
+use super::Env;
+use crate::{Context, Problem, Result, refuse, text};
+
+pub struct Tool {
+    name: String,
+    command: Command,
+}
+
+impl Tool {
+    pub fn new(program: &str, env: &Env) -> Result<Self> {
+        let Some(path) = env.find_program(program) else {
+            refuse!("`{program}` is not installed", "Install {program}, or add its directory to PATH.");
+        };
+        let mut command = Command::new(path);
+        command.env_clear().envs(env.for_host()).stdin(Stdio::null());
+        Ok(Self { name: program.to_owned(), command })
+    }
+
+    pub fn arg(self, arg: impl AsRef<OsStr>) -> Self {
+        self.args([arg])
+    }
+
+    pub fn args(mut self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
+        self.command.args(args);
+        self
+    }
+
+    pub fn var(mut self, name: impl AsRef<OsStr>, value: impl AsRef<OsStr>) -> Self {
+        self.command.env(name, value);
+        self
+    }
+
+    pub fn in_dir(mut self, dir: &Path) -> Self {
+        self.command.current_dir(dir);
+        self
+    }
+
+    pub fn input(self, bytes: &[u8]) -> Result<Self> {
+        Ok(self.input_file(memory_file(bytes)?))
+    }
+
+    pub fn input_file(mut self, file: File) -> Self {
+        self.command.stdin(file);
+        self
+    }
+
+    /// Its standard output, if it exits with one of `statuses`.
+    pub fn run_allowing(mut self, statuses: &[i32]) -> Result<Vec<u8>> {
+        let Output { status, stdout, stderr } = self.command.output().cannot(format_args!("run {}", self.name))?;
+        if status.code().is_some_and(|code| statuses.contains(&code)) {
+            return Ok(stdout);
+        }
+        Err(Problem::unforeseen(match text::excerpt(&text::printed(&stderr), 1500) {
+            said if said.is_empty() => format!("{} ended with {status}", self.name),
+            said => format!("{}: {said}", self.name),
+        }))
+    }
+
+    pub fn run(self) -> Result<Vec<u8>> {
+        self.run_allowing(&[0])
+    }
+
+    pub fn text(self) -> Result<String> {
+        Ok(String::from_utf8_lossy(&self.run()?).trim_end().to_owned())
+    }
+}
+
+/// Input for a program that it can read at its own pace, or never, without blocking us.
+pub(super) fn memory_file(bytes: &[u8]) -> Result<File> {
+    let mut file = File::from(rustix::fs::memfd_create("input", rustix::fs::MemfdFlags::CLOEXEC)?);
+    file.write_all(bytes)?;
+    file.rewind()?;
+    Ok(file)
+}

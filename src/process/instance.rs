@@ -1,0 +1,108 @@
+//! One daemon per repository: its kernel lock, its socket, and how it is started and ended.
+
+use std::fs::{self, File};
+use std::io;
+use std::os::fd::{AsFd, AsRawFd};
+use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::time::Duration;
+
+use rustix::fs::{FlockOperation, fcntl_lock};
+use rustix::io::Errno;
+use rustix::process::{self, Flock, FlockType, Pid, PidfdFlags, Signal};
+
+use super::Env;
+use super::stop::ready;
+use crate::{Context, Result};
+
+const SOCKET: &str = "control.sock";
+
+pub struct Instance {
+    dir: PathBuf,
+}
+
+/// Held by the daemon, which must not open the lock file again: closing any handle on it drops the lock.
+pub struct InstanceLock {
+    _file: File,
+}
+
+impl Instance {
+    pub fn in_dir(dir: &Path) -> Self {
+        Self { dir: dir.to_owned() }
+    }
+
+    fn lock_path(&self) -> PathBuf {
+        self.dir.join("daemon.lock")
+    }
+
+    pub fn log_path(&self) -> PathBuf {
+        self.dir.join("daemon.log")
+    }
+
+    pub fn pid(&self) -> Option<i32> {
+        let file = File::open(self.lock_path()).ok()?;
+        let holder = process::fcntl_getlk(&file, &Flock::from(FlockType::WriteLock)).ok()??;
+        Some(Pid::as_raw(holder.pid))
+    }
+
+    /// Starts this program as the daemon. If another wins the lock, it exits at once.
+    pub fn start(&self, env: &Env, args: &[&std::ffi::OsStr]) -> Result<Child> {
+        let making = format!("make {}", self.dir.display());
+        fs::DirBuilder::new().recursive(true).mode(0o700).create(&self.dir).cannot(&making)?;
+        let log = File::options().create(true).append(true).open(self.log_path()).cannot(&making)?;
+        // Whatever our own starter left open must neither stay open in the daemon nor reach a sandbox.
+        close_fds::set_fds_cloexec_threadsafe(3, &[]);
+        let mut command = Command::new(super::own_program()?);
+        command.args(args).env_clear().envs(env.for_host()).current_dir("/");
+        command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(log).spawn().cannot("start the supervisor")
+    }
+
+    /// Makes this process the daemon, unless there is one.
+    pub fn claim(&self) -> Result<Option<(InstanceLock, UnixListener)>> {
+        let _ = process::setsid();
+        let file = File::options().create(true).append(true).open(self.lock_path())?;
+        match fcntl_lock(&file, FlockOperation::NonBlockingLockExclusive) {
+            Err(Errno::AGAIN | Errno::ACCESS) => return Ok(None),
+            result => result.cannot(format_args!("lock {}", self.lock_path().display()))?,
+        }
+        self.remove_socket();
+        let listener = self.at_socket(UnixListener::bind).cannot("open the control socket")?;
+        Ok(Some((InstanceLock { _file: file }, listener)))
+    }
+
+    pub fn connect(&self) -> io::Result<UnixStream> {
+        self.at_socket(UnixStream::connect)
+    }
+
+    /// A socket's path may have only 107 bytes, so it is named through a handle on its directory.
+    fn at_socket<T>(&self, open: impl FnOnce(String) -> io::Result<T>) -> io::Result<T> {
+        let dir = File::open(&self.dir)?;
+        open(format!("/proc/self/fd/{}/{SOCKET}", dir.as_raw_fd()))
+    }
+
+    pub fn has_socket(&self) -> bool {
+        self.dir.join(SOCKET).exists()
+    }
+
+    pub fn remove_socket(&self) {
+        let _ = fs::remove_file(self.dir.join(SOCKET));
+    }
+
+    /// Ends the daemon, of whatever version, and waits for it. Says whether there was one.
+    pub fn terminate(&self) -> Result<bool> {
+        let Some(pid) = self.pid().and_then(Pid::from_raw) else { return Ok(false) };
+        let Ok(handle) = process::pidfd_open(pid, PidfdFlags::empty()) else { return Ok(false) };
+        for signal in [Signal::TERM, Signal::KILL] {
+            match process::pidfd_send_signal(&handle, signal) {
+                Err(Errno::SRCH) => break,
+                result => result.cannot("stop the supervisor")?,
+            }
+            if ready(&[handle.as_fd()], Duration::from_secs(30)) == [true] {
+                break;
+            }
+        }
+        Ok(true)
+    }
+}

@@ -1,0 +1,24 @@
+//! The one place that starts programs, and the only one with Linux-only code.
+
+mod child;
+mod env;
+mod fenced;
+mod host;
+mod instance;
+mod mounts;
+mod sandbox;
+mod stop;
+pub mod tmux;
+
+pub use child::{Exit, Io, Job, Output, Watch};
+pub use env::{Env, Vars};
+pub use fenced::{Fenced, Kind, Status, remove_tree};
+pub use host::Tool;
+pub use instance::{Instance, InstanceLock};
+pub use sandbox::{Room, Sandbox};
+pub use stop::Stop;
+
+/// The path of this program, for commands that run it again.
+pub fn own_program() -> crate::Result<String> {
+    Ok(std::env::current_exe()?.to_string_lossy().trim_end_matches(" (deleted)").to_owned())
+}

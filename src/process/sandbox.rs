@@ -1,0 +1,192 @@
+//! The sandbox that every agent, setup command and check runs in.
+
+use std::ffi::OsString;
+use std::fs;
+use std::ops::ControlFlow;
+use std::os::fd::AsRawFd;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use command_fds::CommandFdExt;
+use rustix::process::{getgid, getuid};
+
+use super::child::{self, Confinement, Exit, Io, Job, Output, Watch};
+use super::mounts::Mounts;
+use super::{Env, Fenced, Stop, Vars, env};
+use crate::model::SandboxKind;
+use crate::{Context, Problem, Result, refuse, text};
+
+const INSIDE: &str = "/sandbox";
+
+/// Root appears as this user inside, since many tools refuse root or expect its powers.
+const STAND_IN_FOR_ROOT: u32 = 1000;
+
+/// The directories of one sandbox. It sees each at a fixed path, wherever they are on the host.
+#[derive(Clone)]
+pub struct Room {
+    pub work: PathBuf,
+    /// Holds the others.
+    pub dir: PathBuf,
+}
+
+impl Room {
+    pub const HOME: &str = "home";
+    /// A git directory of the sandbox's own.
+    pub const GIT: &str = "git";
+    /// A link to the repository's objects, read-only inside.
+    pub const OBJECTS: &str = "objects";
+    /// Our files for the program, read-only inside.
+    pub const FILES: &str = "files";
+
+    pub fn part(&self, part: &str) -> PathBuf {
+        self.dir.join(part)
+    }
+
+    pub fn write(&self, part: &str, path: &str, content: &str) -> Result<()> {
+        let dir = self.part(part);
+        let written =
+            fs::create_dir_all(&dir).and_then(|()| Fenced::open(&dir)?.replace(Path::new(path), content.as_bytes()));
+        written.cannot(format_args!("write {}", dir.join(path).display()))
+    }
+}
+
+#[derive(Clone)]
+pub struct Sandbox {
+    /// Absent when the user has turned the sandbox off.
+    bwrap: Option<PathBuf>,
+    mounts: Mounts,
+    vars: Vars,
+    proxies: Vars,
+}
+
+impl Sandbox {
+    /// `private` is what to hide of the repository; `borrowed` is the object directories that it borrows from.
+    pub fn new(
+        settings: &crate::config::Sandbox,
+        env: &Env,
+        private: &[PathBuf],
+        borrowed: &[PathBuf],
+    ) -> Result<Self> {
+        let bwrap = env.find_program("bwrap").filter(|_| settings.kind == SandboxKind::Bubblewrap);
+        if bwrap.is_none() && settings.kind == SandboxKind::Bubblewrap {
+            refuse!(
+                "bubblewrap is not installed, and nothing runs without the sandbox",
+                "Install it: `sudo apt install bubblewrap`, or `dnf` or `pacman` likewise."
+            );
+        }
+        if let Some(path) = settings.read.iter().find(|path| !env.expand(path).is_absolute()) {
+            refuse!("`sandbox.read` has the relative path `{path}`", "Start it with `/` or `~/`.");
+        }
+        let mut mounts = Mounts::plan(env, private, &settings.read);
+        borrowed.iter().for_each(|objects| _ = mounts.show_anyway(objects));
+        let mut vars = env.pick(env::BASIC);
+        vars.extend([("TERM", "xterm-256color"), ("USER", "sandbox")].map(|(k, v)| (k.to_owned(), v.to_owned())));
+        vars.extend(mounts.vars.clone());
+        vars.extend(env.pick(&settings.env.iter().map(String::as_str).collect::<Vec<_>>()));
+        Ok(Self { bwrap, mounts, vars, proxies: env.pick(env::PROXIES) })
+    }
+
+    pub fn is_confined(&self) -> bool {
+        self.bwrap.is_some()
+    }
+
+    /// Where a program in `room` finds `part` of it.
+    pub fn inside(&self, room: &Room, part: &str) -> PathBuf {
+        if self.is_confined() { Path::new(INSIDE).join(part) } else { room.part(part) }
+    }
+
+    /// Where a program in `room` finds its checkout.
+    pub fn work_inside(&self, room: &Room) -> PathBuf {
+        if self.is_confined() { Path::new(INSIDE).join("work") } else { room.work.clone() }
+    }
+
+    /// Runs `job` to its end, or until `on_output` breaks. Nothing that it started is alive when this returns.
+    pub fn run(
+        &self,
+        room: &Room,
+        job: Job,
+        watch: Watch,
+        on_output: impl FnMut(Output) -> Result<ControlFlow<()>> + Send,
+    ) -> Result<Exit> {
+        for part in [Room::HOME, Room::GIT, Room::FILES] {
+            fs::create_dir_all(room.part(part)).cannot(format_args!("make {}", room.part(part).display()))?;
+        }
+        let (mut command, confinement) = match &self.bwrap {
+            None => (Command::new(&job.program), None),
+            Some(bwrap) => {
+                let (status, status_writer) = std::io::pipe()?;
+                let mut command = Command::new(bwrap);
+                command.args(["--json-status-fd", &status_writer.as_raw_fd().to_string()]);
+                command.args(self.arguments(room, &job)?).arg("--").arg(&job.program);
+                command.preserved_fds(vec![status_writer.into()]);
+                (command, Some(Confinement { status, shares_network: job.network }))
+            }
+        };
+        command.args(&job.args).current_dir(&room.work).env_clear().envs(&self.vars);
+        command.envs(self.proxies.iter().filter(|_| job.network));
+        command.env("HOME", self.inside(room, Room::HOME)).envs(&job.vars);
+        child::run(command, job.io, confinement, watch, on_output)
+    }
+
+    fn arguments(&self, room: &Room, job: &Job) -> Result<Vec<OsString>> {
+        let or_stand_in = |id: u32| if id == 0 { STAND_IN_FOR_ROOT } else { id };
+        let (uid, gid) = (or_stand_in(getuid().as_raw()), or_stand_in(getgid().as_raw()));
+        let network = if job.network { "--share-net" } else { "" };
+        let flags = format!(
+            "--unshare-all --unshare-user {network} --uid {uid} --gid {gid} --cap-drop ALL --die-with-parent \
+             --dev /dev --proc /proc --tmpfs /tmp --tmpfs /var/tmp"
+        );
+        let mut arguments: Vec<OsString> = flags.split_whitespace().map(Into::into).collect();
+
+        let mut mounts = self.mounts.clone();
+        job.installation.iter().for_each(|path| _ = mounts.show_anyway(path));
+        arguments.extend(mounts.arguments());
+
+        let work = self.work_inside(room);
+        let mut bind = |flag: &str, from: PathBuf, to: PathBuf| arguments.extend([flag.into(), from.into(), to.into()]);
+        bind("--bind", room.work.clone(), work.clone());
+        for (flag, part) in [
+            ("--bind", Room::HOME),
+            ("--bind", Room::GIT),
+            ("--ro-bind-try", Room::OBJECTS),
+            ("--ro-bind", Room::FILES),
+        ] {
+            bind(flag, room.part(part), self.inside(room, part));
+        }
+        let home = self.inside(room, Room::HOME);
+        let passwd = format!("root:x:0:0::/root:/bin/sh\nsandbox:x:{uid}:{gid}::{}:/bin/bash\n", home.display());
+        for (name, content, place) in [
+            ("git-pointer", format!("gitdir: {}\n", self.inside(room, Room::GIT).display()), work.join(".git")),
+            ("passwd", passwd, env::real(Path::new("/etc/passwd"))),
+            ("group", format!("root:x:0:\nsandbox:x:{gid}:\n"), env::real(Path::new("/etc/group"))),
+        ] {
+            fs::write(room.part(name), content)?;
+            bind("--ro-bind", room.part(name), place);
+        }
+        arguments.extend(["--remount-ro".into(), "/".into(), "--chdir".into(), work.into()]);
+        Ok(arguments)
+    }
+
+    /// Proves that the sandbox works on this machine, by using it in the empty directory `scratch`.
+    pub fn probe(&self, scratch: &Path) -> Result<()> {
+        let room = Room { work: scratch.join("work"), dir: scratch.to_owned() };
+        fs::create_dir_all(&room.work)?;
+        let watch = Watch { timeout: std::time::Duration::from_secs(60), silence: None, stop: &Stop::new()? };
+        match self.run(&room, Job::shell("true", Io::Captured), watch, |_| Ok(ControlFlow::Continue(())))? {
+            Exit::Code(0) => Ok(()),
+            exit => Err(cannot_start(format!("`true` {exit}").as_bytes())),
+        }
+    }
+}
+
+pub(super) fn cannot_start(said: &[u8]) -> Problem {
+    let said = text::inline(&text::printed(said));
+    let next = if said.contains("execvp") {
+        "Check that the program and its interpreter exist, and add any directory that they need to `sandbox.read`."
+    } else {
+        "Bubblewrap needs user namespaces. On Ubuntu 24.04, install `apparmor-profiles` and load its\n\
+         `bwrap-userns-restrict`; in a container, allow them or run on the host. To do without a sandbox,\n\
+         set `kind = \"none\"` under [sandbox] in your config.toml; all evidence will say so."
+    };
+    Problem::new(format!("the sandbox could not start: {said}"), next)
+}

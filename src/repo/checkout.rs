@@ -1,0 +1,106 @@
+//! Writing trees to directories.
+
+use std::path::Path;
+
+use git2::Index;
+
+use super::delta::{Delta, SUBMODULE, Side};
+use super::snapshot::entry;
+use super::{Repo, as_path, nul_separated, shown};
+use crate::model::CommitId;
+use crate::process::{Fenced, Kind};
+use crate::{Context, Result};
+
+impl Repo {
+    /// Fills `dir` from `commit`, and writes the index `stat_cache` by which later edits are found.
+    pub fn check_out(&self, commit: &CommitId, attributes: &CommitId, dir: &Path, stat_cache: &Path) -> Result<()> {
+        std::fs::create_dir_all(dir)?;
+        let mut index = self.write_index(commit, stat_cache)?;
+        self.write_files(stat_cache, attributes, dir, None)?;
+        let fenced = Fenced::open(dir)?;
+        for file in index.iter().collect::<Vec<_>>() {
+            let (side, status) = (Side::of(&file), fenced.status(as_path(&file.path))?);
+            index.add(&entry(file.path, side, status))?;
+        }
+        // This caches the subtrees, so that a snapshot need only write those that changed.
+        index.write_tree_to(&self.git)?;
+        Ok(index.write()?)
+    }
+
+    /// Makes the index at `path` hold `tree`, keeping what it knows of files that stay the same.
+    pub(super) fn write_index(&self, tree: impl AsRef<str>, path: &Path) -> Result<Index> {
+        let mut index = Index::open_ext(path, self.git.object_format())?;
+        index.read_tree(&self.tree(tree)?)?;
+        index.write().cannot(format_args!("write {}", path.display()))?;
+        Ok(index)
+    }
+
+    /// With `--prefix`, git stays in the user's checkout, and so do the filters that it starts.
+    fn write_files(&self, index: &Path, attributes: &CommitId, dir: &Path, only: Option<Vec<u8>>) -> Result<()> {
+        let git = self.cli_with_attributes(attributes)?.var("GIT_INDEX_FILE", index);
+        let git =
+            git.args(["-c", "core.sparseCheckout=false", "checkout-index", "--force", "--prefix"]).arg(dir.join(""));
+        let git = match only {
+            Some(paths) => git.args(["-z", "--stdin"]).input(&paths)?,
+            None => git.arg("--all"),
+        };
+        git.run().map(drop).cannot(format_args!("check out into {}", dir.display()))
+    }
+
+    /// Gives each path in `deltas` the content that it has in `tree`, their new side, and touches no other.
+    pub(super) fn rewrite(
+        &self,
+        dir: &Path,
+        deltas: &[Delta],
+        tree: impl AsRef<str>,
+        attributes: &CommitId,
+    ) -> Result<()> {
+        let fenced = Fenced::open(dir)?;
+        for delta in deltas.iter().filter(|delta| delta.new.is_none()) {
+            let path = as_path(&delta.path);
+            if fenced.status(path)?.is_some_and(|status| status.kind != Kind::Directory) {
+                fenced.remove(path).cannot(format_args!("remove {}", dir.join(path).display()))?;
+            }
+            let is_dir =
+                |path: &&Path| fenced.status(path).is_ok_and(|it| it.is_some_and(|it| it.kind == Kind::Directory));
+            // Only empty directories go.
+            path.ancestors().filter(is_dir).for_each(|dir| _ = fenced.remove(dir));
+        }
+        let scratch = tempfile::tempdir()?;
+        let index = scratch.path().join("index");
+        self.write_index(tree, &index)?;
+        let written = deltas.iter().filter(|delta| delta.new.is_some()).map(|delta| &delta.path);
+        self.write_files(&index, attributes, dir, Some(nul_separated(written)))
+    }
+}
+
+/// The untracked and ignored files in `dir` that applying `deltas` would destroy.
+pub(super) fn in_the_way(dir: &Fenced, deltas: &[Delta]) -> Result<Vec<String>> {
+    let is_tracked = |path: &Path| {
+        let found = deltas.binary_search_by(|delta| delta.path[..].cmp(path.as_os_str().as_encoded_bytes()));
+        found.is_ok_and(|at| deltas[at].old.is_some_and(|old| old.mode != SUBMODULE))
+    };
+    let mut victims = Vec::new();
+    for Delta { path, new, .. } in deltas {
+        let Some(new) = new else { continue };
+        let mut pending = vec![as_path(path).to_owned()];
+        for parent in as_path(path).ancestors().skip(1).filter(|parent| !parent.as_os_str().is_empty()) {
+            if dir.status(parent)?.is_some_and(|status| status.kind != Kind::Directory) {
+                pending.push(parent.to_owned());
+            }
+        }
+        while let Some(path) = pending.pop() {
+            match dir.status(&path)?.map(|status| status.kind) {
+                Some(Kind::Directory) if new.mode != SUBMODULE => {
+                    pending.extend(dir.list(&path)?.iter().map(|(name, _)| path.join(as_path(name))));
+                }
+                Some(Kind::Directory) | None => {}
+                Some(_) if is_tracked(&path) => {}
+                Some(_) => victims.push(shown(path.as_os_str().as_encoded_bytes())),
+            }
+        }
+    }
+    victims.sort();
+    victims.dedup();
+    Ok(victims)
+}

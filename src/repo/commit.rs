@@ -1,0 +1,95 @@
+//! Commit objects: our own drafts, and those that land, made in memory as the user's git would make them.
+
+use std::io::Write;
+
+use git2::{ObjectFormat, ObjectType, Signature};
+
+use super::Repo;
+use crate::model::{CommitId, TreeId};
+use crate::process::Tool;
+use crate::{Context, Problem, Result, refuse};
+
+impl Repo {
+    /// A commit for our own bookkeeping, which needs no identity from the user.
+    pub fn draft_commit(&self, tree: &TreeId, parent: &CommitId, message: &str) -> Result<CommitId> {
+        let (author, parent) =
+            (Signature::now("supervisor", "supervisor@localhost")?, self.git.find_commit(self.oid(parent)?)?);
+        Ok(CommitId::new(self.git.commit(None, &author, &author, message, &self.tree(tree)?, &[&parent])?))
+    }
+
+    /// A commit by the user, signed if their configuration says so.
+    pub fn user_commit(&self, tree: &TreeId, parent: &CommitId, message: &str) -> Result<CommitId> {
+        let identity = |variable: &str| {
+            self.cli()?.args(["var", variable]).text().map_err(|_| {
+                let next = "Run `git config --global user.name \"Your Name\"`, and the same for user.email.";
+                Problem::new("git does not know who you are, so it cannot make a commit", next)
+            })
+        };
+        let (author, committer) = (identity("GIT_AUTHOR_IDENT")?, identity("GIT_COMMITTER_IDENT")?);
+        let mut headers = format!("tree {tree}\nparent {parent}\nauthor {author}\ncommitter {committer}\n");
+        if self.user_setting("bool", "commit.gpgsign")?.as_deref() == Some("true") {
+            let signature = self.sign(&format!("{headers}\n{message}"), &committer).map_err(|problem| {
+                let next = "Make `git commit -S` work in this repository, then land again. Nothing has moved.";
+                Problem::new(format!("cannot sign the commit, as commit.gpgsign asks: {}", problem.cause), next)
+            })?;
+            let header = if self.git.object_format() == ObjectFormat::Sha1 { "gpgsig" } else { "gpgsig-sha256" };
+            headers += &format!("{header} {}\n", signature.replace('\r', "").replace('\n', "\n "));
+        }
+        Ok(CommitId::new(self.git.odb()?.write(ObjectType::Commit, format!("{headers}\n{message}").as_bytes())?))
+    }
+
+    /// A setting as the caller's git sees it, with its environment and conditional includes.
+    fn user_setting(&self, kind: &str, name: &str) -> Result<Option<String>> {
+        let value = self.cli()?.args(["config", "--type", kind, "--get", name]).run_allowing(&[0, 1])?;
+        Ok(Some(String::from_utf8_lossy(&value).trim_end().to_owned()).filter(|value| !value.is_empty()))
+    }
+
+    fn sign(&self, payload: &str, committer: &str) -> Result<String> {
+        let setting = |name: &str| self.user_setting("path", name);
+        let format = setting("gpg.format")?.unwrap_or("openpgp".to_owned());
+        let default_program = match format.as_str() {
+            "ssh" => "ssh-keygen".to_owned(),
+            "x509" => "gpgsm".to_owned(),
+            _ => setting("gpg.program")?.unwrap_or("gpg".to_owned()),
+        };
+        let program = setting(&format!("gpg.{format}.program"))?.unwrap_or(default_program);
+        let (signer, key) = (Tool::new(&program, &self.env)?.in_dir(&self.root), setting("user.signingkey")?);
+        if format == "ssh" {
+            return self.sign_with_ssh(signer, key, payload);
+        }
+        let key = key.unwrap_or_else(|| committer.split_inclusive('>').next().unwrap_or_default().to_owned());
+        let signature = signer.args(["--status-fd=2", "-bsau", &key]).input(payload.as_bytes())?.text()?;
+        if signature.is_empty() {
+            Err(Problem::unforeseen(format_args!("{program} gave no signature")))
+        } else {
+            Ok(signature)
+        }
+    }
+
+    fn sign_with_ssh(&self, signer: Tool, key: Option<String>, payload: &str) -> Result<String> {
+        let key = match (key, self.user_setting("path", "gpg.ssh.defaultKeyCommand")?) {
+            (Some(key), _) => key,
+            (None, Some(command)) => {
+                Tool::new("sh", &self.env)?.args(["-c", &command]).text()?.lines().next().unwrap_or_default().to_owned()
+            }
+            (None, None) => refuse!("user.signingkey is not set", "Set it to your SSH key."),
+        };
+        let scratch = tempfile::tempdir()?;
+        let write = |name: &str, content: &str| -> Result<_> {
+            let path = scratch.path().join(name);
+            std::fs::File::create(&path)?.write_all(content.as_bytes())?;
+            Ok(path)
+        };
+        let signer = signer.args(["-Y", "sign", "-n", "git", "-f"]);
+        // A key given literally is a public one, whose private half is with the SSH agent.
+        let signer = match key.strip_prefix("key::").or(key.starts_with("ssh-").then_some(&key)) {
+            Some(public) => signer.arg(write("key", public)?).arg("-U"),
+            None => signer.arg(&key),
+        };
+        signer.arg(write("commit", payload)?).run()?;
+        Ok(std::fs::read_to_string(scratch.path().join("commit.sig"))
+            .cannot("read the signature")?
+            .trim_end()
+            .to_owned())
+    }
+}

@@ -1,0 +1,210 @@
+//! Git: worktrees, snapshots, candidates and landing. No hook ever runs, and nothing that an agent wrote.
+
+mod blobs;
+mod candidate;
+mod checkout;
+mod commit;
+mod delta;
+mod land;
+mod patch;
+mod private_git;
+mod snapshot;
+mod worktree;
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use git2::{ErrorCode, Oid, Repository, Tree};
+
+pub use land::Outcome as LandingOutcome;
+pub use patch::FilePatch;
+pub use snapshot::Capture;
+pub use worktree::Worktree;
+
+use crate::model::{CommitId, TreeId};
+use crate::process::{Env, Tool};
+use crate::{Context, Problem, Result, refuse};
+
+pub struct Repo {
+    git: Repository,
+    /// The user's checkout.
+    root: PathBuf,
+    env: Env,
+    /// Where the git program writes objects, when this handle keeps none.
+    scratch_objects: Option<std::cell::OnceCell<tempfile::TempDir>>,
+}
+
+impl Repo {
+    /// The repository whose checkout holds `dir`.
+    pub fn around(dir: &Path, env: &Env) -> Result<Self> {
+        let shown = dir.display();
+        let git = Repository::discover(dir).map_err(|error| match error.code() {
+            ErrorCode::NotFound => Problem::new(
+                format!("{shown} is not in a git repository"),
+                "Run this inside one, name one with --root, or start one with `git init`.",
+            ),
+            _ => Problem::unforeseen(format_args!("cannot open the repository at {shown}: {}", error.message())),
+        })?;
+        let Some(root) = git.workdir() else {
+            refuse!("{shown} is a bare repository", "Use one of its worktrees as --root.");
+        };
+        Ok(Self { root: root.canonicalize()?, git, env: env.clone(), scratch_objects: None })
+    }
+
+    /// From now on, new objects last only as long as this handle.
+    pub fn keeping_nothing(self) -> Result<Self> {
+        self.git.odb()?.add_new_mempack_backend(1000)?;
+        Ok(Self { scratch_objects: Some(Default::default()), ..self })
+    }
+
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    pub fn common_dir(&self) -> Result<PathBuf> {
+        Ok(self.git.commondir().canonicalize()?)
+    }
+
+    /// The git program, in the user's checkout: a filter with a relative path is then the user's copy, not an agent's.
+    fn cli(&self) -> Result<Tool> {
+        const SETTINGS: [&str; 3] = ["core.hooksPath=/dev/null", "core.fsmonitor=false", "submodule.recurse=false"];
+        Ok(Tool::new("git", &self.env)?.in_dir(&self.root).args(SETTINGS.iter().flat_map(|setting| ["-c", setting])))
+    }
+
+    fn setting(&self, name: &str) -> Option<String> {
+        self.git.config().and_then(|config| config.get_string(name)).ok()
+    }
+
+    fn flag(&self, name: &str) -> Option<bool> {
+        self.git.config().and_then(|config| config.get_bool(name)).ok()
+    }
+
+    fn oid(&self, id: impl AsRef<str>) -> Result<Oid> {
+        Ok(Oid::from_str_ext(id.as_ref(), self.git.object_format())?)
+    }
+
+    /// The tree that a tree's or a commit's id stands for.
+    fn tree(&self, id: impl AsRef<str>) -> Result<Tree<'_>> {
+        Ok(self.git.find_object(self.oid(id)?, None)?.peel_to_tree()?)
+    }
+
+    pub fn tree_of(&self, commit: &CommitId) -> Result<TreeId> {
+        Ok(TreeId::new(self.tree(commit)?.id()))
+    }
+
+    /// The branch that is checked out, or nothing if HEAD is detached.
+    pub fn current_branch(&self) -> Result<Option<String>> {
+        let head = self.git.find_reference("HEAD")?;
+        let name = head.symbolic_target_bytes().map(String::from_utf8_lossy);
+        Ok(name.and_then(|name| name.strip_prefix("refs/heads/").map(str::to_owned)))
+    }
+
+    pub fn find_tip(&self, branch: &str) -> Result<Option<CommitId>> {
+        match self.git.refname_to_id(&format!("refs/heads/{branch}")) {
+            Ok(id) => Ok(Some(CommitId::new(id))),
+            Err(error) if matches!(error.code(), ErrorCode::NotFound | ErrorCode::InvalidSpec) => Ok(None),
+            Err(error) => Err(error).cannot(format_args!("read the branch {branch}")),
+        }
+    }
+
+    pub fn tip(&self, branch: &str) -> Result<CommitId> {
+        match self.find_tip(branch)? {
+            Some(tip) => Ok(tip),
+            None if self.current_branch()?.as_deref() == Some(branch) => {
+                refuse!(
+                    "{branch} has no commits yet",
+                    "Make a first commit, for example `git commit --allow-empty -m Start`."
+                )
+            }
+            None => refuse!(
+                "there is no branch called `{branch}`",
+                "Make it with `git branch`, or name another with --target."
+            ),
+        }
+    }
+
+    /// A file as `commit` has it, following links that stay in the repository.
+    pub fn file_at(&self, commit: &CommitId, path: &Path) -> Result<Option<Vec<u8>>> {
+        const MOST_LINKS: usize = 8;
+        let (tree, mut path) = (self.tree(commit)?, path.to_owned());
+        for _ in 0..MOST_LINKS {
+            let Some(entry) = without_dots(&path).and_then(|path| tree.get_path(&path).ok()) else { break };
+            let Ok(blob) = self.git.find_blob(entry.id()) else { break };
+            if entry.filemode() as u32 != delta::SYMLINK {
+                return Ok(Some(blob.content().to_owned()));
+            }
+            path = path.with_file_name("").join(as_path(blob.content()));
+        }
+        Ok(None)
+    }
+
+    pub fn paths_at(&self, commit: &CommitId) -> Result<Vec<String>> {
+        Ok(self.deltas(None, &self.tree(commit)?)?.iter().map(|delta| shown(&delta.path)).collect())
+    }
+
+    /// The directory of hooks, if the user keeps it in the checkout.
+    pub fn tracked_hooks_dir(&self) -> Option<String> {
+        let dir = self.root.join(self.env.expand(self.setting("core.hooksPath")?));
+        let relative = without_dots(dir.strip_prefix(&self.root).ok()?)?;
+        Some(relative.to_str()?.to_owned()).filter(|dir| !dir.is_empty())
+    }
+
+    pub fn main_checkout(&self) -> Result<PathBuf> {
+        Ok(Self::around(self.git.commondir(), &self.env)?.root)
+    }
+
+    /// Every checkout of this repository, and its git directory.
+    pub fn private_dirs(&self) -> Result<Vec<PathBuf>> {
+        let linked = self.linked_worktrees()?.into_iter().map(|(_, dir)| dir);
+        Ok([self.root.clone(), self.common_dir()?].into_iter().chain(self.main_checkout().ok()).chain(linked).collect())
+    }
+
+    /// The git directory and the checkout of each linked worktree, as the repository records them.
+    fn linked_worktrees(&self) -> Result<Vec<(PathBuf, PathBuf)>> {
+        let admin_dirs = std::fs::read_dir(self.common_dir()?.join("worktrees")).into_iter().flatten().flatten();
+        let with_checkout = |admin: PathBuf| {
+            let pointer = admin.join(as_path(std::fs::read(admin.join("gitdir")).ok()?.trim_ascii_end()));
+            let checkout = pointer.parent()?;
+            Some((admin, checkout.canonicalize().unwrap_or(checkout.to_owned())))
+        };
+        Ok(admin_dirs.filter_map(|entry| with_checkout(entry.path())).collect())
+    }
+
+    /// The object directories of other repositories that this one borrows from.
+    pub fn borrowed_objects(&self) -> Result<Vec<PathBuf>> {
+        if !self.git.commondir().join("objects/info/alternates").exists() {
+            return Ok(Vec::new());
+        }
+        let report = self.cli()?.args(["-c", "core.quotePath=false", "count-objects", "-v"]).text()?;
+        Ok(report.lines().filter_map(|line| line.strip_prefix("alternate: ")).map(PathBuf::from).collect())
+    }
+}
+
+fn as_path(bytes: &[u8]) -> &Path {
+    Path::new(OsStr::from_bytes(bytes))
+}
+
+fn shown(path: &[u8]) -> String {
+    String::from_utf8_lossy(path).into_owned()
+}
+
+/// `path` with `.` and `..` worked out, unless it leaves the repository.
+fn without_dots(path: &Path) -> Option<PathBuf> {
+    use std::path::Component;
+    let mut plain = PathBuf::new();
+    for component in path.components() {
+        match component {
+            Component::Normal(name) => plain.push(name),
+            Component::CurDir => {}
+            Component::ParentDir if plain.pop() => {}
+            _ => return None,
+        }
+    }
+    Some(plain)
+}
+
+/// Paths for git's `-z --stdin`.
+fn nul_separated(paths: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Vec<u8> {
+    paths.into_iter().flat_map(|path| [path.as_ref(), b"\0"].concat()).collect()
+}

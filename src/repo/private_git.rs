@@ -1,0 +1,94 @@
+//! A sandbox's own git directory. It borrows the repository's objects, and we never run git on it outside.
+
+use std::fs;
+use std::io::Read;
+use std::path::Path;
+
+use git2::{Config, ObjectFormat};
+
+use super::Repo;
+use crate::model::{ChangeName, CommitId};
+use crate::process::{Fenced, Room, remove_tree};
+use crate::{Context, Result};
+
+/// The user's settings that decide how git sees a checkout. None of them holds a credential.
+const INHERITED: [&str; 10] = [
+    "user.name",
+    "user.email",
+    "core.autocrlf",
+    "core.eol",
+    "core.filemode",
+    "core.symlinks",
+    "filter.lfs.clean",
+    "filter.lfs.smudge",
+    "filter.lfs.process",
+    "filter.lfs.required",
+];
+
+impl Repo {
+    /// Run inside a sandbox, with `$1` the base, this leaves the builder's own commits in the home directory.
+    pub const EXPORT_SCRIPT: &str = r#"set -e
+        { git rev-list --no-walk --all; git rev-list --walk-reflogs refs/stash -- 2>/dev/null || :; } >"$HOME/tips"
+        { cat "$HOME/tips"; echo "^$1"; } | git pack-objects --quiet --revs --local --stdout >"$HOME/pack""#;
+
+    pub fn make_private_git(&self, room: &Room, head: &CommitId, index: &Path) -> Result<()> {
+        let (dir, common) = (room.part(Room::GIT), self.common_dir()?);
+        remove_tree(&dir)?;
+        for subdir in ["objects/info", "refs/heads", "info"] {
+            fs::create_dir_all(dir.join(subdir))?;
+        }
+        if !room.part(Room::OBJECTS).is_symlink() {
+            std::os::unix::fs::symlink(common.join("objects"), room.part(Room::OBJECTS))?;
+        }
+        fs::write(dir.join("objects/info/alternates"), format!("../../{}\n", Room::OBJECTS))?;
+        fs::write(dir.join("HEAD"), "ref: refs/heads/work\n")?;
+        fs::write(dir.join("refs/heads/work"), format!("{head}\n"))?;
+        fs::copy(index, dir.join("index"))?;
+        if common.join("shallow").exists() {
+            fs::copy(common.join("shallow"), dir.join("shallow"))?;
+        }
+        let default_excludes = self.env.dir("XDG_CONFIG_HOME", ".config").join("git/ignore");
+        let excludes = self.setting("core.excludesFile").map_or(default_excludes, |path| self.env.expand(path));
+        let excludes = [excludes, common.join("info/exclude")].map(|path| fs::read(path).unwrap_or_default());
+        fs::write(dir.join("info/exclude"), excludes.join(&b'\n'))?;
+
+        let format = match self.git.object_format() {
+            ObjectFormat::Sha1 => "",
+            _ => "repositoryformatversion = 1\n[extensions]\nobjectformat = sha256\n",
+        };
+        // Without `checkStat`, git inside would distrust the index, since the owner of each file looks different.
+        let defaults =
+            format!("[user]\nname = Agent\nemail = agent@sandbox.invalid\n[core]\ncheckStat = minimal\n{format}");
+        fs::write(dir.join("config"), defaults)?;
+        let mut config = Config::open(&dir.join("config"))?;
+        for name in INHERITED {
+            if let Some(value) = self.setting(name) {
+                config.set_str(name, &value)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether git in `room` has stored anything of its own.
+    pub fn has_private_objects(room: &Room) -> bool {
+        let listing = Fenced::open(&room.part(Room::GIT)).and_then(|git| git.list(Path::new("objects")));
+        listing.is_ok_and(|entries| entries.iter().any(|(name, _)| name != b"info"))
+    }
+
+    /// Takes in what [`Self::EXPORT_SCRIPT`] left in `room`, and keeps each tip under a ref.
+    pub fn import_private_commits(&self, room: &Room, name: &ChangeName, base: &CommitId) -> Result<()> {
+        let home = Fenced::open(&room.part(Room::HOME))?;
+        let pack = home.file(Path::new("pack"))?;
+        self.cli()?
+            .args(["index-pack", "--strict", "--stdin"])
+            .input_file(pack)
+            .run()
+            .cannot("save the builder's commits")?;
+        let mut tips = String::new();
+        home.file(Path::new("tips"))?.take(1 << 20).read_to_string(&mut tips)?;
+        for tip in tips.lines().filter(|tip| *tip != base.as_str()) {
+            self.keep(name, "builder", &CommitId::new(self.git.find_commit(self.oid(tip)?)?.id()))?;
+        }
+        Ok(())
+    }
+}

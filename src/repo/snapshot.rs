@@ -1,0 +1,280 @@
+//! A directory's content as a git tree, by our own walk.
+//!
+//! Git's own ways trust an index and settings that the directory's writer controls, and miss an edit that keeps a
+//! file's size and time. This walk compares change times in nanoseconds with an index that only we write.
+
+use std::collections::{HashMap, HashSet};
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+use git2::{Index, IndexEntry, IndexTime, Repository, StatusOptions};
+
+use super::blobs::Reader;
+use super::delta::{SUBMODULE, Side};
+use super::{Repo, Worktree, as_path, nul_separated, shown};
+use crate::model::{Code, CommitId, Reason, TreeId};
+use crate::process::{Fenced, Kind, Status};
+use crate::{Context, Result};
+
+const LARGEST_FILE: u64 = 256 << 20;
+const MOST_BYTES: u64 = 1 << 30;
+const MOST_NEW_FILES: usize = 50_000;
+
+pub struct Capture {
+    pub tree: TreeId,
+    /// What the tree lacks of the directory.
+    pub obstacles: Vec<Reason>,
+    pub ignored: Vec<String>,
+}
+
+impl Repo {
+    pub fn snapshot(&self, worktree: &Worktree) -> Result<Capture> {
+        let mut walk = Walk::new(self, &worktree.dir, &worktree.stat_cache(), &worktree.base)?;
+        walk.may_open_submodules = worktree.by_hand;
+        walk.run(true)?;
+        let edits = walk.edits(&worktree.base)?;
+        let Walk { mut index, mut obstacles, mut ignored, .. } = walk;
+        for (path, side) in edits {
+            let result = match side {
+                None => index.remove(as_path(&path), 0),
+                Some(side) => index.add(&entry(path.clone(), side, None)),
+            };
+            if result.is_err() {
+                obstacles.push(unsupported(&path, "has a name that git does not allow"));
+            }
+        }
+        obstacles.sort_by(|a, b| a.path.cmp(&b.path));
+        ignored.sort();
+        Ok(Capture { tree: TreeId::new(index.write_tree_to(&self.git)?), obstacles, ignored })
+    }
+
+    /// The files of `commit` that are no longer as they were checked out in `dir`.
+    pub fn modified(
+        &self,
+        dir: &Path,
+        stat_cache: &Path,
+        commit: &CommitId,
+        attributes: &CommitId,
+    ) -> Result<Vec<String>> {
+        let mut walk = Walk::new(self, dir, stat_cache, commit)?;
+        walk.run(false)?;
+        let edited: Vec<_> = walk.edits(attributes)?.iter().map(|(path, _)| shown(path)).collect();
+        Ok(edited.into_iter().chain(walk.obstacles.into_iter().filter_map(|reason| reason.path)).collect())
+    }
+}
+
+pub(super) fn entry(path: Vec<u8>, side: Side, status: Option<Status>) -> IndexEntry {
+    let time = |(seconds, nanoseconds): (i64, u32)| IndexTime::new(seconds as i32, nanoseconds);
+    IndexEntry {
+        ctime: time(status.map_or((0, 0), |status| status.changed)),
+        mtime: time(status.map_or((0, 0), |status| status.modified)),
+        dev: 0,
+        ino: status.map_or(0, |status| status.inode as u32),
+        mode: side.mode,
+        uid: status.map_or(0, |status| status.owner.0),
+        gid: status.map_or(0, |status| status.owner.1),
+        file_size: status.map_or(0, |status| status.size as u32),
+        id: side.id,
+        flags: 0,
+        flags_extended: 0,
+        path,
+    }
+}
+
+fn unsupported(path: &[u8], predicate: &str) -> Reason {
+    Reason::at(Code::UnsupportedFile, &shown(path), predicate)
+}
+
+/// A path's new content, or its deletion.
+type Edit = (Vec<u8>, Option<Side>);
+
+struct Walk<'a> {
+    repo: &'a Repo,
+    root: &'a Path,
+    dir: Fenced,
+    index: Index,
+    /// A file stamped at or after this could have changed again within the same tick of the clock.
+    cached_at: IndexTime,
+    /// Tracked files that the walk has not met yet.
+    unseen: HashMap<Vec<u8>, IndexEntry>,
+    tracked_dirs: HashSet<Vec<u8>>,
+    may_open_submodules: bool,
+
+    /// Files that are new or may have changed, with what they were.
+    suspects: Vec<(Vec<u8>, Status, Option<IndexEntry>)>,
+    moved_submodules: Vec<Edit>,
+    obstacles: Vec<Reason>,
+    ignored: Vec<String>,
+}
+
+impl<'a> Walk<'a> {
+    fn new(repo: &'a Repo, root: &'a Path, stat_cache: &Path, commit: &CommitId) -> Result<Self> {
+        let dir = Fenced::open(root).cannot(format_args!("read {}", root.display()))?;
+        let mut index = Index::open_ext(stat_cache, repo.git.object_format())?;
+        let cached_at = match stat_cache.metadata() {
+            Ok(metadata) => IndexTime::new(metadata.mtime() as i32, metadata.mtime_nsec() as u32),
+            Err(_) => index.read_tree(&repo.tree(commit)?).map(|()| IndexTime::new(0, 0))?,
+        };
+        let unseen: HashMap<_, _> = index.iter().map(|entry| (entry.path.clone(), entry)).collect();
+        let mut tracked_dirs = HashSet::new();
+        for path in unseen.keys() {
+            for end in (0..path.len()).rev().filter(|&at| path[at] == b'/') {
+                if tracked_dirs.contains(&path[..end]) {
+                    break;
+                }
+                tracked_dirs.insert(path[..end].to_vec());
+            }
+        }
+        Ok(Self {
+            repo,
+            root,
+            dir,
+            index,
+            cached_at,
+            unseen,
+            tracked_dirs,
+            may_open_submodules: false,
+            suspects: Vec::new(),
+            moved_submodules: Vec::new(),
+            obstacles: Vec::new(),
+            ignored: Vec::new(),
+        })
+    }
+
+    /// Walks level by level, so that an ignored directory is never entered.
+    fn run(&mut self, with_untracked: bool) -> Result<()> {
+        let mut dirs = vec![Vec::new()];
+        let mut new_files = 0;
+        while !dirs.is_empty() {
+            let mut untracked = Vec::new();
+            while let Some(dir) = dirs.pop() {
+                self.visit(&dir, &mut dirs, &mut untracked);
+            }
+            if !with_untracked {
+                break;
+            }
+            for (path, status) in self.not_ignored(untracked)? {
+                let (parent, name) = path.split_at(path.iter().rposition(|&byte| byte == b'/').map_or(0, |at| at + 1));
+                if name == b".git" {
+                    self.obstacles
+                        .push(unsupported(parent, "is a git repository of its own; remove its .git, or ignore it"));
+                } else if name.eq_ignore_ascii_case(b".git") || name.eq_ignore_ascii_case(b"git~1") {
+                    self.obstacles.push(unsupported(&path, "has a name that git does not allow"));
+                } else if status.kind == Kind::Directory {
+                    dirs.push(path);
+                } else if new_files < MOST_NEW_FILES {
+                    new_files += 1;
+                    self.suspects.push((path, status, None));
+                } else {
+                    let predicate = format!("is one of more than {MOST_NEW_FILES} new files; remove or ignore them");
+                    self.obstacles.push(Reason::at(Code::TooLarge, &shown(&path), &predicate));
+                    self.suspects.retain(|(_, _, before)| before.is_some());
+                    return Ok(());
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn visit(&mut self, dir: &[u8], dirs: &mut Vec<Vec<u8>>, untracked: &mut Vec<(Vec<u8>, Status)>) {
+        let prefix = if dir.is_empty() { Vec::new() } else { [dir, b"/"].concat() };
+        let entries = self.dir.list(as_path(dir)).unwrap_or_else(|error| {
+            self.obstacles.push(unsupported(&prefix, &format!("cannot be read: {error}")));
+            self.unseen.retain(|path, _| !path.starts_with(&prefix));
+            Vec::new()
+        });
+        for (name, status) in entries.into_iter().filter(|(name, _)| !(dir.is_empty() && name == b".git")) {
+            let path = [&prefix[..], &name].concat();
+            let tracked_mode = self.unseen.get(&path).map(|entry| entry.mode);
+            match (status.kind, tracked_mode) {
+                (Kind::Directory, Some(SUBMODULE)) => self.visit_submodule(path),
+                (Kind::Directory, _) if self.tracked_dirs.contains(&path) => dirs.push(path),
+                (Kind::Special, None) if name != b".gitignore" && name != b".gitattributes" => {}
+                (Kind::Special, _) => {
+                    self.unseen.remove(&path);
+                    self.obstacles.push(unsupported(&path, "is not a file, a directory or a link"));
+                }
+                (Kind::Directory, _) | (_, None) => untracked.push((path, status)),
+                (_, Some(_)) => {
+                    let before = self.unseen.remove(&path);
+                    if !before.as_ref().is_some_and(|before| self.is_untouched(before, status)) {
+                        self.suspects.push((path, status, before));
+                    }
+                }
+            }
+        }
+    }
+
+    fn is_untouched(&self, cached: &IndexEntry, status: Status) -> bool {
+        let now = entry(Vec::new(), Side::of(cached), Some(status));
+        let stamp = |entry: &IndexEntry| (entry.ctime, entry.mtime, entry.ino, entry.file_size);
+        stamp(cached) == stamp(&now) && cached.ctime < self.cached_at
+    }
+
+    fn visit_submodule(&mut self, path: Vec<u8>) {
+        let recorded = self.unseen.remove(&path).map(|entry| entry.id);
+        if self.dir.list(as_path(&path)).is_ok_and(|entries| entries.is_empty()) {
+            return;
+        }
+        let clean_head = || {
+            let submodule = Repository::open(self.root.join(as_path(&path))).ok()?;
+            let is_clean = submodule.statuses(Some(StatusOptions::new().include_untracked(true))).ok()?.is_empty();
+            submodule.refname_to_id("HEAD").ok().filter(|_| is_clean)
+        };
+        match self.may_open_submodules.then(clean_head).flatten() {
+            None => {
+                self.obstacles.push(unsupported(&path, "is a submodule with edits inside, which a diff cannot hold"))
+            }
+            head if head == recorded => {}
+            Some(id) => self.moved_submodules.push((path, Some(Side { mode: SUBMODULE, id }))),
+        }
+    }
+
+    /// Asks git, since git2 overlooks a nested rule that takes back its parent's.
+    fn not_ignored(&mut self, mut paths: Vec<(Vec<u8>, Status)>) -> Result<Vec<(Vec<u8>, Status)>> {
+        // Git would wait for ever on a rules file that is a pipe.
+        let has_unreadable_rules =
+            self.obstacles.iter().any(|it| it.path.as_ref().is_some_and(|path| path.ends_with(".gitignore")));
+        if paths.is_empty() || has_unreadable_rules {
+            return Ok(Vec::new());
+        }
+        // The prefix keeps a name that starts with a colon from being read as pathspec magic.
+        let input = nul_separated(paths.iter().map(|(path, _)| [b"./", &path[..]].concat()));
+        let git =
+            self.repo.cli()?.in_dir(self.root).var("GIT_DIR", self.repo.git.path()).var("GIT_WORK_TREE", self.root);
+        let report = git.args(["check-ignore", "--no-index", "-z", "--stdin"]).input(&input)?.run_allowing(&[0, 1])?;
+        let ignored: HashSet<_> = report.split(|&byte| byte == 0).filter_map(|path| path.strip_prefix(b"./")).collect();
+        self.ignored.extend(ignored.iter().map(|path| shown(path)));
+        paths.retain(|(path, _)| !ignored.contains(&path[..]));
+        Ok(paths)
+    }
+
+    /// Stores the suspects, and returns what really changed. Deletions come first, to make room.
+    fn edits(&mut self, attributes: &CommitId) -> Result<Vec<Edit>> {
+        let mut edits: Vec<Edit> = self.unseen.drain().map(|(path, _)| (path, None)).collect();
+        edits.sort_by(|a, b| a.0.cmp(&b.0));
+        edits.append(&mut self.moved_submodules);
+        // Small files first, so that a limit costs as little of the work as it can.
+        self.suspects.sort_by_key(|(_, status, _)| status.size);
+        let paths: Vec<_> = self.suspects.iter().map(|(path, ..)| &path[..]).collect();
+        let reader = Reader::new(self.repo, &self.dir, attributes, &paths)?;
+        let mut new_bytes = 0;
+        for (path, status, before) in &self.suspects {
+            let growth =
+                if before.as_ref().is_some_and(|it| it.file_size == status.size as u32) { 0 } else { status.size };
+            new_bytes += growth;
+            if growth > LARGEST_FILE || (growth > 0 && new_bytes > MOST_BYTES) {
+                let predicate = "is past the limit of 256 MiB for a file or 1 GiB for a change; remove or ignore it";
+                self.obstacles.push(Reason::at(Code::TooLarge, &shown(path), predicate));
+                continue;
+            }
+            let before = before.as_ref().map(Side::of);
+            match reader.store(path, status.kind, before) {
+                Ok(side) if Some(side) == before => {}
+                Ok(side) => edits.push((path.clone(), Some(side))),
+                Err(problem) => self.obstacles.push(unsupported(path, &format!("cannot be stored: {}", problem.cause))),
+            }
+        }
+        Ok(edits)
+    }
+}

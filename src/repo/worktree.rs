@@ -1,0 +1,189 @@
+//! A change's worktree: making it, saving what is in it, moving its base and removing it.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use super::checkout::in_the_way;
+use super::{Repo, as_path};
+use crate::model::{Change, ChangeName, CommitId, Sync};
+use crate::process::{Fenced, Kind, Room, Tool, remove_tree};
+use crate::{Context, Result, refuse, text};
+
+pub struct Worktree {
+    pub name: ChangeName,
+    pub dir: PathBuf,
+    pub private: PathBuf,
+    pub base: CommitId,
+    pub by_hand: bool,
+}
+
+impl Worktree {
+    pub fn of(change: &Change) -> Self {
+        let spec = change.spec.clone();
+        Self {
+            name: spec.name,
+            dir: spec.worktree,
+            private: spec.private,
+            base: change.base.clone(),
+            by_hand: spec.by_hand,
+        }
+    }
+
+    /// Named after the base, so that it can never be read against another.
+    pub fn stat_cache(&self) -> PathBuf {
+        self.private.join(format!("index-{}", self.base))
+    }
+
+    pub fn room(&self) -> Room {
+        Room { work: self.dir.clone(), dir: self.private.clone() }
+    }
+
+    /// Holds git directories that were taken out of use.
+    pub fn aside_dir(&self) -> PathBuf {
+        self.private.join("aside")
+    }
+
+    /// A new place in [`Self::aside_dir`] for the git directory that `owner` had.
+    pub fn place_aside(&self, owner: &str) -> Result<PathBuf> {
+        fs::create_dir_all(self.aside_dir())?;
+        let prefix = format!("{:.60}-", slug::slugify(owner));
+        Ok(tempfile::Builder::new().prefix(&prefix).tempdir_in(self.aside_dir())?.keep().join("dot-git"))
+    }
+
+    /// Moves nested `.git` entries out, since the user's own git would obey their settings. Returns where they were.
+    pub fn disarm(&self) -> Result<Vec<String>> {
+        let fenced = Fenced::open(&self.dir).cannot(format_args!("read {}", self.dir.display()))?;
+        let (mut pending, mut moved) = (vec![PathBuf::new()], Vec::new());
+        while let Some(dir) = pending.pop() {
+            // Git needs only to pass through a directory, so one that cannot be listed or changed must be opened up.
+            fenced.unlock(&dir)?;
+            for (name, status) in fenced.list(&dir)? {
+                let path = dir.join(as_path(&name));
+                if name != b".git" {
+                    pending.extend((status.kind == Kind::Directory).then_some(path));
+                } else if dir != Path::new("") {
+                    if status.kind == Kind::Directory {
+                        fenced.unlock(&path)?;
+                    }
+                    fenced.move_out(&path, &self.place_aside(&dir.to_string_lossy())?)?;
+                    moved.push(path.to_string_lossy().into_owned());
+                }
+            }
+        }
+        Ok(moved)
+    }
+}
+
+impl Repo {
+    pub fn add_worktree(&self, worktree: &Worktree) -> Result<()> {
+        fs::create_dir_all(&worktree.private)?;
+        let git = self.cli()?.args(["-c", "core.sparseCheckout=false", "worktree", "add", "--quiet", "--detach"]);
+        let git = git.args(["--no-checkout", "--lock", "--reason", "remove it with `supervisor change rm`"]);
+        git.arg(&worktree.dir).arg(worktree.base.as_str()).run().cannot("make the worktree")?;
+        self.check_out(&worktree.base, &worktree.base, &worktree.dir, &worktree.stat_cache())?;
+        self.point_git_at_base(worktree)
+    }
+
+    /// Found from the repository's side: the worktree's own `.git` is not to be trusted.
+    fn admin_dir(&self, worktree: &Worktree) -> Result<Option<PathBuf>> {
+        Ok(self.linked_worktrees()?.into_iter().find(|(_, dir)| *dir == worktree.dir).map(|(admin, _)| admin))
+    }
+
+    fn cli_for(&self, admin: &Path) -> Result<Tool> {
+        Ok(self.cli()?.var("GIT_DIR", admin))
+    }
+
+    /// Makes `git diff` show the change, to the user outside the sandbox and to the builder inside.
+    fn point_git_at_base(&self, worktree: &Worktree) -> Result<()> {
+        if let Some(admin) = self.admin_dir(worktree)? {
+            fs::copy(worktree.stat_cache(), admin.join("index"))?;
+            self.cli_for(&admin)?.args(["update-ref", "--no-deref", "HEAD", worktree.base.as_str()]).run()?;
+        }
+        self.make_private_git(&worktree.room(), &worktree.base, &worktree.stat_cache())
+    }
+
+    /// Keeps `commit` for good, under a ref that is no branch.
+    pub fn keep(&self, name: &ChangeName, label: &str, commit: &CommitId) -> Result<()> {
+        let reference = format!("refs/supervisor-history/{name}/{label}-{commit:.12}");
+        self.git
+            .reference(&reference, self.oid(commit)?, true, label)
+            .map(drop)
+            .cannot(format_args!("write {reference}"))
+    }
+
+    pub fn keep_snapshot(&self, name: &ChangeName, commit: &CommitId) -> Result<()> {
+        self.keep(name, "snapshot", commit)?;
+        let reference = format!("refs/supervisor/{name}");
+        self.git
+            .reference(&reference, self.oid(commit)?, true, "snapshot")
+            .map(drop)
+            .cannot(format_args!("write {reference}"))
+    }
+
+    fn head_of(&self, admin: &Path) -> Result<CommitId> {
+        Ok(CommitId::new(self.cli_for(admin)?.args(["rev-parse", "HEAD"]).text()?))
+    }
+
+    /// Keeps what the user committed or staged in the worktree, which only its own HEAD and index hold.
+    pub fn keep_hand_work(&self, worktree: &Worktree) -> Result<()> {
+        let Some(admin) = self.admin_dir(worktree)? else { return Ok(()) };
+        let head = self.head_of(&admin)?;
+        if head != worktree.base {
+            self.keep(&worktree.name, "head", &head)?;
+        }
+        // An index in the middle of a merge has no tree; its sides are commits already.
+        let staged = self.cli_for(&admin)?.arg("write-tree").text().ok().map(crate::model::TreeId::new);
+        match staged.filter(|staged| self.tree_of(&head).is_ok_and(|tree| tree != *staged)) {
+            Some(staged) => self.keep(&worktree.name, "staged", &self.draft_commit(&staged, &head, "Staged work")?),
+            None => Ok(()),
+        }
+    }
+
+    /// The messages of the user's own commits in the worktree that `onto` lacks, oldest first.
+    pub fn hand_written_messages(&self, worktree: &Worktree, onto: &CommitId) -> Result<Vec<String>> {
+        let Some(admin) = self.admin_dir(worktree)? else { return Ok(Vec::new()) };
+        let git =
+            self.cli_for(&admin)?.args(["log", "-z", "--no-show-signature", "--format=%B", "--reverse", "--no-merges"]);
+        let log = git.args(["HEAD", "--not", worktree.base.as_str(), onto.as_str(), "--"]).text()?;
+        Ok(log.split('\0').map(str::trim).filter(|message| !message.is_empty()).map(str::to_owned).collect())
+    }
+
+    /// Refuses a merge that would overwrite files that the saved snapshot does not hold.
+    pub fn check_room_for(&self, worktree: &Worktree, sync: &Sync) -> Result<()> {
+        let deltas = self.deltas(Some(&self.tree(&sync.saved)?), &self.tree(&sync.merged)?)?;
+        let victims = text::listed(in_the_way(&Fenced::open(&worktree.dir)?, &deltas)?);
+        if !victims.is_empty() {
+            refuse!(
+                "the merge would overwrite ignored files in the worktree: {victims}",
+                "Move them away and try again."
+            );
+        }
+        Ok(())
+    }
+
+    /// Writes the merge into the worktree and moves its base. Safe to repeat.
+    pub fn apply_sync(&self, worktree: Worktree, sync: &Sync) -> Result<()> {
+        let deltas = self.deltas(Some(&self.tree(&sync.saved)?), &self.tree(&sync.merged)?)?;
+        self.rewrite(&worktree.dir, &deltas, &sync.merged, &sync.onto)?;
+
+        let old_cache = worktree.stat_cache();
+        let moved = Worktree { base: sync.onto.clone(), ..worktree };
+        let draft = moved.private.join("index-draft");
+        let _ = fs::remove_file(&draft);
+        let cached_at = fs::copy(&old_cache, &draft).and(old_cache.metadata()).and_then(|it| it.modified());
+        self.write_index(&moved.base, &draft)?;
+        // The cache's age says which of its entries can be trusted, so rewriting must not make it younger.
+        fs::File::open(&draft)?.set_modified(cached_at.unwrap_or(std::time::UNIX_EPOCH))?;
+        fs::rename(draft, moved.stat_cache())?;
+        self.point_git_at_base(&moved)
+    }
+
+    pub fn remove_worktree(&self, worktree: &Worktree) -> Result<()> {
+        for dir in
+            [Some(worktree.dir.clone()), self.admin_dir(worktree)?, Some(worktree.private.clone())].iter().flatten()
+        {
+            remove_tree(dir).cannot(format_args!("remove {}", dir.display()))?;
+        }
+        Ok(())
+    }
+}

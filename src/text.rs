@@ -1,0 +1,139 @@
+//! Text from users, agents and programs, made fit to show or to quote.
+
+/// Characters that a terminal obeys, or that reorder the text around them.
+fn is_active(c: char) -> bool {
+    (c.is_control() && c != '\n' && c != '\t') || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// Spells out every active character, so that nothing is obeyed and nothing is hidden.
+pub fn inert(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for c in text.chars() {
+        if is_active(c) { shown.extend(c.escape_default()) } else { shown.push(c) }
+    }
+    shown
+}
+
+/// The same JSON, with the active characters that JSON allows written as escapes.
+pub fn inert_json(json: &str) -> String {
+    json.chars().map(|c| if is_active(c) { format!("\\u{:04x}", c as u32) } else { c.to_string() }).collect()
+}
+
+/// [`inert`] on a single line, so that it cannot pose as a line of ours.
+pub fn inline(text: &str) -> String {
+    inert(&text.split_whitespace().collect::<Vec<_>>().join(" "))
+}
+
+/// A program's output as a terminal would leave it, without colours or other sequences.
+pub fn printed(output: &[u8]) -> String {
+    let output = String::from_utf8_lossy(output).replace("\r\n", "\n");
+    if !output.contains(is_active) {
+        return output;
+    }
+    let plain = |line: &str| {
+        let last_drawn = line.rsplit('\r').find(|part| !part.is_empty()).unwrap_or_default();
+        inert(&last_drawn.split('\t').map(strip_ansi_escapes::strip_str).collect::<Vec<_>>().join("\t"))
+    };
+    output.split('\n').map(plain).collect::<Vec<_>>().join("\n")
+}
+
+/// The first line with any text, cut at a word to at most `width` characters.
+pub fn headline(text: &str, width: usize) -> String {
+    let line = inline(text.lines().find(|line| !line.trim().is_empty()).unwrap_or_default());
+    if line.chars().count() <= width {
+        return line;
+    }
+    let start: String = line.chars().take(width).collect();
+    let words = start.rsplit_once(' ').map_or(start.as_str(), |(words, _)| words);
+    words.chars().take(width.saturating_sub(1)).chain(['…']).collect()
+}
+
+/// Text as editors save it, without the byte-order mark and carriage returns that some add.
+pub fn as_typed(text: &str) -> String {
+    text.trim_start_matches('\u{feff}').replace("\r\n", "\n")
+}
+
+/// The first few of `items`, and how many more there are.
+pub fn listed<T: AsRef<str>>(items: impl IntoIterator<Item = T>) -> String {
+    let mut items = items.into_iter();
+    let shown = items.by_ref().take(8).map(|item| item.as_ref().to_owned()).collect::<Vec<_>>().join(", ");
+    match items.count() {
+        0 => shown,
+        more => format!("{shown} and {more} more"),
+    }
+}
+
+/// `name`, or else the first of `name-2`, `name-3` and so on that is free.
+pub fn first_free(name: &str, is_free: impl Fn(&str) -> bool) -> String {
+    let numbered = (2..100_000).map(|number| format!("{name}-{number}"));
+    std::iter::once(name.to_owned()).chain(numbered).find(|name| is_free(name)).unwrap_or(name.to_owned())
+}
+
+pub fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// The choice most like `word`, if their likeness reaches `least`, from 0 to 1.
+pub fn nearest<'a>(word: &str, choices: impl IntoIterator<Item = &'a str>, least: f64) -> Option<&'a str> {
+    let scored = choices.into_iter().map(|choice| (strsim::jaro_winkler(word, choice), choice));
+    scored.filter(|(likeness, _)| *likeness >= least).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, choice)| choice)
+}
+
+/// The useful part of a log, in about `room` bytes: its end, after any earlier lines that report a failure.
+pub fn excerpt(log: &str, room: usize) -> String {
+    const SIGNS: [&str; 7] = ["error", "fail", "panic", "assert", "exception", "traceback", "not ok"];
+    const LINES_AFTER_A_SIGN: usize = 4;
+    if log.len() <= room {
+        return log.trim_end().to_owned();
+    }
+    let lines: Vec<&str> = log.lines().map(|line| &line[..line.floor_char_boundary(room / 8)]).collect();
+    let mut kept = vec![false; lines.len()];
+    let mut keep = |indices: &mut dyn Iterator<Item = usize>| {
+        let mut left = room / 2;
+        for index in indices {
+            if !kept[index] {
+                let Some(rest) = left.checked_sub(lines[index].len() + 1) else { break };
+                (left, kept[index]) = (rest, true);
+            }
+        }
+    };
+    keep(&mut (0..lines.len()).rev());
+    let reports_failure = |index: &usize| {
+        let line = lines[*index].to_lowercase();
+        !line.ends_with("ok") && SIGNS.iter().any(|sign| line.contains(sign))
+    };
+    let with_context = |index: usize| index..lines.len().min(index + 1 + LINES_AFTER_A_SIGN);
+    keep(&mut (0..lines.len()).filter(reports_failure).flat_map(with_context));
+
+    let shown = |index: usize| match (kept[index], index == 0 || kept[index - 1]) {
+        (true, _) => Some(lines[index]),
+        (false, follows_a_kept_line) => follows_a_kept_line.then_some("[…]"),
+    };
+    (0..lines.len()).filter_map(shown).collect::<Vec<_>>().join("\n")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn control_sequences_are_spelled_out_or_dropped() {
+        assert_eq!(inert("a\x1b]52;c;eA==\x07\u{202e}\n"), "a\\u{1b}]52;c;eA==\\u{7}\\u{202e}\n");
+        assert_eq!(inline("no\naccepted\r"), "no accepted");
+        assert_eq!(printed(b"10%\r\x1b[31mred\x1b[0m\tcell\x1b]0;title\x07\r"), "red\tcell");
+    }
+
+    #[test]
+    fn a_headline_ends_at_a_word() {
+        assert_eq!(headline("\n fix the off-by-one error\nmore", 20), "fix the off-by-one…");
+        assert_eq!(headline("修复修复修复", 4), "修复修…");
+    }
+
+    #[test]
+    fn an_excerpt_keeps_an_early_failure_and_the_end() {
+        let noise = "test handles_errors ... ok\n".repeat(5000);
+        let excerpt = excerpt(&format!("{noise}AssertionError: 3 != 4\n{noise}1 of 9 bad\n"), 1000);
+        assert!(excerpt.starts_with("[…]\nAssertionError: 3 != 4\n"), "{excerpt}");
+        assert!(excerpt.ends_with("1 of 9 bad") && excerpt.len() < 1100);
+    }
+}

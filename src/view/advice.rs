@@ -1,0 +1,47 @@
+//! What the user can do about the gate's answer.
+
+use crate::gate::{Judgement, Standing};
+use crate::model::Code;
+
+pub fn next_steps(judgement: &Judgement, by_hand: bool) -> Vec<String> {
+    let name = &judgement.change;
+    let digest = judgement.diff_sha256.as_ref().map(|digest| digest.short()).unwrap_or_default();
+    if judgement.accepted {
+        return vec![format!("Land it with `supervisor land {name} --digest {digest}`.")];
+    }
+    let mend = if by_hand {
+        "Mend it in the worktree".to_owned()
+    } else {
+        format!("Tell the builder with `supervisor send {name} \"...\"`")
+    };
+    let verify = format!("Produce the missing evidence with `supervisor verify {name}`.");
+    let is_owed = judgement
+        .reviews
+        .iter()
+        .any(|review| review.standing == Standing::Owed || matches!(review.standing, Standing::Stale(_)));
+    let is_red = judgement.has(Code::CheckFailed) || judgement.has(Code::NoChecks);
+    let step = |code: Code| match code {
+        Code::EmptyDiff => None,
+        Code::NoChecks => Some(crate::workflow::no_checks().next),
+        Code::NoEvidence | Code::StaleEvidence => Some(verify.clone()).filter(|_| !is_red),
+        Code::OpenFinding if is_owed => Some(verify.clone()).filter(|_| !is_red),
+        Code::OpenFinding => Some(format!("{mend}, or overrule a finding with `supervisor dismiss FINDING REASON`.")),
+        Code::CheckFailed => {
+            Some(format!("{mend}. If the check is flaky, repeat it with `supervisor verify {name} --again`."))
+        }
+        Code::OutOfScope | Code::ProtectedPath => Some(format!(
+            "Read `supervisor diff {name}`, then allow those paths with `supervisor approve {name} --digest {digest}`."
+        )),
+        Code::Conflict if judgement.tree.is_none() => {
+            Some(format!("Write the merge into the worktree with `supervisor change sync {name}`."))
+        }
+        Code::Conflict | Code::UnsupportedFile | Code::TooLarge => Some(format!("{mend}.")),
+    };
+    let mut steps: Vec<String> = Vec::new();
+    for step in judgement.reasons.iter().filter_map(|reason| step(reason.code)) {
+        if !steps.contains(&step) {
+            steps.push(step);
+        }
+    }
+    steps
+}

@@ -1,0 +1,87 @@
+//! Events as lines of a story.
+
+use super::Tone;
+use crate::model::*;
+use crate::text::{self, counted, listed};
+
+/// No lines for an event that only keeps the books.
+pub fn narrate(event: &Event) -> Vec<(Tone, String)> {
+    let mut lines = Vec::from_iter(headline(event));
+    if let Event::VerdictGiven(verdict) = event {
+        let tone = |finding: &Finding| if finding.is_blocking() { Tone::Bad } else { Tone::Quiet };
+        lines.extend(verdict.findings.iter().map(|it| (tone(it), format!("{} {it}", it.objection.severity))));
+    }
+    lines.into_iter().map(|(tone, line)| (tone, text::inline(&line))).collect()
+}
+
+fn headline(event: &Event) -> Option<(Tone, String)> {
+    use Tone::*;
+    Some(match event {
+        Event::Notice { text } => (Attention, text.clone()),
+        Event::ChangeOpened(spec) => (Quiet, format!("opened on {} at {:.12}", spec.target, spec.base)),
+        Event::Resumed => (Quiet, "taken up again".to_owned()),
+        Event::Halted(Halt::Accepted { digest }) => (Good, format!("accepted diff {}", digest.short())),
+        Event::Halted(Halt::Waiting(problem)) => (Attention, format!("waiting for you: {}", problem.cause)),
+        Event::Halted(Halt::Failed(problem) | Halt::Broken(problem)) => (Bad, format!("failed: {}", problem.cause)),
+        Event::Halted(Halt::Unlanded(problem)) => (Attention, format!("accepted, but not landed: {}", problem.cause)),
+        Event::Halted(Halt::Cancelled) => (Attention, "cancelled".to_owned()),
+        Event::Halted(Halt::Interrupted) => (Attention, "interrupted".to_owned()),
+        Event::MessageSent { text } => (Plain, format!("you said: {}", text::headline(text, 100))),
+        Event::SessionStarted(start) => (Busy, start.to_string()),
+        Event::SessionEnded { ending, .. } if ending.how == How::Finished => return None,
+        Event::SessionEnded { ending, .. } => {
+            (if ending.how.is_fault() { Bad } else { Attention }, format!("the session {ending}"))
+        }
+        Event::SnapshotTaken(Snapshot { digest: Some(digest), files, .. }) => {
+            (Plain, format!("snapshot: diff {}, {}", digest.short(), counted(*files, "file")))
+        }
+        Event::SnapshotTaken(snapshot) => (Plain, format!("snapshot kept as {:.12}", snapshot.commit)),
+        Event::SyncStarted(Sync { onto, conflicts, .. }) if conflicts.is_empty() => {
+            (Plain, format!("merged the target, at {onto:.12}"))
+        }
+        Event::SyncStarted(Sync { conflicts, .. }) => {
+            (Attention, format!("merged the target, with conflicts in {}", listed(conflicts.iter().map(|it| &it.path))))
+        }
+        Event::CheckFinished(CheckResult { name, failure: Some(how), .. }) => (Bad, format!("check {name} {how}")),
+        Event::CheckFinished(CheckResult { name, millis, sandbox, .. }) => {
+            let caveat = if *sandbox == SandboxKind::None { ", without a sandbox" } else { "" };
+            (Good, format!("check {name} passed in {:.1}s{caveat}", *millis as f64 / 1000.0))
+        }
+        Event::CheckAbandoned => (Attention, "the check did not run to its end".to_owned()),
+        Event::VerdictGiven(verdict) => {
+            let unresolved = listed(verdict.considered.iter().filter(|id| !verdict.resolved.contains(id)));
+            let (tone, word) =
+                if verdict.passes() && unresolved.is_empty() { (Good, "passed") } else { (Bad, "objects to") };
+            let mut line = format!("{} {word} diff {}", verdict.role, verdict.digest.short());
+            for (label, ids) in [("resolved", listed(&verdict.resolved)), ("still open", unresolved)] {
+                line.extend((!ids.is_empty()).then(|| format!("; {label}: {ids}")));
+            }
+            (tone, line)
+        }
+        Event::FindingDismissed { finding, reason } => (Plain, format!("you dismissed {finding}: {reason}")),
+        Event::Approved(Approval { digest, covers }) => {
+            (Plain, format!("you approved {} in diff {}", listed(covers.iter().map(|(_, path)| path)), digest.short()))
+        }
+        Event::Judged { reasons } if reasons.is_empty() => (Good, "the gate accepts".to_owned()),
+        Event::Judged { reasons } => {
+            (Bad, format!("the gate refuses: {}", listed(reasons.iter().map(|it| it.code.to_string()))))
+        }
+        Event::LandingAbandoned => (Attention, "the landing was called off".to_owned()),
+        Event::Landed(Landing { branch, commit, overridden: Some(reason), .. }) => {
+            (Attention, format!("overridden onto {branch} as {commit:.12}, past the gate: {reason}"))
+        }
+        Event::Landed(Landing { branch, commit, digest, .. }) => {
+            (Good, format!("landed diff {} on {branch} as {commit:.12}", digest.short()))
+        }
+        Event::ChangeRemoved => (Quiet, "removed".to_owned()),
+        Event::RunStarted(_)
+        | Event::WorktreeMade
+        | Event::Prepared
+        | Event::ConversationOpened { .. }
+        | Event::Synced
+        | Event::CheckStarted { .. }
+        | Event::VerifyStarted
+        | Event::LandingStarted(_)
+        | Event::WorktreeFreed => return None,
+    })
+}

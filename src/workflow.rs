@@ -1,0 +1,166 @@
+//! The workflow: what to do next, given a change's state. Pure, so resuming is asking again.
+
+use std::time::Duration;
+
+use crate::gate::{self, Judgement};
+use crate::model::*;
+use crate::{Problem, text};
+
+/// How often a reviewer may fail to give a valid verdict.
+const REVIEW_TRIES: usize = 3;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Step {
+    /// Run the project's setup in the builder's worktree.
+    Prepare,
+    Build {
+        attempt: u32,
+        after: Duration,
+    },
+    /// Write the merge with the target into the worktree.
+    Sync,
+    Check(Check),
+    Review {
+        role: RoleName,
+        after: Duration,
+    },
+    Land,
+    Halt(Halt),
+}
+
+/// The next step of a run's change.
+pub fn next(run: &Run, change: &Change, candidate: &Candidate, policy: &Policy) -> Step {
+    if !change.prepared {
+        return Step::Prepare;
+    }
+    let Some(turn) = change.sessions_of(RoleKind::Writer).next_back() else {
+        return Step::Build { attempt: 1, after: Duration::ZERO };
+    };
+    let new_attempt = |trouble: String| new_attempt(change, policy, trouble);
+    match &turn.ending {
+        Some(Ending { how: How::Finished, .. }) => {}
+        Some(ending) if ending.how.is_fault() => return new_attempt(format!("the {} {ending}", turn.start.role)),
+        _ => {
+            let same_attempt = |after| Step::Build { attempt: turn.start.attempt, after };
+            return pause_before(change, &turn.start.role, policy).map_or_else(Step::Halt, same_attempt);
+        }
+    }
+    if !change.unread_messages().is_empty() {
+        return new_attempt("your message is unread".to_owned());
+    }
+    if change.conflicts_unseen {
+        return new_attempt("the merge with the target needs resolving".to_owned());
+    }
+
+    let judgement = gate::judge(change, candidate, policy);
+    let repair = || {
+        let real = judgement.reasons.iter().filter(|it| !matches!(it.code, Code::NoEvidence | Code::StaleEvidence));
+        new_attempt(text::listed(real.map(|reason| text::headline(&reason.message, 160))))
+    };
+    let Some(diff) = candidate.landable().filter(|_| !judgement.has(Code::OutOfScope)) else {
+        let needs_merging = candidate.diff.is_none() && candidate.obstacles.iter().all(|it| it.code == Code::Conflict);
+        return match repair() {
+            Step::Build { .. } if needs_merging => Step::Sync,
+            step => step,
+        };
+    };
+    if judgement.has(Code::NoChecks) {
+        return Step::Halt(Halt::Broken(no_checks()));
+    }
+    if let Some(step) = missing_check(&judgement, policy) {
+        return step;
+    }
+    let objected_to = change.open_findings(&diff.digest).any(|it| it.role.is_none() && it.digest == diff.digest);
+    if judgement.has(Code::CheckFailed) || objected_to {
+        return repair();
+    }
+    if judgement.has(Code::ProtectedPath) {
+        return Step::Halt(Halt::Waiting(approval_wanted(&judgement, &diff.digest)));
+    }
+    match missing_review(change, &judgement, policy) {
+        Some(step) => step,
+        None if !judgement.accepted => repair(),
+        None if run.land => Step::Land,
+        None => Step::Halt(Halt::Accepted { digest: diff.digest.clone() }),
+    }
+}
+
+/// The next piece of evidence that `verify` should produce, if any.
+pub fn next_evidence(change: &Change, candidate: &Candidate, policy: &Policy) -> Option<Step> {
+    candidate.landable()?;
+    let judgement = gate::judge(change, candidate, policy);
+    let is_red = judgement.has(Code::CheckFailed) || judgement.has(Code::NoChecks);
+    missing_check(&judgement, policy).or_else(|| missing_review(change, &judgement, policy).filter(|_| !is_red))
+}
+
+fn missing_check(judgement: &Judgement, policy: &Policy) -> Option<Step> {
+    let missing = policy.checks().iter().zip(&judgement.checks).find(|(_, item)| item.standing.is_missing());
+    missing.map(|(check, _)| Step::Check(check.clone()))
+}
+
+fn missing_review(change: &Change, judgement: &Judgement, policy: &Policy) -> Option<Step> {
+    let role = RoleName::new(&judgement.reviews.iter().find(|item| item.standing.is_missing())?.name);
+    Some(pause_before(change, &role, policy).map_or_else(Step::Halt, |after| Step::Review { role, after }))
+}
+
+fn new_attempt(change: &Change, policy: &Policy, trouble: String) -> Step {
+    let (made, name) = (change.attempts(), change.name());
+    if made - change.attempts_before_message < policy.limits.attempts {
+        return Step::Build { attempt: made + 1, after: Duration::ZERO };
+    }
+    Step::Halt(Halt::Failed(Problem::new(
+        format!("not accepted after {}: {trouble}", text::counted(made as usize, "attempt")),
+        format!(
+            "The work is kept: `supervisor diff {name}` shows it.\n\
+             Give the builder advice and more attempts with `supervisor send {name} \"...\"`,\n\
+             or edit {} and run `supervisor verify {name}`.",
+            change.spec.worktree.display()
+        ),
+    )))
+}
+
+/// How long to wait before `role` gets another session, or why it gets none.
+fn pause_before(change: &Change, role: &RoleName, policy: &Policy) -> Result<Duration, Halt> {
+    let recent = change.sessions[change.sessions_before_resume..].iter().rev();
+    let endings =
+        recent.take_while(|session| session.start.role == *role).filter_map(|session| session.ending.as_ref());
+    let setbacks: Vec<_> = endings.take_while(|ending| ending.how != How::Finished).collect();
+    let Some(last) = setbacks.first() else { return Ok(Duration::ZERO) };
+    let name = change.name();
+    let again = format!("`supervisor {} {name}`", if change.spec.by_hand { "verify" } else { "resume" });
+    let problem = |next: String| Problem::new(format!("the {role} {last}"), next);
+
+    let transient = setbacks.iter().take_while(|ending| ending.how.is_transient()).count() as u32;
+    let faults = setbacks.iter().filter(|ending| ending.how.is_fault()).count();
+    match last.how {
+        How::NotLoggedIn => {
+            Err(Halt::Broken(problem(format!("{} Then run {again}.", last.advice.as_deref().unwrap_or_default()))))
+        }
+        How::UsageLimit => Err(Halt::Failed(problem(format!("The work is kept. When the limit resets, run {again}.")))),
+        _ if transient > policy.limits.retries => {
+            Err(Halt::Failed(problem(format!("The work is kept. When the service has recovered, run {again}."))))
+        }
+        _ if transient > 0 => Ok(Duration::from_secs(2u64.saturating_pow(transient).min(60))),
+        how if how.is_fault() && faults >= REVIEW_TRIES => {
+            Err(Halt::Failed(problem(format!("See its output with `supervisor attach {name}`, then run {again}."))))
+        }
+        _ => Ok(Duration::ZERO),
+    }
+}
+
+fn approval_wanted(judgement: &Judgement, digest: &Digest) -> Problem {
+    let protected = judgement.reasons.iter().filter(|reason| reason.code == Code::ProtectedPath);
+    let name = &judgement.change;
+    Problem::new(
+        format!("it changes protected paths: {}", text::listed(protected.filter_map(|reason| reason.path.as_ref()))),
+        format!("Read `supervisor diff {name}`, then run `supervisor approve {name} --digest {}`.", digest.short()),
+    )
+}
+
+pub fn no_checks() -> Problem {
+    Problem::new(
+        "the project names no checks, so no change could be accepted",
+        "Commit a supervisor.toml like this one, or with `checks = []` to rely on review alone:\n\
+         \x20   [[checks]]\n    name = \"tests\"\n    run = \"make test\"",
+    )
+}
