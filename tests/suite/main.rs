@@ -1,0 +1,19 @@
+//! The integration tests, as one binary. They drive the real program, git, bubblewrap, tmux and both agent CLIs.
+
+#![allow(clippy::unwrap_used)]
+
+mod support;
+
+mod bad_input;
+mod changes;
+mod demo;
+mod gate;
+mod landing;
+mod launch;
+mod logins;
+mod properties;
+mod real_clis;
+mod recovery;
+mod runs;
+mod sandbox;
+mod snapshots;
