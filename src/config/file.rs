@@ -4,14 +4,15 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::time::Duration;
 
-use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Deserializer};
 use toml::Spanned;
 
-use crate::model::{Agent, AgentKind, Check, Globs, RoleName, SandboxKind};
+use crate::model::{Agent, AgentKind, Check, Globs, SandboxKind};
 use crate::{Problem, Result, refuse, text};
 
 const LARGEST: usize = 1 << 20;
+const WRITE_A_TIME: &str = "Write a length of time with its unit, like \"90s\", \"10m\" or \"2h\".";
 
 /// All that a repository may decide. The rest would let a clone grant itself something.
 const PROJECT_KEYS: [&str; 6] = ["setup", "install", "checks", "gate", "limits", "roles"];
@@ -33,7 +34,7 @@ pub struct File {
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Gate {
-    pub reviewers: Option<Vec<RoleName>>,
+    pub reviewers: Option<Vec<Spanned<String>>>,
     pub protected: Globs,
 }
 
@@ -41,9 +42,9 @@ pub struct Gate {
 #[serde(default, deny_unknown_fields)]
 pub struct Limits {
     pub attempts: Option<std::num::NonZeroU32>,
-    #[serde(with = "humantime_serde")]
+    #[serde(deserialize_with = "time_limit")]
     pub session: Option<Duration>,
-    #[serde(with = "humantime_serde")]
+    #[serde(deserialize_with = "time_limit")]
     pub silence: Option<Duration>,
     pub retries: Option<u32>,
 }
@@ -99,6 +100,20 @@ pub struct Price {
     pub cache_write: Option<f64>,
 }
 
+/// Whether a file can have this dotted key, with whatever value.
+fn is_key(path: &str) -> bool {
+    let error = toml::from_str::<File>(&format!("{path} = 0")).err();
+    error.is_none_or(|error| error.message().starts_with("invalid "))
+}
+
+/// A limit of zero, which some tools take for none, would end every session at once.
+fn time_limit<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Duration>, D::Error> {
+    match humantime_serde::deserialize(deserializer)? {
+        Some(Duration::ZERO) => Err(serde::de::Error::custom("a duration must be more than zero")),
+        time => Ok(time),
+    }
+}
+
 /// A TOML file's text, and what to call it in messages.
 #[derive(Clone, PartialEq)]
 pub struct Source {
@@ -127,46 +142,64 @@ impl Source {
         }
     }
 
+    fn line_of(&self, span: &Range<usize>) -> usize {
+        self.text.bytes().take(span.start).filter(|&byte| byte == b'\n').count() + 1
+    }
+
     fn problem(&self, span: Range<usize>, cause: &str, next: &str) -> Problem {
-        let line = self.text.bytes().take(span.start).filter(|&byte| byte == b'\n').count() + 1;
-        Problem::new(format!("{}:{line}: {cause}", self.name), next)
+        Problem::new(format!("{}:{}: {cause}", self.name, self.line_of(&span)), next)
+    }
+
+    /// For a key that is none of those `valid` where it stands.
+    fn unknown_key<'a>(&self, span: Range<usize>, key: &str, valid: impl IntoIterator<Item = &'a str>) -> Problem {
+        let unknown = format!("unknown key `{key}`");
+        if matches!(key, "install" | "setup") {
+            return self.problem(span, &format!("`{key}` is inside a table"), "Move it above the first [heading].");
+        }
+        let next = match ["gate", "limits"].into_iter().find(|table| is_key(&format!("{table}.{key:?}"))) {
+            Some(table) => format!("It belongs under [{table}]."),
+            None => format!("The nearest valid key is `{}`.", text::nearest(key, valid, 0.0).unwrap_or_default()),
+        };
+        self.problem(span, &unknown, &next)
     }
 
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T> {
         toml::from_str(&self.text).map_err(|error| {
-            let span = error.span().unwrap_or_default();
+            let (span, message) = (error.span().unwrap_or_default(), error.message().trim());
             // serde words it "unknown field `x`, expected one of `a`, `b`".
-            let mut quoted = error.message().split('`').skip(1).step_by(2);
-            let unknown = quoted.next().filter(|_| error.message().starts_with("unknown field"));
-            match unknown.and_then(|key| Some((key, text::nearest(key, quoted, 0.0)?))) {
-                Some((key, nearest)) => self.problem(
-                    span,
-                    &format!("unknown key `{key}`"),
-                    &format!("The nearest valid key is `{nearest}`."),
-                ),
-                None => self.problem(span, error.message().trim(), "Correct that line and run the command again."),
+            let mut quoted = message.split('`').skip(1).step_by(2);
+            if let Some(key) = quoted.next().filter(|_| message.starts_with("unknown field")) {
+                return self.unknown_key(span, key, quoted);
             }
+            let line = self.text.lines().nth(self.line_of(&span) - 1).unwrap_or_default();
+            // Text from a web page can have spaces that only look like ours.
+            let visible =
+                |c: char| if c.is_whitespace() && c != '\t' { c.escape_default().to_string() } else { c.into() };
+            let line = text::headline(&line.chars().map(visible).collect::<String>(), 100);
+            let next = match message {
+                _ if message.contains("duration") => WRITE_A_TIME.to_owned(),
+                _ if line.trim_start_matches('[').starts_with("checks") && message.starts_with("invalid type") => {
+                    "Write each check as a [[checks]] table, with a `name` and a `run`.".to_owned()
+                }
+                _ if message.starts_with("missing field") => format!("Add it to this table: {line}"),
+                _ if message.ends_with("a sequence") => format!("Give a list, in square brackets: {line}"),
+                _ => format!("Correct this line: {line}"),
+            };
+            self.problem(span, message, &next)
         })
     }
 
     pub fn parse_project(&self) -> Result<File> {
         let keys: BTreeMap<Spanned<String>, serde::de::IgnoredAny> = self.parse()?;
-        let Some(key) = keys.keys().find(|key| !PROJECT_KEYS.contains(&key.get_ref().as_str())) else {
-            return self.parse_user();
-        };
-        let nearest = text::nearest(key.get_ref(), PROJECT_KEYS, 0.0).unwrap_or_default();
-        Err(match toml::from_str::<File>(&format!("[{:?}]", key.get_ref())) {
-            Err(error) if error.message().starts_with("unknown field") => self.problem(
-                key.span(),
-                &format!("unknown key `{key}`"),
-                &format!("The nearest valid key is `{nearest}`."),
-            ),
-            _ => self.problem(
+        match keys.keys().find(|key| !PROJECT_KEYS.contains(&key.get_ref().as_str())) {
+            None => self.parse_user(),
+            Some(key) if is_key(&format!("{:?}", key.get_ref())) => Err(self.problem(
                 key.span(),
                 &format!("a repository may not set `{key}`"),
                 "Move it to your own ~/.config/supervisor/config.toml.",
-            ),
-        })
+            )),
+            Some(key) => Err(self.unknown_key(key.span(), key.get_ref(), PROJECT_KEYS)),
+        }
     }
 
     pub fn parse_user(&self) -> Result<File> {
@@ -178,6 +211,9 @@ impl Source {
                 |cause, next| Err(self.problem(spanned.span(), &format!("check `{}` {cause}", check.name), next));
             if check.name.trim().is_empty() || check.run.trim().is_empty() {
                 return fault("has an empty `name` or `run`", "Give it a name and a command.");
+            }
+            if check.timeout.is_zero() {
+                return fault("has a `timeout` of zero", WRITE_A_TIME);
             }
             if checks[..index].iter().any(|earlier| earlier.get_ref().name == check.name) {
                 return fault("is defined twice", "Give each check a name of its own.");
@@ -196,14 +232,13 @@ impl Source {
         Ok(file)
     }
 
-    /// Refuses settings for a role that nothing uses, since that is usually a misspelling.
-    pub fn check_roles(&self, file: &File, known: &[&str]) -> Result<()> {
-        let is_stray = |(name, settings): &(&Spanned<String>, &RoleSettings)| {
-            !known.contains(&name.get_ref().as_str()) && settings.prompt.is_none()
+    /// Refuses any of `names` that is not a known role, since that is usually a misspelling.
+    pub fn check_roles<'a>(&self, names: impl IntoIterator<Item = &'a Spanned<String>>, known: &[&str]) -> Result<()> {
+        let Some(name) = names.into_iter().find(|name| !known.contains(&name.get_ref().as_str())) else {
+            return Ok(());
         };
-        let Some((name, _)) = file.roles.iter().find(is_stray) else { return Ok(()) };
         let nearest = text::nearest(name.get_ref(), known.iter().copied(), 0.0).unwrap_or_default();
-        let next = format!("The nearest valid key is `{nearest}`. To add a reviewer, give it a `prompt`.");
+        let next = format!("The nearest valid key is `{nearest}`. To add a reviewer, give [roles.{name}] a `prompt`.");
         Err(self.problem(name.span(), &format!("unknown role `{name}`"), &next))
     }
 }

@@ -5,12 +5,14 @@ mod roles;
 
 use std::collections::BTreeMap;
 
+use toml::Spanned;
+
 pub use file::{Sandbox, Source};
 pub use roles::{RoleDefinition, route};
 
 use crate::model::*;
 use crate::{Result, refuse, text};
-use file::File;
+use file::{File, RoleSettings};
 
 pub const PROJECT_FILE: &str = "supervisor.toml";
 
@@ -50,16 +52,23 @@ impl Config {
     pub fn layered(project: Option<&Source>, user: Option<&Source>, also_protected: Vec<String>) -> Result<Self> {
         let upper = project.map_or(Ok(File::default()), Source::parse_project)?;
         let lower = user.map_or(Ok(File::default()), Source::parse_user)?;
-        let default_reviewers = || vec![RoleName::new(roles::DEFAULT_REVIEWER)];
-        let reviewers = upper.gate.reviewers.clone().or(lower.gate.reviewers.clone()).unwrap_or_else(default_reviewers);
 
         let mut roles = roles::shipped()?;
-        let described = [&upper, &lower].into_iter().flat_map(|file| &file.roles).filter(|it| it.1.prompt.is_some());
-        let named = roles.keys().chain(&reviewers).chain(lower.gate.reviewers.iter().flatten()).map(RoleName::as_str);
-        let known: Vec<&str> = named.chain(described.map(|(name, _)| name.get_ref().as_str())).collect();
+        let files = [&upper, &lower];
+        let listed = || files.into_iter().flat_map(|file| file.gate.reviewers.iter().flatten());
+        let has_a_use = |(name, settings): &(&Spanned<String>, &RoleSettings)| {
+            settings.prompt.is_some() || listed().any(|reviewer| reviewer == *name)
+        };
+        let own = files.into_iter().flat_map(|file| &file.roles).filter(has_a_use).map(|(name, _)| name.get_ref());
+        let known: Vec<&str> = roles.keys().map(RoleName::as_str).chain(own.map(String::as_str)).collect();
         for (source, file) in [(project, &upper), (user, &lower)] {
-            source.map_or(Ok(()), |source| source.check_roles(file, &known))?;
+            let names = file.roles.keys().chain(file.gate.reviewers.iter().flatten());
+            source.map_or(Ok(()), |source| source.check_roles(names, &known))?;
         }
+        let reviewers = match upper.gate.reviewers.as_ref().or(lower.gate.reviewers.as_ref()) {
+            Some(names) => names.iter().map(RoleName::new).collect(),
+            None => vec![RoleName::new(roles::DEFAULT_REVIEWER)],
+        };
 
         let own_reviewer = roles[&RoleName::new(roles::DEFAULT_REVIEWER)].clone();
         for name in upper.roles.keys().chain(lower.roles.keys()) {

@@ -62,7 +62,7 @@ fn mistakes_name_the_file_the_line_and_the_way_out() {
         ("[limits]\nattempts = 0", "", "supervisor.toml:2: "),
         ("[gate]\nprotected = ['[']", "", "supervisor.toml:2: "),
         ("[gate]\nreviewers = ['builder']", "", "`gate.reviewers` names `builder`"),
-        ("[gate]\nreviewers = ['ghost']", "", "there is no role called `ghost`"),
+        ("[gate]\nreviewers = ['ghost']", "", "supervisor.toml:2: unknown role `ghost`"),
         ("", "[agents.a]\nkind = 'command'", "config.toml:1: agent `a` needs `command`"),
     ] {
         let error = error(project, user);

@@ -1,5 +1,7 @@
 //! A request for a change, checked in full before anything is made.
 
+use std::path::Path;
+
 use serde::{Deserialize, Serialize};
 
 use super::cast::cast;
@@ -37,12 +39,20 @@ impl Order {
     ) -> Result<Self> {
         check_length(task.len())?;
         let name = name.map(ChangeName::parse).transpose()?;
-        let owns = Globs::try_from(owns).map_err(|error| {
-            Problem::new(format!("--own: {error}"), "Give a path or a glob from the repository's root, like `src/**`.")
+        let owns = scope(project, owns).map_err(|fault| {
+            Problem::new(format!("--own: {fault}"), "Give a path or a glob from the repository's root, like `src/**`.")
         })?;
         let target = project.target(target)?;
-        project.config(&target)?;
-        Ok(Self { name, task, owns, notices: Vec::from_iter(project.config_notice(&target)?), target, run: None })
+        let notices = Vec::from_iter(project.config_notice(&target)?);
+        let order = Self { name, task, owns, target, run: None, notices };
+        project.config(&order.target).map_err(|problem| order.with_notices(problem))?;
+        Ok(order)
+    }
+
+    /// The user may have mended their copy of the project's file, and not know that it takes a commit.
+    fn with_notices(&self, problem: Problem) -> Problem {
+        let notes: String = self.notices.iter().map(|notice| format!("\nNote that {notice}.")).collect();
+        Problem { next: problem.next + &notes, ..problem }
     }
 
     /// Hands the order to agents.
@@ -53,7 +63,7 @@ impl Order {
         let config = project.config(&self.target)?;
         let names = config::route(&options.route)?;
         if config.policy.checks.is_none() {
-            return Err(workflow::no_checks());
+            return Err(self.with_notices(workflow::no_checks()));
         }
         project.sandbox(&config)?;
         let mut roles = Vec::new();
@@ -68,8 +78,23 @@ impl Order {
         if config.policy.sandbox == SandboxKind::None {
             self.notices.push("the sandbox is off: agents and checks run with all of your rights".to_owned());
         }
+        if config.policy.checks().is_empty() && config.policy.reviewers.is_empty() {
+            self.notices.push("the project has no checks and no reviewers, so nothing tests this change".to_owned());
+        }
         Ok(Self { run: Some(Run { route: options.route, roles, land: options.land }), ..self })
     }
+}
+
+/// Refuses a pattern that could match nothing, or by accident everything, before attempts are spent on it.
+fn scope(project: &Project, patterns: Vec<String>) -> Result<Globs, String> {
+    for pattern in &patterns {
+        let leaves_the_root =
+            pattern.split('/').any(|part| part == "..") || Path::new(pattern).starts_with(&project.root);
+        if pattern.trim().is_empty() || pattern.starts_with('!') || leaves_the_root {
+            return Err(format!("`{pattern}` is empty, negated, or not relative to the repository's root"));
+        }
+    }
+    Globs::try_from(patterns).map_err(|error| error.to_string())
 }
 
 pub(super) fn check_length(bytes: usize) -> Result<()> {
