@@ -31,31 +31,37 @@ pub enum Step {
 /// The next step of a run's change.
 pub fn next(run: &Run, change: &Change, candidate: &Candidate, policy: &Policy) -> Step {
     if !change.prepared {
-        return Step::Prepare;
+        // What mends a broken setup is usually a commit on the target.
+        let is_behind = change.base != candidate.onto && candidate.obstacles.is_empty();
+        return if is_behind { Step::Sync } else { Step::Prepare };
     }
     let Some(turn) = change.sessions_of(RoleKind::Writer).next_back() else {
         return Step::Build { attempt: 1, after: Duration::ZERO };
     };
-    let new_attempt = |trouble: String| new_attempt(change, policy, trouble);
+    let name = change.name();
+    let new_attempt = |trouble: String, remedies: &[String]| new_attempt(change, policy, trouble, remedies);
     match &turn.ending {
         Some(Ending { how: How::Finished, .. }) => {}
-        Some(ending) if ending.how.is_fault() => return new_attempt(format!("the {} {ending}", turn.start.role)),
+        Some(ending) if ending.how.is_fault() => {
+            let look = format!("See its output with `supervisor attach {name}`.");
+            return new_attempt(format!("the {} {ending}", turn.start.role), &[look]);
+        }
         _ => {
             let same_attempt = |after| Step::Build { attempt: turn.start.attempt, after };
             return pause_before(change, &turn.start.role, policy).map_or_else(Step::Halt, same_attempt);
         }
     }
     if !change.unread_messages().is_empty() {
-        return new_attempt("your message is unread".to_owned());
+        return new_attempt("your message is unread".to_owned(), &[]);
     }
     if change.conflicts_unseen {
-        return new_attempt("the merge with the target needs resolving".to_owned());
+        return new_attempt("the merge with the target needs resolving".to_owned(), &[]);
     }
 
     let judgement = gate::judge(change, candidate, policy);
     let repair = || {
         let real = judgement.reasons.iter().filter(|it| !matches!(it.code, Code::NoEvidence | Code::StaleEvidence));
-        new_attempt(text::listed(real.map(|reason| text::headline(&reason.message, 160))))
+        new_attempt(text::listed(real.map(|reason| text::headline(&reason.message, 160))), &remedies(&judgement))
     };
     let Some(diff) = candidate.landable().filter(|_| !judgement.has(Code::OutOfScope)) else {
         let needs_merging = candidate.diff.is_none() && candidate.obstacles.iter().all(|it| it.code == Code::Conflict);
@@ -103,7 +109,20 @@ fn missing_review(change: &Change, judgement: &Judgement, policy: &Policy) -> Op
     Some(pause_before(change, &role, policy).map_or_else(Step::Halt, |after| Step::Review { role, after }))
 }
 
-fn new_attempt(change: &Change, policy: &Policy, trouble: String) -> Step {
+/// What the user can do about the gate's reasons, short of changing the work.
+fn remedies(judgement: &Judgement) -> Vec<String> {
+    let (name, digest) = (&judgement.change, judgement.diff_sha256.as_ref().map(Digest::short).unwrap_or_default());
+    let then = format!("then run `supervisor resume {name}`.");
+    let all = [
+        (Code::CheckFailed, "That command also shows what a failed check printed.".to_owned()),
+        (Code::OpenFinding, format!("To overrule a finding, use `supervisor dismiss FINDING REASON`, {then}")),
+        (Code::OutOfScope, format!("To allow the paths, use `supervisor approve {name} --digest {digest}`, {then}")),
+    ];
+    all.into_iter().filter(|(code, _)| judgement.has(*code)).map(|(_, remedy)| remedy).collect()
+}
+
+/// Another attempt, or else the end of the run because of `trouble`.
+fn new_attempt(change: &Change, policy: &Policy, trouble: String, remedies: &[String]) -> Step {
     let (made, name) = (change.attempts(), change.name());
     if made - change.attempts_before_message < policy.limits.attempts {
         return Step::Build { attempt: made + 1, after: Duration::ZERO };
@@ -113,8 +132,9 @@ fn new_attempt(change: &Change, policy: &Policy, trouble: String) -> Step {
         format!(
             "The work is kept: `supervisor diff {name}` shows it.\n\
              Give the builder advice and more attempts with `supervisor send {name} \"...\"`,\n\
-             or edit {} and run `supervisor verify {name}`.",
-            change.spec.worktree.display()
+             or edit {} and run `supervisor verify {name}`.{}",
+            change.spec.worktree.display(),
+            remedies.iter().flat_map(|remedy| ["\n", remedy]).collect::<String>()
         ),
     )))
 }

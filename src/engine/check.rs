@@ -68,10 +68,11 @@ impl Desk {
                 None => {}
                 Some((_, Exit::Stopped)) => return Ok(()),
                 Some((command, exit)) => {
-                    let (name, log) = (&self.name, text::excerpt(&shell.output()?, 2000));
+                    let (name, target) = (&self.name, &survey.change.spec.target);
+                    let log = text::excerpt(&shell.output()?, 2000);
                     refuse!(
                         "the setup command `{command}` {exit}, before any agent started:\n{log}",
-                        "Mend it, then run `supervisor resume {name}`."
+                        "Commit a fix to {target}, or mend this machine, then run `supervisor resume {name}`."
                     );
                 }
             }

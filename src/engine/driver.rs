@@ -31,11 +31,17 @@ impl Desk {
 
     fn drive(&self) -> Result<()> {
         let run = self.run()?.ok_or_else(|| Problem::unforeseen("the change has no run"))?;
+        let mut before_turn = None;
         loop {
             if let Some(halt) = self.claim.why.get() {
                 return self.put_down(halt.clone());
             }
             let survey = self.survey()?;
+            let has_finished = survey.change.sessions.last().is_some_and(|turn| turn.ended(How::Finished));
+            if before_turn.take().is_some_and(|tree| tree == survey.candidate.snapshot) && has_finished {
+                self.record(Event::Notice { text: "that turn changed no file".to_owned() })?;
+                continue;
+            }
             let halt = match workflow::next(&run, &survey.change, &survey.candidate, &survey.config.policy) {
                 Step::Halt(halt) => halt,
                 Step::Land => match self.land(&LandOptions::default(), &lock(&self.engine.landing)) {
@@ -44,6 +50,7 @@ impl Desk {
                     Err(problem) => Halt::Unlanded(problem),
                 },
                 step => {
+                    before_turn = matches!(step, Step::Build { .. }).then(|| survey.candidate.snapshot.clone());
                     self.take(step, &survey, &run.roles)?;
                     continue;
                 }

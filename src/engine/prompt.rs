@@ -22,6 +22,7 @@ fn render(template: &str, change: &Change, policy: &Policy, mut values: Value) -
     templates.set_syntax(SyntaxConfig::builder().trim_blocks(true).keep_trailing_newline(true).build()?);
     templates.add_template("task", include_str!("../../prompts/task.md.j2"))?;
     templates.add_filter("fenced", fenced);
+    templates.add_filter("code", code);
     values["task"] = json!(change.spec.task);
     values["messages"] = json!(change.messages);
     values["setup"] = json!(policy.setup);
@@ -32,6 +33,11 @@ fn render(template: &str, change: &Change, policy: &Policy, mut values: Value) -
 fn fenced(text: &str) -> String {
     let fence = "`".repeat(text.split(|c| c != '`').map(str::len).max().unwrap_or(0).max(2) + 1);
     format!("{fence}\n{}\n{fence}", text.trim_end_matches('\n'))
+}
+
+/// A command, to end a line with: on that line if it fits in a code span, and otherwise below it.
+fn code(text: &str) -> String {
+    if text.contains(['\n', '`']) { format!("\n{}", fenced(text)) } else { format!(" `{text}`") }
 }
 
 /// The open findings, less those that the latest review to consider them saw mended.
@@ -96,8 +102,10 @@ pub fn review(
         json!({"name": check.name, "run": check.run, "outcome": outcome})
     };
     let last_ending = change.sessions.last().filter(|it| it.start.role == role.name).and_then(|it| it.ending.as_ref());
+    let dismissed = change.findings.iter().filter(|it| it.is_for(&role.name) && change.dismissed.contains(&it.id));
     let values = json!({
         "unread": 0,
+        "dismissed": dismissed.map(ToString::to_string).collect::<Vec<_>>(),
         "checks": config.policy.checks().iter().zip(survey.judge().checks).map(check).collect::<Vec<_>>(),
         "findings": findings.iter().map(ToString::to_string).collect::<Vec<_>>(),
         "diff": diff_file.is_none().then_some(diff),
