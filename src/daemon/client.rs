@@ -49,6 +49,7 @@ pub fn call_with_progress<T: DeserializeOwned + Send>(
 fn connect(project: &Project) -> Result<BufReader<UnixStream>> {
     let (daemon, started) = (project.daemon(), Instant::now());
     let mut child: Option<Child> = None;
+    let old_log = std::fs::metadata(daemon.log_path()).map_or(0, |log| log.len() as usize);
     while started.elapsed() < Duration::from_secs(60) {
         // A daemon that is on its way out closes the connection without a greeting.
         if let Ok(mut socket) = daemon.connect().map(BufReader::new)
@@ -74,6 +75,7 @@ fn connect(project: &Project) -> Result<BufReader<UnixStream>> {
         std::thread::sleep(Duration::from_millis(2));
     }
     let log = std::fs::read_to_string(daemon.log_path()).unwrap_or_default();
-    let said = log.rsplit_once("error: ").map_or(String::new(), |(_, last)| format!(": {}", text::inline(last)));
+    let error = log.get(old_log..).and_then(|new| new.rsplit_once("error: "));
+    let said = error.map_or(String::new(), |(_, last)| format!(": {}", text::headline(last, 300)));
     Err(Problem::new(format!("the supervisor did not start{said}"), format!("See {}.", daemon.log_path().display())))
 }
