@@ -58,29 +58,34 @@ const TOOLCHAINS: &[(&str, &str)] = &[
 /// Variables that choose a version within a toolchain.
 const SELECTORS: &[&str] = &["RUSTUP_TOOLCHAIN", "PYENV_VERSION", "RBENV_VERSION"];
 
-/// Hidden even when they lie within something that is shown.
-const CREDENTIALS: &[&str] = &[
-    "~/.ssh",
-    "~/.gnupg",
-    "~/.aws",
-    "~/.azure",
-    "~/.kube",
-    "~/.docker",
-    "~/.netrc",
-    "~/.git-credentials",
-    "~/.npmrc",
-    "~/.pypirc",
-    "~/.claude.json",
-    "~/.config/gh",
-    "~/.config/gcloud",
-    "~/.config/git/credentials",
-    "~/.local/share/keyrings",
-    "~/.password-store",
+/// Hidden even when they lie within something that is shown: the variable that can move each, if any, and its usual
+/// place, if any. Both are hidden, since a file can be left from before the move.
+const CREDENTIALS: &[(&str, &str)] = &[
+    ("CLAUDE_CONFIG_DIR", "~/.claude"),
+    ("", "~/.claude.json"),
+    ("CODEX_HOME", "~/.codex"),
+    ("SSH_AUTH_SOCK", "~/.ssh"),
+    ("GNUPGHOME", "~/.gnupg"),
+    ("AWS_SHARED_CREDENTIALS_FILE", "~/.aws"),
+    ("AZURE_CONFIG_DIR", "~/.azure"),
+    ("CLOUDSDK_CONFIG", "~/.config/gcloud"),
+    ("GOOGLE_APPLICATION_CREDENTIALS", ""),
+    ("KUBECONFIG", "~/.kube"),
+    ("DOCKER_CONFIG", "~/.docker"),
+    ("NETRC", "~/.netrc"),
+    ("NPM_CONFIG_USERCONFIG", "~/.npmrc"),
+    ("GH_CONFIG_DIR", "~/.config/gh"),
+    ("", "~/.git-credentials"),
+    ("", "~/.config/git/credentials"),
+    ("", "~/.pypirc"),
+    ("", "~/.local/share/keyrings"),
+    ("PASSWORD_STORE_DIR", "~/.password-store"),
+    ("XDG_RUNTIME_DIR", ""),
 ];
 
 pub fn variables() -> impl Iterator<Item = &'static str> {
-    let named = TOOLCHAINS.iter().map(|(variable, _)| *variable).filter(|variable| !variable.is_empty());
-    named.chain(SELECTORS.iter().copied()).chain(["CARGO_HOME", "CODEX_HOME", "CLAUDE_CONFIG_DIR"])
+    let named = TOOLCHAINS.iter().chain(CREDENTIALS).map(|(variable, _)| *variable);
+    named.filter(|variable| !variable.is_empty()).chain(SELECTORS.iter().copied()).chain(["CARGO_HOME"])
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -95,7 +100,7 @@ enum Sight {
 pub struct Mounts {
     /// By real path, so that parents sort before their children.
     rules: BTreeMap<PathBuf, Sight>,
-    /// Other names that lead to what is shown.
+    /// The links on the way to what is shown, each with the real path that it leads to.
     links: BTreeMap<PathBuf, PathBuf>,
     pub vars: Vars,
 }
@@ -123,6 +128,10 @@ impl Mounts {
             }
         }
         let path: Vec<_> = env.search_path().filter(|dir| !is_too_wide(dir) && mounts.show(dir)).collect();
+        // A program that is only linked from there comes alone, without what lies around it.
+        for program in path.iter().flat_map(|dir| linked_programs(dir)) {
+            mounts.show(&program);
+        }
         let path = path.iter().map(|dir| dir.to_string_lossy()).collect::<Vec<_>>().join(":");
         mounts.vars.insert("PATH".to_owned(), path);
         for path in read {
@@ -143,11 +152,23 @@ impl Mounts {
 
     pub fn show_anyway(&mut self, path: &Path) -> bool {
         let Some(target) = path.canonicalize().ok().filter(|_| path.is_absolute()) else { return false };
-        if target != path {
-            self.links.insert(path.components().collect(), target.clone());
-        }
+        self.keep_links_to(path);
         self.rules.insert(target, Sight::Shown);
         true
+    }
+
+    fn keep_links_to(&mut self, path: &Path) {
+        // A trailing slash would make a link pass for its directory.
+        for step in path.components().as_path().ancestors() {
+            let (Ok(destination), Some(parent), Some(name)) = (step.read_link(), step.parent(), step.file_name())
+            else {
+                continue;
+            };
+            let parent = real(parent);
+            if self.links.insert(parent.join(name), real(step)).is_none() {
+                self.keep_links_to(&parent.join(destination));
+            }
+        }
     }
 
     /// The arguments for bubblewrap.
@@ -170,8 +191,7 @@ impl Mounts {
             }
         }
         for (link, target) in &self.links {
-            let is_under_a_link = link.ancestors().skip(1).any(|parent| self.links.contains_key(parent));
-            if !is_under_a_link && self.around(link) != Some(Sight::Shown) && !link.iter().any(|part| part == "..") {
+            if self.around(link) != Some(Sight::Shown) {
                 push("--symlink", &[target, link]);
             }
         }
@@ -180,22 +200,25 @@ impl Mounts {
     }
 }
 
+fn linked_programs(dir: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    let entries = dir.read_dir().into_iter().flatten().flatten();
+    let links = entries.filter(|entry| entry.file_type().is_ok_and(|it| it.is_symlink())).map(|entry| entry.path());
+    links.filter(|link| link.metadata().is_ok_and(|it| it.is_file() && it.mode() & 0o111 != 0))
+}
+
 fn secrets(env: &Env) -> impl Iterator<Item = PathBuf> {
-    let cargo = env.dir("CARGO_HOME", ".cargo");
+    let listed = CREDENTIALS.iter().flat_map(|(variable, usual)| {
+        let moved_with_config =
+            usual.strip_prefix("~/.config/").map(|it| env.dir("XDG_CONFIG_HOME", ".config").join(it));
+        [env.path(variable), Some(env.expand(usual)), moved_with_config]
+    });
+    let cargo = [env.dir("CARGO_HOME", ".cargo"), env.expand("~/.cargo")];
+    let cargo = cargo.into_iter().flat_map(|dir| [dir.join("credentials"), dir.join("credentials.toml")]);
     let tmux = env.path("TMUX_TMPDIR").unwrap_or("/tmp".into());
-    let always = [
-        env.state_dir(),
-        env.config_dir(),
-        env.dir("CLAUDE_CONFIG_DIR", ".claude"),
-        env.dir("CODEX_HOME", ".codex"),
-        cargo.join("credentials"),
-        cargo.join("credentials.toml"),
-        tmux.join(format!("tmux-{}", rustix::process::getuid().as_raw())),
-    ];
+    let tmux = tmux.join(format!("tmux-{}", rustix::process::getuid().as_raw()));
     let tmux_socket = env.get("TMUX").and_then(|value| value.split(',').next()).map(PathBuf::from);
-    let named = ["XDG_RUNTIME_DIR", "SSH_AUTH_SOCK", "GNUPGHOME"].map(|variable| env.path(variable));
-    let credentials = CREDENTIALS.iter().map(|path| env.expand(path));
-    credentials.chain(always).chain(named.into_iter().flatten()).chain(tmux_socket)
+    let all = listed.flatten().chain(cargo).chain([env.state_dir(), env.config_dir(), tmux]).chain(tmux_socket);
+    all.filter(|path| path.is_absolute())
 }
 
 /// What not everyone may read. A sandbox that root starts owns these files, so permissions would not protect them.

@@ -18,6 +18,9 @@ use crate::{Context, Problem, Result, refuse, text};
 
 const INSIDE: &str = "/sandbox";
 
+/// What every sandbox has for itself, in place of the host's.
+const OWN: [&str; 5] = [INSIDE, "/dev", "/proc", "/tmp", "/var/tmp"];
+
 /// Root appears as this user inside, since many tools refuse root or expect its powers.
 const STAND_IN_FOR_ROOT: u32 = 1000;
 
@@ -74,8 +77,16 @@ impl Sandbox {
                 "Install it: `sudo apt install bubblewrap`, or `dnf` or `pacman` likewise."
             );
         }
-        if let Some(path) = settings.read.iter().find(|path| !env.expand(path).is_absolute()) {
-            refuse!("`sandbox.read` has the relative path `{path}`", "Start it with `/` or `~/`.");
+        for path in &settings.read {
+            if !env.expand(path).is_absolute() {
+                refuse!("`sandbox.read` has the relative path `{path}`", "Start it with `/` or `~/`.");
+            }
+            if OWN.iter().any(|own| Path::new(own).starts_with(env::real(&env.expand(path)))) {
+                refuse!(
+                    "`sandbox.read` has `{path}`, which would cover a directory of the sandbox's own",
+                    "Name only the directories within it that are needed."
+                );
+            }
         }
         let mut mounts = Mounts::plan(env, private, &settings.read);
         borrowed.iter().for_each(|objects| _ = mounts.show_anyway(objects));
