@@ -35,7 +35,7 @@ const CLOUDS: [(&str, &str, &[&str]); 3] = [
     ("CLAUDE_CODE_USE_FOUNDRY", "Microsoft Foundry", &["ANTHROPIC_FOUNDRY_*"]),
 ];
 
-const SERVICE_ACCOUNT_FILE: &str = ".config/gcloud/application_default_credentials.json";
+pub const SERVICE_ACCOUNT_FILE: &str = ".config/gcloud/application_default_credentials.json";
 
 pub struct Claude;
 
@@ -70,9 +70,10 @@ impl Adapter for Claude {
         let settings: Value = serde_json::from_str(&text::as_typed(&settings)).unwrap_or_default();
         let model =
             env.get("ANTHROPIC_MODEL").or(settings["env"]["ANTHROPIC_MODEL"].as_str()).or(settings["model"].as_str());
+        let effort = model.and_then(|model| settings["modelSettings"][model]["effortLevel"].as_str());
         Preferences {
             model: model.map(str::to_owned),
-            effort: model.and_then(|model| settings["modelSettings"][model]["effortLevel"].as_str()).map(str::to_owned),
+            effort: effort.or(settings["effortLevel"].as_str()).map(str::to_owned),
             base_url: env.get("ANTHROPIC_BASE_URL").map(str::to_owned),
             api_key_env: None,
             instructions: Some(dir.join("CLAUDE.md")),
@@ -131,7 +132,7 @@ fn cloud_login(env: &Env) -> Result<Option<Login>> {
     let Some((switch, name, settings)) = CLOUDS.into_iter().find(|(switch, ..)| is_on(switch)) else { return Ok(None) };
     let vars = env.pick(&[&[switch], settings].concat());
     let is_secret = |name: &str| ["KEY", "TOKEN"].iter().any(|word| name.contains(word));
-    let secrets = vars.iter().filter(|(name, _)| is_secret(name)).map(|(_, value)| value.clone()).collect();
+    let mut secrets: Vec<_> = vars.iter().filter(|(name, _)| is_secret(name)).map(|(_, value)| value.clone()).collect();
     let mut file = None;
     if let Some(path) = env.path("GOOGLE_APPLICATION_CREDENTIALS").filter(|_| switch.ends_with("VERTEX")) {
         let content = crate::Context::cannot(std::fs::read_to_string(&path), format_args!("read {}", path.display()))?;
@@ -141,6 +142,8 @@ fn cloud_login(env: &Env) -> Result<Option<Login>> {
                 "Point it at the key of a service account."
             );
         }
+        let account: Value = serde_json::from_str(&content).unwrap_or_default();
+        secrets.extend(string(&account["private_key"]).lines().filter(|it| !it.starts_with('-')).map(str::to_owned));
         file = Some((SERVICE_ACCOUNT_FILE, content));
     }
     let advice = format!("Export valid credentials for {name}; files in your home directory are hidden from agents.");
@@ -194,7 +197,8 @@ fn read_block(block: &Value) -> Option<Report> {
             }))
         }
         "tool_result" => {
-            Some(Report::Saw(block["content"].as_str().or(block["content"][0]["text"].as_str())?.to_owned()))
+            let result = block["content"].as_str().or(block["content"][0]["text"].as_str())?;
+            (result != "Structured output provided successfully").then(|| Report::Saw(result.to_owned()))
         }
         _ => None,
     }

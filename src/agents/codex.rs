@@ -1,5 +1,7 @@
 //! Codex.
 
+use std::sync::LazyLock;
+
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use jiff::Timestamp;
@@ -11,6 +13,12 @@ use crate::text;
 
 pub const VARIABLES: &[&str] = &["CODEX_API_KEY", "OPENAI_API_KEY", "OPENAI_BASE_URL"];
 
+/// The variable that holds the key for a provider of the user's own, as this process's environment finds their file.
+pub static PROVIDER_VARIABLE: LazyLock<Option<String>> =
+    LazyLock::new(|| owned(&own_provider(&user_config(&Env::capture(&[]).ok()?))?.1["env_key"]));
+
+pub const LOGIN_FILE: &str = ".codex/auth.json";
+
 const KEY_VARIABLE: &str = "SUPERVISOR_API_KEY";
 
 pub struct Codex;
@@ -18,8 +26,25 @@ pub struct Codex;
 impl Adapter for Codex {
     /// In the order in which Codex itself prefers them.
     fn login(&self, agent: &Agent, env: &Env) -> Result<Login> {
-        let key = |source| Login::from_variable(env, source, KEY_VARIABLE, "the API key");
-        if let Some(login) = Login::configured(agent, env, Some(KEY_VARIABLE))?.or_else(|| key("CODEX_API_KEY")) {
+        let key = |source: &str| Login::from_variable(env, source, KEY_VARIABLE, "the API key");
+        if let Some(login) = Login::configured(agent, env, Some(KEY_VARIABLE))? {
+            return Ok(login);
+        }
+        match own_provider(&user_config(env)) {
+            Some((name, _)) if agent.base_url.is_none() => refuse!(
+                "Codex is set to use the provider `{name}`, whose address its config.toml does not give",
+                "Give the agent a `base_url` under [agents] in your config.toml."
+            ),
+            // No login for OpenAI may go to a provider that does not ask for it.
+            Some((_, provider))
+                if agent.base_url == owned(&provider["base_url"]) && provider["requires_openai_auth"] != true =>
+            {
+                let advice = "Name the variable that holds its key as `env_key` in Codex's config.toml.".to_owned();
+                return Ok(provider["env_key"].as_str().and_then(key).unwrap_or(Login { advice, ..Login::default() }));
+            }
+            _ => {}
+        }
+        if let Some(login) = key("CODEX_API_KEY") {
             return Ok(login);
         }
         match stored_login(env)?.or_else(|| key("OPENAI_API_KEY")) {
@@ -29,17 +54,21 @@ impl Adapter for Codex {
     }
 
     fn preferences(&self, env: &Env) -> Preferences {
-        let dir = env.dir("CODEX_HOME", ".codex");
-        let config = std::fs::read_to_string(dir.join("config.toml")).unwrap_or_default();
-        let config: Value = toml::from_str(&text::as_typed(&config)).unwrap_or_default();
-        let owned = |value: &Value| value.as_str().map(str::to_owned);
-        let provider = &config["model_providers"][string(&config["model_provider"])];
-        let base_url = owned(&provider["base_url"]).or(owned(&config["openai_base_url"]));
+        let (dir, config) = (env.dir("CODEX_HOME", ".codex"), user_config(env));
+        let (base_url, api_key_env) = match (own_provider(&config), owned(&config["openai_base_url"])) {
+            (Some((_, provider)), _) => (owned(&provider["base_url"]), owned(&provider["env_key"])),
+            (None, Some(url)) => (Some(url), None),
+            // Other tools read this variable too, so it goes only with an exported key, never with a stored login.
+            (None, None) => {
+                let key = ["CODEX_API_KEY", "OPENAI_API_KEY"].into_iter().find(|name| env.get(name).is_some());
+                env.get("OPENAI_BASE_URL").map(str::to_owned).zip(key.map(str::to_owned)).unzip()
+            }
+        };
         Preferences {
             model: owned(&config["model"]),
             effort: owned(&config["model_reasoning_effort"]),
-            base_url: base_url.or(env.get("OPENAI_BASE_URL").map(str::to_owned)),
-            api_key_env: owned(&provider["env_key"]),
+            base_url,
+            api_key_env,
             instructions: ["AGENTS.override.md", "AGENTS.md"]
                 .map(|name| dir.join(name))
                 .into_iter()
@@ -77,6 +106,21 @@ impl Adapter for Codex {
     }
 }
 
+fn owned(value: &Value) -> Option<String> {
+    value.as_str().map(str::to_owned)
+}
+
+fn user_config(env: &Env) -> Value {
+    let config = std::fs::read_to_string(env.dir("CODEX_HOME", ".codex").join("config.toml")).unwrap_or_default();
+    toml::from_str(&text::as_typed(&config)).unwrap_or_default()
+}
+
+/// The name and the settings of the provider that the user has chosen in OpenAI's place.
+fn own_provider(config: &Value) -> Option<(&str, &Value)> {
+    let name = config["model_provider"].as_str().filter(|name| *name != "openai")?;
+    Some((name, &config["model_providers"][name]))
+}
+
 /// The user's login without its refresh token. That one works only once, so using a copy would log them out.
 fn stored_login(env: &Env) -> Result<Option<Login>> {
     let stored = std::fs::read(env.dir("CODEX_HOME", ".codex").join("auth.json")).unwrap_or_default();
@@ -104,7 +148,7 @@ fn stored_login(env: &Env) -> Result<Option<Login>> {
         description: Some("the ChatGPT subscription from `codex login`".to_owned()),
         advice,
         vars: Vars::new(),
-        file: Some((".codex/auth.json", file.to_string())),
+        file: Some((LOGIN_FILE, file.to_string())),
         secrets: vec![access.to_owned(), string(&tokens["id_token"])],
     }))
 }
@@ -120,7 +164,7 @@ fn configuration(turn: &Turn) -> Result<String> {
     let mut provider = json!({"name": "supervisor", "request_max_retries": 1, "stream_max_retries": 2});
     if turn.login.file.is_some() {
         provider["requires_openai_auth"] = json!(true);
-    } else {
+    } else if turn.login.vars.contains_key(KEY_VARIABLE) {
         provider["env_key"] = json!(KEY_VARIABLE);
         provider["base_url"] = json!("https://api.openai.com/v1");
     }

@@ -42,8 +42,11 @@ pub fn adapter(kind: AgentKind) -> &'static dyn Adapter {
 
 /// The variables in which logins may be found.
 pub fn variables() -> Vec<&'static str> {
-    [claude::VARIABLES, codex::VARIABLES].concat()
+    claude::VARIABLES.iter().chain(codex::VARIABLES).copied().chain(codex::PROVIDER_VARIABLE.as_deref()).collect()
 }
+
+/// Every place in a session's home where a [`Login::file`] can be.
+pub const LOGIN_FILES: [&str; 2] = [claude::SERVICE_ACCOUNT_FILE, codex::LOGIN_FILE];
 
 #[derive(Default)]
 pub struct Login {

@@ -133,11 +133,11 @@ impl Live<'_> {
         let limits = survey.config.policy.limits;
         let watch = Watch { timeout: limits.session, silence: Some(limits.silence), stop: desk.stop() };
 
+        // A supervisor that was killed has left its last one.
+        remove_login_files(room);
         self.login.file.iter().try_for_each(|(path, content)| room.write(Room::HOME, path, content))?;
         let exit = sandbox.run(room, job, watch, |output| self.hear(output));
-        if let Some((path, _)) = &self.login.file {
-            let _ = Fenced::open(&room.part(Room::HOME)).and_then(|home| home.remove(Path::new(path)));
-        }
+        remove_login_files(room);
         Ok(self.ending(exit?))
     }
 
@@ -217,6 +217,12 @@ impl Live<'_> {
         ending.detail = text::headline(&ending.detail, 300).trim_end_matches('.').to_owned();
         ending.advice = (ending.how == How::NotLoggedIn).then(|| self.login.advice.clone());
         ending
+    }
+}
+
+fn remove_login_files(room: &Room) {
+    for path in agents::LOGIN_FILES {
+        let _ = Fenced::open(&room.part(Room::HOME)).and_then(|home| home.remove(Path::new(path)));
     }
 }
 
