@@ -1,5 +1,6 @@
 //! What the tests share: a scratch machine, and ways to wait for things.
 
+pub mod clis;
 pub mod model;
 mod world;
 
@@ -15,6 +16,15 @@ pub fn wait_for(what: &str, mut condition: impl FnMut() -> bool) {
         assert!(started.elapsed() < Duration::from_secs(60), "gave up waiting for {what}");
         std::thread::sleep(Duration::from_millis(20));
     }
+}
+
+/// Tries all cases at once, for those that mostly wait. A failure names its case.
+pub fn side_by_side<T: std::fmt::Debug + Send>(cases: impl IntoIterator<Item = T>, test: impl Fn(T) + Sync) {
+    std::thread::scope(|scope| {
+        for case in cases {
+            std::thread::Builder::new().name(format!("{case:?}")).spawn_scoped(scope, || test(case)).unwrap();
+        }
+    });
 }
 
 /// A `sleep` that no other process shares, by which a test can tell that a sandbox is alive.

@@ -14,6 +14,8 @@ use tiny_http::{Header, Server};
 
 const INPUT_TOKENS: u64 = 100;
 const OUTPUT_TOKENS: u64 = 20;
+/// The start of the year 2100.
+const LIMIT_RESETS: u64 = 4_102_444_800;
 
 type Response = tiny_http::Response<Cursor<Vec<u8>>>;
 
@@ -28,8 +30,10 @@ pub struct Turn {
 enum Reply {
     Say(String),
     Shell(String),
+    Read(String),
     Answer(Value),
     Status(u16),
+    UsageLimit,
 }
 
 impl Turn {
@@ -43,6 +47,11 @@ impl Turn {
         Self { reply: Reply::Shell(command.into()), times: 1 }
     }
 
+    /// A call to the CLI's tool for reading a file, which for Codex is its shell.
+    pub fn read(path: impl Into<String>) -> Self {
+        Self { reply: Reply::Read(path.into()), times: 1 }
+    }
+
     /// A structured final answer, in the form that the CLI asked for.
     pub fn answer(answer: Value) -> Self {
         Self { reply: Reply::Answer(answer), times: 1 }
@@ -51,6 +60,11 @@ impl Turn {
     /// An HTTP error. Both CLIs retry most of them, so a final one needs [`Turn::forever`].
     pub fn status(code: u16) -> Self {
         Self { reply: Reply::Status(code), times: 1 }
+    }
+
+    /// What a subscription that is used up gets.
+    pub fn usage_limit() -> Self {
+        Self { reply: Reply::UsageLimit, times: 1 }
     }
 
     pub fn times(self, times: usize) -> Self {
@@ -72,29 +86,69 @@ pub struct Request {
     pub body: String,
 }
 
+impl Request {
+    /// The key or token that it came with.
+    pub fn credential(&self) -> Option<&str> {
+        let header = self.headers.get("authorization").or(self.headers.get("x-api-key"));
+        header.map(|value| value.trim_start_matches("Bearer "))
+    }
+
+    pub fn conversation(&self) -> &str {
+        self.headers.get("x-claude-code-session-id").or(self.headers.get("thread-id")).expect("both CLIs name it")
+    }
+
+    pub fn json(&self) -> Value {
+        serde_json::from_str(&self.body).expect("the body is JSON")
+    }
+
+    /// Asserts that the body has `text`, without printing all of it.
+    #[track_caller]
+    pub fn has(&self, text: &str) -> &Self {
+        assert!(self.body.contains(text), "the model was not told {text:?}");
+        self
+    }
+
+    #[track_caller]
+    pub fn lacks(&self, text: &str) -> &Self {
+        if let Some(at) = self.body.find(text) {
+            panic!(
+                "the model was told {text:?}: {:.400}",
+                &self.body[self.body.floor_char_boundary(at.saturating_sub(200))..]
+            );
+        }
+        self
+    }
+}
+
 /// The server, which stops when dropped.
 pub struct Model {
     server: Arc<Server>,
+    script: Arc<Mutex<VecDeque<Turn>>>,
     requests: Arc<Mutex<Vec<Request>>>,
 }
 
 impl Model {
     /// Plays the turns in order, then answers HTTP 400 so that a run past its script fails.
     pub fn serve(turns: impl IntoIterator<Item = Turn>) -> Self {
-        let mut script: VecDeque<Turn> = turns.into_iter().filter(|turn| turn.times > 0).collect();
         let server = Arc::new(Server::http("127.0.0.1:0").expect("loopback is up"));
-        let model = Self { server: Arc::clone(&server), requests: Arc::default() };
-        let requests = Arc::clone(&model.requests);
+        let model = Self { server: Arc::clone(&server), script: Arc::default(), requests: Arc::default() };
+        model.play(turns);
+        let (script, requests) = (Arc::clone(&model.script), Arc::clone(&model.requests));
         thread::spawn(move || {
             for mut incoming in server.incoming_requests() {
                 // Reading and responding fail only when a test stops a CLI in mid-request.
                 let Ok(request) = read(&mut incoming) else { continue };
-                let response = respond(&request, &mut script);
+                let response = respond(&request, &mut script.lock().expect("no holder panics"));
                 requests.lock().expect("no holder panics").push(request);
                 let _ = incoming.respond(response);
             }
         });
         model
+    }
+
+    /// Replaces what is left of the script.
+    pub fn play(&self, turns: impl IntoIterator<Item = Turn>) {
+        *self.script.lock().expect("no holder panics") = turns.into_iter().filter(|turn| turn.times > 0).collect();
     }
 
     /// `http://127.0.0.1:PORT`. Any path may follow, such as the `/v1` that Codex expects in a base URL.
@@ -105,6 +159,19 @@ impl Model {
     /// Every request so far, those that consumed no turn included.
     pub fn requests(&self) -> Vec<Request> {
         self.requests.lock().expect("no holder panics").clone()
+    }
+
+    /// The requests for a model's turn.
+    pub fn asked(&self) -> Vec<Request> {
+        let is_for_a_turn =
+            |it: &Request| it.method == "POST" && ["/messages", "/responses"].iter().any(|end| it.path.ends_with(end));
+        self.requests().into_iter().filter(is_for_a_turn).collect()
+    }
+
+    /// The latest of those, which holds its whole conversation.
+    #[track_caller]
+    pub fn last(&self) -> Request {
+        self.asked().pop().expect("the model was asked")
     }
 }
 
@@ -145,6 +212,9 @@ fn respond(request: &Request, script: &mut VecDeque<Turn>) -> Response {
     if asks_for_title(request, &body) {
         return api(Reply::Answer(json!({"title": "Scripted session"})), &body);
     }
+    if asks_for_summary(&body) {
+        return api(Reply::Say("<summary>A scripted summary.</summary>".to_owned()), &body);
+    }
     let Some(turn) = script.front_mut() else {
         return error(400, "the script has no turn left");
     };
@@ -163,6 +233,12 @@ fn asks_for_title(request: &Request, body: &Value) -> bool {
     codex || claude
 }
 
+/// Claude Code compacts a conversation that has grown long.
+fn asks_for_summary(body: &Value) -> bool {
+    let latest = body["messages"].as_array().and_then(|all| all.iter().rfind(|message| message["role"] == "user"));
+    latest.is_some_and(|message| message.to_string().contains("create a detailed summary"))
+}
+
 fn offers(body: &Value, tool: &str) -> bool {
     body["tools"].as_array().is_some_and(|tools| tools.iter().any(|offered| offered["name"] == tool))
 }
@@ -177,9 +253,16 @@ fn messages(reply: Reply, body: &Value) -> Response {
     let (block, delta, stop) = match reply {
         Reply::Say(words) => text(words),
         Reply::Shell(command) => call("Bash", json!({"command": command})),
+        Reply::Read(path) => call("Read", json!({"file_path": path})),
         Reply::Answer(answer) if offers(body, "StructuredOutput") => call("StructuredOutput", answer),
         Reply::Answer(answer) => text(answer.to_string()),
         Reply::Status(code) => return error(code, "scripted failure"),
+        Reply::UsageLimit => {
+            let limit =
+                [("status", "rejected"), ("representative-claim", "five_hour"), ("reset", &LIMIT_RESETS.to_string())];
+            let headers = limit.map(|(name, value)| header(&format!("anthropic-ratelimit-unified-{name}"), value));
+            return headers.into_iter().fold(error(429, "scripted limit"), Response::with_header);
+        }
     };
     // As in the real API, the true output count comes only at the end.
     let message = json!({
@@ -201,19 +284,26 @@ fn responses(reply: Reply, body: &Value) -> Response {
         let content = json!([{"type": "output_text", "text": text}]);
         json!({"type": "message", "id": id("msg"), "role": "assistant", "content": content})
     };
+    // As long as Codex will wait for a command before it asks again.
+    let exec = |command: String| json!({"cmd": command, "yield_time_ms": 30_000});
     let item = match reply {
         Reply::Say(words) => text(words),
         Reply::Answer(answer) => text(answer.to_string()),
         Reply::Shell(command) if offers(body, "exec_command") => {
-            let arguments = json!({"cmd": command}).to_string();
+            let arguments = exec(command).to_string();
             json!({"type": "function_call", "call_id": id("call"), "name": "exec_command", "arguments": arguments})
         }
         // Most models reach Codex's tools only through JavaScript.
         Reply::Shell(command) => {
-            let source = format!("text(await tools.exec_command({}))", json!({"cmd": command}));
+            let source = format!("text(await tools.exec_command({}))", exec(command));
             json!({"type": "custom_tool_call", "call_id": id("call"), "name": "exec", "input": source})
         }
         Reply::Status(code) => return error(code, "scripted failure"),
+        Reply::Read(path) => return responses(Reply::Shell(format!("cat {path}")), body),
+        Reply::UsageLimit => {
+            let error = json!({"type": "usage_limit_reached", "plan_type": "plus", "resets_at": LIMIT_RESETS});
+            return http(429, "application/json", json!({"error": error}).to_string());
+        }
     };
     let id = id("resp");
     let usage = json!({
@@ -249,6 +339,9 @@ fn error(code: u16, message: &str) -> Response {
 }
 
 fn http(code: u16, content_type: &str, body: String) -> Response {
-    let header = Header::from_bytes("content-type", content_type).expect("the header is ASCII");
-    Response::from_data(body).with_status_code(code).with_header(header)
+    Response::from_data(body).with_status_code(code).with_header(header("content-type", content_type))
+}
+
+fn header(name: &str, value: &str) -> Header {
+    Header::from_bytes(name, value).expect("the header is ASCII")
 }
