@@ -2,7 +2,7 @@
 //!
 //! Each module depends only on those before it here:
 //! [`text`], [`model`], [`gate`], [`workflow`], [`config`], [`journal`], [`process`], [`repo`], [`agents`],
-//! [`project`], [`engine`], [`daemon`], [`view`], [`cli`].
+//! [`project`], [`engine`], [`daemon`], [`view`], [`tui`], [`cli`].
 
 pub mod agents;
 pub mod cli;
@@ -17,6 +17,7 @@ pub mod process;
 pub mod project;
 pub mod repo;
 pub mod text;
+pub mod tui;
 pub mod view;
 pub mod workflow;
 

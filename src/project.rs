@@ -9,8 +9,10 @@ use crate::gate::{self, Judgement};
 use crate::journal::{Blobs, Journal};
 use crate::model::*;
 use crate::process::{Env, Instance, Sandbox};
-use crate::repo::{Repo, Worktree};
+use crate::repo::{FilePatch, Repo, Worktree};
 use crate::{Context, Result, agents, refuse};
+
+const USER_FILE: &str = "config.toml";
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Project {
@@ -30,6 +32,12 @@ pub struct Survey {
     pub config: Config,
 }
 
+pub struct Patch {
+    pub files: Vec<FilePatch>,
+    pub digest: Option<Digest>,
+    pub obstacles: Vec<Reason>,
+}
+
 impl Survey {
     pub fn judge(&self) -> Judgement {
         gate::judge(&self.change, &self.candidate, &self.config.policy)
@@ -40,10 +48,10 @@ impl Project {
     /// The project around `dir`, with this process's environment.
     pub fn around(dir: &Path) -> Result<Self> {
         // A mistake in the user's file is reported when it is loaded, and must not keep them from `stop`.
-        let user_file = user_file(&Env::capture(&[])?).ok().flatten();
-        let named = user_file.and_then(|source| config::variables(&source).ok()).unwrap_or_default();
-        let env =
-            Env::capture(&agents::variables().into_iter().chain(named.iter().map(String::as_str)).collect::<Vec<_>>())?;
+        let standard = Env::capture(&[])?;
+        let named = user_file(&standard).ok().flatten().and_then(|source| config::variables(&source).ok());
+        let also = [named.unwrap_or_default(), agents::variables(&standard)].concat();
+        let env = Env::capture(&also.iter().map(String::as_str).collect::<Vec<_>>())?;
 
         let dir = dir.canonicalize().map_err(|error| {
             crate::Problem::new(format!("cannot open {}: {error}", dir.display()), "Name a git repository with --root.")
@@ -127,6 +135,15 @@ impl Project {
         Config::layered(project.as_ref(), user_file(&self.env)?.as_ref(), hooks.into_iter().collect())
     }
 
+    /// The files, apart from what is committed, that the configuration comes from.
+    pub fn config_files(&self) -> [PathBuf; 2] {
+        [self.root.join(PROJECT_FILE), self.env.config_dir().join(USER_FILE)]
+    }
+
+    pub fn notify_command(&self) -> Result<Vec<String>> {
+        user_file(&self.env)?.as_ref().map_or(Ok(Vec::new()), config::notify_command)
+    }
+
     pub fn config(&self, target: &str) -> Result<Config> {
         let repo = self.repo()?;
         self.config_at(&repo, &repo.tip(target)?)
@@ -147,7 +164,7 @@ impl Project {
         Sandbox::new(&config.sandbox, &self.env, &repo.private_dirs()?, &repo.borrowed_objects()?)
     }
 
-    pub fn survey(&self, repo: &Repo, change: Change) -> Result<Survey> {
+    pub fn check_worktree(&self, change: &Change) -> Result<()> {
         let (name, dir) = (change.name(), change.spec.worktree.display());
         if !change.has_worktree || !change.spec.worktree.is_dir() {
             refuse!(
@@ -155,10 +172,30 @@ impl Project {
                 "Any snapshot of it is at refs/supervisor/{name}. Free the name with `supervisor change rm {name}`."
             );
         }
-        let onto = repo.tip(&change.spec.target)?;
+        Ok(())
+    }
+
+    pub fn survey(&self, repo: &Repo, change: Change) -> Result<Survey> {
+        self.check_worktree(&change)?;
+        let (name, onto) = (change.name(), repo.tip(&change.spec.target)?);
         let config = self.config_at(repo, &onto)?;
         let capture = repo.snapshot(&Worktree::of(&change)).cannot(format_args!("take a snapshot of {name}"))?;
         Ok(Survey { candidate: repo.candidate(&change, capture, onto)?, change, config })
+    }
+
+    /// What would land, or has. Stores nothing.
+    pub fn patch(&self, change: Change, with_binary_data: bool) -> Result<Patch> {
+        let repo = self.repo()?.keeping_nothing()?;
+        let ((from, to, digest), obstacles) = match change.landed().cloned() {
+            Some(landing) => ((landing.onto, repo.tree_of(&landing.commit)?, Some(landing.digest)), Vec::new()),
+            None => {
+                let Survey { change, candidate: Candidate { onto, snapshot, diff, obstacles, .. }, .. } =
+                    self.survey(&repo, change)?;
+                // With a conflict there is no candidate, but the work against its own base is still worth reading.
+                (diff.map_or((change.base, snapshot, None), |diff| (onto, diff.tree, Some(diff.digest))), obstacles)
+            }
+        };
+        Ok(Patch { files: repo.patch(&from, &to, with_binary_data)?, digest, obstacles })
     }
 
     /// The gate's answer for a change as it is now. Runs nothing and stores nothing.
@@ -171,5 +208,5 @@ impl Project {
 }
 
 fn user_file(env: &Env) -> Result<Option<Source>> {
-    Source::read(&env.config_dir().join("config.toml"))
+    Source::read(&env.config_dir().join(USER_FILE))
 }

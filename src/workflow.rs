@@ -38,6 +38,9 @@ pub fn next(run: &Run, change: &Change, candidate: &Candidate, policy: &Policy) 
     let Some(turn) = change.sessions_of(RoleKind::Writer).next_back() else {
         return Step::Build { attempt: 1, after: Duration::ZERO };
     };
+    if change.is_steered {
+        return Step::Build { attempt: turn.start.attempt + 1, after: Duration::ZERO };
+    }
     let name = change.name();
     let new_attempt = |trouble: String, remedies: &[String]| new_attempt(change, policy, trouble, remedies);
     match &turn.ending {
@@ -51,10 +54,10 @@ pub fn next(run: &Run, change: &Change, candidate: &Candidate, policy: &Policy) 
             return pause_before(change, &turn.start.role, policy).map_or_else(Step::Halt, same_attempt);
         }
     }
-    if !change.unread_messages().is_empty() {
+    if !change.unread_messages().is_empty() || change.has_new_comment {
         return new_attempt("your message is unread".to_owned(), &[]);
     }
-    if change.conflicts_unseen {
+    if !change.unseen_conflicts.is_empty() {
         return new_attempt("the merge with the target needs resolving".to_owned(), &[]);
     }
 
@@ -63,6 +66,10 @@ pub fn next(run: &Run, change: &Change, candidate: &Candidate, policy: &Policy) 
         let real = judgement.reasons.iter().filter(|it| !matches!(it.code, Code::NoEvidence | Code::StaleEvidence));
         new_attempt(text::listed(real.map(|reason| text::headline(&reason.message, 160))), &remedies(&judgement))
     };
+    if run.interactive && judgement.has(Code::EmptyDiff) {
+        let next = format!("It may have asked you something. Step in with `supervisor attach {name}`.");
+        return Step::Halt(Halt::Waiting(Problem::new("the builder has changed nothing yet", next)));
+    }
     let Some(diff) = candidate.landable().filter(|_| !judgement.has(Code::OutOfScope)) else {
         let needs_merging = candidate.diff.is_none() && candidate.obstacles.iter().all(|it| it.code == Code::Conflict);
         return match repair() {
@@ -85,6 +92,13 @@ pub fn next(run: &Run, change: &Change, candidate: &Candidate, policy: &Policy) 
     }
     match missing_review(change, &judgement, policy) {
         Some(step) => step,
+        None if !judgement.accepted && judgement.reviews.is_empty() => {
+            let comments = text::listed(change.open_findings(&diff.digest).map(|finding| &finding.id));
+            Step::Halt(Halt::Waiting(Problem::new(
+                format!("the builder has answered {comments}, and the project has no reviewer to judge that"),
+                format!("Read `supervisor diff {name}`. If you are content, run `supervisor dismiss FINDING done`."),
+            )))
+        }
         None if !judgement.accepted => repair(),
         None if run.land => Step::Land,
         None => Step::Halt(Halt::Accepted { digest: diff.digest.clone() }),
@@ -128,7 +142,7 @@ fn new_attempt(change: &Change, policy: &Policy, trouble: String, remedies: &[St
         return Step::Build { attempt: made + 1, after: Duration::ZERO };
     }
     Step::Halt(Halt::Failed(Problem::new(
-        format!("not accepted after {}: {trouble}", text::counted(made as usize, "attempt")),
+        format!("after {}, {trouble}", text::counted(made as usize, "attempt")),
         format!(
             "The work is kept: `supervisor diff {name}` shows it.\n\
              Give the builder advice and more attempts with `supervisor send {name} \"...\"`,\n\

@@ -1,6 +1,6 @@
 //! Claude Code.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::*;
 use crate::model::How;
@@ -87,7 +87,7 @@ impl Adapter for Claude {
             RoleKind::Judge => "Bash,Read,Edit,Write,Grep,Glob",
         };
         let system = turn.files.join("system.md").to_string_lossy().into_owned();
-        let mut args = vec!["-p", "--output-format", "stream-json", "--verbose", "--tools", tools];
+        let mut args = vec!["--tools", tools];
         // Nothing is loaded from the checkout: no hooks, servers, skills or instructions.
         args.extend(["--setting-sources", "", "--strict-mcp-config", "--append-system-prompt-file", &system]);
         // The bypass is for a real sandbox only, and is refused to root.
@@ -106,25 +106,60 @@ impl Adapter for Claude {
         let mut vars = vars([
             ("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1"),
             ("CLAUDE_CODE_DISABLE_AUTO_MEMORY", "1"),
-            // Otherwise `@path` in a task or a diff would pull that file in.
-            ("CLAUDE_CODE_DISABLE_ATTACHMENTS", "1"),
             ("ENABLE_CLAUDEAI_MCP_SERVERS", "false"),
             // Longer waits are the workflow's, where the user can see them.
             ("CLAUDE_CODE_MAX_RETRIES", "2"),
         ]);
         vars.extend(agent.base_url.clone().map(|url| ("ANTHROPIC_BASE_URL".to_owned(), url)));
-        Ok(Invocation {
+        let mut invocation = Invocation {
             args: args.into_iter().map(str::to_owned).collect(),
             vars,
-            input: turn.prompt.to_owned(),
             files: vec![("system.md", turn.system.to_owned())],
-            home_files: Vec::new(),
-        })
+            ..Invocation::default()
+        };
+        match &turn.reports {
+            Some(reports) => make_interactive(&mut invocation, turn, reports)?,
+            None => {
+                invocation.args.extend(["-p", "--output-format", "stream-json", "--verbose"].map(str::to_owned));
+                invocation.input = turn.prompt.to_owned();
+                // Otherwise `@path` in a task or a diff would pull that file in.
+                invocation.vars.insert("CLAUDE_CODE_DISABLE_ATTACHMENTS".to_owned(), "1".to_owned());
+            }
+        }
+        Ok(invocation)
     }
 
     fn read(&self, lines: &str, role: RoleKind) -> Vec<Report> {
         read_json_lines(lines, |event| read_event(event, role))
     }
+}
+
+/// Answers beforehand every question that it would ask at its start.
+fn make_interactive(invocation: &mut Invocation, turn: &Turn, reports: &Path) -> Result<()> {
+    let mut settings = hooks::settings(reports, &["StopFailure"])?;
+    settings["skipDangerousModePermissionPrompt"] = json!(true);
+    let key = turn
+        .login
+        .vars
+        .get("ANTHROPIC_API_KEY")
+        .map(|key| &key[key.floor_char_boundary(key.len().saturating_sub(20))..]);
+    let state = json!({
+        "hasCompletedOnboarding": true,
+        // It draws with the terminal's own palette, so it suits a light one too.
+        "theme": "dark-ansi",
+        "projects": {turn.work.to_string_lossy(): {"hasTrustDialogAccepted": true}},
+        "customApiKeyResponses": {"approved": Vec::from_iter(key)},
+    });
+    invocation.home_files.push((".claude.json", state.to_string()));
+    invocation.files.extend([("settings.json", settings.to_string()), (hooks::PROMPT_FILE, turn.prompt.to_owned())]);
+    let settings = turn.files.join("settings.json").to_string_lossy().into_owned();
+    invocation.args.extend([
+        "--settings".to_owned(),
+        settings,
+        "--".to_owned(),
+        hooks::prompt_argument(turn.prompt, &turn.files),
+    ]);
+    Ok(())
 }
 
 fn cloud_login(env: &Env) -> Result<Option<Login>> {

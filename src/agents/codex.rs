@@ -1,7 +1,5 @@
 //! Codex.
 
-use std::sync::LazyLock;
-
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use jiff::Timestamp;
@@ -13,9 +11,10 @@ use crate::text;
 
 pub const VARIABLES: &[&str] = &["CODEX_API_KEY", "OPENAI_API_KEY", "OPENAI_BASE_URL"];
 
-/// The variable that holds the key for a provider of the user's own, as this process's environment finds their file.
-pub static PROVIDER_VARIABLE: LazyLock<Option<String>> =
-    LazyLock::new(|| owned(&own_provider(&user_config(&Env::capture(&[]).ok()?))?.1["env_key"]));
+/// The variable that holds the key for a provider of the user's own.
+pub fn provider_variable(env: &Env) -> Option<String> {
+    owned(&own_provider(&user_config(env))?.1["env_key"])
+}
 
 pub const LOGIN_FILE: &str = ".codex/auth.json";
 
@@ -77,22 +76,41 @@ impl Adapter for Codex {
     }
 
     fn invocation(&self, turn: &Turn) -> Result<Invocation> {
+        let mut invocation = Invocation {
+            vars: vars([("CODEX_HOME", &turn.home.join(".codex").to_string_lossy())]),
+            home_files: vec![(".codex/config.toml", configuration(turn)?)],
+            ..Invocation::default()
+        };
         let schema = turn.files.join("schema.json").to_string_lossy().into_owned();
-        let mut args = vec!["exec"];
+        let argument = hooks::prompt_argument(turn.prompt, &turn.files);
+        let mut args = Vec::from_iter(turn.reports.is_none().then_some("exec"));
         args.extend(turn.resume.map(|_| "resume"));
         // Codex's own sandbox can fail to nest in ours, and then every command fails while the turn succeeds.
-        args.extend(["--json", "--skip-git-repo-check", "--dangerously-bypass-approvals-and-sandbox"]);
-        if turn.role.kind == RoleKind::Judge {
-            args.extend(["--output-schema", &schema]);
+        args.push("--dangerously-bypass-approvals-and-sandbox");
+        if let Some(reports) = &turn.reports {
+            // Its daemon would copy 400 MB, and its hooks are ours.
+            args.extend(["--no-daemon", "--dangerously-bypass-hook-trust", "--"]);
+            args.extend(turn.resume.into_iter().chain([argument.as_str()]));
+            invocation.home_files.push((".codex/hooks.json", hooks::settings(reports, &[])?.to_string()));
+            invocation.files.push((hooks::PROMPT_FILE, turn.prompt.to_owned()));
+            invocation.covered = vec![".codex", ".agents"];
+        } else {
+            args.extend(["--json", "--skip-git-repo-check"]);
+            if turn.role.kind == RoleKind::Judge {
+                args.extend(["--output-schema", &schema]);
+                invocation.files.push(("schema.json", verdict::schema(true)));
+            }
+            args.extend(turn.resume.into_iter().chain(["-"]));
+            invocation.input = turn.prompt.to_owned();
         }
-        args.extend(turn.resume.into_iter().chain(["-"]));
-        Ok(Invocation {
-            args: args.into_iter().map(str::to_owned).collect(),
-            vars: vars([("CODEX_HOME", &turn.home.join(".codex").to_string_lossy())]),
-            input: turn.prompt.to_owned(),
-            files: vec![("schema.json", verdict::schema(true))],
-            home_files: vec![(".codex/config.toml", configuration(turn)?)],
-        })
+        Ok(Invocation { args: args.into_iter().map(str::to_owned).collect(), ..invocation })
+    }
+
+    fn failure_in(&self, lines: &str, turn: &str) -> Option<Ending> {
+        let mut events =
+            lines.lines().filter_map(|line| Some(serde_json::from_str::<Value>(line).ok()?["payload"].take()));
+        let end = events.find(|event| event["type"] == "task_complete" && event["turn_id"] == turn)?;
+        Some(read_failure(end["error"]["message"].as_str()?))
     }
 
     fn read(&self, lines: &str, role: RoleKind) -> Vec<Report> {
@@ -175,6 +193,8 @@ fn configuration(turn: &Turn) -> Result<String> {
         let path = turn.work.join(file.path().strip_prefix(turn.checkout).ok()?);
         Some(json!({"path": path.to_string_lossy(), "enabled": false}))
     });
+    // Its interface asks about a folder that is not trusted. There, the folder's settings are covered instead.
+    let trust = if turn.reports.is_some() { "trusted" } else { "untrusted" };
     let mut config = json!({
         "model_provider": "supervisor",
         "developer_instructions": turn.system,
@@ -185,7 +205,7 @@ fn configuration(turn: &Turn) -> Result<String> {
         // A login shell would reset PATH.
         "allow_login_shell": false,
         "project_doc_max_bytes": 0,
-        "projects": {turn.work.to_string_lossy(): {"trust_level": "untrusted"}},
+        "projects": {turn.work.to_string_lossy(): {"trust_level": trust}},
         "skills": {"include_instructions": false, "config": skills.collect::<Vec<_>>()},
         "analytics": {"enabled": false},
         "agents": {"enabled": false},

@@ -24,7 +24,10 @@ impl Adapter for Command {
         })
     }
 
-    fn read(&self, lines: &str, _: RoleKind) -> Vec<Report> {
+    fn read(&self, lines: &str, role: RoleKind) -> Vec<Report> {
+        if role == RoleKind::Writer {
+            return vec![Report::Said(lines.to_owned()), Report::Added(lines.to_owned())];
+        }
         let answer = lines.lines().rfind(|line| !line.trim().is_empty()).map(|line| Report::Answered(line.to_owned()));
         [Report::Said(lines.to_owned())].into_iter().chain(answer).collect()
     }

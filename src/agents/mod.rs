@@ -3,6 +3,7 @@
 mod claude;
 mod codex;
 mod command;
+pub mod hooks;
 pub mod instructions;
 pub mod verdict;
 
@@ -26,6 +27,11 @@ pub trait Adapter: Sync {
     /// What whole lines of its stdout mean.
     fn read(&self, lines: &str, role: RoleKind) -> Vec<Report>;
 
+    /// How an interactive `turn` failed, if these lines of its transcript say so and no hook would.
+    fn failure_in(&self, _lines: &str, _turn: &str) -> Option<Ending> {
+        None
+    }
+
     /// What it needs to see beside its program, which is given by its real path.
     fn companions(&self, _program: &Path) -> Vec<PathBuf> {
         Vec::new()
@@ -41,8 +47,9 @@ pub fn adapter(kind: AgentKind) -> &'static dyn Adapter {
 }
 
 /// The variables in which logins may be found.
-pub fn variables() -> Vec<&'static str> {
-    claude::VARIABLES.iter().chain(codex::VARIABLES).copied().chain(codex::PROVIDER_VARIABLE.as_deref()).collect()
+pub fn variables(env: &Env) -> Vec<String> {
+    let usual = claude::VARIABLES.iter().chain(codex::VARIABLES).map(ToString::to_string);
+    usual.chain(codex::provider_variable(env)).collect()
 }
 
 /// Every place in a session's home where a [`Login::file`] can be.
@@ -112,6 +119,8 @@ pub struct Turn<'a> {
     pub work: PathBuf,
     pub home: PathBuf,
     pub files: PathBuf,
+    /// The pipe for its hooks, when it is to run its own interface.
+    pub reports: Option<PathBuf>,
 }
 
 #[derive(Default)]
@@ -123,12 +132,20 @@ pub struct Invocation {
     pub files: Vec<(&'static str, String)>,
     /// For [`Turn::home`].
     pub home_files: Vec<(&'static str, String)>,
+    /// Directories of the checkout that it must see empty.
+    pub covered: Vec<&'static str>,
 }
 
 #[derive(Debug, PartialEq)]
 pub enum Report {
     /// The id under which the conversation can be resumed.
     Opened(String),
+    /// An interactive turn has begun.
+    Prompted {
+        text: String,
+        turn: String,
+        transcript: PathBuf,
+    },
     Said(String),
     /// A tool call, in a line.
     Did(String),
@@ -137,6 +154,8 @@ pub enum Report {
     Warned(String),
     /// Replaces any earlier answer.
     Answered(String),
+    /// More of the answer.
+    Added(String),
     /// Its own account of how the turn ended.
     Ended(Ending),
     /// The same, before the program has given up by itself.

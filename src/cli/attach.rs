@@ -1,12 +1,14 @@
+use std::io::IsTerminal;
 use std::time::Duration;
 
 use super::{Context, Exit, output};
 use crate::journal::Tail;
-use crate::model::Change;
-use crate::process::tmux;
-use crate::{Result, refuse};
+use crate::model::{Change, SessionId};
+use crate::process::viewer::{self, Parting};
+use crate::process::{Notifier, tmux};
+use crate::{Result, daemon, refuse};
 
-/// Watch a change's latest session, or with no change, enter the tmux session
+/// Watch a change's agent, or step into an interactive one (Ctrl-] leaves); with no change, enter tmux
 #[derive(clap::Args)]
 pub struct Args {
     change: Option<String>,
@@ -29,20 +31,44 @@ pub fn run(args: Args, context: &Context) -> Result<Exit> {
         };
         return session.enter().map(|()| Exit::Done);
     };
-    let journal = project.journal()?;
-    let (_, change) = journal.change(&name)?;
-    let is_meant = |id: &&crate::model::SessionId| args.session.as_ref().is_none_or(|named| named == id.as_str());
+    let (_, change) = project.journal()?.change(&name)?;
+    let may_step_in = args.session.is_none() && !context.json && std::io::stdin().is_terminal();
+    match may_step_in.then(|| daemon::attach(project, change.name())).transpose()?.flatten() {
+        Some(console) => {
+            if viewer::view(console, true)? == Parting::Detached {
+                println!("Detached. The builder goes on; come back with `supervisor attach {name}`.");
+                return Ok(Exit::Done);
+            }
+            println!("The builder has ended. `supervisor send {name} \"...\"` brings it back.");
+        }
+        None => follow(context, &change, args.session.as_deref())?,
+    }
+    if args.stay {
+        println!("\nPress Enter to close this window.");
+        std::io::stdin().read_line(&mut String::new())?;
+    }
+    Ok(Exit::Done)
+}
+
+/// Prints a session's transcript to its end.
+fn follow(context: &Context, change: &Change, session: Option<&str>) -> Result<()> {
+    let (project, name) = (&context.project, change.name());
+    let is_meant = |id: &&SessionId| session.is_none_or(|named| named == id.as_str());
     let Some(id) = change.sessions.iter().map(|session| &session.start.session).rfind(is_meant) else {
         refuse!("{name} has no such session", "`supervisor log {name}` shows what it has had.");
     };
-    let is_live = |change: Change| change.live_session().is_some_and(|live| live.start.session == *id);
-    let (mut tail, mut seen, mut has_ended) = (Tail::of(&project.journal_dir, id.as_str()), 0, false);
-    while !has_ended {
+    let is_live = || {
+        let latest = project.journal().and_then(|journal| journal.change(name.as_str()));
+        project.daemon().pid().is_some()
+            && latest.is_ok_and(|(_, it)| it.live_session().is_some_and(|live| live.start.session == *id))
+    };
+    let (mut tail, notifier) = (Tail::of(&project.journal_dir, id.as_str()), Notifier::new());
+    let mut was_quiet = true;
+    loop {
+        // The file is closed after the session's end is recorded, and when the daemon dies, and either wakes us.
+        let is_watched = notifier.watch(tail.path()).is_some();
         // Asked before reading, so that the last read comes after the last write.
-        let head = journal.head()?;
-        has_ended = project.daemon().pid().is_none()
-            || (head != seen && !journal.change(&name).is_ok_and(|(_, it)| is_live(it)));
-        seen = head;
+        let has_ended = was_quiet && !is_live();
         let lines = tail.read()?;
         match console::strip_ansi_codes(&lines) {
             plain if context.json => {
@@ -51,11 +77,13 @@ pub fn run(args: Args, context: &Context) -> Result<Exit> {
             _ if console::colors_enabled() => print!("{lines}"),
             plain => print!("{plain}"),
         }
-        std::thread::sleep(Duration::from_millis(if has_ended { 0 } else { 150 }));
+        if has_ended {
+            return Ok(());
+        }
+        if was_quiet && lines.is_empty() {
+            notifier.changes(Duration::from_millis(if is_watched { 10_000 } else { 500 }));
+        }
+        std::thread::sleep(Duration::from_millis(40));
+        was_quiet = lines.is_empty();
     }
-    if args.stay {
-        println!("\nPress Enter to close this window.");
-        std::io::stdin().read_line(&mut String::new())?;
-    }
-    Ok(Exit::Done)
 }

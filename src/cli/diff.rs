@@ -19,20 +19,9 @@ pub struct Args {
 pub fn run(args: Args, context: &Context) -> Result<Exit> {
     let project = &context.project;
     let (_, change) = project.journal()?.change(&context.change(args.change)?)?;
-    let repo = project.repo()?.keeping_nothing()?;
-    let (from, to, digest) = match change.landed() {
-        Some(landing) => (landing.onto.clone(), repo.tree_of(&landing.commit)?, Some(landing.digest.clone())),
-        None => {
-            let crate::project::Survey { change, candidate, .. } = project.survey(&repo, change)?;
-            candidate.obstacles.iter().for_each(|reason| output::note(&reason.message));
-            // With a conflict there is no candidate, but the work against its own base is still worth reading.
-            candidate
-                .diff
-                .map_or((change.base, candidate.snapshot, None), |it| (candidate.onto, it.tree, Some(it.digest)))
-        }
-    };
     let is_for_a_person = std::io::stdout().is_terminal() && !context.json;
-    let files = repo.patch(&from, &to, !is_for_a_person)?;
+    let crate::project::Patch { files, digest, obstacles } = project.patch(change, !is_for_a_person)?;
+    obstacles.iter().for_each(|reason| output::note(&reason.message));
     let patch = files.iter().flat_map(|file| &file.text).copied().collect::<Vec<_>>();
     if context.json {
         let files: Vec<_> =

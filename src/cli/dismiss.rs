@@ -16,6 +16,7 @@ pub struct Args {
 
 pub fn run(args: Args, context: &Context) -> Result<Exit> {
     let finding = FindingId::new(args.finding.to_uppercase());
+    context.project.journal()?.change_with(&finding)?;
     let change: ChangeName =
         daemon::call(&context.project, Request::Dismiss { finding: finding.clone(), reason: args.reason })?;
     let words = || format!("Dismissed {finding}. See where {change} stands with `supervisor gate-check {change}`.");

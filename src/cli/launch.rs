@@ -7,8 +7,9 @@ use crate::Result;
 use crate::daemon::{self, Request};
 use crate::model::{RunState, StreamId};
 use crate::process::{self, tmux};
+use crate::project::Project;
 
-/// Start the supervisor, with a tmux session that has a window for each agent
+/// Start the supervisor, with a tmux session that has the dashboard and a window for each agent
 #[derive(clap::Args)]
 pub struct Args {
     /// The tmux session's name [default: the repository's]
@@ -25,19 +26,20 @@ pub struct Args {
     no_tmux: bool,
 }
 
+/// The repository's session, whose first window is the dashboard.
+pub fn tmux_session(project: &Project, name: Option<&str>) -> Result<tmux::Session> {
+    let (program, root) = (process::own_program()?, project.root.to_string_lossy());
+    let dashboard = [&program, "watch", "--launched", "--root", &root];
+    tmux::Session::ensure(&project.env, &project.id(), name, &project.name(), &project.root, &dashboard)
+}
+
 pub fn run(args: Args, context: &Context) -> Result<Exit> {
     let project = &context.project;
     if let Some(branch) = project.repo()?.current_branch()? {
         project.config(&branch)?;
     }
-    let first_window =
-        [&process::own_program()?, "log", "--follow", "--root", &project.root.to_string_lossy()].map(str::to_owned);
-    let make_session = || {
-        let name = args.session.as_deref();
-        tmux::Session::ensure(&project.env, &project.id(), name, &project.name(), &project.root, &first_window)
-    };
-    let session = (!args.no_tmux).then(make_session).transpose()?;
-    let pid: u32 = daemon::call(project, Request::Launch { tmux: session.clone() })?;
+    let session = (!args.no_tmux).then(|| tmux_session(project, args.session.as_deref())).transpose()?;
+    let pid: u32 = daemon::call(project, Request::Launch { tmux: session.clone(), stay: true })?;
 
     for run in project.journal()?.runs()?.into_iter().filter(|run| run.state == RunState::Interrupted) {
         if args.resume {

@@ -1,7 +1,5 @@
 use std::time::Duration;
 
-use jiff::tz::TimeZone;
-
 use super::{Context, Exit, output};
 use crate::Result;
 use crate::model::Record;
@@ -38,7 +36,7 @@ pub fn run(args: Args, context: &Context) -> Result<Exit> {
 }
 
 fn print(record: &Record) {
-    let time = record.at.to_zoned_datetime(TimeZone::system()).strftime("%m-%d %H:%M:%S").to_string();
+    let time = view::clock(record.at, "%m-%d %H:%M:%S");
     let subject = record.change.as_ref().map_or(record.stream.as_str(), |change| change.as_str());
     for (tone, line) in view::narrate(&record.event) {
         println!("{} {subject} {}", output::style(Tone::Quiet).apply_to(&time), output::marked(tone, &line));

@@ -4,6 +4,7 @@ mod approve;
 mod attach;
 mod cancel;
 mod change;
+mod comment;
 mod diff;
 mod dismiss;
 mod gate_check;
@@ -15,9 +16,11 @@ mod progress;
 mod resume;
 mod run;
 mod send;
+mod shell;
 mod status;
 mod stop;
 mod verify;
+mod watch;
 
 use std::io::Read;
 use std::path::PathBuf;
@@ -50,6 +53,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Launch(launch::Args),
+    Watch(watch::Args),
     Run(run::Args),
     Send(send::Args),
     #[command(subcommand)]
@@ -58,12 +62,14 @@ enum Command {
     GateCheck(gate_check::Args),
     Land(land::Args),
     Approve(approve::Args),
+    Comment(comment::Args),
     Dismiss(dismiss::Args),
     /// List runs and changes
     Status,
     Diff(diff::Args),
     Log(log::Args),
     Attach(attach::Args),
+    Shell(shell::Args),
     Cancel(cancel::Args),
     Resume(resume::Args),
     /// End the supervisor and its sessions; `resume` continues them
@@ -103,6 +109,12 @@ impl Context {
     }
 }
 
+/// Text may start with a dash, as a list does, but a mistyped option must not become a task.
+fn free_text(argument: &str) -> Result<String, &'static str> {
+    let is_option = argument.len() > 1 && argument.starts_with('-') && !argument.contains(char::is_whitespace);
+    if is_option { Err("there is no such option") } else { Ok(argument.to_owned()) }
+}
+
 /// An argument's text, or all of stdin for `-`. Reading stops just past the limit, which the engine then reports.
 fn text_or_stdin(argument: String) -> Result<String> {
     if argument != "-" {
@@ -110,14 +122,21 @@ fn text_or_stdin(argument: String) -> Result<String> {
     }
     let mut bytes = Vec::new();
     std::io::stdin().take(LONGEST_TASK as u64 + 4).read_to_end(&mut bytes)?;
-    if bytes.contains(&0) {
+    if bytes.len() <= LONGEST_TASK && (bytes.contains(&0) || str::from_utf8(&bytes).is_err()) {
         refuse!("what came on stdin is not UTF-8 text", "Save it as UTF-8 and try again.");
     }
     Ok(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').to_owned())
 }
 
 pub fn main() -> ExitCode {
-    let Cli { command, root, json } = Cli::parse();
+    let Cli { command, root, json } = Cli::try_parse().unwrap_or_else(|error| {
+        if error.use_stderr() && std::env::args_os().any(|argument| argument == "--json") {
+            let cause = crate::text::inline(error.to_string().split("\n\n").next().unwrap_or_default());
+            let problem = crate::Problem::new(cause.trim_start_matches("error: "), "See `supervisor --help`.");
+            let _ = output::json(&serde_json::json!({"error": problem}));
+        }
+        error.exit()
+    });
     if !matches!(command, Command::Daemon) {
         // End quietly under `| head`, like other commands.
         sigpipe::reset();
@@ -133,6 +152,9 @@ pub fn main() -> ExitCode {
 fn dispatch(command: Command, context: &Context) -> Result<Exit> {
     match command {
         Command::Launch(args) => launch::run(args, context),
+        Command::Watch(args) => watch::run(args, context),
+        Command::Comment(args) => comment::run(args, context),
+        Command::Shell(args) => shell::run(args, context),
         Command::Run(args) => run::run(args, context),
         Command::Send(args) => send::run(args, context),
         Command::Change(command) => change::run(command, context),

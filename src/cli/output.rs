@@ -65,6 +65,9 @@ pub fn reason(reason: &Reason) -> String {
 /// The gate's answer: what holds, every reason against, and what to do next.
 pub fn judgement(judgement: &Judgement, by_hand: bool) -> String {
     let (tone, word) = if judgement.accepted { (Tone::Good, "accepted") } else { (Tone::Bad, "refused") };
+    if let (None, [reason]) = (judgement.sandbox, &judgement.reasons[..]) {
+        return text::inline(&reason.message); // It has landed, so there was nothing to judge.
+    }
     let digest = judgement.diff_sha256.as_ref().filter(|_| !judgement.has(Code::EmptyDiff));
     let digest = digest.map(|digest| format!(", diff {}", digest.short())).unwrap_or_default();
     let mut lines = vec![format!("{}: {}{digest}", judgement.change, style(tone).bold().apply_to(word))];

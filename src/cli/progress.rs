@@ -20,7 +20,7 @@ pub fn follow<T: DeserializeOwned + Send>(
     request: Request,
 ) -> Result<T> {
     let (journal, mut seen) = (project.journal()?, seen);
-    let mut progress = Progress { project, activity: None };
+    let mut progress = Progress { project, activity: None, shows_logs: matches!(request, Request::Wait { .. }) };
     daemon::call_with_progress(project, request, || {
         for record in journal.records_after(seen, Some(stream)).unwrap_or_default() {
             seen = record.seq;
@@ -32,6 +32,8 @@ pub fn follow<T: DeserializeOwned + Send>(
 
 struct Progress<'a> {
     project: &'a Project,
+    /// Not for `verify`, which prints them at its end.
+    shows_logs: bool,
     /// A spinner, which draws only on a terminal, and the output of what it stands for.
     activity: Option<(ProgressBar, Tail)>,
 }
@@ -43,9 +45,16 @@ impl Progress<'_> {
             Event::Halted(_) | Event::Judged { .. } | Event::Landed(_) => Vec::new(),
             _ => view::narrate(&record.event),
         };
+        let failed_log = match &record.event {
+            Event::CheckFinished(result) if result.failure.is_some() => self.project.blobs().get(&result.log).ok(),
+            _ => None,
+        };
         let print = || {
             for (tone, line) in &lines {
                 eprintln!("{} {line}", output::style(*tone).for_stderr().apply_to(tone.mark()));
+            }
+            if let Some(log) = failed_log.filter(|log| !log.trim().is_empty() && self.shows_logs) {
+                eprintln!("{}", output::quoted(&text::excerpt(&log, 600)));
             }
         };
         match &self.activity {
@@ -72,7 +81,12 @@ impl Progress<'_> {
 
     fn show_latest_output(&mut self) {
         let Some((spinner, tail)) = self.activity.as_mut().filter(|(spinner, _)| !spinner.is_hidden()) else { return };
-        if let Some(line) = tail.read().unwrap_or_default().lines().rfind(|line| line.contains(char::is_alphanumeric)) {
+        if let Some(line) = tail
+            .read()
+            .unwrap_or_default()
+            .lines()
+            .rfind(|line| !line.starts_with('\x1b') && line.contains(char::is_alphanumeric))
+        {
             spinner.set_message(text::headline(&text::printed(line.as_bytes()), 200));
         }
     }

@@ -1,3 +1,5 @@
+use std::io::IsTerminal;
+
 use super::{Context, Exit, output, progress};
 use crate::daemon::{self, Request};
 use crate::model::*;
@@ -29,7 +31,19 @@ pub fn wait_and_report(context: &Context, id: &StreamId, seen: i64) -> Result<Ex
         run.state = RunState::Interrupted;
     }
     let changes = project.journal()?.stream(id)?.changes;
-    let words = changes.iter().map(|change| outcome(context, id, change)).collect::<Vec<_>>().join("\n");
+    let mut words = Vec::new();
+    for change in &changes {
+        // The worktree or the target may have moved on since the run was accepted.
+        let is_accepted = !change.removed && matches!(change.phase, Phase::Halted(Halt::Accepted { .. }));
+        match is_accepted.then(|| project.judge(change.clone())).transpose()?.filter(|now| !now.accepted) {
+            Some(judgement) => (run.state, _) = (RunState::Failed, words.push(output::judgement(&judgement, false))),
+            None => words.push(outcome(context, id, change)),
+        }
+    }
+    let words = words.join("\n");
+    if std::io::stderr().is_terminal() {
+        eprint!("\x07");
+    }
     if context.json {
         eprintln!("{}", console::strip_ansi_codes(&words));
     }
@@ -75,12 +89,8 @@ fn outcome(context: &Context, run: &StreamId, change: &Change) -> String {
             heading(view::Tone::of_state(state), "interrupted", &format!("\nContinue with `supervisor resume {run}`."))
         }
     };
-    // The builder's account has its assumptions and what it left undone.
-    let answer = change.last_finished_turn().and_then(|turn| context.project.blobs().get(turn.answer.as_ref()?).ok());
-    match answer.as_deref().and_then(|answer| answer.split("<commit>").next()).map(str::trim) {
-        Some(account) if !account.is_empty() => {
-            format!("The builder says:\n{}\n{ending}", output::quoted(&text::excerpt(account, 3000)))
-        }
-        _ => ending,
+    match view::account(change, &context.project.blobs()) {
+        Some(account) => format!("The builder says:\n{}\n{ending}", output::quoted(&account)),
+        None => ending,
     }
 }

@@ -8,6 +8,7 @@ use crate::model::StreamId;
 pub struct Args {
     change: String,
     /// What to say, or `-` to read it from stdin
+    #[arg(allow_hyphen_values = true, value_parser = super::free_text)]
     text: String,
     /// Wait for the run, as `run` does
     #[arg(long)]

@@ -20,12 +20,8 @@ fn words(overview: &Overview) -> String {
     };
     for change in &overview.changes {
         if let Some(problem) = &change.problem {
-            lines.push(format!(
-                "\n{}: {}\n{}",
-                change.name,
-                text::headline(&problem.cause, 300),
-                text::inert(&problem.next)
-            ));
+            lines.push(format!("\n{}: {}", change.name, text::headline(&problem.cause, 300)));
+            lines.extend((change.state == crate::model::ChangeState::Waiting).then(|| text::inert(&problem.next)));
         } else if let Some(session) = change.session.as_ref().filter(|_| change.state.is_working()) {
             lines.push(format!("\n{}: {}", change.name, text::inline(&session.to_string())));
         }

@@ -29,6 +29,14 @@ pub struct File {
     pub agents: BTreeMap<String, Spanned<Agent>>,
     pub sandbox: Sandbox,
     pub prices: BTreeMap<String, Price>,
+    pub notify: Option<CommandLine>,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "a shell command, or a list of a program and its arguments")]
+pub enum CommandLine {
+    Shell(String),
+    Words(Vec<String>),
 }
 
 #[derive(Default, Deserialize)]

@@ -129,6 +129,15 @@ impl Config {
     }
 }
 
+/// The user's `notify` command as a program and its arguments, or empty.
+pub fn notify_command(user: &Source) -> Result<Vec<String>> {
+    Ok(match user.parse_user()?.notify {
+        Some(file::CommandLine::Shell(script)) => vec!["sh".to_owned(), "-c".to_owned(), script],
+        Some(file::CommandLine::Words(words)) => words,
+        None => Vec::new(),
+    })
+}
+
 /// The variables that the user's file names, beyond those that are always allowed.
 pub fn variables(user: &Source) -> Result<Vec<String>> {
     let file = user.parse_user()?;

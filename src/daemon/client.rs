@@ -9,13 +9,30 @@ use std::time::{Duration, Instant};
 use serde::de::DeserializeOwned;
 
 use super::protocol::{self, Call, Greeting, Request, VERSION};
+use crate::model::ChangeName;
 use crate::project::Project;
 use crate::{Problem, Result, refuse, text};
 
 pub fn call<T: DeserializeOwned>(project: &Project, request: Request) -> Result<T> {
-    let mut socket = connect(project)?;
+    exchange(&mut connect(project)?, project, request)
+}
+
+/// For those who only look, and so must not start the daemon.
+pub fn call_if_running<T: DeserializeOwned>(project: &Project, request: Request) -> Result<Option<T>> {
+    greet(project)?.map(|mut socket| exchange(&mut socket, project, request)).transpose()
+}
+
+/// A connection to the console of a change's interactive builder, if that is open.
+pub fn attach(project: &Project, change: &ChangeName) -> Result<Option<UnixStream>> {
+    let Some(mut socket) = greet(project)? else { return Ok(None) };
+    let is_open: bool = exchange(&mut socket, project, Request::Attach { change: change.clone() })?;
+    // Nothing is buffered yet, since the console waits for the viewer to speak first.
+    Ok(is_open.then(|| socket.into_inner()))
+}
+
+fn exchange<T: DeserializeOwned>(socket: &mut BufReader<UnixStream>, project: &Project, request: Request) -> Result<T> {
     let reply = protocol::send(socket.get_ref(), &Call { project: project.clone(), request })
-        .and_then(|()| protocol::receive::<Result<T>>(&mut socket));
+        .and_then(|()| protocol::receive::<Result<T>>(socket));
     reply.map_err(|error| match error.kind() {
         ErrorKind::InvalidData => {
             Problem::new(format!("cannot understand the supervisor: {error}"), "Run `supervisor stop`.")
@@ -46,21 +63,25 @@ pub fn call_with_progress<T: DeserializeOwned + Send>(
     })
 }
 
+fn greet(project: &Project) -> Result<Option<BufReader<UnixStream>>> {
+    let Ok(mut socket) = project.daemon().connect().map(BufReader::new) else { return Ok(None) };
+    // A daemon that is on its way out closes the connection without a greeting.
+    let Ok(Greeting { version }) = protocol::receive(&mut socket) else { return Ok(None) };
+    if version != VERSION {
+        refuse!(
+            "the running supervisor is version {version}, and this is {VERSION}",
+            "Run `supervisor stop`, then this again. `supervisor resume` continues what was interrupted."
+        );
+    }
+    Ok(Some(socket))
+}
+
 fn connect(project: &Project) -> Result<BufReader<UnixStream>> {
     let (daemon, started) = (project.daemon(), Instant::now());
     let mut child: Option<Child> = None;
     let old_log = std::fs::metadata(daemon.log_path()).map_or(0, |log| log.len() as usize);
     while started.elapsed() < Duration::from_secs(60) {
-        // A daemon that is on its way out closes the connection without a greeting.
-        if let Ok(mut socket) = daemon.connect().map(BufReader::new)
-            && let Ok(Greeting { version }) = protocol::receive(&mut socket)
-        {
-            if version != VERSION {
-                refuse!(
-                    "the running supervisor is version {version}, and this is {VERSION}",
-                    "Run `supervisor stop`, then this again. `supervisor resume` continues what was interrupted."
-                );
-            }
+        if let Some(socket) = greet(project)? {
             return Ok(socket);
         }
         match child.as_mut().map(Child::try_wait).transpose()? {

@@ -6,7 +6,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::engine::{LandOptions, Order};
-use crate::model::{FindingId, StreamId};
+use crate::model::{ChangeName, FindingId, Objection, StreamId};
 use crate::process::tmux;
 use crate::project::Project;
 
@@ -26,9 +26,25 @@ pub struct Call {
 
 #[derive(Serialize, Deserialize)]
 pub enum Request {
-    /// Stay until `stop`, and show sessions in this tmux session.
+    /// Show sessions in this tmux session, and with `stay`, do not leave before `stop`.
     Launch {
         tmux: Option<tmux::Session>,
+        stay: bool,
+    },
+    /// The project as `launch` was given it, if it was.
+    Launcher,
+    /// An interactive builder's screen.
+    Peek {
+        change: ChangeName,
+    },
+    /// If the answer is true, the connection then belongs to that builder's console.
+    Attach {
+        change: ChangeName,
+    },
+    Comment {
+        change: String,
+        digest: Option<String>,
+        objection: Objection,
     },
     Open(Box<Order>),
     Wait {

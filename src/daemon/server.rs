@@ -2,8 +2,7 @@
 
 use std::io::BufReader;
 use std::os::unix::net::UnixStream;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, mpsc};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -12,9 +11,9 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 use super::protocol::{self, Call, Greeting, Request, VERSION};
 use super::windows::Windows;
-use crate::Result;
 use crate::engine::Engine;
 use crate::project::Project;
+use crate::{Problem, Result};
 
 /// Long enough that a series of commands shares one daemon.
 const LINGER: Duration = Duration::from_secs(5);
@@ -22,7 +21,8 @@ const LINGER: Duration = Duration::from_secs(5);
 struct Server {
     engine: Arc<Engine>,
     windows: Arc<Windows>,
-    is_resident: AtomicBool,
+    /// Once there is one, the daemon stays until `stop`.
+    launcher: Mutex<Option<Project>>,
 }
 
 enum Arrival {
@@ -43,7 +43,7 @@ pub fn serve(project: &Project) -> Result<()> {
     let server = Arc::new(Server {
         engine: Engine::start(project, observer)?,
         windows: windows.clone(),
-        is_resident: false.into(),
+        launcher: Mutex::default(),
     });
     thread::spawn(move || updates.iter().for_each(|update| windows.update(&update)));
 
@@ -58,7 +58,7 @@ pub fn serve(project: &Project) -> Result<()> {
                 let server = server.clone();
                 thread::spawn(move || server.attend(socket));
             }
-            Err(_) if has_callers() || !server.engine.is_idle() || server.is_resident.load(Ordering::Relaxed) => {}
+            Err(_) if has_callers() || !server.engine.is_idle() || server.launcher().is_some() => {}
             Err(_) => continue,
         }
         last_needed = Instant::now();
@@ -73,24 +73,39 @@ pub fn serve(project: &Project) -> Result<()> {
 }
 
 impl Server {
+    fn launcher(&self) -> MutexGuard<'_, Option<Project>> {
+        self.launcher.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     fn attend(&self, socket: UnixStream) -> std::io::Result<()> {
         protocol::send(&socket, &Greeting { version: VERSION.to_owned() })?;
-        let reply = protocol::receive(&mut BufReader::new(&socket)).map_err(|error| {
-            crate::Problem::new(
-                format!("the running supervisor cannot read the request: {error}"),
-                "Run `supervisor stop`.",
-            )
+        let mut reader = BufReader::new(socket.try_clone()?);
+        let call = protocol::receive(&mut reader).map_err(|error| {
+            Problem::new(format!("the running supervisor cannot read the request: {error}"), "Run `supervisor stop`.")
         });
-        protocol::send(&socket, &reply.and_then(|Call { project, request }| self.answer(&project, request)))
+        if let Ok(Call { request: Request::Attach { change }, .. }) = &call
+            && let Some(console) = self.engine.console(change)
+        {
+            return protocol::send(&socket, &Result::<_>::Ok(true)).and_then(|()| console.serve(reader));
+        }
+        protocol::send(&socket, &call.and_then(|Call { project, request }| self.answer(&project, request)))
     }
 
     fn answer(&self, project: &Project, request: Request) -> Result<Value> {
         let engine = &self.engine;
         Ok(match request {
-            Request::Launch { tmux } => {
-                self.is_resident.store(true, Ordering::Relaxed);
-                tmux.map_or(Ok(()), |session| self.windows.show_in(session, project))?;
+            Request::Launch { tmux, stay } => {
+                if stay {
+                    *self.launcher() = Some(project.clone());
+                }
+                tmux.map_or(Ok(()), |session| self.windows.show_in(session, project, engine))?;
                 to_value(std::process::id())
+            }
+            Request::Launcher => to_value(&*self.launcher()),
+            Request::Peek { change } => to_value(engine.console(&change).map(|console| console.picture())),
+            Request::Attach { .. } => to_value(false),
+            Request::Comment { change, digest, objection } => {
+                to_value(engine.comment(project, &change, digest.as_deref(), objection)?)
             }
             Request::Open(order) => to_value(engine.open(project, *order)?),
             Request::Wait { stream } => {
@@ -102,7 +117,7 @@ impl Server {
             Request::Send { change, text } => to_value(engine.send(project, &change, text)?),
             Request::Verify { change, again } => to_value(engine.verify(project, &change, again)?),
             Request::Approve { change, digest } => to_value(engine.approve(project, &change, digest.as_deref())?),
-            Request::Dismiss { finding, reason } => to_value(engine.dismiss(&finding, reason)?),
+            Request::Dismiss { finding, reason } => to_value(engine.dismiss(project, &finding, reason)?),
             Request::Land { change, options } => to_value(engine.land(project, &change, &options)?),
             Request::Sync { change } => to_value(engine.sync(project, &change)?),
             Request::Remove { change, force } => to_value(engine.remove(project, &change, force)?),

@@ -3,8 +3,8 @@
 use std::sync::{Mutex, PoisonError};
 
 use crate::Result;
-use crate::engine::Update;
-use crate::model::{ChangeState, ChangeSummary};
+use crate::engine::{Engine, Update};
+use crate::model::{ChangeName, ChangeState, ChangeSummary, RoleKind, SessionId};
 use crate::process::tmux;
 use crate::project::Project;
 
@@ -19,64 +19,97 @@ struct Display {
 }
 
 impl Windows {
-    pub fn show_in(&self, session: tmux::Session, project: &Project) -> Result<()> {
+    pub fn show_in(&self, session: tmux::Session, project: &Project, engine: &Engine) -> Result<()> {
         let mut display = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         let display =
             display.insert(Display { session, project: project.clone(), program: crate::process::own_program()? });
         let changes = project.journal()?.changes()?;
-        changes.iter().filter(|change| change.state.is_working()).try_for_each(|change| display.show(change))
+        let is_live = |change: &&ChangeSummary| change.state.is_working() || engine.console(&change.name).is_some();
+        changes.iter().filter(is_live).try_for_each(|change| display.restore(change, engine))
     }
 
     pub fn update(&self, Update { summary, is_gone }: &Update) {
         if let Some(display) = &*self.0.lock().unwrap_or_else(PoisonError::into_inner) {
-            let is_done = *is_gone || matches!(summary.state, ChangeState::Landed | ChangeState::Overridden);
+            let is_done = *is_gone || summary.state.has_landed();
             // The user may have closed tmux; `launch` brings the windows back.
             let _ = if is_done { display.close(summary) } else { display.show(summary) };
         }
     }
 }
 
+/// One of a change's windows.
+struct Window {
+    id: String,
+    role: String,
+    /// The session that it shows, or that opened the terminal that it shows.
+    shows: String,
+}
+
+/// The one with the latest session comes last.
+fn windows_of(session: &tmux::Session, change: &ChangeName) -> Result<Vec<Window>> {
+    let parse = |(id, key): (String, String)| {
+        let (shows, role) = key.strip_prefix(&format!("{change} "))?.split_once(' ')?;
+        Some(Window { id, role: role.to_owned(), shows: shows.to_owned() })
+    };
+    let mut windows: Vec<_> = session.windows()?.into_iter().filter_map(parse).collect();
+    windows.sort_by_key(|window| (window.shows.len(), window.shows.clone()));
+    Ok(windows)
+}
+
+/// Makes current the window of a change's interactive builder, or else of its latest session. Says whether it could.
+pub fn select_window(session: &tmux::Session, change: &ChangeSummary) -> bool {
+    let windows = windows_of(session, &change.name).unwrap_or_default();
+    let is_meant = |window: &&Window| change.terminal.as_ref().is_none_or(|terminal| terminal.as_str() == window.shows);
+    windows.iter().rfind(is_meant).is_some_and(|window| session.select(&window.id).is_ok())
+}
+
 impl Display {
-    /// The id, role and session of each of a change's windows.
-    fn windows_of(&self, change: &ChangeSummary) -> Result<Vec<[String; 3]>> {
-        let parse = |(id, key): (String, String)| {
-            let (session, role) = key.strip_prefix(&format!("{} ", change.name))?.split_once(' ')?;
-            Some([id, role.to_owned(), session.to_owned()])
-        };
-        Ok(self.session.windows()?.into_iter().filter_map(parse).collect())
+    /// A session takes over the window of the one before it in its role.
+    fn open(&self, change: &ChangeSummary, role: &str, shows: &SessionId, is_terminal: bool) -> Result<()> {
+        let (windows, name) = (windows_of(&self.session, &change.name)?, change.name.as_str());
+        let window = windows.iter().find(|window| window.role == role);
+        if window.is_some_and(|window| window.shows == shows.as_str()) {
+            return Ok(());
+        }
+        let root = self.project.root.to_string_lossy();
+        let mut command = vec![self.program.as_str(), "attach", name, "--stay", "--root", &root];
+        command.extend((!is_terminal).then_some(["--session", shows.as_str()]).into_iter().flatten());
+        let id =
+            self.session.show(window.map(|window| window.id.as_str()), &format!("{name} {shows} {role}"), &command)?;
+        if is_terminal { self.session.select(&id) } else { Ok(()) }
     }
 
-    /// A session takes over the window of the one before it in its role. The latest one's name has the state.
+    /// The window of the latest session has the state in its name.
     fn show(&self, change: &ChangeSummary) -> Result<()> {
-        let (Some(latest), name) = (&change.session, &change.name) else { return Ok(()) };
-        let (same_role, others): (Vec<_>, Vec<_>) =
-            self.windows_of(change)?.into_iter().partition(|[_, role, _]| role == latest.role.as_str());
-        for [id, role, _] in others {
-            self.session.rename(&id, &format!("{name}:{role}"))?;
+        let Some(latest) = &change.session else { return Ok(()) };
+        if matches!(change.state, ChangeState::Building | ChangeState::Reviewing) {
+            let shows = latest.terminal.as_ref().unwrap_or(&latest.session);
+            self.open(change, latest.role.as_str(), shows, latest.terminal.is_some())?;
         }
-        let title = format!("{name}:{} {}", latest.role, change.state);
-        match same_role.first() {
-            Some([id, _, session]) if session == latest.session.as_str() => self.session.rename(id, &title),
-            None if !matches!(change.state, ChangeState::Building | ChangeState::Reviewing) => Ok(()),
-            window => {
-                let root = self.project.root.to_string_lossy();
-                let command = [
-                    &self.program,
-                    "attach",
-                    name.as_str(),
-                    "--session",
-                    latest.session.as_str(),
-                    "--stay",
-                    "--root",
-                    &root,
-                ];
-                let key = format!("{name} {} {}", latest.session, latest.role);
-                self.session.show(window.map(|[id, ..]| id.as_str()), &key, &title, &command.map(str::to_owned))
+        for Window { id, role, .. } in windows_of(&self.session, &change.name)? {
+            let is_latest = role == latest.role.as_str();
+            let state = if is_latest { format!(" {}", change.state) } else { String::new() };
+            self.session.rename(&id, &format!("{}:{role}{state}", change.name))?;
+            if is_latest && change.run.is_some() && !change.state.is_working() {
+                self.session.ring(&id)?;
             }
         }
+        Ok(())
+    }
+
+    /// After tmux was closed: the windows of a change's interactive builder and of whatever is at work.
+    fn restore(&self, change: &ChangeSummary, engine: &Engine) -> Result<()> {
+        let turn =
+            self.project.journal()?.change(change.name.as_str())?.1.sessions_of(RoleKind::Writer).next_back().cloned();
+        if let Some((turn, terminal)) =
+            turn.zip(change.terminal.as_ref()).filter(|_| engine.console(&change.name).is_some())
+        {
+            self.open(change, turn.start.role.as_str(), terminal, true)?;
+        }
+        self.show(change)
     }
 
     fn close(&self, change: &ChangeSummary) -> Result<()> {
-        self.windows_of(change)?.iter().try_for_each(|[id, ..]| self.session.close(id))
+        windows_of(&self.session, &change.name)?.iter().try_for_each(|window| self.session.close(&window.id))
     }
 }

@@ -36,5 +36,9 @@ pub fn cast(name: &RoleName, config: &Config, env: &Env) -> Result<(Role, Option
         }
     }
     let (causes, remedies): (Vec<_>, Vec<_>) = passed_over.into_iter().map(|it| (it.cause, it.next)).unzip();
-    Err(Problem::new(format!("no agent can be the {name}: {}", causes.join("; ")), remedies.join("\n")))
+    let next = match &remedies[..] {
+        [only] => only.clone(),
+        several => format!("One of these is enough:\n- {}", several.join("\n- ")),
+    };
+    Err(Problem::new(format!("no agent can be the {name}: {}", causes.join("; ")), next))
 }

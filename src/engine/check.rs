@@ -58,16 +58,19 @@ impl Desk {
     pub fn prepare(&self, survey: &Survey) -> Result<()> {
         let policy = &survey.config.policy;
         if !policy.setup.is_empty() {
-            self.record(Event::Notice { text: format!("setting up with `{}`", policy.setup.join("` and `")) })?;
+            self.record(Event::Notice {
+                text: format!("setting up with `{}`", text::headline(&policy.setup.join("` and `"), 100)),
+            })?;
             let worktree = Worktree::of(&survey.change);
             let room = worktree.room();
             let mut shell = Shell::new(self, survey, &room)?;
             let failure = shell.set_up(policy);
-            worktree.disarm()?;
+            worktree.disarm(&[])?;
             match failure? {
                 None => {}
                 Some((_, Exit::Stopped)) => return Ok(()),
                 Some((command, exit)) => {
+                    let command = text::headline(command, 100);
                     let (name, target) = (&self.name, &survey.change.spec.target);
                     let log = text::excerpt(&shell.output()?, 2000);
                     refuse!(
@@ -100,7 +103,9 @@ impl Desk {
         };
         let mut failure = match shell.set_up(policy)? {
             Some((_, Exit::Stopped)) => return Ok(None),
-            Some((command, exit)) => Some(format!("did not start, because the setup command `{command}` {exit}")),
+            Some((command, exit)) => {
+                Some(format!("did not start, because the setup command `{}` {exit}", text::headline(command, 100)))
+            }
             None if policy.setup.is_empty() => None,
             None => tampering("did not start, because setup ")?,
         };

@@ -16,7 +16,9 @@ use crate::{Problem, Result, refuse};
 impl Desk {
     pub fn drive_in_background(self) -> Result<()> {
         std::thread::Builder::new().spawn(move || {
-            if let Err(problem) = self.drive().or_else(|problem| self.put_down(Halt::Broken(problem))) {
+            if let Err(problem) =
+                self.drive().or_else(|problem| self.put_down(Halt::Broken(problem))).and_then(|()| self.notify())
+            {
                 eprintln!("{}: {problem}", self.name);
             }
         })?;
@@ -24,6 +26,7 @@ impl Desk {
     }
 
     fn put_down(&self, halt: Halt) -> Result<()> {
+        self.engine.close_terminal(&self.name);
         // The worktree stays, so a snapshot that cannot be taken loses nothing.
         let _ = self.save();
         self.record(Event::Halted(halt))

@@ -4,14 +4,18 @@ mod cast;
 mod check;
 mod desk;
 mod driver;
+mod headless;
 mod landing;
+mod launch;
 mod message;
+mod notify;
 mod order;
 mod prompt;
 mod recovery;
 mod scratch;
 mod screen;
 mod session;
+mod terminal;
 mod turns;
 mod user;
 mod worktrees;
@@ -53,6 +57,7 @@ struct Books {
     claims: HashMap<ChangeName, Arc<Claim>>,
     /// Who started each waiting change, so that it can go on with their login.
     callers: HashMap<ChangeName, Project>,
+    terminals: HashMap<ChangeName, Arc<terminal::Terminal>>,
     is_closing: bool,
 }
 
@@ -97,6 +102,7 @@ impl Engine {
             streams: HashMap::new(),
             claims: HashMap::new(),
             callers: HashMap::new(),
+            terminals: HashMap::new(),
             is_closing: false,
         };
         let engine =
@@ -212,7 +218,8 @@ impl Engine {
     }
 
     pub fn is_idle(&self) -> bool {
-        self.books().claims.is_empty()
+        let books = self.books();
+        books.claims.is_empty() && books.terminals.is_empty()
     }
 
     /// Interrupts all work, and waits until it has been saved.
@@ -223,5 +230,8 @@ impl Engine {
         while !books.claims.is_empty() {
             books = self.wait(books);
         }
+        let open: Vec<_> = books.terminals.keys().cloned().collect();
+        drop(books);
+        open.iter().for_each(|name| self.close_terminal(name));
     }
 }

@@ -27,6 +27,13 @@ pub struct Order {
 pub struct RunOptions {
     pub route: String,
     pub land: bool,
+    pub interactive: bool,
+}
+
+impl Default for RunOptions {
+    fn default() -> Self {
+        Self { route: "build".to_owned(), land: false, interactive: false }
+    }
 }
 
 impl Order {
@@ -73,6 +80,12 @@ impl Order {
                 self.notices
                     .push(format!("{} is the {name}, in a separate session, because {cause}. {next}", role.agent_name));
             }
+            if options.interactive && role.kind == RoleKind::Writer && role.agent.kind == AgentKind::Command {
+                refuse!(
+                    "the {name} is a `command` agent, which has no interface to step into",
+                    "Leave out --interactive, or make Claude Code or Codex the {name}."
+                );
+            }
             roles.push(role);
         }
         if config.policy.sandbox == SandboxKind::None {
@@ -81,7 +94,10 @@ impl Order {
         if config.policy.checks().is_empty() && config.policy.reviewers.is_empty() {
             self.notices.push("the project has no checks and no reviewers, so nothing tests this change".to_owned());
         }
-        Ok(Self { run: Some(Run { route: options.route, roles, land: options.land }), ..self })
+        Ok(Self {
+            run: Some(Run { route: options.route, roles, land: options.land, interactive: options.interactive }),
+            ..self
+        })
     }
 }
 

@@ -65,13 +65,12 @@ pub fn turn(survey: &Survey, attempt: u32, findings: &[&Finding], blobs: &Blobs)
     let is_for_the_builder = |reason: &&Reason| match reason.code {
         Code::OutOfScope | Code::UnsupportedFile | Code::TooLarge => true,
         Code::EmptyDiff => has_had_a_turn,
-        Code::Conflict => !change.conflicts_unseen && candidate.diff.is_some(),
+        Code::Conflict => change.unseen_conflicts.is_empty() && candidate.diff.is_some(),
         _ => false,
     };
     let reasons = survey.judge().reasons;
     let refusals = reasons.iter().filter(is_for_the_builder).take(MOST_REFUSALS).map(|reason| &reason.message);
     let last_ending = change.sessions_of(RoleKind::Writer).next_back().and_then(|turn| turn.ending.as_ref());
-    let conflicts = change.conflicts.iter().filter(|_| change.conflicts_unseen).map(|conflict| &conflict.path);
     let values = json!({
         "attempt": attempt,
         "target": change.spec.target,
@@ -79,7 +78,7 @@ pub fn turn(survey: &Survey, attempt: u32, findings: &[&Finding], blobs: &Blobs)
         "unread": if has_had_a_turn { change.unread_messages().len() } else { 0 },
         "checks": policy.checks().iter().map(|check| json!({"name": check.name, "run": check.run})).collect::<Vec<_>>(),
         "setback": last_ending.filter(|ending| ending.how != How::Finished).map(Ending::to_string),
-        "conflicts": conflicts.collect::<std::collections::BTreeSet<_>>(),
+        "conflicts": change.unseen_conflicts,
         "refusals": refusals.collect::<Vec<_>>(),
         "failures": failed.iter().map(failure).collect::<Result<Vec<_>>>()?,
         "ignored": text::listed(&candidate.ignored),

@@ -47,7 +47,8 @@ impl Desk {
             self.record(Event::LandingAbandoned)?;
         }
         if !change.spec.by_hand {
-            worktree.disarm()?;
+            worktree.disarm(&[])?;
+            super::launch::Credential::take_out(&worktree.room());
         }
         self.save()?;
         if let Some(sync) = &change.syncing {

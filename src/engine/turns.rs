@@ -3,15 +3,15 @@
 use std::path::Path;
 
 use super::desk::Desk;
+use super::launch::{Brief, Manner};
 use super::prompt;
 use super::scratch::Checkout;
-use super::session::Brief;
+use crate::Result;
 use crate::agents::{self, instructions, verdict};
 use crate::model::*;
 use crate::process::Room;
 use crate::project::Survey;
 use crate::repo::Worktree;
-use crate::{Result, text};
 
 /// A longer diff goes to the reviewer as a file.
 const LONGEST_QUOTED_DIFF: usize = 96 << 10;
@@ -22,18 +22,22 @@ impl Desk {
         let worktree = Worktree::of(change);
         let turns = change.sessions_of(RoleKind::Writer).rev().take_while(|turn| !turn.ended(How::ConversationLost));
         let findings = prompt::to_mend(survey);
+        let (manner, addendum) = match self.run()?.is_some_and(|run| run.interactive) {
+            false => (Manner::Headless, ""),
+            true if self.is_steered(change) => (Manner::Steered, ""),
+            true => (Manner::Interactive, include_str!("../../prompts/interactive.md")),
+        };
         let brief = Brief {
             role,
             attempt,
-            system: format!("{}{}", role.prompt, self.instructions(role, &survey.candidate.onto)?),
+            manner,
+            system: format!("{}{addendum}{}", role.prompt, self.instructions(role, &survey.candidate.onto)?),
             prompt: prompt::turn(survey, attempt, &findings, &self.project.blobs())?,
             resume: turns.filter_map(|turn| turn.conversation.as_deref()).next(),
             open_findings: findings.iter().map(|finding| finding.id.clone()).collect(),
         };
         self.hold_session(survey, &worktree.room(), brief, |_, _| {
-            let moved = text::listed(worktree.disarm()?);
-            let text = format!("moved nested git directories to {}: {moved}", worktree.aside_dir().display());
-            Ok(Ok(Vec::from_iter((!moved.is_empty()).then_some(Event::Notice { text }))))
+            Ok(Ok(Vec::from_iter(worktree.disarm(&[])?.map(|text| Event::Notice { text }))))
         })
     }
 
@@ -65,6 +69,7 @@ impl Desk {
             attempt: change.attempts().max(1),
             system: role.prompt.clone(),
             prompt: prompt::review(survey, role, &findings, &patch, diff_file.as_deref())?,
+            manner: Manner::Headless,
             resume: None,
             open_findings: considered.clone(),
         };

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Engine, landing, order};
 use crate::model::*;
-use crate::project::Project;
+use crate::project::{Project, Survey};
 use crate::{Result, refuse};
 
 #[derive(Serialize, Deserialize)]
@@ -91,6 +91,7 @@ impl Engine {
         }
         self.wait_for(&stream);
         for name in &names {
+            self.close_terminal(name);
             self.amend(&stream, name, |change| {
                 let is_unfinished = matches!(change.phase, Phase::Halted(Halt::Waiting(_) | Halt::Interrupted));
                 Ok(Vec::from_iter(is_unfinished.then_some(Event::Halted(Halt::Cancelled))))
@@ -110,6 +111,48 @@ impl Engine {
             Ok(vec![Event::MessageSent { text }])
         })?;
         self.take_up(project, change.name(), |phase| !matches!(phase, Phase::Landed(_))).map(|_| stream)
+    }
+
+    /// The user has begun a turn in an interactive builder.
+    pub(super) fn steer(self: &Arc<Self>, project: &Project, name: &ChangeName, text: Option<String>) -> Result<()> {
+        self.amend(&self.find(name.as_str())?.0, name, |change| {
+            check_open(change)?;
+            let length: usize = change.messages.iter().chain([&change.spec.task]).chain(&text).map(String::len).sum();
+            Ok(vec![Event::Steered { text: text.filter(|_| order::check_length(length).is_ok()) }])
+        })?;
+        self.take_up(project, name, |phase| !matches!(phase, Phase::Landed(_))).map(drop)
+    }
+
+    pub fn comment(
+        self: &Arc<Self>,
+        project: &Project,
+        name: &str,
+        digest: Option<&str>,
+        objection: Objection,
+    ) -> Result<FindingId> {
+        if objection.summary.trim().is_empty() || objection.summary.len() > 16 << 10 {
+            refuse!("a comment must have some text, and at most 16 KiB", "For more, use `supervisor send {name}`.");
+        }
+        let (stream, change) = self.find(name)?;
+        check_open(&change)?;
+        let Survey { change, candidate, .. } = project.survey(&project.repo()?.keeping_nothing()?, change)?;
+        if let Some(Reason { message, .. }) = landing::mismatch(digest, &candidate)? {
+            refuse!("{message}", "Then comment on the diff as it is now.");
+        }
+        let Some(diff) = candidate.diff.filter(|diff| !diff.paths.is_empty()) else {
+            refuse!("{name} has no diff to comment on", "See why with `supervisor gate-check {name}`.");
+        };
+        let is_unknown = |path: &&String| !diff.paths.contains(path) && !change.spec.worktree.join(path).exists();
+        if let Some(path) = objection.path.as_ref().filter(is_unknown) {
+            refuse!("{name} has no file `{path}`", "`supervisor diff {name} --stat` lists those that it changes.");
+        }
+        let id = FindingId::new(self.next_id("F")?);
+        let finding = Finding { id: id.clone(), role: None, digest: diff.digest, objection };
+        self.amend(&stream, change.name(), |change| check_open(change).map(|()| vec![Event::Commented(finding)]))?;
+        if !change.spec.by_hand {
+            self.take_up(project, change.name(), |phase| !matches!(phase, Phase::Landed(_)))?;
+        }
+        Ok(id)
     }
 
     pub fn approve(self: &Arc<Self>, project: &Project, name: &str, digest: Option<&str>) -> Result<ApprovalReport> {
@@ -139,19 +182,17 @@ impl Engine {
         Ok(report)
     }
 
-    pub fn dismiss(&self, finding: &FindingId, reason: String) -> Result<ChangeName> {
+    pub fn dismiss(self: &Arc<Self>, project: &Project, finding: &FindingId, reason: String) -> Result<ChangeName> {
         if reason.trim().is_empty() {
             refuse!("dismissing a finding needs a reason", "Say why it does not apply; the journal will record it.");
         }
-        let Some(name) = self.books().journal.change_with(finding)? else {
-            refuse!("there is no finding `{finding}`", "`supervisor gate-check CHANGE` lists those that are open.");
-        };
+        let name = self.books().journal.change_with(finding)?;
         let (stream, _) = self.find(name.as_str())?;
         self.amend(&stream, &name, |change| {
             check_open(change)?;
             let event = Event::FindingDismissed { finding: finding.clone(), reason };
             Ok(Vec::from_iter((!change.dismissed.contains(finding)).then_some(event)))
         })?;
-        Ok(name)
+        self.release_hold(project, &name).map(|_| name)
     }
 }

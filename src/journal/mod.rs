@@ -153,9 +153,14 @@ impl Journal {
         Ok(self.select(sql, [worktree.to_string_lossy()])?.pop())
     }
 
-    pub fn change_with(&self, finding: &FindingId) -> Result<Option<ChangeName>> {
+    pub fn change_with(&self, finding: &FindingId) -> Result<ChangeName> {
         let sql = "SELECT json_quote(name) FROM changes, json_each(summary, '$.findings') WHERE value = ?";
-        Ok(self.select(sql, [finding.as_str()])?.pop())
+        match self.select(sql, [finding.as_str()])?.pop() {
+            Some(name) => Ok(name),
+            None => {
+                refuse!("there is no finding `{finding}`", "`supervisor gate-check CHANGE` lists those that are open.")
+            }
+        }
     }
 
     /// The changes that a supervisor is, or was when it died, in the middle of.
@@ -191,6 +196,7 @@ impl Journal {
         let stream = self.stream(&id)?;
         match names.iter().filter_map(|name| stream.change(name)).filter(|it| !it.removed).collect::<Vec<_>>()[..] {
             [change] => Ok((id, change.clone())),
+            [] => refuse!("the change of run {id} has been removed", "Any work of it is under refs/supervisor/."),
             _ => refuse!("run {id} does not have exactly one change", "Name one of those in `supervisor status`."),
         }
     }

@@ -61,6 +61,11 @@ impl Tail {
         Self { earlier, latest, file: None, unfinished_line: Vec::new() }
     }
 
+    /// The file that grows.
+    pub fn path(&self) -> &Path {
+        &self.latest
+    }
+
     /// The whole lines that have appeared since the last call.
     pub fn read(&mut self) -> Result<String> {
         let mut bytes = std::mem::take(&mut self.unfinished_line);

@@ -21,6 +21,12 @@ pub struct Change {
     pub removed: bool,
 
     pub messages: Vec<String>,
+    /// How many of them there were after the last that came by `send`; those typed to a builder need no delivering.
+    pub messages_to_deliver: usize,
+    /// The user has begun a turn that no session has taken up yet.
+    pub is_steered: bool,
+    /// The user has commented since the builder was last prompted.
+    pub has_new_comment: bool,
     pub sessions: Vec<Session>,
     /// Attempts made before the user last spoke. Their word renews the allowance.
     pub attempts_before_message: u32,
@@ -29,8 +35,8 @@ pub struct Change {
 
     /// Paths that merges left to resolve.
     pub conflicts: Vec<Conflict>,
-    /// No builder has finished a turn since those were written.
-    pub conflicts_unseen: bool,
+    /// Those that were written since a builder last finished a turn.
+    pub unseen_conflicts: BTreeSet<String>,
 
     pub checks: Vec<CheckResult>,
     pub verdicts: Vec<Verdict>,
@@ -69,11 +75,14 @@ impl Change {
             has_worktree: false,
             removed: false,
             messages: Vec::new(),
+            messages_to_deliver: 0,
+            is_steered: false,
+            has_new_comment: false,
             sessions: Vec::new(),
             attempts_before_message: 0,
             sessions_before_resume: 0,
             conflicts: Vec::new(),
-            conflicts_unseen: false,
+            unseen_conflicts: BTreeSet::new(),
             checks: Vec::new(),
             verdicts: Vec::new(),
             findings: Vec::new(),
@@ -94,9 +103,21 @@ impl Change {
             Event::Halted(halt) => self.phase = Phase::Halted(halt),
             Event::MessageSent { text } => {
                 self.messages.push(text);
-                self.attempts_before_message = self.attempts();
+                (self.messages_to_deliver, self.attempts_before_message) = (self.messages.len(), self.attempts());
+            }
+            Event::Steered { text } => {
+                self.messages.extend(text);
+                (self.is_steered, self.attempts_before_message) = (true, self.attempts());
+            }
+            Event::Commented(finding) => {
+                self.findings.push(finding);
+                (self.has_new_comment, self.attempts_before_message) = (true, self.attempts());
             }
             Event::SessionStarted(start) => {
+                if start.role_kind == RoleKind::Writer {
+                    self.is_steered = false;
+                    self.has_new_comment &= start.prompt.is_none();
+                }
                 self.sessions.push(Session { start, conversation: None, ending: None, answer: None });
             }
             Event::ConversationOpened { session, conversation } => {
@@ -108,7 +129,7 @@ impl Change {
                 let Some(session) = self.session_mut(&session) else { return };
                 (session.ending, session.answer) = (Some(ending), answer);
                 if session.start.role_kind == RoleKind::Writer && session.ended(How::Finished) {
-                    self.conflicts_unseen = false;
+                    self.unseen_conflicts.clear();
                 }
             }
             Event::SnapshotTaken(snapshot) => {
@@ -121,7 +142,7 @@ impl Change {
             Event::Synced => {
                 let Some(sync) = self.syncing.take() else { return };
                 self.base = sync.onto;
-                self.conflicts_unseen |= !sync.conflicts.is_empty();
+                self.unseen_conflicts.extend(sync.conflicts.iter().map(|conflict| conflict.path.clone()));
                 self.conflicts.extend(sync.conflicts);
             }
             Event::CheckStarted { name } => self.checking = Some(name),
@@ -181,9 +202,18 @@ impl Change {
         self.sessions_of(RoleKind::Writer).next_back().map_or(0, |session| session.start.attempt)
     }
 
+    pub fn messages_read(&self) -> usize {
+        self.last_finished_turn().map_or(0, |turn| turn.start.messages)
+    }
+
     /// The user's messages that no finished turn has seen.
     pub fn unread_messages(&self) -> &[String] {
-        &self.messages[self.last_finished_turn().map_or(0, |turn| turn.start.messages)..]
+        if self.messages_read() < self.messages_to_deliver { &self.messages[self.messages_read()..] } else { &[] }
+    }
+
+    /// The session that opened the latest interactive builder's terminal.
+    pub fn terminal(&self) -> Option<&SessionId> {
+        self.sessions_of(RoleKind::Writer).next_back()?.start.terminal.as_ref()
     }
 
     /// All that was asked for: the task and the user's follow-ups.

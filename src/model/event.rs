@@ -37,6 +37,11 @@ pub enum Event {
     MessageSent {
         text: String,
     },
+    /// The user began a turn in an interactive builder. Their words are here if we saw them typed.
+    Steered {
+        text: Option<String>,
+    },
+    Commented(Finding),
     SessionStarted(SessionStart),
     ConversationOpened {
         session: SessionId,
@@ -83,6 +88,7 @@ pub struct Run {
     /// The route's roles in order, then the reviewers.
     pub roles: Vec<Role>,
     pub land: bool,
+    pub interactive: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

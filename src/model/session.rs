@@ -16,7 +16,10 @@ pub struct SessionStart {
     pub attempt: u32,
     /// How many of the user's messages the prompt holds.
     pub messages: usize,
-    pub prompt: Hash,
+    /// Absent when the user typed it.
+    pub prompt: Option<Hash>,
+    /// For an interactive turn, the session that opened its terminal.
+    pub terminal: Option<SessionId>,
 }
 
 impl std::fmt::Display for SessionStart {

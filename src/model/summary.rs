@@ -44,6 +44,9 @@ pub struct ChangeSummary {
     pub findings: Vec<FindingId>,
     /// The latest session.
     pub session: Option<SessionStart>,
+    pub terminal: Option<SessionId>,
+    /// The check that is running.
+    pub checking: Option<String>,
     /// What stopped it, if that needs the user.
     pub problem: Option<Problem>,
     pub opened_at: Timestamp,
@@ -69,6 +72,10 @@ pub enum ChangeState {
 }
 
 impl ChangeState {
+    pub fn has_landed(self) -> bool {
+        matches!(self, Self::Landed | Self::Overridden)
+    }
+
     pub fn is_working(self) -> bool {
         matches!(self, Self::Running | Self::Building | Self::Checking | Self::Reviewing)
     }
@@ -140,6 +147,8 @@ impl Stream {
             diff_sha256: change.landed().map(|landing| &landing.digest).or(latest_digest).cloned(),
             findings: change.findings.iter().map(|finding| finding.id.clone()).collect(),
             session: change.sessions.last().map(|session| session.start.clone()),
+            terminal: change.terminal().cloned(),
+            checking: change.checking.clone(),
             problem: change.problem().cloned(),
             opened_at: change.opened_at,
             updated_at: change.updated_at,

@@ -10,6 +10,7 @@ use std::os::unix::net::UnixStream;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use landlock::{Ruleset, RulesetAttr, Scope};
@@ -19,7 +20,7 @@ use rustix::process::{self, Pid, PidfdFlags, Signal};
 
 use super::host::memory_file;
 use super::stop::ready;
-use super::{Stop, Vars};
+use super::{Console, Stop, Vars};
 use crate::{Context, Problem, Result};
 
 /// The rest of a longer line is dropped.
@@ -32,6 +33,8 @@ pub struct Job {
     pub vars: Vars,
     /// What the program needs to see of its own installation.
     pub installation: Vec<PathBuf>,
+    /// Directories of the checkout that it must see empty.
+    pub covered: Vec<&'static str>,
     pub network: bool,
     pub io: Io,
 }
@@ -39,7 +42,15 @@ pub struct Job {
 impl Job {
     pub fn shell(script: &str, io: Io) -> Self {
         let args = vec!["-c".into(), script.into()];
-        Self { program: "/bin/sh".into(), args, vars: Vars::new(), installation: Vec::new(), network: false, io }
+        Self {
+            program: "/bin/sh".into(),
+            args,
+            vars: Vars::new(),
+            installation: Vec::new(),
+            covered: Vec::new(),
+            network: false,
+            io,
+        }
     }
 }
 
@@ -48,6 +59,8 @@ pub enum Io {
     Captured,
     /// A terminal of its own, which is also its stderr. Its stdout is a socket, which its children cannot reopen.
     Headless { input: String },
+    /// A terminal that people can step into. Lines on `reports` arrive as [`Output::Stdout`].
+    Terminal { console: Arc<Console>, reports: Option<File> },
 }
 
 /// Output arrives as whole lines, each with its newline.
@@ -122,13 +135,21 @@ impl Running {
             Io::Captured => {
                 let (reader, writer) = std::io::pipe()?;
                 command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer);
-                (vec![Source::new(reader.into(), false)], false)
+                (vec![Source::new(reader.into(), Use::Other)], false)
             }
             Io::Headless { input } => {
                 let (master, slave) = open_terminal()?;
                 let (ours, theirs) = UnixStream::pair()?;
                 command.stdin(memory_file(input.as_bytes())?).stdout(OwnedFd::from(theirs)).stderr(slave);
-                (vec![Source::new(ours.into(), true), Source::new(master, false)], true)
+                (vec![Source::new(ours.into(), Use::Stdout), Source::new(master, Use::Other)], true)
+            }
+            Io::Terminal { console, reports } => {
+                let (master, slave) = open_terminal()?;
+                rustix::fs::fcntl_setfl(&master, OFlags::NONBLOCK)?;
+                console.connect(master.try_clone()?.into());
+                command.stdin(slave.try_clone()?).stdout(slave.try_clone()?).stderr(slave);
+                let reports = reports.map(|pipe| Source::new(pipe.into(), Use::Reports));
+                (reports.into_iter().chain([Source::new(master, Use::Drawing(console))]).collect(), true)
             }
         };
         let prepare = move || {
@@ -237,24 +258,39 @@ fn open_terminal() -> Result<(OwnedFd, OwnedFd)> {
     Ok((master, rustix::fs::open(name, OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC, Mode::empty())?))
 }
 
+enum Use {
+    Stdout,
+    Other,
+    /// A named pipe, which has no end.
+    Reports,
+    Drawing(Arc<Console>),
+}
+
 /// One of the program's outputs, cut into lines.
 struct Source {
     file: File,
-    is_stdout: bool,
+    used: Use,
     is_open: bool,
     unfinished_line: Vec<u8>,
 }
 
 impl Source {
-    fn new(fd: OwnedFd, is_stdout: bool) -> Self {
-        Self { file: fd.into(), is_stdout, is_open: true, unfinished_line: Vec::new() }
+    fn new(fd: OwnedFd, used: Use) -> Self {
+        Self { file: fd.into(), used, is_open: true, unfinished_line: Vec::new() }
     }
 
     fn read(&mut self, deliver: &mut impl FnMut(Output) -> Result<()>) -> Result<()> {
         let mut buffer = [0; 32 << 10];
-        // A terminal reports its end as an error.
-        let count = self.file.read(&mut buffer).unwrap_or(0);
+        let count = match self.file.read(&mut buffer) {
+            Err(error) if error.kind() == std::io::ErrorKind::WouldBlock => return Ok(()),
+            // A terminal reports its end as an error.
+            count => count.unwrap_or(0),
+        };
         self.is_open = count > 0;
+        if let Use::Drawing(console) = &self.used {
+            console.draw(&buffer[..count]);
+            return Ok(());
+        }
         let chunk = if count == 0 && !self.unfinished_line.is_empty() { b"\n" } else { &buffer[..count] };
         let Some(end) = chunk.iter().rposition(|&byte| byte == b'\n') else {
             self.unfinished_line.extend(chunk.iter().take(LONGEST_LINE.saturating_sub(self.unfinished_line.len())));
@@ -262,13 +298,13 @@ impl Source {
         };
         let mut lines = std::mem::replace(&mut self.unfinished_line, chunk[end + 1..].to_vec());
         lines.extend(&chunk[..=end]);
-        deliver(if self.is_stdout { Output::Stdout(&lines) } else { Output::Other(&lines) })
+        deliver(if matches!(self.used, Use::Other) { Output::Other(&lines) } else { Output::Stdout(&lines) })
     }
 
     fn drain(&mut self, deliver: &mut impl FnMut(Output) -> Result<()>) -> Result<()> {
         // Without a sandbox, a stray process can hold the other end open for ever.
-        let started = Instant::now();
-        while self.is_open && started.elapsed() < 5 * TICK && ready(&[self.file.as_fd()], TICK) == [true] {
+        let (started, wait) = (Instant::now(), if matches!(self.used, Use::Reports) { Duration::ZERO } else { TICK });
+        while self.is_open && started.elapsed() < 5 * TICK && ready(&[self.file.as_fd()], wait) == [true] {
             self.read(deliver)?;
         }
         Ok(())

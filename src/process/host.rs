@@ -68,6 +68,16 @@ impl Tool {
         self.run_allowing(&[0])
     }
 
+    /// Hands it this terminal and this process's whole environment, until it exits.
+    pub fn in_foreground(self) -> Result<()> {
+        let mut command = Command::new(self.command.get_program());
+        let output = command.args(self.command.get_args()).stdin(Stdio::inherit()).stdout(Stdio::inherit()).output()?;
+        match text::printed(&output.stderr).trim() {
+            said if output.status.success() || said.is_empty() => Ok(()),
+            said => Err(Problem::new(said.trim_start_matches("error: "), "")),
+        }
+    }
+
     pub fn text(self) -> Result<String> {
         Ok(String::from_utf8_lossy(&self.run()?).trim_end().to_owned())
     }

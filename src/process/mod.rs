@@ -1,20 +1,25 @@
 //! The one place that starts programs, and the only one with Linux-only code.
 
 mod child;
+mod console;
 mod env;
 mod fenced;
 mod host;
 mod instance;
 mod mounts;
+mod notifier;
 mod sandbox;
 mod stop;
 pub mod tmux;
+pub mod viewer;
 
 pub use child::{Exit, Io, Job, Output, Watch};
+pub use console::{Console, Size};
 pub use env::{Env, Vars};
 pub use fenced::{Fenced, Kind, Status, remove_tree};
 pub use host::Tool;
 pub use instance::{Instance, InstanceLock};
+pub use notifier::{Notifier, WatchId};
 pub use sandbox::{Room, Sandbox};
 pub use stop::Stop;
 

@@ -45,6 +45,17 @@ impl Room {
         self.dir.join(part)
     }
 
+    /// A named pipe among our files, for the program to write to.
+    pub fn pipe(&self, name: &str) -> Result<fs::File> {
+        let path = self.part(Self::FILES).join(name);
+        let _ = fs::remove_file(&path);
+        rustix::fs::mkfifoat(rustix::fs::CWD, &path, rustix::fs::Mode::RWXU)
+            .cannot(format_args!("make {}", path.display()))?;
+        let pipe = fs::File::options().read(true).write(true).open(path)?;
+        rustix::fs::fcntl_setfl(&pipe, rustix::fs::OFlags::NONBLOCK)?;
+        Ok(pipe)
+    }
+
     pub fn write(&self, part: &str, path: &str, content: &str) -> Result<()> {
         let dir = self.part(part);
         let written =
@@ -173,6 +184,9 @@ impl Sandbox {
         ] {
             fs::write(room.part(name), content)?;
             bind("--ro-bind", room.part(name), place);
+        }
+        for dir in job.covered.iter().filter(|dir| room.work.join(dir).is_dir()) {
+            arguments.extend(["--tmpfs".into(), work.join(dir).into(), "--remount-ro".into(), work.join(dir).into()]);
         }
         arguments.extend(["--remount-ro".into(), "/".into(), "--chdir".into(), work.into()]);
         Ok(arguments)

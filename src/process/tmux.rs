@@ -1,17 +1,20 @@
 //! Our session on the user's own tmux server.
 
-use std::os::unix::process::CommandExt;
 use std::path::Path;
 
+use rustix::fs::{Mode, OFlags};
 use serde::{Deserialize, Serialize};
 
 use super::{Env, Tool};
-use crate::{Context, Result, refuse};
+use crate::{Context, Problem, Result, refuse};
 
 /// Marks a session as ours, with the repository that it is for.
 const OWNER: &str = "@supervisor";
 /// Marks a window as ours, with what it shows.
 const KEY: &str = "@supervisor-window";
+
+/// The name and the key of the first window.
+const FIRST: &str = "dashboard";
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Session {
@@ -50,7 +53,7 @@ impl Session {
         name: Option<&str>,
         suggestion: &str,
         dir: &Path,
-        command: &[String],
+        command: &[&str],
     ) -> Result<Self> {
         if env.find_program("tmux").is_none() {
             refuse!("tmux is not installed", "Install tmux, or use `supervisor launch --no-tmux`.");
@@ -60,7 +63,11 @@ impl Session {
         let session = |name: &str| Self { name: name.to_owned(), env: env.clone() };
 
         if let Some(ours) = sessions.iter().find(|it| it.0 == owner && name.is_none_or(|name| name == it.1)) {
-            return Ok(session(&ours.1));
+            let session = session(&ours.1);
+            if session.windows()?.iter().all(|(_, key)| key != FIRST) {
+                session.rename(&session.show(None, FIRST, command)?, FIRST)?;
+            }
+            return Ok(session);
         }
         let name = match name {
             None => crate::text::first_free(suggestion, |name| !is_taken(name)),
@@ -77,21 +84,12 @@ impl Session {
         for (variable, value) in std::env::vars_os() {
             tmux = tmux.var(variable, value);
         }
-        tmux.args([
-            "new-session",
-            "-d",
-            "-s",
-            &name,
-            "-n",
-            "supervisor",
-            "-c",
-            &unexpanded(&dir.to_string_lossy()),
-            "--",
-        ])
-        .args(command.iter().map(|argument| literal(argument)))
-        .args([";", "set-option", "-t", &format!("={name}:"), OWNER, owner])
-        .run()
-        .cannot("make the tmux session")?;
+        tmux.args(["new-session", "-d", "-s", &name, "-n", FIRST, "-c", &unexpanded(&dir.to_string_lossy()), "--"])
+            .args(command.iter().map(|argument| literal(argument)))
+            .args([";", "set-option", "-t", &format!("={name}:"), OWNER, owner])
+            .args([";", "set-option", "-w", "-t", &format!("={name}:"), KEY, FIRST])
+            .run()
+            .cannot("make the tmux session")?;
         Ok(session(&name))
     }
 
@@ -111,8 +109,8 @@ impl Session {
         Ok(windows.map(|(id, key)| (id.to_owned(), key.to_owned())).collect())
     }
 
-    /// Runs `command` in the window `id`, or in a new one, and marks it with `key`.
-    pub fn show(&self, id: Option<&str>, key: &str, title: &str, command: &[String]) -> Result<()> {
+    /// Runs `command` in the window `id`, or in a new one, and marks it with `key`. Gives its id.
+    pub fn show(&self, id: Option<&str>, key: &str, command: &[&str]) -> Result<String> {
         let command = command.iter().map(|argument| literal(argument));
         let id = match id {
             Some(id) => {
@@ -124,7 +122,7 @@ impl Session {
             }
         }?;
         self.tmux()?.args(["set-option", "-w", "-t", &id, KEY, &literal(key)]).run()?;
-        self.rename(&id, title)
+        Ok(id)
     }
 
     pub fn rename(&self, id: &str, title: &str) -> Result<()> {
@@ -135,10 +133,22 @@ impl Session {
         self.tmux()?.args(["kill-window", "-t", id]).run().map(drop)
     }
 
-    /// Puts this terminal on the session. Returns only if that fails.
+    pub fn select(&self, id: &str) -> Result<()> {
+        self.tmux()?.args(["select-window", "-t", id]).run().map(drop)
+    }
+
+    /// Rings the bell in a window, which tmux then marks.
+    pub fn ring(&self, id: &str) -> Result<()> {
+        let terminal = self.tmux()?.args(["display-message", "-p", "-t", id, "#{pane_tty}"]).text()?;
+        let flags = OFlags::WRONLY | OFlags::NOCTTY | OFlags::NONBLOCK | OFlags::CLOEXEC;
+        Ok(rustix::io::write(rustix::fs::open(terminal, flags, Mode::empty())?, b"\x07").map(drop)?)
+    }
+
+    /// Puts this terminal on the session: for good from inside tmux, and otherwise until the user detaches.
     pub fn enter(&self) -> Result<()> {
         let verb = if self.env.get("TMUX").is_some() { "switch-client" } else { "attach-session" };
-        let tmux = self.env.find_program("tmux").unwrap_or("tmux".into());
-        Err(std::process::Command::new(tmux).args([verb, "-t", &self.target()]).exec()).cannot("run tmux")
+        let entered = self.tmux()?.args([verb, "-t", &self.target()]).in_foreground();
+        entered
+            .map_err(|it| Problem::new(format!("tmux: {}", it.cause), format!("Try `tmux attach -t {}`.", self.name)))
     }
 }

@@ -50,10 +50,10 @@ impl Worktree {
         Ok(tempfile::Builder::new().prefix(&prefix).tempdir_in(self.aside_dir())?.keep().join("dot-git"))
     }
 
-    /// Moves nested `.git` entries out, since the user's own git would obey their settings. Returns where they were.
-    pub fn disarm(&self) -> Result<Vec<String>> {
+    /// Every `.git` below the top.
+    pub fn nested_git(&self) -> Result<Vec<PathBuf>> {
         let fenced = Fenced::open(&self.dir).cannot(format_args!("read {}", self.dir.display()))?;
-        let (mut pending, mut moved) = (vec![PathBuf::new()], Vec::new());
+        let (mut pending, mut found) = (vec![PathBuf::new()], Vec::new());
         while let Some(dir) = pending.pop() {
             // Git needs only to pass through a directory, so one that cannot be listed or changed must be opened up.
             fenced.unlock(&dir)?;
@@ -62,15 +62,25 @@ impl Worktree {
                 if name != b".git" {
                     pending.extend((status.kind == Kind::Directory).then_some(path));
                 } else if dir != Path::new("") {
-                    if status.kind == Kind::Directory {
-                        fenced.unlock(&path)?;
-                    }
-                    fenced.move_out(&path, &self.place_aside(&dir.to_string_lossy())?)?;
-                    moved.push(path.to_string_lossy().into_owned());
+                    found.push(path);
                 }
             }
         }
-        Ok(moved)
+        Ok(found)
+    }
+
+    /// Moves out each nested `.git` but the user's own, since their git would obey its settings. Says so if it did.
+    pub fn disarm(&self, users_own: &[PathBuf]) -> Result<Option<String>> {
+        let mut nested = self.nested_git()?;
+        nested.retain(|path| !users_own.contains(path));
+        let fenced = Fenced::open(&self.dir)?;
+        for path in &nested {
+            let _ = fenced.unlock(path); // Only a directory needs it.
+            fenced.move_out(path, &self.place_aside(&path.with_file_name("").to_string_lossy())?)?;
+        }
+        let moved = text::listed(nested.iter().map(|path| path.to_string_lossy()));
+        Ok((!moved.is_empty())
+            .then(|| format!("moved nested git directories to {}: {moved}", self.aside_dir().display())))
     }
 }
 

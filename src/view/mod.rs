@@ -9,7 +9,8 @@ pub use narration::narrate;
 pub use overview::Overview;
 
 use crate::gate::Standing;
-use crate::model::ChangeState;
+use crate::journal::Blobs;
+use crate::model::{Change, ChangeState};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Tone {
@@ -56,6 +57,17 @@ pub fn standing(standing: &Standing) -> (Tone, String) {
         Standing::Stale(why) => (Tone::Attention, format!("is stale: {}", crate::text::inline(why))),
         Standing::Owed => (Tone::Attention, "has yet to consider an open finding".to_owned()),
     }
+}
+
+pub fn clock(at: jiff::Timestamp, format: &str) -> String {
+    at.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime(format).to_string()
+}
+
+/// What the builder said of its last turn, which has its assumptions and what it left undone.
+pub fn account(change: &Change, blobs: &Blobs) -> Option<String> {
+    let answer = blobs.get(change.last_finished_turn()?.answer.as_ref()?).ok()?;
+    let account = crate::text::printed(answer.split("<commit>").next()?.trim().as_bytes());
+    (!account.is_empty()).then(|| crate::text::excerpt(&account, 3000))
 }
 
 /// A length of time in at most two units.

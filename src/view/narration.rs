@@ -27,6 +27,11 @@ fn headline(event: &Event) -> Option<(Tone, String)> {
         Event::Halted(Halt::Cancelled) => (Attention, "cancelled".to_owned()),
         Event::Halted(Halt::Interrupted) => (Attention, "interrupted".to_owned()),
         Event::MessageSent { text } => (Plain, format!("you said: {}", text::headline(text, 100))),
+        Event::Steered { text: Some(text) } => (Plain, format!("you typed: {}", text::headline(text, 100))),
+        Event::Steered { text: None } => {
+            (Attention, "you began a turn; the reviewer will not see its words unless you `send` them".to_owned())
+        }
+        Event::Commented(finding) => (Plain, format!("you raised {finding}")),
         Event::SessionStarted(start) => (Busy, start.to_string()),
         Event::SessionEnded { ending, .. } if ending.how == How::Finished => return None,
         Event::SessionEnded { ending, .. } => {
@@ -63,9 +68,7 @@ fn headline(event: &Event) -> Option<(Tone, String)> {
             (Plain, format!("you approved {} in diff {}", listed(covers.iter().map(|(_, path)| path)), digest.short()))
         }
         Event::Judged { reasons } if reasons.is_empty() => (Good, "the gate accepts".to_owned()),
-        Event::Judged { reasons } => {
-            (Bad, format!("the gate refuses: {}", listed(reasons.iter().map(|it| it.code.to_string()))))
-        }
+        Event::Judged { reasons } => (Bad, format!("the gate refuses, for {}", counted(reasons.len(), "reason"))),
         Event::LandingAbandoned => (Attention, "the landing was called off".to_owned()),
         Event::Landed(Landing { branch, commit, overridden: Some(reason), .. }) => {
             (Attention, format!("overridden onto {branch} as {commit:.12}, past the gate: {reason}"))

@@ -1,0 +1,36 @@
+use serde_json::json;
+
+use super::{Context, Exit, text_or_stdin};
+use crate::Result;
+use crate::daemon::{self, Request};
+use crate::model::{FindingId, Objection, Severity};
+
+/// Raise a blocking finding of your own, which goes to the builder
+#[derive(clap::Args)]
+pub struct Args {
+    change: String,
+    /// The file, with a line of its new version if you like
+    #[arg(value_name = "PATH[:LINE]")]
+    place: String,
+    /// What is wrong, or `-` to read it from stdin
+    #[arg(allow_hyphen_values = true, value_parser = super::free_text)]
+    text: String,
+    /// Refuse unless the diff still has this digest (8 digits or more)
+    #[arg(long)]
+    digest: Option<String>,
+}
+
+pub fn run(Args { change, place, text, digest }: Args, context: &Context) -> Result<Exit> {
+    let spec = context.project.journal()?.change(&change)?.1.spec;
+    let with_line = place.rsplit_once(':').and_then(|(path, line)| Some((path, Some(line.parse().ok()?))));
+    let (path, line) = with_line.unwrap_or((&place, None));
+    let path = Some(path.trim_start_matches("./").to_owned());
+    let objection = Objection { severity: Severity::Blocking, summary: text_or_stdin(text)?, path, line };
+    let finding: FindingId = daemon::call(&context.project, Request::Comment { change, digest, objection })?;
+    let name = &spec.name;
+    context.report(&json!({"finding": finding, "change": name}), || match spec.by_hand {
+        true => format!("Raised {finding}. It holds {name} until a review resolves it, or you dismiss it."),
+        false => format!("Raised {finding}, which goes to the builder. Follow with `supervisor resume {name}`."),
+    })?;
+    Ok(Exit::Done)
+}

@@ -1,0 +1,60 @@
+use std::io::{BufReader, IsTerminal, Read};
+use std::ops::ControlFlow;
+use std::os::unix::net::UnixStream;
+use std::time::Duration;
+
+use super::{Context, Exit, output};
+use crate::process::{self, Console, Io, Job, Output, Stop, Watch, viewer};
+use crate::repo::Worktree;
+use crate::{Result, text};
+
+/// Open a shell in a change's worktree, in the sandbox that its builder gets; without a terminal, run stdin there
+#[derive(clap::Args)]
+pub struct Args {
+    /// [default: the change whose worktree this is]
+    change: Option<String>,
+}
+
+pub fn run(args: Args, context: &Context) -> Result<Exit> {
+    let project = &context.project;
+    let (_, change) = project.journal()?.change(&context.change(args.change)?)?;
+    project.check_worktree(&change)?;
+    let (worktree, sandbox) = (Worktree::of(&change), project.sandbox(&project.config(&change.spec.target)?)?);
+    let (room, stop) = (worktree.room(), Stop::new()?);
+    let users_own = if worktree.by_hand { worktree.nested_git()? } else { Vec::new() };
+    let run = |io| {
+        // Bash's usual files would replace the prompt, and the one in this home could be an agent's.
+        let mut job =
+            Job { network: true, ..Job::shell("command -v bash >/dev/null && exec bash --norc; exec sh", io) };
+        let place = if sandbox.is_confined() { "sandbox" } else { "no sandbox" };
+        job.vars.insert("PS1".to_owned(), format!("{} ({place}) $ ", change.name()));
+        sandbox.run(&room, job, Watch { timeout: Duration::MAX, silence: None, stop: &stop }, |output| {
+            match output {
+                Output::Stdout(lines) if !context.json => print!("{}", text::printed(lines)),
+                Output::Stdout(lines) | Output::Other(lines) => eprint!("{}", text::printed(lines)),
+                Output::Tick => {}
+            }
+            Ok(ControlFlow::Continue(()))
+        })
+    };
+    let exit = if std::io::stdin().is_terminal() && !context.json {
+        let (console, (ours, theirs)) = (Console::new(viewer::own_size(), true), UnixStream::pair()?);
+        std::thread::scope(|scope| {
+            scope.spawn(|| console.serve(BufReader::new(theirs)));
+            scope.spawn(|| (viewer::view(ours, false), stop.request()));
+            let exit = run(Io::Terminal { console: console.clone(), reports: None });
+            console.close();
+            exit
+        })
+    } else {
+        let mut input = String::new();
+        std::io::stdin().read_to_string(&mut input)?;
+        run(Io::Headless { input })
+    };
+    worktree.disarm(&users_own)?.iter().for_each(|notice| output::note(notice));
+    let is_success = exit? == process::Exit::Code(0);
+    if context.json {
+        output::json(&serde_json::json!({"success": is_success}))?;
+    }
+    Ok(Exit::done_if(is_success))
+}

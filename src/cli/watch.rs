@@ -1,0 +1,22 @@
+use std::io::IsTerminal;
+
+use super::{Context, Exit};
+use crate::{Result, refuse, tui};
+
+/// Open the dashboard
+#[derive(clap::Args)]
+pub struct Args {
+    /// Act with the logins that `launch` was given
+    #[arg(long, hide = true)]
+    launched: bool,
+}
+
+pub fn run(args: Args, context: &Context) -> Result<Exit> {
+    if context.json || !std::io::stdout().is_terminal() {
+        refuse!(
+            "the dashboard needs a terminal",
+            "In a script, use `supervisor status --json` or `log --follow --json`."
+        );
+    }
+    tui::watch(&context.project, args.launched).map(|()| Exit::Done)
+}

@@ -1,0 +1,105 @@
+//! A headless turn: one process, whose stdout says how it went.
+
+use std::ops::ControlFlow;
+
+use super::desk::Desk;
+use super::launch::{Brief, Credential, Launch, is_conversation_id};
+use super::screen::Screen;
+use crate::agents::{self, Report};
+use crate::model::*;
+use crate::process::{Exit, Output, Room, Watch};
+use crate::project::Survey;
+use crate::{Result, text};
+
+/// Of a program whose answer is all that it prints.
+const LONGEST_ACCOUNT: usize = 16 << 10;
+
+#[derive(Default)]
+struct Heard {
+    has_opened: bool,
+    answer: String,
+    ending: Option<Ending>,
+    is_doomed: bool,
+    last_complaint: String,
+}
+
+impl Desk {
+    /// Gives the turn's ending and answer. Its sandbox is dead by then.
+    pub fn headless_turn(
+        &self,
+        survey: &Survey,
+        session: &SessionId,
+        room: &Room,
+        brief: &Brief,
+        mut credential: Credential,
+        screen: &mut Screen,
+    ) -> Result<(Ending, String)> {
+        let Launch { sandbox, job } = Launch::prepare(self, survey, room, brief, &credential, None)?;
+        let (adapter, limits) = (agents::adapter(brief.role.agent.kind), survey.config.policy.limits);
+        let watch = Watch { timeout: limits.session, silence: Some(limits.silence), stop: self.stop() };
+        let mut heard = Heard::default();
+        credential.put_in(room)?;
+        let exit = sandbox.run(room, job, watch, |output| {
+            match output {
+                Output::Tick => credential.follow_renewal(room, &self.project.env),
+                Output::Other(lines) => {
+                    let lines = credential.redacted(&text::printed(lines));
+                    if let Some(line) = lines.lines().rfind(|line| !line.trim().is_empty()) {
+                        heard.last_complaint = line.to_owned();
+                    }
+                    screen.show(&Report::Said(lines))?;
+                }
+                Output::Stdout(lines) => {
+                    for report in adapter.read(&credential.redacted(&String::from_utf8_lossy(lines)), brief.role.kind) {
+                        screen.show(&report)?;
+                        if let Some(conversation) = heard.note(report) {
+                            self.record(Event::ConversationOpened { session: session.clone(), conversation })?;
+                        }
+                    }
+                }
+            }
+            Ok(if heard.is_doomed { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
+        });
+        Credential::take_out(room);
+        Ok((heard.ending(exit?, brief), heard.answer))
+    }
+}
+
+impl Heard {
+    /// Gives the conversation's id, when this is the report that opens it.
+    fn note(&mut self, report: Report) -> Option<String> {
+        match report {
+            Report::Opened(conversation) if !self.has_opened && is_conversation_id(&conversation) => {
+                self.has_opened = true;
+                return Some(conversation);
+            }
+            Report::Answered(answer) => self.answer = answer,
+            Report::Added(more) => {
+                self.answer += &more;
+                self.answer.drain(..self.answer.ceil_char_boundary(self.answer.len().saturating_sub(LONGEST_ACCOUNT)));
+            }
+            Report::Ended(ending) if !self.is_doomed => self.ending = Some(ending),
+            Report::Doomed(ending) => (self.ending, self.is_doomed) = (Some(ending), true),
+            _ => {}
+        }
+        None
+    }
+
+    /// A session has finished only if it exited 0, and also said so where its kind says such things.
+    fn ending(&mut self, exit: Exit, brief: &Brief) -> Ending {
+        let crashed = |detail: String| Ending::new(How::Crashed, detail);
+        let time = |time| format!("after {}", humantime::format_duration(time));
+        match (exit, self.ending.take()) {
+            (_, Some(ending)) if self.is_doomed => ending,
+            (Exit::Stopped, _) => Ending::new(How::Stopped, ""),
+            (Exit::TimedOut(after), _) => Ending::new(How::TimedOut, time(after)),
+            (Exit::Silent(after), _) => Ending::new(How::Silent, time(after)),
+            _ if brief.resume.is_some() && !self.has_opened => Ending::new(How::ConversationLost, ""),
+            (Exit::Code(0), Some(ending)) => ending,
+            (Exit::Code(0), None) if brief.role.agent.kind == AgentKind::Command => Ending::new(How::Finished, ""),
+            (Exit::Code(0), None) => crashed("it exited without ending its turn".to_owned()),
+            (Exit::Code(_), Some(ending)) if ending.how != How::Finished => ending,
+            (Exit::Code(code), _) => crashed(format!("exit status {code}. {}", self.last_complaint)),
+        }
+    }
+}

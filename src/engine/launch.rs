@@ -1,0 +1,139 @@
+//! What an agent needs to start: its command, its files and its one credential.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use super::desk::Desk;
+use crate::Result;
+use crate::agents::{self, Login, Turn};
+use crate::model::{Agent, FindingId, Role};
+use crate::process::{Console, Env, Fenced, Io, Job, Room, Sandbox};
+use crate::project::Survey;
+
+/// One session's part.
+pub struct Brief<'a> {
+    pub role: &'a Role,
+    pub attempt: u32,
+    pub system: String,
+    pub prompt: String,
+    pub resume: Option<&'a str>,
+    pub open_findings: Vec<FindingId>,
+    pub manner: Manner,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Manner {
+    Headless,
+    Interactive,
+    /// The user has already begun the turn, in the interactive agent.
+    Steered,
+}
+
+pub struct Launch {
+    pub sandbox: Sandbox,
+    pub job: Job,
+}
+
+impl Launch {
+    /// With a console, the agent runs its own interface there.
+    pub fn prepare(
+        desk: &Desk,
+        survey: &Survey,
+        room: &Room,
+        brief: &Brief,
+        credential: &Credential,
+        console: Option<Arc<Console>>,
+    ) -> Result<Self> {
+        const REPORTS: &str = "reports";
+        let sandbox = desk.project.sandbox(&survey.config)?;
+        let Brief { role, attempt, system, prompt, resume, open_findings, .. } = brief;
+        let program = agents::locate(&role.agent, &desk.project.env)?;
+        let files = sandbox.inside(room, Room::FILES);
+        let invocation = agents::adapter(role.agent.kind).invocation(&Turn {
+            role,
+            login: &credential.login,
+            system,
+            prompt,
+            resume: *resume,
+            is_confined: sandbox.is_confined(),
+            checkout: &room.work,
+            work: sandbox.work_inside(room),
+            home: sandbox.inside(room, Room::HOME),
+            reports: console.as_ref().map(|_| files.join(REPORTS)),
+            files,
+        })?;
+        for (part, files) in [(Room::FILES, &invocation.files), (Room::HOME, &invocation.home_files)] {
+            files.iter().try_for_each(|(path, content)| room.write(part, path, content))?;
+        }
+        let mut vars = invocation.vars;
+        vars.extend(credential.login.vars.clone());
+        vars.extend([
+            ("SUPERVISOR_ROLE".to_owned(), role.name.to_string()),
+            ("SUPERVISOR_CHANGE".to_owned(), desk.name.to_string()),
+            ("SUPERVISOR_ATTEMPT".to_owned(), attempt.to_string()),
+            ("SUPERVISOR_OPEN_FINDINGS".to_owned(), serde_json::to_string(open_findings)?),
+        ]);
+        let job = Job {
+            program: program.path,
+            args: invocation.args.into_iter().map(Into::into).collect(),
+            vars,
+            installation: program.installation,
+            covered: invocation.covered,
+            network: true,
+            io: match console {
+                None => Io::Headless { input: invocation.input },
+                Some(console) => Io::Terminal { console, reports: Some(room.pipe(REPORTS)?) },
+            },
+        };
+        Ok(Self { sandbox, job })
+    }
+}
+
+/// A login for as long as an agent has it.
+pub struct Credential {
+    agent: Agent,
+    pub login: Login,
+    /// Those of this login and of any that it replaced.
+    secrets: Vec<String>,
+}
+
+impl Credential {
+    pub fn of(agent: &Agent, env: &Env) -> Result<Self> {
+        let login = agents::adapter(agent.kind).login(agent, env)?;
+        Ok(Self { agent: agent.clone(), secrets: login.secrets.clone(), login })
+    }
+
+    pub fn put_in(&self, room: &Room) -> Result<()> {
+        // A supervisor that was killed has left its last one.
+        Self::take_out(room);
+        self.login.file.iter().try_for_each(|(path, content)| room.write(Room::HOME, path, content))
+    }
+
+    pub fn take_out(room: &Room) {
+        for path in agents::LOGIN_FILES {
+            let _ = Fenced::open(&room.part(Room::HOME)).and_then(|home| home.remove(Path::new(path)));
+        }
+    }
+
+    /// When the user's own program renews their login, the session's copy would stop working.
+    pub fn follow_renewal(&mut self, room: &Room, env: &Env) {
+        let current = self.login.file.as_ref().and_then(|_| Self::of(&self.agent, env).ok());
+        if let Some(Self { login, .. }) = current.filter(|current| current.login.secrets != self.login.secrets)
+            && login.file.as_ref().is_some_and(|(path, content)| room.write(Room::HOME, path, content).is_ok())
+        {
+            self.secrets.extend(login.secrets.clone());
+            self.login = login;
+        }
+    }
+
+    pub fn redacted(&self, text: &str) -> String {
+        // A very short value is a placeholder, and replacing it would only garble the text.
+        let secrets = self.secrets.iter().filter(|secret| secret.len() >= 8);
+        secrets.fold(text.to_owned(), |text, secret| text.replace(secret, "[redacted]"))
+    }
+}
+
+/// The id becomes an argument on resuming, so it must be no more than a UUID.
+pub fn is_conversation_id(id: &str) -> bool {
+    id.len() == 36 && !id.starts_with('-') && id.chars().all(|c| c.is_ascii_hexdigit() || c == '-')
+}

@@ -1,0 +1,28 @@
+//! Telling the user, wherever they are, that a run has ended or needs them.
+
+use super::desk::Desk;
+use crate::model::ChangeState;
+use crate::process::Tool;
+use crate::{Result, text};
+
+impl Desk {
+    /// Starts the user's `notify` command. What it has to say goes in variables, so that it stays text.
+    pub fn notify(&self) -> Result<()> {
+        let change = self.change()?;
+        let state = change.state();
+        let command = self.project.notify_command()?;
+        let Some((program, args)) = command.split_first().filter(|_| state != ChangeState::Interrupted) else {
+            return Ok(());
+        };
+        let cause =
+            change.problem().map(|problem| format!(": {}", text::headline(&problem.cause, 200))).unwrap_or_default();
+        let tool = Tool::new(program, &self.project.env)?.args(args).in_dir(&self.project.root);
+        let tool = tool.var("SUPERVISOR_RUN", self.claim.stream.as_str()).var("SUPERVISOR_CHANGE", self.name.as_str());
+        let tool = tool
+            .var("SUPERVISOR_STATE", state.to_string())
+            .var("SUPERVISOR_MESSAGE", format!("{}: {state}{cause}", self.name));
+        std::thread::Builder::new()
+            .spawn(move || tool.run().inspect_err(|problem| eprintln!("notify: {}", problem.cause)))?;
+        Ok(())
+    }
+}

@@ -1,0 +1,284 @@
+//! An interactive builder: the agent's own interface, which stays open between turns for the user to step into.
+//!
+//! When we have something to say, the program is started again on the same conversation with that as its argument.
+
+use std::io::{Read, Seek, SeekFrom};
+use std::ops::ControlFlow;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
+
+use super::desk::Desk;
+use super::launch::{Brief, Credential, Launch, Manner, is_conversation_id};
+use super::{Engine, lock};
+use crate::agents::{self, Report, hooks};
+use crate::model::*;
+use crate::process::{Console, Exit, Fenced, Output, Room, Size, Stop, Watch};
+use crate::project::{Project, Survey};
+use crate::repo::Worktree;
+use crate::{Problem, Result, text};
+
+/// How long the user's half-typed prompt holds ours back, from their last key.
+const TYPING_PAUSE: Duration = Duration::from_secs(20);
+/// The programs save their conversation a moment after they report the end of a turn.
+const SAVING_TIME: Duration = Duration::from_secs(1);
+
+pub(super) struct Terminal {
+    /// The session that opened it.
+    pub id: SessionId,
+    pub console: Arc<Console>,
+    turn: Mutex<Turn>,
+    changed: Condvar,
+    process: Mutex<Option<(Arc<Stop>, JoinHandle<()>)>>,
+}
+
+/// The latest turn, whoever began it.
+#[derive(Clone, Default)]
+struct Turn {
+    conversation: Option<String>,
+    answer: String,
+    /// Absent while the agent works.
+    end: Option<(Instant, Result<Ending>)>,
+}
+
+impl Terminal {
+    fn update(&self, change: impl FnOnce(&mut Turn)) {
+        change(&mut lock(&self.turn));
+        self.changed.notify_all();
+    }
+
+    pub fn is_running(&self) -> bool {
+        lock(&self.process).as_ref().is_some_and(|(_, thread)| !thread.is_finished())
+    }
+
+    fn end_process(&self) {
+        let Some((stop, thread)) = lock(&self.process).take() else { return };
+        let since_turn = lock(&self.turn).end.as_ref().map_or(SAVING_TIME, |(at, _)| at.elapsed());
+        std::thread::sleep(if thread.is_finished() { Duration::ZERO } else { SAVING_TIME.saturating_sub(since_turn) });
+        stop.request();
+        let _ = thread.join();
+    }
+}
+
+impl Engine {
+    pub fn console(&self, name: &ChangeName) -> Option<Arc<Console>> {
+        self.books().terminals.get(name).map(|terminal| terminal.console.clone())
+    }
+
+    /// Ends a change's interactive builder, if it has one. Nothing of its sandbox is alive afterwards.
+    pub(super) fn close_terminal(&self, name: &ChangeName) {
+        let Some(terminal) = self.books().terminals.remove(name) else { return };
+        terminal.end_process();
+        terminal.console.close();
+    }
+}
+
+impl Desk {
+    /// The change's terminal. If it has none that is open, `session` opens one.
+    pub fn terminal(&self, session: &SessionId) -> Arc<Terminal> {
+        let new = || {
+            let console = Console::new(Size::new(40, 120), false);
+            Arc::new(Terminal {
+                id: session.clone(),
+                console,
+                turn: Mutex::default(),
+                changed: Condvar::new(),
+                process: Mutex::default(),
+            })
+        };
+        self.engine.books().terminals.entry(self.name.clone()).or_insert_with(new).clone()
+    }
+
+    /// Ends an interactive builder's program, but keeps its viewers for the next.
+    pub fn pause_terminal(&self) {
+        let terminal = self.engine.books().terminals.get(&self.name).cloned();
+        terminal.iter().for_each(|terminal| terminal.end_process());
+    }
+
+    /// Whether the user has begun a turn, so that the next one is not ours to begin.
+    pub fn is_steered(&self, change: &Change) -> bool {
+        change.is_steered && self.engine.books().terminals.contains_key(&self.name)
+    }
+
+    /// Waits for the end of the user's turn, or begins one with `brief`. Gives its ending and answer.
+    pub fn interactive_turn(
+        &self,
+        survey: &Survey,
+        session: &SessionId,
+        brief: &Brief,
+        credential: Credential,
+    ) -> Result<(Ending, String)> {
+        let terminal = self.terminal(session);
+        if brief.manner != Manner::Steered {
+            let is_in_use = || {
+                terminal.is_running()
+                    && (lock(&terminal.turn).end.is_none() || terminal.console.has_draft(TYPING_PAUSE))
+            };
+            while is_in_use() && !self.stop().is_requested_within(Duration::from_millis(100)) {}
+            terminal.end_process();
+            if !self.stop().is_requested() {
+                self.start_program(&terminal, survey, brief, credential)?;
+            }
+        }
+        let mut recorded = None;
+        loop {
+            let turn = lock(&terminal.turn);
+            let turn = terminal.changed.wait_timeout_while(turn, Duration::from_millis(200), |it| it.end.is_none());
+            let Turn { conversation, answer, end } = turn.unwrap_or_else(PoisonError::into_inner).0.clone();
+            if let Some(conversation) = conversation.filter(|it| Some(it) != recorded.as_ref()) {
+                recorded = Some(conversation.clone());
+                self.record(Event::ConversationOpened { session: session.clone(), conversation })?;
+            }
+            if self.stop().is_requested() {
+                self.engine.close_terminal(&self.name);
+                return Ok((Ending::new(How::Stopped, ""), String::new()));
+            }
+            let Some((_, ending)) = end else { continue };
+            if ending.as_ref().is_ok_and(|ending| ending.how == How::Stopped) {
+                self.claim.interrupt(Halt::Interrupted);
+            }
+            return Ok((ending?, answer));
+        }
+    }
+
+    fn start_program(
+        &self,
+        terminal: &Arc<Terminal>,
+        survey: &Survey,
+        brief: &Brief,
+        credential: Credential,
+    ) -> Result<()> {
+        let worktree = Worktree::of(&survey.change);
+        let launch =
+            Launch::prepare(self, survey, &worktree.room(), brief, &credential, Some(terminal.console.clone()))?;
+        let mut listener = Listener {
+            engine: self.engine.clone(),
+            project: self.project.clone(),
+            name: self.name.clone(),
+            terminal: terminal.clone(),
+            kind: brief.role.agent.kind,
+            home: (worktree.room().part(Room::HOME), launch.sandbox.inside(&worktree.room(), Room::HOME)),
+            credential,
+            transcript: None,
+        };
+        let (stop, is_resumed) = (Arc::new(Stop::new()?), brief.resume.is_some());
+        terminal.update(|turn| *turn = Turn::default());
+        let stopped = stop.clone();
+        let thread = std::thread::Builder::new().spawn(move || {
+            // The user may be away or thinking, so no deadline applies.
+            let watch = Watch { timeout: Duration::MAX, silence: None, stop: &stopped };
+            let room = worktree.room();
+            let exit = listener
+                .credential
+                .put_in(&room)
+                .and_then(|()| launch.sandbox.run(&room, launch.job, watch, |it| listener.hear(it, &room)));
+            Credential::take_out(&room);
+            let exit = worktree.disarm(&[]).and(exit);
+            listener.conclude(exit, is_resumed);
+        })?;
+        *lock(&terminal.process) = Some((stop, thread));
+        Ok(())
+    }
+}
+
+/// Follows the hooks of one process. They run in the sandbox, so what they say is never taken for evidence.
+struct Listener {
+    engine: Arc<Engine>,
+    project: Project,
+    name: ChangeName,
+    terminal: Arc<Terminal>,
+    kind: AgentKind,
+    /// As we see it, and as the agent does.
+    home: (PathBuf, PathBuf),
+    credential: Credential,
+    /// Its path in the home directory, how much has been read, and the turn to look for.
+    transcript: Option<(PathBuf, u64, String)>,
+}
+
+impl Listener {
+    fn hear(&mut self, output: Output, room: &Room) -> Result<ControlFlow<()>> {
+        let reports = match output {
+            Output::Stdout(lines) => hooks::read(&self.credential.redacted(&String::from_utf8_lossy(lines))),
+            Output::Other(_) => Vec::new(),
+            Output::Tick => {
+                self.credential.follow_renewal(room, &self.project.env);
+                Vec::from_iter(self.failure_in_transcript().map(Report::Ended))
+            }
+        };
+        for report in reports {
+            match report {
+                Report::Opened(id) if is_conversation_id(&id) => {
+                    self.terminal.update(|turn| turn.conversation = Some(id))
+                }
+                Report::Answered(answer) => self.terminal.update(|turn| turn.answer = answer),
+                Report::Ended(ending) => {
+                    self.transcript.iter_mut().for_each(|(.., turn)| turn.clear());
+                    self.terminal.update(|turn| turn.end = Some((Instant::now(), Ok(ending))));
+                }
+                Report::Prompted { text, turn, transcript } => {
+                    let path = transcript.strip_prefix(&self.home.1).unwrap_or(Path::new("")).to_owned();
+                    let read = self.transcript.take().filter(|known| known.0 == path).map_or(0, |known| known.1);
+                    self.transcript = Some((path, read, turn));
+                    self.prompted(text);
+                }
+                _ => {}
+            }
+        }
+        Ok(ControlFlow::Continue(()))
+    }
+
+    /// A prompt is the user's only if they pressed Enter, and its words are theirs only if we saw them typed.
+    fn prompted(&self, prompt: String) {
+        let Some(typed) = self.terminal.console.take_entered() else { return };
+        self.terminal.update(|turn| (turn.end, turn.answer) = (None, String::new()));
+        let text = Some(prompt).filter(|prompt| is_among(prompt, &typed));
+        let (engine, project, name) = (self.engine.clone(), self.project.clone(), self.name.clone());
+        std::thread::spawn(move || {
+            engine.steer(&project, &name, text).inspect_err(|problem| eprintln!("{name}: {problem}"))
+        });
+    }
+
+    fn failure_in_transcript(&mut self) -> Option<Ending> {
+        let (path, read, turn) = self.transcript.as_mut().filter(|(.., turn)| !turn.is_empty())?;
+        let mut file = Fenced::open(&self.home.0).and_then(|home| home.file(path)).ok()?;
+        let mut bytes = Vec::new();
+        file.seek(SeekFrom::Start(*read)).and_then(|_| file.take(16 << 20).read_to_end(&mut bytes)).ok()?;
+        let whole_lines = &bytes[..=bytes.iter().rposition(|&byte| byte == b'\n')?];
+        *read += whole_lines.len() as u64;
+        agents::adapter(self.kind).failure_in(&self.credential.redacted(&String::from_utf8_lossy(whole_lines)), turn)
+    }
+
+    fn conclude(self, exit: Result<Exit>, is_resumed: bool) {
+        if exit != Ok(Exit::Stopped) {
+            let mut books = self.engine.books();
+            books.terminals.retain(|_, terminal| !Arc::ptr_eq(terminal, &self.terminal));
+            self.terminal.console.close();
+        }
+        let picture = self.credential.redacted(&text::printed(self.terminal.console.picture().as_bytes()));
+        let last_words = picture.lines().rfind(|line| line.contains(char::is_alphabetic)).unwrap_or_default();
+        self.terminal.update(|turn| {
+            let ending = exit.map(|exit| match exit {
+                Exit::Code(0) => Ending::new(How::Stopped, "you closed it"),
+                Exit::Code(_) if is_resumed && turn.conversation.is_none() => Ending::new(How::ConversationLost, ""),
+                Exit::Code(code) => Ending::new(How::Crashed, format!("exit status {code}. {last_words}")),
+                _ => Ending::new(How::Stopped, ""),
+            });
+            turn.end.get_or_insert((Instant::now(), ending));
+        });
+    }
+}
+
+impl Drop for Listener {
+    /// Even after a panic, nobody is left waiting for the turn.
+    fn drop(&mut self) {
+        let problem = || Err(Problem::unforeseen("the terminal failed"));
+        self.terminal.update(|turn| _ = turn.end.get_or_insert_with(|| (Instant::now(), problem())));
+    }
+}
+
+/// Whether `prompt` is what remains of `typed` when some keys are left out, as corrections and Enter are.
+fn is_among(prompt: &str, typed: &str) -> bool {
+    let mut keys = typed.chars();
+    !prompt.is_empty() && prompt.chars().filter(|c| !c.is_whitespace()).all(|wanted| keys.any(|key| key == wanted))
+}

@@ -1,0 +1,116 @@
+//! What the user can do from the dashboard. Each is the same request as one of the commands.
+
+use std::sync::mpsc::Sender;
+
+use super::app::News;
+use crate::daemon::{self, Request};
+use crate::engine::{ApprovalReport, LandOptions, LandReport, Order, RunOptions};
+use crate::gate::Judgement;
+use crate::model::*;
+use crate::process::tmux;
+use crate::project::Project;
+use crate::view::Tone;
+use crate::{Problem, Result, text};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Action {
+    Run { task: String, interactive: bool },
+    Send { change: ChangeName, text: String },
+    Comment { change: ChangeName, digest: Digest, path: String, line: Option<u32>, text: String },
+    Dismiss { finding: FindingId, reason: String },
+    Verify { change: ChangeName, again: bool },
+    Approve { change: ChangeName, digest: Digest },
+    Land { change: ChangeName, digest: Digest },
+    Cancel { change: ChangeName },
+    Resume { change: ChangeName },
+}
+
+impl Action {
+    /// The part that the user types, if it has one.
+    pub fn text_mut(&mut self) -> Option<&mut String> {
+        match self {
+            Self::Run { task: text, .. } | Self::Dismiss { reason: text, .. } => Some(text),
+            Self::Send { text, .. } | Self::Comment { text, .. } => Some(text),
+            _ => None,
+        }
+    }
+}
+
+pub fn start(action: Action, project: Project, is_launched: bool, news: Sender<News>) {
+    std::thread::spawn(move || {
+        // A tmux window has the server's environment, which may be older than the user's logins.
+        let launcher = is_launched.then(|| daemon::call_if_running(&project, Request::Launcher).ok()??).flatten();
+        let outcome = perform(action.clone(), &launcher.unwrap_or(project));
+        news.send(outcome.unwrap_or_else(|problem| News::Undelivered(problem, Box::new(action))))
+    });
+}
+
+fn perform(action: Action, project: &Project) -> Result<News> {
+    let done = |tone, text: String| News::Done(Ok((tone, text)));
+    let refused = |what: String, reasons: &[Reason]| {
+        Problem::new(format!("{what}: {}", text::listed(reasons.iter().map(|it| &it.message))), "Nothing has changed.")
+    };
+    Ok(match action {
+        Action::Run { task, interactive } => {
+            let order = Order::by_hand(project, None, task, Vec::new(), None)?;
+            let order = order.into_run(project, RunOptions { interactive, ..RunOptions::default() })?;
+            News::Started(daemon::call::<(StreamId, ChangeSummary)>(project, Request::Open(Box::new(order)))?.1.name)
+        }
+        Action::Send { change, text } => {
+            daemon::call::<StreamId>(project, Request::Send { change: change.to_string(), text })?;
+            done(Tone::Good, format!("The builder of {change} gets it at its next turn."))
+        }
+        Action::Comment { change, digest, path, line, text } => {
+            let objection = Objection { severity: Severity::Blocking, summary: text, path: Some(path), line };
+            let request = Request::Comment { change: change.to_string(), digest: Some(digest.to_string()), objection };
+            done(Tone::Good, format!("Raised {} on {change}.", daemon::call::<FindingId>(project, request)?))
+        }
+        Action::Dismiss { finding, reason } => {
+            daemon::call::<ChangeName>(project, Request::Dismiss { finding: finding.clone(), reason })?;
+            done(Tone::Good, format!("Dismissed {finding}."))
+        }
+        Action::Verify { change, again } => {
+            match daemon::call(project, Request::Verify { change: change.to_string(), again })? {
+                Judgement { accepted: true, .. } => done(Tone::Good, format!("The gate accepts {change}.")),
+                _ => done(Tone::Bad, format!("The gate refuses {change}.")),
+            }
+        }
+        Action::Approve { change, digest } => {
+            match daemon::call(
+                project,
+                Request::Approve { change: change.to_string(), digest: Some(digest.to_string()) },
+            )? {
+                ApprovalReport { reasons, .. } if !reasons.is_empty() => {
+                    return Err(refused(format!("{change} is not approved"), &reasons));
+                }
+                _ => done(Tone::Good, format!("Approved diff {} of {change}.", digest.short())),
+            }
+        }
+        Action::Land { change, digest } => {
+            let options = LandOptions { digest: Some(digest.to_string()), ..LandOptions::default() };
+            match daemon::call(project, Request::Land { change: change.to_string(), options })? {
+                LandReport { landing: Some(it), .. } => {
+                    done(Tone::Good, format!("Landed {change} on {} as {:.12}.", it.branch, it.commit))
+                }
+                LandReport { mut judgement, .. } => {
+                    judgement.reasons.reverse(); // A digest that has changed comes last, and explains the rest.
+                    return Err(refused(format!("{change} has not landed"), &judgement.reasons));
+                }
+            }
+        }
+        Action::Cancel { change } => {
+            daemon::call::<StreamId>(project, Request::Cancel { run: change.to_string() })?;
+            done(Tone::Plain, format!("Stopped {change}. Its work is kept."))
+        }
+        Action::Resume { change } => {
+            daemon::call::<StreamId>(project, Request::Resume { run: change.to_string() })?;
+            done(Tone::Busy, format!("Resumed {change}."))
+        }
+    })
+}
+
+/// Inside tmux, goes to the change's window. Says whether it did.
+pub fn show_window(project: &Project, change: &ChangeSummary) -> bool {
+    let session = project.env.get("TMUX").and_then(|_| tmux::Session::find(&project.env, &project.id()));
+    session.is_some_and(|session| daemon::select_window(&session, change) && session.enter().is_ok())
+}

@@ -1,0 +1,189 @@
+//! The dashboard's state. It does no I/O: news comes in, and effects go out.
+
+use jiff::Timestamp;
+use ratatui::layout::Rect;
+
+use super::actions::Action;
+use super::detail::Wanted;
+use super::dialog::Dialog;
+use super::pager::{Page, Pager, Subject};
+use super::pages::Tab;
+use super::row::{Group, Row};
+use crate::model::{ChangeName, Digest};
+use crate::view::Tone;
+use crate::{Problem, Result};
+
+pub enum News {
+    Rows(Result<Vec<Row>>),
+    Page(ChangeName, Tab, Page),
+    /// A task was started, as this change.
+    Started(ChangeName),
+    Done(Result<(Tone, String)>),
+    /// An action failed, and this is what the user had typed for it.
+    Undelivered(Problem, Box<Action>),
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Effect {
+    Quit,
+    Bell,
+    Do(Action),
+    /// Hand the terminal to one of our commands.
+    Visit(&'static str, ChangeName),
+}
+
+pub struct App {
+    pub project: String,
+    pub has_colour: bool,
+    pub now: Timestamp,
+    /// Absent until the journal has been read.
+    pub rows: Option<Vec<Row>>,
+    pub trouble: Option<Problem>,
+    pub selected: Option<ChangeName>,
+    pub tab: Tab,
+    /// Absent while it is being made.
+    pub page: Option<Page>,
+    pub pager: Pager,
+    /// Where to put the cursor when the page arrives.
+    pub destination: Option<Subject>,
+    pub is_in_detail: bool,
+    pub is_zoomed: bool,
+    pub query: Option<String>,
+    pub dialog: Option<Dialog>,
+    pub toast: Option<(Tone, String, Timestamp)>,
+    pub layout: Layout,
+}
+
+/// Where things were last drawn, for the mouse.
+#[derive(Default)]
+pub struct Layout {
+    pub list: Rect,
+    pub first_row: usize,
+    pub tabs: Vec<(Rect, Tab)>,
+    pub page: Rect,
+}
+
+impl App {
+    pub fn new(project: String, has_colour: bool) -> Self {
+        Self {
+            project,
+            has_colour,
+            now: Timestamp::now(),
+            rows: None,
+            trouble: None,
+            selected: None,
+            tab: Tab::Summary,
+            page: None,
+            pager: Pager::default(),
+            destination: None,
+            is_in_detail: false,
+            is_zoomed: false,
+            query: None,
+            dialog: None,
+            toast: None,
+            layout: Layout::default(),
+        }
+    }
+
+    pub fn rows(&self) -> &[Row] {
+        self.rows.as_deref().unwrap_or_default()
+    }
+
+    pub fn position(&self) -> Option<usize> {
+        self.rows().iter().position(|row| Some(&row.summary.name) == self.selected.as_ref())
+    }
+
+    pub fn row(&self) -> Option<&Row> {
+        self.rows().get(self.position()?)
+    }
+
+    pub fn wanted(&self) -> Option<Wanted> {
+        Some(Wanted { row: self.row()?.clone(), tab: self.tab })
+    }
+
+    pub fn is_loading(&self) -> bool {
+        self.trouble.is_none() && (self.rows.is_none() || (self.page.is_none() && self.row().is_some()))
+    }
+
+    /// The digest of the diff that the user is reading, or else the one in the row.
+    pub fn digest_on_screen(&self) -> Option<Digest> {
+        self.page.as_ref().and_then(|page| page.digest.as_ref()).or(self.row()?.digest()).cloned()
+    }
+
+    pub fn subject(&self) -> Option<&Subject> {
+        Some(&self.page.as_ref()?.lines.get(self.pager.cursor)?.subject)
+    }
+
+    pub fn select(&mut self, position: usize) {
+        let row = self.rows().get(position).or(self.rows().last());
+        self.show(row.map(|row| row.summary.name.clone()), self.tab);
+    }
+
+    pub fn show(&mut self, change: Option<ChangeName>, tab: Tab) {
+        if (&change, tab) != (&self.selected, self.tab) {
+            (self.selected, self.tab, self.page, self.pager) = (change, tab, None, Pager::default());
+            self.pager.is_following = tab.grows();
+        }
+    }
+
+    pub fn tell(&mut self, tone: Tone, text: impl Into<String>) {
+        self.toast = Some((tone, text.into(), self.now));
+    }
+
+    /// Goes to a finding or a file in the diff.
+    pub fn go_to(&mut self, subject: Subject) {
+        self.show(self.selected.clone(), Tab::Diff);
+        let Some(page) = &self.page else { return self.destination = Some(subject) };
+        self.pager.seek(page, true, |line| match subject.finding {
+            Some(_) if page.lines.iter().any(|line| line.subject == subject) => line.subject == subject,
+            _ => line.is_heading && line.subject.path == subject.path,
+        });
+    }
+
+    pub fn hear(&mut self, news: News) -> Option<Effect> {
+        match news {
+            News::Rows(Ok(rows)) => return self.update(rows),
+            News::Rows(Err(problem)) => self.trouble = Some(problem),
+            News::Page(change, tab, page) if (Some(&change), tab) == (self.selected.as_ref(), self.tab) => {
+                self.page = Some(page);
+                self.destination.take().into_iter().for_each(|subject| self.go_to(subject));
+            }
+            News::Page(..) => {}
+            News::Started(change) => {
+                self.tell(Tone::Busy, format!("Started {change}."));
+                self.show(Some(change), Tab::Terminal);
+            }
+            News::Done(Ok((tone, text))) => self.tell(tone, text),
+            News::Done(Err(problem)) => self.report(problem, None),
+            News::Undelivered(problem, action) => self.report(problem, Some(*action)),
+        }
+        None
+    }
+
+    fn report(&mut self, problem: Problem, unsent: Option<Action>) {
+        self.toast = None;
+        let then = self.dialog.take().or(unsent.and_then(Dialog::to_retype));
+        self.dialog = Some(Dialog::Problem(problem, then.map(Box::new)));
+    }
+
+    fn update(&mut self, mut rows: Vec<Row>) -> Option<Effect> {
+        rows.sort_by_cached_key(|row| {
+            let group = row.state().0;
+            (
+                group,
+                std::cmp::Reverse(if group == Group::Done { row.summary.updated_at } else { row.summary.opened_at }),
+            )
+        });
+        let before = |row: &Row| self.rows().iter().find(|old| old.summary.name == row.summary.name);
+        let has_stopped = |row: &Row| {
+            let was_working = before(row).map_or(self.rows.is_some(), |old| old.summary.state.is_working());
+            row.summary.run.is_some() && was_working && !row.summary.state.is_working()
+        };
+        let bell = rows.iter().any(has_stopped).then_some(Effect::Bell);
+        // A change that has only just been started may not be listed yet.
+        let position = self.position().or(self.selected.is_none().then_some(0));
+        (self.rows, self.trouble) = (Some(rows), None);
+        position.filter(|_| self.row().is_none()).into_iter().for_each(|position| self.select(position));
+        bell
+    }
+}

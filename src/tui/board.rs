@@ -1,0 +1,159 @@
+//! Keeps the list of changes current. A worktree is looked at again only when something suggests that it differs.
+
+use std::collections::{HashMap, HashSet};
+use std::path::Path;
+use std::sync::mpsc::Sender;
+use std::time::{Duration, Instant};
+
+use super::app::News;
+use super::row::Row;
+use crate::gate::Judgement;
+use crate::model::{ChangeName, ChangeSummary, CommitId};
+use crate::process::{Notifier, WatchId};
+use crate::project::Project;
+use crate::view::Overview;
+use crate::{Problem, Result};
+
+const TICK: Duration = Duration::from_millis(200);
+/// Between looks at one worktree that keeps changing.
+const REST: Duration = Duration::from_millis(700);
+
+pub fn watch_in_background(project: Project, news: Sender<News>) {
+    std::thread::spawn(move || {
+        let mut board = Board {
+            project,
+            notifier: Notifier::new(),
+            seen: None,
+            changes: Vec::new(),
+            looks: HashMap::new(),
+            tips: None,
+        };
+        let mut shown = None;
+        loop {
+            let rows = board.refresh();
+            if shown.as_ref() != Some(&rows) && news.send(News::Rows(shown.insert(rows).clone())).is_err() {
+                return;
+            }
+            std::thread::sleep(if board.next_due().is_some() { Duration::ZERO } else { TICK });
+        }
+    });
+}
+
+struct Board {
+    project: Project,
+    notifier: Notifier,
+    /// The journal's head and the daemon, as of `changes`.
+    seen: Option<(i64, Option<i32>)>,
+    changes: Vec<ChangeSummary>,
+    looks: HashMap<ChangeName, Look>,
+    tips: Option<(Instant, Surroundings)>,
+}
+
+/// What every judgement depends on, apart from the change itself.
+#[derive(PartialEq)]
+struct Surroundings {
+    tips: HashMap<String, Option<CommitId>>,
+    config_files: [Option<std::time::SystemTime>; 2],
+}
+
+#[derive(Default)]
+struct Look {
+    judgement: Option<Result<Judgement, Problem>>,
+    at: Option<Instant>,
+    is_current: bool,
+    watches: HashSet<WatchId>,
+}
+
+impl Board {
+    fn refresh(&mut self) -> Result<Vec<Row>> {
+        let is_first = self.seen.is_none();
+        self.read_journal()?;
+        self.read_surroundings()?;
+        let touched = self.notifier.changes(Duration::ZERO);
+        for look in self.looks.values_mut() {
+            look.is_current &= look.watches.is_disjoint(&touched) && !touched.contains(&Notifier::EVERYTHING);
+        }
+        // The list itself is shown first, and then filled in.
+        let started = Instant::now();
+        while let Some(name) = self.next_due().filter(|_| !is_first && started.elapsed() < TICK) {
+            self.look_at(name);
+        }
+        let judgement = |name| self.looks.get(name).and_then(|look| look.judgement.clone());
+        Ok(self
+            .changes
+            .iter()
+            .map(|change| Row { summary: change.clone(), judgement: judgement(&change.name) })
+            .collect())
+    }
+
+    fn read_journal(&mut self) -> Result<()> {
+        let seen = Some((self.project.journal()?.head()?, self.project.daemon().pid()));
+        if seen == self.seen {
+            return Ok(());
+        }
+        let before = std::mem::replace(&mut self.changes, Overview::of(&self.project)?.changes);
+        let mut looks = std::mem::take(&mut self.looks);
+        for change in self.changes.iter().filter(|change| !change.state.has_landed()) {
+            let mut look = looks.remove(&change.name).unwrap_or_default();
+            if !before.contains(change) {
+                (look.is_current, look.at) = (false, None);
+            }
+            self.looks.insert(change.name.clone(), look);
+        }
+        looks.into_values().flat_map(|look| look.watches).for_each(|id| self.notifier.forget(id));
+        self.seen = seen;
+        Ok(())
+    }
+
+    fn read_surroundings(&mut self) -> Result<()> {
+        if self.tips.as_ref().is_some_and(|(at, _)| at.elapsed() < REST) {
+            return Ok(());
+        }
+        let repo = self.project.repo()?;
+        let targets: HashSet<_> =
+            self.changes.iter().filter(|it| !it.state.has_landed()).map(|it| &it.target).collect();
+        let now = Surroundings {
+            tips: targets.into_iter().map(|target| (target.clone(), repo.find_tip(target).ok().flatten())).collect(),
+            config_files: self.project.config_files().map(|path| path.metadata().and_then(|it| it.modified()).ok()),
+        };
+        if self.tips.as_ref().is_some_and(|(_, before)| *before != now) {
+            self.looks.values_mut().for_each(|look| look.is_current = false);
+        }
+        self.tips = Some((Instant::now(), now));
+        Ok(())
+    }
+
+    /// Idle changes go first: theirs is the evidence that the user may be about to rely on.
+    fn next_due(&self) -> Option<ChangeName> {
+        let is_due = |look: &&Look| !look.is_current && look.at.is_none_or(|at| at.elapsed() >= REST);
+        let due = self.changes.iter().filter_map(|change| Some((change, self.looks.get(&change.name).filter(is_due)?)));
+        due.min_by_key(|(change, look)| (change.state.is_working(), look.at)).map(|(change, _)| change.name.clone())
+    }
+
+    fn look_at(&mut self, name: ChangeName) {
+        let survey = (|| {
+            let (_, change) = self.project.journal()?.change(name.as_str())?;
+            let is_ready = change.has_worktree;
+            is_ready.then(|| self.project.survey(&self.project.repo()?.keeping_nothing()?, change)).transpose()
+        })();
+        let watches = match &survey {
+            Ok(Some(survey)) => self.watch(&survey.change.spec.worktree, &survey.candidate.ignored),
+            _ => None,
+        };
+        let look = self.looks.entry(name).or_default();
+        // An edit in a directory that was not yet watched would have been missed, so that takes one more look.
+        look.is_current = watches.as_ref().is_some_and(|watches| watches.is_subset(&look.watches));
+        look.watches.extend(watches.into_iter().flatten());
+        look.judgement = survey.transpose().map(|survey| survey.map(|survey| survey.judge()));
+        look.at = Some(Instant::now());
+    }
+
+    fn watch(&self, worktree: &Path, ignored: &[String]) -> Option<HashSet<WatchId>> {
+        let ignored: HashSet<_> = ignored.iter().map(|path| worktree.join(path)).collect();
+        let matters = |it: &walkdir::DirEntry| {
+            it.file_type().is_dir() && it.file_name() != ".git" && !ignored.contains(it.path())
+        };
+        let dirs = walkdir::WalkDir::new(worktree).into_iter().filter_entry(matters).flatten();
+        dirs.map(|dir| self.notifier.watch(dir.path())).collect()
+    }
+}

@@ -1,0 +1,111 @@
+//! Makes the page that is on screen, and keeps it current.
+
+use std::sync::mpsc::{self, RecvTimeoutError, Sender};
+use std::time::Duration;
+
+use super::app::News;
+use super::pager::Page;
+use super::pages::{self, Scrollback, Tab};
+use super::row::Row;
+use crate::Result;
+use crate::daemon::{self, Request};
+use crate::journal::{Tail, Transcript};
+use crate::model::{Change, ChangeState};
+use crate::project::Project;
+use crate::view::{self, Tone};
+
+const TICK: Duration = Duration::from_millis(150);
+
+/// The row changes whenever anything that a page shows does, apart from live output.
+#[derive(Clone, PartialEq)]
+pub struct Wanted {
+    pub row: Row,
+    pub tab: Tab,
+}
+
+pub fn load_in_background(project: Project, news: Sender<News>) -> Sender<Option<Wanted>> {
+    let (sender, wishes) = mpsc::channel::<Option<Wanted>>();
+    std::thread::spawn(move || {
+        let mut loader: Option<Loader> = None;
+        loop {
+            match wishes.recv_timeout(TICK) {
+                Err(RecvTimeoutError::Disconnected) => return,
+                Err(RecvTimeoutError::Timeout) => {}
+                Ok(wish) => {
+                    let wanted = wishes.try_iter().last().unwrap_or(wish);
+                    let is_same = |old: &Loader| {
+                        wanted.as_ref().is_some_and(|it| it.row.summary.name == old.wanted.row.summary.name)
+                    };
+                    let scrollback = loader.take().filter(is_same).map(|old| old.scrollback).unwrap_or_default();
+                    loader = wanted.map(|wanted| Loader { wanted, change: None, scrollback, live: None, passes: 0 });
+                }
+            }
+            if let Some(loader) = &mut loader
+                && let Some(page) =
+                    loader.next_page(&project).unwrap_or_else(|it| Some(pages::saying(Tone::Bad, &it.to_string())))
+            {
+                let _ = news.send(News::Page(loader.wanted.row.summary.name.clone(), loader.wanted.tab, page));
+            }
+        }
+    });
+    sender
+}
+
+struct Loader {
+    wanted: Wanted,
+    change: Option<Change>,
+    scrollback: Scrollback,
+    /// An interactive agent's screen, or a running check's output, as last shown.
+    live: Option<String>,
+    passes: u32,
+}
+
+impl Loader {
+    /// Nothing when the last page still holds.
+    fn next_page(&mut self, project: &Project) -> Result<Option<Page>> {
+        let Wanted { row, tab } = &self.wanted;
+        let name = &row.summary.name;
+        self.passes = self.passes.saturating_add(1);
+        let is_first = self.passes == 1;
+        if is_first {
+            self.change = Some(project.journal()?.change(name.as_str())?.1);
+        }
+        let Some(change) = &self.change else { return Ok(None) };
+        let live = match tab {
+            Tab::Terminal if change.terminal().is_some() => {
+                daemon::call_if_running(project, Request::Peek { change: name.clone() }).ok().flatten().flatten()
+            }
+            Tab::Checks if row.summary.state == ChangeState::Checking => {
+                Tail::of(&project.journal_dir, &Transcript::name_for_checks(name)).read().ok()
+            }
+            _ => None,
+        };
+        let has_grown = *tab == Tab::Terminal && self.scrollback.catch_up(change, &project.journal_dir);
+        // A diff is shown at once, and then again in colour.
+        let is_due = is_first || has_grown || live != self.live || (*tab == Tab::Diff && self.passes == 2);
+        self.live = live;
+        if !is_due {
+            return Ok(None);
+        }
+        let blobs = project.blobs();
+        Ok(Some(match tab {
+            Tab::Summary => pages::summary(row, change, view::account(change, &blobs).as_deref()),
+            Tab::Terminal => self.scrollback.page(self.live.as_deref()),
+            Tab::Diff => {
+                let patch = project.patch(change.clone(), false)?;
+                pages::diff(change, patch.digest.as_ref(), &patch.files, !is_first)
+            }
+            Tab::Checks => {
+                let log = |hash: &_| blobs.get(hash).unwrap_or_else(|problem| problem.cause);
+                pages::checks(change, row.judgement(), self.live.as_deref(), log)
+            }
+            Tab::Findings => pages::findings(change, row.digest()),
+            Tab::Timeline => {
+                let journal = project.journal()?;
+                let mut records = journal.records_after(0, journal.stream_of(name)?.as_ref())?;
+                records.retain(|record| record.change.as_ref().is_none_or(|change| change == name));
+                pages::timeline(&records)
+            }
+        }))
+    }
+}

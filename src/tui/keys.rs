@@ -1,0 +1,260 @@
+//! What keys and the mouse do.
+
+use crossterm::event::{Event, KeyCode, KeyEvent, KeyModifiers, MouseButton, MouseEvent, MouseEventKind};
+use ratatui::layout::Position;
+
+use super::actions::Action;
+use super::app::{App, Effect};
+use super::dialog::{Answer, Dialog};
+use super::pages::Tab;
+use super::row::Row;
+use crate::model::{ChangeState, Code};
+use crate::text;
+use crate::view::{self, Tone};
+
+/// Moving about in the first half, and acting in the second.
+pub const HELP: [(&str, &str); 22] = [
+    ("↑ ↓ j k", "move"),
+    ("Enter", "into the page; follow"),
+    ("Esc", "back"),
+    ("← → Tab", "previous, next page"),
+    ("1-6", "go to a page"),
+    ("PgUp PgDn", "scroll"),
+    ("g G", "start, end"),
+    ("[ ]", "previous, next heading"),
+    ("/ n N", "search, next, previous"),
+    ("z", "zoom the page"),
+    ("q", "quit; agents go on"),
+    ("n", "new task"),
+    ("a", "attach to the agent"),
+    ("s", "send the builder a word"),
+    ("c", "comment on this line"),
+    ("d", "dismiss this finding"),
+    ("v V", "verify; repeat failures"),
+    ("p", "approve these paths"),
+    ("l", "land"),
+    ("r", "resume"),
+    ("x", "cancel"),
+    ("!", "shell in the sandbox"),
+];
+
+/// The keys worth showing for the selection, most useful first.
+pub fn hints(app: &App) -> Vec<(&'static str, &'static str)> {
+    let Some(row) = app.row() else { return vec![("n", "new task")] };
+    let (state, has_run) = (row.summary.state, row.summary.run.is_some());
+    let gate_has =
+        |test: fn(Code) -> bool| row.judgement().is_some_and(|it| it.reasons.iter().any(|reason| test(reason.code)));
+    let subject = app.subject().filter(|_| app.is_in_detail && !state.has_landed());
+    let is_idle = !state.is_working() && !state.has_landed();
+    let hints = [
+        (app.query.is_some(), "n", "next match"),
+        (subject.is_some_and(|it| it.finding.is_some()), "d", "dismiss"),
+        (subject.is_some_and(|it| it.path.is_some()) && app.tab == Tab::Diff, "c", "comment"),
+        (is_idle && row.judgement().is_some_and(|it| it.accepted), "l", "land"),
+        (is_idle && gate_has(Code::is_approvable), "p", "approve"),
+        (state == ChangeState::Interrupted, "r", "resume"),
+        (is_idle && gate_has(|code| matches!(code, Code::NoEvidence | Code::StaleEvidence)), "v", "verify"),
+        (state.is_working() || (is_idle && is_interactive(row)), "a", "attach"),
+        (has_run && !state.has_landed(), "s", "send"),
+        (state.is_working(), "x", "cancel"),
+        (app.is_in_detail, "Esc", "back"),
+        (!app.is_in_detail, "Enter", "open"),
+        (app.query.is_none(), "n", "new task"),
+        (true, "←→", "pages"),
+        (true, "/", "search"),
+    ];
+    hints.into_iter().filter(|hint| hint.0).map(|(_, key, meaning)| (key, meaning)).collect()
+}
+
+fn is_interactive(row: &Row) -> bool {
+    row.summary.terminal.is_some()
+}
+
+pub fn handle(app: &mut App, event: Event) -> Option<Effect> {
+    match app.dialog.take().map(|dialog| dialog.handle(event.clone())) {
+        Some(Answer::Pending(dialog)) => app.dialog = Some(dialog),
+        Some(Answer::Closed) => {}
+        Some(Answer::Do(action)) => return start(app, action),
+        Some(Answer::Search(query)) => {
+            app.query = Some(query).filter(|query| !query.is_empty());
+            search(app, true);
+        }
+        None => match event {
+            Event::Key(key) => return press(app, key),
+            Event::Mouse(mouse) => point(app, mouse),
+            _ => {}
+        },
+    }
+    None
+}
+
+fn start(app: &mut App, action: Action) -> Option<Effect> {
+    app.tell(Tone::Busy, "Working on it…");
+    Some(Effect::Do(action))
+}
+
+fn search(app: &mut App, forward: bool) {
+    let Some((page, query)) = app.page.as_ref().zip(app.query.clone()) else { return };
+    app.is_in_detail = true;
+    if !app.pager.search(page, forward, &query) {
+        app.tell(Tone::Attention, format!("This page has no “{query}”."));
+    }
+}
+
+fn press(app: &mut App, key: KeyEvent) -> Option<Effect> {
+    use KeyCode::{BackTab, Char, Down, End, Enter, Esc, Home, Left, Right, Up};
+    app.toast = None;
+    let turn = |app: &mut App, step: usize| {
+        app.show(app.selected.clone(), Tab::ALL[(app.tab as usize + step) % Tab::ALL.len()])
+    };
+    match key.code {
+        Char('c') if key.modifiers == KeyModifiers::CONTROL => return Some(Effect::Quit),
+        _ if key.modifiers.intersects(KeyModifiers::CONTROL | KeyModifiers::ALT) => {}
+        Char('q') => return Some(Effect::Quit),
+        Char('?') => app.dialog = Some(Dialog::Help),
+        Char('/') => app.dialog = Some(Dialog::input(None)),
+        Char(letter @ ('n' | 'N')) if app.query.is_some() => search(app, letter == 'n'),
+        Char('n') => app.dialog = Some(Dialog::input(Some(Action::Run { task: String::new(), interactive: false }))),
+        Esc if app.query.is_some() => app.query = None,
+        Esc => (app.is_in_detail, app.is_zoomed) = (false, false),
+        Char('z') => (app.is_zoomed, app.is_in_detail) = (!app.is_zoomed, true),
+        Right | KeyCode::Tab => turn(app, 1),
+        Left | BackTab => turn(app, Tab::ALL.len() - 1),
+        Char(digit @ '1'..='6') => app.show(app.selected.clone(), Tab::ALL[digit as usize - '1' as usize]),
+        Enter if !app.is_in_detail => app.is_in_detail = true,
+        Enter => app
+            .subject()
+            .filter(|it| it.path.is_some() && (it.line.is_none() || it.finding.is_some()))
+            .cloned()
+            .into_iter()
+            .for_each(|it| app.go_to(it)),
+        Up | Char('k') if !app.is_in_detail => app.select(app.position().unwrap_or(0).saturating_sub(1)),
+        Down | Char('j') if !app.is_in_detail => app.select(app.position().map_or(0, |position| position + 1)),
+        Home | Char('g') if !app.is_in_detail => app.select(0),
+        End | Char('G') if !app.is_in_detail => app.select(usize::MAX),
+        Char(letter) if "asdcvVplrx!".contains(letter) => {
+            return act(app, letter).unwrap_or_else(|why_not| {
+                app.tell(Tone::Attention, why_not);
+                None
+            });
+        }
+        code => move_in_page(app, code),
+    }
+    None
+}
+
+fn move_in_page(app: &mut App, code: KeyCode) {
+    use KeyCode::*;
+    let (Some(page), pager) = (&app.page, &mut app.pager) else { return };
+    match code {
+        Up | Char('k') => pager.step(page, -1),
+        Down | Char('j') => pager.step(page, 1),
+        PageUp | Char('b') => pager.scroll(page, -pager.screenful()),
+        PageDown | Char(' ') => pager.scroll(page, pager.screenful()),
+        Home | Char('g') => pager.go_to(page, 0),
+        End | Char('G') => pager.go_to(page, usize::MAX),
+        Char(bracket @ ('[' | ']')) => app.is_in_detail |= pager.seek(page, bracket == ']', |line| line.is_heading),
+        _ => {}
+    }
+}
+
+/// An action on the selection, or why it does not apply.
+fn act(app: &mut App, letter: char) -> Result<Option<Effect>, String> {
+    let row = app.row().cloned().ok_or("There is no change yet. Press n to start one.")?;
+    let (change, state) = (row.summary.name.clone(), row.summary.state);
+    if state.has_landed() {
+        return Err(format!("{change} has already landed."));
+    }
+    // Fixed now, so that what the user confirms is what they saw.
+    let digest = app.digest_on_screen().ok_or(format!("{change} has no diff."));
+    let subject = app.subject().filter(|_| app.is_in_detail).cloned().unwrap_or_default();
+    let reasons = row.judgement().map_or(&[][..], |judgement| &judgement.reasons);
+    let ask = |action| Some(Dialog::input(Some(action)));
+    app.dialog = match letter {
+        '!' => return Ok(Some(Effect::Visit("shell", change))),
+        'a' if row.summary.session.is_none() => return Err(format!("No agent has worked on {change}.")),
+        'a' => return Ok(Some(Effect::Visit("attach", change))),
+        'v' | 'V' => return Ok(start(app, Action::Verify { change, again: letter == 'V' })),
+        's' | 'r' if row.summary.run.is_none() => return Err(format!("{change} is made by hand, and has no builder.")),
+        'r' if state == ChangeState::Cancelled => return Err("Press s to reopen a cancelled run.".to_owned()),
+        'r' => return Ok(start(app, Action::Resume { change })),
+        's' => ask(Action::Send { change, text: String::new() }),
+        'c' => {
+            let path = subject
+                .path
+                .filter(|_| app.tab == Tab::Diff)
+                .ok_or("Go to a line of the diff first: press 3, then Enter.")?;
+            ask(Action::Comment { change, digest: digest?, path, line: subject.line, text: String::new() })
+        }
+        'd' => {
+            let finding = subject.finding.ok_or("Go to a finding first: press 5, then Enter.")?;
+            ask(Action::Dismiss { finding, reason: String::new() })
+        }
+        'x' => {
+            let details = vec![(Tone::Plain, "Its agent or check is stopped, and its work is kept.".to_owned())];
+            Some(Dialog::Confirm { question: format!("Cancel {change}?"), details, action: Action::Cancel { change } })
+        }
+        'p' => {
+            let approvable: Vec<_> = reasons.iter().filter(|reason| reason.code.is_approvable()).collect();
+            let shown = approvable.iter().take(10).map(|reason| (Tone::Plain, text::inline(&reason.message)));
+            let more = approvable
+                .get(10..)
+                .filter(|more| !more.is_empty())
+                .map(|more| (Tone::Attention, format!("and {} more", more.len())));
+            let details = Some(shown.chain(more).collect::<Vec<_>>())
+                .filter(|it| !it.is_empty())
+                .ok_or("Nothing needs approval.")?;
+            let digest = digest?;
+            Some(Dialog::Confirm {
+                question: format!("Approve diff {}?", digest.short()),
+                details,
+                action: Action::Approve { change, digest },
+            })
+        }
+        _ => {
+            let judgement = row.judgement().filter(|judgement| judgement.accepted).ok_or_else(|| {
+                format!(
+                    "The gate does not accept {change}: {}",
+                    reasons.first().map_or("it is not judged yet", |it| &it.message)
+                )
+            })?;
+            let evidence = judgement.checks.iter().chain(&judgement.reviews).map(|item| {
+                let (tone, words) = view::standing(&item.standing);
+                (tone, format!("{} {} {words}", tone.mark(), text::inline(&item.name)))
+            });
+            let (digest, target) = (digest?, &row.summary.target);
+            let details =
+                [(Tone::Plain, format!("{change}: {}", row.summary.title))].into_iter().chain(evidence).collect();
+            Some(Dialog::Confirm {
+                question: format!("Land diff {} on {target}?", digest.short()),
+                details,
+                action: Action::Land { change, digest },
+            })
+        }
+    };
+    Ok(None)
+}
+
+fn point(app: &mut App, mouse: MouseEvent) {
+    let (at, layout) = (Position::new(mouse.column, mouse.row), &app.layout);
+    let wheel = match mouse.kind {
+        MouseEventKind::ScrollUp => -1,
+        MouseEventKind::ScrollDown => 1,
+        MouseEventKind::Down(MouseButton::Left) => 0,
+        _ => return,
+    };
+    if layout.list.contains(at) {
+        let under_pointer = layout.first_row + usize::from(at.y - layout.list.y) / 2;
+        app.is_in_detail = false;
+        app.select(if wheel == 0 { under_pointer } else { app.position().unwrap_or(0).saturating_add_signed(wheel) });
+    } else if let Some(&(_, tab)) = layout.tabs.iter().find(|(area, _)| area.contains(at) && wheel == 0) {
+        app.show(app.selected.clone(), tab);
+    } else if let Some(page) = app.page.as_ref().filter(|_| layout.page.contains(at)) {
+        if wheel == 0 {
+            app.is_in_detail = true;
+            app.pager.click(page, usize::from(at.y - layout.page.y));
+        } else {
+            app.pager.scroll(page, 3 * wheel);
+        }
+    }
+}

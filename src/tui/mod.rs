@@ -1,0 +1,105 @@
+//! The dashboard. This thread only draws and takes keys; all that could be slow happens on others.
+
+mod actions;
+mod app;
+mod board;
+mod detail;
+mod dialog;
+mod draw;
+mod keys;
+mod pager;
+mod pages;
+mod row;
+mod syntax;
+mod theme;
+
+use std::io::{Write, stdout};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, mpsc};
+use std::time::{Duration, Instant};
+
+use crossterm::event::{self, DisableBracketedPaste, DisableMouseCapture, EnableBracketedPaste, EnableMouseCapture};
+use crossterm::execute;
+use ratatui::DefaultTerminal;
+use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
+
+use crate::process::{self, Tool};
+use crate::project::Project;
+use crate::{Context, Result};
+use app::{App, Effect, News};
+
+/// `is_launched` says that `launch` started this, so that its logins apply rather than tmux's.
+pub fn watch(project: &Project, is_launched: bool) -> Result<()> {
+    let is_ending = Arc::new(AtomicBool::new(false));
+    for signal in [SIGTERM, SIGINT, SIGHUP, SIGQUIT] {
+        signal_hook::flag::register(signal, is_ending.clone())?;
+    }
+    let (sender, news) = mpsc::channel();
+    board::watch_in_background(project.clone(), sender.clone());
+    let focus = detail::load_in_background(project.clone(), sender.clone());
+    let mut app = App::new(project.name(), theme::has_colour());
+    let mut screen = Screen::take()?;
+
+    let (mut drawn_at, mut wanted) = (None, None);
+    while !is_ending.load(Ordering::Relaxed) {
+        // Clocks on the screen move once a second.
+        if drawn_at.is_none_or(|at: Instant| at.elapsed() >= Duration::from_secs(1)) {
+            app.now = jiff::Timestamp::now();
+            screen.0.draw(|frame| draw::draw(frame, &mut app))?;
+            drawn_at = Some(Instant::now());
+        }
+        let mut effects = Vec::new();
+        if event::poll(Duration::from_millis(if app.is_loading() { 10 } else { 100 }))? {
+            effects.extend(keys::handle(&mut app, event::read()?));
+            drawn_at = None;
+        }
+        for item in news.try_iter() {
+            effects.extend(app.hear(item));
+            drawn_at = None;
+        }
+        if app.wanted() != wanted {
+            wanted = app.wanted();
+            let _ = focus.send(wanted.clone());
+        }
+        for effect in effects {
+            match effect {
+                Effect::Quit => return Ok(()),
+                Effect::Bell => stdout().write_all(b"\x07")?,
+                Effect::Do(action) => actions::start(action, project.clone(), is_launched, sender.clone()),
+                Effect::Visit("attach", _)
+                    if app.row().is_some_and(|row| actions::show_window(project, &row.summary)) => {}
+                Effect::Visit("attach", change) if app.row().is_some_and(|row| row.summary.terminal.is_none()) => {
+                    app.show(Some(change), pages::Tab::Terminal);
+                    (app.is_zoomed, app.is_in_detail) = (true, true);
+                }
+                Effect::Visit(command, change) => {
+                    drop(screen);
+                    let visit =
+                        Tool::new(&process::own_program()?, &project.env)?.args([command, change.as_str(), "--root"]);
+                    let outcome = visit.arg(&project.root).in_foreground();
+                    screen = Screen::take()?;
+                    outcome.err().into_iter().for_each(|problem| _ = app.hear(News::Done(Err(problem))));
+                }
+            }
+        }
+    }
+    Ok(())
+}
+
+/// The terminal, for as long as it is ours. Dropping it, also in a panic, gives it back as it was.
+struct Screen(DefaultTerminal);
+
+impl Screen {
+    fn take() -> Result<Self> {
+        let screen = Self(ratatui::try_init().cannot("take over the terminal")?);
+        execute!(stdout(), EnableMouseCapture, EnableBracketedPaste)?;
+        Ok(screen)
+    }
+}
+
+impl Drop for Screen {
+    fn drop(&mut self) {
+        let _ = execute!(stdout(), DisableMouseCapture, DisableBracketedPaste);
+        let _ = ratatui::try_restore();
+    }
+}

@@ -1,0 +1,99 @@
+//! Check logs and findings.
+
+use ratatui::style::Stylize;
+
+use crate::gate::Judgement;
+use crate::model::{Change, Digest, Finding, Hash};
+use crate::tui::pager::{Page, Subject};
+use crate::tui::theme::span;
+use crate::view::{self, Tone};
+
+/// Of each log, from its end.
+const MOST_LINES: usize = 5000;
+
+/// Each check's latest log, failures first. `live` is the output of the one that is running.
+pub fn checks(
+    change: &Change,
+    judgement: Option<&Judgement>,
+    live: Option<&str>,
+    log: impl Fn(&Hash) -> String,
+) -> Page {
+    let mut page = Page::default();
+    let mut section = |tone, heading: String, log: &str| {
+        page.gap();
+        let line = page.marked(tone, &heading);
+        (line.text, line.is_heading) = (line.text.clone().bold(), true);
+        let start = log.rmatch_indices('\n').nth(MOST_LINES).map_or(0, |(at, _)| at + 1);
+        page.quote(&log[start..]);
+    };
+    if let Some((name, output)) = change.checking.as_ref().zip(live) {
+        section(Tone::Busy, format!("{name} is running"), output);
+    }
+    let mut latest = Vec::new();
+    for result in
+        change.checks.iter().rev().filter(|result| live.is_none() || Some(&result.name) != change.checking.as_ref())
+    {
+        if latest.iter().all(|it: &&crate::model::CheckResult| it.name != result.name) {
+            // After an edit is undone, the result that counts is not the latest one.
+            let counts = |it: &&crate::model::CheckResult| {
+                it.name == result.name && judgement.is_some_and(|now| now.tree.as_ref() == Some(&it.tree))
+            };
+            latest.push(change.checks.iter().rfind(counts).unwrap_or(result));
+        }
+    }
+    latest.sort_by_key(|result| (result.failure.is_none(), &result.name));
+    for result in latest {
+        let item = judgement.and_then(|judgement| judgement.checks.iter().find(|item| item.name == result.name));
+        let then = format!("{} on diff {}", result.failure.as_deref().unwrap_or("passed"), result.digest.short());
+        let (tone, words) = item.map_or((Tone::Quiet, then), |item| view::standing(&item.standing));
+        section(tone, format!("{} {words} ({:.1}s)", result.name, result.millis as f64 / 1000.0), &log(&result.log));
+    }
+    if page.lines.is_empty() {
+        page.say(Tone::Quiet, "No check has run yet.");
+    }
+    page
+}
+
+/// Where a finding stands on `digest`, and whether it is worth the user's eye.
+pub(super) fn standing(change: &Change, digest: Option<&Digest>, finding: &Finding) -> (Tone, &'static str) {
+    if change.dismissed.contains(&finding.id) {
+        (Tone::Quiet, "dismissed")
+    } else if !finding.is_blocking() {
+        (Tone::Attention, "note")
+    } else if digest.is_none_or(|digest| change.open_findings(digest).any(|open| open.id == finding.id)) {
+        (Tone::Bad, "open")
+    } else {
+        (Tone::Quiet, "resolved")
+    }
+}
+
+/// A finding as a heading, and then its words.
+pub(super) fn add_finding(page: &mut Page, indent: usize, finding: &Finding, (tone, word): (Tone, &str)) {
+    let objection = &finding.objection;
+    let author = finding.role.as_ref().map_or("you", |role| role.as_str());
+    let line = objection.line.map(|line| format!(":{line}")).unwrap_or_default();
+    let place = objection.path.as_ref().map(|path| format!(", at {path}{line}")).unwrap_or_default();
+    let margin = || vec![span(tone, format!("{:indent$}┃ ", ""))];
+    let first = page.lines.len();
+    let heading =
+        vec![span(tone, format!("{} {word}", finding.id)).bold(), span(Tone::Quiet, format!(" from {author}{place}"))];
+    page.push(margin(), heading).is_heading = indent == 0;
+    objection.summary.lines().for_each(|line| _ = page.push(margin(), span(Tone::Plain, line)));
+    let subject = Subject { path: objection.path.clone(), line: objection.line, finding: Some(finding.id.clone()) };
+    page.lines[first..].iter_mut().for_each(|line| line.subject = subject.clone());
+}
+
+pub fn findings(change: &Change, digest: Option<&Digest>) -> Page {
+    let mut page = Page::default();
+    let mut findings: Vec<_> =
+        change.findings.iter().map(|finding| (finding, standing(change, digest, finding))).collect();
+    findings.sort_by_key(|(_, (tone, _))| (*tone != Tone::Bad, *tone == Tone::Quiet));
+    for (finding, standing) in findings {
+        page.gap();
+        add_finding(&mut page, 0, finding, standing);
+    }
+    if page.lines.is_empty() {
+        page.say(Tone::Quiet, "No findings. To raise one yourself, press c on a line of the diff.");
+    }
+    page
+}

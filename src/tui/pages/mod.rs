@@ -1,0 +1,53 @@
+//! The pages of the detail view, each made from plain data.
+
+mod diff;
+mod evidence;
+mod summary;
+mod terminal;
+
+pub use diff::diff;
+pub use evidence::{checks, findings};
+pub use summary::summary;
+pub use terminal::Scrollback;
+
+use super::pager::Page;
+use super::theme::span;
+use crate::model::Record;
+use crate::view::{self, Tone};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Tab {
+    Summary,
+    Terminal,
+    Diff,
+    Checks,
+    Findings,
+    Timeline,
+}
+
+impl Tab {
+    pub const ALL: [Self; 6] =
+        [Self::Summary, Self::Terminal, Self::Diff, Self::Checks, Self::Findings, Self::Timeline];
+
+    /// Whether the newest lines, at the end, are the ones to see first.
+    pub fn grows(self) -> bool {
+        matches!(self, Self::Terminal | Self::Timeline)
+    }
+}
+
+pub fn timeline(records: &[Record]) -> Page {
+    let mut page = Page::default();
+    for record in records {
+        for (tone, line) in view::narrate(&record.event) {
+            let time = span(Tone::Quiet, view::clock(record.at, "%H:%M:%S "));
+            page.push(vec![time, span(tone, format!("{} ", tone.mark()))], span(Tone::Plain, line));
+        }
+    }
+    page
+}
+
+pub fn saying(tone: Tone, text: &str) -> Page {
+    let mut page = Page::default();
+    page.say(tone, text);
+    page
+}

@@ -1,0 +1,78 @@
+//! Where a change stands, what the user can do about it, and what was asked.
+
+use ratatui::style::Stylize;
+
+use crate::gate::{Judgement, Standing};
+use crate::model::{Change, ChangeState, Code};
+use crate::text;
+use crate::tui::pager::Page;
+use crate::tui::row::Row;
+use crate::tui::theme::span;
+use crate::view::{self, Tone};
+
+/// `account` is what the builder said of its last turn.
+pub fn summary(row: &Row, change: &Change, account: Option<&str>) -> Page {
+    let mut page = Page::default();
+    let heading = |page: &mut Page, title: &str| {
+        page.gap();
+        page.push(Vec::new(), span(Tone::Plain, title).bold()).is_heading = true;
+    };
+    if let Some(landing) = change.landed() {
+        for (tone, line) in view::narrate(&crate::model::Event::Landed(landing.clone())) {
+            page.marked(tone, &line);
+        }
+    }
+    if let Some(session) = change.live_session().filter(|_| row.summary.state.is_working()) {
+        page.marked(Tone::Busy, &session.start.to_string());
+    }
+    if row.summary.state == ChangeState::Interrupted {
+        page.marked(Tone::Attention, "The run was interrupted. Press r to continue it.");
+    }
+    let broken = row.judgement.as_ref().and_then(|judgement| judgement.as_ref().err());
+    if let Some(problem) = broken.or(change
+        .problem()
+        .filter(|_| !row.judgement().is_some_and(|it| it.accepted && change.state() == ChangeState::Failed)))
+    {
+        let (cause, details) = problem.cause.split_once('\n').unwrap_or((&problem.cause, ""));
+        page.marked(row.state().1, cause);
+        page.quote(details);
+        page.say(Tone::Quiet, &problem.next);
+    }
+    if let Some(judgement) = row.judgement().filter(|it| !it.has(Code::EmptyDiff)) {
+        let digest = row.digest().map(|digest| format!(" diff {}", digest.short())).unwrap_or_default();
+        let verb = if judgement.accepted { "accepts" } else { "does not accept" };
+        heading(&mut page, &format!("The gate {verb}{digest} for {}", change.spec.target));
+        gate(&mut page, judgement);
+    }
+    if !change.spec.task.is_empty() {
+        heading(&mut page, "Task");
+        page.quote(&text::as_typed(&change.spec.task));
+    }
+    for message in &change.messages {
+        heading(&mut page, "You added");
+        page.quote(&text::as_typed(message));
+    }
+    if let Some(account) = account {
+        heading(&mut page, "The builder says");
+        page.quote(account);
+    }
+    if change.has_worktree {
+        heading(&mut page, "Worktree");
+        page.say(Tone::Quiet, &change.spec.worktree.to_string_lossy());
+    }
+    page
+}
+
+fn gate(page: &mut Page, judgement: &Judgement) {
+    for (kind, items) in [("check", &judgement.checks), ("review by", &judgement.reviews)] {
+        for item in items {
+            let (tone, words) = view::standing(&item.standing);
+            let tone = if item.standing == Standing::Never { Tone::Quiet } else { tone };
+            page.marked(tone, &format!("{kind} {} {words}", item.name));
+        }
+    }
+    let is_told = |code| matches!(code, Code::NoEvidence | Code::StaleEvidence | Code::CheckFailed);
+    for reason in judgement.reasons.iter().filter(|reason| !is_told(reason.code)) {
+        page.marked(if reason.code.is_approvable() { Tone::Attention } else { Tone::Bad }, &reason.message);
+    }
+}

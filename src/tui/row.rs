@@ -1,0 +1,140 @@
+//! One change in the overview: what the journal says of it, corrected by what the gate says now.
+
+use jiff::Timestamp;
+use ratatui::style::Stylize;
+use ratatui::text::{Line, Span};
+
+use super::theme::span;
+use crate::Problem;
+use crate::gate::{Item, Judgement, Standing};
+use crate::model::{ChangeState, ChangeSummary, Code, Digest, RoleKind};
+use crate::view::{self, Tone};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Row {
+    pub summary: ChangeSummary,
+    /// Absent until the worktree has been looked at, and after landing.
+    pub judgement: Option<Result<Judgement, Problem>>,
+}
+
+/// In the order of the overview.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Group {
+    NeedsYou,
+    Ready,
+    Working,
+    Resting,
+    Done,
+}
+
+impl Row {
+    pub fn judgement(&self) -> Option<&Judgement> {
+        self.judgement.as_ref()?.as_ref().ok()
+    }
+
+    pub fn digest(&self) -> Option<&Digest> {
+        match self.judgement() {
+            Some(judgement) => judgement.diff_sha256.as_ref().filter(|_| !judgement.has(Code::EmptyDiff)),
+            None => self.summary.diff_sha256.as_ref(),
+        }
+    }
+
+    /// The journal knows how a change was last judged; only the gate knows whether that still holds.
+    pub fn state(&self) -> (Group, Tone, String) {
+        use ChangeState::*;
+        let state = self.summary.state;
+        let as_recorded = |group| (group, Tone::of_state(state), state.to_string());
+        match (state, &self.judgement) {
+            (Landed | Overridden, _) => as_recorded(Group::Done),
+            (Running | Building | Checking | Reviewing, _) => as_recorded(Group::Working),
+            (_, Some(Err(_))) => (Group::NeedsYou, Tone::Bad, "broken".to_owned()),
+            (Waiting | Interrupted, _) => as_recorded(Group::NeedsYou),
+            (_, Some(Ok(it))) if it.accepted => (Group::Ready, Tone::Good, Accepted.to_string()),
+            (Accepted | Editing, Some(Ok(it))) if it.has(Code::StaleEvidence) => {
+                (Group::NeedsYou, Tone::Attention, "stale".to_owned())
+            }
+            (Accepted, Some(Ok(_))) => (Group::NeedsYou, Tone::Bad, Rejected.to_string()),
+            (Accepted, None) => (Group::Ready, Tone::Quiet, "…".to_owned()),
+            (Rejected | Failed, _) => as_recorded(Group::NeedsYou),
+            (Editing | Cancelled, _) => as_recorded(Group::Resting),
+        }
+    }
+
+    fn elapsed(&self, now: Timestamp) -> String {
+        let ChangeSummary { opened_at, updated_at, state, run, .. } = &self.summary;
+        let is_ticking = state.is_working() || (run.is_none() && !state.has_landed());
+        view::span(if is_ticking { now } else { *updated_at }.as_second() - opened_at.as_second())
+    }
+
+    fn who(&self) -> String {
+        let ChangeSummary { run, session, attempts, .. } = &self.summary;
+        let mut parts =
+            vec![run.as_ref().map_or("by hand".to_owned(), |run| format!("{run} try {}", attempts.max(&1)))];
+        if let Some(session) = session {
+            let model = session.model.as_ref().map(|model| format!(" {model}")).unwrap_or_default();
+            parts.push(format!("{}: {}{model}", session.role, session.agent));
+        }
+        parts.join(" · ")
+    }
+
+    /// The two lines of the overview, each as what stands on the left and on the right.
+    pub fn lines(&self, name_width: usize, now: Timestamp) -> [(Line<'static>, Line<'static>); 2] {
+        let (_, tone, state) = self.state();
+        let name = console::pad_str(self.summary.name.as_str(), name_width, console::Alignment::Left, Some("…"));
+        let heading = vec![
+            span(tone, format!("{} ", tone.mark())),
+            span(Tone::Plain, format!("{name} ")).bold(),
+            span(tone, format!("{state:<12}")),
+            span(Tone::Quiet, self.who()),
+        ];
+        let digest = self.digest().map_or(format!("{:<12}", "no diff"), Digest::short);
+        let evidence = [span(Tone::Quiet, format!("  {digest}"))].into_iter().chain(self.evidence());
+        [(heading.into(), span(Tone::Quiet, self.elapsed(now)).into()), (evidence.collect(), Line::default())]
+    }
+
+    fn evidence(&self) -> Vec<Span<'static>> {
+        let ChangeSummary { state, session, checking, title, .. } = &self.summary;
+        let judgement = match &self.judgement {
+            Some(Ok(judgement)) => judgement,
+            Some(Err(problem)) => return vec![span(Tone::Bad, format!("  {}", problem.cause))],
+            None if *state == ChangeState::Overridden => return vec![span(Tone::Attention, "  not verified")],
+            None => return vec![span(Tone::Quiet, format!("  {title}"))],
+        };
+        let reviewing =
+            session.as_ref().filter(|it| *state == ChangeState::Reviewing && it.role_kind == RoleKind::Judge);
+        let checks = judgement
+            .checks
+            .iter()
+            .map(|it| (it, *state == ChangeState::Checking && checking.as_ref() == Some(&it.name)));
+        let reviews =
+            judgement.reviews.iter().map(|it| (it, reviewing.is_some_and(|session| session.role.as_str() == it.name)));
+        let items: Vec<(&Item, bool)> = checks.chain(reviews).collect();
+        let mut spans: Vec<_> = items.iter().map(|(item, is_running)| mark(item, *is_running)).collect();
+
+        let stale = items.iter().find_map(|(item, is_running)| match &item.standing {
+            Standing::Stale(why) if !is_running => Some(span(Tone::Attention, format!("  stale: {why}"))),
+            _ => None,
+        });
+        let is_shown =
+            |code| matches!(code, Code::NoEvidence | Code::StaleEvidence | Code::CheckFailed | Code::EmptyDiff);
+        let other = judgement.reasons.iter().find(|reason| !is_shown(reason.code));
+        let remark = stale.or(other.map(|reason| span(Tone::Plain, format!("  {}", reason.message))));
+        spans.extend(remark.or_else(|| items.is_empty().then(|| span(Tone::Quiet, format!("  {title}")))));
+        if judgement.sandbox == Some(crate::model::SandboxKind::None) {
+            spans.insert(0, span(Tone::Attention, "  no sandbox"));
+        }
+        spans
+    }
+}
+
+fn mark(item: &Item, is_running: bool) -> Span<'static> {
+    let (tone, mark, remark) = match item.standing {
+        _ if is_running => (Tone::Busy, Tone::Busy.mark(), ""),
+        Standing::Passed => (Tone::Good, Tone::Good.mark(), ""),
+        Standing::Flaky => (Tone::Attention, Tone::Good.mark(), " (flaky)"),
+        Standing::Failed(_) => (Tone::Bad, Tone::Bad.mark(), ""),
+        Standing::Never | Standing::Owed => (Tone::Quiet, "○", ""),
+        Standing::Stale(_) => (Tone::Attention, "~", ""),
+    };
+    span(tone, format!("  {mark} {}{remark}", item.name))
+}
