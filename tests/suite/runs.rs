@@ -205,7 +205,7 @@ fn when_the_attempts_are_used_up_the_work_is_kept_and_each_way_on_that_it_names_
         let world = World::new();
         world.agents(&format!("grep -q 'the word good' && {GOOD} || echo bad $SUPERVISOR_ATTEMPT > value"), PASS);
         let failed = world.run(&["--land"]).exits(1);
-        failed.says("not accepted after 3 attempts: check `tests` failed").says("send fix").says("verify fix");
+        failed.says("failed: after 3 attempts, check `tests` failed").says("send fix").says("verify fix");
         assert_eq!((&failed.json()["state"], kept(&world, "value").as_str()), (&json!("failed"), "bad 3"));
         world.sup(&["resume", "fix"]).exits(1);
         assert_eq!(tally(&world), json!(["failed", 3, 0]));
