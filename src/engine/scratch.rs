@@ -59,6 +59,6 @@ impl Checkout {
 
     /// The tracked files that have been changed since.
     pub fn modified(&self, project: &Project) -> Result<Vec<String>> {
-        project.repo()?.modified(&self.room.work, &self.stat_cache(), &self.commit, &self.onto)
+        project.repo()?.keeping_nothing()?.modified(&self.room.work, &self.stat_cache(), &self.commit, &self.onto)
     }
 }

@@ -136,10 +136,13 @@ impl Desk {
             return Ok(Vec::new());
         }
         let mut unkept = Vec::new();
-        if worktree.dir.exists() {
-            let capture = self.save()?;
-            unkept.extend(capture.obstacles.into_iter().filter_map(|reason| reason.path));
-            unkept.extend(capture.ignored.into_iter().filter(|_| change.spec.by_hand));
+        match worktree.dir.exists().then(|| self.save()) {
+            Some(Ok(capture)) => {
+                unkept.extend(capture.obstacles.into_iter().filter_map(|reason| reason.path));
+                unkept.extend(capture.ignored.into_iter().filter(|_| change.spec.by_hand));
+            }
+            Some(Err(problem)) => unkept.push(format!("its latest edits ({})", text::inline(&problem.cause))),
+            None => {}
         }
         if let Err(problem) = self.project.repo()?.keep_hand_work(&worktree).and(self.keep_builder_commits(&worktree)) {
             unkept.push(format!("commits made in it ({})", text::inline(&problem.cause)));

@@ -92,7 +92,7 @@ impl<'a> Reader<'a> {
             let stays_as_it_is = conversion == Conversion::None
                 || !content.contains(&b'\r')
                 || conversion == Conversion::AutomaticLineEndings
-                    && stored().is_some_and(|blob| blob.content().windows(2).any(|pair| pair == b"\r\n"));
+                    && stored().is_some_and(|blob| is_text_with_crlf(blob.content()));
             if stays_as_it_is {
                 return Ok(self.repo.git.blob(&content)?);
             }
@@ -102,6 +102,16 @@ impl<'a> Reader<'a> {
         let git = git.args(["-c", "core.safecrlf=false", "hash-object", "-w", "--stdin", "--path"]).arg(as_path(path));
         self.repo.oid(git.input_file(file).text()?)
     }
+}
+
+/// By git's own measure of what is text.
+fn is_text_with_crlf(content: &[u8]) -> bool {
+    let count = |counts: fn(&u8) -> bool| content.iter().copied().filter(counts).count();
+    let pairs = content.windows(2).filter(|pair| pair == b"\r\n").count();
+    let unprintable = count(|byte| byte.is_ascii_control() && !b"\r\n\x08\t\x1b\x0c".contains(byte));
+    let printable = content.len() - unprintable - count(|byte| b"\r\n".contains(byte));
+    let is_binary = content.contains(&0) || unprintable - usize::from(content.ends_with(b"\x1a")) > printable / 128;
+    pairs > 0 && pairs == count(|byte| *byte == b'\r') && !is_binary
 }
 
 impl Repo {

@@ -3,28 +3,33 @@
 use std::path::Path;
 
 use git2::Index;
+use rustix::fs::{Timespec, Timestamps, UTIME_NOW, fstat, futimens};
 
 use super::delta::{Delta, SUBMODULE, Side};
 use super::snapshot::entry;
 use super::{Repo, as_path, nul_separated, shown};
 use crate::model::CommitId;
-use crate::process::{Fenced, Kind};
+use crate::process::{Fenced, Kind, Status};
 use crate::{Context, Result};
 
 impl Repo {
     /// Fills `dir` from `commit`, and writes the index `stat_cache` by which later edits are found.
     pub fn check_out(&self, commit: &CommitId, attributes: &CommitId, dir: &Path, stat_cache: &Path) -> Result<()> {
+        self.fetch_missing(commit)?;
         std::fs::create_dir_all(dir)?;
         let mut index = self.write_index(commit, stat_cache)?;
         self.write_files(stat_cache, attributes, dir, None)?;
         let fenced = Fenced::open(dir)?;
+        let mut newest = (0, 0);
         for file in index.iter().collect::<Vec<_>>() {
             let (side, status) = (Side::of(&file), fenced.status(as_path(&file.path))?);
+            newest = status.map_or(newest, |status| status.changed.max(newest));
             index.add(&entry(file.path, side, status))?;
         }
         // This caches the subtrees, so that a snapshot need only write those that changed.
         index.write_tree_to(&self.git)?;
-        Ok(index.write()?)
+        index.write()?;
+        stamp_after(stat_cache, newest)
     }
 
     /// Makes the index at `path` hold `tree`, keeping what it knows of files that stay the same.
@@ -72,6 +77,21 @@ impl Repo {
         let written = deltas.iter().filter(|delta| delta.new.is_some()).map(|delta| &delta.path);
         self.write_files(&index, attributes, dir, Some(nul_separated(written)))
     }
+}
+
+/// Waits for the clock to tick. A file as young as its index is read again, and may not convert back to its blob.
+fn stamp_after(index: &Path, time: (i64, u32)) -> Result<()> {
+    const MOST_MILLISECONDS: u32 = 20;
+    let file = std::fs::File::open(index)?;
+    let now = Timespec { tv_sec: 0, tv_nsec: UTIME_NOW };
+    for _ in 0..MOST_MILLISECONDS {
+        if Status::from(fstat(&file)?).modified > time {
+            break;
+        }
+        std::thread::sleep(std::time::Duration::from_millis(1));
+        futimens(&file, &Timestamps { last_access: now, last_modification: now })?;
+    }
+    Ok(())
 }
 
 /// The untracked and ignored files in `dir` that applying `deltas` would destroy.

@@ -27,7 +27,7 @@ impl Repo {
         };
         let (author, committer) = (identity("GIT_AUTHOR_IDENT")?, identity("GIT_COMMITTER_IDENT")?);
         let mut headers = format!("tree {tree}\nparent {parent}\nauthor {author}\ncommitter {committer}\n");
-        if self.user_setting("bool", "commit.gpgsign")?.as_deref() == Some("true") {
+        if self.setting("commit.gpgsign").is_some() && self.flag("commit.gpgsign") != Some(false) {
             let signature = self.sign(&format!("{headers}\n{message}"), &committer).map_err(|problem| {
                 let next = "Make `git commit -S` work in this repository, then land again. Nothing has moved.";
                 Problem::new(format!("cannot sign the commit, as commit.gpgsign asks: {}", problem.cause), next)
@@ -38,22 +38,16 @@ impl Repo {
         Ok(CommitId::new(self.git.odb()?.write(ObjectType::Commit, format!("{headers}\n{message}").as_bytes())?))
     }
 
-    /// A setting as the caller's git sees it, with its environment and conditional includes.
-    fn user_setting(&self, kind: &str, name: &str) -> Result<Option<String>> {
-        let value = self.cli()?.args(["config", "--type", kind, "--get", name]).run_allowing(&[0, 1])?;
-        Ok(Some(String::from_utf8_lossy(&value).trim_end().to_owned()).filter(|value| !value.is_empty()))
-    }
-
     fn sign(&self, payload: &str, committer: &str) -> Result<String> {
-        let setting = |name: &str| self.user_setting("path", name);
-        let format = setting("gpg.format")?.unwrap_or("openpgp".to_owned());
+        let setting = |name: &str| self.setting(name).filter(|value| !value.is_empty());
+        let format = setting("gpg.format").unwrap_or("openpgp".to_owned());
         let default_program = match format.as_str() {
             "ssh" => "ssh-keygen".to_owned(),
             "x509" => "gpgsm".to_owned(),
-            _ => setting("gpg.program")?.unwrap_or("gpg".to_owned()),
+            _ => setting("gpg.program").unwrap_or("gpg".to_owned()),
         };
-        let program = setting(&format!("gpg.{format}.program"))?.unwrap_or(default_program);
-        let (signer, key) = (Tool::new(&program, &self.env)?.in_dir(&self.root), setting("user.signingkey")?);
+        let program = setting(&format!("gpg.{format}.program")).unwrap_or(default_program);
+        let (signer, key) = (Tool::new(&program, &self.env)?.in_dir(&self.root), setting("user.signingkey"));
         if format == "ssh" {
             return self.sign_with_ssh(signer, key, payload);
         }
@@ -67,7 +61,7 @@ impl Repo {
     }
 
     fn sign_with_ssh(&self, signer: Tool, key: Option<String>, payload: &str) -> Result<String> {
-        let key = match (key, self.user_setting("path", "gpg.ssh.defaultKeyCommand")?) {
+        let key = match (key, self.setting("gpg.ssh.defaultKeyCommand")) {
             (Some(key), _) => key,
             (None, Some(command)) => {
                 Tool::new("sh", &self.env)?.args(["-c", &command]).text()?.lines().next().unwrap_or_default().to_owned()
@@ -84,7 +78,7 @@ impl Repo {
         // A key given literally is a public one, whose private half is with the SSH agent.
         let signer = match key.strip_prefix("key::").or(key.starts_with("ssh-").then_some(&key)) {
             Some(public) => signer.arg(write("key", public)?).arg("-U"),
-            None => signer.arg(&key),
+            None => signer.arg(self.env.expand(&key)),
         };
         signer.arg(write("commit", payload)?).run()?;
         Ok(std::fs::read_to_string(scratch.path().join("commit.sig"))

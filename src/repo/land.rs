@@ -1,7 +1,8 @@
 //! Moving a branch by compare-and-swap, with its checkout. Either both move or neither does.
 
+use std::collections::HashSet;
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use git2::RepositoryState;
 
@@ -42,16 +43,17 @@ impl Repo {
                 }
             }
         }
-        self.checkouts_of(branch)?.iter().try_for_each(|checkout| checkout.check_can_follow(landing))
+        self.followers(landing)?.iter().try_for_each(|checkout| checkout.check_can_follow(landing))
     }
 
     pub fn land(&self, landing: &Landing) -> Result<Outcome> {
         let Landing { branch, onto, commit, new_branch, .. } = landing;
         let expected = Some(onto.clone()).filter(|_| !new_branch);
+        let checkouts = self.followers(landing)?;
         if let Err(problem) = self.swap(branch, expected.as_ref(), commit) {
             return if self.find_tip(branch)? == expected { Err(problem) } else { Ok(Outcome::Overtaken) };
         }
-        self.bring_checkouts_along(landing).map(|()| Outcome::Landed)
+        self.bring_along(&checkouts, landing).map(|()| Outcome::Landed)
     }
 
     /// Completes a landing that was interrupted, or undoes it. Says whether it has landed.
@@ -60,10 +62,14 @@ impl Repo {
         if tip != landing.commit {
             return Ok(self.git.graph_descendant_of(self.oid(tip)?, self.oid(&landing.commit)?).unwrap_or(false));
         }
-        for checkout in self.checkouts_of(&landing.branch)? {
-            checkout.take_back_files(landing)?;
+        let mut behind = Vec::new();
+        for checkout in self.followers(landing)? {
+            if !checkout.pending(landing)?.is_empty() {
+                checkout.take_back_files(landing)?;
+                behind.push(checkout);
+            }
         }
-        Ok(self.bring_checkouts_along(landing).is_ok() || self.find_tip(&landing.branch)? == Some(tip))
+        Ok(self.bring_along(&behind, landing).is_ok() || self.find_tip(&landing.branch)? == Some(tip))
     }
 
     fn swap(&self, branch: &str, from: Option<&CommitId>, to: &CommitId) -> Result<()> {
@@ -71,23 +77,29 @@ impl Repo {
         git.args([to.as_str(), from.map_or("", CommitId::as_str)]).run().map(drop).cannot(format_args!("move {branch}"))
     }
 
-    fn bring_checkouts_along(&self, landing: &Landing) -> Result<()> {
-        if landing.new_branch {
-            return Ok(());
+    /// Has `checkouts` follow the branch, or else moves it back.
+    fn bring_along(&self, checkouts: &[Repo], landing: &Landing) -> Result<()> {
+        let Landing { branch, onto, commit, .. } = landing;
+        // The user may have been at work since the first look, for days if the landing was interrupted.
+        if let Err(problem) = checkouts.iter().try_for_each(|checkout| checkout.check_files(landing)) {
+            return self.swap(branch, Some(commit), onto).and(Err(problem));
         }
-        let checkouts = self.checkouts_of(&landing.branch)?;
         for (position, checkout) in checkouts.iter().enumerate() {
-            if let Err(problem) = checkout.switch(&landing.onto, &landing.commit, &[]) {
-                self.swap(&landing.branch, Some(&landing.commit), &landing.onto)?;
+            if let Err(problem) = checkout.switch(onto, commit, &[]) {
+                self.swap(branch, Some(commit), onto)?;
                 checkout.take_back_files(landing)?;
-                checkouts[..position].iter().try_for_each(|done| done.switch(&landing.commit, &landing.onto, &[]))?;
+                checkouts[..position].iter().try_for_each(|done| done.switch(commit, onto, &[]))?;
                 return Err(problem);
             }
         }
         Ok(())
     }
 
-    fn checkouts_of(&self, branch: &str) -> Result<Vec<Repo>> {
+    /// The checkouts that have the landing's branch.
+    fn followers(&self, Landing { branch, new_branch, .. }: &Landing) -> Result<Vec<Repo>> {
+        if *new_branch {
+            return Ok(Vec::new());
+        }
         let listing = self.cli()?.args(["worktree", "list", "--porcelain", "-z"]).run()?;
         let (mut dirs, mut dir) = (Vec::new(), PathBuf::new());
         for field in listing.split(|&byte| byte == 0) {
@@ -98,22 +110,35 @@ impl Repo {
             }
         }
         // Git lists the main checkout wrongly when its git directory lies elsewhere, as a submodule's does.
-        if self.current_branch()?.as_deref() == Some(branch) && !dirs.contains(&self.root) {
+        if self.current_branch()?.as_ref() == Some(branch) && !dirs.contains(&self.root) {
             dirs.push(self.root.clone());
         }
         dirs.iter().map(|dir| Repo::around(dir, &self.env)?.keeping_nothing()).collect()
     }
 
-    fn landing_deltas(&self, landing: &Landing) -> Result<Vec<Delta>> {
-        self.deltas(Some(&self.tree(&landing.onto)?), &self.tree(&landing.commit)?)
+    fn listed_paths(&self, command: &[&str]) -> Result<HashSet<Vec<u8>>> {
+        Ok(self.cli()?.args(command).run()?.split(|&byte| byte == 0).map(<[u8]>::to_vec).collect())
+    }
+
+    /// The landing's paths that this checkout's index still has as they were. Git itself guards the others.
+    fn pending(&self, Landing { onto, commit, .. }: &Landing) -> Result<Vec<Delta>> {
+        let staged = ["diff-index", "--cached", "-z", "--name-only", "--ignore-submodules=none", onto.as_str(), "--"];
+        let staged = self.listed_paths(&staged)?;
+        let deltas = self.deltas(Some(&self.tree(onto)?), &self.tree(commit)?)?;
+        Ok(deltas.into_iter().filter(|delta| !staged.contains(&delta.path)).collect())
     }
 
     fn check_can_follow(&self, landing: &Landing) -> Result<()> {
+        self.check_files(landing)?;
+        self.switch(&landing.onto, &landing.commit, &["--dry-run"])
+    }
+
+    fn check_files(&self, landing: &Landing) -> Result<()> {
         let place = self.root.display();
         if self.git.state() != RepositoryState::Clean {
             refuse!("a merge, rebase or the like is in progress in {place}", "Finish or abort it, then land again.");
         }
-        let deltas = self.landing_deltas(landing)?;
+        let deltas = self.pending(landing)?;
         let on_disk = self.files_on_disk(&deltas, &landing.onto)?;
         let is_edited =
             |(delta, found): &(&Delta, Option<Side>)| delta.old.is_some() && found.is_some() && *found != delta.old;
@@ -126,7 +151,7 @@ impl Repo {
                 "Commit, stash or move it and land again, or use `land --branch NAME`. Nothing has moved."
             );
         }
-        self.switch(&landing.onto, &landing.commit, &["--dry-run"])
+        Ok(())
     }
 
     /// What each path of `deltas` holds now, where it is a file or a link.
@@ -144,8 +169,7 @@ impl Repo {
 
     /// Fast-forwards this checkout's index and files, keeping local changes to other paths.
     fn switch(&self, from: &CommitId, to: &CommitId, options: &[&str]) -> Result<()> {
-        let switched =
-            self.cli()?.args(["update-index", "-q", "--ignore-submodules", "--refresh"]).run_allowing(&[0, 1]);
+        let switched = self.cli()?.args(["update-index", "--ignore-submodules", "--refresh"]).run_allowing(&[0, 1]);
         let read_tree = self.cli()?.args(["read-tree", "-m", "-u"]).args(options).args([from.as_str(), to.as_str()]);
         switched.and_then(|_| read_tree.run()).map(drop).map_err(|problem| {
             let cause = format!("the checkout {} cannot follow: {}", self.root.display(), problem.cause);
@@ -153,20 +177,22 @@ impl Repo {
         })
     }
 
-    /// Undoes a half-made switch: files that hold the landing's content, while the index does not know of it.
+    /// Undoes a half-made switch: files that it wrote or removed, while the index does not know of it.
     fn take_back_files(&self, landing: &Landing) -> Result<()> {
-        let differs =
-            self.cli()?.args(["diff-index", "--cached", "-z", "--name-only", landing.commit.as_str()]).run()?;
-        let not_in_index: std::collections::HashSet<&Path> = differs.split(|&byte| byte == 0).map(as_path).collect();
-        let deltas = self.landing_deltas(landing)?;
+        let (deltas, onto) = (self.pending(landing)?, &landing.onto);
         let on_disk = self.files_on_disk(&deltas, &landing.commit)?;
+        let removed = self.listed_paths(&["diff-files", "-z", "--name-only", "--diff-filter=D"])?;
         let is_half_made = |(delta, found): &(Delta, Option<Side>)| {
             let is_submodule = [delta.old, delta.new].iter().flatten().any(|side| side.mode == SUBMODULE);
-            *found == delta.new && !is_submodule && not_in_index.contains(as_path(&delta.path))
+            !is_submodule && if found.is_some() { *found == delta.new } else { removed.contains(&delta.path) }
         };
         let half_made = deltas.into_iter().zip(on_disk).filter(is_half_made);
-        let undoing: Vec<_> =
-            half_made.map(|(Delta { path, old, new }, _)| Delta { path, old: new, new: old }).collect();
-        self.rewrite(&self.root, &undoing, &landing.onto, &landing.onto)
+        let undoing = half_made.map(|(Delta { path, old, .. }, found)| Delta { path, old: found, new: old });
+        let (removals, mut restorations): (Vec<_>, Vec<_>) = undoing.partition(|delta| delta.new.is_none());
+        self.rewrite(&self.root, &removals, onto, onto)?;
+        // Whatever is in the way now is the user's.
+        let dir = Fenced::open(&self.root)?;
+        restorations.retain(|delta| in_the_way(&dir, std::slice::from_ref(delta)).is_ok_and(|it| it.is_empty()));
+        self.rewrite(&self.root, &restorations, onto, onto)
     }
 }

@@ -6,16 +6,20 @@ mod checkout;
 mod commit;
 mod delta;
 mod land;
+mod merge;
+mod partial;
 mod patch;
 mod private_git;
+mod settings;
 mod snapshot;
 mod worktree;
 
+use std::cell::OnceCell;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use git2::{ErrorCode, Oid, Repository, Tree};
+use git2::{ErrorClass, ErrorCode, Index, ObjectType, Oid, Repository, RepositoryOpenFlags, Tree};
 
 pub use land::Outcome as LandingOutcome;
 pub use patch::FilePatch;
@@ -23,7 +27,7 @@ pub use snapshot::Capture;
 pub use worktree::Worktree;
 
 use crate::model::{CommitId, TreeId};
-use crate::process::{Env, Tool};
+use crate::process::Env;
 use crate::{Context, Problem, Result, refuse};
 
 pub struct Repo {
@@ -31,25 +35,34 @@ pub struct Repo {
     /// The user's checkout.
     root: PathBuf,
     env: Env,
+    settings: OnceCell<Result<settings::Settings>>,
     /// Where the git program writes objects, when this handle keeps none.
-    scratch_objects: Option<std::cell::OnceCell<tempfile::TempDir>>,
+    scratch_objects: Option<OnceCell<tempfile::TempDir>>,
 }
 
 impl Repo {
     /// The repository whose checkout holds `dir`.
     pub fn around(dir: &Path, env: &Env) -> Result<Self> {
         let shown = dir.display();
-        let git = Repository::discover(dir).map_err(|error| match error.code() {
-            ErrorCode::NotFound => Problem::new(
-                format!("{shown} is not in a git repository"),
-                "Run this inside one, name one with --root, or start one with `git init`.",
-            ),
-            _ => Problem::unforeseen(format_args!("cannot open the repository at {shown}: {}", error.message())),
-        })?;
+        // `Repository::discover` would forget the checkout of a git directory that lies elsewhere.
+        let git =
+            Repository::open_ext(dir, RepositoryOpenFlags::CROSS_FS, [""; 0]).map_err(|error| match error.code() {
+                ErrorCode::NotFound => Problem::new(
+                    format!("{shown} is not in a git repository"),
+                    "Run this inside one, name one with --root, or start one with `git init`.",
+                ),
+                _ => Problem::new(
+                    format!("cannot open the repository at {shown}: {}", error.message()),
+                    "Mend that with `git config`, or work in a fresh clone.",
+                ),
+            })?;
         let Some(root) = git.workdir() else {
             refuse!("{shown} is a bare repository", "Use one of its worktrees as --root.");
         };
-        Ok(Self { root: root.canonicalize()?, git, env: env.clone(), scratch_objects: None })
+        let root = root.canonicalize()?;
+        // Or git2 would look for attributes in the user's index, which it cannot read when split or sparse.
+        git.set_index(&mut Index::new_ext(git.object_format())?)?;
+        Ok(Self { root, git, env: env.clone(), settings: OnceCell::new(), scratch_objects: None })
     }
 
     /// From now on, new objects last only as long as this handle.
@@ -64,20 +77,6 @@ impl Repo {
 
     pub fn common_dir(&self) -> Result<PathBuf> {
         Ok(self.git.commondir().canonicalize()?)
-    }
-
-    /// The git program, in the user's checkout: a filter with a relative path is then the user's copy, not an agent's.
-    fn cli(&self) -> Result<Tool> {
-        const SETTINGS: [&str; 3] = ["core.hooksPath=/dev/null", "core.fsmonitor=false", "submodule.recurse=false"];
-        Ok(Tool::new("git", &self.env)?.in_dir(&self.root).args(SETTINGS.iter().flat_map(|setting| ["-c", setting])))
-    }
-
-    fn setting(&self, name: &str) -> Option<String> {
-        self.git.config().and_then(|config| config.get_string(name)).ok()
-    }
-
-    fn flag(&self, name: &str) -> Option<bool> {
-        self.git.config().and_then(|config| config.get_bool(name)).ok()
     }
 
     fn oid(&self, id: impl AsRef<str>) -> Result<Oid> {
@@ -126,11 +125,20 @@ impl Repo {
 
     /// A file as `commit` has it, following links that stay in the repository.
     pub fn file_at(&self, commit: &CommitId, path: &Path) -> Result<Option<Vec<u8>>> {
+        self.stored_file_at(commit, path).or_else(|_| self.fetch_missing(commit).and(self.stored_file_at(commit, path)))
+    }
+
+    /// An object that is missing is an error, so that a policy is never taken for absent.
+    fn stored_file_at(&self, commit: &CommitId, path: &Path) -> Result<Option<Vec<u8>>> {
         const MOST_LINKS: usize = 8;
         let (tree, mut path) = (self.tree(commit)?, path.to_owned());
         for _ in 0..MOST_LINKS {
-            let Some(entry) = without_dots(&path).and_then(|path| tree.get_path(&path).ok()) else { break };
-            let Ok(blob) = self.git.find_blob(entry.id()) else { break };
+            let entry = match without_dots(&path).map(|path| tree.get_path(&path)) {
+                Some(Ok(entry)) if entry.kind() == Some(ObjectType::Blob) => entry,
+                Some(Err(error)) if error.class() == ErrorClass::Odb => return Err(error.into()),
+                _ => break,
+            };
+            let blob = self.git.find_blob(entry.id())?;
             if entry.filemode() as u32 != delta::SYMLINK {
                 return Ok(Some(blob.content().to_owned()));
             }
@@ -151,7 +159,12 @@ impl Repo {
     }
 
     pub fn main_checkout(&self) -> Result<PathBuf> {
-        Ok(Self::around(self.git.commondir(), &self.env)?.root)
+        let root = Self::around(self.git.commondir(), &self.env)?.root;
+        // Without a record of it, git2 takes the directory above for the checkout.
+        if !root.join(".git").exists() {
+            refuse!("the repository does not record where its checkout is", "Name the checkout with --root.");
+        }
+        Ok(root)
     }
 
     /// Every checkout of this repository, and its git directory.

@@ -30,7 +30,9 @@ impl Repo {
         let (as_text, as_binary) = (diff(true)?, diff(false)?);
         let mut files = Vec::new();
         for (position, delta) in as_text.deltas().enumerate() {
-            let diff = if self.is_binary(&delta) { &as_binary } else { &as_text };
+            // A change of mode alone has no data, and git would refuse it as a binary patch.
+            let has_data = delta.old_file().id() != delta.new_file().id();
+            let diff = if has_data && self.is_binary(&delta) { &as_binary } else { &as_text };
             let Some(mut patch) = Patch::from_diff(diff, position)? else { continue };
             let (_, added, removed) = patch.line_stats()?;
             let path = shown(delta.new_file().path_bytes().unwrap_or_default());

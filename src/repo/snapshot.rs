@@ -10,7 +10,7 @@ use std::path::Path;
 use git2::{Index, IndexEntry, IndexTime, Repository, StatusOptions};
 
 use super::blobs::Reader;
-use super::delta::{SUBMODULE, Side};
+use super::delta::{SUBMODULE, SYMLINK, Side};
 use super::{Repo, Worktree, as_path, nul_separated, shown};
 use crate::model::{Code, CommitId, Reason, TreeId};
 use crate::process::{Fenced, Kind, Status};
@@ -35,11 +35,12 @@ impl Repo {
         let edits = walk.edits(&worktree.base)?;
         let Walk { mut index, mut obstacles, mut ignored, .. } = walk;
         for (path, side) in edits {
-            let result = match side {
-                None => index.remove(as_path(&path), 0),
-                Some(side) => index.add(&entry(path.clone(), side, None)),
+            let is_stored = match side {
+                None => index.remove(as_path(&path), 0).is_ok(),
+                Some(side) if side.mode == SYMLINK && is_gitmodules(&path) => false,
+                Some(side) => index.add(&entry(path.clone(), side, None)).is_ok(),
             };
-            if result.is_err() {
+            if !is_stored {
                 obstacles.push(unsupported(&path, "has a name that git does not allow"));
             }
         }
@@ -83,6 +84,14 @@ pub(super) fn entry(path: Vec<u8>, side: Side, status: Option<Status>) -> IndexE
 
 fn unsupported(path: &[u8], predicate: &str) -> Reason {
     Reason::at(Code::UnsupportedFile, &shown(path), predicate)
+}
+
+/// Git takes no link by this name, in any spelling that some file system would read as the same.
+fn is_gitmodules(path: &[u8]) -> bool {
+    shown(path).to_lowercase().split(['/', '\\']).any(|name| {
+        let name = name.split(':').next().unwrap_or_default().trim_end_matches(['.', ' ']);
+        name == ".gitmodules" || name.starts_with("gitmod~") || name.starts_with("gi7eba~")
+    })
 }
 
 /// A path's new content, or its deletion.
@@ -216,6 +225,8 @@ impl<'a> Walk<'a> {
         if self.dir.list(as_path(&path)).is_ok_and(|entries| entries.is_empty()) {
             return;
         }
+        // Its own commits and branches go when the worktree does.
+        self.ignored.push(format!("{}/.git", shown(&path)));
         let clean_head = || {
             let submodule = Repository::open(self.root.join(as_path(&path))).ok()?;
             let is_clean = submodule.statuses(Some(StatusOptions::new().include_untracked(true))).ok()?.is_empty();
@@ -233,9 +244,12 @@ impl<'a> Walk<'a> {
     /// Asks git, since git2 overlooks a nested rule that takes back its parent's.
     fn not_ignored(&mut self, mut paths: Vec<(Vec<u8>, Status)>) -> Result<Vec<(Vec<u8>, Status)>> {
         // Git would wait for ever on a rules file that is a pipe.
-        let has_unreadable_rules =
-            self.obstacles.iter().any(|it| it.path.as_ref().is_some_and(|path| path.ends_with(".gitignore")));
-        if paths.is_empty() || has_unreadable_rules {
+        let unreadable = self.obstacles.iter().filter_map(|it| it.path.as_ref()?.strip_suffix(".gitignore"));
+        let dirs: Vec<_> = unreadable.filter(|dir| dir.is_empty() || dir.ends_with('/')).map(str::to_owned).collect();
+        for (path, _) in paths.extract_if(.., |(path, _)| dirs.iter().any(|dir| shown(path).starts_with(dir))) {
+            self.obstacles.push(unsupported(&path, "is under a .gitignore that cannot be read"));
+        }
+        if paths.is_empty() {
             return Ok(Vec::new());
         }
         // The prefix keeps a name that starts with a colon from being read as pathspec magic.
@@ -261,7 +275,7 @@ impl<'a> Walk<'a> {
         let mut new_bytes = 0;
         for (path, status, before) in &self.suspects {
             let growth =
-                if before.as_ref().is_some_and(|it| it.file_size == status.size as u32) { 0 } else { status.size };
+                if before.as_ref().is_some_and(|it| u64::from(it.file_size) == status.size) { 0 } else { status.size };
             new_bytes += growth;
             if growth > LARGEST_FILE || (growth > 0 && new_bytes > MOST_BYTES) {
                 let predicate = "is past the limit of 256 MiB for a file or 1 GiB for a change; remove or ignore it";

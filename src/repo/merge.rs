@@ -1,0 +1,125 @@
+//! The three-way merge, and its conflicts as they are written into a worktree.
+
+use std::collections::BTreeMap;
+
+use git2::{Index, IndexEntry, MergeFileInput, MergeFileOptions};
+
+use super::candidate::is_marker;
+use super::delta::{EXECUTABLE, FILE, Side};
+use super::snapshot::entry;
+use super::{Repo, as_path, shown};
+use crate::Result;
+use crate::model::*;
+
+/// Ends the name of a file that had to make way for the other side's directory.
+pub const DISPLACED: &str = "~conflict";
+
+pub struct Merge {
+    /// Every path that merged cleanly.
+    pub clean: Index,
+    pub unmerged: BTreeMap<Vec<u8>, Sides>,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Sides {
+    base: Option<Side>,
+    target: Option<Side>,
+    work: Option<Side>,
+}
+
+impl Repo {
+    pub(super) fn merge(&self, base: &CommitId, snapshot: &TreeId, onto: &CommitId) -> Result<Merge> {
+        self.fetch_missing(onto)?;
+        let mut index = self.git.merge_trees(&self.tree(base)?, &self.tree(onto)?, &self.tree(snapshot)?, None)?;
+        let mut unmerged = BTreeMap::new();
+        for conflict in index.conflicts()? {
+            let conflict = conflict?;
+            let entries = [conflict.ancestor, conflict.our, conflict.their];
+            let [base, target, work] = entries.each_ref().map(|entry| entry.as_ref().map(Side::of));
+            unmerged.extend(entries.into_iter().flatten().map(|entry| (entry.path, Sides { base, target, work })));
+        }
+        // git2 overlooks a file against a directory when another name sorts between them, and would drop the file.
+        let is_covered = |file: &IndexEntry| !unmerged.contains_key(&file.path) && has_dir(&index, &file.path);
+        for file in index.iter().filter(is_covered).collect::<Vec<_>>() {
+            unmerged.insert(file.path.clone(), Sides { work: Some(Side::of(&file)), ..Sides::default() });
+        }
+        for path in unmerged.keys() {
+            (0..=3).for_each(|stage| _ = index.remove(as_path(path), stage));
+        }
+        if !unmerged.is_empty() {
+            self.follow_renames(&mut unmerged, base, snapshot.as_str(), |sides| &mut sides.work)?;
+            self.follow_renames(&mut unmerged, base, onto.as_str(), |sides| &mut sides.target)?;
+        }
+        Ok(Merge { clean: index, unmerged })
+    }
+
+    /// Joins the halves of a conflict in a file that `tree` renamed, which git2 leaves under two names.
+    fn follow_renames(
+        &self,
+        unmerged: &mut BTreeMap<Vec<u8>, Sides>,
+        base: &CommitId,
+        tree: &str,
+        side: fn(&mut Sides) -> &mut Option<Side>,
+    ) -> Result<()> {
+        let mut diff = self.git.diff_tree_to_tree(Some(&self.tree(base)?), Some(&self.tree(tree)?), None)?;
+        diff.find_similar(Some(git2::DiffFindOptions::new().renames(true)))?;
+        for delta in diff.deltas().filter(|delta| delta.status() == git2::Delta::Renamed) {
+            let [old, new] = [delta.old_file(), delta.new_file()].map(|file| file.path_bytes().unwrap_or_default());
+            let (Some(mut joined), Some(mut moved)) = (unmerged.get(old).copied(), unmerged.get(new).copied()) else {
+                continue;
+            };
+            if moved.work.is_none() || moved.target.is_none() {
+                *side(&mut joined) = *side(&mut moved);
+                unmerged.remove(old);
+                unmerged.insert(new.to_owned(), joined);
+            }
+        }
+        Ok(())
+    }
+
+    /// The merge as it should appear in the worktree: with markers, or else with the side that has the file.
+    pub fn merge_for_repair(&self, change: &Change, snapshot: &TreeId, onto: &CommitId) -> Result<Sync> {
+        let Merge { clean: mut index, unmerged } = self.merge(&change.base, snapshot, onto)?;
+        let mut conflicts = Vec::new();
+        // Backwards, so that a directory is there before the file that has its name.
+        for (mut path, Sides { base, target, work }) in unmerged.into_iter().rev() {
+            let Some(mut kept) = work.or(target) else { continue };
+            if let (Some(target), Some(work)) = (target, work) {
+                kept = self.with_markers(change, base, target, work)?.unwrap_or(kept);
+            }
+            while has_dir(&index, &path) || index.get_path(as_path(&path), 0).is_some() {
+                path.extend(DISPLACED.bytes());
+            }
+            let [base, target, work] = [base, target, work].map(|it| self.count_lines(it.map(|it| it.id), is_marker));
+            let markers_before = (target + work).saturating_sub(base).max(target).max(work);
+            conflicts.push(Conflict { path: shown(&path), markers_before });
+            index.add(&entry(path, kept, None))?;
+        }
+        conflicts.reverse();
+        let merged = TreeId::new(index.write_tree_to(&self.git)?);
+        Ok(Sync { onto: onto.clone(), saved: snapshot.clone(), merged, conflicts })
+    }
+
+    fn with_markers(&self, change: &Change, base: Option<Side>, target: Side, work: Side) -> Result<Option<Side>> {
+        let text = |side: Side| {
+            let blob = self.git.find_blob(side.id).ok().filter(|_| matches!(side.mode, FILE | EXECUTABLE))?;
+            (!blob.content().contains(&0)).then(|| blob.content().to_owned())
+        };
+        let (Some(ours), Some(theirs)) = (text(target), text(work)) else { return Ok(None) };
+        let ancestor = base.and_then(text).unwrap_or_default();
+        let mut options = MergeFileOptions::new();
+        options.our_label(change.spec.target.as_str())?.their_label(change.name().as_str())?;
+        let merged = git2::merge_file(
+            MergeFileInput::new().content(&ancestor),
+            MergeFileInput::new().content(&ours),
+            MergeFileInput::new().content(&theirs),
+            Some(&mut options),
+        )?;
+        let mode = if base.is_some_and(|base| base.mode == work.mode) { target.mode } else { work.mode };
+        Ok(Some(Side { mode, id: self.git.blob(merged.content())? }))
+    }
+}
+
+fn has_dir(index: &Index, path: &[u8]) -> bool {
+    index.find_prefix([path, b"/"].concat()).is_ok()
+}
