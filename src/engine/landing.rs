@@ -5,7 +5,8 @@ use std::sync::{Arc, MutexGuard};
 use serde::{Deserialize, Serialize};
 
 use super::desk::Desk;
-use super::{Engine, lock, message};
+use super::message::{self, Written};
+use super::{Engine, lock};
 use crate::gate::Judgement;
 use crate::model::*;
 use crate::project::{Project, Survey};
@@ -74,8 +75,8 @@ impl Desk {
         };
 
         let repo = self.project.repo()?;
-        let written = self.written_messages(&survey, options)?;
-        let message = message::compose(change, diff, &judgement, &written, options.overridden.as_deref());
+        let written = self.written_message(&survey, options)?;
+        let message = message::compose(change, diff, &judgement, written, options.overridden.as_deref());
         let landing = Landing {
             branch: options.branch.clone().unwrap_or(change.spec.target.clone()),
             new_branch: options.branch.is_some(),
@@ -100,19 +101,20 @@ impl Desk {
         Ok(Attempt::Done(Box::new(LandReport { judgement, landing: Some(landing) })))
     }
 
-    fn written_messages(&self, survey: &Survey, options: &LandOptions) -> Result<Vec<String>> {
+    fn written_message(&self, survey: &Survey, options: &LandOptions) -> Result<Option<Written>> {
         let Survey { change, candidate, .. } = survey;
-        if let Some(message) = &options.message {
-            return Ok(vec![message.clone()]);
+        if let Some(message) = options.message.as_ref().filter(|message| !message.trim().is_empty()) {
+            return Ok(Some(Written::ByUser(message.clone())));
         }
         if change.spec.by_hand {
             let commits = self.project.repo()?.hand_written_messages(&Worktree::of(change), &candidate.onto);
-            return Ok(commits.ok().filter(|_| change.spec.task.is_empty()).unwrap_or_default());
+            let commits = commits.ok().filter(|commits| !commits.is_empty() && change.spec.task.is_empty());
+            return Ok(commits.map(|commits| Written::ByUser(commits.join("\n\n"))));
         }
-        let answers = change
+        let mut answers = change
             .sessions_of(RoleKind::Writer)
             .rev()
             .filter_map(|turn| self.project.blobs().get(turn.answer.as_ref()?).ok());
-        Ok(answers.filter_map(|answer| message::proposed_in(&answer)).take(1).collect())
+        Ok(answers.find_map(|answer| message::proposed_in(&answer)).map(Written::ByBuilder))
     }
 }
