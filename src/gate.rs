@@ -13,6 +13,8 @@ pub struct Judgement {
     pub reasons: Vec<Reason>,
     pub checks: Vec<Item>,
     pub reviews: Vec<Item>,
+    /// What is in the worktree but no part of the change, because git ignores it.
+    pub ignored: Vec<String>,
     /// `none` if the policy says so, or if any of the evidence was made without a sandbox.
     pub sandbox: Option<SandboxKind>,
 }
@@ -58,6 +60,7 @@ impl Judgement {
             reasons: Vec::new(),
             checks: Vec::new(),
             reviews: Vec::new(),
+            ignored: Vec::new(),
             sandbox,
         }
     }
@@ -79,6 +82,7 @@ pub fn judge(change: &Change, candidate: &Candidate, policy: &Policy) -> Judgeme
     let mut verdicts = change.verdicts.iter().filter(|verdict| Some(&verdict.digest) == candidate.digest());
     let sandbox = verdicts.find(|verdict| verdict.sandbox == SandboxKind::None).map_or(policy.sandbox, |it| it.sandbox);
     let mut judgement = Judgement::new(change, Some(sandbox), candidate.diff.as_ref());
+    judgement.ignored.clone_from(&candidate.ignored);
     let Judgement { reasons, checks, reviews, .. } = &mut judgement;
     reasons.extend(candidate.obstacles.iter().cloned());
     if policy.checks.is_none() {

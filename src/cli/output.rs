@@ -80,6 +80,10 @@ pub fn judgement(judgement: &Judgement, by_hand: bool) -> String {
     if judgement.sandbox == Some(SandboxKind::None) {
         lines.push(format!("  {}", marked(Tone::Attention, "sandbox: none, so agents and checks were not confined")));
     }
+    if !judgement.ignored.is_empty() {
+        let ignored = text::inline(&text::listed(&judgement.ignored));
+        lines.push(format!("  {}", marked(Tone::Quiet, &format!("ignored by git, and so no part of it: {ignored}"))));
+    }
     lines.extend(judgement.reasons.iter().map(|it| format!("  {}", reason(it))));
     lines.extend(view::next_steps(judgement, by_hand));
     lines.join("\n")

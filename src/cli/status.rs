@@ -19,11 +19,15 @@ fn words(overview: &Overview) -> String {
         changes => table(changes),
     };
     // Advice on every old failure would bury the table.
-    let latest = overview.changes.iter().filter(|it| it.problem.is_some()).max_by_key(|it| it.updated_at).map(|it| &it.name);
+    let latest =
+        overview.changes.iter().filter(|it| it.problem.is_some()).max_by_key(|it| it.updated_at).map(|it| &it.name);
     for change in &overview.changes {
         if let Some(problem) = &change.problem {
             lines.push(format!("\n{}: {}", change.name, text::headline(&problem.cause, 300)));
-            lines.extend(Some(text::inert(&problem.next)).filter(|_| change.state == ChangeState::Waiting || Some(&change.name) == latest));
+            lines.extend(
+                Some(text::inert(&problem.next))
+                    .filter(|_| change.state == ChangeState::Waiting || Some(&change.name) == latest),
+            );
         } else if let Some(session) = change.session.as_ref().filter(|_| change.state.is_working()) {
             lines.push(format!("\n{}: {}", change.name, text::inline(&session.to_string())));
         }

@@ -88,8 +88,12 @@ impl Display {
         }
         for Window { id, role, .. } in windows_of(&self.session, &change.name)? {
             let is_latest = role == latest.role.as_str();
-            let state = if is_latest { format!(" {}", change.state) } else { String::new() };
-            self.session.rename(&id, &format!("{}:{role}{state}", change.name))?;
+            let title = if is_latest {
+                format!("{} {}", change.name, change.state)
+            } else {
+                format!("{} ({role})", change.name)
+            };
+            self.session.rename(&id, &title)?;
             if is_latest && change.run.is_some() && !change.state.is_working() {
                 self.session.ring(&id)?;
             }

@@ -73,7 +73,7 @@ impl Desk {
         match step {
             Step::Build { after, .. } | Step::Review { after, .. } if !after.is_zero() && self.pause(after)? => Ok(()),
             Step::Prepare => self.prepare(survey),
-            Step::Sync => self.sync(survey).map(drop),
+            Step::Sync => self.sync().map(drop),
             Step::Check(check) => self.check(survey, diff()?, &check),
             Step::Build { attempt, .. } => {
                 let role = pinned.iter().find(|role| role.kind == RoleKind::Writer);

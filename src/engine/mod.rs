@@ -76,6 +76,13 @@ impl Claim {
 }
 
 impl Books {
+    fn check_open(&self) -> Result<()> {
+        if self.is_closing {
+            refuse!("the supervisor is stopping", "Run the command again.");
+        }
+        Ok(())
+    }
+
     fn stream(&mut self, id: &StreamId) -> Result<&Stream> {
         if !self.streams.contains_key(id) {
             self.streams.insert(id.clone(), self.journal.stream(id)?);
@@ -193,9 +200,7 @@ impl Engine {
         stream: StreamId,
         name: &ChangeName,
     ) -> Result<Desk> {
-        if books.is_closing {
-            refuse!("the supervisor is stopping", "Run the command again.");
-        }
+        books.check_open()?;
         let claim = Arc::new(Claim { stream, stop: Stop::new()?, why: OnceLock::new() });
         books.claims.insert(name.clone(), claim.clone());
         Ok(Desk { engine: self.clone(), project: project.clone(), name: name.clone(), claim })

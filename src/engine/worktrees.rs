@@ -43,6 +43,7 @@ impl Engine {
         let Order { name, task, owns, target, run, notices } = order;
         let base = project.repo()?.tip(&target)?;
         let mut books = self.books();
+        books.check_open()?;
         let is_free =
             |name: &ChangeName| !books.claims.contains_key(name) && matches!(books.journal.stream_of(name), Ok(None));
         let name = match name {
@@ -85,7 +86,7 @@ impl Engine {
     pub fn sync(self: &Arc<Self>, project: &Project, name: &str) -> Result<Sync> {
         let desk = self.insist(project, name, |change| change.phase != Phase::Working)?;
         super::user::check_open(&desk.change()?)?;
-        desk.sync(&desk.survey()?)
+        desk.sync()
     }
 
     /// Removes a change, and says whether a snapshot of it is kept.
@@ -105,8 +106,9 @@ impl Engine {
 
 impl Desk {
     /// Moves the base to the target's tip, and writes the merge into the worktree.
-    pub fn sync(&self, survey: &Survey) -> Result<Sync> {
-        let Survey { change, candidate, .. } = survey;
+    pub fn sync(&self) -> Result<Sync> {
+        self.pause_terminal();
+        let Survey { change, candidate, .. } = &self.survey()?;
         if let Some(Reason { message, .. }) = candidate.obstacles.iter().find(|reason| reason.code != Code::Conflict) {
             refuse!("cannot merge into a worktree that cannot be saved: {message}", "Mend that and try again.");
         }
@@ -135,6 +137,7 @@ impl Desk {
         if !change.has_worktree {
             return Ok(Vec::new());
         }
+        self.engine.close_terminal(&self.name);
         let mut unkept = Vec::new();
         match worktree.dir.exists().then(|| self.save()) {
             Some(Ok(capture)) => {

@@ -114,7 +114,7 @@ impl Session {
         let command = command.iter().map(|argument| literal(argument));
         let id = match id {
             Some(id) => {
-                self.tmux()?.args(["respawn-window", "-k", "-t", id, "--"]).args(command).run().map(|_| id.to_owned())
+                self.tmux()?.args(["respawn-pane", "-k", "-t", id, "--"]).args(command).run().map(|_| id.to_owned())
             }
             None => {
                 let new = ["new-window", "-d", "-P", "-F", "#{window_id}", "-t", &self.target(), "--"];

@@ -15,6 +15,8 @@ use crate::view::Tone;
 
 /// From this width on, the list stands beside the page instead of above it.
 const WIDE: u16 = 160;
+/// From this height on, there is room for blank lines around the list.
+const TALL: u16 = 28;
 const TOAST_SECONDS: i64 = 8;
 
 pub fn draw(frame: &mut Frame, app: &mut App) {
@@ -50,7 +52,9 @@ fn split(frame: &mut Frame, body: Rect, app: &App) -> (Rect, Rect) {
     let most_rows =
         if app.is_zoomed { 1 } else { (usize::from(body.height) * if app.is_in_detail { 3 } else { 5 } / 20).max(1) };
     let height = 2 * app.rows().len().min(most_rows) as u16;
-    body.layout(&Layout::vertical([Constraint::Length(height), Constraint::Fill(1)])).into()
+    let air = u16::from(body.height >= TALL);
+    let body = Rect { y: body.y + air, height: body.height - air, ..body };
+    body.layout(&Layout::vertical([Constraint::Length(height), Constraint::Fill(1)]).spacing(air)).into()
 }
 
 /// `left`, cut short if need be to leave room for `right`.

@@ -14,14 +14,14 @@ mod syntax;
 mod theme;
 
 use std::io::{Write, stdout};
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, mpsc};
+use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
 use crossterm::event::{self, DisableBracketedPaste, DisableMouseCapture, EnableBracketedPaste, EnableMouseCapture};
 use crossterm::execute;
 use ratatui::DefaultTerminal;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
+use signal_hook::iterator::Signals;
 
 use crate::process::{self, Tool};
 use crate::project::Project;
@@ -30,10 +30,14 @@ use app::{App, Effect, News};
 
 /// `is_launched` says that `launch` started this, so that its logins apply rather than tmux's.
 pub fn watch(project: &Project, is_launched: bool) -> Result<()> {
-    let is_ending = Arc::new(AtomicBool::new(false));
-    for signal in [SIGTERM, SIGINT, SIGHUP, SIGQUIT] {
-        signal_hook::flag::register(signal, is_ending.clone())?;
-    }
+    // On a thread, because after a hangup crossterm never returns from reading the terminal.
+    let mut signals = Signals::new([SIGTERM, SIGINT, SIGHUP, SIGQUIT])?;
+    std::thread::spawn(move || {
+        let signal = signals.forever().next().unwrap_or_default();
+        let _nothing_more_is_drawn = stdout().lock();
+        Screen::give_back();
+        std::process::exit(128 + signal);
+    });
     let (sender, news) = mpsc::channel();
     board::watch_in_background(project.clone(), sender.clone());
     let focus = detail::load_in_background(project.clone(), sender.clone());
@@ -41,7 +45,7 @@ pub fn watch(project: &Project, is_launched: bool) -> Result<()> {
     let mut screen = Screen::take()?;
 
     let (mut drawn_at, mut wanted) = (None, None);
-    while !is_ending.load(Ordering::Relaxed) {
+    loop {
         // Clocks on the screen move once a second.
         if drawn_at.is_none_or(|at: Instant| at.elapsed() >= Duration::from_secs(1)) {
             app.now = jiff::Timestamp::now();
@@ -83,7 +87,6 @@ pub fn watch(project: &Project, is_launched: bool) -> Result<()> {
             }
         }
     }
-    Ok(())
 }
 
 /// The terminal, for as long as it is ours. Dropping it, also in a panic, gives it back as it was.
@@ -95,11 +98,15 @@ impl Screen {
         execute!(stdout(), EnableMouseCapture, EnableBracketedPaste)?;
         Ok(screen)
     }
+
+    fn give_back() {
+        let _ = execute!(stdout(), DisableMouseCapture, DisableBracketedPaste, crossterm::cursor::Show);
+        let _ = ratatui::try_restore();
+    }
 }
 
 impl Drop for Screen {
     fn drop(&mut self) {
-        let _ = execute!(stdout(), DisableMouseCapture, DisableBracketedPaste);
-        let _ = ratatui::try_restore();
+        Self::give_back();
     }
 }

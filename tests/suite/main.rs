@@ -6,8 +6,10 @@ mod support;
 
 mod bad_input;
 mod changes;
+mod dashboard;
 mod demo;
 mod gate;
+mod interactive;
 mod landing;
 mod launch;
 mod logins;

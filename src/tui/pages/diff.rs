@@ -89,7 +89,7 @@ fn add_file(page: &mut Page, file: &FilePatch, mut findings: Vec<(&Finding, (Ton
                         .then(|| Painter::for_file(&file.path))
                         .flatten();
                     if new > 1 {
-                        let margin = vec![span(Tone::Quiet, format!("{:>NUMBER_WIDTH$}   ", "⋮"))];
+                        let margin = vec![span(Tone::Quiet, format!("{:>NUMBER_WIDTH$}   ", "…"))];
                         page.push(margin, span(Tone::Quiet, rest.get(1).unwrap_or(&"")));
                     }
                 } else {
