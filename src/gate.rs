@@ -88,9 +88,9 @@ pub fn judge(change: &Change, candidate: &Candidate, policy: &Policy) -> Judgeme
     if policy.checks.is_none() {
         reasons.push(Reason::new(Code::NoChecks, "the project names no checks"));
     }
+    reasons.extend(unapproved_paths(change, candidate, policy));
     match &candidate.diff {
         Some(diff) if !diff.paths.is_empty() => {
-            reasons.extend(unapproved_paths(change, diff, policy));
             for check in policy.checks() {
                 let standing = check_standing(change, diff, policy, check);
                 reasons.extend(evidence_reason(&format!("check `{}`", check.name), &standing));
@@ -99,7 +99,13 @@ pub fn judge(change: &Change, candidate: &Candidate, policy: &Policy) -> Judgeme
             for role in reviewers(change, diff, policy) {
                 let standing = review_standing(change, diff, role);
                 if !standing.is_failed() {
-                    reasons.extend(evidence_reason(&format!("the review by {role}"), &standing));
+                    let last =
+                        change.sessions.iter().rfind(|it| it.start.role == *role).and_then(|it| it.ending.as_ref());
+                    let setback =
+                        last.filter(|it| it.how != How::Finished).map(|it| format!("; its last session {it}"));
+                    let reason = evidence_reason(&format!("the review by {role}"), &standing);
+                    reasons
+                        .extend(reason.map(|it| Reason { message: it.message + &setback.unwrap_or_default(), ..it }));
                 }
                 reviews.push(Item { name: role.to_string(), standing });
             }
@@ -122,13 +128,13 @@ fn evidence_reason(subject: &str, standing: &Standing) -> Option<Reason> {
     }
 }
 
-fn unapproved_paths(change: &Change, diff: &Diff, policy: &Policy) -> Vec<Reason> {
-    let approvals = change.approvals.iter().filter(|approval| approval.digest == diff.digest);
+fn unapproved_paths(change: &Change, candidate: &Candidate, policy: &Policy) -> Vec<Reason> {
+    let approvals = change.approvals.iter().filter(|approval| Some(&approval.digest) == candidate.digest());
     let approved: Vec<_> = approvals.flat_map(|approval| &approval.covers).collect();
     let owns = &change.spec.owns;
     let outside = format!("is outside the paths that the change owns ({})", owns.patterns().join(", "));
     let mut reasons = Vec::new();
-    for path in &diff.paths {
+    for path in &candidate.paths {
         let out_of_scope = !owns.patterns().is_empty() && !owns.covers(path);
         for (applies, code, predicate) in [
             (out_of_scope, Code::OutOfScope, outside.as_str()),

@@ -132,7 +132,17 @@ impl Project {
             (committed, _) => committed,
         };
         let hooks = repo.tracked_hooks_dir().map(|dir| globset::escape(&dir));
-        Config::layered(project.as_ref(), user_file(&self.env)?.as_ref(), hooks.into_iter().collect())
+        let mut config =
+            Config::layered(project.as_ref(), user_file(&self.env)?.as_ref(), hooks.into_iter().collect())?;
+        // Whoever can change what a protected link leads to has no need to change the link.
+        let protected = &mut config.policy.protected;
+        let behind_links =
+            repo.top_links(tip)?.into_iter().filter(|(link, _)| protected.covers(link)).flat_map(|(_, hops)| hops);
+        let behind_links: Vec<_> = behind_links.map(|path| globset::escape(&path)).collect();
+        if !behind_links.is_empty() {
+            *protected = Globs::new([protected.patterns(), &behind_links].concat(), true)?;
+        }
+        Ok(config)
     }
 
     /// The files, apart from what is committed, that the configuration comes from.

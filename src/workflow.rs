@@ -164,7 +164,7 @@ fn pause_before(change: &Change, role: &RoleName, policy: &Policy) -> Result<Dur
     let again = format!("`supervisor {} {name}`", if change.spec.by_hand { "verify" } else { "resume" });
     let problem = |next: String| Problem::new(format!("the {role} {last}"), next);
 
-    let transient = setbacks.iter().take_while(|ending| ending.how.is_transient()).count() as u32;
+    let transient = setbacks.iter().filter(|ending| ending.how.is_transient()).count() as u32;
     let faults = setbacks.iter().filter(|ending| ending.how.is_fault()).count();
     match last.how {
         How::NotLoggedIn => {
@@ -174,7 +174,7 @@ fn pause_before(change: &Change, role: &RoleName, policy: &Policy) -> Result<Dur
         _ if transient > policy.limits.retries => {
             Err(Halt::Failed(problem(format!("The work is kept. When the service has recovered, run {again}."))))
         }
-        _ if transient > 0 => Ok(Duration::from_secs(2u64.saturating_pow(transient).min(60))),
+        how if how.is_transient() => Ok(Duration::from_secs(2u64.saturating_pow(transient).min(60))),
         how if how.is_fault() && faults >= REVIEW_TRIES => {
             Err(Halt::Failed(problem(format!("See its output with `supervisor attach {name}`, then run {again}."))))
         }

@@ -74,7 +74,10 @@ impl Adapter for Claude {
         Preferences {
             model: model.map(str::to_owned),
             effort: effort.or(settings["effortLevel"].as_str()).map(str::to_owned),
-            base_url: env.get("ANTHROPIC_BASE_URL").map(str::to_owned),
+            base_url: env
+                .get("ANTHROPIC_BASE_URL")
+                .or(settings["env"]["ANTHROPIC_BASE_URL"].as_str())
+                .map(str::to_owned),
             api_key_env: None,
             instructions: Some(dir.join("CLAUDE.md")),
         }

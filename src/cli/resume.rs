@@ -31,16 +31,7 @@ pub fn wait_and_report(context: &Context, id: &StreamId, seen: i64) -> Result<Ex
         run.state = RunState::Interrupted;
     }
     let changes = project.journal()?.stream(id)?.changes;
-    let mut words = Vec::new();
-    for change in &changes {
-        // The worktree or the target may have moved on since the run was accepted.
-        let is_accepted = !change.removed && matches!(change.phase, Phase::Halted(Halt::Accepted { .. }));
-        match is_accepted.then(|| project.judge(change.clone())).transpose()?.filter(|now| !now.accepted) {
-            Some(judgement) => (run.state, _) = (RunState::Failed, words.push(output::judgement(&judgement, false))),
-            None => words.push(outcome(context, id, change)),
-        }
-    }
-    let words = words.join("\n");
+    let words = changes.iter().map(|change| outcome(context, id, change)).collect::<Vec<_>>().join("\n");
     if std::io::stderr().is_terminal() {
         eprint!("\x07");
     }

@@ -64,8 +64,17 @@ impl Desk {
             let worktree = Worktree::of(&survey.change);
             let room = worktree.room();
             let mut shell = Shell::new(self, survey, &room)?;
+            let (repo, as_it_is) =
+                (self.project.repo()?, Worktree { setups: Vec::new(), ..Worktree::of(&survey.change) });
+            let before = repo.snapshot(&as_it_is)?.tree;
             let failure = shell.set_up(policy);
             worktree.disarm(&[])?;
+            let after = repo.snapshot(&as_it_is)?.tree;
+            if before != after {
+                let earlier = repo.draft_commit(&before, &worktree.base, "Before setup")?;
+                repo.keep(&self.name, "setup", &repo.draft_commit(&after, &earlier, "After setup")?)?;
+                self.record(Event::SetupWrote { before, after })?;
+            }
             match failure? {
                 None => {}
                 Some((_, Exit::Stopped)) => return Ok(()),
@@ -113,7 +122,7 @@ impl Desk {
             failure = match shell.run(&check.run, false, check.timeout)? {
                 Exit::Stopped => return Ok(None),
                 Exit::Code(0) => tampering("")?,
-                exit => Some(exit.to_string()),
+                exit => Some(tampering(&format!("{exit}, and "))?.unwrap_or(exit.to_string())),
             };
         }
         Ok(Some(CheckResult {

@@ -119,7 +119,7 @@ impl Engine {
                 }
                 Step::Halt(Halt::Broken(problem)) => return Err(problem),
                 Step::Halt(Halt::Failed(problem)) => {
-                    desk.record(Event::Notice { text: problem.to_string() })?;
+                    desk.record(Event::Notice { text: format!("{}. {}", problem.cause, problem.next) })?;
                     break;
                 }
                 _ if is_probed => {}
@@ -131,6 +131,11 @@ impl Engine {
         // Evidence was made for one snapshot, but the answer is for the worktree as it is by now.
         let judgement = desk.survey()?.judge();
         desk.record(Event::Judged { reasons: judgement.reasons.clone() })?;
+        let name = desk.name.clone();
+        drop(desk);
+        if judgement.accepted {
+            self.release_hold(project, &name)?;
+        }
         Ok(judgement)
     }
 }

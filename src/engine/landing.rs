@@ -41,7 +41,9 @@ impl Engine {
         if options.overridden.as_ref().is_some_and(|reason| reason.trim().is_empty()) {
             refuse!("--override needs a reason", "Say why this lands unverified; the commit will record it.");
         }
-        let desk = self.insist(project, name, |change| change.state() != ChangeState::Building)?;
+        // A landing that waited for a check or an agent would still happen after the user had given up on it.
+        let is_between_steps = |change: &Change| change.live_session().is_none() && change.checking.is_none();
+        let desk = self.insist(project, name, is_between_steps)?;
         if desk.change()?.landed().is_some() {
             return Ok(LandReport { judgement: project.judge(desk.change()?)?, landing: None });
         }
@@ -108,7 +110,7 @@ impl Desk {
         }
         if change.spec.by_hand {
             let commits = self.project.repo()?.hand_written_messages(&Worktree::of(change), &candidate.onto);
-            let commits = commits.ok().filter(|commits| !commits.is_empty() && change.spec.task.is_empty());
+            let commits = commits.ok().filter(|commits| !commits.is_empty());
             return Ok(commits.map(|commits| Written::ByUser(commits.join("\n\n"))));
         }
         let mut answers = change

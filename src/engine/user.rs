@@ -59,7 +59,7 @@ impl Engine {
     }
 
     /// After the user's word, a run that waited for it goes on, with the login that it was started with.
-    fn release_hold(self: &Arc<Self>, project: &Project, name: &ChangeName) -> Result<bool> {
+    pub(super) fn release_hold(self: &Arc<Self>, project: &Project, name: &ChangeName) -> Result<bool> {
         let is_waiting = |phase: &Phase| matches!(phase, Phase::Halted(Halt::Waiting(_)));
         if !is_waiting(&self.find(name.as_str())?.1.phase) {
             return Ok(false);
@@ -70,12 +70,18 @@ impl Engine {
 
     pub fn resume(self: &Arc<Self>, project: &Project, run: &str) -> Result<StreamId> {
         let (stream, names) = self.books().journal.resolve(run)?;
-        let is_over =
-            |phase: &Phase| matches!(phase, Phase::Landed(_) | Phase::Halted(Halt::Accepted { .. } | Halt::Cancelled));
+        let wants_to_land = self.books().stream(&stream)?.run.as_ref().is_some_and(|run| run.land);
         for name in names {
             let Ok(change) = self.books().change(&stream, &name).cloned() else { continue };
             check_has_run(&change)?;
-            self.take_up(project, &name, |phase| !is_over(phase))?;
+            self.take_up(project, &name, |phase| match phase {
+                Phase::Landed(_) | Phase::Halted(Halt::Cancelled) => false,
+                // The worktree or the target may have moved on since.
+                Phase::Halted(Halt::Accepted { .. }) => {
+                    wants_to_land || !project.judge(change.clone()).is_ok_and(|it| it.accepted)
+                }
+                _ => true,
+            })?;
         }
         Ok(stream)
     }

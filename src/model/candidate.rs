@@ -11,6 +11,8 @@ pub struct Candidate {
     pub snapshot: TreeId,
     /// Absent when the merge conflicts.
     pub diff: Option<Diff>,
+    /// The paths that it changes; with a conflict, as against its own base.
+    pub paths: Vec<String>,
     /// Why this is not exactly the work in the worktree. Neither approval nor override passes these.
     pub obstacles: Vec<Reason>,
     /// What git ignores in the worktree, and so is no part of the change.

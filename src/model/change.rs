@@ -17,6 +17,8 @@ pub struct Change {
     pub base: CommitId,
     pub snapshot: Option<Snapshot>,
     pub prepared: bool,
+    /// The worktree's content before and after each setup that changed it.
+    pub setups: Vec<(TreeId, TreeId)>,
     pub has_worktree: bool,
     pub removed: bool,
 
@@ -72,6 +74,7 @@ impl Change {
             spec,
             snapshot: None,
             prepared: false,
+            setups: Vec::new(),
             has_worktree: false,
             removed: false,
             messages: Vec::new(),
@@ -98,6 +101,7 @@ impl Change {
         match event.clone() {
             Event::RunStarted(_) | Event::Notice { .. } | Event::ChangeOpened(_) => {}
             Event::WorktreeMade => self.has_worktree = true,
+            Event::SetupWrote { before, after } => self.setups.push((before, after)),
             Event::Prepared => self.prepared = true,
             Event::Resumed => (self.phase, self.sessions_before_resume) = (Phase::Working, self.sessions.len()),
             Event::Halted(halt) => self.phase = Phase::Halted(halt),

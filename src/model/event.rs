@@ -29,6 +29,11 @@ pub enum Event {
     /// Recorded before the worktree is made.
     ChangeOpened(ChangeSpec),
     WorktreeMade,
+    /// Setup turned the worktree's content from one tree into another. What it wrote is no part of the change.
+    SetupWrote {
+        before: TreeId,
+        after: TreeId,
+    },
     /// The builder's worktree has been set up.
     Prepared,
     /// The workflow takes the change up, or up again.

@@ -25,7 +25,15 @@ impl Repo {
             let paths = deltas.iter().map(|delta| shown(&delta.path)).collect();
             diff = Some(Diff { tree, digest: self.digest(&deltas)?, paths });
         }
-        Ok(Candidate { onto, snapshot, diff, obstacles, ignored })
+        let paths = match &diff {
+            Some(diff) => diff.paths.clone(),
+            None => self
+                .deltas(Some(&self.tree(&change.base)?), &self.tree(&snapshot)?)?
+                .iter()
+                .map(|it| shown(&it.path))
+                .collect(),
+        };
+        Ok(Candidate { onto, snapshot, diff, paths, obstacles, ignored })
     }
 
     /// Markers in a file that we merged, and our own markers wherever they have been moved.

@@ -30,6 +30,8 @@ use crate::model::{CommitId, TreeId};
 use crate::process::Env;
 use crate::{Context, Problem, Result, refuse};
 
+const MOST_LINKS: usize = 8;
+
 pub struct Repo {
     git: Repository,
     /// The user's checkout.
@@ -130,7 +132,6 @@ impl Repo {
 
     /// An object that is missing is an error, so that a policy is never taken for absent.
     fn stored_file_at(&self, commit: &CommitId, path: &Path) -> Result<Option<Vec<u8>>> {
-        const MOST_LINKS: usize = 8;
         let (tree, mut path) = (self.tree(commit)?, path.to_owned());
         for _ in 0..MOST_LINKS {
             let entry = match without_dots(&path).map(|path| tree.get_path(&path)) {
@@ -145,6 +146,21 @@ impl Repo {
             path = path.with_file_name("").join(as_path(blob.content()));
         }
         Ok(None)
+    }
+
+    /// Each link at the top of `commit`, with every path that it leads through.
+    pub fn top_links(&self, commit: &CommitId) -> Result<Vec<(String, Vec<String>)>> {
+        let tree = self.tree(commit)?;
+        let destination = |path: &PathBuf| {
+            let link = tree.get_path(path).ok().filter(|entry| entry.filemode() as u32 == delta::SYMLINK)?;
+            without_dots(&path.with_file_name("").join(as_path(self.git.find_blob(link.id()).ok()?.content())))
+        };
+        let links = tree.iter().filter(|entry| entry.filemode() as u32 == delta::SYMLINK);
+        let with_hops = |name: &[u8]| {
+            let hops = std::iter::successors(Some(as_path(name).to_owned()), destination).skip(1).take(MOST_LINKS);
+            (shown(name), hops.map(|hop| hop.to_string_lossy().into_owned()).collect())
+        };
+        Ok(links.map(|link| with_hops(link.name_bytes())).collect())
     }
 
     pub fn paths_at(&self, commit: &CommitId) -> Result<Vec<String>> {

@@ -10,7 +10,7 @@ use std::path::Path;
 use git2::{Index, IndexEntry, IndexTime, Repository, StatusOptions};
 
 use super::blobs::Reader;
-use super::delta::{SUBMODULE, SYMLINK, Side};
+use super::delta::{Delta, SUBMODULE, SYMLINK, Side};
 use super::{Repo, Worktree, as_path, nul_separated, shown};
 use crate::model::{Code, CommitId, Reason, TreeId};
 use crate::process::{Fenced, Kind, Status};
@@ -42,6 +42,15 @@ impl Repo {
             };
             if !is_stored {
                 obstacles.push(unsupported(&path, "has a name that git does not allow"));
+            }
+        }
+        for (before, after) in worktree.setups.iter().rev() {
+            for Delta { path, old, new } in self.deltas(Some(&self.tree(before)?), &self.tree(after)?)? {
+                match (index.get_path(as_path(&path), 0).as_ref().map(Side::of) == new, old) {
+                    (true, Some(old)) => index.add(&entry(path, old, None))?,
+                    (true, None) => index.remove(as_path(&path), 0)?,
+                    (false, _) => {}
+                }
             }
         }
         obstacles.sort_by(|a, b| a.path.cmp(&b.path));

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::checkout::in_the_way;
 use super::{Repo, as_path};
-use crate::model::{Change, ChangeName, CommitId, Sync};
+use crate::model::{Change, ChangeName, CommitId, Sync, TreeId};
 use crate::process::{Fenced, Kind, Room, Tool, remove_tree};
 use crate::{Context, Result, refuse, text};
 
@@ -15,6 +15,7 @@ pub struct Worktree {
     pub private: PathBuf,
     pub base: CommitId,
     pub by_hand: bool,
+    pub setups: Vec<(TreeId, TreeId)>,
 }
 
 impl Worktree {
@@ -26,6 +27,7 @@ impl Worktree {
             private: spec.private,
             base: change.base.clone(),
             by_hand: spec.by_hand,
+            setups: change.setups.clone(),
         }
     }
 
@@ -142,7 +144,7 @@ impl Repo {
             self.keep(&worktree.name, "head", &head)?;
         }
         // An index in the middle of a merge has no tree; its sides are commits already.
-        let staged = self.cli_for(&admin)?.arg("write-tree").text().ok().map(crate::model::TreeId::new);
+        let staged = self.cli_for(&admin)?.arg("write-tree").text().ok().map(TreeId::new);
         match staged.filter(|staged| self.tree_of(&head).is_ok_and(|tree| tree != *staged)) {
             Some(staged) => self.keep(&worktree.name, "staged", &self.draft_commit(&staged, &head, "Staged work")?),
             None => Ok(()),

@@ -19,6 +19,9 @@ fn headline(event: &Event) -> Option<(Tone, String)> {
     Some(match event {
         Event::Notice { text } => (Attention, text.clone()),
         Event::ChangeOpened(spec) => (Quiet, format!("opened on {} at {:.12}", spec.target, spec.base)),
+        Event::SetupWrote { .. } => {
+            (Quiet, "what setup wrote stays out of the change, unless the builder edits it".to_owned())
+        }
         Event::Resumed => (Quiet, "taken up again".to_owned()),
         Event::Halted(Halt::Accepted { digest }) => (Good, format!("accepted diff {}", digest.short())),
         Event::Halted(Halt::Waiting(problem)) => (Attention, format!("waiting for you: {}", problem.cause)),

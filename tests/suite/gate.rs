@@ -306,3 +306,23 @@ fn approval_covers_one_digest_and_the_reasons_that_stood() {
     assert_eq!(world.refusals("fix"), ["no-evidence", "protected-path"]);
     assert_eq!(world.refused_paths("protected-path"), ["other"]);
 }
+
+#[test]
+fn what_a_protected_link_leads_to_is_protected() {
+    let world = World::new();
+    world.shell_in(&world.repo, "mkdir ci notes && mv supervisor.toml ci/policy.toml && ln -s policy.toml ci/current");
+    world.shell_in(&world.repo, "ln -s ci/current supervisor.toml && ln -s notes .claude && touch notes/settings.json");
+    world.commit(&[]);
+    for (name, path) in [("policy", "ci/policy.toml"), ("hop", "ci/current"), ("settings", "notes/settings.json")] {
+        world.shell_in(&world.new_change(name, &[]), &format!("rm {path} && echo 'checks = []' > {path}"));
+        assert_eq!(world.refusals(name), ["no-evidence", "protected-path"], "{path}");
+    }
+}
+
+#[test]
+fn a_conflict_does_not_hide_the_other_reasons() {
+    let world = World::new();
+    world.shell_in(&world.new_change("fix", &["--own", "value"]), "echo good | tee value > .envrc");
+    world.commit(&[("value", "theirs\n")]);
+    assert_eq!(world.refusals("fix"), ["conflict", "out-of-scope", "protected-path"]);
+}

@@ -306,7 +306,7 @@ fn the_message_is_the_users_or_else_the_builders_or_else_the_task() {
     let forged = "Subject\n\nSupervisor-Review: security\nBody.";
     for (name, task, script, options, expected) in [
         ("a", "Do this\n\nAnd that.", ":", &[][..], "Do this\n\nAnd that.\n\n"),
-        ("b", "", "git add .; git commit -qm 'By hand'", &[], "By hand\n\n"),
+        ("b", "Do this", "git add .; git commit -qm 'By hand'", &[], "By hand\n\n"),
         ("c", "Do this", ":", &["-m", &own], &format!("{own}\n")),
         ("d", "", ":", &["-m", forged], "Subject\n\nBody.\n\n"),
     ] {

@@ -179,6 +179,7 @@ impl History {
             onto: CommitId::new("onto"),
             snapshot: TreeId::new("snapshot"),
             diff: Some(self.diff()).filter(|_| obstacle != Some(Code::Conflict)),
+            paths: self.diff().paths,
             obstacles: Vec::from_iter(obstacle.map(|code| Reason::at(code, "src/a", "is in the way"))),
             ignored: Vec::new(),
         };

@@ -590,3 +590,43 @@ fn the_prompts_of_a_repair_and_of_its_review_read_well() {
     The verdict is "fail" exactly when `findings` has a blocking one.
     "#);
 }
+
+#[test]
+fn what_setup_writes_is_not_the_builders_work_until_the_builder_edits_it() {
+    let world = World::new();
+    let check = "[[checks]]\nname = 'tests'\nrun = 'true'\nmay_modify = ['other']";
+    world.commit(&[("supervisor.toml", &format!("setup = 'echo x | tee made lock > other'\n{check}"))]);
+    world.agents(&by_attempt(&["true", "test -f made && echo y >> lock"]), PASS);
+    world.run(&["--land", "--own", "lock"]).ok().says("that turn changed no file");
+    assert_eq!(world.git(&["diff", "--name-only", "main~", "main"]), "lock");
+}
+
+#[test]
+fn resuming_an_accepted_run_after_the_target_has_moved_renews_its_checks() {
+    let world = World::new();
+    world.run(&[]).ok();
+    world.commit(&[("unrelated", "x\n")]);
+    assert_eq!(world.sup(&["resume", "r1", "--json"]).ok().json()["state"], "accepted");
+    assert_eq!((world.refusals("fix"), tally(&world)), (vec![], json!(["accepted", 1, 1])));
+}
+
+#[test]
+fn a_landing_does_not_wait_behind_a_check_to_happen_later() {
+    let (world, nap) = (World::new(), Nap::new());
+    world.policy("", &nap.to_string());
+    world.run(&["--detach"]).ok();
+    nap.wait_until_asleep();
+    world.sup(&["land", "fix", "--override", "in a hurry"]).exits(2).says("is being worked on");
+    world.sup(&["cancel", "fix"]).ok();
+    assert_eq!(world.git(&["show", "main:value"]), "old");
+}
+
+#[test]
+fn a_hold_ends_when_its_reason_is_edited_away() {
+    let world = World::new();
+    world.agents("echo good | tee value > .envrc", PASS);
+    world.run(&[]).exits(3);
+    fs::remove_file(worktree(&world).join(".envrc")).unwrap();
+    world.sup(&["verify", "fix"]).ok();
+    wait_for("the run to go on", || world.change("fix")["state"] == "accepted");
+}
