@@ -594,7 +594,7 @@ fn the_prompts_of_a_repair_and_of_its_review_read_well() {
 #[test]
 fn what_setup_writes_is_not_the_builders_work_until_the_builder_edits_it() {
     let world = World::new();
-    let check = "[[checks]]\nname = 'tests'\nrun = 'true'\nmay_modify = ['other']";
+    let check = "[[checks]]\nname = 'tests'\nrun = 'true'\nmay_modify = ['other', 'lock']";
     world.commit(&[("supervisor.toml", &format!("setup = 'echo x | tee made lock > other'\n{check}"))]);
     world.agents(&by_attempt(&["true", "test -f made && echo y >> lock"]), PASS);
     world.run(&["--land", "--own", "lock"]).ok().says("that turn changed no file");
