@@ -72,7 +72,10 @@ fn perform(action: Action, project: &Project) -> Result<News> {
         Action::Verify { change, again } => {
             match daemon::call(project, Request::Verify { change: change.to_string(), again })? {
                 Judgement { accepted: true, .. } => done(Tone::Good, format!("The gate accepts {change}.")),
-                _ => done(Tone::Bad, format!("The gate refuses {change}.")),
+                Judgement { reasons, .. } => {
+                    let why = text::listed(reasons.iter().map(|reason| &reason.message));
+                    done(Tone::Bad, format!("The gate refuses {change}: {why}"))
+                }
             }
         }
         Action::Approve { change, digest } => {

@@ -31,10 +31,11 @@ pub fn watch_in_background(project: Project, news: Sender<News>) {
         let mut shown = None;
         loop {
             let rows = board.refresh();
+            let is_sound = rows.is_ok();
             if shown.as_ref() != Some(&rows) && news.send(News::Rows(shown.insert(rows).clone())).is_err() {
                 return;
             }
-            std::thread::sleep(if board.next_due().is_some() { Duration::ZERO } else { TICK });
+            std::thread::sleep(if is_sound && board.next_due().is_some() { Duration::ZERO } else { TICK });
         }
     });
 }
@@ -59,7 +60,7 @@ struct Surroundings {
 #[derive(Default)]
 struct Look {
     judgement: Option<Result<Judgement, Problem>>,
-    at: Option<Instant>,
+    rests_until: Option<Instant>,
     is_current: bool,
     watches: HashSet<WatchId>,
 }
@@ -96,7 +97,7 @@ impl Board {
         for change in self.changes.iter().filter(|change| !change.state.has_landed()) {
             let mut look = looks.remove(&change.name).unwrap_or_default();
             if !before.contains(change) {
-                (look.is_current, look.at) = (false, None);
+                (look.is_current, look.rests_until) = (false, None);
             }
             self.looks.insert(change.name.clone(), look);
         }
@@ -125,12 +126,14 @@ impl Board {
 
     /// Idle changes go first: theirs is the evidence that the user may be about to rely on.
     fn next_due(&self) -> Option<ChangeName> {
-        let is_due = |look: &&Look| !look.is_current && look.at.is_none_or(|at| at.elapsed() >= REST);
+        let is_due = |look: &&Look| !look.is_current && look.rests_until.is_none_or(|at| at <= Instant::now());
         let due = self.changes.iter().filter_map(|change| Some((change, self.looks.get(&change.name).filter(is_due)?)));
-        due.min_by_key(|(change, look)| (change.state.is_working(), look.at)).map(|(change, _)| change.name.clone())
+        due.min_by_key(|(change, look)| (change.state.is_working(), look.rests_until))
+            .map(|(change, _)| change.name.clone())
     }
 
     fn look_at(&mut self, name: ChangeName) {
+        let started = Instant::now();
         let survey = (|| {
             let (_, change) = self.project.journal()?.change(name.as_str())?;
             let is_ready = change.has_worktree;
@@ -140,12 +143,15 @@ impl Board {
             Ok(Some(survey)) => self.watch(&survey.change.spec.worktree, &survey.candidate.ignored),
             _ => None,
         };
+        // An agent at work in a large tree would otherwise keep a core busy with looking.
+        let is_working = self.changes.iter().any(|change| change.name == name && change.state.is_working());
+        let rest = if is_working { REST.max(10 * started.elapsed()) } else { REST };
         let look = self.looks.entry(name).or_default();
         // An edit in a directory that was not yet watched would have been missed, so that takes one more look.
         look.is_current = watches.as_ref().is_some_and(|watches| watches.is_subset(&look.watches));
         look.watches.extend(watches.into_iter().flatten());
         look.judgement = survey.transpose().map(|survey| survey.map(|survey| survey.judge()));
-        look.at = Some(Instant::now());
+        look.rests_until = Some(Instant::now() + rest);
     }
 
     fn watch(&self, worktree: &Path, ignored: &[String]) -> Option<HashSet<WatchId>> {

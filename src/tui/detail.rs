@@ -36,8 +36,17 @@ pub fn load_in_background(project: Project, news: Sender<News>) -> Sender<Option
                     let is_same = |old: &Loader| {
                         wanted.as_ref().is_some_and(|it| it.row.summary.name == old.wanted.row.summary.name)
                     };
-                    let scrollback = loader.take().filter(is_same).map(|old| old.scrollback).unwrap_or_default();
-                    loader = wanted.map(|wanted| Loader { wanted, change: None, scrollback, live: None, passes: 0 });
+                    let old = loader.take().filter(is_same);
+                    let is_shown = old.as_ref().map(|old| old.wanted.tab) == wanted.as_ref().map(|it| it.tab);
+                    let scrollback = old.map(|old| old.scrollback).unwrap_or_default();
+                    loader = wanted.map(|wanted| Loader {
+                        wanted,
+                        is_shown,
+                        change: None,
+                        scrollback,
+                        live: None,
+                        passes: 0,
+                    });
                 }
             }
             if let Some(loader) = &mut loader
@@ -53,6 +62,8 @@ pub fn load_in_background(project: Project, news: Sender<News>) -> Sender<Option
 
 struct Loader {
     wanted: Wanted,
+    /// An earlier version of this page is on screen.
+    is_shown: bool,
     change: Option<Change>,
     scrollback: Scrollback,
     /// An interactive agent's screen, or a running check's output, as last shown.
@@ -81,8 +92,9 @@ impl Loader {
             _ => None,
         };
         let has_grown = *tab == Tab::Terminal && self.scrollback.catch_up(change, &project.journal_dir);
-        // A diff is shown at once, and then again in colour.
-        let is_due = is_first || has_grown || live != self.live || (*tab == Tab::Diff && self.passes == 2);
+        // A diff is shown at once, and then again in colour. Later versions come in colour, so as not to flicker.
+        let lacks_colour = *tab == Tab::Diff && self.passes == 2 && !self.is_shown;
+        let is_due = is_first || has_grown || live != self.live || lacks_colour;
         self.live = live;
         if !is_due {
             return Ok(None);
@@ -93,7 +105,7 @@ impl Loader {
             Tab::Terminal => self.scrollback.page(self.live.as_deref()),
             Tab::Diff => {
                 let patch = project.patch(change.clone(), false)?;
-                pages::diff(change, patch.digest.as_ref(), &patch.files, !is_first)
+                pages::diff(change, patch.digest.as_ref(), &patch.files, !is_first || self.is_shown)
             }
             Tab::Checks => {
                 let log = |hash: &_| blobs.get(hash).unwrap_or_else(|problem| problem.cause);

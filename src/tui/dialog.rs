@@ -1,11 +1,11 @@
-//! What can stand in front of the dashboard: a question, a text to type, a problem, or the keys.
+//! What can open at the foot of the dashboard: a question, a text to type, a problem, or the keys.
 
 use crossterm::event::{Event, KeyCode, KeyModifiers};
 use ratatui::Frame;
-use ratatui::layout::{Constraint, Rect};
+use ratatui::layout::{Constraint, Layout, Rect};
 use ratatui::style::{Style, Stylize};
 use ratatui::text::Line;
-use ratatui::widgets::{Block, BorderType, Clear, Padding, Paragraph};
+use ratatui::widgets::{Block, BorderType, Padding, Paragraph, Widget};
 use ratatui_textarea::{TextArea, WrapMode};
 
 use super::actions::Action;
@@ -13,8 +13,6 @@ use super::keys::HELP;
 use super::theme::{span, style};
 use crate::view::Tone;
 use crate::{Problem, text};
-
-const WIDTH: u16 = 76;
 
 pub enum Dialog {
     Help,
@@ -64,9 +62,7 @@ impl Dialog {
         let is_control = |letter| key.modifiers == KeyModifiers::CONTROL && key.code == KeyCode::Char(letter);
         match self {
             Self::Problem(_, Some(then)) => Answer::Pending(*then),
-            Self::Confirm { action, .. } if matches!(key.code, KeyCode::Char('y') | KeyCode::Enter) => {
-                Answer::Do(action)
-            }
+            Self::Confirm { action, .. } if key == KeyCode::Char('y').into() => Answer::Do(action),
             Self::Input { mut action, mut editor } if key.code != KeyCode::Esc && !is_control('c') => {
                 let typed = editor.lines().join("\n");
                 match (key.code, &mut action) {
@@ -86,16 +82,17 @@ impl Dialog {
         }
     }
 
-    pub fn draw(&self, frame: &mut Frame, footer: Rect) {
-        let room = usize::from(WIDTH.min(frame.area().width).saturating_sub(4)).max(1);
+    /// Draws it upwards from the footer, and gives the area that it took.
+    pub fn draw(&self, frame: &mut Frame, footer: Rect) -> Rect {
+        let room = usize::from(footer.width.saturating_sub(4)).max(1);
         let wrapped = |tone: Tone, text: &str| -> Vec<Line> {
             textwrap::wrap(&text::inert(text), room).into_iter().map(|line| span(tone, line).into()).collect()
         };
         let (tone, title, keys, lines) = match self {
             Self::Input { action: None, editor } => {
-                frame.render_widget(Clear, footer);
                 frame.render_widget(" /", footer);
-                return frame.render_widget(&**editor, Rect { x: footer.x + 2, ..footer }.intersection(footer));
+                frame.render_widget(&**editor, Rect { x: footer.x + 2, ..footer }.intersection(footer));
+                return footer;
             }
             Self::Input { action: Some(action), editor } => {
                 let (title, switch) = match action {
@@ -107,14 +104,8 @@ impl Dialog {
                     Action::Dismiss { finding, .. } => (format!("Why does {finding} not apply?"), ""),
                     _ => (String::new(), ""),
                 };
-                let inner = frame_box(
-                    frame,
-                    Tone::Busy,
-                    &title,
-                    &format!("Enter send · Ctrl-J new line · {switch}Esc cancel"),
-                    6,
-                );
-                return frame.render_widget(&**editor, inner);
+                let keys = format!("Enter send · Ctrl-J new line · {switch}Esc cancel");
+                return boxed(frame, Tone::Busy, &title, &keys, 5, &**editor);
             }
             Self::Help => (Tone::Busy, "Keys", "any key closes", help()),
             Self::Problem(Problem { cause, next }, _) => {
@@ -130,23 +121,21 @@ impl Dialog {
                 (Tone::Attention, question.as_str(), "y yes · any other key no", lines)
             }
         };
-        let inner = frame_box(frame, tone, title, keys, lines.len());
-        frame.render_widget(Paragraph::new(lines), inner);
+        boxed(frame, tone, title, keys, lines.len(), Paragraph::new(lines))
     }
 }
 
-/// Draws a box in the middle of the screen, and gives its inside.
-fn frame_box(frame: &mut Frame, tone: Tone, title: &str, keys: &str, height: usize) -> Rect {
-    let area = frame.area().centered(Constraint::Length(WIDTH), Constraint::Length(height.min(200) as u16 + 2));
+fn boxed(frame: &mut Frame, tone: Tone, title: &str, keys: &str, height: usize, content: impl Widget) -> Rect {
+    let [_, area] =
+        frame.area().layout(&Layout::vertical([Constraint::Fill(1), Constraint::Length(height.min(200) as u16 + 2)]));
     let block =
         Block::bordered().border_type(BorderType::Rounded).border_style(style(tone)).padding(Padding::horizontal(1));
     let block = block
         .title(span(Tone::Plain, format!(" {title} ")).bold())
         .title_bottom(Line::from(format!(" {keys} ")).right_aligned());
-    let inner = block.inner(area);
-    frame.render_widget(Clear, area);
+    frame.render_widget(content, block.inner(area));
     frame.render_widget(block, area);
-    inner
+    area
 }
 
 fn help() -> Vec<Line<'static>> {

@@ -20,32 +20,39 @@ const TALL: u16 = 28;
 const TOAST_SECONDS: i64 = 8;
 
 pub fn draw(frame: &mut Frame, app: &mut App) {
+    if frame.area().width < 5 || frame.area().height < 3 {
+        return;
+    }
     let [header, body, footer] =
         frame.area().layout(&Layout::vertical([Constraint::Length(1), Constraint::Fill(1), Constraint::Length(1)]));
-    draw_header(frame, header, app);
+    // What a dialog is about stays in view above it.
+    let dialog = app.dialog.as_ref().map(|dialog| dialog.draw(frame, footer));
+    let free = Rect { height: dialog.unwrap_or(footer).y, ..frame.area() };
+    draw_header(frame, header.intersection(free), app);
     if let Some(problem) = &app.trouble {
         let lines = [(Tone::Bad, &problem.cause), (Tone::Plain, &problem.next)]
             .map(|(tone, text)| Line::from(span(tone, text)));
-        frame.render_widget(Paragraph::new(lines.to_vec()).wrap(Wrap { trim: false }), body);
+        frame.render_widget(Paragraph::new(lines.to_vec()).wrap(Wrap { trim: false }), body.intersection(free));
     } else if app.rows.as_ref().is_some_and(Vec::is_empty) {
-        draw_welcome(frame, body);
+        draw_welcome(frame, body.intersection(free));
     } else if app.rows.is_some() {
-        let (list, detail) = split(frame, body, app);
-        draw_list(frame, list, app);
-        draw_detail(frame, detail, app);
+        let (list, detail) = split(frame, body, free, app);
+        draw_list(frame, list.intersection(free), app);
+        draw_detail(frame, detail.intersection(free), app);
     }
-    draw_footer(frame, footer, app);
-    app.dialog.iter().for_each(|dialog| dialog.draw(frame, footer));
+    if dialog.is_none() {
+        draw_footer(frame, footer, app);
+    }
     if !app.has_colour {
         theme::remove_colour(frame.buffer_mut());
     }
 }
 
-fn split(frame: &mut Frame, body: Rect, app: &App) -> (Rect, Rect) {
+fn split(frame: &mut Frame, body: Rect, free: Rect, app: &App) -> (Rect, Rect) {
     if body.width >= WIDE && !app.is_zoomed {
         let [list, detail] = body.layout(&Layout::horizontal([Constraint::Length(79), Constraint::Fill(1)]));
         let border = Block::new().borders(Borders::RIGHT | Borders::TOP).border_style(theme::style(Tone::Quiet));
-        frame.render_widget(&border, list);
+        frame.render_widget(&border, list.intersection(free));
         return (border.inner(list), detail);
     }
     // Zoomed in, the selected change's own row stays, since its digest is what actions act on.
@@ -59,6 +66,9 @@ fn split(frame: &mut Frame, body: Rect, app: &App) -> (Rect, Rect) {
 
 /// `left`, cut short if need be to leave room for `right`.
 fn draw_both(frame: &mut Frame, area: Rect, left: Line, right: Line) {
+    if area.is_empty() {
+        return;
+    }
     let widths = [Constraint::Fill(1), Constraint::Length(right.width() as u16), Constraint::Length(1)];
     let [start, end, _] = area.layout(&Layout::horizontal(widths));
     let start = Rect { width: start.width.saturating_sub(u16::from(right.width() > 0)), ..start };
@@ -110,11 +120,11 @@ fn draw_list(frame: &mut Frame, area: Rect, app: &mut App) {
     (app.layout.list, app.layout.first_row) = (area, first);
 
     let longest = app.rows().iter().map(|row| row.summary.name.as_str().len()).max().unwrap_or(0);
-    let name_width = longest.clamp(13, (usize::from(area.width) * 3 / 10).max(13));
+    let name_width = longest.clamp(13, (usize::from(area.width) / 4).max(13));
     let below = app.rows().len().saturating_sub(first + room);
     let mut places = area.rows();
     for (position, row) in app.rows().iter().enumerate().skip(first).take(room) {
-        let [heading, mut evidence] = row.lines(name_width, app.now);
+        let [heading, mut evidence] = row.lines(area.width.into(), name_width, app.now);
         if position == first + room - 1 && below > 0 {
             evidence.1 = span(Tone::Quiet, format!("↓ {below} more")).into();
         }
@@ -127,6 +137,9 @@ fn draw_list(frame: &mut Frame, area: Rect, app: &mut App) {
 }
 
 fn draw_detail(frame: &mut Frame, area: Rect, app: &mut App) {
+    if area.is_empty() {
+        return;
+    }
     let [bar, inside] = area.layout(&Layout::vertical([Constraint::Length(1), Constraint::Fill(1)]));
     frame.render_widget(span(Tone::Quiet, "─".repeat(bar.width.into())), bar);
     app.layout.page = inside;

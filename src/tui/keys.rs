@@ -15,7 +15,7 @@ use crate::view::{self, Tone};
 /// Moving about in the first half, and acting in the second.
 pub const HELP: [(&str, &str); 22] = [
     ("↑ ↓ j k", "move"),
-    ("Enter", "into the page; follow"),
+    ("Enter", "open; go to the line"),
     ("Esc", "back"),
     ("← → Tab", "previous, next page"),
     ("1-6", "go to a page"),
@@ -27,7 +27,7 @@ pub const HELP: [(&str, &str); 22] = [
     ("q", "quit; agents go on"),
     ("n", "new task"),
     ("a", "attach to the agent"),
-    ("s", "send the builder a word"),
+    ("s", "message the builder"),
     ("c", "comment on this line"),
     ("d", "dismiss this finding"),
     ("v V", "verify; repeat failures"),
@@ -46,15 +46,17 @@ pub fn hints(app: &App) -> Vec<(&'static str, &'static str)> {
         |test: fn(Code) -> bool| row.judgement().is_some_and(|it| it.reasons.iter().any(|reason| test(reason.code)));
     let subject = app.subject().filter(|_| app.is_in_detail && !state.has_landed());
     let is_idle = !state.is_working() && !state.has_landed();
+    let is_on_diff = app.tab == Tab::Diff;
     let hints = [
         (app.query.is_some(), "n", "next match"),
         (subject.is_some_and(|it| it.finding.is_some()), "d", "dismiss"),
-        (subject.is_some_and(|it| it.path.is_some()) && app.tab == Tab::Diff, "c", "comment"),
+        (subject.is_some_and(|it| it.path.is_some()) && is_on_diff, "c", "comment"),
         (is_idle && row.judgement().is_some_and(|it| it.accepted), "l", "land"),
         (is_idle && gate_has(Code::is_approvable), "p", "approve"),
         (state == ChangeState::Interrupted, "r", "resume"),
         (is_idle && gate_has(|code| matches!(code, Code::NoEvidence | Code::StaleEvidence)), "v", "verify"),
         (state.is_working() || (is_idle && is_interactive(row)), "a", "attach"),
+        (is_idle && row.digest().is_some() && !is_on_diff, "3", "diff"),
         (has_run && !state.has_landed(), "s", "send"),
         (state.is_working(), "x", "cancel"),
         (app.is_in_detail, "Esc", "back"),
@@ -64,6 +66,10 @@ pub fn hints(app: &App) -> Vec<(&'static str, &'static str)> {
         (true, "/", "search"),
     ];
     hints.into_iter().filter(|hint| hint.0).map(|(_, key, meaning)| (key, meaning)).collect()
+}
+
+fn is_paused(row: &Row) -> bool {
+    matches!(row.summary.state, ChangeState::Waiting | ChangeState::Interrupted)
 }
 
 fn is_interactive(row: &Row) -> bool {
@@ -167,6 +173,9 @@ fn act(app: &mut App, letter: char) -> Result<Option<Effect>, String> {
     }
     // Fixed now, so that what the user confirms is what they saw.
     let digest = app.digest_on_screen().ok_or(format!("{change} has no diff."));
+    if "pl".contains(letter) && row.digest().is_some_and(|it| digest.as_ref() != Ok(it)) {
+        return Err("The diff has just changed. Look at it again.".to_owned());
+    }
     let subject = app.subject().filter(|_| app.is_in_detail).cloned().unwrap_or_default();
     let reasons = row.judgement().map_or(&[][..], |judgement| &judgement.reasons);
     let ask = |action| Some(Dialog::input(Some(action)));
@@ -176,7 +185,13 @@ fn act(app: &mut App, letter: char) -> Result<Option<Effect>, String> {
         'a' => return Ok(Some(Effect::Visit("attach", change))),
         'v' | 'V' => return Ok(start(app, Action::Verify { change, again: letter == 'V' })),
         's' | 'r' if row.summary.run.is_none() => return Err(format!("{change} is made by hand, and has no builder.")),
-        'r' if state == ChangeState::Cancelled => return Err("Press s to reopen a cancelled run.".to_owned()),
+        'r' if state.is_working() => return Err(format!("{change} is already at work.")),
+        'r' if matches!(state, ChangeState::Cancelled | ChangeState::Accepted) => {
+            return Err("This run is over. Press s to give its builder more to do.".to_owned());
+        }
+        'x' if !(state.is_working() || is_paused(&row) || is_interactive(&row)) => {
+            return Err(format!("Nothing of {change} is running."));
+        }
         'r' => return Ok(start(app, Action::Resume { change })),
         's' => ask(Action::Send { change, text: String::new() }),
         'c' => {

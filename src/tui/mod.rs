@@ -11,6 +11,8 @@ mod pager;
 mod pages;
 mod row;
 mod syntax;
+#[cfg(test)]
+mod tests;
 mod theme;
 
 use std::io::{Write, stdout};
@@ -20,6 +22,7 @@ use std::time::{Duration, Instant};
 use crossterm::event::{self, DisableBracketedPaste, DisableMouseCapture, EnableBracketedPaste, EnableMouseCapture};
 use crossterm::execute;
 use ratatui::DefaultTerminal;
+use rustix::event::{PollFd, PollFlags, poll};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 use signal_hook::iterator::Signals;
 
@@ -30,14 +33,7 @@ use app::{App, Effect, News};
 
 /// `is_launched` says that `launch` started this, so that its logins apply rather than tmux's.
 pub fn watch(project: &Project, is_launched: bool) -> Result<()> {
-    // On a thread, because after a hangup crossterm never returns from reading the terminal.
-    let mut signals = Signals::new([SIGTERM, SIGINT, SIGHUP, SIGQUIT])?;
-    std::thread::spawn(move || {
-        let signal = signals.forever().next().unwrap_or_default();
-        let _nothing_more_is_drawn = stdout().lock();
-        Screen::give_back();
-        std::process::exit(128 + signal);
-    });
+    leave_on_trouble()?;
     let (sender, news) = mpsc::channel();
     board::watch_in_background(project.clone(), sender.clone());
     let focus = detail::load_in_background(project.clone(), sender.clone());
@@ -89,7 +85,28 @@ pub fn watch(project: &Project, is_launched: bool) -> Result<()> {
     }
 }
 
-/// The terminal, for as long as it is ours. Dropping it, also in a panic, gives it back as it was.
+/// From other threads, because after a hangup crossterm never returns from reading the terminal.
+fn leave_on_trouble() -> Result<()> {
+    fn leave(status: i32, last_words: impl FnOnce()) {
+        let _nothing_more_is_drawn = stdout().lock();
+        Screen::give_back();
+        last_words();
+        std::process::exit(status);
+    }
+    let mut signals = Signals::new([SIGTERM, SIGINT, SIGHUP, SIGQUIT])?;
+    std::thread::spawn(move || leave(128 + signals.forever().next().unwrap_or_default(), || ()));
+    // A shell that outlives its terminal passes no signal on.
+    std::thread::spawn(|| {
+        while poll(&mut [PollFd::new(&stdout(), PollFlags::empty())], None).is_err() {}
+        leave(128 + SIGHUP, || ());
+    });
+    // Without one of its threads, the dashboard would go on showing verdicts that no longer hold.
+    let report = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| leave(101, || report(panic))));
+    Ok(())
+}
+
+/// The terminal, for as long as it is ours. Dropping it gives it back as it was.
 struct Screen(DefaultTerminal);
 
 impl Screen {

@@ -3,10 +3,10 @@
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::style::Style;
-use ratatui::text::{Line, Span};
+use ratatui::text::{Line, Span, StyledGrapheme};
 use unicode_width::UnicodeWidthStr;
 
-use super::theme::span;
+use super::theme::{span, style};
 use crate::model::{Digest, FindingId};
 use crate::view::Tone;
 
@@ -68,8 +68,13 @@ impl PageLine {
     /// Its rows at `width`, broken after a space where there is one.
     fn rows(&self, width: usize) -> Vec<Line<'_>> {
         const MOST_ROWS: usize = 200;
+        const CUT: &str = " [the rest of this line is not shown]";
         let room = width.saturating_sub(self.margin.iter().map(Span::width).sum()).max(2);
-        let cells: Vec<_> = self.text.styled_graphemes(Style::new()).take(room * MOST_ROWS).collect();
+        let mut graphemes = self.text.styled_graphemes(Style::new());
+        let mut cells: Vec<_> = graphemes.by_ref().take(room * MOST_ROWS).collect();
+        if graphemes.next().is_some() {
+            cells.extend(CUT.split_inclusive(|_| true).map(|it| StyledGrapheme::new(it, style(Tone::Attention))));
+        }
         let blank = |part: &Span<'static>| {
             let kept = part.content.chars().map(|c| if "│┃".contains(c) { c } else { ' ' });
             Span::styled(kept.collect::<String>(), part.style)
@@ -95,6 +100,8 @@ pub struct Pager {
     /// The line at the top, and how many of its rows are above the edge.
     top: (usize, usize),
     pub cursor: usize,
+    /// How many rows of the cursor's line do not fit, if it is taller than the view.
+    overhang: usize,
     /// Stays at the end as the page grows.
     pub is_following: bool,
     /// The line on each row of the screen, as last drawn.
@@ -108,17 +115,33 @@ impl Pager {
     }
 
     pub fn step(&mut self, page: &Page, lines: isize) {
-        self.go_to(page, self.cursor.saturating_add_signed(lines));
+        if !self.move_within_line(lines) {
+            self.go_to(page, self.cursor.saturating_add_signed(lines));
+        }
+    }
+
+    /// A line taller than the view is read to its edge before it is left. Says whether there was more of it.
+    fn move_within_line(&mut self, rows: isize) -> bool {
+        let row = self.top.1.saturating_add_signed(rows).min(self.overhang);
+        let has_more = self.overhang > 0 && self.top.0 == self.cursor && row != self.top.1;
+        if has_more {
+            (self.top.1, self.is_following) = (row, false);
+        }
+        has_more
     }
 
     /// Moves the view, and the cursor with it.
     pub fn scroll(&mut self, page: &Page, lines: isize) {
-        self.top = (self.top.0.saturating_add_signed(lines), 0);
-        self.step(page, lines);
+        if !self.move_within_line(lines) {
+            let lines = if self.overhang > 0 { lines.signum() } else { lines };
+            self.top = (self.top.0.saturating_add_signed(lines), 0);
+            self.go_to(page, self.cursor.saturating_add_signed(lines));
+        }
     }
 
     pub fn screenful(&self) -> isize {
-        self.shown.last().map_or(1, |last| last.saturating_sub(self.top.0).max(1) as isize)
+        let lines = self.shown.last().map_or(0, |last| last.saturating_sub(self.top.0));
+        (if self.overhang > 0 { self.shown.len() } else { lines }).max(1) as isize
     }
 
     pub fn click(&mut self, page: &Page, row: usize) {
@@ -155,11 +178,13 @@ impl Pager {
     /// The first column is the cursor's.
     pub fn draw(&mut self, page: &Page, area: Rect, buffer: &mut Buffer, has_focus: bool, query: Option<&str>) {
         self.shown.clear();
-        let Some(last) = page.lines.len().checked_sub(1) else { return };
+        let Some(last) = page.lines.len().checked_sub(1).filter(|_| area.width > 1 && area.height > 0) else { return };
         let inner = Rect { x: area.x + 1, width: area.width.saturating_sub(1), ..area };
         self.cursor = if self.is_following { last } else { self.cursor.min(last) };
-        let highest = Self::top_ending_at(page, self.cursor, inner);
-        self.top = self.top.min((self.cursor, 0)).max(highest).min(Self::top_ending_at(page, last, inner));
+        let (start, end) = ((self.cursor, 0), Self::top_ending_at(page, self.cursor, inner));
+        self.overhang = if end > start { end.1 } else { 0 };
+        let wish = if self.is_following { end } else { self.top };
+        self.top = wish.clamp(start.min(end), start.max(end)).min(Self::top_ending_at(page, last, inner));
 
         let lines = page.lines.iter().enumerate().skip(self.top.0);
         let rows =

@@ -78,7 +78,7 @@ impl Row {
     }
 
     /// The two lines of the overview, each as what stands on the left and on the right.
-    pub fn lines(&self, name_width: usize, now: Timestamp) -> [(Line<'static>, Line<'static>); 2] {
+    pub fn lines(&self, width: usize, name_width: usize, now: Timestamp) -> [(Line<'static>, Line<'static>); 2] {
         let (_, tone, state) = self.state();
         let name = console::pad_str(self.summary.name.as_str(), name_width, console::Alignment::Left, Some("…"));
         let heading = vec![
@@ -88,12 +88,13 @@ impl Row {
             span(Tone::Quiet, self.who()),
         ];
         let digest = self.digest().map_or(format!("{:<12}", "no diff"), Digest::short);
-        let evidence = [span(Tone::Quiet, format!("  {digest}"))].into_iter().chain(self.evidence());
+        let evidence =
+            [span(Tone::Quiet, format!("  {digest}"))].into_iter().chain(self.evidence(width.saturating_sub(16)));
         [(heading.into(), span(Tone::Quiet, self.elapsed(now)).into()), (evidence.collect(), Line::default())]
     }
 
-    fn evidence(&self) -> Vec<Span<'static>> {
-        let ChangeSummary { state, session, checking, title, .. } = &self.summary;
+    fn evidence(&self, room: usize) -> Vec<Span<'static>> {
+        let ChangeSummary { state, session, checking, title, problem, .. } = &self.summary;
         let judgement = match &self.judgement {
             Some(Ok(judgement)) => judgement,
             Some(Err(problem)) => return vec![span(Tone::Bad, format!("  {}", problem.cause))],
@@ -109,7 +110,6 @@ impl Row {
         let reviews =
             judgement.reviews.iter().map(|it| (it, reviewing.is_some_and(|session| session.role.as_str() == it.name)));
         let items: Vec<(&Item, bool)> = checks.chain(reviews).collect();
-        let mut spans: Vec<_> = items.iter().map(|(item, is_running)| mark(item, *is_running)).collect();
 
         let stale = items.iter().find_map(|(item, is_running)| match &item.standing {
             Standing::Stale(why) if !is_running => Some(span(Tone::Attention, format!("  stale: {why}"))),
@@ -118,7 +118,20 @@ impl Row {
         let is_shown =
             |code| matches!(code, Code::NoEvidence | Code::StaleEvidence | Code::CheckFailed | Code::EmptyDiff);
         let other = judgement.reasons.iter().find(|reason| !is_shown(reason.code));
-        let remark = stale.or(other.map(|reason| span(Tone::Plain, format!("  {}", reason.message))));
+        let trouble = problem.as_ref().filter(|_| !judgement.accepted).and_then(|it| it.cause.lines().next());
+        let other = other.map(|reason| reason.message.as_str()).or(trouble);
+        let remark = stale.or(other.map(|words| span(Tone::Plain, format!("  {words}"))));
+
+        let mut spans: Vec<_> = items.iter().map(|(item, is_running)| mark(item, *is_running, true)).collect();
+        let wanted = spans.iter().map(Span::width).sum::<usize>() + remark.as_ref().map_or(0, |it| it.width().min(24));
+        if wanted > room {
+            // Every mark stays in view, and only those that call for a look keep their names.
+            let stands_out = |it: &Item| it.standing.is_failed() || it.standing == Standing::Flaky;
+            let (named, bare): (Vec<_>, Vec<_>) = items.iter().partition(|(it, runs)| *runs || stands_out(it));
+            let bare = bare.into_iter().map(|&(item, _)| mark(item, false, false));
+            let named = named.into_iter().map(|&(item, is_running)| mark(item, is_running, true));
+            spans = [Span::raw(" ")].into_iter().chain(bare).chain(named).collect();
+        }
         spans.extend(remark.or_else(|| items.is_empty().then(|| span(Tone::Quiet, format!("  {title}")))));
         if judgement.sandbox == Some(crate::model::SandboxKind::None) {
             spans.insert(0, span(Tone::Attention, "  no sandbox"));
@@ -127,14 +140,18 @@ impl Row {
     }
 }
 
-fn mark(item: &Item, is_running: bool) -> Span<'static> {
-    let (tone, mark, remark) = match item.standing {
-        _ if is_running => (Tone::Busy, Tone::Busy.mark(), ""),
-        Standing::Passed => (Tone::Good, Tone::Good.mark(), ""),
-        Standing::Flaky => (Tone::Attention, Tone::Good.mark(), " (flaky)"),
-        Standing::Failed(_) => (Tone::Bad, Tone::Bad.mark(), ""),
-        Standing::Never | Standing::Owed => (Tone::Quiet, "○", ""),
-        Standing::Stale(_) => (Tone::Attention, "~", ""),
-    };
-    span(tone, format!("  {mark} {}{remark}", item.name))
+pub fn mark_of(standing: &Standing) -> (Tone, &'static str) {
+    match standing {
+        Standing::Passed => (Tone::Good, Tone::Good.mark()),
+        Standing::Flaky => (Tone::Attention, Tone::Good.mark()),
+        Standing::Failed(_) => (Tone::Bad, Tone::Bad.mark()),
+        Standing::Never | Standing::Owed => (Tone::Quiet, "○"),
+        Standing::Stale(_) => (Tone::Attention, "~"),
+    }
+}
+
+fn mark(item: &Item, is_running: bool, with_name: bool) -> Span<'static> {
+    let (tone, mark) = if is_running { (Tone::Busy, Tone::Busy.mark()) } else { mark_of(&item.standing) };
+    let remark = if item.standing == Standing::Flaky && !is_running { " (flaky)" } else { "" };
+    span(tone, if with_name { format!("  {mark} {}{remark}", item.name) } else { format!(" {mark}") })
 }

@@ -2,11 +2,11 @@
 
 use ratatui::style::Stylize;
 
-use crate::gate::{Judgement, Standing};
+use crate::gate::Judgement;
 use crate::model::{Change, ChangeState, Code};
 use crate::text;
 use crate::tui::pager::Page;
-use crate::tui::row::Row;
+use crate::tui::row::{Row, mark_of};
 use crate::tui::theme::span;
 use crate::view::{self, Tone};
 
@@ -67,8 +67,8 @@ fn gate(page: &mut Page, judgement: &Judgement) {
     for (kind, items) in [("check", &judgement.checks), ("review by", &judgement.reviews)] {
         for item in items {
             let (tone, words) = view::standing(&item.standing);
-            let tone = if item.standing == Standing::Never { Tone::Quiet } else { tone };
-            page.marked(tone, &format!("{kind} {} {words}", item.name));
+            let (_, mark) = mark_of(&item.standing);
+            page.push(vec![span(tone, format!("{mark} "))], span(Tone::Plain, format!("{kind} {} {words}", item.name)));
         }
     }
     let is_told = |code| matches!(code, Code::NoEvidence | Code::StaleEvidence | Code::CheckFailed);

@@ -1,0 +1,324 @@
+//! Screens, drawn from made-up changes. Real terminals are in the integration tests.
+
+use crossterm::event::{Event as Input, KeyCode};
+use insta::assert_snapshot;
+use jiff::Timestamp;
+use ratatui::Terminal;
+use ratatui::backend::TestBackend;
+use ratatui::style::Color;
+use unicode_width::UnicodeWidthStr;
+
+use super::actions::Action;
+use super::app::{App, Effect, News};
+use super::pager::Page;
+use super::pages::{self, Scrollback, Tab};
+use super::row::Row;
+use super::{draw, keys};
+use crate::Problem;
+use crate::gate::{Item, Judgement, Standing};
+use crate::journal::Transcript;
+use crate::model::*;
+use crate::repo::FilePatch;
+use crate::view::Tone;
+
+const PATCH: &str = "diff --git a/src/page.rs b/src/page.rs\n@@ -7,3 +7,4 @@ impl Page {\n fn last(&self) -> usize {\n\
+                     -\tself.len\n+\t// 最后一页从零开始\n+\tself.len - 1\n }\n";
+
+fn at(second: i64) -> Timestamp {
+    Timestamp::from_second(second).unwrap()
+}
+
+fn digest() -> Digest {
+    Digest::new(Hash::of("diff"))
+}
+
+fn session(role: &str, role_kind: RoleKind) -> SessionStart {
+    SessionStart {
+        session: SessionId::new("s1"),
+        role: RoleName::new(role),
+        role_kind,
+        agent: "claude".to_owned(),
+        model: Some("opus".to_owned()),
+        login: None,
+        attempt: 1,
+        messages: 0,
+        prompt: None,
+        terminal: None,
+    }
+}
+
+fn events() -> Vec<Event> {
+    let summary = "This underflows when the list is empty.".to_owned();
+    let objection =
+        Objection { severity: Severity::Blocking, summary, path: Some("src/page.rs".into()), line: Some(9) };
+    vec![
+        Event::WorktreeMade,
+        Event::SessionStarted(session("builder", RoleKind::Writer)),
+        Event::CheckFinished(CheckResult {
+            name: "tests".to_owned(),
+            digest: digest(),
+            tree: TreeId::new("tree"),
+            definition: Hash::of("tests"),
+            sandbox: SandboxKind::None,
+            failure: Some("exited with 1".to_owned()),
+            log: Hash::of("log"),
+            millis: 1500,
+        }),
+        Event::Commented(Finding { id: FindingId::new("F1"), role: None, digest: digest(), objection }),
+    ]
+}
+
+fn change(name: &str) -> Change {
+    let spec = ChangeSpec {
+        name: ChangeName::new(name),
+        task: "Fix the last page".to_owned(),
+        owns: Globs::default(),
+        target: "main".to_owned(),
+        base: CommitId::new("base"),
+        root: "/shop".into(),
+        worktree: "/worktrees/paging".into(),
+        private: "/private".into(),
+        by_hand: false,
+    };
+    let mut change = Change::new(spec, at(0));
+    events().iter().for_each(|event| change.apply(event));
+    change
+}
+
+/// With the standings of its one check and its one review.
+fn row(name: &str, state: ChangeState, [check, review]: [Standing; 2], reason: Option<(Code, &str)>) -> Row {
+    let mut summary = Stream::new(StreamId::new("r1")).change_summary(&change(name));
+    (summary.state, summary.updated_at, summary.diff_sha256) = (state, at(95), Some(digest()));
+    match state {
+        ChangeState::Editing | ChangeState::Rejected => summary.session = None,
+        ChangeState::Reviewing => summary.session = Some(session("verifier", RoleKind::Judge)),
+        ChangeState::Checking => summary.checking = Some("tests".to_owned()),
+        ChangeState::Failed => summary.problem = Some(Problem::new("the builder crashed", "Resume it.")),
+        _ => {}
+    }
+    summary.run = summary.session.as_ref().map(|_| StreamId::new("r1"));
+    let judgement = Judgement {
+        accepted: reason.is_none(),
+        change: summary.name.clone(),
+        diff_sha256: Some(digest()),
+        tree: None,
+        reasons: Vec::from_iter(reason.map(|(code, message)| Reason::new(code, message.to_owned()))),
+        checks: vec![Item { name: "tests".to_owned(), standing: check }],
+        reviews: vec![Item { name: "verifier".to_owned(), standing: review }],
+        ignored: Vec::new(),
+        sandbox: None,
+    };
+    Row { summary, judgement: (!state.has_landed()).then_some(Ok(judgement)) }
+}
+
+fn failed() -> Standing {
+    Standing::Failed("exited with 1".to_owned())
+}
+
+fn accepted() -> Row {
+    row("paging", ChangeState::Accepted, [Standing::Passed, Standing::Passed], None)
+}
+
+fn waiting() -> Row {
+    let reason = (Code::ProtectedPath, "supervisor.toml is protected");
+    row("policy", ChangeState::Waiting, [Standing::Passed, Standing::Never], Some(reason))
+}
+
+fn every_state() -> Vec<Row> {
+    use {ChangeState as S, Standing::*};
+    let (missing, stale) = (Some((Code::NoEvidence, "")), || Stale("main has moved since it ran".to_owned()));
+    let broken = Some(Err(Problem::new("gone has no worktree", "Remove it.")));
+    vec![
+        row("done", S::Landed, [Passed, Passed], None),
+        row("forced", S::Overridden, [Never, Never], missing),
+        row("dropped", S::Cancelled, [Never, Never], missing),
+        row("draft", S::Editing, [Never, Never], missing),
+        row("starting", S::Running, [Never, Never], missing),
+        row("a-name-that-is-much-too-long-for-its-column", S::Building, [Never, Never], missing),
+        row("search", S::Checking, [Never, Never], missing),
+        row("export", S::Reviewing, [Flaky, Never], missing),
+        accepted(),
+        waiting(),
+        row("overtaken", S::Accepted, [stale(), Passed], Some((Code::StaleEvidence, ""))),
+        row("mine", S::Rejected, [failed(), Never], Some((Code::CheckFailed, ""))),
+        row("crash", S::Failed, [Never, Never], missing),
+        row("paused", S::Interrupted, [Passed, Never], missing),
+        Row { judgement: broken, ..row("gone", S::Editing, [Never, Never], missing) },
+    ]
+}
+
+fn page(row: &Row, tab: Tab) -> Page {
+    let change = change(row.summary.name.as_str());
+    match tab {
+        Tab::Summary => pages::summary(row, &change, Some("Pages now count from zero.")),
+        Tab::Terminal => {
+            let (dir, mut scrollback) = (tempfile::tempdir().unwrap(), Scrollback::default());
+            Transcript::create(dir.path(), "s1").unwrap().write("builder on claude\n│ Reading the code.\n").unwrap();
+            scrollback.catch_up(&change, dir.path());
+            scrollback.page(Some("\x1b[32m> \x1b[m修复 ✓ accepted"))
+        }
+        Tab::Diff => {
+            let file = FilePatch { path: "src/page.rs".to_owned(), text: PATCH.into(), added: 2, removed: 1 };
+            pages::diff(&change, Some(&digest()), &[file], true)
+        }
+        Tab::Checks => pages::checks(&change, row.judgement(), None, |_| "last_page \x1b[2J... FAILED".to_owned()),
+        Tab::Findings => pages::findings(&change, row.digest()),
+        Tab::Timeline => {
+            let record = |event| Record { seq: 0, at: at(0), stream: StreamId::new("r1"), change: None, event };
+            let mut page = pages::timeline(&events().into_iter().map(record).collect::<Vec<_>>());
+            // The clock is in the machine's time zone.
+            page.lines.iter_mut().for_each(|line| line.margin[0].content = "12:00:00 ".into());
+            page
+        }
+    }
+}
+
+fn showing(rows: Vec<Row>) -> App {
+    let mut app = App::new("shop".to_owned(), true);
+    app.now = at(4000);
+    app.hear(News::Rows(Ok(rows)));
+    press(&mut app, "");
+    app
+}
+
+/// Gives the last key's effect. Pages arrive at once.
+fn press(app: &mut App, letters: &str) -> Option<Effect> {
+    let load = |app: &mut App| {
+        if let Some(wanted) = app.wanted().filter(|_| app.page.is_none()) {
+            app.hear(News::Page(wanted.row.summary.name.clone(), wanted.tab, page(&wanted.row, wanted.tab)));
+        }
+    };
+    let mut effect = None;
+    for letter in letters.chars() {
+        load(app);
+        effect =
+            keys::handle(app, Input::Key(if letter == '\n' { KeyCode::Enter } else { KeyCode::Char(letter) }.into()));
+    }
+    load(app);
+    effect
+}
+
+fn drawn(app: &mut App, width: u16, height: u16) -> ratatui::buffer::Buffer {
+    let mut terminal = Terminal::new(TestBackend::new(width, height)).unwrap();
+    terminal.draw(|frame| draw::draw(frame, app)).unwrap().buffer.clone()
+}
+
+fn screen(app: &mut App, width: u16, height: u16) -> String {
+    let buffer = drawn(app, width, height);
+    let line = |y| {
+        let mut line = String::new();
+        while line.width() < width.into() {
+            line += buffer[(line.width() as u16, y)].symbol();
+        }
+        line.trim_end().to_owned() + "\n"
+    };
+    (0..height).map(line).collect()
+}
+
+#[test]
+fn the_empty_screen_teaches_the_first_step() {
+    assert_snapshot!("empty", screen(&mut showing(Vec::new()), 80, 24));
+}
+
+#[test]
+fn what_needs_the_user_comes_first() {
+    assert_snapshot!("overview", screen(&mut showing(every_state()), 80, 24));
+    assert_snapshot!("wide", screen(&mut showing(every_state()), 160, 34));
+}
+
+#[test]
+fn pages_and_dialogs_fit_a_small_terminal() {
+    let red = || row("paging", ChangeState::Failed, [failed(), Standing::Never], Some((Code::CheckFailed, "")));
+    for (name, row, keys) in [
+        ("summary", red(), "1"),
+        ("terminal", red(), "2"),
+        ("diff", red(), "3"),
+        ("checks", red(), "4"),
+        ("findings", red(), "5\n"),
+        ("timeline", red(), "6"),
+        ("help", red(), "?"),
+        ("task", red(), "n修复最后一页"),
+        ("comment", red(), "3/len - 1\ncWhy?"),
+        ("land", accepted(), "l"),
+        ("approve", waiting(), "p"),
+    ] {
+        let mut app = showing(vec![row]);
+        press(&mut app, keys);
+        assert_snapshot!(name, screen(&mut app, 80, 24));
+    }
+}
+
+#[test]
+fn no_size_is_too_small() {
+    for keys in ["", "2", "3z/页\n", "4", "5", "6", "?", "n修复", "/x", "p"] {
+        for rows in [Vec::new(), every_state()] {
+            let mut app = showing(rows);
+            press(&mut app, keys);
+            for width in [0, 1, 2, 3, 5, 12, 40, 160] {
+                [0, 1, 2, 3, 4, 7].into_iter().for_each(|height| _ = drawn(&mut app, width, height));
+            }
+        }
+    }
+}
+
+#[test]
+fn without_colour_the_screen_says_the_same() {
+    let mut app = showing(every_state());
+    press(&mut app, "3");
+    let has_colour = |app: &mut App| {
+        drawn(app, 160, 34).content.iter().any(|cell| (cell.fg, cell.bg) != (Color::Reset, Color::Reset))
+    };
+    let coloured = screen(&mut app, 160, 34);
+    assert!(has_colour(&mut app));
+    app.has_colour = false;
+    assert!(!has_colour(&mut app));
+    assert_eq!(screen(&mut app, 160, 34), coloured);
+}
+
+#[test]
+fn a_failure_stays_in_view_among_many_checks() {
+    let mut row = row("many", ChangeState::Rejected, [failed(), Standing::Never], Some((Code::CheckFailed, "")));
+    let passed = (0..9).map(|number| Item { name: format!("integration-{number}"), standing: Standing::Passed });
+    row.judgement.as_mut().unwrap().as_mut().unwrap().checks.splice(..0, passed);
+    assert!(screen(&mut showing(vec![row]), 80, 24).contains("✓ ✓ ✓ ✓ ✓ ✓ ✓ ✓ ✓ ○  ✗ tests"));
+}
+
+#[test]
+fn only_y_confirms_and_only_for_the_digest_that_was_shown() {
+    let mut app = showing(vec![accepted()]);
+    assert_eq!(press(&mut app, "l\n"), None);
+    press(&mut app, "l");
+    let mut edited = accepted();
+    edited.judgement.as_mut().unwrap().as_mut().unwrap().diff_sha256 = Some(Digest::new("another"));
+    app.hear(News::Rows(Ok(vec![edited])));
+    let landing = Action::Land { change: ChangeName::new("paging"), digest: digest() };
+    assert_eq!(press(&mut app, "y"), Some(Effect::Do(landing)));
+
+    // The page still has the old diff, which the row's evidence is not about.
+    press(&mut app, "3l");
+    assert!(screen(&mut app, 80, 24).contains("The diff has just changed."));
+}
+
+#[test]
+fn all_of_a_line_taller_than_the_view_can_be_read_or_is_said_to_be_cut() {
+    let words: Vec<_> = (0..100).map(|number| format!("<{number}>")).collect();
+    let mut app = showing(vec![accepted()]);
+    app.page = Some(pages::saying(Tone::Plain, &format!("start\n{}\nend", words.join(" "))));
+    for (start, key) in [("\ng", "j"), ("g", " "), ("G", "k"), ("G", "b")] {
+        press(&mut app, start);
+        let seen: String = (0..35).map(|_| (screen(&mut app, 20, 16), press(&mut app, key)).0).collect();
+        assert!(words.iter().all(|word| seen.contains(word)), "{key:?}");
+    }
+    app.page = Some(pages::saying(Tone::Plain, &"x".repeat(20_000)));
+    press(&mut app, "G");
+    assert!(screen(&mut app, 80, 24).contains("[the rest of this line is not shown]"));
+}
+
+#[test]
+fn an_error_loses_no_typing() {
+    let mut app = showing(Vec::new());
+    let action = Action::Run { task: "a long task".to_owned(), interactive: true };
+    app.hear(News::Undelivered(Problem::new("claude is not installed", "Install it."), Box::new(action.clone())));
+    assert_snapshot!("problem", screen(&mut app, 80, 24));
+    assert_eq!(press(&mut app, " \n"), Some(Effect::Do(action)));
+}
