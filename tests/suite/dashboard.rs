@@ -1,1 +1,291 @@
+//! `supervisor watch` in a real tmux, driven by keys and read from the screen.
 
+use std::fs;
+
+use crate::support::*;
+
+const PROGRAM: &str = env!("CARGO_BIN_EXE_supervisor");
+
+/// A terminal of 80 by 24 with a shell in it.
+struct Pane<'a>(&'a World);
+
+impl<'a> Pane<'a> {
+    fn shell(world: &'a World) -> Self {
+        world.tmux(&["new-session", "-d", "-x", "80", "-y", "24", "sh"]).ok();
+        // So that a program that tried could set the clipboard and the window's name.
+        world.tmux(&["set", "-g", "set-clipboard", "on", ";", "set", "-g", "allow-rename", "on"]).ok();
+        Self(world)
+    }
+
+    fn dashboard(world: &'a World) -> Self {
+        let pane = Self::shell(world);
+        pane.watch();
+        pane
+    }
+
+    /// The dashboard's pid is then in the file `pid`.
+    fn watch(&self) {
+        self.enter(&format!("clear; sh -c 'echo $$ > ../pid; exec {PROGRAM} watch'; echo status $?")).shows("q quit");
+    }
+
+    fn pid(&self) -> String {
+        fs::read_to_string(self.0.dir.join("pid")).unwrap().trim().to_owned()
+    }
+
+    /// tmux's names of keys, with spaces between.
+    fn press(&self, keys: &str) -> &Self {
+        self.0.tmux(&[vec!["send-keys"], keys.split(' ').collect()].concat()).ok();
+        self
+    }
+
+    fn write(&self, text: &str) -> &Self {
+        self.0.tmux(&["send-keys", "-l", text]).ok();
+        self
+    }
+
+    fn enter(&self, text: &str) -> &Self {
+        self.write(text).press("Enter")
+    }
+
+    /// Presses a mouse button on the first `text` on the screen.
+    fn point(&self, button: u8, text: &str) -> &Self {
+        let screen = self.shows(text).screen();
+        let find = |(y, line): (usize, &str)| Some((line[..line.find(text)?].chars().count() + 1, y + 1));
+        let (x, y) = screen.lines().enumerate().find_map(find).unwrap();
+        self.write(&format!("\x1b[<{button};{x};{y}M"))
+    }
+
+    fn screen(&self) -> String {
+        self.0.tmux(&["capture-pane", "-p"]).ok().stdout
+    }
+
+    fn format(&self, format: &str) -> String {
+        self.0.tmux(&["display-message", "-p", format]).ok().stdout.trim().to_owned()
+    }
+
+    #[track_caller]
+    fn shows(&self, text: &str) -> &Self {
+        wait_for(&format!("{text:?} on the screen"), || self.screen().contains(text));
+        self
+    }
+
+    #[track_caller]
+    fn loses(&self, text: &str) -> &Self {
+        wait_for(&format!("{text:?} to leave the screen"), || !self.screen().contains(text));
+        self
+    }
+}
+
+impl Drop for Pane<'_> {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            eprintln!("{}", self.0.tmux(&["capture-pane", "-p"]).stdout);
+        }
+    }
+}
+
+#[test]
+fn evidence_is_stale_for_just_as_long_as_it_does_not_hold_and_watching_leaves_no_trace() {
+    let world = World::new();
+    let worktree = world.verified_change();
+    world.sup(&["stop"]).ok();
+    let objects = world.git(&["count-objects", "-v"]);
+    let pane = Pane::dashboard(&world);
+    pane.shows("✓ tests  ✓ verifier");
+    for (key, sign) in
+        [("3", "+ good"), ("4", "tests passed"), ("6", "gate accepts"), ("?", "Keys"), ("x 1", "Worktree")]
+    {
+        assert!(!pane.press(key).shows(sign).screen().to_lowercase().contains("stale"));
+    }
+
+    write(worktree.join("value"), "better\n");
+    pane.shows("stale: it was for diff").shows("1 for you");
+    write(worktree.join("value"), "good\n");
+    pane.loses("stale");
+
+    fs::create_dir_all(worktree.join("new/deep")).unwrap();
+    for _ in 0..2 {
+        write(worktree.join("new/deep/file"), "new\n");
+        pane.shows("stale");
+        fs::remove_file(worktree.join("new/deep/file")).unwrap();
+        pane.loses("stale");
+    }
+    assert_eq!(world.git(&["count-objects", "-v"]), objects);
+
+    world.commit(&[("other", "2222\n")]);
+    pane.shows("stale: main has moved");
+    world.git(&["reset", "-q", "--hard", "HEAD~"]);
+    pane.loses("stale").shows("1 ready to land");
+    assert!(world.status()["supervisor"].is_null());
+}
+
+#[test]
+fn a_task_is_started_cancelled_reopened_and_landed_by_keys() {
+    let (world, nap) = (World::new(), Nap::new());
+    world.agents(&format!("grep -q hurry || {{ echo thinking; {nap}; }}; echo good > value"), PASS);
+    let pane = Pane::dashboard(&world);
+    pane.shows("Nothing is under way").press("n").enter("fix").shows("│ thinking").shows("building");
+    pane.press("a").shows("Esc back").press("x").shows("Cancel fix?").press("y").shows("cancelled");
+    assert!(!nap.is_sleeping());
+
+    pane.press("s").enter("hurry").shows("1 ready to land");
+    pane.press("!").loses("ready to land").enter("echo is-$(cat value)").shows("is-good").enter("exit");
+    pane.shows("ready to land").press("l").shows("Land diff").press("y").shows("Landed fix on main");
+    assert_eq!(world.git(&["show", "main:value"]), "good");
+}
+
+#[test]
+fn an_interrupted_run_is_resumed_and_its_end_rings_the_bell() {
+    let (world, nap) = (World::new(), Nap::new());
+    world.agents(&format!("{nap}; echo good > value"), PASS);
+    world.run(&["--detach"]).ok();
+    nap.wait_until_asleep();
+    world.sup(&["stop"]).ok();
+    let pane = Pane::dashboard(&world);
+    pane.shows("interrupted").press("r").shows("building");
+    assert_eq!(pane.format("#{window_bell_flag}"), "0");
+    nap.wake();
+    wait_for("the bell", || pane.format("#{window_bell_flag}") == "1");
+}
+
+#[test]
+fn approving_and_landing_refuse_a_diff_that_changed_behind_the_dialog() {
+    let world = World::new();
+    let worktree = world.new_change("fix", &["--own", "value"]);
+    write(worktree.join("value"), "good\n");
+    write(worktree.join("other"), "2222\n");
+    let (pane, before) = (Pane::dashboard(&world), world.git(&["rev-parse", "main"]));
+    let digest =
+        || world.sup(&["gate-check", "fix", "--json"]).json()["diff_sha256"].as_str().unwrap()[..12].to_owned();
+
+    pane.shows("p approve").press("p").shows(&format!("Approve diff {}?", digest()));
+    write(worktree.join("other"), "3333\n");
+    pane.press("y").shows("fix is not approved").press("x").shows(&digest());
+    assert!(world.refusals("fix").contains(&"out-of-scope".to_owned()));
+    pane.press("p y").shows("Approved diff").press("v").shows("1 ready to land");
+
+    // Even though the newer diff has all its evidence.
+    pane.press("l").shows(&format!("Land diff {} on main?", digest()));
+    write(worktree.join("other"), "1111\n");
+    world.sup(&["verify", "fix"]).ok();
+    pane.press("y").shows("fix has not landed");
+    assert_eq!(world.git(&["rev-parse", "main"]), before);
+}
+
+/// A builder that acts only on a comment that names its place.
+const HEEDS: &str = "if grep -q 'value:1.*add a zebra'; then echo zebra >> value; else echo good > value; fi";
+
+#[test]
+fn a_comment_on_a_line_reaches_the_builder_as_a_finding() {
+    let world = World::new();
+    world.agents(HEEDS, PASS);
+    world.run(&[]).ok();
+    let pane = Pane::dashboard(&world);
+    pane.shows("ready to land").press("3").point(0, "+ good").press("c").shows("Comment on value:1");
+    pane.enter("add a zebra").shows("+ zebra").press("5").shows("F1 resolved from you, at value:1");
+    pane.shows("ready to land");
+}
+
+#[test]
+fn without_reviewers_a_comment_holds_the_change_until_it_is_dismissed() {
+    let world = World::new();
+    world.policy("[gate]\nreviewers = []", "grep -qx good value");
+    world.agents(HEEDS, PASS);
+    world.run(&[]).ok();
+    world.sup(&["comment", "fix", "missing:1", "add a zebra"]).exits(2).says("no file `missing`");
+    world.sup(&["comment", "fix", "value:1", "add a zebra", "--digest", "00000000"]).exits(2);
+    world.sup(&["comment", "fix", "./value:1", "add a zebra"]).ok().says("Raised F1");
+    world.sup(&["resume", "fix"]).exits(3).says("no reviewer");
+    world.sup(&["diff", "fix"]).ok().says("+zebra");
+
+    let pane = Pane::dashboard(&world);
+    pane.shows("waiting").press("5 Enter").shows("F1 open").press("d").enter("done").shows("1 ready to land");
+}
+
+#[test]
+fn a_long_diff_is_searched_and_scrolled_and_the_mouse_selects() {
+    let world = World::new();
+    let lines: String = (1..=200).map(|number| format!("line {number}.\n")).collect();
+    write(world.new_change("long", &[]).join("lines"), lines);
+    world.new_change("blank", &[]);
+    let pane = Pane::dashboard(&world);
+    pane.point(0, "long").point(0, "3 Diff").shows("line 1.");
+    pane.press("/").enter("LINE 15").shows("line 15.").press("n").shows("line 150.").press("N").loses("line 150.");
+    pane.press("/").enter("zebra").shows("has no “zebra”").press("G").shows("line 200.");
+    pane.point(64, "line 199.").loses("line 200.").press("g NPage").shows("line 20.");
+    pane.point(0, "blank").shows("Nothing differs");
+}
+
+#[test]
+fn control_sequences_stay_text_in_the_dashboard_and_in_every_command() {
+    // Sets the clipboard, the title and the window's name, turns on a mode, and rings.
+    const CONTROLS: &str = "\x1b]52;c;eA==\x07\x1b]2;seized\x07\x1bkseized\x1b\\\x1b[?7l\u{9b}2J\x07marker";
+    let world = World::new();
+    let finding = serde_json::json!({"severity": "blocking", "summary": CONTROLS, "path": CONTROLS, "line": 1});
+    let verdict = serde_json::json!({"verdict": "fail", "findings": [finding]}).to_string();
+    world.commit(&[("controls", CONTROLS), ("verdict", &verdict)]);
+    world.policy("[limits]\nattempts = 1", "cat controls");
+    world.agents(r#"cat controls; cat controls >&2; cp controls value; cp controls "$(cat controls)""#, "cat verdict");
+    world.sup(&["run", &format!("do {CONTROLS}"), "--name", "fix"]).exits(1);
+
+    let pane = Pane::dashboard(&world);
+    for (key, sign) in [
+        ("1", "F1"),
+        ("2", "verifier on"),
+        ("3", "new file"),
+        ("4", "tests passed"),
+        ("5", "F1 open"),
+        ("6", "objects to"),
+    ] {
+        pane.press(key).shows(sign).shows("marker").shows(" supervisor  repo").shows("q quit");
+    }
+    assert_eq!(pane.format("#{window_bell_flag}"), "0");
+    pane.press("q").shows("status 0");
+
+    let commands = "status,diff fix,diff fix --stat,diff fix --json,log fix,log fix --json,gate-check fix,verify fix,\
+                    land fix,attach fix,attach fix --session s1,resume fix,status --json,approve fix";
+    let script: String = commands.split(',').map(|command| format!("{PROGRAM} {command}\n")).collect();
+    write(world.dir.join("commands"), script);
+    pane.enter("sh ../commands; echo finished $?").shows("finished 0");
+    assert!(!pane.format("#{pane_title} #{window_name}").contains("seized"));
+    assert_eq!(pane.format("#{wrap_flag}"), "1");
+    assert_eq!(world.tmux(&["list-buffers"]).ok().stdout, "");
+
+    // The same bytes, printed as they are, do have an effect.
+    pane.enter("cat controls");
+    wait_for("the clipboard", || !world.tmux(&["list-buffers"]).ok().stdout.is_empty());
+}
+
+#[test]
+fn the_terminal_is_given_back_however_the_dashboard_ends() {
+    let world = World::new();
+    let pane = Pane::shell(&world);
+    let modes = || {
+        let settings = world.command("stty", &["-g", "-F", &pane.format("#{pane_tty}")]).output().unwrap().stdout;
+        (settings, pane.format("#{alternate_on} #{cursor_flag} #{mouse_any_flag}"))
+    };
+    let before = modes();
+    for (ending, status) in [("q", 0), ("C-c", 0), ("-TERM", 143), ("-INT", 130)] {
+        pane.watch();
+        assert_ne!(modes(), before);
+        match ending.starts_with('-') {
+            true => _ = Done::of(&mut world.command("sh", &["-c", &format!("kill {ending} {}", pane.pid())]), b"").ok(),
+            false => _ = pane.press(ending),
+        }
+        pane.shows(&format!("status {status}"));
+        assert_eq!(modes(), before, "{ending}");
+    }
+    world.sup(&["watch"]).exits(2).says("needs a terminal");
+}
+
+#[test]
+fn the_dashboard_ends_with_its_terminal_even_if_no_signal_says_so() {
+    for preamble in ["true", "trap '' HUP"] {
+        let world = World::new();
+        let pane = Pane::shell(&world);
+        pane.enter(preamble).watch();
+        world.tmux(&["kill-server"]).ok();
+        let is_alive = || fs::read(format!("/proc/{}/cmdline", pane.pid())).is_ok_and(|it| !it.is_empty());
+        wait_for("the dashboard to end", || !is_alive());
+    }
+}
