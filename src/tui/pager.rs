@@ -102,6 +102,8 @@ pub struct Pager {
     pub cursor: usize,
     /// How many rows of the cursor's line do not fit, if it is taller than the view.
     overhang: usize,
+    /// It has just scrolled up, and so comes to such a line at its end.
+    is_rising: bool,
     /// Stays at the end as the page grows.
     pub is_following: bool,
     /// The line on each row of the screen, as last drawn.
@@ -134,6 +136,7 @@ impl Pager {
     pub fn scroll(&mut self, page: &Page, lines: isize) {
         if !self.move_within_line(lines) {
             let lines = if self.overhang > 0 { lines.signum() } else { lines };
+            self.is_rising = lines < 0 && self.cursor > 0;
             self.top = (self.top.0.saturating_add_signed(lines), 0);
             self.go_to(page, self.cursor.saturating_add_signed(lines));
         }
@@ -183,7 +186,8 @@ impl Pager {
         self.cursor = if self.is_following { last } else { self.cursor.min(last) };
         let (start, end) = ((self.cursor, 0), Self::top_ending_at(page, self.cursor, inner));
         self.overhang = if end > start { end.1 } else { 0 };
-        let wish = if self.is_following { end } else { self.top };
+        let is_entered_at_end = std::mem::take(&mut self.is_rising) && self.overhang > 0;
+        let wish = if self.is_following || is_entered_at_end { end } else { self.top };
         self.top = wish.clamp(start.min(end), start.max(end)).min(Self::top_ending_at(page, last, inner));
 
         let lines = page.lines.iter().enumerate().skip(self.top.0);

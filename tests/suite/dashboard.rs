@@ -129,9 +129,21 @@ fn a_task_is_started_cancelled_reopened_and_landed_by_keys() {
     assert!(!nap.is_sleeping());
 
     pane.press("s").enter("hurry").shows("1 ready to land");
-    pane.press("!").loses("ready to land").enter("echo is-$(cat value)").shows("is-good").enter("exit");
+    pane.press("!").shows("(sandbox)").enter("echo is-$(cat value)").shows("is-good").enter("exit");
     pane.shows("ready to land").press("l").shows("Land diff").press("y").shows("Landed fix on main");
     assert_eq!(world.git(&["show", "main:value"]), "good");
+}
+
+#[test]
+fn under_launch_attaching_goes_to_the_agents_window() {
+    let (world, nap) = (World::new(), Nap::new());
+    world.agents(&nap.to_string(), PASS);
+    world.sup(&["launch", "--detach"]).ok();
+    world.run(&["--detach"]).ok();
+    wait_for("the window", || world.tmux(&["list-windows"]).ok().stdout.contains("fix building"));
+    let pane = Pane(&world);
+    pane.shows("building").press("a");
+    wait_for("the window to be current", || pane.format("#{window_name}") == "fix building");
 }
 
 #[test]
