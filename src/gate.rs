@@ -8,6 +8,8 @@ use crate::model::*;
 pub struct Judgement {
     pub accepted: bool,
     pub change: ChangeName,
+    /// Whether it is for a run's changes together.
+    pub is_run: bool,
     pub diff_sha256: Option<Digest>,
     pub tree: Option<TreeId>,
     pub reasons: Vec<Reason>,
@@ -55,6 +57,7 @@ impl Judgement {
         Self {
             accepted: false,
             change: change.name().clone(),
+            is_run: change.spec.part == Part::Lead,
             diff_sha256: diff.map(|diff| diff.digest.clone()),
             tree: diff.map(|diff| diff.tree.clone()),
             reasons: Vec::new(),
@@ -78,6 +81,29 @@ pub fn judge_landed(change: &Change, landing: &Landing) -> Judgement {
     Judgement { reasons: vec![Reason::new(Code::EmptyDiff, message)], ..Judgement::new(change, None, None) }
 }
 
+/// The answer for a whole run, from that for each change on the one before it. `whole` is what they come to together.
+pub fn judge_series(
+    lead: &Change,
+    parts: &[Judgement],
+    unbuilt: &[ChangeName],
+    whole: Option<&Diff>,
+    sandbox: SandboxKind,
+) -> Judgement {
+    let named = |part: &Judgement| {
+        let reasons = part.reasons.iter();
+        reasons
+            .map(|reason| Reason { message: format!("{}: {}", part.change, reason.message), ..reason.clone() })
+            .collect::<Vec<_>>()
+    };
+    let unbuilt = unbuilt.iter().map(|name| Reason::new(Code::NoEvidence, format!("{name} has not been built")));
+    let mut reasons: Vec<_> = parts.iter().flat_map(named).chain(unbuilt).collect();
+    if parts.is_empty() && reasons.is_empty() {
+        reasons.push(Reason::new(Code::EmptyDiff, format!("run {} has no changes", lead.name())));
+    }
+    let sandbox = parts.iter().filter_map(|part| part.sandbox).find(|it| *it == SandboxKind::None).unwrap_or(sandbox);
+    Judgement { accepted: reasons.is_empty(), reasons, ..Judgement::new(lead, Some(sandbox), whole) }
+}
+
 pub fn judge(change: &Change, candidate: &Candidate, policy: &Policy) -> Judgement {
     let mut verdicts = change.verdicts.iter().filter(|verdict| Some(&verdict.digest) == candidate.digest());
     let sandbox = verdicts.find(|verdict| verdict.sandbox == SandboxKind::None).map_or(policy.sandbox, |it| it.sandbox);
@@ -85,6 +111,8 @@ pub fn judge(change: &Change, candidate: &Candidate, policy: &Policy) -> Judgeme
     judgement.ignored.clone_from(&candidate.ignored);
     let Judgement { reasons, checks, reviews, .. } = &mut judgement;
     reasons.extend(candidate.obstacles.iter().cloned());
+    reasons
+        .extend(change.open_questions().map(|it| Reason::new(Code::OpenQuestion, format!("{}: {}", it.id, it.text))));
     if policy.checks.is_none() {
         reasons.push(Reason::new(Code::NoChecks, "the project names no checks"));
     }
@@ -131,20 +159,29 @@ fn evidence_reason(subject: &str, standing: &Standing) -> Option<Reason> {
 fn unapproved_paths(change: &Change, candidate: &Candidate, policy: &Policy) -> Vec<Reason> {
     let approvals = change.approvals.iter().filter(|approval| Some(&approval.digest) == candidate.digest());
     let approved: Vec<_> = approvals.flat_map(|approval| &approval.covers).collect();
-    let owns = &change.spec.owns;
-    let outside = format!("is outside the paths that the change owns ({})", owns.patterns().join(", "));
+    let limits = [&change.spec.owns].into_iter().chain(&change.spec.confines);
+    let outside = |path: &str| {
+        let limit = limits.clone().find(|limit| !limit.allows(path)).map(|limit| limit.patterns().join(", "));
+        format!("is outside the paths that the change owns ({})", limit.unwrap_or_default())
+    };
     let mut reasons = Vec::new();
     for path in &candidate.paths {
-        let out_of_scope = !owns.patterns().is_empty() && !owns.covers(path);
-        for (applies, code, predicate) in [
-            (out_of_scope, Code::OutOfScope, outside.as_str()),
-            (policy.protected.covers(path), Code::ProtectedPath, "is protected"),
-        ] {
-            if applies && !approved.iter().any(|covered| (covered.0, &covered.1) == (code, path)) {
-                reasons.push(Reason::at(code, path, predicate));
-            }
-        }
+        reasons.extend((!change.may_change(path)).then(|| Reason::at(Code::OutOfScope, path, &outside(path))));
+        reasons.extend(policy.protected.covers(path).then(|| Reason::at(Code::ProtectedPath, path, "is protected")));
     }
+    let has = |diff: &Diff, path: &str, content: &str| {
+        diff.paths.iter().zip(&diff.contents).any(|it| (&it.0[..], &it.1[..]) == (path, content))
+    };
+    let altered = change
+        .frozen
+        .iter()
+        .filter(|(path, content)| candidate.diff.as_ref().is_some_and(|diff| !has(diff, path, content)));
+    reasons.extend(altered.map(|(path, _)| {
+        Reason::at(Code::OutOfScope, path, "holds the tests that were written first, and must stay as it was")
+    }));
+    reasons.retain(|reason| {
+        !approved.iter().any(|covered| (covered.0, Some(&covered.1)) == (reason.code, reason.path.as_ref()))
+    });
     reasons
 }
 
@@ -183,7 +220,7 @@ fn check_standing(change: &Change, diff: &Diff, policy: &Policy, check: &Check) 
 fn reviewers<'a>(change: &'a Change, diff: &'a Diff, policy: &'a Policy) -> Vec<&'a RoleName> {
     let raisers = change.open_findings(&diff.digest).filter_map(|finding| finding.role.as_ref());
     let mut roles = Vec::new();
-    for role in policy.reviewers.iter().chain(raisers) {
+    for role in policy.reviewers.iter().chain(&change.spec.reviewers).chain(raisers) {
         if !roles.contains(&role) {
             roles.push(role);
         }

@@ -87,19 +87,27 @@ impl Adapter for Claude {
         let Role { kind, agent, effort, .. } = turn.role;
         let tools = match kind {
             RoleKind::Writer => "Bash,Read,Edit,Write,Grep,Glob,NotebookEdit,Task,TaskStop",
-            RoleKind::Judge => "Bash,Read,Edit,Write,Grep,Glob",
+            RoleKind::Reader | RoleKind::Judge => "Bash,Read,Edit,Write,Grep,Glob",
         };
+        let tools = &format!("{tools}{}", if turn.role.web { ",WebFetch,WebSearch" } else { "" });
+        let allowed = &turn.mcp.keys().fold(tools.clone(), |allowed, server| format!("{allowed},mcp__{server}"));
+        let server = |server: &McpServer| match server.command.split_first() {
+            Some((command, args)) => json!({"command": command, "args": args, "alwaysLoad": true}),
+            None => json!({"type": "http", "url": server.url, "alwaysLoad": true}),
+        };
+        let servers: BTreeMap<_, _> = turn.mcp.iter().map(|(name, it)| (name, server(it))).collect();
+        let mcp = turn.files.join("mcp.json").to_string_lossy().into_owned();
         let system = turn.files.join("system.md").to_string_lossy().into_owned();
-        let mut args = vec!["--tools", tools];
+        let mut args = vec!["--mcp-config", &mcp, "--tools", tools];
         // Nothing is loaded from the checkout: no hooks, servers, skills or instructions.
         args.extend(["--setting-sources", "", "--strict-mcp-config", "--append-system-prompt-file", &system]);
         // The bypass is for a real sandbox only, and is refused to root.
         if turn.is_confined {
             args.push("--dangerously-skip-permissions");
         } else {
-            args.extend(["--permission-mode", "dontAsk", "--allowedTools", tools]);
+            args.extend(["--permission-mode", "dontAsk", "--allowedTools", allowed]);
         }
-        let schema = (*kind == RoleKind::Judge).then(|| verdict::schema(false));
+        let schema = answers::schema(turn.role, false);
         let options = [("--model", agent.model.as_deref()), ("--effort", effort.as_deref())];
         for (flag, value) in
             options.into_iter().chain([("--resume", turn.resume), ("--json-schema", schema.as_deref())])
@@ -117,7 +125,10 @@ impl Adapter for Claude {
         let mut invocation = Invocation {
             args: args.into_iter().map(str::to_owned).collect(),
             vars,
-            files: vec![("system.md", turn.system.to_owned())],
+            files: vec![
+                ("system.md", turn.system.to_owned()),
+                ("mcp.json", json!({"mcpServers": servers}).to_string()),
+            ],
             ..Invocation::default()
         };
         match &turn.reports {
@@ -208,7 +219,7 @@ fn read_event(event: &Value, role: RoleKind) -> Vec<Report> {
         ("assistant" | "user", _) => blocks().filter_map(read_block).collect(),
         ("result", _) => {
             let answer = match (role, &event["structured_output"]) {
-                (RoleKind::Writer, _) => string(&event["result"]),
+                (RoleKind::Writer | RoleKind::Reader, Value::Null) => string(&event["result"]),
                 (_, Value::Null) => String::new(),
                 (_, structured) => structured.to_string(),
             };

@@ -96,9 +96,9 @@ impl Adapter for Codex {
             invocation.covered = vec![".codex", ".agents"];
         } else {
             args.extend(["--json", "--skip-git-repo-check"]);
-            if turn.role.kind == RoleKind::Judge {
+            if let Some(content) = answers::schema(turn.role, true) {
                 args.extend(["--output-schema", &schema]);
-                invocation.files.push(("schema.json", verdict::schema(true)));
+                invocation.files.push(("schema.json", content));
             }
             args.extend(turn.resume.into_iter().chain(["-"]));
             invocation.input = turn.prompt.to_owned();
@@ -199,7 +199,7 @@ fn configuration(turn: &Turn) -> Result<String> {
         "model_provider": "supervisor",
         "developer_instructions": turn.system,
         "approval_policy": "never",
-        "web_search": "disabled",
+        "web_search": if turn.role.web { "live" } else { "disabled" },
         "check_for_update_on_startup": false,
         "cli_auth_credentials_store": "file",
         // A login shell would reset PATH.
@@ -216,6 +216,16 @@ fn configuration(turn: &Turn) -> Result<String> {
         provider["base_url"] = json!(url);
         // Otherwise a subscription's side requests would go past the gateway.
         config["chatgpt_base_url"] = json!(url);
+    }
+    for (name, McpServer { command, url, env }) in turn.mcp {
+        let mut server = match command.split_first() {
+            Some((command, args)) => json!({"command": command, "args": args, "env_vars": env}),
+            None => json!({"url": url}),
+        };
+        // Long enough for the project's checks.
+        (server["default_tools_approval_mode"], server["tool_timeout_sec"]) = (json!("approve"), json!(3600));
+        server["required"] = json!(true);
+        config["mcp_servers"][name] = server;
     }
     config["model_providers"] = json!({"supervisor": provider});
     for (key, value) in [("model", &agent.model), ("model_reasoning_effort", effort)] {

@@ -3,7 +3,7 @@
 use super::{Adapter, Invocation, Login, Report, Turn};
 use crate::Result;
 use crate::model::{Agent, RoleKind};
-use crate::process::Env;
+use crate::process::{Env, Vars};
 
 pub struct Command;
 
@@ -16,9 +16,11 @@ impl Adapter for Command {
         let agent = &turn.role.agent;
         let settings = [("MODEL", &agent.model), ("EFFORT", &turn.role.effort), ("BASE_URL", &agent.base_url)];
         let variable = |(name, value): (&str, &Option<String>)| Some((format!("SUPERVISOR_{name}"), value.clone()?));
+        let mut vars: Vars = settings.into_iter().filter_map(variable).collect();
+        vars.insert("SUPERVISOR_MCP".to_owned(), serde_json::to_string(turn.mcp)?);
         Ok(Invocation {
             args: agent.command.iter().skip(1).cloned().collect(),
-            vars: settings.into_iter().filter_map(variable).collect(),
+            vars,
             input: format!("{}\n\n{}", turn.system.trim_end(), turn.prompt),
             ..Invocation::default()
         })

@@ -1,15 +1,18 @@
 //! One adapter for each kind of agent. An adapter knows its program's logins, flags and output, and nothing else.
 
+pub mod answers;
 mod claude;
 mod codex;
 mod command;
 pub mod hooks;
 pub mod instructions;
+pub mod mcp;
 pub mod verdict;
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use crate::model::{Agent, AgentKind, Ending, Role, RoleKind};
+use crate::model::{Agent, AgentKind, Ending, McpServer, Role, RoleKind};
 use crate::process::{Env, Vars};
 use crate::{Result, refuse};
 
@@ -112,6 +115,8 @@ pub struct Turn<'a> {
     pub prompt: &'a str,
     /// The conversation to continue.
     pub resume: Option<&'a str>,
+    /// The user's servers for this role, and ours.
+    pub mcp: &'a BTreeMap<String, McpServer>,
     pub is_confined: bool,
     /// The checkout, as we see it.
     pub checkout: &'a Path,

@@ -1,11 +1,8 @@
-//! A reviewer's answer. Neither CLI can be relied on to validate it, so we do.
+//! A reviewer's answer.
 
 use serde::Deserialize;
-use serde_json::json;
 
 use crate::model::{FindingId, Objection, Severity};
-
-const LARGEST: usize = 128 << 10;
 
 #[derive(Debug, PartialEq)]
 pub struct Answer {
@@ -29,10 +26,7 @@ enum Word {
 
 /// The answer, or what is wrong with it.
 pub fn parse(answer: &str) -> Result<Answer, String> {
-    if !answer.trim_start().starts_with('{') || answer.len() > LARGEST {
-        return Err("its answer was not a JSON object of at most 128 KiB".to_owned());
-    }
-    let given: Given = serde_json::from_str(answer).map_err(|error| error.to_string())?;
+    let given: Given = super::answers::parse(answer)?;
     let objections = given.findings.unwrap_or_default();
     match (given.verdict, objections.iter().any(|objection| objection.severity == Severity::Blocking)) {
         (Word::Pass, true) => Err("`pass` came with a blocking finding".to_owned()),
@@ -40,27 +34,6 @@ pub fn parse(answer: &str) -> Result<Answer, String> {
         _ if objections.iter().any(|it| it.summary.trim().is_empty()) => Err("a finding had no summary".to_owned()),
         _ => Ok(Answer { objections, resolved: given.resolved.unwrap_or_default() }),
     }
-}
-
-/// The answer's JSON Schema. OpenAI's `strict` mode wants every field required, with null for those left out.
-pub fn schema(strict: bool) -> String {
-    let object = |properties: serde_json::Value, required: &[&str]| {
-        let all: Vec<_> = properties.as_object().into_iter().flat_map(|it| it.keys().map(String::as_str)).collect();
-        let required = if strict { &all } else { required };
-        json!({"type": "object", "properties": properties, "required": required, "additionalProperties": false})
-    };
-    let finding = json!({
-        "severity": {"type": "string", "enum": ["blocking", "note"]},
-        "summary": {"type": "string", "description": "What goes wrong, on what input, and what should happen"},
-        "path": {"type": ["string", "null"], "description": "From the root of the repository"},
-        "line": {"type": ["integer", "null"]},
-    });
-    let answer = json!({
-        "findings": {"type": "array", "items": object(finding, &["severity", "summary"])},
-        "resolved": {"type": "array", "items": {"type": "string"}, "description": "Open findings that no longer hold"},
-        "verdict": {"type": "string", "enum": ["pass", "fail"]},
-    });
-    object(answer, &["verdict"]).to_string()
 }
 
 #[cfg(test)]

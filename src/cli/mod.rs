@@ -1,5 +1,6 @@
 //! The command line: one file for each command.
 
+mod answer;
 mod approve;
 mod attach;
 mod cancel;
@@ -12,8 +13,11 @@ mod land;
 mod launch;
 mod log;
 mod output;
+mod plan;
 mod progress;
+mod result;
 mod resume;
+mod roles;
 mod run;
 mod send;
 mod shell;
@@ -55,7 +59,9 @@ enum Command {
     Launch(launch::Args),
     Watch(watch::Args),
     Run(run::Args),
+    Plan(plan::Args),
     Send(send::Args),
+    Answer(answer::Args),
     #[command(subcommand)]
     Change(change::Command),
     Verify(verify::Args),
@@ -67,15 +73,23 @@ enum Command {
     /// List runs and changes
     Status,
     Diff(diff::Args),
+    Result(result::Args),
     Log(log::Args),
     Attach(attach::Args),
     Shell(shell::Args),
+    Roles(roles::Args),
     Cancel(cancel::Args),
     Resume(resume::Args),
     /// End the supervisor and its sessions; `resume` continues them
     Stop,
     #[command(hide = true)]
     Daemon,
+    /// An agent's tools, from inside its sandbox
+    #[command(hide = true)]
+    Mcp {
+        socket: PathBuf,
+        tools: Vec<String>,
+    },
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -141,8 +155,13 @@ pub fn main() -> ExitCode {
         // End quietly under `| head`, like other commands.
         sigpipe::reset();
     }
-    let project = Project::around(&root.unwrap_or(".".into()));
-    let exit = project.and_then(|project| dispatch(command, &Context { project, json })).unwrap_or_else(|problem| {
+    let outcome = match command {
+        // It runs where there is no project to open.
+        Command::Mcp { socket, tools } => crate::agents::mcp::serve(socket, tools).map(|()| Exit::Done),
+        _ => Project::around(&root.unwrap_or(".".into()))
+            .and_then(|project| dispatch(command, &Context { project, json })),
+    };
+    let exit = outcome.unwrap_or_else(|problem| {
         output::problem(&problem, json);
         Exit::Error
     });
@@ -156,6 +175,11 @@ fn dispatch(command: Command, context: &Context) -> Result<Exit> {
         Command::Comment(args) => comment::run(args, context),
         Command::Shell(args) => shell::run(args, context),
         Command::Run(args) => run::run(args, context),
+        Command::Plan(args) => plan::run(args, context),
+        Command::Answer(args) => answer::run(args, context),
+        Command::Result(args) => result::run(args, context),
+        Command::Roles(args) => roles::run(args, context),
+        Command::Mcp { .. } => Ok(Exit::Done),
         Command::Send(args) => send::run(args, context),
         Command::Change(command) => change::run(command, context),
         Command::Verify(args) => verify::run(args, context),

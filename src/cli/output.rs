@@ -89,6 +89,26 @@ pub fn judgement(judgement: &Judgement, by_hand: bool) -> String {
     lines.join("\n")
 }
 
+/// Cells may have colours, and must be inert.
+pub fn table<const N: usize>(header: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {
+    let rows: Vec<_> =
+        [header.map(|title| style(Tone::Quiet).apply_to(title).to_string())].into_iter().chain(rows).collect();
+    let width = |column: usize| rows.iter().map(|row| console::measure_text_width(&row[column])).max().unwrap_or(0) + 2;
+    let widths: [usize; N] = std::array::from_fn(width);
+    let padded = |row: &[String; N]| {
+        let cells =
+            row.iter().zip(widths).map(|(cell, width)| console::pad_str(cell, width, console::Alignment::Left, None));
+        cells.collect::<String>().trim_end().to_owned()
+    };
+    rows.iter().map(padded).collect::<Vec<_>>().join("\n")
+}
+
+/// To append to a report; empty if there are none.
+pub fn follow_ups(items: &[String]) -> String {
+    let lines: String = items.iter().map(|item| format!("\n  {}", marked(Tone::Quiet, &text::inline(item)))).collect();
+    if lines.is_empty() { lines } else { format!("\nFollow-ups:{lines}") }
+}
+
 /// Text from an agent or a check, behind a bar.
 pub fn quoted(text: &str) -> String {
     let bar = style(Tone::Quiet).apply_to("│");

@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 use super::output;
 use crate::daemon::{self, Request};
 use crate::journal::{Tail, Transcript};
-use crate::model::{Event, Record, StreamId};
+use crate::model::{Event, Halt, Part, Record, StreamId};
 use crate::project::Project;
 use crate::{Result, text, view};
 
@@ -20,7 +20,9 @@ pub fn follow<T: DeserializeOwned + Send>(
     request: Request,
 ) -> Result<T> {
     let (journal, mut seen) = (project.journal()?, seen);
-    let mut progress = Progress { project, activity: None, shows_logs: matches!(request, Request::Wait { .. }) };
+    let has_several = journal.run(stream.as_str())?.is_some_and(|run| run.changes.len() > 1);
+    let mut progress =
+        Progress { project, has_several, activity: None, shows_logs: matches!(request, Request::Wait { .. }) };
     daemon::call_with_progress(project, request, || {
         for record in journal.records_after(seen, Some(stream)).unwrap_or_default() {
             seen = record.seq;
@@ -34,6 +36,8 @@ struct Progress<'a> {
     project: &'a Project,
     /// Not for `verify`, which prints them at its end.
     shows_logs: bool,
+    /// Whether the run has several changes, so that each line must say which it is about.
+    has_several: bool,
     /// A spinner, which draws only on a terminal, and the output of what it stands for.
     activity: Option<(ProgressBar, Tail)>,
 }
@@ -42,16 +46,22 @@ impl Progress<'_> {
     fn tell(&mut self, record: &Record) {
         // The command itself reports how things ended.
         let lines = match record.event {
+            Event::Halted(Halt::Waiting(_) | Halt::Failed(_) | Halt::Broken(_)) if self.has_several => {
+                view::narrate(&record.event)
+            }
             Event::Halted(_) | Event::Judged { .. } | Event::Landed(_) => Vec::new(),
             _ => view::narrate(&record.event),
         };
+        self.has_several |= matches!(&record.event, Event::ChangeOpened(spec) if spec.part == Part::Member);
+        let subject =
+            record.change.as_ref().filter(|_| self.has_several).map(|name| format!("{name}: ")).unwrap_or_default();
         let failed_log = match &record.event {
             Event::CheckFinished(result) if result.failure.is_some() => self.project.blobs().get(&result.log).ok(),
             _ => None,
         };
         let print = || {
             for (tone, line) in &lines {
-                eprintln!("{} {line}", output::style(*tone).for_stderr().apply_to(tone.mark()));
+                eprintln!("{} {subject}{line}", output::style(*tone).for_stderr().apply_to(tone.mark()));
             }
             if let Some(log) = failed_log.filter(|log| !log.trim().is_empty() && self.shows_logs) {
                 eprintln!("{}", output::quoted(&text::excerpt(&log, 600)));

@@ -30,8 +30,12 @@ pub fn wait_and_report(context: &Context, id: &StreamId, seen: i64) -> Result<Ex
     if run.state == RunState::Running && !was_answered {
         run.state = RunState::Interrupted;
     }
-    let changes = project.journal()?.stream(id)?.changes;
+    let stream = project.journal()?.stream(id)?;
+    // The lead sums up, so it comes last; one that has handed over to its only change has nothing to add.
+    let lead = stream.lead().filter(|lead| lead.state() != ChangeState::Done || !lead.has_opened_plan);
+    let changes: Vec<_> = stream.changes.iter().filter(|change| change.spec.part != Part::Lead).chain(lead).collect();
     let words = changes.iter().map(|change| outcome(context, id, change)).collect::<Vec<_>>().join("\n");
+    let words = words + &output::follow_ups(&view::follow_ups(&stream, &project.blobs()));
     if std::io::stderr().is_terminal() {
         eprint!("\x07");
     }
@@ -40,7 +44,9 @@ pub fn wait_and_report(context: &Context, id: &StreamId, seen: i64) -> Result<Ex
     }
     context.report(&run, || words)?;
 
-    let is_our_trouble = |change: &Change| matches!(change.phase, Phase::Halted(Halt::Broken(_) | Halt::Unlanded(_)));
+    let is_our_trouble = |change: &&Change| {
+        !change.removed && matches!(change.phase, Phase::Halted(Halt::Broken(_) | Halt::Unlanded(_)))
+    };
     Ok(match run.state {
         _ if changes.iter().any(is_our_trouble) => Exit::Error,
         RunState::Waiting => Exit::Waiting,
@@ -60,12 +66,30 @@ fn outcome(context: &Context, run: &StreamId, change: &Change) -> String {
     };
     let ending = match &change.phase {
         _ if change.removed => heading(Tone::Quiet, "removed", ""),
+        Phase::Halted(Halt::Accepted { digest }) if change.spec.part == Part::Member => {
+            heading(Tone::Good, "accepted", &format!(", diff {}", digest.short()))
+        }
+        Phase::Halted(Halt::Pending | Halt::Ready) => heading(Tone::Quiet, &change.state().to_string(), ""),
+        Phase::Halted(Halt::Done) => {
+            let answer = change
+                .documents
+                .last()
+                .and_then(|(_, hash)| context.project.blobs().get(hash).ok())
+                .unwrap_or_default();
+            format!(
+                "{}\n{}",
+                output::quoted(&answer),
+                heading(Tone::Good, "done", &format!("\n`supervisor result {name}` prints that again."))
+            )
+        }
         Phase::Halted(Halt::Accepted { digest }) => {
-            let (digest, attempts) = (digest.short(), text::counted(change.attempts() as usize, "attempt"));
+            let (digest, attempts) = (digest.short(), Some(change.attempts() as usize).filter(|count| *count > 0));
+            let attempts =
+                attempts.map(|count| format!(", after {}", text::counted(count, "attempt"))).unwrap_or_default();
             let next = format!(
                 "Read it with `supervisor diff {name}`. Land it with `supervisor land {name} --digest {digest}`."
             );
-            heading(Tone::Good, "accepted", &format!(", diff {digest}, after {attempts}\n{next}"))
+            heading(Tone::Good, "accepted", &format!(", diff {digest}{attempts}\n{next}"))
         }
         Phase::Landed(landing) => super::land::landed(name, landing),
         Phase::Halted(Halt::Waiting(problem)) => with_problem(Tone::Attention, "waiting for you", problem),
@@ -80,7 +104,7 @@ fn outcome(context: &Context, run: &StreamId, change: &Change) -> String {
             heading(view::Tone::of_state(state), "interrupted", &format!("\nContinue with `supervisor resume {run}`."))
         }
     };
-    match view::account(change, &context.project.blobs()) {
+    match view::account(change, &context.project.blobs()).filter(|_| change.spec.part != Part::Member) {
         Some(account) => format!("The builder says:\n{}\n{ending}", output::quoted(&account)),
         None => ending,
     }

@@ -1,23 +1,33 @@
 use std::io::IsTerminal;
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
 
 use super::{Context, Exit, resume, text_or_stdin};
 use crate::Result;
 use crate::daemon::{self, Request};
 use crate::engine::{Order, RunOptions};
-use crate::model::{ChangeSummary, StreamId};
+use crate::model::{ChangeSummary, Part, StreamId};
 
 /// Have agents do a task: build, check, review and repair, until the gate accepts
 #[derive(clap::Args)]
 pub struct Args {
     /// What to do, or `-` to read it from stdin
-    #[arg(allow_hyphen_values = true, value_parser = super::free_text)]
-    task: String,
+    #[arg(allow_hyphen_values = true, value_parser = super::free_text, required_unless_present = "plan")]
+    task: Option<String>,
+    /// Carry out this plan file instead, with no planner
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["task", "name"])]
+    plan: Option<PathBuf>,
     /// The change's name [default: the task's first words]
     #[arg(long)]
     name: Option<String>,
-    /// The roles to take it through
-    #[arg(long, default_value = "build")]
-    route: String,
+    /// The roles to take it through, from `supervisor roles` [default: auto, in which a planner chooses]
+    #[arg(long)]
+    route: Option<String>,
+    /// How many changes may be at work at once [default: 4]
+    #[arg(long, short, value_name = "N")]
+    jobs: Option<NonZeroUsize>,
+    #[command(flatten)]
+    briefing: Briefing,
     #[command(flatten)]
     scope: super::change::Scope,
     /// Land it once it is accepted
@@ -31,23 +41,54 @@ pub struct Args {
     detach: bool,
 }
 
+#[derive(clap::Args)]
+pub struct Briefing {
+    /// Give every agent this file, such as a specification or a screenshot; can be repeated
+    #[arg(long, value_name = "FILE")]
+    context: Vec<PathBuf>,
+    /// Use the role settings of this profile in your config.toml
+    #[arg(long, value_name = "NAME")]
+    profile: Option<String>,
+}
+
+impl From<Briefing> for RunOptions {
+    fn from(Briefing { context, profile }: Briefing) -> Self {
+        Self { context, profile, ..Self::default() }
+    }
+}
+
 pub fn run(args: Args, context: &Context) -> Result<Exit> {
     let project = &context.project;
-    let order =
-        Order::by_hand(project, args.name.as_deref(), text_or_stdin(args.task)?, args.scope.own, args.scope.target)?;
-    let order =
-        order.into_run(project, RunOptions { route: args.route, land: args.land, interactive: args.interactive })?;
+    let order = Order::by_hand(
+        project,
+        args.name.as_deref(),
+        text_or_stdin(args.task.unwrap_or_default())?,
+        args.scope.own,
+        args.scope.target,
+    )?;
+    let order = order.into_run(
+        project,
+        RunOptions {
+            route: args.route,
+            land: args.land,
+            interactive: args.interactive,
+            plan: args.plan,
+            jobs: args.jobs.map(Into::into),
+            ..args.briefing.into()
+        },
+    )?;
     let wants_tmux = args.interactive && project.env.find_program("tmux").is_some();
     let session = wants_tmux.then(|| super::launch::tmux_session(project, None)).transpose()?;
     if session.is_some() {
         daemon::call::<u32>(project, Request::Launch { tmux: session.clone(), stay: false })?;
     }
     let (id, change): (StreamId, ChangeSummary) = daemon::call(project, Request::Open(Box::new(order)))?;
+    let subject = if change.part == Part::Lead { String::new() } else { format!(": {}", change.name) };
     if args.detach {
-        eprintln!("Started {} as run {id}. Follow it with `supervisor resume {id}`.", change.name);
+        eprintln!("Started run {id}{subject}. Follow it with `supervisor resume {id}`.");
         return context.report(&project.journal()?.run(id.as_str())?, || id.to_string()).map(|()| Exit::Done);
     }
-    eprintln!("Run {id}: {}. It goes on after Ctrl-C; `supervisor cancel {id}` stops it.", change.name);
+    eprintln!("Run {id}{subject}. It goes on after Ctrl-C; `supervisor cancel {id}` stops it.");
     if args.interactive {
         eprintln!("Step into its builder with `supervisor attach {}`.", change.name);
         session

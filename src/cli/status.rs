@@ -11,7 +11,9 @@ pub fn run(context: &Context) -> Result<Exit> {
 }
 
 fn words(overview: &Overview) -> String {
-    let mut lines = match &overview.changes[..] {
+    let mut all: Vec<_> = overview.leads.iter().chain(&overview.changes).cloned().collect();
+    all.sort_by_key(|change| change.opened_at);
+    let mut lines = match &all[..] {
         [] => vec![
             "No changes yet. Start one with `supervisor run TASK`, or by hand with `supervisor change new NAME`."
                 .to_owned(),
@@ -21,8 +23,12 @@ fn words(overview: &Overview) -> String {
     // Advice on every old failure would bury the table.
     let latest =
         overview.changes.iter().filter(|it| it.problem.is_some()).max_by_key(|it| it.updated_at).map(|it| &it.name);
-    for change in &overview.changes {
-        if let Some(problem) = &change.problem {
+    for question in &overview.questions {
+        let next = format!("Answer with `supervisor answer {} TEXT`.", question.id);
+        lines.push(format!("\nThe {} asks:\n{}\n{next}", question.asked_by, output::quoted(&question.to_string())));
+    }
+    for change in &all {
+        if let Some(problem) = change.problem.as_ref().filter(|_| change.questions.is_empty()) {
             lines.push(format!("\n{}: {}", change.name, text::headline(&problem.cause, 300)));
             lines.extend(
                 Some(text::inert(&problem.next))
@@ -49,15 +55,5 @@ fn table(changes: &[ChangeSummary]) -> Vec<String> {
             text::headline(&change.title, 50),
         ]
     };
-    let header = ["CHANGE", "RUN", "STATE", "ATTEMPTS", "DIFF", "SINCE", "TASK"];
-    let header = header.map(|title| output::style(Tone::Quiet).apply_to(title).to_string());
-    let rows: Vec<_> = [header].into_iter().chain(changes.iter().map(row)).collect();
-    let width = |column: usize| rows.iter().map(|row| console::measure_text_width(&row[column])).max().unwrap_or(0) + 2;
-    let widths: [usize; 7] = std::array::from_fn(width);
-    let padded = |row: &[String; 7]| {
-        let cells =
-            row.iter().zip(widths).map(|(cell, width)| console::pad_str(cell, width, console::Alignment::Left, None));
-        cells.collect::<String>().trim_end().to_owned()
-    };
-    rows.iter().map(padded).collect()
+    vec![output::table(["CHANGE", "RUN", "STATE", "ATTEMPTS", "DIFF", "SINCE", "TASK"], changes.iter().map(row))]
 }

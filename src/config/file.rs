@@ -8,7 +8,8 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer};
 use toml::Spanned;
 
-use crate::model::{Agent, AgentKind, Check, Globs, SandboxKind};
+use super::roles::{RoleSettings, Routes};
+use crate::model::{Agent, AgentKind, Check, Globs, McpServer, SandboxKind};
 use crate::{Problem, Result, refuse, text};
 
 const LARGEST: usize = 1 << 20;
@@ -29,6 +30,11 @@ pub struct File {
     pub agents: BTreeMap<String, Spanned<Agent>>,
     pub sandbox: Sandbox,
     pub prices: BTreeMap<String, Price>,
+    /// The route of a run that names none.
+    pub route: Option<String>,
+    pub routes: Routes,
+    pub profiles: BTreeMap<String, Profile>,
+    pub mcp: BTreeMap<String, Spanned<McpServer>>,
     pub notify: Option<CommandLine>,
 }
 
@@ -55,28 +61,14 @@ pub struct Limits {
     #[serde(deserialize_with = "time_limit")]
     pub silence: Option<Duration>,
     pub retries: Option<u32>,
+    pub jobs: Option<std::num::NonZeroUsize>,
+    pub checks: Option<std::num::NonZeroUsize>,
 }
 
-#[derive(Clone, Default, Deserialize)]
+#[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct RoleSettings {
-    pub agent: Option<String>,
-    pub model: Option<String>,
-    pub effort: Option<String>,
-    pub prompt: Option<String>,
-}
-
-impl RoleSettings {
-    pub fn over(self, lower: Self) -> Self {
-        // A model and an effort belong to the agent that they were chosen for.
-        let same_agent = self.agent.is_none() || self.agent == lower.agent;
-        Self {
-            agent: self.agent.or(lower.agent),
-            model: self.model.or(lower.model.filter(|_| same_agent)),
-            effort: self.effort.or(lower.effort.filter(|_| same_agent)),
-            prompt: self.prompt.or(lower.prompt),
-        }
-    }
+pub struct Profile {
+    pub roles: BTreeMap<Spanned<String>, RoleSettings>,
 }
 
 #[derive(Clone, Default, Deserialize)]
@@ -200,7 +192,14 @@ impl Source {
     pub fn parse_project(&self) -> Result<File> {
         let keys: BTreeMap<Spanned<String>, serde::de::IgnoredAny> = self.parse()?;
         match keys.keys().find(|key| !PROJECT_KEYS.contains(&key.get_ref().as_str())) {
-            None => self.parse_user(),
+            None => {
+                let file = self.parse_user()?;
+                let Some((name, _)) = file.roles.iter().find(|(_, settings)| settings.grants_access()) else {
+                    return Ok(file);
+                };
+                let cause = format!("a repository may not give `{name}` `web` or `mcp`");
+                Err(self.problem(name.span(), &cause, "Move that to your own ~/.config/supervisor/config.toml."))
+            }
             Some(key) if is_key(&format!("{:?}", key.get_ref())) => Err(self.problem(
                 key.span(),
                 &format!("a repository may not set `{key}`"),
@@ -225,6 +224,18 @@ impl Source {
             }
             if checks[..index].iter().any(|earlier| earlier.get_ref().name == check.name) {
                 return fault("is defined twice", "Give each check a name of its own.");
+            }
+        }
+        for (name, spanned) in &file.mcp {
+            let server = spanned.get_ref();
+            if server.command.is_empty() == server.url.is_none() || name == "supervisor" {
+                let cause =
+                    format!("the MCP server `{name}` needs either `command` or `url`, and a name other than ours");
+                return Err(self.problem(
+                    spanned.span(),
+                    &cause,
+                    "Write `command = [\"program\", \"argument\"]`, or `url = \"...\"`.",
+                ));
             }
         }
         for (name, spanned) in &file.agents {

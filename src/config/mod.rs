@@ -2,19 +2,23 @@
 
 mod file;
 mod roles;
+mod user;
 
 use std::collections::BTreeMap;
 
 use toml::Spanned;
 
 pub use file::{Sandbox, Source};
-pub use roles::{RoleDefinition, route};
+pub use roles::{DEFAULT_REVIEWER, DEFAULT_WRITER, RoleSettings, Routes};
+pub use user::{USER_FILE, UserFiles};
 
 use crate::model::*;
-use crate::{Result, refuse, text};
-use file::{File, RoleSettings};
+use crate::{Problem, Result, refuse, text};
+use file::File;
 
 pub const PROJECT_FILE: &str = "supervisor.toml";
+
+const AUTO_ROUTE: &str = "auto";
 
 /// Our own policy, and what the user's tools would run or obey without being asked.
 const PROTECTED: &[&str] = &[
@@ -44,48 +48,73 @@ pub struct Config {
     pub policy: Policy,
     pub sandbox: Sandbox,
     agents: BTreeMap<String, Agent>,
-    roles: BTreeMap<RoleName, RoleDefinition>,
+    mcp: BTreeMap<String, McpServer>,
+    pub roles: BTreeMap<RoleName, RoleSettings>,
+    pub routes: Routes,
+    pub default_route: String,
+    /// The text of the project's file, if it has one.
+    pub project_file: Option<String>,
 }
 
 impl Config {
     /// `also_protected` is for what only the repository knows, such as where its hooks are.
-    pub fn layered(project: Option<&Source>, user: Option<&Source>, also_protected: Vec<String>) -> Result<Self> {
+    pub fn layered(
+        project: Option<&Source>,
+        user: &UserFiles,
+        profile: Option<&str>,
+        also_protected: Vec<String>,
+    ) -> Result<Self> {
         let upper = project.map_or(Ok(File::default()), Source::parse_project)?;
-        let lower = user.map_or(Ok(File::default()), Source::parse_user)?;
+        let lower = user.file()?;
+        let mut routes = roles::shipped_routes()?;
+        routes.extend(lower.routes.clone());
 
-        let mut roles = roles::shipped()?;
         let files = [&upper, &lower];
         let listed = || files.into_iter().flat_map(|file| file.gate.reviewers.iter().flatten());
         let has_a_use = |(name, settings): &(&Spanned<String>, &RoleSettings)| {
             settings.prompt.is_some() || listed().any(|reviewer| reviewer == *name)
         };
-        let own = files.into_iter().flat_map(|file| &file.roles).filter(has_a_use).map(|(name, _)| name.get_ref());
-        let known: Vec<&str> = roles.keys().map(RoleName::as_str).chain(own.map(String::as_str)).collect();
-        for (source, file) in [(project, &upper), (user, &lower)] {
-            let names = file.roles.keys().chain(file.gate.reviewers.iter().flatten());
+        let own =
+            files.into_iter().flat_map(|file| &file.roles).filter(has_a_use).map(|(name, _)| name.get_ref().as_str());
+        let in_files = user.roles.iter().map(|(name, _)| name.as_str());
+        let known: Vec<&str> = own.chain(in_files).chain(roles::shipped_names().map(|name| name as &str)).collect();
+        for (source, file) in [(project, &upper), (user.config.as_ref(), &lower)] {
+            let in_profiles = file.profiles.values().flat_map(|profile| profile.roles.keys());
+            let names = file.roles.keys().chain(in_profiles).chain(file.gate.reviewers.iter().flatten());
             source.map_or(Ok(()), |source| source.check_roles(names, &known))?;
         }
         let reviewers = match upper.gate.reviewers.as_ref().or(lower.gate.reviewers.as_ref()) {
             Some(names) => names.iter().map(RoleName::new).collect(),
             None => vec![RoleName::new(roles::DEFAULT_REVIEWER)],
         };
+        let profile = profile
+            .map(|name| lookup("profile", name, &lower.profiles, "Define it under [profiles] in your config.toml."))
+            .transpose()?;
+        let tables = [Some(&lower.roles), Some(&upper.roles), profile.map(|profile| &profile.roles)]
+            .into_iter()
+            .flatten()
+            .flatten();
+        let roles = roles::settle(
+            user.roles.iter().cloned().chain(tables.map(|(name, it)| (RoleName::new(name), it.clone()))),
+        )?;
+        routes.iter().try_for_each(|(name, route)| roles::check_route(name, route, &roles))?;
 
-        let own_reviewer = roles[&RoleName::new(roles::DEFAULT_REVIEWER)].clone();
-        for name in upper.roles.keys().chain(lower.roles.keys()) {
-            let settings_in = |file: &File| file.roles.get(name).cloned().unwrap_or_default();
-            let settings = settings_in(&upper).over(settings_in(&lower));
-            let role = roles.entry(RoleName::new(name)).or_insert_with(|| own_reviewer.clone());
-            role.agents = settings.agent.map_or(role.agents.clone(), |agent| vec![agent]);
-            role.model = settings.model.or(role.model.take());
-            role.effort = settings.effort.or(role.effort.take());
-            role.prompt = settings.prompt.unwrap_or(role.prompt.clone());
-        }
-
+        let lower_agents: BTreeMap<_, _> =
+            lower.agents.iter().map(|(name, it)| (name.clone(), it.get_ref().kind)).collect();
         let built_in = [AgentKind::Claude, AgentKind::Codex].map(|kind| (kind.to_string(), Agent::of_kind(kind)));
         let declared = lower.agents.into_iter().map(|(name, agent)| (name, agent.into_inner()));
         let added = [&upper.gate.protected, &lower.gate.protected].into_iter().flat_map(Globs::patterns).cloned();
         let protected = PROTECTED.iter().map(ToString::to_string).chain(also_protected).chain(added).collect();
         let (high, low, default) = (upper.limits, lower.limits, Limits::default());
+        // A program that was set up only to build would not know what to make of a request for a plan.
+        let is_script = |agent: &String| lower_agents.get(agent).is_some_and(|agent| *agent == AgentKind::Command);
+        let cannot_plan = |name| roles[name].has_borrowed_agents && roles[name].agents.iter().flatten().any(is_script);
+        let usual_route = if routes[AUTO_ROUTE].first().is_some_and(cannot_plan) {
+            crate::workflow::planning::PLAIN_ROUTE
+        } else {
+            AUTO_ROUTE
+        };
+        let default_route = lower.route.unwrap_or(usual_route.to_owned());
         let config = Self {
             policy: Policy {
                 setup: [upper.install.or(lower.install), upper.setup.or(lower.setup)].into_iter().flatten().collect(),
@@ -97,51 +126,54 @@ impl Config {
                     session: high.session.or(low.session).unwrap_or(default.session),
                     silence: high.silence.or(low.silence).unwrap_or(default.silence),
                     retries: high.retries.or(low.retries).unwrap_or(default.retries),
+                    jobs: high.jobs.or(low.jobs).map_or(default.jobs, Into::into),
+                    checks: high.checks.or(low.checks).map(Into::into),
                 },
                 sandbox: lower.sandbox.kind,
             },
             sandbox: lower.sandbox,
             agents: built_in.into_iter().chain(declared).collect(),
+            mcp: lower.mcp.into_iter().map(|(name, server)| (name, server.into_inner())).collect(),
             roles,
+            routes,
+            default_route,
+            project_file: project.map(|source| source.text.clone()),
         };
         for name in &config.policy.reviewers {
-            if config.role(name)?.kind != RoleKind::Judge {
+            if config.role(name)?.kind != Some(RoleKind::Judge) {
                 refuse!("`gate.reviewers` names `{name}`, which is not a reviewing role", "Take it out of the list.");
             }
         }
         Ok(config)
     }
 
-    pub fn role(&self, name: &RoleName) -> Result<&RoleDefinition> {
-        let known = || text::listed(self.roles.keys());
-        self.roles.get(name).ok_or_else(|| {
-            let next = format!("The roles are {}. Define another under [roles.{name}].", known());
-            crate::Problem::new(format!("there is no role called `{name}`"), next)
-        })
+    pub fn role(&self, name: &RoleName) -> Result<&RoleSettings> {
+        self.roles
+            .get(name)
+            .ok_or_else(|| unknown("role", name.as_str(), self.roles.keys(), "Define it under [roles]."))
+    }
+
+    pub fn route(&self, name: &str) -> Result<&Vec<RoleName>> {
+        lookup("route", name, &self.routes, "Define another under [routes] in your config.toml.")
     }
 
     pub fn agent(&self, name: &str) -> Result<&Agent> {
-        let known = || text::listed(self.agents.keys());
-        self.agents.get(name).ok_or_else(|| {
-            let next = format!("The agents are {}. Define another under [agents.{name}] in your config.toml.", known());
-            crate::Problem::new(format!("there is no agent called `{name}`"), next)
-        })
+        lookup("agent", name, &self.agents, &format!("Define another under [agents.{name}] in your config.toml."))
+    }
+
+    pub fn mcp_server(&self, name: &str) -> Result<&McpServer> {
+        lookup("MCP server", name, &self.mcp, &format!("Define it under [mcp.{name}] in your config.toml."))
     }
 }
 
-/// The user's `notify` command as a program and its arguments, or empty.
-pub fn notify_command(user: &Source) -> Result<Vec<String>> {
-    Ok(match user.parse_user()?.notify {
-        Some(file::CommandLine::Shell(script)) => vec!["sh".to_owned(), "-c".to_owned(), script],
-        Some(file::CommandLine::Words(words)) => words,
-        None => Vec::new(),
-    })
+fn lookup<'a, T>(what: &str, name: &str, known: &'a BTreeMap<String, T>, next: &str) -> Result<&'a T> {
+    known.get(name).ok_or_else(|| unknown(what, name, known.keys(), next))
 }
 
-/// The variables that the user's file names, beyond those that are always allowed.
-pub fn variables(user: &Source) -> Result<Vec<String>> {
-    let file = user.parse_user()?;
-    Ok(file.agents.into_values().filter_map(|agent| agent.into_inner().api_key_env).chain(file.sandbox.env).collect())
+fn unknown(what: &str, name: &str, known: impl Iterator<Item = impl AsRef<str>>, next: &str) -> Problem {
+    let known =
+        Some(text::listed(known)).filter(|known| !known.is_empty()).map(|known| format!("The {what}s are {known}. "));
+    Problem::new(format!("there is no {what} called `{name}`"), known.unwrap_or_default() + next)
 }
 
 #[cfg(test)]

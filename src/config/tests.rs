@@ -4,7 +4,12 @@ use super::*;
 
 fn load(project: &str, user: &str) -> Result<Config> {
     let source = |name: &str, text: &str| Source::new(name.to_owned(), text.as_bytes());
-    Config::layered(Some(&source("supervisor.toml", project)?), Some(&source("config.toml", user)?), Vec::new())
+    Config::layered(
+        Some(&source("supervisor.toml", project)?),
+        &UserFiles { config: Some(source("config.toml", user)?), roles: Vec::new() },
+        None,
+        Vec::new(),
+    )
 }
 
 fn error(project: &str, user: &str) -> String {
@@ -20,7 +25,7 @@ fn the_project_is_laid_over_the_user_key_by_key() {
     .unwrap();
     assert_eq!((config.policy.limits.attempts, config.policy.limits.session), (5, Duration::from_secs(120)));
     let builder = config.role(&RoleName::new("builder")).unwrap();
-    assert_eq!((&builder.agents[..], &builder.model), (&["codex".to_owned()][..], &None));
+    assert_eq!((builder.agents(), &builder.model), (Some(vec!["codex".to_owned()]), &None));
     for path in
         ["a", "b", "supervisor.toml", "x/.envrc", ".github/workflows/ci.yml", "claude.md", ".claude/settings.json"]
     {

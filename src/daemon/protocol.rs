@@ -6,7 +6,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::engine::{LandOptions, Order};
-use crate::model::{ChangeName, FindingId, Objection, StreamId};
+use crate::model::{ChangeName, FindingId, Objection, QuestionId, StreamId};
 use crate::process::tmux;
 use crate::project::Project;
 
@@ -49,6 +49,10 @@ pub enum Request {
     Open(Box<Order>),
     Wait {
         stream: StreamId,
+    },
+    Answer {
+        question: QuestionId,
+        text: String,
     },
     Resume {
         run: String,

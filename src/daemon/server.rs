@@ -112,6 +112,7 @@ impl Server {
                 engine.wait_for(&stream);
                 Ok(Value::Null)
             }
+            Request::Answer { question, text } => to_value(engine.answer(project, &question, &text)?),
             Request::Resume { run } => to_value(engine.resume(project, &run)?),
             Request::Cancel { run } => to_value(engine.cancel(&run)?),
             Request::Send { change, text } => to_value(engine.send(project, &change, text)?),

@@ -82,7 +82,7 @@ impl Display {
     /// The window of the latest session has the state in its name.
     fn show(&self, change: &ChangeSummary) -> Result<()> {
         let Some(latest) = &change.session else { return Ok(()) };
-        if matches!(change.state, ChangeState::Building | ChangeState::Reviewing) {
+        if matches!(change.state, ChangeState::Reading | ChangeState::Building | ChangeState::Reviewing) {
             let shows = latest.terminal.as_ref().unwrap_or(&latest.session);
             self.open(change, latest.role.as_str(), shows, latest.terminal.is_some())?;
         }
@@ -94,7 +94,7 @@ impl Display {
                 format!("{} ({role})", change.name)
             };
             self.session.rename(&id, &title)?;
-            if is_latest && change.run.is_some() && !change.state.is_working() {
+            if is_latest && change.run.is_some() && !change.state.is_working() && !change.state.is_in_line() {
                 self.session.ring(&id)?;
             }
         }

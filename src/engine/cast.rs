@@ -2,7 +2,7 @@
 
 use crate::agents;
 use crate::config::Config;
-use crate::model::{Role, RoleName};
+use crate::model::{Hash, Role, RoleKind, RoleName};
 use crate::process::Env;
 use crate::{Problem, Result};
 
@@ -10,7 +10,9 @@ use crate::{Problem, Result};
 pub fn cast(name: &RoleName, config: &Config, env: &Env) -> Result<(Role, Option<Problem>)> {
     let definition = config.role(name)?;
     let mut passed_over: Vec<Problem> = Vec::new();
-    for agent_name in &definition.agents {
+    let servers = definition.mcp.iter().flatten().map(|name| Ok((name.clone(), config.mcp_server(name)?.clone())));
+    let (mcp, prompt) = (servers.collect::<Result<_>>()?, definition.prompt.clone().unwrap_or_default());
+    for agent_name in &definition.agents().unwrap_or_default() {
         let mut agent = config.agent(agent_name)?.clone();
         let adapter = agents::adapter(agent.kind);
         let preferences = adapter.preferences(env);
@@ -25,11 +27,19 @@ pub fn cast(name: &RoleName, config: &Config, env: &Env) -> Result<(Role, Option
             Ok(_) => {
                 let role = Role {
                     name: name.clone(),
-                    kind: definition.kind,
+                    about: definition.about.clone().unwrap_or_default(),
+                    kind: definition.kind.unwrap_or(RoleKind::Judge),
+                    yields: definition.yields.unwrap_or_default(),
                     agent_name: agent_name.clone(),
                     agent,
                     effort: definition.effort.clone().or(preferences.effort),
-                    prompt: definition.prompt.clone(),
+                    prompt_sha256: Hash::of(&prompt),
+                    prompt,
+                    writes: definition.writes.clone().unwrap_or_default(),
+                    must_fail: definition.must_fail == Some(true),
+                    tools: definition.tools.clone().unwrap_or_default(),
+                    web: definition.web == Some(true),
+                    mcp,
                 };
                 return Ok((role, passed_over.into_iter().next()));
             }

@@ -50,7 +50,11 @@ impl Desk {
 
     /// Takes a snapshot, keeps it under a ref, and works out its candidate.
     pub fn survey(&self) -> Result<Survey> {
-        let survey = self.project.survey(&self.project.repo()?, self.change()?)?;
+        self.keep(self.project.survey(&self.project.repo()?, self.change()?)?)
+    }
+
+    /// The survey as of after its snapshot has been kept.
+    pub fn keep(&self, survey: Survey) -> Result<Survey> {
         let Survey { change, candidate, .. } = &survey;
         let files = candidate.diff.as_ref().map_or(0, |diff| diff.paths.len());
         self.keep_snapshot(change, &candidate.snapshot, candidate.digest().cloned(), files)?;
@@ -60,6 +64,7 @@ impl Desk {
     /// Keeps the worktree's content even when there is no candidate, because the target or the configuration is broken.
     pub fn save(&self) -> Result<crate::repo::Capture> {
         let change = self.change()?;
+        self.project.check_worktree(&change)?;
         let capture = self.project.repo()?.snapshot(&crate::repo::Worktree::of(&change))?;
         let is_kept = change.snapshot.as_ref().is_some_and(|it| (&it.tree, &it.base) == (&capture.tree, &change.base));
         if !is_kept && self.survey().is_err() {

@@ -16,8 +16,10 @@ use crate::{Problem, Result, refuse};
 impl Desk {
     pub fn drive_in_background(self) -> Result<()> {
         std::thread::Builder::new().spawn(move || {
-            if let Err(problem) =
-                self.drive().or_else(|problem| self.put_down(Halt::Broken(problem))).and_then(|()| self.notify())
+            if let Err(problem) = self
+                .drive()
+                .or_else(|problem| self.put_down(self.claim.why.get().cloned().unwrap_or(Halt::Broken(problem))))
+                .and_then(|()| self.notify())
             {
                 eprintln!("{}: {problem}", self.name);
             }
@@ -33,57 +35,112 @@ impl Desk {
     }
 
     fn drive(&self) -> Result<()> {
-        let run = self.run()?.ok_or_else(|| Problem::unforeseen("the change has no run"))?;
         let mut before_turn = None;
         loop {
             if let Some(halt) = self.claim.why.get() {
                 return self.put_down(halt.clone());
             }
-            let survey = self.survey()?;
-            let has_finished = survey.change.sessions.last().is_some_and(|turn| turn.ended(How::Finished));
-            if before_turn.take().is_some_and(|tree| tree == survey.candidate.snapshot) && has_finished {
+            let run = self.run()?.ok_or_else(|| Problem::unforeseen("the change has no run"))?;
+            let survey = match self.change()? {
+                change if change.has_worktree => self.survey()?,
+                change => self.project.survey_without_files(&self.project.repo()?, change)?,
+            };
+            let Survey { change, candidate, config, .. } = &survey;
+            let has_finished = change.sessions.last().is_some_and(|turn| turn.ended(How::Finished));
+            if before_turn.take().is_some_and(|tree| tree == candidate.snapshot) && has_finished {
                 self.record(Event::Notice { text: "that turn changed no file".to_owned() })?;
                 continue;
             }
-            let halt = match workflow::next(&run, &survey.change, &survey.candidate, &survey.config.policy) {
-                Step::Halt(halt) => halt,
+            let step = match change.spec.part {
+                Part::Lead => match workflow::next_for_lead(&run, change, &config.policy) {
+                    Some(step) => step,
+                    None if self.conduct(&run)? => return Ok(()),
+                    None => continue,
+                },
+                _ => workflow::next_before_files(&run, change, &config.policy, self.weigher(&run, change))
+                    .unwrap_or_else(|| workflow::next(&run, change, candidate, &config.policy)),
+            };
+            let conclusion = match step {
+                Step::Halt(halt) => Event::Halted(halt),
+                Step::Stack => self.stack(&survey, survey.landable()?)?,
                 Step::Land => match self.land(&LandOptions::default(), &lock(&self.engine.landing)) {
                     Ok(Attempt::Done(report)) if report.landing.is_some() => return Ok(()),
                     Ok(_) => continue,
-                    Err(problem) => Halt::Unlanded(problem),
+                    Err(problem) => Event::Halted(Halt::Unlanded(problem)),
                 },
+                // What fails only on top of the stack is mended there, and the queue moves on meanwhile.
+                Step::Build { .. } | Step::Sync if change.queued_on.is_some() => {
+                    self.sync().and_then(|_| self.record(Event::Dequeued))?;
+                    continue;
+                }
                 step => {
-                    before_turn = matches!(step, Step::Build { .. }).then(|| survey.candidate.snapshot.clone());
-                    self.take(step, &survey, &run.roles)?;
+                    before_turn = matches!(step, Step::Build { .. }).then(|| candidate.snapshot.clone());
+                    self.take(step, &survey, Some(&run))?;
                     continue;
                 }
             };
-            if matches!(halt, Halt::Waiting(_)) {
+            if matches!(conclusion, Event::Halted(Halt::Waiting(_))) {
                 self.engine.books().callers.insert(self.name.clone(), self.project.clone());
             }
-            if self.record_unless_overtaken(&survey.change, Event::Halted(halt))? {
+            if self.record_unless_overtaken(change, conclusion)? {
                 return Ok(());
             }
         }
     }
 
-    /// Takes one step. A role that is not among those `pinned` is cast as the configuration now says.
-    fn take(&self, step: Step, survey: &Survey, pinned: &[Role]) -> Result<()> {
-        let diff = || survey.candidate.landable().ok_or_else(|| Problem::unforeseen("there is no candidate"));
+    /// The role that weighs a request for more paths. Limits that the user or a role set are the user's to lift.
+    fn weigher<'a>(&self, run: &'a Run, change: &Change) -> Option<&'a RoleName> {
+        let route = run
+            .routes
+            .get(&run.route)
+            .filter(|_| change.spec.part == Part::Member && change.spec.confines.is_empty())?;
+        route
+            .iter()
+            .filter(|_| run.plans_on(&run.route))
+            .find(|name| run.role(name).is_some_and(|role| role.yields == Yields::Choices))
+    }
+
+    /// Takes one step. Without a run, or a role in it, a reviewer is cast as the configuration now says.
+    fn take(&self, step: Step, survey: &Survey, run: Option<&Run>) -> Result<()> {
+        let change = &survey.change;
+        let in_run = || run.ok_or_else(|| Problem::unforeseen("the change has no run"));
+        let writer = || {
+            workflow::writers(in_run()?, change).next().ok_or_else(|| Problem::unforeseen("the route has no writer"))
+        };
         match step {
-            Step::Build { after, .. } | Step::Review { after, .. } if !after.is_zero() && self.pause(after)? => Ok(()),
+            Step::Build { after, .. } | Step::Review { after, .. } | Step::Read { after, .. }
+                if !after.is_zero() && self.pause(after)? =>
+            {
+                Ok(())
+            }
+            Step::MakeWorktree => self.make_worktree(),
             Step::Prepare => self.prepare(survey),
             Step::Sync => self.sync().map(drop),
-            Step::Check(check) => self.check(survey, diff()?, &check),
-            Step::Build { attempt, .. } => {
-                let role = pinned.iter().find(|role| role.kind == RoleKind::Writer);
-                self.build(survey, role.ok_or_else(|| Problem::unforeseen("the route has no writer"))?, attempt)
+            Step::OpenPlan => self.open_plan(in_run()?),
+            Step::Check(check) => self.check(survey, survey.landable()?, &check),
+            Step::Build { attempt, .. } => self.build(survey, writer()?, attempt),
+            Step::FinishStage { role, frozen } => self.record(Event::StageDone { role, frozen }),
+            Step::AskForPaths => change
+                .path_request
+                .iter()
+                .try_for_each(|it| self.record(self.ask_for_paths(change, &writer()?.name, it, "")?)),
+            Step::Read { role, .. } => {
+                in_run()?.role(&role).into_iter().try_for_each(|role| self.read(survey, in_run()?, role))
             }
-            Step::Review { role, .. } => match pinned.iter().find(|pinned| pinned.name == role) {
-                Some(role) => self.review(survey, diff()?, role),
-                None => self.review(survey, diff()?, &cast(&role, &survey.config, &self.project.env)?.0),
+            Step::Review { role, .. } => match run.and_then(|run| run.role(&role)) {
+                Some(role) => self.review(survey, survey.landable()?, role),
+                None => {
+                    // A plan's own role is in no configuration.
+                    let planned = self
+                        .run()?
+                        .and_then(|run| run.role(&role).cloned())
+                        .filter(|_| survey.config.role(&role).is_err());
+                    let role =
+                        planned.map_or_else(|| cast(&role, &survey.config, &self.project.env).map(|it| it.0), Ok)?;
+                    self.review(survey, survey.landable()?, &role)
+                }
             },
-            Step::Land | Step::Halt(_) => Ok(()),
+            Step::Stack | Step::Land | Step::Halt(_) => Ok(()),
         }
     }
 
@@ -125,7 +182,7 @@ impl Engine {
                 _ if is_probed => {}
                 _ => is_probed = project.sandbox(&survey.config)?.probe(Scratch::new(project)?.dir()).map(|()| true)?,
             }
-            desk.take(step, &survey, &[])?;
+            desk.take(step, &survey, None)?;
             survey.change = desk.change()?;
         }
         // Evidence was made for one snapshot, but the answer is for the worktree as it is by now.

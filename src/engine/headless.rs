@@ -34,12 +34,12 @@ impl Desk {
         mut credential: Credential,
         screen: &mut Screen,
     ) -> Result<(Ending, String)> {
-        let Launch { sandbox, job } = Launch::prepare(self, survey, room, brief, &credential, None)?;
+        let launch = Launch::prepare(self, survey, room, brief, &credential, None)?;
         let (adapter, limits) = (agents::adapter(brief.role.agent.kind), survey.config.policy.limits);
         let watch = Watch { timeout: limits.session, silence: Some(limits.silence), stop: self.stop() };
         let mut heard = Heard::default();
         credential.put_in(room)?;
-        let exit = sandbox.run(room, job, watch, |output| {
+        let exit = launch.run(room, watch, |output| {
             match output {
                 Output::Tick => credential.follow_renewal(room, &self.project.env),
                 Output::Other(lines) => {

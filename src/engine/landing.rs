@@ -9,7 +9,7 @@ use super::message::{self, Written};
 use super::{Engine, lock};
 use crate::gate::Judgement;
 use crate::model::*;
-use crate::project::{Project, Survey};
+use crate::project::{Project, Series, Survey};
 use crate::repo::{LandingOutcome, Worktree};
 use crate::{Result, refuse};
 
@@ -42,10 +42,21 @@ impl Engine {
             refuse!("--override needs a reason", "Say why this lands unverified; the commit will record it.");
         }
         // A landing that waited for a check or an agent would still happen after the user had given up on it.
-        let is_between_steps = |change: &Change| change.live_session().is_none() && change.checking.is_none();
+        let is_between_steps = |change: &Change| {
+            change.live_session().is_none()
+                && change.checking.is_none()
+                && (change.spec.part, &change.phase) != (Part::Lead, &Phase::Working)
+        };
         let desk = self.insist(project, name, is_between_steps)?;
         if desk.change()?.landed().is_some() {
             return Ok(LandReport { judgement: project.judge(desk.change()?)?, landing: None });
+        }
+        let (run, change) = (&desk.claim.stream, desk.change()?);
+        if change.spec.part == Part::Member {
+            refuse!("{name} is one of the changes of run {run}, which lands whole", "Use `supervisor land {run}`.");
+        }
+        if change.spec.part == Part::Lead && options.message.is_some() {
+            refuse!("--message is for one commit, and {run} has several", "Leave it out.");
         }
         let turn = lock(&self.landing);
         loop {
@@ -56,51 +67,90 @@ impl Engine {
     }
 }
 
-/// Why the digest that the user named is not the candidate's, if it is not.
-pub(super) fn mismatch(named: Option<&str>, candidate: &Candidate) -> Result<Option<Reason>> {
-    let Some((named, digest)) = named.zip(candidate.digest()) else { return Ok(None) };
+/// Why the digest that the user named is not the one that there is, if it is not.
+pub(super) fn mismatch(named: Option<&str>, digest: Option<&Digest>) -> Result<Option<Reason>> {
+    let Some((named, digest)) = named.zip(digest) else { return Ok(None) };
     let message = format!("the diff is now {}, not {named:.12}; read it again", digest.short());
     Ok((!digest.is_named_by(named)?).then(|| Reason::new(Code::StaleEvidence, message)))
 }
 
 impl Desk {
+    /// Lands this change or, for a lead, all of its run's.
     pub(super) fn land(&self, options: &LandOptions, _turn: &MutexGuard<()>) -> Result<Attempt> {
-        let survey = self.survey()?;
-        let Survey { change, candidate, .. } = &survey;
-        let mut judgement = survey.judge();
-        let mismatch = mismatch(options.digest.as_deref(), candidate)?;
+        let (repo, is_lead) = (self.project.repo()?, self.change()?.spec.part == Part::Lead);
+        let members = if is_lead { self.members()? } else { Vec::new() };
+        let claim = |change: &Change| self.engine.insist(&self.project, change.name().as_str(), |_| false);
+        let desks = members.iter().map(claim).collect::<Result<Vec<_>>>()?;
+        let desk_of = |part: &Survey| desks.iter().find(|desk| desk.name == *part.change.name()).unwrap_or(self);
+
+        let seen = self.change()?;
+        let members = desks.iter().map(Desk::change).collect::<Result<_>>()?;
+        let Series { parts, mut judgement, whole, tip } = self.project.series(&repo, &seen, members)?;
+        // Keeping a snapshot is an event too, so what the user said meanwhile has to be told apart from it.
+        let word = |change: &Change| (change.task_hash(), change.findings.len(), change.mail.len());
+        let judged: Vec<_> = parts.iter().map(|part| word(&part.change)).collect();
+        let parts = parts.into_iter().map(|part| desk_of(&part).keep(part)).collect::<Result<Vec<_>>>()?;
+
+        let mismatch = mismatch(options.digest.as_deref(), judgement.diff_sha256.as_ref())?;
         let may_land = mismatch.is_none() && (judgement.accepted || options.overridden.is_some());
         judgement.accepted &= may_land && options.overridden.is_none();
         judgement.reasons.extend(mismatch);
-        let Some(diff) = candidate.landable().filter(|_| may_land) else {
+        let Some(whole) = whole.filter(|_| may_land) else {
             return Ok(Attempt::Done(Box::new(LandReport { judgement, landing: None })));
         };
-
-        let repo = self.project.repo()?;
-        let written = self.written_message(&survey, options)?;
-        let message = message::compose(change, diff, &judgement, written, options.overridden.as_deref());
+        let (mut top, mut commits) = (tip.clone(), Vec::new());
+        for part in &parts {
+            let (diff, written) = (part.landable()?, self.written_message(part, options)?);
+            let message = message::compose(&part.change, diff, &part.judge(), written, options.overridden.as_deref());
+            let commit = repo.user_commit(&diff.tree, &top, &message)?;
+            let onto = std::mem::replace(&mut top, commit.clone());
+            commits.push((part.change.name().clone(), Stacked { onto, commit, digest: diff.digest.clone() }));
+        }
         let landing = Landing {
-            branch: options.branch.clone().unwrap_or(change.spec.target.clone()),
+            branch: options.branch.clone().unwrap_or(seen.spec.target.clone()),
             new_branch: options.branch.is_some(),
-            onto: candidate.onto.clone(),
-            commit: repo.user_commit(&diff.tree, &candidate.onto, &message)?,
-            digest: diff.digest.clone(),
+            onto: tip,
+            commit: top,
+            digest: whole.digest,
             overridden: options.overridden.clone(),
+            parts: if is_lead { commits } else { Vec::new() },
         };
         repo.check_landing(&landing)?;
-        if !self.record_unless_overtaken(change, Event::LandingStarted(landing.clone()))? {
-            return Ok(Attempt::Overtaken);
+        {
+            let (mut books, id) = (self.engine.books(), &self.claim.stream);
+            for (part, judged) in parts.iter().zip(judged) {
+                if word(books.change(id, part.change.name())?) != judged {
+                    return Ok(Attempt::Overtaken);
+                }
+            }
+            self.engine.append(&mut books, id, self.for_each_part(&landing, Event::LandingStarted))?;
         }
         let outcome = repo.land(&landing);
         if outcome != Ok(LandingOutcome::Landed) {
-            self.record(Event::LandingAbandoned)?;
+            self.record_for_each_part(&landing, |_| Event::LandingAbandoned)?;
             return outcome.map(|_| Attempt::Overtaken);
         }
-        self.record(Event::Landed(landing.clone()))?;
-        if let Err(problem) = self.free_after_landing(&candidate.snapshot) {
-            self.record(Event::Notice { text: format!("the worktree stays: {}", problem.cause) })?;
+        self.record_for_each_part(&landing, Event::Landed)?;
+        for part in &parts {
+            if let Err(problem) = desk_of(part).free_after_landing(&part.candidate.snapshot) {
+                desk_of(part).record(Event::Notice { text: format!("the worktree stays: {}", problem.cause) })?;
+            }
         }
         Ok(Attempt::Done(Box::new(LandReport { judgement, landing: Some(landing) })))
+    }
+
+    /// An event for each change in a landing, with its own commit, and then one for the whole.
+    fn for_each_part(&self, whole: &Landing, event: impl Fn(Landing) -> Event) -> Vec<(Option<ChangeName>, Event)> {
+        let bare = Landing { parts: Vec::new(), ..whole.clone() };
+        let own = |(name, Stacked { onto, commit, digest }): (ChangeName, Stacked)| {
+            (name, Landing { onto, commit, digest, ..bare.clone() })
+        };
+        let all = whole.parts.iter().cloned().map(own).chain([(self.name.clone(), whole.clone())]);
+        all.map(|(name, landing)| (Some(name), event(landing))).collect()
+    }
+
+    pub(super) fn record_for_each_part(&self, whole: &Landing, event: impl Fn(Landing) -> Event) -> Result<()> {
+        self.engine.append(&mut self.engine.books(), &self.claim.stream, self.for_each_part(whole, event))
     }
 
     fn written_message(&self, survey: &Survey, options: &LandOptions) -> Result<Option<Written>> {

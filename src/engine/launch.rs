@@ -1,13 +1,15 @@
 //! What an agent needs to start: its command, its files and its one credential.
 
+use std::ops::ControlFlow;
 use std::path::Path;
 use std::sync::Arc;
 
 use super::desk::Desk;
+use super::tools::ToolServer;
 use crate::Result;
 use crate::agents::{self, Login, Turn};
-use crate::model::{Agent, FindingId, Role};
-use crate::process::{Console, Env, Fenced, Io, Job, Room, Sandbox};
+use crate::model::{Agent, FindingId, McpServer, Role};
+use crate::process::{self, Console, Env, Exit, Fenced, Io, Job, Output, Room, Sandbox, Watch};
 use crate::project::Survey;
 
 /// One session's part.
@@ -31,7 +33,8 @@ pub enum Manner {
 
 pub struct Launch {
     pub sandbox: Sandbox,
-    pub job: Job,
+    job: Job,
+    _tools: Option<ToolServer>,
 }
 
 impl Launch {
@@ -45,16 +48,29 @@ impl Launch {
         console: Option<Arc<Console>>,
     ) -> Result<Self> {
         const REPORTS: &str = "reports";
+        const TOOLS: &str = "tools.sock";
         let sandbox = desk.project.sandbox(&survey.config)?;
         let Brief { role, attempt, system, prompt, resume, open_findings, .. } = brief;
         let program = agents::locate(&role.agent, &desk.project.env)?;
         let files = sandbox.inside(room, Room::FILES);
+        let (mut mcp, mut installation) = (role.mcp.clone(), program.installation);
+        std::fs::create_dir_all(room.part(Room::FILES))?;
+        let tools = (!role.tools.is_empty())
+            .then(|| desk.serve_tools(role, &room.part(Room::FILES).join(TOOLS)))
+            .transpose()?;
+        if tools.is_some() {
+            let bridge = [process::own_program()?, "mcp".to_owned(), files.join(TOOLS).to_string_lossy().into_owned()];
+            installation.push(bridge[0].clone().into());
+            let command = bridge.into_iter().chain(role.tools.iter().map(ToString::to_string)).collect();
+            mcp.insert(agents::mcp::SERVER.to_owned(), McpServer { command, ..McpServer::default() });
+        }
         let invocation = agents::adapter(role.agent.kind).invocation(&Turn {
             role,
             login: &credential.login,
             system,
             prompt,
             resume: *resume,
+            mcp: &mcp,
             is_confined: sandbox.is_confined(),
             checkout: &room.work,
             work: sandbox.work_inside(room),
@@ -66,6 +82,9 @@ impl Launch {
             files.iter().try_for_each(|(path, content)| room.write(part, path, content))?;
         }
         let mut vars = invocation.vars;
+        vars.extend(
+            desk.project.env.pick(&mcp.values().flat_map(|server| &server.env).map(String::as_str).collect::<Vec<_>>()),
+        );
         vars.extend(credential.login.vars.clone());
         vars.extend([
             ("SUPERVISOR_ROLE".to_owned(), role.name.to_string()),
@@ -77,7 +96,7 @@ impl Launch {
             program: program.path,
             args: invocation.args.into_iter().map(Into::into).collect(),
             vars,
-            installation: program.installation,
+            installation,
             covered: invocation.covered,
             network: true,
             io: match console {
@@ -85,7 +104,17 @@ impl Launch {
                 Some(console) => Io::Terminal { console, reports: Some(room.pipe(REPORTS)?) },
             },
         };
-        Ok(Self { sandbox, job })
+        Ok(Self { sandbox, job, _tools: tools })
+    }
+
+    /// The agent's tools end with it.
+    pub fn run(
+        self,
+        room: &Room,
+        watch: Watch,
+        on_output: impl FnMut(Output) -> Result<ControlFlow<()>> + Send,
+    ) -> Result<Exit> {
+        self.sandbox.run(room, self.job, watch, on_output)
     }
 }
 

@@ -2,6 +2,8 @@
 
 mod cast;
 mod check;
+mod checker;
+mod conductor;
 mod desk;
 mod driver;
 mod headless;
@@ -9,13 +11,16 @@ mod landing;
 mod launch;
 mod message;
 mod notify;
+mod opening;
 mod order;
 mod prompt;
+mod reading;
 mod recovery;
 mod scratch;
 mod screen;
 mod session;
 mod terminal;
+mod tools;
 mod turns;
 mod user;
 mod worktrees;
@@ -23,6 +28,7 @@ mod worktrees;
 use std::collections::HashMap;
 use std::sync::mpsc::Sender;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::time::Duration;
 
 pub use landing::{LandOptions, LandReport};
 pub use order::{LONGEST_TASK, Order, RunOptions};
@@ -41,6 +47,8 @@ pub struct Engine {
     changed: Condvar,
     /// One landing at a time.
     landing: Mutex<()>,
+    /// One worktree made at a time.
+    worktrees: Mutex<()>,
     observer: Sender<Update>,
 }
 
@@ -58,6 +66,9 @@ struct Books {
     /// Who started each waiting change, so that it can go on with their login.
     callers: HashMap<ChangeName, Project>,
     terminals: HashMap<ChangeName, Arc<terminal::Terminal>>,
+    leases: Vec<checker::Lease>,
+    /// How many claims have been given up.
+    releases: u64,
     is_closing: bool,
 }
 
@@ -97,7 +108,6 @@ impl Books {
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    // The books change only after the journal has, so a panic cannot leave them half updated.
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
@@ -110,10 +120,17 @@ impl Engine {
             claims: HashMap::new(),
             callers: HashMap::new(),
             terminals: HashMap::new(),
+            leases: Vec::new(),
+            releases: 0,
             is_closing: false,
         };
-        let engine =
-            Arc::new(Self { books: Mutex::new(books), changed: Condvar::new(), landing: Mutex::new(()), observer });
+        let engine = Arc::new(Self {
+            books: Mutex::new(books),
+            changed: Condvar::new(),
+            landing: Mutex::new(()),
+            worktrees: Mutex::new(()),
+            observer,
+        });
         engine.recover(project)?;
         Ok(engine)
     }
@@ -126,6 +143,17 @@ impl Engine {
         self.changed.wait(books).unwrap_or_else(PoisonError::into_inner)
     }
 
+    /// For waiters that must also notice a stop.
+    fn wait_briefly<'a>(&self, books: MutexGuard<'a, Books>) -> MutexGuard<'a, Books> {
+        self.changed.wait_timeout(books, Duration::from_millis(200)).unwrap_or_else(PoisonError::into_inner).0
+    }
+
+    fn wait_for_release<'a>(&self, books: MutexGuard<'a, Books>) -> MutexGuard<'a, Books> {
+        let seen = books.releases;
+        let waited = self.changed.wait_timeout_while(books, Duration::from_secs(1), |books| books.releases == seen);
+        waited.unwrap_or_else(PoisonError::into_inner).0
+    }
+
     fn append(&self, books: &mut Books, id: &StreamId, events: Vec<(Option<ChangeName>, Event)>) -> Result<()> {
         let mut names: Vec<_> = events.iter().filter_map(|(name, _)| name.clone()).collect();
         names.dedup();
@@ -134,7 +162,10 @@ impl Engine {
         let stream = streams.get_mut(id).ok_or_else(|| Problem::unforeseen("the stream is not loaded"))?;
         let state = |stream: &Stream, name| stream.change(name).map(|change| (change.state(), change.removed));
         let before: Vec<_> = names.iter().map(|name| state(stream, name)).collect();
-        journal.append(stream, events)?;
+        if let Err(problem) = journal.append(stream, events) {
+            streams.remove(id);
+            return Err(problem);
+        }
         for (name, _) in names.iter().zip(before).filter(|(name, before)| state(stream, name) != *before) {
             if let Some(change) = stream.change(name) {
                 let _ = self.observer.send(Update { summary: stream.change_summary(change), is_gone: change.removed });
@@ -157,7 +188,9 @@ impl Engine {
     }
 
     fn find(&self, run_or_change: &str) -> Result<(StreamId, Change)> {
-        self.books().journal.change(run_or_change)
+        let mut books = self.books();
+        let (stream, name) = books.journal.locate(run_or_change)?;
+        books.change(&stream, &name).cloned().map(|change| (stream, change))
     }
 
     fn next_id(&self, prefix: &str) -> Result<String> {
@@ -168,23 +201,24 @@ impl Engine {
     fn claim(
         self: &Arc<Self>,
         project: &Project,
-        name: &str,
+        name: &ChangeName,
         may_wait: impl Fn(&Change) -> bool,
     ) -> Result<Option<Desk>> {
         let mut books = self.books();
-        let (stream, change) = books.journal.change(name)?;
-        while books.claims.contains_key(change.name()) {
-            if !may_wait(books.change(&stream, change.name())?) {
+        let (stream, _) = books.journal.resolve(name.as_str())?;
+        while books.claims.contains_key(name) {
+            if !may_wait(books.change(&stream, name)?) {
                 return Ok(None);
             }
             books = self.wait(books);
         }
-        self.claim_free(&mut books, project, stream, change.name()).map(Some)
+        self.claim_free(&mut books, project, stream, name).map(Some)
     }
 
     /// As [`Self::claim`], for a command that cannot do without.
     fn insist(self: &Arc<Self>, project: &Project, name: &str, may_wait: impl Fn(&Change) -> bool) -> Result<Desk> {
-        match self.claim(project, name, may_wait)? {
+        let (_, located) = self.books().journal.locate(name)?;
+        match self.claim(project, &located, may_wait)? {
             Some(desk) => Ok(desk),
             None => refuse!(
                 "{name} is being worked on",
@@ -208,8 +242,9 @@ impl Engine {
 
     fn release(&self, name: &ChangeName) {
         let mut books = self.books();
-        let Books { claims, streams, .. } = &mut *books;
+        let Books { claims, streams, releases, .. } = &mut *books;
         claims.remove(name);
+        *releases += 1;
         streams.retain(|id, _| claims.values().any(|claim| claim.stream == *id));
         self.changed.notify_all();
     }

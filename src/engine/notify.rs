@@ -10,6 +10,11 @@ impl Desk {
     pub fn notify(&self) -> Result<()> {
         let change = self.change()?;
         let state = change.state();
+        // A run's lead speaks for its changes, but a question should not have to wait for the others to finish.
+        let has_handed_over = state == ChangeState::Done && !self.members()?.is_empty();
+        if has_handed_over || (change.spec.part == crate::model::Part::Member && state != ChangeState::Waiting) {
+            return Ok(());
+        }
         let command = self.project.notify_command()?;
         let Some((program, args)) = command.split_first().filter(|_| state != ChangeState::Interrupted) else {
             return Ok(());

@@ -1,16 +1,23 @@
 //! A request for a change, checked in full before anything is made.
 
-use std::path::Path;
+use std::collections::BTreeMap;
+use std::io::Read;
+use std::path::{Path, PathBuf};
 
+use base64::prelude::{BASE64_STANDARD, Engine as _};
 use serde::{Deserialize, Serialize};
 
 use super::cast::cast;
+use crate::config::{Config, DEFAULT_WRITER, Source};
 use crate::model::*;
 use crate::project::Project;
-use crate::{Problem, Result, config, refuse, workflow};
+use crate::workflow::{self, planning};
+use crate::{Problem, Result, refuse, text};
 
 /// In bytes, follow-ups included. Codex takes 1 MiB, and a prompt holds more than the task.
 pub const LONGEST_TASK: usize = 768 << 10;
+const MOST_CHANGES: usize = 1000;
+const MOST_CONTEXT: usize = 20 << 20;
 
 #[derive(Serialize, Deserialize)]
 pub struct Order {
@@ -21,19 +28,23 @@ pub struct Order {
     pub(super) target: String,
     /// Absent for a hand-made change.
     pub(super) run: Option<Run>,
+    /// The user's own.
+    pub(super) plan: Option<Plan>,
+    /// What the run names by hash, in Base64.
+    blobs: Vec<String>,
     pub(super) notices: Vec<String>,
 }
 
+#[derive(Default)]
 pub struct RunOptions {
-    pub route: String,
+    pub route: Option<String>,
+    pub plan: Option<PathBuf>,
+    pub profile: Option<String>,
+    pub context: Vec<PathBuf>,
+    pub jobs: Option<usize>,
     pub land: bool,
     pub interactive: bool,
-}
-
-impl Default for RunOptions {
-    fn default() -> Self {
-        Self { route: "build".to_owned(), land: false, interactive: false }
-    }
+    pub plan_only: bool,
 }
 
 impl Order {
@@ -51,7 +62,7 @@ impl Order {
         })?;
         let target = project.target(target)?;
         let notices = Vec::from_iter(project.config_notice(&target)?);
-        let order = Self { name, task, owns, target, run: None, notices };
+        let order = Self { name, task, owns, target, run: None, plan: None, blobs: Vec::new(), notices };
         project.config(&order.target).map_err(|problem| order.with_notices(problem))?;
         Ok(order)
     }
@@ -64,53 +75,178 @@ impl Order {
 
     /// Hands the order to agents.
     pub fn into_run(mut self, project: &Project, options: RunOptions) -> Result<Self> {
-        if self.task.trim().is_empty() {
+        if let Some(path) = &options.plan {
+            let Some(source) = Source::read(path)? else {
+                return Err(Problem::new(
+                    format!("there is no plan file {}", path.display()),
+                    "Write one with `supervisor plan TASK`.",
+                ));
+            };
+            let plan: Plan = source.parse()?;
+            self.task.clone_from(&plan.task);
+            check_length(plan.task.len() + plan.changes.iter().map(|change| change.task.len()).max().unwrap_or(0))?;
+            self.plan = Some(Plan { route: options.route.clone().or(plan.route), ..plan });
+        } else if self.task.trim().is_empty() {
             refuse!("the task is empty", "Say what to do, like `supervisor run \"fix the off-by-one in pager.rs\"`.");
         }
-        let config = project.config(&self.target)?;
-        let names = config::route(&options.route)?;
-        if config.policy.checks.is_none() {
-            return Err(self.with_notices(workflow::no_checks()));
+        let config = project.config_with_profile(&self.target, options.profile.as_deref())?;
+        let route = match &self.plan {
+            Some(plan) => plan.route.clone().unwrap_or(planning::PLAIN_ROUTE.to_owned()),
+            None => options.route.unwrap_or(config.default_route.clone()),
+        };
+        let (roles, writes) = self.cast_all(project, &config, &route, options.interactive)?;
+        let is_playable = |route: &Vec<RoleName>| route.iter().all(|name| roles.iter().any(|role| role.name == *name));
+        let run = Run {
+            route,
+            routes: config
+                .routes
+                .iter()
+                .filter(|(_, route)| is_playable(route))
+                .map(|(name, route)| (name.clone(), route.clone()))
+                .collect(),
+            policy: config.project_file.as_ref().map(|text| self.attach(text.as_bytes())),
+            context: self.attach_files(&options.context)?,
+            name: self.name.clone(),
+            jobs: options.jobs.unwrap_or(config.policy.limits.jobs),
+            land: options.land,
+            interactive: options.interactive,
+            plan_only: options.plan_only,
+            roles,
+        };
+        if options.plan_only && !run.plans_on(&run.route) {
+            return Err(Problem::new(
+                format!("the route `{}` has no planner", run.route),
+                "Name one that has with --route, like `auto`.",
+            ));
         }
+        self.plan.iter().try_for_each(|plan| refuse_plan(planning::faults(&run, plan, MOST_CHANGES)))?;
         project.sandbox(&config)?;
-        let mut roles = Vec::new();
-        for name in names.iter().chain(&config.policy.reviewers) {
-            let (role, passed_over) = cast(name, &config, &project.env)?;
-            if let Some(Problem { cause, next }) = passed_over {
-                self.notices
-                    .push(format!("{} is the {name}, in a separate session, because {cause}. {next}", role.agent_name));
-            }
-            if options.interactive && role.kind == RoleKind::Writer && role.agent.kind == AgentKind::Command {
-                refuse!(
-                    "the {name} is a `command` agent, which has no interface to step into",
-                    "Leave out --interactive, or make Claude Code or Codex the {name}."
-                );
-            }
-            roles.push(role);
-        }
         if config.policy.sandbox == SandboxKind::None {
             self.notices.push("the sandbox is off: agents and checks run with all of your rights".to_owned());
         }
-        if config.policy.checks().is_empty() && config.policy.reviewers.is_empty() {
+        if writes && config.policy.checks().is_empty() && config.policy.reviewers.is_empty() {
             self.notices.push("the project has no checks and no reviewers, so nothing tests this change".to_owned());
         }
-        Ok(Self {
-            run: Some(Run { route: options.route, roles, land: options.land, interactive: options.interactive }),
-            ..self
-        })
+        Ok(Self { run: Some(run), ..self })
     }
+
+    /// The roles that the run needs, then any others that a plan could call on. Also says whether it may write.
+    fn cast_all(
+        &mut self,
+        project: &Project,
+        config: &Config,
+        route: &str,
+        is_interactive: bool,
+    ) -> Result<(Vec<Role>, bool)> {
+        let planned = self.plan.iter().flat_map(|plan| &plan.changes);
+        let mut needed = config.route(route)?.clone();
+        needed.extend(
+            planned
+                .flat_map(|it| {
+                    config.routes.get(it.route.as_deref().unwrap_or(route)).into_iter().flatten().chain(&it.with)
+                })
+                .cloned(),
+        );
+        needed.retain(|name| config.roles.contains_key(name));
+        let has = |test: fn(&crate::config::RoleSettings) -> bool| needed.iter().any(|name| test(&config.roles[name]));
+        let plans = has(|role| role.yields == Some(Yields::Plan));
+        let writes = plans || has(|role| role.kind == Some(RoleKind::Writer));
+        if writes && config.policy.checks.is_none() {
+            return Err(self.with_notices(workflow::no_checks()));
+        }
+        // A plan's own roles are modelled on the first writer and the first judge.
+        let builder = RoleName::new(DEFAULT_WRITER);
+        let first = [&builder]
+            .into_iter()
+            .filter(|_| plans || needed.contains(&builder))
+            .chain(config.policy.reviewers.iter().filter(|_| writes));
+        let others = config.roles.keys().filter(|_| plans || self.plan.is_some());
+
+        let (mut roles, mut told): (Vec<Role>, Vec<String>) = (Vec::new(), Vec::new());
+        for (name, is_needed) in first.chain(&needed).map(|name| (name, true)).chain(others.map(|name| (name, false))) {
+            match cast(name, config, &project.env) {
+                _ if roles.iter().any(|role| role.name == *name) => {}
+                Err(problem) if is_needed => return Err(problem),
+                Err(_) => {}
+                Ok((role, _))
+                    if is_needed
+                        && is_interactive
+                        && role.kind == RoleKind::Writer
+                        && role.agent.kind == AgentKind::Command =>
+                {
+                    refuse!(
+                        "the {name} is a `command` agent, which has no interface to step into",
+                        "Leave out --interactive, or make Claude Code or Codex the {name}."
+                    )
+                }
+                Ok((role, passed_over)) => {
+                    if let Some(Problem { cause, next }) =
+                        passed_over.filter(|it| is_needed && !told.contains(&it.cause))
+                    {
+                        self.notices.push(format!(
+                            "{} is the {name}, in a separate session, because {cause}. {next}",
+                            role.agent_name
+                        ));
+                        told.push(cause);
+                    }
+                    roles.push(role);
+                }
+            }
+        }
+        Ok((roles, writes))
+    }
+
+    fn attach(&mut self, bytes: &[u8]) -> Hash {
+        self.blobs.push(BASE64_STANDARD.encode(bytes));
+        Hash::of(bytes)
+    }
+
+    fn attach_files(&mut self, paths: &[PathBuf]) -> Result<BTreeMap<String, Hash>> {
+        let (mut files, mut room) = (BTreeMap::new(), MOST_CONTEXT);
+        for path in paths {
+            let mut bytes = Vec::new();
+            std::fs::File::open(path).and_then(|file| file.take(room as u64 + 1).read_to_end(&mut bytes)).map_err(
+                |error| {
+                    Problem::new(
+                        format!("--context: cannot read {}: {error}", path.display()),
+                        "Name a file that you can read.",
+                    )
+                },
+            )?;
+            let Some(left) = room.checked_sub(bytes.len()) else {
+                refuse!(
+                    "--context: the files are larger than the limit of 20 MiB",
+                    "Attach only the part that matters."
+                );
+            };
+            let name = text::inline(&path.file_name().unwrap_or_default().to_string_lossy());
+            let name = if files.contains_key(&name) { format!("{}-{name}", files.len() + 1) } else { name };
+            (room, _) = (left, files.insert(name, self.attach(&bytes)));
+        }
+        Ok(files)
+    }
+
+    pub(super) fn store_blobs(&self, project: &Project) -> Result<()> {
+        self.blobs.iter().try_for_each(|blob| project.blobs().put(BASE64_STANDARD.decode(blob)?).map(drop))
+    }
+}
+
+pub(super) fn refuse_plan(faults: Vec<String>) -> Result<()> {
+    if faults.is_empty() {
+        return Ok(());
+    }
+    let more = faults.get(20..).filter(|more| !more.is_empty()).map(|more| format!("and {} more", more.len()));
+    let listed = faults.iter().take(20).cloned().chain(more).collect::<Vec<_>>().join("\n");
+    refuse!("the plan is invalid:\n{listed}", "Correct the plan file; nothing has been started.")
 }
 
 /// Refuses a pattern that could match nothing, or by accident everything, before attempts are spent on it.
 fn scope(project: &Project, patterns: Vec<String>) -> Result<Globs, String> {
-    for pattern in &patterns {
-        let leaves_the_root =
-            pattern.split('/').any(|part| part == "..") || Path::new(pattern).starts_with(&project.root);
-        if pattern.trim().is_empty() || pattern.starts_with('!') || leaves_the_root {
-            return Err(format!("`{pattern}` is empty, negated, or not relative to the repository's root"));
-        }
+    if let Some(pattern) = patterns.iter().find(|pattern| Path::new(pattern).starts_with(&project.root)) {
+        return Err(format!("`{pattern}` is not relative to the repository's root"));
     }
-    Globs::try_from(patterns).map_err(|error| error.to_string())
+    let globs = Globs::try_from(patterns).map_err(|error| error.to_string())?;
+    globs.fault().map_or(Ok(globs), Err)
 }
 
 pub(super) fn check_length(bytes: usize) -> Result<()> {

@@ -1,5 +1,6 @@
 //! Filling the templates in `prompts/`.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use minijinja::Environment;
@@ -7,26 +8,96 @@ use minijinja::syntax::SyntaxConfig;
 use minijinja::value::Serde;
 use serde_json::{Value, json};
 
+use super::desk::Desk;
+use crate::agents::answers;
 use crate::gate::{self, Standing};
 use crate::journal::Blobs;
 use crate::model::*;
+use crate::process::Room;
 use crate::project::Survey;
-use crate::{Result, text};
+use crate::{Result, text, workflow};
 
 /// Bytes of log for all failed checks together.
 const ROOM_FOR_LOGS: usize = 24 << 10;
 const MOST_REFUSALS: usize = 50;
 
-fn render(template: &str, change: &Change, policy: &Policy, mut values: Value) -> Result<String> {
-    let mut templates = Environment::new();
-    templates.set_syntax(SyntaxConfig::builder().trim_blocks(true).keep_trailing_newline(true).build()?);
-    templates.add_template("task", include_str!("../../prompts/task.md.j2"))?;
-    templates.add_filter("fenced", fenced);
-    templates.add_filter("code", code);
-    values["task"] = json!(change.spec.task);
-    values["messages"] = json!(change.messages);
-    values["setup"] = json!(policy.setup);
-    Ok(templates.render_str(template, Serde(values))?)
+/// The most of a plan's changes to list, and of an attached file to quote.
+const MOST_SIBLINGS: usize = 50;
+const LONGEST_QUOTED_FILE: usize = 16 << 10;
+
+/// Writes the prompts for one change in one room.
+pub struct Prompter<'a> {
+    survey: &'a Survey,
+    blobs: Blobs,
+    /// What every role is told: all that was asked, planned, written and decided.
+    background: Value,
+    is_last_writer: bool,
+}
+
+impl Desk {
+    /// Also puts the run's attached files in the room. Fails rather than leave anything out.
+    pub fn prompter<'a>(&self, survey: &'a Survey, room: &Room) -> Result<Prompter<'a>> {
+        let (change, blobs, run) = (&survey.change, self.project.blobs(), self.run()?);
+        let (lead, decisions) = {
+            let mut books = self.engine.books();
+            let stream = books.stream(&self.claim.stream)?;
+            let answered = stream
+                .changes
+                .iter()
+                .flat_map(|it| &it.questions)
+                .filter_map(|(it, answer)| Some((it, answer.as_ref()?)));
+            let by_id: BTreeMap<_, _> =
+                answered.map(|(it, answer)| (&it.id, json!({"question": it.text, "answer": answer}))).collect();
+            (
+                stream.lead().filter(|lead| lead.name() != change.name()).cloned(),
+                by_id.into_values().collect::<Vec<_>>(),
+            )
+        };
+        let mut context = Vec::new();
+        for (name, hash) in run.iter().flat_map(|run| &run.context) {
+            let (path, bytes) = (format!("context/{name}"), blobs.bytes(hash)?);
+            room.write(Room::FILES, &path, &bytes)?;
+            let text =
+                str::from_utf8(&bytes).ok().filter(|text| text.len() <= LONGEST_QUOTED_FILE && !text.contains('\0'));
+            context.push(json!({"path": self.project.sandbox(&survey.config)?.inside(room, Room::FILES).join(path), "text": text.map(text::as_typed)}));
+        }
+        // A plan reaches its writers as a list; only those who weigh it need all of it.
+        let is_a_plan = |role: &RoleName| {
+            run.as_ref().and_then(|run| run.role(role)).is_some_and(|role| role.yields == Yields::Plan)
+        };
+        let inherited = lead.iter().flat_map(|lead| &lead.documents).filter(|(role, _)| !is_a_plan(role));
+        let documents =
+            inherited.chain(&change.documents).map(|(role, hash)| Ok(json!({"role": role, "text": blobs.get(hash)?})));
+        let plan = lead.as_ref().and_then(|lead| lead.plan.as_ref()).map(|plan| {
+            let line = |it: &PlannedChange| match change.spec.part {
+                Part::Member => format!("{} (owns {}): {}", it.name, it.owns.patterns().join(", "), text::headline(&it.task, 300)),
+                _ => it.task.clone(),
+            };
+            let is_news = |it: &&PlannedChange| plan.changes.len() <= MOST_SIBLINGS && (change.spec.part == Part::Member || it.task != change.spec.task);
+            json!({"summary": plan.summary, "changes": plan.changes.iter().filter(is_news).map(line).collect::<Vec<_>>()})
+        });
+        let statements = change
+            .spec
+            .criteria
+            .iter()
+            .filter_map(|it| if let Criterion::Statement(text) = it { Some(text) } else { None });
+        let background = json!({
+            "request": lead.as_ref().map(|lead| &lead.spec.task).filter(|request| **request != change.spec.task),
+            "task": change.spec.task,
+            "statements": statements.collect::<Vec<_>>(),
+            "context": context,
+            "plan": plan,
+            "assumptions": change.spec.assumptions,
+            "documents": documents.collect::<Result<Vec<_>>>()?,
+            "decisions": decisions,
+            "messages": change.messages,
+            "unread": 0,
+            "setup": survey.config.policy.setup,
+            "checks": survey.config.policy.checks().iter().map(|it| json!({"name": it.name, "run": it.run})).collect::<Vec<_>>(),
+        });
+        let is_last_writer = run.is_none_or(|run| workflow::writers(&run, change).nth(1).is_none());
+        Ok(Prompter { survey, blobs, background, is_last_writer })
+    }
 }
 
 /// A code block that nothing in `text` can close.
@@ -52,65 +123,111 @@ pub fn to_mend(survey: &Survey) -> Vec<&Finding> {
     standing.filter(|finding| !was_mended(finding)).collect()
 }
 
-pub fn turn(survey: &Survey, attempt: u32, findings: &[&Finding], blobs: &Blobs) -> Result<String> {
-    let Survey { change, candidate, config } = survey;
-    let policy = &config.policy;
-    let latest = |check| gate::results(change, candidate.diff.as_ref()?, policy, check).pop();
-    let failed: Vec<_> = policy.checks().iter().filter_map(latest).filter(|result| result.failure.is_some()).collect();
-    let failure = |result: &&CheckResult| {
-        let log = text::excerpt(&blobs.get(&result.log)?, ROOM_FOR_LOGS / failed.len());
-        Ok(json!({"name": result.name, "outcome": result.failure, "log": log}))
-    };
-    let has_had_a_turn = change.last_finished_turn().is_some();
-    let is_for_the_builder = |reason: &&Reason| match reason.code {
-        Code::OutOfScope | Code::UnsupportedFile | Code::TooLarge => true,
-        Code::EmptyDiff => has_had_a_turn,
-        Code::Conflict => change.unseen_conflicts.is_empty() && candidate.diff.is_some(),
-        _ => false,
-    };
-    let reasons = survey.judge().reasons;
-    let refusals = reasons.iter().filter(is_for_the_builder).take(MOST_REFUSALS).map(|reason| &reason.message);
-    let last_ending = change.sessions_of(RoleKind::Writer).next_back().and_then(|turn| turn.ending.as_ref());
-    let values = json!({
-        "attempt": attempt,
-        "target": change.spec.target,
-        "owns": change.spec.owns.patterns(),
-        "unread": if has_had_a_turn { change.unread_messages().len() } else { 0 },
-        "checks": policy.checks().iter().map(|check| json!({"name": check.name, "run": check.run})).collect::<Vec<_>>(),
-        "setback": last_ending.filter(|ending| ending.how != How::Finished).map(Ending::to_string),
-        "conflicts": change.unseen_conflicts,
-        "refusals": refusals.collect::<Vec<_>>(),
-        "failures": failed.iter().map(failure).collect::<Result<Vec<_>>>()?,
-        "ignored": text::listed(&candidate.ignored),
-        "findings": findings.iter().map(ToString::to_string).collect::<Vec<_>>(),
-    });
-    render(include_str!("../../prompts/turn.md.j2"), change, policy, values)
-}
+impl Prompter<'_> {
+    fn render(&self, template: &str, values: Value) -> Result<String> {
+        let mut templates = Environment::new();
+        templates.set_syntax(SyntaxConfig::builder().trim_blocks(true).keep_trailing_newline(true).build()?);
+        templates.add_template("task", include_str!("../../prompts/task.md.j2"))?;
+        templates.add_filter("fenced", fenced);
+        templates.add_filter("code", code);
+        let all: serde_json::Map<_, _> =
+            [&self.background, &values].into_iter().filter_map(Value::as_object).flat_map(Clone::clone).collect();
+        Ok(templates.render_str(template, Serde(all))?)
+    }
 
-pub fn review(
-    survey: &Survey,
-    role: &Role,
-    findings: &[&Finding],
-    diff: &str,
-    diff_file: Option<&Path>,
-) -> Result<String> {
-    let Survey { change, config, .. } = survey;
-    let check = |(check, item): (&Check, gate::Item)| {
-        let outcome =
-            if item.standing == Standing::Flaky { "passed, after failing on this same code" } else { "passed" };
-        json!({"name": check.name, "run": check.run, "outcome": outcome})
-    };
-    let last_ending = change.sessions.last().filter(|it| it.start.role == role.name).and_then(|it| it.ending.as_ref());
-    let dismissed = change.findings.iter().filter(|it| it.is_for(&role.name) && change.dismissed.contains(&it.id));
-    let values = json!({
-        "unread": 0,
-        "dismissed": dismissed.map(ToString::to_string).collect::<Vec<_>>(),
-        "checks": config.policy.checks().iter().zip(survey.judge().checks).map(check).collect::<Vec<_>>(),
-        "findings": findings.iter().map(ToString::to_string).collect::<Vec<_>>(),
-        "diff": diff_file.is_none().then_some(diff),
-        "diff_file": diff_file,
-        "diff_lines": diff.lines().count(),
-        "setback": last_ending.filter(|ending| ending.how == How::Malformed).map(Ending::to_string),
-    });
-    render(include_str!("../../prompts/review.md.j2"), change, &config.policy, values)
+    pub fn reading(&self, run: &Run, role: &Role) -> Result<String> {
+        let change = &self.survey.change;
+        let last = change.sessions.last().filter(|it| it.start.role == role.name && it.ended(How::Malformed));
+        let offered = run.roles.iter().filter(|role| role.yields != Yields::Plan);
+        let values = json!({
+            "yields": role.yields,
+            "wanted": change.path_request,
+            "routes": run.routes.iter().filter(|(name, _)| !run.plans_on(name)).collect::<BTreeMap<_, _>>(),
+            "roles": offered.map(|role| json!({"name": role.name, "kind": role.kind, "about": role.about})).collect::<Vec<_>>(),
+            "owns": change.spec.owns.patterns(),
+            "schema": answers::schema(role, false),
+            "setback": last.and_then(|it| it.ending.as_ref()).map(Ending::to_string),
+            "rejected": last.and_then(|it| it.answer.as_ref()).map(|hash| self.blobs.get(hash)).transpose()?.map(|it| text::excerpt(&it, 48 << 10)),
+        });
+        self.render(include_str!("../../prompts/reading.md.j2"), values)
+    }
+
+    pub fn turn(&self, role: &Role, attempt: u32, findings: &[&Finding]) -> Result<String> {
+        let (survey, blobs) = (self.survey, &self.blobs);
+        let Survey { change, candidate, config, .. } = survey;
+        let policy = &config.policy;
+        let latest = |check| gate::results(change, candidate.diff.as_ref()?, policy, check).pop();
+        let failed: Vec<_> = policy
+            .checks()
+            .iter()
+            .filter_map(latest)
+            .filter(|result| result.failure.is_some() && !role.must_fail)
+            .collect();
+        let failure = |result: &&CheckResult| {
+            let log = text::excerpt(&blobs.get(&result.log)?, ROOM_FOR_LOGS / failed.len());
+            Ok(json!({"name": result.name, "outcome": result.failure, "log": log}))
+        };
+        let has_had_a_turn = change.turns().any(|turn| turn.ended(How::Finished));
+        let is_for_the_builder = |reason: &&Reason| match reason.code {
+            Code::OutOfScope => {
+                self.is_last_writer || reason.path.as_ref().is_some_and(|path| !change.spec.owns.allows(path))
+            }
+            Code::UnsupportedFile | Code::TooLarge => true,
+            Code::EmptyDiff => has_had_a_turn,
+            Code::Conflict => change.unseen_conflicts.is_empty() && candidate.diff.is_some(),
+            _ => false,
+        };
+        let judgement = survey.judge();
+        let own_faults = (has_had_a_turn && !self.is_last_writer)
+            .then(|| workflow::stage_faults(role, change, candidate, &judgement));
+        let refusals = judgement.reasons.iter().filter(is_for_the_builder).map(|reason| reason.message.clone());
+        let refusals = refusals.chain(own_faults.into_iter().flatten()).take(MOST_REFUSALS);
+        let own_limit = (!self.is_last_writer).then_some(&role.writes);
+        let limits = [&change.spec.owns]
+            .into_iter()
+            .chain(change.spec.confines.iter().filter(|_| self.is_last_writer))
+            .chain(own_limit);
+        let last_ending = change.turns().next_back().and_then(|turn| turn.ending.as_ref());
+        let values = json!({
+               "attempt": attempt,
+               "target": change.spec.target,
+               "limits": limits.map(Globs::patterns).filter(|patterns| !patterns.is_empty()).collect::<Vec<_>>(),
+        "granted": change.granted.iter().flat_map(Globs::patterns).collect::<Vec<_>>(),
+        "frozen": change.frozen.keys().collect::<Vec<_>>(),
+        "may_request_paths": role.tools.contains(&AgentTool::RequestPaths),
+        "must_fail": role.must_fail,
+        "mail": change.mail,
+               "unread": if has_had_a_turn { change.unread_messages().len() } else { 0 },
+               "setback": last_ending.filter(|ending| ending.how != How::Finished).map(Ending::to_string),
+               "conflicts": change.unseen_conflicts,
+               "refusals": refusals.collect::<Vec<_>>(),
+               "failures": failed.iter().map(failure).collect::<Result<Vec<_>>>()?,
+               "ignored": text::listed(&candidate.ignored),
+               "findings": findings.iter().map(ToString::to_string).collect::<Vec<_>>(),
+           });
+        self.render(include_str!("../../prompts/turn.md.j2"), values)
+    }
+
+    pub fn review(&self, role: &Role, findings: &[&Finding], diff: &str, diff_file: Option<&Path>) -> Result<String> {
+        let survey = self.survey;
+        let Survey { change, config, .. } = survey;
+        let check = |(check, item): (&Check, gate::Item)| {
+            let outcome =
+                if item.standing == Standing::Flaky { "passed, after failing on this same code" } else { "passed" };
+            json!({"name": check.name, "run": check.run, "outcome": outcome})
+        };
+        let last_ending =
+            change.sessions.last().filter(|it| it.start.role == role.name).and_then(|it| it.ending.as_ref());
+        let dismissed = change.findings.iter().filter(|it| it.is_for(&role.name) && change.dismissed.contains(&it.id));
+        let values = json!({
+            "dismissed": dismissed.map(ToString::to_string).collect::<Vec<_>>(),
+            "checks": config.policy.checks().iter().zip(survey.judge().checks).map(check).collect::<Vec<_>>(),
+            "findings": findings.iter().map(ToString::to_string).collect::<Vec<_>>(),
+            "diff": diff_file.is_none().then_some(diff),
+            "diff_file": diff_file,
+            "diff_lines": diff.lines().count(),
+            "setback": last_ending.filter(|ending| ending.how == How::Malformed).map(Ending::to_string),
+        });
+        self.render(include_str!("../../prompts/review.md.j2"), values)
+    }
 }

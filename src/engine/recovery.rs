@@ -16,7 +16,7 @@ impl Engine {
         let _ = remove_tree(&Scratch::parent(project));
         let names = self.books().journal.active_changes()?;
         for name in names {
-            let desk = self.insist(project, name.as_str(), |_| false)?;
+            let Some(desk) = self.claim(project, &name, |_| false)? else { continue };
             // One change's trouble must not keep the supervisor from all the others.
             if let Err(problem) = desk.recover() {
                 desk.record(Event::Halted(Halt::Broken(problem)))?;
@@ -29,6 +29,9 @@ impl Engine {
 impl Desk {
     fn recover(&self) -> Result<()> {
         let change = self.change()?;
+        if !change.is_active() {
+            return Ok(());
+        }
         if change.is_half_made() {
             return self.discard(&change);
         }
@@ -40,17 +43,20 @@ impl Desk {
             self.record(Event::CheckAbandoned)?;
         }
         let (repo, worktree) = (self.project.repo()?, Worktree::of(&change));
-        if let Some(landing) = change.landing.clone() {
-            if repo.settle(&landing)? {
-                return self.record(Event::Landed(landing));
+        // A run's lead comes first, and settles the landing for all of its changes.
+        if let Some(landing) = &change.landing {
+            if repo.settle(landing)? {
+                return self.record_for_each_part(landing, Event::Landed);
             }
-            self.record(Event::LandingAbandoned)?;
+            self.record_for_each_part(landing, |_| Event::LandingAbandoned)?;
         }
-        if !change.spec.by_hand {
+        if change.has_worktree && !change.spec.by_hand {
             worktree.disarm(&[])?;
             super::launch::Credential::take_out(&worktree.room());
         }
-        self.save()?;
+        if change.has_worktree {
+            self.save()?;
+        }
         if let Some(sync) = &change.syncing {
             repo.apply_sync(worktree, sync)?;
             self.record(Event::Synced)?;

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::model::{Candidate, CommitId, Diff};
+use crate::model::{CommitId, Diff};
 use crate::process::{Room, remove_tree};
 use crate::project::Project;
 use crate::{Context, Result};
@@ -41,11 +41,15 @@ pub struct Checkout {
 }
 
 impl Checkout {
-    pub fn of(project: &Project, candidate: &Candidate, diff: &Diff) -> Result<Self> {
+    pub fn of(project: &Project, onto: &CommitId, diff: &Diff) -> Result<Self> {
+        Self::at(project, project.repo()?.draft_commit(&diff.tree, onto, "The change")?, onto.clone())
+    }
+
+    /// Of `commit`, under the git attributes of `onto`.
+    pub fn at(project: &Project, commit: CommitId, onto: CommitId) -> Result<Self> {
         let (repo, scratch) = (project.repo()?, Scratch::new(project)?);
-        let commit = repo.draft_commit(&diff.tree, &candidate.onto, "The change")?;
         let room = Room { work: scratch.dir().join("work"), dir: scratch.dir().to_owned() };
-        let checkout = Self { room, commit, onto: candidate.onto.clone(), scratch };
+        let checkout = Self { room, commit, onto, scratch };
         let Self { room, commit, onto, .. } = &checkout;
         repo.check_out(commit, onto, &room.work, &checkout.stat_cache())?;
         repo.make_private_git(room, commit, &checkout.stat_cache())?;

@@ -31,6 +31,7 @@ impl Desk {
             role_kind: role.kind,
             agent: role.agent_name.clone(),
             model: role.agent.model.clone(),
+            is_writers_model: role.kind == RoleKind::Judge && self.is_last_writers_model(change, role)?,
             login: credential.login.description.clone(),
             attempt: brief.attempt,
             messages: if brief.manner == Manner::Steered { change.messages_read() } else { change.messages.len() },
@@ -56,12 +57,21 @@ impl Desk {
             Ok((_, Err(fault))) => (Ending::new(How::Malformed, fault), Vec::new(), Ok(())),
             Err(problem) => (Ending::new(How::Stopped, ""), Vec::new(), Err(problem)),
         };
-        ending.detail = crate::text::headline(&ending.detail, 300).trim_end_matches('.').to_owned();
+        ending.detail = crate::text::headline(&ending.detail, if ending.how == How::Malformed { 3000 } else { 300 })
+            .trim_end_matches('.')
+            .to_owned();
         ending.advice = (ending.how == How::NotLoggedIn).then_some(advice);
         let closed = screen.close(&ending, &events);
         let answer = (!answer.is_empty()).then(|| blobs.put(&answer)).transpose()?;
         let events = [Event::SessionEnded { session, ending, answer }].into_iter().chain(events).collect();
         self.engine.amend(&self.claim.stream, &self.name, |_| Ok(events))?;
         result.and(closed)
+    }
+
+    fn is_last_writers_model(&self, change: &Change, judge: &Role) -> Result<bool> {
+        let writer =
+            self.run()?.zip(change.last_finished_turn()).and_then(|(run, turn)| run.role(&turn.start.role).cloned());
+        let identity = |agent: &Agent| (agent.kind, agent.model.clone(), agent.command.clone());
+        Ok(writer.is_some_and(|writer| identity(&writer.agent) == identity(&judge.agent)))
     }
 }

@@ -172,7 +172,7 @@ impl Desk {
             let exit = listener
                 .credential
                 .put_in(&room)
-                .and_then(|()| launch.sandbox.run(&room, launch.job, watch, |it| listener.hear(it, &room)));
+                .and_then(|()| launch.run(&room, watch, |it| listener.hear(it, &room)));
             Credential::take_out(&room);
             let exit = worktree.disarm(&[]).and(exit);
             listener.conclude(exit, is_resumed);

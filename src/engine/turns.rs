@@ -20,7 +20,7 @@ impl Desk {
     pub fn build(&self, survey: &Survey, role: &Role, attempt: u32) -> Result<()> {
         let change = &survey.change;
         let worktree = Worktree::of(change);
-        let turns = change.sessions_of(RoleKind::Writer).rev().take_while(|turn| !turn.ended(How::ConversationLost));
+        let turns = change.turns().rev().take_while(|turn| !turn.ended(How::ConversationLost));
         let findings = prompt::to_mend(survey);
         let (manner, addendum) = match self.run()?.is_some_and(|run| run.interactive) {
             false => (Manner::Headless, ""),
@@ -31,8 +31,8 @@ impl Desk {
             role,
             attempt,
             manner,
-            system: format!("{}{addendum}{}", role.prompt, self.instructions(role, &survey.candidate.onto)?),
-            prompt: prompt::turn(survey, attempt, &findings, &self.project.blobs())?,
+            system: format!("{}{addendum}{}", role.prompt, self.instructions(role, &survey.tip)?),
+            prompt: self.prompter(survey, &worktree.room())?.turn(role, attempt, &findings)?,
             resume: turns.filter_map(|turn| turn.conversation.as_deref()).next(),
             open_findings: findings.iter().map(|finding| finding.id.clone()).collect(),
         };
@@ -41,7 +41,7 @@ impl Desk {
         })
     }
 
-    fn instructions(&self, role: &Role, target: &CommitId) -> Result<String> {
+    pub fn instructions(&self, role: &Role, target: &CommitId) -> Result<String> {
         let (repo, env) = (self.project.repo()?, &self.project.env);
         let read = |path: &Path| {
             if path.is_absolute() { std::fs::read(path).ok() } else { repo.file_at(target, path).ok()? }
@@ -51,8 +51,8 @@ impl Desk {
     }
 
     pub fn review(&self, survey: &Survey, diff: &Diff, role: &Role) -> Result<()> {
-        let Survey { change, candidate, config } = survey;
-        let checkout = Checkout::of(&self.project, candidate, diff)?;
+        let Survey { change, candidate, config, .. } = survey;
+        let checkout = Checkout::of(&self.project, &candidate.onto, diff)?;
         let files = self.project.repo()?.patch(&candidate.onto, &diff.tree, false)?;
         let patch: String = files.iter().map(|file| String::from_utf8_lossy(&file.text).replace('\0', "\\0")).collect();
         let mut diff_file = None;
@@ -68,7 +68,7 @@ impl Desk {
             role,
             attempt: change.attempts().max(1),
             system: role.prompt.clone(),
-            prompt: prompt::review(survey, role, &findings, &patch, diff_file.as_deref())?,
+            prompt: self.prompter(survey, &checkout.room)?.review(role, &findings, &patch, diff_file.as_deref())?,
             manner: Manner::Headless,
             resume: None,
             open_findings: considered.clone(),

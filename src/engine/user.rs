@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Engine, landing, order};
+use super::{Books, Engine, landing, order};
 use crate::model::*;
 use crate::project::{Project, Survey};
 use crate::{Result, refuse};
@@ -29,6 +29,10 @@ pub(super) fn check_open(change: &Change) -> Result<()> {
     Ok(())
 }
 
+fn is_unlanded(phase: &Phase) -> bool {
+    !matches!(phase, Phase::Landed(_))
+}
+
 fn check_has_run(change: &Change) -> Result<()> {
     let (name, dir) = (change.name(), change.spec.worktree.display());
     if change.spec.by_hand {
@@ -42,26 +46,33 @@ fn check_has_run(change: &Change) -> Result<()> {
 
 impl Engine {
     /// Has the workflow go on with a change, unless it already does, or `is_due` says no.
-    fn take_up(
+    pub(super) fn take_up(
         self: &Arc<Self>,
         project: &Project,
         name: &ChangeName,
         is_due: impl Fn(&Phase) -> bool,
     ) -> Result<bool> {
-        let Some(desk) = self.claim(project, name.as_str(), |change| change.phase != Phase::Working)? else {
-            return Ok(true);
-        };
-        if !is_due(&desk.change()?.phase) {
+        let Some(desk) = self.claim(project, name, |change| change.phase != Phase::Working)? else { return Ok(true) };
+        let change = desk.change()?;
+        if !is_due(&change.phase) {
             return Ok(false);
         }
-        desk.record(Event::Resumed)?;
-        desk.drive_in_background().map(|()| true)
+        if change.spec.part != Part::Member {
+            desk.record(Event::Resumed)?;
+            return desk.drive_in_background().map(|()| true);
+        }
+        // Its lead starts it, when its turn comes.
+        let lead = ChangeName::new(&desk.claim.stream);
+        desk.record(Event::Halted(Halt::Pending))?;
+        drop(desk);
+        self.take_up(project, &lead, is_unlanded)
     }
 
     /// After the user's word, a run that waited for it goes on, with the login that it was started with.
     pub(super) fn release_hold(self: &Arc<Self>, project: &Project, name: &ChangeName) -> Result<bool> {
         let is_waiting = |phase: &Phase| matches!(phase, Phase::Halted(Halt::Waiting(_)));
-        if !is_waiting(&self.find(name.as_str())?.1.phase) {
+        let stream = self.books().journal.resolve(name.as_str())?.0;
+        if !is_waiting(&self.books().change(&stream, name)?.phase) {
             return Ok(false);
         }
         let caller = self.books().callers.remove(name);
@@ -71,11 +82,14 @@ impl Engine {
     pub fn resume(self: &Arc<Self>, project: &Project, run: &str) -> Result<StreamId> {
         let (stream, names) = self.books().journal.resolve(run)?;
         let wants_to_land = self.books().stream(&stream)?.run.as_ref().is_some_and(|run| run.land);
-        for name in names {
-            let Ok(change) = self.books().change(&stream, &name).cloned() else { continue };
+        // The lead comes last, so that it finds its changes waiting for it.
+        for name in names.iter().rev() {
+            let Ok(change) = self.books().change(&stream, name).cloned() else { continue };
             check_has_run(&change)?;
-            self.take_up(project, &name, |phase| match phase {
-                Phase::Landed(_) | Phase::Halted(Halt::Cancelled) => false,
+            let is_member = change.spec.part == Part::Member;
+            self.take_up(project, name, |phase| match phase {
+                Phase::Landed(_) | Phase::Halted(Halt::Cancelled | Halt::Done) => false,
+                Phase::Halted(Halt::Pending | Halt::Ready | Halt::Accepted { .. }) if is_member => false,
                 // The worktree or the target may have moved on since.
                 Phase::Halted(Halt::Accepted { .. }) => {
                     wants_to_land || !project.judge(change.clone()).is_ok_and(|it| it.accepted)
@@ -88,22 +102,54 @@ impl Engine {
 
     pub fn cancel(&self, run_or_change: &str) -> Result<StreamId> {
         let (stream, names) = self.books().journal.resolve(run_or_change)?;
-        for name in &names {
-            self.books()
-                .claims
-                .get(name)
-                .filter(|claim| claim.stream == stream)
-                .inspect(|claim| claim.interrupt(Halt::Cancelled));
+        let mut books = self.books();
+        let is_held =
+            |books: &Books, name: &ChangeName| books.claims.get(name).filter(|claim| claim.stream == stream).cloned();
+        names.iter().filter_map(|name| is_held(&books, name)).for_each(|claim| claim.interrupt(Halt::Cancelled));
+        while names.iter().any(|name| is_held(&books, name).is_some_and(|claim| claim.why.get().is_some())) {
+            books = self.wait(books);
         }
-        self.wait_for(&stream);
-        for name in &names {
-            self.close_terminal(name);
-            self.amend(&stream, name, |change| {
-                let is_unfinished = matches!(change.phase, Phase::Halted(Halt::Waiting(_) | Halt::Interrupted));
-                Ok(Vec::from_iter(is_unfinished.then_some(Event::Halted(Halt::Cancelled))))
-            })?;
+        let is_unfinished = |change: &&Change| {
+            matches!(change.phase, Phase::Halted(Halt::Waiting(_) | Halt::Interrupted | Halt::Pending | Halt::Ready))
+        };
+        let changes =
+            books.stream(&stream)?.changes.iter().filter(|change| !change.removed && names.contains(change.name()));
+        let events = changes
+            .filter(is_unfinished)
+            .map(|change| (Some(change.name().clone()), Event::Halted(Halt::Cancelled)))
+            .collect();
+        self.append(&mut books, &stream, events)?;
+        drop(books);
+        // A planner may have opened more changes meanwhile.
+        if self.books().journal.resolve(run_or_change)?.1 != names {
+            return self.cancel(run_or_change);
         }
+        names.iter().for_each(|name| self.close_terminal(name));
         Ok(stream)
+    }
+
+    /// Gives the run and the answer as it was understood.
+    pub fn answer(self: &Arc<Self>, project: &Project, id: &QuestionId, words: &str) -> Result<(StreamId, String)> {
+        if words.trim().is_empty() || words.len() > 16 << 10 {
+            refuse!("an answer must have some text, and at most 16 KiB", "Give an option's number, or your own words.");
+        }
+        let mut books = self.books();
+        let names = books.journal.changes_asking(id)?;
+        let (stream, _) = books.journal.resolve(names[0].as_str())?;
+        let question = books.change(&stream, &names[0])?.open_questions().find(|question| question.id == *id).cloned();
+        let question = question.ok_or_else(|| crate::Problem::unforeseen("the question is not in the journal"))?;
+        let answer = question.answer_from(words);
+        if question.grants.is_some() && !question.options.contains(&answer) {
+            refuse!(
+                "{id} takes only `yes` or `no`",
+                "Answer with one of those, and say any more with `supervisor send`."
+            );
+        }
+        let event = Event::Answered { question: id.clone(), answer: answer.clone(), basis: question.basis };
+        self.append(&mut books, &stream, names.iter().map(|name| (Some(name.clone()), event.clone())).collect())?;
+        drop(books);
+        names.iter().rev().try_for_each(|name| self.release_hold(project, name).map(drop))?;
+        Ok((stream, answer))
     }
 
     pub fn send(self: &Arc<Self>, project: &Project, name: &str, text: String) -> Result<StreamId> {
@@ -113,10 +159,16 @@ impl Engine {
         let (stream, change) = self.find(name)?;
         self.amend(&stream, change.name(), |change| {
             check_open(change).and(check_has_run(change))?;
+            if change.spec.part == Part::Lead {
+                refuse!(
+                    "{name} is a run, and a message goes to one change's builder",
+                    "Name one from `supervisor status`."
+                );
+            }
             order::check_length(change.messages.iter().chain([&change.spec.task, &text]).map(String::len).sum())?;
             Ok(vec![Event::MessageSent { text }])
         })?;
-        self.take_up(project, change.name(), |phase| !matches!(phase, Phase::Landed(_))).map(|_| stream)
+        self.take_up(project, change.name(), is_unlanded).map(|_| stream)
     }
 
     /// The user has begun a turn in an interactive builder.
@@ -126,7 +178,7 @@ impl Engine {
             let length: usize = change.messages.iter().chain([&change.spec.task]).chain(&text).map(String::len).sum();
             Ok(vec![Event::Steered { text: text.filter(|_| order::check_length(length).is_ok()) }])
         })?;
-        self.take_up(project, name, |phase| !matches!(phase, Phase::Landed(_))).map(drop)
+        self.take_up(project, name, is_unlanded).map(drop)
     }
 
     pub fn comment(
@@ -142,7 +194,7 @@ impl Engine {
         let (stream, change) = self.find(name)?;
         check_open(&change)?;
         let Survey { change, candidate, .. } = project.survey(&project.repo()?.keeping_nothing()?, change)?;
-        if let Some(Reason { message, .. }) = landing::mismatch(digest, &candidate)? {
+        if let Some(Reason { message, .. }) = landing::mismatch(digest, candidate.digest())? {
             refuse!("{message}", "Then comment on the diff as it is now.");
         }
         let Some(diff) = candidate.diff.filter(|diff| !diff.paths.is_empty()) else {
@@ -156,7 +208,7 @@ impl Engine {
         let finding = Finding { id: id.clone(), role: None, digest: diff.digest, objection };
         self.amend(&stream, change.name(), |change| check_open(change).map(|()| vec![Event::Commented(finding)]))?;
         if !change.spec.by_hand {
-            self.take_up(project, change.name(), |phase| !matches!(phase, Phase::Landed(_)))?;
+            self.take_up(project, change.name(), is_unlanded)?;
         }
         Ok(id)
     }
@@ -170,7 +222,7 @@ impl Engine {
             change: judgement.change,
             diff_sha256: judgement.diff_sha256,
             approved: Vec::new(),
-            reasons: Vec::from_iter(landing::mismatch(digest, &survey.candidate)?),
+            reasons: Vec::from_iter(landing::mismatch(digest, survey.candidate.digest())?),
             resumed: false,
         };
         let Some(digest) = report.diff_sha256.clone() else {

@@ -1,88 +1,16 @@
-//! Opening, syncing and removing changes, without ever losing what is in them.
+//! Syncing and removing changes, without ever losing what is in them.
 
-use std::os::unix::fs::DirBuilderExt;
 use std::sync::Arc;
 
+use super::Engine;
 use super::desk::Desk;
-use super::scratch::Scratch;
-use super::{Engine, Order};
 use crate::model::*;
 use crate::process::{Exit, Io, Job, Room, Watch};
 use crate::project::{Project, Survey};
 use crate::repo::{Repo, Worktree};
-use crate::{Context, Problem, Result, refuse, text};
+use crate::{Problem, Result, refuse, text};
 
 impl Engine {
-    /// Makes the change, and starts its run if it has one.
-    pub fn open(self: &Arc<Self>, project: &Project, order: Order) -> Result<(StreamId, ChangeSummary)> {
-        let state = project.state_dir();
-        std::fs::DirBuilder::new()
-            .recursive(true)
-            .mode(0o700)
-            .create(&state)
-            .cannot(format_args!("make {}", state.display()))?;
-        if order.run.is_some() {
-            project.sandbox(&project.config(&order.target)?)?.probe(Scratch::new(project)?.dir())?;
-        }
-        let desk = self.enter(project, order)?;
-        let change = desk.change()?;
-        if let Err(problem) = project.repo()?.add_worktree(&Worktree::of(&change)) {
-            return desk.discard(&change).and(Err(problem));
-        }
-        desk.record(Event::WorktreeMade)?;
-        let (id, change) = (desk.claim.stream.clone(), desk.change()?);
-        let summary = self.books().stream(&id)?.change_summary(&change);
-        if !change.spec.by_hand {
-            desk.drive_in_background()?;
-        }
-        Ok((id, summary))
-    }
-
-    /// Gives the change its name and its place, in the journal only.
-    fn enter(self: &Arc<Self>, project: &Project, order: Order) -> Result<Desk> {
-        let Order { name, task, owns, target, run, notices } = order;
-        let base = project.repo()?.tip(&target)?;
-        let mut books = self.books();
-        books.check_open()?;
-        let is_free =
-            |name: &ChangeName| !books.claims.contains_key(name) && matches!(books.journal.stream_of(name), Ok(None));
-        let name = match name {
-            Some(name) if is_free(&name) => name,
-            Some(name) => refuse!(
-                "there is already a change called `{name}`",
-                "Choose another name, or free this one with `supervisor change rm {name}`."
-            ),
-            None => ChangeName::new(text::first_free(ChangeName::for_task(&task).as_str(), |it| {
-                is_free(&ChangeName::new(it))
-            })),
-        };
-        let [worktrees, private] = ["worktrees", "private"].map(|dir| project.state_dir().join(dir));
-        let has_no_leftovers = |slot: &str| !worktrees.join(slot).exists() && !private.join(slot).exists();
-        let slot = text::first_free(name.as_str(), |slot| {
-            has_no_leftovers(slot) && matches!(books.journal.change_at(&worktrees.join(slot)), Ok(None))
-        });
-        let spec = ChangeSpec {
-            name: name.clone(),
-            task,
-            owns,
-            target,
-            base,
-            root: project.root.clone(),
-            worktree: worktrees.join(&slot),
-            private: private.join(&slot),
-            by_hand: run.is_none(),
-        };
-        let id = StreamId::new(books.journal.next_id(if run.is_some() { "r" } else { "h" })?);
-        let of_change =
-            [Event::ChangeOpened(spec)].into_iter().chain(notices.into_iter().map(|text| Event::Notice { text }));
-        let events = run
-            .map(|run| (None, Event::RunStarted(run)))
-            .into_iter()
-            .chain(of_change.map(|it| (Some(name.clone()), it)));
-        self.append(&mut books, &id, events.collect())?;
-        self.claim_free(&mut books, project, id, &name)
-    }
-
     pub fn sync(self: &Arc<Self>, project: &Project, name: &str) -> Result<Sync> {
         let desk = self.insist(project, name, |change| change.phase != Phase::Working)?;
         super::user::check_open(&desk.change()?)?;
@@ -92,6 +20,9 @@ impl Engine {
     /// Removes a change, and says whether a snapshot of it is kept.
     pub fn remove(self: &Arc<Self>, project: &Project, name: &str, force: bool) -> Result<bool> {
         let desk = self.insist(project, name, |change| change.phase != Phase::Working)?;
+        if desk.change()?.spec.part == Part::Lead && !desk.members()?.is_empty() {
+            refuse!("{name} is a run that still has changes", "Remove each of them by its name first.");
+        }
         let unkept = text::listed(desk.keep_everything()?);
         if !unkept.is_empty() && !force {
             refuse!(
@@ -161,7 +92,7 @@ impl Desk {
         if !Repo::has_private_objects(&room) {
             return Ok(());
         }
-        let config = self.project.config_at(&self.project.repo()?, &worktree.base)?;
+        let config = self.project.config_at(&self.project.repo()?, &worktree.base, None)?;
         let sandbox = self.project.sandbox(&config)?;
         let mut job = Job::shell(Repo::EXPORT_SCRIPT, Io::Captured);
         job.args.extend(["export".into(), worktree.base.as_str().into()]);

@@ -16,12 +16,15 @@ impl Blobs {
         Self { dir: dir.join("blobs") }
     }
 
-    pub fn put(&self, text: &str) -> Result<Hash> {
-        let hash = Hash::of(text);
+    pub fn put(&self, content: impl AsRef<[u8]>) -> Result<Hash> {
+        let hash = Hash::of(&content);
+        if self.dir.join(hash.as_str()).exists() {
+            return Ok(hash);
+        }
         let write = || -> Result<()> {
             fs::create_dir_all(&self.dir)?;
             let mut file = tempfile::NamedTempFile::new_in(&self.dir)?;
-            file.write_all(text.as_bytes())?;
+            file.write_all(content.as_ref())?;
             file.as_file().sync_all()?;
             file.persist(self.dir.join(hash.as_str()))?;
             Ok(())
@@ -31,7 +34,11 @@ impl Blobs {
     }
 
     pub fn get(&self, hash: &Hash) -> Result<String> {
+        Ok(String::from_utf8(self.bytes(hash)?)?)
+    }
+
+    pub fn bytes(&self, hash: &Hash) -> Result<Vec<u8>> {
         let path = self.dir.join(hash.as_str());
-        fs::read_to_string(&path).cannot(format_args!("read {}", path.display()))
+        fs::read(&path).cannot(format_args!("read {}", path.display()))
     }
 }

@@ -19,10 +19,13 @@ use crate::{Context, Result, refuse};
 const FILE: &str = "journal.db";
 const VERSION: i32 = 1;
 const SCHEMA: &str = "
-    CREATE TABLE events (seq INTEGER PRIMARY KEY, stream TEXT NOT NULL, record TEXT NOT NULL, hash TEXT NOT NULL);
+    CREATE TABLE events (seq INTEGER PRIMARY KEY, stream TEXT NOT NULL, change TEXT, record TEXT NOT NULL, hash TEXT NOT NULL);
+    CREATE INDEX events_by_change ON events (stream, change, seq);
     CREATE INDEX events_by_stream ON events (stream, seq);
     CREATE TABLE runs (id TEXT PRIMARY KEY, summary TEXT NOT NULL);
     CREATE TABLE changes (name TEXT PRIMARY KEY, stream TEXT NOT NULL, active INTEGER NOT NULL, summary TEXT NOT NULL);
+    CREATE TABLE checks (work TEXT NOT NULL, result TEXT NOT NULL);
+    CREATE INDEX checks_by_work ON checks (work);
     CREATE TABLE counters (prefix TEXT PRIMARY KEY, value INTEGER NOT NULL);
 ";
 
@@ -68,41 +71,52 @@ impl Journal {
         Ok((db, version == 0))
     }
 
-    /// Stores `events` and the summaries that follow from them, all or none, and only then updates `stream`.
+    /// Stores `events` and the summaries that follow from them, all or none. After an error, `stream` must be read anew.
     pub fn append(&mut self, stream: &mut Stream, events: Vec<(Option<ChangeName>, Event)>) -> Result<()> {
         let db = self.db.transaction_with_behavior(TransactionBehavior::Immediate)?;
         let (mut seq, mut hash): (i64, String) = db
             .query_row("SELECT seq, hash FROM events ORDER BY seq DESC LIMIT 1", [], |row| row.try_into())
             .optional()?
             .unwrap_or_default();
-        let mut next = stream.clone();
-        let id = stream.id.as_str();
+        let id = stream.id.clone();
+        let id = id.as_str();
         for (change, event) in events {
             seq += 1;
             let record = Record { seq, at: Timestamp::now(), stream: stream.id.clone(), change, event };
             let json = serde_json::to_string(&record)?;
             hash = Hash::of(hash + &json).to_string();
-            db.execute("INSERT INTO events VALUES (?, ?, ?, ?)", params![seq, id, json, hash])?;
-            next.apply(&record);
+            db.execute(
+                "INSERT INTO events VALUES (?, ?, ?, ?, ?)",
+                params![seq, id, record.change.as_ref().map(ChangeName::as_str), json, hash],
+            )?;
+            stream.apply(&record);
 
-            let Some(change) = record.change.and_then(|name| next.change(&name)) else { continue };
+            let Some(change) = record.change.and_then(|name| stream.change(&name)) else { continue };
             let name = change.name().as_str();
             if change.removed {
                 db.execute("DELETE FROM changes WHERE name = ? AND stream = ?", [name, id])?;
             } else {
                 db.execute(
                     "INSERT INTO changes VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO UPDATE SET active = ?3, summary = ?4",
-                    params![name, id, change.is_active(), serde_json::to_string(&next.change_summary(change))?],
+                    params![name, id, change.is_active(), serde_json::to_string(&stream.change_summary(change))?],
                 )?;
             }
         }
-        if let Some(run) = next.run_summary() {
+        if let Some(run) = stream.run_summary() {
             let summary = serde_json::to_string(&run)?;
             db.execute("INSERT INTO runs VALUES (?1, ?2) ON CONFLICT DO UPDATE SET summary = ?2", [id, &summary])?;
         }
-        db.commit().cannot("write the journal")?;
-        *stream = next;
+        db.commit().cannot("write the journal")
+    }
+
+    /// Notes a result of the check that `work` stands for, for whoever needs the same work done.
+    pub fn remember(&self, work: &Hash, result: &CheckResult) -> Result<()> {
+        self.db.execute("INSERT INTO checks VALUES (?, ?)", [work.as_str(), &serde_json::to_string(result)?])?;
         Ok(())
+    }
+
+    pub fn recall(&self, work: &Hash) -> Result<Vec<CheckResult>> {
+        self.select("SELECT result FROM checks WHERE work = ? ORDER BY rowid", [work.as_str()])
     }
 
     /// A new id: `prefix` and the next number.
@@ -163,9 +177,24 @@ impl Journal {
         }
     }
 
+    /// The changes that wait for the answer to `question`.
+    pub fn changes_asking(&self, question: &QuestionId) -> Result<Vec<ChangeName>> {
+        let sql = "SELECT json_quote(name) FROM changes, json_each(summary, '$.questions') WHERE value ->> 'id' = ?";
+        match self.select(sql, [question.as_str()])? {
+            none if none.is_empty() => {
+                refuse!("there is no open question `{question}`", "`supervisor status` lists them.")
+            }
+            names => Ok(names),
+        }
+    }
+
+    pub fn changes_of(&self, stream: &StreamId) -> Result<Vec<ChangeSummary>> {
+        self.select("SELECT summary FROM changes WHERE stream = ? ORDER BY rowid", [stream.as_str()])
+    }
+
     /// The changes that a supervisor is, or was when it died, in the middle of.
     pub fn active_changes(&self) -> Result<Vec<ChangeName>> {
-        self.select("SELECT json_quote(name) FROM changes WHERE active", [])
+        self.select("SELECT json_quote(name) FROM changes WHERE active ORDER BY rowid", [])
     }
 
     fn select<T: DeserializeOwned>(&self, sql: &str, parameters: impl Params) -> Result<Vec<T>> {
@@ -177,7 +206,9 @@ impl Journal {
     /// The stream and changes that the user means by a run's id or a change's name.
     pub fn resolve(&self, run_or_change: &str) -> Result<(StreamId, Vec<ChangeName>)> {
         if let Some(run) = self.run(run_or_change)? {
-            return Ok((run.id, run.changes));
+            let lead = ChangeName::new(&run.id);
+            let lead = self.stream_of(&lead)?.map(|_| lead);
+            return Ok((run.id, lead.into_iter().chain(run.changes).collect()));
         }
         let name = ChangeName::new(run_or_change);
         if let Some(stream) = self.stream_of(&name)? {
@@ -190,15 +221,30 @@ impl Journal {
         }
     }
 
-    /// The one change that the user means by its name or by its run's id.
-    pub fn change(&self, run_or_change: &str) -> Result<(StreamId, Change)> {
+    /// The one change that the user means. A run's id stands for its only change, or else for its lead.
+    pub fn locate(&self, run_or_change: &str) -> Result<(StreamId, ChangeName)> {
         let (id, names) = self.resolve(run_or_change)?;
-        let stream = self.stream(&id)?;
-        match names.iter().filter_map(|name| stream.change(name)).filter(|it| !it.removed).collect::<Vec<_>>()[..] {
-            [change] => Ok((id, change.clone())),
-            [] => refuse!("the change of run {id} has been removed", "Any work of it is under refs/supervisor/."),
-            _ => refuse!("run {id} does not have exactly one change", "Name one of those in `supervisor status`."),
+        let name = match &names[..] {
+            [lead, only] if lead.as_str() == id.as_str() => only,
+            names => names.first().ok_or_else(|| crate::Problem::unforeseen("the run has no changes"))?,
+        };
+        if self.stream_of(name)?.as_ref() != Some(&id) {
+            refuse!("the change of run {id} has been removed", "Any work of it is under refs/supervisor/.");
         }
+        Ok((id, name.clone()))
+    }
+
+    pub fn change(&self, run_or_change: &str) -> Result<(StreamId, Change)> {
+        let (id, name) = self.locate(run_or_change)?;
+        self.change_in(&id, &name).map(|change| (id, change))
+    }
+
+    /// Folds the events of that change alone.
+    pub fn change_in(&self, id: &StreamId, name: &ChangeName) -> Result<Change> {
+        let sql = "SELECT record FROM events WHERE stream = ? AND change = ? ORDER BY seq";
+        let mut stream = Stream::new(id.clone());
+        self.select(sql, [id.as_str(), name.as_str()])?.iter().for_each(|record| stream.apply(record));
+        stream.changes.pop().ok_or_else(|| crate::Problem::unforeseen(format_args!("the journal has no change {name}")))
     }
 }
 

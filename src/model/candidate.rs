@@ -35,6 +35,8 @@ pub struct Diff {
     pub tree: TreeId,
     pub digest: Digest,
     pub paths: Vec<String>,
+    /// For each path, what tells its new content from any other.
+    pub contents: Vec<String>,
 }
 
 /// A path that a merge left for someone to resolve.
@@ -59,6 +61,7 @@ pub enum Code {
     Conflict,
     UnsupportedFile,
     TooLarge,
+    OpenQuestion,
 }
 
 impl Code {

@@ -1,6 +1,6 @@
 //! The state of one change, folded from its events.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 
@@ -27,13 +27,29 @@ pub struct Change {
     pub messages_to_deliver: usize,
     /// The user has begun a turn that no session has taken up yet.
     pub is_steered: bool,
-    /// The user has commented since the builder was last prompted.
-    pub has_new_comment: bool,
+    /// A comment, an answer or mail has come since the builder was last prompted.
+    pub has_news: bool,
     pub sessions: Vec<Session>,
     /// Attempts made before the user last spoke. Their word renews the allowance.
     pub attempts_before_message: u32,
     /// Sessions held before the change was last taken up. Their setbacks are forgotten.
     pub sessions_before_resume: usize,
+
+    pub documents: Vec<(RoleName, Hash)>,
+    pub plan: Option<Plan>,
+    pub has_opened_plan: bool,
+    /// Each with its answer, once it has one.
+    pub questions: Vec<(Question, Option<String>)>,
+    pub path_request: Option<PathRequest>,
+    pub granted: Vec<Globs>,
+    pub mail: Vec<Mail>,
+    pub stages_done: Vec<RoleName>,
+    pub frozen: BTreeMap<String, String>,
+
+    /// The top of the stack, while it is this change's turn in the merge queue.
+    pub queued_on: Option<CommitId>,
+    /// Its latest entry in the stack and the event that made it.
+    pub last_stacked: Option<(Stacked, i64)>,
 
     /// Paths that merges left to resolve.
     pub conflicts: Vec<Conflict>,
@@ -80,10 +96,21 @@ impl Change {
             messages: Vec::new(),
             messages_to_deliver: 0,
             is_steered: false,
-            has_new_comment: false,
+            has_news: false,
             sessions: Vec::new(),
             attempts_before_message: 0,
             sessions_before_resume: 0,
+            documents: Vec::new(),
+            plan: None,
+            has_opened_plan: false,
+            questions: Vec::new(),
+            path_request: None,
+            granted: Vec::new(),
+            mail: Vec::new(),
+            stages_done: Vec::new(),
+            frozen: BTreeMap::new(),
+            queued_on: None,
+            last_stacked: None,
             conflicts: Vec::new(),
             unseen_conflicts: BTreeSet::new(),
             checks: Vec::new(),
@@ -104,7 +131,43 @@ impl Change {
             Event::SetupWrote { before, after } => self.setups.push((before, after)),
             Event::Prepared => self.prepared = true,
             Event::Resumed => (self.phase, self.sessions_before_resume) = (Phase::Working, self.sessions.len()),
-            Event::Halted(halt) => self.phase = Phase::Halted(halt),
+            Event::Halted(halt) => (self.phase, self.queued_on) = (Phase::Halted(halt), None),
+            Event::Based { base } => self.base = base,
+            Event::DocumentWritten { role, document } => self.documents.push((role, document)),
+            Event::PlanAccepted(plan) => self.plan = Some(plan),
+            Event::PlanOpened => self.has_opened_plan = true,
+            Event::Asked(question) => {
+                self.path_request.take_if(|_| question.grants.is_some());
+                self.questions.push((question, None));
+            }
+            Event::Answered { question, answer, basis } => {
+                let is_meant = |(it, _): &&mut (Question, _)| (&it.id, &it.basis) == (&question, &basis);
+                let Some((question, slot)) = self.questions.iter_mut().find(is_meant) else { return };
+                self.granted.extend(question.grants.clone().filter(|_| answer == Question::YES));
+                *slot = Some(answer);
+                (self.has_news, self.attempts_before_message) = (true, self.attempts());
+            }
+            Event::PathsRequested(request) => self.path_request = Some(request),
+            Event::PathsGranted { paths } => {
+                self.path_request = None;
+                self.granted.push(paths);
+                self.owe_a_free_turn();
+            }
+            Event::MailDelivered(mail) => {
+                self.mail.push(mail);
+                self.owe_a_free_turn();
+            }
+            Event::StageDone { role, frozen } => {
+                self.stages_done.push(role);
+                self.frozen.extend(frozen);
+                self.attempts_before_message = 0;
+            }
+            Event::Enqueued { onto } => self.queued_on = Some(onto),
+            Event::Dequeued => self.queued_on = None,
+            Event::Stacked(entry) => {
+                (self.phase, self.queued_on) = (Phase::Halted(Halt::Accepted { digest: entry.digest.clone() }), None);
+                self.last_stacked = Some((entry, self.revision));
+            }
             Event::MessageSent { text } => {
                 self.messages.push(text);
                 (self.messages_to_deliver, self.attempts_before_message) = (self.messages.len(), self.attempts());
@@ -115,12 +178,12 @@ impl Change {
             }
             Event::Commented(finding) => {
                 self.findings.push(finding);
-                (self.has_new_comment, self.attempts_before_message) = (true, self.attempts());
+                (self.has_news, self.attempts_before_message) = (true, self.attempts());
             }
             Event::SessionStarted(start) => {
                 if start.role_kind == RoleKind::Writer {
                     self.is_steered = false;
-                    self.has_new_comment &= start.prompt.is_none();
+                    self.has_news &= start.prompt.is_none();
                 }
                 self.sessions.push(Session { start, conversation: None, ending: None, answer: None });
             }
@@ -175,11 +238,21 @@ impl Change {
     fn judged(&mut self, accepted: bool) {
         let digest = self.snapshot.as_ref().and_then(|snapshot| snapshot.digest.clone()).filter(|_| accepted);
         match (&self.phase, digest) {
-            (Phase::Working | Phase::Landed(_) | Phase::Halted(Halt::Waiting(_) | Halt::Interrupted), _) => {}
+            (
+                Phase::Working
+                | Phase::Landed(_)
+                | Phase::Halted(Halt::Waiting(_) | Halt::Interrupted | Halt::Pending | Halt::Ready),
+                _,
+            ) => {}
             (_, Some(digest)) => self.phase = Phase::Halted(Halt::Accepted { digest }),
             (Phase::Halted(Halt::Failed(_) | Halt::Broken(_) | Halt::Cancelled), None) => {}
             (_, None) => self.phase = Phase::Rejected,
         }
+    }
+
+    fn owe_a_free_turn(&mut self) {
+        self.attempts_before_message += u32::from(!self.has_news && self.attempts() > 0);
+        self.has_news = true;
     }
 
     fn session_mut(&mut self, id: &SessionId) -> Option<&mut Session> {
@@ -202,8 +275,37 @@ impl Change {
         self.sessions_of(RoleKind::Writer).rfind(|session| session.ended(How::Finished))
     }
 
+    /// The sessions of the writer whose turn it is.
+    pub fn turns(&self) -> impl DoubleEndedIterator<Item = &Session> {
+        self.sessions_of(RoleKind::Writer).filter(|session| !self.stages_done.contains(&session.start.role))
+    }
+
+    pub fn has_read(&self, role: &RoleName) -> bool {
+        self.documents.iter().any(|(author, _)| author == role)
+    }
+
+    pub fn open_questions(&self) -> impl Iterator<Item = &Question> {
+        self.questions.iter().filter(|(_, answer)| answer.is_none()).map(|(question, _)| question)
+    }
+
+    /// Its entry in its run's stack, unless it has been reopened since.
+    pub fn stacked(&self) -> Option<&Stacked> {
+        let (entry, _) = self.last_stacked.as_ref()?;
+        matches!(&self.phase, Phase::Halted(Halt::Accepted { digest }) if *digest == entry.digest).then_some(entry)
+    }
+
+    /// Those that have been in the stack keep their order, so that their evidence still holds where it can.
+    pub fn place_in_line(&self) -> (bool, i64) {
+        self.last_stacked.as_ref().map_or((true, self.revision), |(_, at)| (false, *at))
+    }
+
+    pub fn may_change(&self, path: &str) -> bool {
+        let is_allowed = self.frozen.contains_key(path) || self.spec.confines.iter().all(|limit| limit.allows(path));
+        (is_allowed && self.spec.owns.allows(path)) || self.granted.iter().any(|paths| paths.covers(path))
+    }
+
     pub fn attempts(&self) -> u32 {
-        self.sessions_of(RoleKind::Writer).next_back().map_or(0, |session| session.start.attempt)
+        self.turns().next_back().map_or(0, |session| session.start.attempt)
     }
 
     pub fn messages_read(&self) -> usize {
@@ -220,9 +322,9 @@ impl Change {
         self.sessions_of(RoleKind::Writer).next_back()?.start.terminal.as_ref()
     }
 
-    /// All that was asked for: the task and the user's follow-ups.
+    /// All that was asked for: the task, its criteria, and the user's follow-ups and decisions.
     pub fn task_hash(&self) -> Hash {
-        Hash::of(serde_json::json!([self.spec.task, self.messages]).to_string())
+        Hash::of(serde_json::json!([self.spec.task, self.spec.criteria, self.messages, self.questions]).to_string())
     }
 
     /// The blocking findings that stand against `digest`.
@@ -245,7 +347,7 @@ impl Change {
     }
 
     pub fn is_half_made(&self) -> bool {
-        !self.has_worktree && self.landed().is_none()
+        self.spec.part == Part::Alone && !self.has_worktree && self.landed().is_none()
     }
 
     /// Whether only a living supervisor could be in the middle of this.

@@ -1,5 +1,6 @@
 //! Everything that can happen, as the journal stores it.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use jiff::Timestamp;
@@ -28,12 +29,46 @@ pub enum Event {
     },
     /// Recorded before the worktree is made.
     ChangeOpened(ChangeSpec),
+    /// A change that has no worktree yet is to start from here.
+    Based {
+        base: CommitId,
+    },
     WorktreeMade,
     /// Setup turned the worktree's content from one tree into another. What it wrote is no part of the change.
     SetupWrote {
         before: TreeId,
         after: TreeId,
     },
+    DocumentWritten {
+        role: RoleName,
+        document: Hash,
+    },
+    PlanAccepted(Plan),
+    /// The plan's changes have been opened.
+    PlanOpened,
+    Asked(Question),
+    Answered {
+        question: QuestionId,
+        answer: String,
+        basis: Hash,
+    },
+    PathsRequested(PathRequest),
+    PathsGranted {
+        paths: Globs,
+    },
+    MailDelivered(Mail),
+    /// A writer has done its part. `frozen` is the paths that no later one may change, with their content.
+    StageDone {
+        role: RoleName,
+        frozen: BTreeMap<String, String>,
+    },
+    /// It is the change's turn to prove itself on top of its run's stack.
+    Enqueued {
+        onto: CommitId,
+    },
+    /// It needs its builder again.
+    Dequeued,
+    Stacked(Stacked),
     /// The builder's worktree has been set up.
     Prepared,
     /// The workflow takes the change up, or up again.
@@ -86,14 +121,59 @@ pub enum Event {
     ChangeRemoved,
 }
 
-/// A request, with the roles that it pinned.
+/// How a request is to be carried out, with all that it pinned.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Run {
     pub route: String,
-    /// The route's roles in order, then the reviewers.
+    /// Every route and role that it may come to use.
+    pub routes: BTreeMap<String, Vec<RoleName>>,
     pub roles: Vec<Role>,
+    /// The project's file as it stood at the start, stored by its hash.
+    pub policy: Option<Hash>,
+    /// Attached files, each stored by its hash.
+    pub context: BTreeMap<String, Hash>,
+    /// The user's name for the change, should a planner make only one.
+    pub name: Option<ChangeName>,
+    pub jobs: usize,
     pub land: bool,
     pub interactive: bool,
+    /// It ends when it has a plan.
+    pub plan_only: bool,
+}
+
+impl Run {
+    pub fn role(&self, name: &RoleName) -> Option<&Role> {
+        self.roles.iter().find(|role| role.name == *name)
+    }
+
+    pub fn plans_on(&self, route: &str) -> bool {
+        self.routes
+            .get(route)
+            .into_iter()
+            .flatten()
+            .filter_map(|name| self.role(name))
+            .any(|role| role.yields == Yields::Plan)
+    }
+
+    /// Takes on a plan's own roles. Each is played as the plain route's writer or the first reviewer is, with no access added.
+    pub fn adopt(&mut self, planned: &[PlannedRole]) {
+        for PlannedRole { name, kind, prompt } in planned.iter().cloned() {
+            let pattern_kind = if kind == RoleKind::Judge { kind } else { RoleKind::Writer };
+            let pattern = self.roles.iter().find(|role| role.kind == pattern_kind).or(self.roles.first()).cloned();
+            self.roles.extend(pattern.map(|pattern| Role {
+                name,
+                about: "Defined by the plan".to_owned(),
+                kind,
+                yields: Yields::Text,
+                prompt_sha256: Hash::of(&prompt),
+                prompt,
+                tools: if kind == RoleKind::Writer { pattern.tools.clone() } else { Vec::new() },
+                web: false,
+                mcp: BTreeMap::new(),
+                ..pattern
+            }));
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -110,6 +190,38 @@ pub struct ChangeSpec {
     /// The supervisor's own files for it.
     pub private: PathBuf,
     pub by_hand: bool,
+    pub part: Part,
+    /// Its readers and writers, in order.
+    pub steps: Vec<RoleName>,
+    /// Beyond those that policy requires.
+    pub reviewers: Vec<RoleName>,
+    /// Limits from the user or a role, each of which holds as well as `owns`.
+    pub confines: Vec<Globs>,
+    pub after: Vec<ChangeName>,
+    pub criteria: Vec<Criterion>,
+    pub assumptions: Vec<String>,
+}
+
+/// A change's part in its run.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Part {
+    /// Asked for directly, and made at once.
+    Alone,
+    /// No change to files, but the run's own work: reading, planning and scheduling. It is named after the run.
+    Lead,
+    /// The one change of a plan.
+    Only,
+    /// One of several, which stack up and land together.
+    Member,
+}
+
+/// A change as one commit in its run's stack.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Stacked {
+    pub onto: CommitId,
+    pub commit: CommitId,
+    pub digest: Digest,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -139,6 +251,8 @@ pub struct Landing {
     pub digest: Digest,
     /// The user's reason for passing over the gate.
     pub overridden: Option<String>,
+    /// For a run of several changes, each one's own commit.
+    pub parts: Vec<(ChangeName, Stacked)>,
 }
 
 /// Why the workflow put a change down.
@@ -156,4 +270,10 @@ pub enum Halt {
     Unlanded(Problem),
     Cancelled,
     Interrupted,
+    /// Waits for the changes that it comes after, or for its turn.
+    Pending,
+    /// Accepted on its own base, and waits for the merge queue.
+    Ready,
+    /// A lead has given its answer or its plan.
+    Done,
 }

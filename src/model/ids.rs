@@ -46,6 +46,8 @@ ids! {
     SessionId,
     /// `F1`, unique in a repository.
     FindingId,
+    /// `Q1`, unique in a repository.
+    QuestionId,
     CommitId,
     TreeId,
     /// The SHA-256 of an exact diff.

@@ -4,8 +4,11 @@ mod candidate;
 mod change;
 mod event;
 mod evidence;
+mod globs;
 mod ids;
+mod plan;
 mod policy;
+mod question;
 mod role;
 mod session;
 mod stream;
@@ -15,8 +18,11 @@ pub use candidate::*;
 pub use change::*;
 pub use event::*;
 pub use evidence::*;
+pub use globs::*;
 pub use ids::*;
+pub use plan::*;
 pub use policy::*;
+pub use question::*;
 pub use role::*;
 pub use session::*;
 pub use stream::*;
@@ -32,4 +38,4 @@ macro_rules! display_as_serialized {
         }
     )*};
 }
-display_as_serialized!(Code, SandboxKind, Severity, RunState, ChangeState, AgentKind);
+display_as_serialized!(Code, SandboxKind, Severity, RunState, ChangeState, AgentKind, RoleKind, AgentTool);

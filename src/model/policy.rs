@@ -2,10 +2,9 @@
 
 use std::time::Duration;
 
-use globset::{GlobBuilder, GlobSet};
 use serde::{Deserialize, Serialize};
 
-use super::{Hash, RoleName};
+use super::{Globs, Hash, RoleName};
 
 #[derive(Clone, Debug)]
 pub struct Policy {
@@ -27,7 +26,7 @@ impl Policy {
     /// Everything that decides what running `check` means.
     pub fn definition(&self, check: &Check) -> Hash {
         let parts =
-            serde_json::json!([self.setup, check.run, check.timeout.as_millis() as u64, check.may_modify.patterns]);
+            serde_json::json!([self.setup, check.run, check.timeout.as_millis() as u64, check.may_modify.patterns()]);
         Hash::of(parts.to_string())
     }
 }
@@ -41,9 +40,15 @@ pub struct Check {
     pub timeout: Duration,
     #[serde(default)]
     pub may_modify: Globs,
+    /// Something that it needs for itself, such as a database. No two checks that name it run at once.
+    pub exclusive: Option<String>,
 }
 
 impl Check {
+    pub fn new(name: String, run: String) -> Self {
+        Self { name, run, timeout: Self::default_timeout(), may_modify: Globs::default(), exclusive: None }
+    }
+
     pub fn default_timeout() -> Duration {
         Duration::from_secs(30 * 60)
     }
@@ -56,11 +61,22 @@ pub struct Limits {
     pub silence: Duration,
     /// Retries in a row after a rate limit or an overload.
     pub retries: u32,
+    /// Changes of one run at work at once.
+    pub jobs: usize,
+    /// Checks at once. Absent means one for each processor.
+    pub checks: Option<usize>,
 }
 
 impl Default for Limits {
     fn default() -> Self {
-        Self { attempts: 3, session: Duration::from_secs(60 * 60), silence: Duration::from_secs(20 * 60), retries: 5 }
+        Self {
+            attempts: 3,
+            session: Duration::from_secs(60 * 60),
+            silence: Duration::from_secs(20 * 60),
+            retries: 5,
+            jobs: 4,
+            checks: None,
+        }
     }
 }
 
@@ -71,70 +87,4 @@ pub enum SandboxKind {
     #[serde(alias = "bwrap")]
     Bubblewrap,
     None,
-}
-
-/// Patterns on paths from the repository's root. One that matches a directory covers all that is in it.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(try_from = "Vec<String>", into = "Vec<String>")]
-pub struct Globs {
-    patterns: Vec<String>,
-    set: GlobSet,
-}
-
-impl Globs {
-    pub fn new(patterns: Vec<String>, ignore_case: bool) -> Result<Self, globset::Error> {
-        let mut set = GlobSet::builder();
-        for pattern in &patterns {
-            let rooted = pattern.trim_start_matches("./").trim_matches('/');
-            let rooted = if matches!(rooted, "" | ".") { "**" } else { rooted };
-            for glob in [rooted, &format!("{rooted}/**")] {
-                set.add(GlobBuilder::new(glob).literal_separator(true).case_insensitive(ignore_case).build()?);
-            }
-        }
-        Ok(Self { patterns, set: set.build()? })
-    }
-
-    pub fn patterns(&self) -> &[String] {
-        &self.patterns
-    }
-
-    pub fn covers(&self, path: &str) -> bool {
-        self.set.is_match(path)
-    }
-}
-
-impl PartialEq for Globs {
-    fn eq(&self, other: &Self) -> bool {
-        self.patterns == other.patterns
-    }
-}
-
-impl TryFrom<Vec<String>> for Globs {
-    type Error = globset::Error;
-
-    fn try_from(patterns: Vec<String>) -> Result<Self, Self::Error> {
-        Self::new(patterns, false)
-    }
-}
-
-impl From<Globs> for Vec<String> {
-    fn from(globs: Globs) -> Self {
-        globs.patterns
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn globs_cover_directories_and_awkward_names() {
-        let globs = Globs::try_from(["./src/", "*.md", "**/.envrc"].map(String::from).to_vec()).unwrap();
-        for path in ["src/a/b.rs", "src/line\nbreak", "a.md", "a\nb/.envrc"] {
-            assert!(globs.covers(path), "{path}");
-        }
-        for path in ["srcs/a", "docs/a.md"] {
-            assert!(!globs.covers(path), "{path}");
-        }
-    }
 }

@@ -1,29 +1,74 @@
 //! Roles, and the agents that play them.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::RoleName;
+use super::{Globs, Hash, RoleName};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+/// In the order that a route has them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum RoleKind {
+    /// Yields a document.
+    Reader,
     /// Yields a snapshot.
     Writer,
     /// Yields findings.
     Judge,
 }
 
+/// What a reader's document is.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Yields {
+    #[default]
+    Text,
+    Plan,
+    /// Choices, each with its owner. The user's become questions.
+    Choices,
+}
+
+/// What an agent can ask of the supervisor.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum AgentTool {
+    AskUser,
+    Message,
+    RequestPaths,
+    RunChecks,
+}
+
+/// An MCP server of the user's: a program in the sandbox, or an address.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct McpServer {
+    pub command: Vec<String>,
+    pub url: Option<String>,
+    /// The names of the variables that it needs.
+    pub env: Vec<String>,
+}
+
 /// A role with everything settled: who plays it, and with what instructions.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Role {
     pub name: RoleName,
+    pub about: String,
     pub kind: RoleKind,
+    pub yields: Yields,
     pub agent_name: String,
     pub agent: Agent,
     pub effort: Option<String>,
     pub prompt: String,
+    pub prompt_sha256: Hash,
+    /// All that a writer may write. Empty means anything.
+    pub writes: Globs,
+    /// Its files are tests: they must make a check fail, and no later writer may change them.
+    pub must_fail: bool,
+    pub tools: Vec<AgentTool>,
+    pub web: bool,
+    pub mcp: BTreeMap<String, McpServer>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

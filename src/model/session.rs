@@ -11,6 +11,8 @@ pub struct SessionStart {
     pub role_kind: RoleKind,
     pub agent: String,
     pub model: Option<String>,
+    /// A reviewer that is the very model that wrote the change.
+    pub is_writers_model: bool,
     /// Which login pays, in words.
     pub login: Option<String>,
     pub attempt: u32,
@@ -28,6 +30,9 @@ impl std::fmt::Display for SessionStart {
         self.model.iter().try_for_each(|model| write!(f, " ({model})"))?;
         if self.role_kind == RoleKind::Writer {
             write!(f, ", attempt {}", self.attempt)?;
+        }
+        if self.is_writers_model {
+            write!(f, ", the builder's own model")?;
         }
         self.login.iter().try_for_each(|login| write!(f, ", paid by {login}"))
     }
@@ -69,7 +74,7 @@ impl std::fmt::Display for Ending {
             How::Crashed => "crashed",
             How::TimedOut => "timed out",
             How::Silent => "was silent too long",
-            How::Malformed => "gave no valid verdict",
+            How::Malformed => "gave no valid answer",
             How::NotLoggedIn => "is not logged in",
             How::RateLimited => "was rate-limited",
             How::Overloaded => "found the model overloaded or out of reach",

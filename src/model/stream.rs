@@ -20,12 +20,24 @@ impl Stream {
             Event::RunStarted(run) => self.run = Some(run.clone()),
             Event::ChangeOpened(spec) => self.changes.push(Change::new(spec.clone(), record.at)),
             event => {
+                if let (Event::PlanAccepted(plan), Some(run)) = (event, &mut self.run) {
+                    run.adopt(&plan.roles);
+                }
                 if let Some(change) = self.changes.iter_mut().find(|it| Some(it.name()) == record.change.as_ref()) {
                     change.apply(event);
                     (change.updated_at, change.revision) = (record.at, record.seq);
                 }
             }
         }
+    }
+
+    pub fn lead(&self) -> Option<&Change> {
+        self.changes.first().filter(|change| change.spec.part == Part::Lead)
+    }
+
+    /// The changes that are to land.
+    pub fn members(&self) -> impl Iterator<Item = &Change> {
+        self.changes.iter().filter(|change| change.spec.part != Part::Lead && !change.removed)
     }
 
     pub fn change(&self, name: &ChangeName) -> Option<&Change> {

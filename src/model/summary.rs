@@ -35,6 +35,10 @@ pub struct ChangeSummary {
     pub name: ChangeName,
     pub state: ChangeState,
     pub run: Option<StreamId>,
+    pub part: Part,
+    pub after: Vec<ChangeName>,
+    pub stacked: Option<Stacked>,
+    pub questions: Vec<Question>,
     pub title: String,
     pub target: String,
     pub worktree: PathBuf,
@@ -57,12 +61,16 @@ pub struct ChangeSummary {
 #[serde(rename_all = "lowercase")]
 pub enum ChangeState {
     Editing,
+    Pending,
     Running,
+    Reading,
     Building,
     Checking,
     Reviewing,
+    Queued,
     Waiting,
     Interrupted,
+    Done,
     Accepted,
     Rejected,
     Failed,
@@ -76,14 +84,20 @@ impl ChangeState {
         matches!(self, Self::Landed | Self::Overridden)
     }
 
+    /// Whether it rests only until the scheduler comes to it.
+    pub fn is_in_line(self) -> bool {
+        matches!(self, Self::Pending | Self::Queued)
+    }
+
     pub fn is_working(self) -> bool {
-        matches!(self, Self::Running | Self::Building | Self::Checking | Self::Reviewing)
+        matches!(self, Self::Running | Self::Reading | Self::Building | Self::Checking | Self::Reviewing)
     }
 }
 
 impl Change {
     pub fn state(&self) -> ChangeState {
         match (self.live_session().map(|session| session.start.role_kind), &self.phase) {
+            (Some(RoleKind::Reader), _) => ChangeState::Reading,
             (Some(RoleKind::Writer), _) => ChangeState::Building,
             (Some(RoleKind::Judge), _) => ChangeState::Reviewing,
             _ if self.checking.is_some() => ChangeState::Checking,
@@ -93,6 +107,9 @@ impl Change {
             (_, Phase::Halted(Halt::Accepted { .. } | Halt::Unlanded(_))) => ChangeState::Accepted,
             (_, Phase::Halted(Halt::Waiting(_))) => ChangeState::Waiting,
             (_, Phase::Halted(Halt::Failed(_) | Halt::Broken(_))) => ChangeState::Failed,
+            (_, Phase::Halted(Halt::Pending)) => ChangeState::Pending,
+            (_, Phase::Halted(Halt::Ready)) => ChangeState::Queued,
+            (_, Phase::Halted(Halt::Done)) => ChangeState::Done,
             (_, Phase::Halted(Halt::Cancelled)) => ChangeState::Cancelled,
             (_, Phase::Halted(Halt::Interrupted)) => ChangeState::Interrupted,
             (_, Phase::Landed(Landing { overridden: Some(_), .. })) => ChangeState::Overridden,
@@ -107,19 +124,29 @@ impl Change {
         }
     }
 
-    fn run_state(&self) -> RunState {
+    fn run_state(&self) -> Option<RunState> {
         use ChangeState as S;
-        match self.state() {
+        Some(match self.state() {
+            // The lead speaks for its members.
+            state if self.spec.part == Part::Member && !state.is_working() => return None,
+            S::Done => return None,
             S::Landed => RunState::Landed,
             S::Overridden => RunState::Overridden,
             S::Rejected | S::Failed => RunState::Failed,
             _ if self.removed => RunState::Cancelled,
-            S::Editing | S::Running | S::Building | S::Checking | S::Reviewing => RunState::Running,
+            S::Editing
+            | S::Pending
+            | S::Queued
+            | S::Running
+            | S::Reading
+            | S::Building
+            | S::Checking
+            | S::Reviewing => RunState::Running,
             S::Waiting => RunState::Waiting,
             S::Interrupted => RunState::Interrupted,
             S::Accepted => RunState::Accepted,
             S::Cancelled => RunState::Cancelled,
-        }
+        })
     }
 }
 
@@ -127,8 +154,13 @@ impl Stream {
     pub fn run_summary(&self) -> Option<RunSummary> {
         self.run.as_ref().map(|_| RunSummary {
             id: self.id.clone(),
-            state: self.changes.iter().map(Change::run_state).min().unwrap_or(RunState::Running),
-            changes: self.changes.iter().map(|change| change.name().clone()).collect(),
+            state: self.changes.iter().filter_map(Change::run_state).min().unwrap_or(RunState::Accepted),
+            changes: self
+                .changes
+                .iter()
+                .filter(|it| it.spec.part != Part::Lead)
+                .map(|change| change.name().clone())
+                .collect(),
             cost_usd: None,
         })
     }
@@ -139,6 +171,10 @@ impl Stream {
             name: change.name().clone(),
             state: change.state(),
             run: self.run.as_ref().map(|_| self.id.clone()),
+            part: change.spec.part,
+            after: change.spec.after.clone(),
+            stacked: change.stacked().cloned(),
+            questions: change.open_questions().cloned().collect(),
             title: text::headline(&change.spec.task, 100),
             target: change.spec.target.clone(),
             worktree: change.spec.worktree.clone(),

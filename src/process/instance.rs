@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::io;
-use std::os::fd::{AsFd, AsRawFd};
+use std::os::fd::AsFd;
 use std::os::unix::fs::DirBuilderExt;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
@@ -13,8 +13,8 @@ use rustix::fs::{FlockOperation, fcntl_lock};
 use rustix::io::Errno;
 use rustix::process::{self, Flock, FlockType, Pid, PidfdFlags, Signal};
 
-use super::Env;
 use super::stop::ready;
+use super::{Env, socket};
 use crate::{Context, Result};
 
 const SOCKET: &str = "control.sock";
@@ -67,19 +67,12 @@ impl Instance {
             Err(Errno::AGAIN | Errno::ACCESS) => return Ok(None),
             result => result.cannot(format_args!("lock {}", self.lock_path().display()))?,
         }
-        self.remove_socket();
-        let listener = self.at_socket(UnixListener::bind).cannot("open the control socket")?;
+        let listener = socket::listen(&self.dir.join(SOCKET)).cannot("open the control socket")?;
         Ok(Some((InstanceLock { _file: file }, listener)))
     }
 
     pub fn connect(&self) -> io::Result<UnixStream> {
-        self.at_socket(UnixStream::connect)
-    }
-
-    /// A socket's path may have only 107 bytes, so it is named through a handle on its directory.
-    fn at_socket<T>(&self, open: impl FnOnce(String) -> io::Result<T>) -> io::Result<T> {
-        let dir = File::open(&self.dir)?;
-        open(format!("/proc/self/fd/{}/{SOCKET}", dir.as_raw_fd()))
+        socket::connect(&self.dir.join(SOCKET))
     }
 
     pub fn has_socket(&self) -> bool {

@@ -9,6 +9,7 @@ mod instance;
 mod mounts;
 mod notifier;
 mod sandbox;
+pub mod socket;
 mod stop;
 pub mod tmux;
 pub mod viewer;

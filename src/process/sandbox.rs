@@ -56,10 +56,10 @@ impl Room {
         Ok(pipe)
     }
 
-    pub fn write(&self, part: &str, path: &str, content: &str) -> Result<()> {
+    pub fn write(&self, part: &str, path: &str, content: impl AsRef<[u8]>) -> Result<()> {
         let dir = self.part(part);
         let written =
-            fs::create_dir_all(&dir).and_then(|()| Fenced::open(&dir)?.replace(Path::new(path), content.as_bytes()));
+            fs::create_dir_all(&dir).and_then(|()| Fenced::open(&dir)?.replace(Path::new(path), content.as_ref()));
         written.cannot(format_args!("write {}", dir.join(path).display()))
     }
 }

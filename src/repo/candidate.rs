@@ -22,8 +22,7 @@ impl Repo {
         if let Some(tree) = tree {
             let deltas = self.deltas(Some(&self.tree(&onto)?), &self.tree(&tree)?)?;
             obstacles.extend(self.markers_left(&deltas, change));
-            let paths = deltas.iter().map(|delta| shown(&delta.path)).collect();
-            diff = Some(Diff { tree, digest: self.digest(&deltas)?, paths });
+            diff = Some(self.diff_of(&deltas, tree)?);
         }
         let paths = match &diff {
             Some(diff) => diff.paths.clone(),
@@ -34,6 +33,16 @@ impl Repo {
                 .collect(),
         };
         Ok(Candidate { onto, snapshot, diff, paths, obstacles, ignored })
+    }
+
+    pub fn diff(&self, from: &CommitId, to: TreeId) -> Result<Diff> {
+        self.diff_of(&self.deltas(Some(&self.tree(from)?), &self.tree(&to)?)?, to)
+    }
+
+    fn diff_of(&self, deltas: &[Delta], tree: TreeId) -> Result<Diff> {
+        let content = |delta: &Delta| delta.new.map(|side| format!("{:o} {}", side.mode, side.id)).unwrap_or_default();
+        let (paths, contents) = deltas.iter().map(|delta| (shown(&delta.path), content(delta))).unzip();
+        Ok(Diff { tree, digest: self.digest(deltas)?, paths, contents })
     }
 
     /// Markers in a file that we merged, and our own markers wherever they have been moved.

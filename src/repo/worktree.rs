@@ -123,6 +123,14 @@ impl Repo {
             .cannot(format_args!("write {reference}"))
     }
 
+    pub fn keep_stack(&self, run: &crate::model::StreamId, top: &CommitId) -> Result<()> {
+        let reference = format!("refs/supervisor/{run}");
+        self.git
+            .reference(&reference, self.oid(top)?, true, "stack")
+            .map(drop)
+            .cannot(format_args!("write {reference}"))
+    }
+
     pub fn keep_snapshot(&self, name: &ChangeName, commit: &CommitId) -> Result<()> {
         self.keep(name, "snapshot", commit)?;
         let reference = format!("refs/supervisor/{name}");

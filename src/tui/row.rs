@@ -45,8 +45,8 @@ impl Row {
         let state = self.summary.state;
         let as_recorded = |group| (group, Tone::of_state(state), state.to_string());
         match (state, &self.judgement) {
-            (Landed | Overridden, _) => as_recorded(Group::Done),
-            (Running | Building | Checking | Reviewing, _) => as_recorded(Group::Working),
+            (Landed | Overridden | Done, _) => as_recorded(Group::Done),
+            (Pending | Queued | Running | Reading | Building | Checking | Reviewing, _) => as_recorded(Group::Working),
             (_, Some(Err(_))) => (Group::NeedsYou, Tone::Bad, "broken".to_owned()),
             (Waiting | Interrupted, _) => as_recorded(Group::NeedsYou),
             (_, Some(Ok(it))) if it.accepted => (Group::Ready, Tone::Good, Accepted.to_string()),

@@ -34,6 +34,7 @@ fn digest() -> Digest {
 
 fn session(role: &str, role_kind: RoleKind) -> SessionStart {
     SessionStart {
+        is_writers_model: false,
         session: SessionId::new("s1"),
         role: RoleName::new(role),
         role_kind,
@@ -70,6 +71,13 @@ fn events() -> Vec<Event> {
 
 fn change(name: &str) -> Change {
     let spec = ChangeSpec {
+        part: Part::Alone,
+        steps: Vec::new(),
+        reviewers: Vec::new(),
+        confines: Vec::new(),
+        after: Vec::new(),
+        criteria: Vec::new(),
+        assumptions: Vec::new(),
         name: ChangeName::new(name),
         task: "Fix the last page".to_owned(),
         owns: Globs::default(),
@@ -98,6 +106,7 @@ fn row(name: &str, state: ChangeState, [check, review]: [Standing; 2], reason: O
     }
     summary.run = summary.session.as_ref().map(|_| StreamId::new("r1"));
     let judgement = Judgement {
+        is_run: false,
         accepted: reason.is_none(),
         change: summary.name.clone(),
         diff_sha256: Some(digest()),

@@ -9,6 +9,11 @@ pub fn next_steps(judgement: &Judgement, by_hand: bool) -> Vec<String> {
     if judgement.accepted {
         return vec![format!("Land it with `supervisor land {name} --digest {digest}`.")];
     }
+    if judgement.is_run {
+        return vec![format!(
+            "`supervisor resume {name}` goes on with the run. `supervisor gate-check CHANGE` has advice for each change."
+        )];
+    }
     let mend = if by_hand {
         "Mend it in the worktree".to_owned()
     } else {
@@ -22,6 +27,7 @@ pub fn next_steps(judgement: &Judgement, by_hand: bool) -> Vec<String> {
     let is_red = judgement.has(Code::CheckFailed) || judgement.has(Code::NoChecks);
     let step = |code: Code| match code {
         Code::EmptyDiff => None,
+        Code::OpenQuestion => Some("Answer with `supervisor answer ID TEXT`.".to_owned()),
         Code::NoChecks => Some(crate::workflow::no_checks().next),
         Code::NoEvidence | Code::StaleEvidence => Some(verify.clone()).filter(|_| !is_red),
         Code::OpenFinding if is_owed => Some(verify.clone()).filter(|_| !is_red),

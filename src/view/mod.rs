@@ -10,7 +10,7 @@ pub use overview::Overview;
 
 use crate::gate::Standing;
 use crate::journal::Blobs;
-use crate::model::{Change, ChangeState};
+use crate::model::{Change, ChangeState, RoleKind, Stream};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Tone {
@@ -38,12 +38,12 @@ impl Tone {
     pub fn of_state(state: ChangeState) -> Self {
         use ChangeState::*;
         match state {
-            Running | Building | Checking | Reviewing => Self::Busy,
+            Running | Reading | Building | Checking | Reviewing => Self::Busy,
             Waiting | Interrupted | Overridden => Self::Attention,
-            Accepted | Landed => Self::Good,
+            Accepted | Landed | Done => Self::Good,
             Rejected | Failed => Self::Bad,
             Editing => Self::Plain,
-            Cancelled => Self::Quiet,
+            Cancelled | Pending | Queued => Self::Quiet,
         }
     }
 }
@@ -66,8 +66,36 @@ pub fn clock(at: jiff::Timestamp, format: &str) -> String {
 /// What the builder said of its last turn, which has its assumptions and what it left undone.
 pub fn account(change: &Change, blobs: &Blobs) -> Option<String> {
     let answer = blobs.get(change.last_finished_turn()?.answer.as_ref()?).ok()?;
-    let account = crate::text::printed(answer.split("<commit>").next()?.trim().as_bytes());
+    let account =
+        crate::text::printed(answer.split("<commit>").next()?.split("<follow-ups>").next()?.trim().as_bytes());
     (!account.is_empty()).then(|| crate::text::excerpt(&account, 3000))
+}
+
+/// What agents noticed and left alone: a plan's and the writers' follow-ups, and reviewers' notes on the final diffs.
+pub fn follow_ups(stream: &Stream, blobs: &Blobs) -> Vec<String> {
+    let mut items: Vec<String> =
+        stream.lead().and_then(|lead| lead.plan.as_ref()).map(|plan| plan.follow_ups.clone()).unwrap_or_default();
+    for change in stream.members() {
+        let answers = change
+            .sessions
+            .iter()
+            .filter(|it| it.start.role_kind == RoleKind::Writer)
+            .filter_map(|it| blobs.get(it.answer.as_ref()?).ok());
+        let listed = answers
+            .filter_map(|answer| Some(answer.rsplit_once("<follow-ups>")?.1.split_once("</follow-ups>")?.0.to_owned()));
+        items.extend(listed.flat_map(|list| {
+            list.lines().map(|line| line.trim_start_matches(['-', '*', ' ']).to_owned()).collect::<Vec<_>>()
+        }));
+        let last = change.verdicts.last().map(|verdict| &verdict.digest);
+        let notes = change
+            .findings
+            .iter()
+            .filter(|it| !it.is_blocking() && Some(&it.digest) == last && !change.dismissed.contains(&it.id));
+        items.extend(notes.map(ToString::to_string));
+    }
+    let mut seen = std::collections::HashSet::new();
+    items.retain(|item| !item.trim().is_empty() && seen.insert(item.clone()));
+    items
 }
 
 /// A length of time in at most two units.

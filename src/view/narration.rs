@@ -18,11 +18,38 @@ fn headline(event: &Event) -> Option<(Tone, String)> {
     use Tone::*;
     Some(match event {
         Event::Notice { text } => (Attention, text.clone()),
+        Event::ChangeOpened(ChangeSpec { part: Part::Member, .. }) => return None,
+        Event::ChangeOpened(ChangeSpec { part: Part::Only, name, steps, .. }) => {
+            (Quiet, format!("one change, {name}, by {}", listed(steps)))
+        }
         Event::ChangeOpened(spec) => (Quiet, format!("opened on {} at {:.12}", spec.target, spec.base)),
         Event::SetupWrote { .. } => {
             (Quiet, "what setup wrote stays out of the change, unless the builder edits it".to_owned())
         }
-        Event::Resumed => (Quiet, "taken up again".to_owned()),
+        Event::DocumentWritten { role, .. } => (Good, format!("the {role} has written its part")),
+        Event::PlanAccepted(plan) => (
+            Good,
+            format!(
+                "planned {}: {}",
+                counted(plan.changes.len(), "change"),
+                listed(plan.changes.iter().map(|it| &it.name))
+            ),
+        ),
+        Event::Asked(question) => (Attention, format!("the {} asks {question}", question.asked_by)),
+        Event::Answered { question, answer, .. } => (Plain, format!("you answered {question}: {answer}")),
+        Event::PathsRequested(request) => {
+            (Attention, format!("asks for {}: {}", listed(request.paths.patterns()), request.reason))
+        }
+        Event::PathsGranted { paths } => (Plain, format!("may also change {}", listed(paths.patterns()))),
+        Event::MailDelivered(Mail { from, text }) => {
+            (Plain, format!("message from {from}: {}", text::headline(text, 200)))
+        }
+        Event::StageDone { role, frozen } if frozen.is_empty() => (Good, format!("the {role} is done")),
+        Event::StageDone { role, frozen } => {
+            (Good, format!("the {role}'s tests fail, as they should, and are now fixed: {}", listed(frozen.keys())))
+        }
+        Event::Dequeued => (Attention, "goes back to its builder, on top of the changes before it".to_owned()),
+        Event::Stacked(entry) => (Good, format!("passed in the merge queue, as diff {}", entry.digest.short())),
         Event::Halted(Halt::Accepted { digest }) => (Good, format!("accepted diff {}", digest.short())),
         Event::Halted(Halt::Waiting(problem)) => (Attention, format!("waiting for you: {}", problem.cause)),
         Event::Halted(Halt::Failed(problem) | Halt::Broken(problem)) => (Bad, format!("failed: {}", problem.cause)),
@@ -83,6 +110,11 @@ fn headline(event: &Event) -> Option<(Tone, String)> {
         Event::RunStarted(_)
         | Event::WorktreeMade
         | Event::Prepared
+        | Event::Resumed
+        | Event::Based { .. }
+        | Event::PlanOpened
+        | Event::Enqueued { .. }
+        | Event::Halted(Halt::Pending | Halt::Ready | Halt::Done)
         | Event::ConversationOpened { .. }
         | Event::Synced
         | Event::CheckStarted { .. }

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use crate::Result;
-use crate::model::{ChangeState, ChangeSummary, RunState, RunSummary};
+use crate::model::{ChangeState, ChangeSummary, Part, Question, RunState, RunSummary};
 use crate::project::Project;
 
 #[derive(Serialize)]
@@ -12,18 +12,14 @@ pub struct Overview {
     pub runs: Vec<RunSummary>,
     pub changes: Vec<ChangeSummary>,
     pub questions: Vec<Question>,
+    /// Runs that have work of their own, as they would be listed if they were changes.
+    #[serde(skip)]
+    pub leads: Vec<ChangeSummary>,
 }
 
 #[derive(Serialize)]
 pub struct Supervisor {
     pub pid: i32,
-}
-
-/// Something that a waiting run asks of the user.
-#[derive(Serialize)]
-pub struct Question {
-    pub id: String,
-    pub text: String,
 }
 
 impl Overview {
@@ -38,10 +34,12 @@ impl Overview {
                 .for_each(|run| run.state = RunState::Interrupted);
             changes.iter_mut().filter(|it| it.state.is_working()).for_each(|it| it.state = ChangeState::Interrupted);
         }
-        let question = |change: &ChangeSummary| {
-            let problem = change.problem.as_ref().filter(|_| change.state == ChangeState::Waiting)?;
-            Some(Question { id: change.name.to_string(), text: problem.to_string() })
-        };
-        Ok(Self { supervisor, questions: changes.iter().filter_map(question).collect(), runs, changes })
+        let mut questions: Vec<_> = changes.iter().flat_map(|change| change.questions.clone()).collect();
+        questions.sort_by_key(|question| (question.id.as_str().len(), question.id.clone()));
+        questions.dedup_by_key(|question| question.id.clone());
+        let (mut leads, changes): (Vec<_>, Vec<_>) = changes.into_iter().partition(|change| change.part == Part::Lead);
+        // One that has handed over to its only change has nothing more to show.
+        leads.retain(|lead| changes.iter().filter(|it| it.run == lead.run).all(|it| it.part != Part::Only));
+        Ok(Self { supervisor, runs, changes, questions, leads })
     }
 }

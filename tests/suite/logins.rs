@@ -40,7 +40,7 @@ fn log_in_to_claude(world: &World) {
 fn assert_runs_on(world: &World, model: &Model, credential: Option<&str>, payer: &str) {
     let before = model.requests().len();
     model.play(builds(MEND));
-    world.sup(&["run", "make the value good"]).ok().says(&format!("attempt 1{payer}\n"));
+    world.sup(&["run", "make the value good", "--route", "build"]).ok().says(&format!("attempt 1{payer}\n"));
     assert_eq!(model.last().credential(), credential);
     for request in &model.requests()[before..] {
         let mut made_up = request.headers.values().filter(|value| value.contains("made-up"));

@@ -131,6 +131,13 @@ fn globs(patterns: &[&str]) -> Globs {
 impl History {
     fn new() -> Self {
         let spec = ChangeSpec {
+            part: Part::Alone,
+            steps: Vec::new(),
+            reviewers: Vec::new(),
+            confines: Vec::new(),
+            after: Vec::new(),
+            criteria: Vec::new(),
+            assumptions: Vec::new(),
             name: ChangeName::new("fix"),
             task: "task".to_owned(),
             owns: globs(&["src", "ci"]),
@@ -148,6 +155,7 @@ impl History {
     fn check(&self, name: u8) -> Check {
         let [_, run, timeout, may_modify, _] = self.oracle.definition;
         Check {
+            exclusive: None,
             name: name.to_string(),
             run: run.to_string(),
             timeout: Duration::from_secs(1 + u64::from(timeout)),
@@ -170,7 +178,12 @@ impl History {
     fn diff(&self) -> Diff {
         let Oracle { diff, elsewhere, .. } = self.oracle;
         let paths = VERSIONS[diff.0].iter().map(ToString::to_string).collect();
-        Diff { tree: TreeId::new(format!("{diff:?} {elsewhere}")), digest: Digest::new(format!("{diff:?}")), paths }
+        Diff {
+            tree: TreeId::new(format!("{diff:?} {elsewhere}")),
+            digest: Digest::new(format!("{diff:?}")),
+            paths,
+            contents: Vec::new(),
+        }
     }
 
     fn judge(&self) -> gate::Judgement {

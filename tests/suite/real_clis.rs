@@ -24,7 +24,7 @@ fn pair(builder: Cli) -> (World, Model, Model) {
 }
 
 fn run_task(world: &World, task: &str) -> Done {
-    Done::of(&mut world.supervisor(&["run", "-", "--name", "fix"]), task.as_bytes())
+    Done::of(&mut world.supervisor(&["run", "-", "--route", "build", "--name", "fix"]), task.as_bytes())
 }
 
 /// How each session so far has ended.

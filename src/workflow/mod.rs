@@ -1,6 +1,12 @@
 //! The workflow: what to do next, given a change's state. Pure, so resuming is asking again.
 
+mod lead;
+pub mod planning;
+
+use std::collections::BTreeMap;
 use std::time::Duration;
+
+pub use lead::{Move, landing_order, next_for_lead, next_move, stack};
 
 use crate::gate::{self, Judgement};
 use crate::model::*;
@@ -8,11 +14,28 @@ use crate::{Problem, text};
 
 /// How often a reviewer may fail to give a valid verdict.
 const REVIEW_TRIES: usize = 3;
+/// An invalid plan or document goes back once.
+const READING_TRIES: usize = 2;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Step {
     /// Run the project's setup in the builder's worktree.
     Prepare,
+    MakeWorktree,
+    Read {
+        role: RoleName,
+        after: Duration,
+    },
+    /// Open the changes of the lead's plan.
+    OpenPlan,
+    /// Put a writer's request for more paths to the user.
+    AskForPaths,
+    /// A writer has done its part, and the next one takes over.
+    FinishStage {
+        role: RoleName,
+        frozen: BTreeMap<String, String>,
+    },
+    Stack,
     Build {
         attempt: u32,
         after: Duration,
@@ -28,14 +51,56 @@ pub enum Step {
     Halt(Halt),
 }
 
-/// The next step of a run's change.
+/// The step that a change must take before its files matter, if any. `weigher` is the role that may grant paths.
+pub fn next_before_files(run: &Run, change: &Change, policy: &Policy, weigher: Option<&RoleName>) -> Option<Step> {
+    if let Some(question) = change.open_questions().next() {
+        let next = format!("Answer with `supervisor answer {} TEXT`, or with an option's number.", question.id);
+        let cause = change.open_questions().map(ToString::to_string).collect::<Vec<_>>().join("\n");
+        return Some(Step::Halt(Halt::Waiting(Problem::new(format!("a decision is yours\n{cause}"), next))));
+    }
+    if change.path_request.is_some() {
+        return Some(weigher.map_or(Step::AskForPaths, |role| read(change, role, policy)));
+    }
+    let mut readers = roles(run, change, RoleKind::Reader);
+    let unread = readers.find(|role| !change.has_read(&role.name)).map(|role| read(change, &role.name, policy));
+    unread.or((!change.has_worktree).then_some(Step::MakeWorktree))
+}
+
+fn roles<'a>(run: &'a Run, change: &'a Change, kind: RoleKind) -> impl Iterator<Item = &'a Role> {
+    change.spec.steps.iter().filter_map(|name| run.role(name)).filter(move |role| role.kind == kind)
+}
+
+/// The writers that have yet to do their part. The first is at work.
+pub fn writers<'a>(run: &'a Run, change: &'a Change) -> impl Iterator<Item = &'a Role> {
+    roles(run, change, RoleKind::Writer).filter(|role| !change.stages_done.contains(&role.name))
+}
+
+fn read(change: &Change, role: &RoleName, policy: &Policy) -> Step {
+    pause_before(change, role, policy).map_or_else(Step::Halt, |after| Step::Read { role: role.clone(), after })
+}
+
+/// What keeps a writer that is not the last from handing over, once the checks that it needs have run.
+pub fn stage_faults(role: &Role, change: &Change, candidate: &Candidate, judgement: &Judgement) -> Vec<String> {
+    let Some(diff) = candidate.landable() else { return Vec::new() };
+    let strays = diff.paths.iter().filter(|path| !role.writes.allows(path) && !change.frozen.contains_key(*path));
+    let limit = role.writes.patterns().join(", ");
+    let mut faults: Vec<_> =
+        strays.map(|path| format!("{path} is outside what the {} may write ({limit})", role.name)).collect();
+    let all_pass = judgement.checks.iter().all(|check| !check.standing.is_missing() && !check.standing.is_failed());
+    if role.must_fail && all_pass && !judgement.checks.is_empty() {
+        faults.push("every check passes with the new tests and without the change, so they prove nothing".to_owned());
+    }
+    faults
+}
+
+/// The next step of a run's change, after those of [`next_before_files`].
 pub fn next(run: &Run, change: &Change, candidate: &Candidate, policy: &Policy) -> Step {
     if !change.prepared {
         // What mends a broken setup is usually a commit on the target.
         let is_behind = change.base != candidate.onto && candidate.obstacles.is_empty();
         return if is_behind { Step::Sync } else { Step::Prepare };
     }
-    let Some(turn) = change.sessions_of(RoleKind::Writer).next_back() else {
+    let Some(turn) = change.turns().next_back() else {
         return Step::Build { attempt: 1, after: Duration::ZERO };
     };
     if change.is_steered {
@@ -54,7 +119,7 @@ pub fn next(run: &Run, change: &Change, candidate: &Candidate, policy: &Policy) 
             return pause_before(change, &turn.start.role, policy).map_or_else(Step::Halt, same_attempt);
         }
     }
-    if !change.unread_messages().is_empty() || change.has_new_comment {
+    if !change.unread_messages().is_empty() || change.has_news {
         return new_attempt("your message is unread".to_owned(), &[]);
     }
     if !change.unseen_conflicts.is_empty() {
@@ -70,7 +135,16 @@ pub fn next(run: &Run, change: &Change, candidate: &Candidate, policy: &Policy) 
         let next = format!("It may have asked you something. Step in with `supervisor attach {name}`.");
         return Step::Halt(Halt::Waiting(Problem::new("the builder has changed nothing yet", next)));
     }
-    let Some(diff) = candidate.landable().filter(|_| !judgement.has(Code::OutOfScope)) else {
+    // An earlier writer answers to its own limits, and not to those of the last.
+    let is_last = writers(run, change).nth(1).is_none();
+    let is_in_scope = |diff: &&Diff| {
+        if is_last {
+            !judgement.has(Code::OutOfScope)
+        } else {
+            diff.paths.iter().all(|it| change.spec.owns.allows(it) || change.may_change(it))
+        }
+    };
+    let Some(diff) = candidate.landable().filter(is_in_scope) else {
         let needs_merging = candidate.diff.is_none() && candidate.obstacles.iter().all(|it| it.code == Code::Conflict);
         return match repair() {
             Step::Build { .. } if needs_merging => Step::Sync,
@@ -79,6 +153,15 @@ pub fn next(run: &Run, change: &Change, candidate: &Candidate, policy: &Policy) 
     };
     if judgement.has(Code::NoChecks) {
         return Step::Halt(Halt::Broken(no_checks()));
+    }
+    if let [role, _, ..] = writers(run, change).collect::<Vec<_>>()[..] {
+        let faults = stage_faults(role, change, candidate, &judgement);
+        let frozen = diff.paths.iter().cloned().zip(diff.contents.iter().cloned()).filter(|_| role.must_fail).collect();
+        return match missing_check(&judgement, policy).filter(|_| role.must_fail) {
+            _ if !faults.is_empty() => new_attempt(text::listed(faults), &[]),
+            Some(check) => check,
+            None => Step::FinishStage { role: role.name.clone(), frozen },
+        };
     }
     if let Some(step) = missing_check(&judgement, policy) {
         return step;
@@ -100,6 +183,8 @@ pub fn next(run: &Run, change: &Change, candidate: &Candidate, policy: &Policy) 
             )))
         }
         None if !judgement.accepted => repair(),
+        None if change.queued_on.is_some() => Step::Stack,
+        None if change.spec.part == Part::Member => Step::Halt(Halt::Ready),
         None if run.land => Step::Land,
         None => Step::Halt(Halt::Accepted { digest: diff.digest.clone() }),
     }
@@ -138,7 +223,7 @@ fn remedies(judgement: &Judgement) -> Vec<String> {
 /// Another attempt, or else the end of the run because of `trouble`.
 fn new_attempt(change: &Change, policy: &Policy, trouble: String, remedies: &[String]) -> Step {
     let (made, name) = (change.attempts(), change.name());
-    if made - change.attempts_before_message < policy.limits.attempts {
+    if made.saturating_sub(change.attempts_before_message) < policy.limits.attempts {
         return Step::Build { attempt: made + 1, after: Duration::ZERO };
     }
     Step::Halt(Halt::Failed(Problem::new(
@@ -166,6 +251,7 @@ fn pause_before(change: &Change, role: &RoleName, policy: &Policy) -> Result<Dur
 
     let transient = setbacks.iter().filter(|ending| ending.how.is_transient()).count() as u32;
     let faults = setbacks.iter().filter(|ending| ending.how.is_fault()).count();
+    let is_reader = change.sessions.last().is_some_and(|session| session.start.role_kind == RoleKind::Reader);
     match last.how {
         How::NotLoggedIn => {
             Err(Halt::Broken(problem(format!("{} Then run {again}.", last.advice.as_deref().unwrap_or_default()))))
@@ -175,7 +261,7 @@ fn pause_before(change: &Change, role: &RoleName, policy: &Policy) -> Result<Dur
             Err(Halt::Failed(problem(format!("The work is kept. When the service has recovered, run {again}."))))
         }
         how if how.is_transient() => Ok(Duration::from_secs(2u64.saturating_pow(transient).min(60))),
-        how if how.is_fault() && faults >= REVIEW_TRIES => {
+        how if how.is_fault() && faults >= if is_reader { READING_TRIES } else { REVIEW_TRIES } => {
             Err(Halt::Failed(problem(format!("See its output with `supervisor attach {name}`, then run {again}."))))
         }
         _ => Ok(Duration::ZERO),

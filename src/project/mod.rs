@@ -1,18 +1,19 @@
 //! One repository as one caller sees it: where things are, what is configured, and how a change stands.
 
+mod survey;
+
 use std::path::{Path, PathBuf};
+
+pub use survey::{Patch, Series, Survey};
 
 use serde::{Deserialize, Serialize};
 
-use crate::config::{self, Config, PROJECT_FILE, Source};
-use crate::gate::{self, Judgement};
+use crate::config::{Config, PROJECT_FILE, Source, USER_FILE, UserFiles};
 use crate::journal::{Blobs, Journal};
 use crate::model::*;
 use crate::process::{Env, Instance, Sandbox};
-use crate::repo::{FilePatch, Repo, Worktree};
-use crate::{Context, Result, agents, refuse};
-
-const USER_FILE: &str = "config.toml";
+use crate::repo::Repo;
+use crate::{Result, agents, refuse};
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Project {
@@ -25,31 +26,12 @@ pub struct Project {
     pub here: Option<ChangeName>,
 }
 
-/// A change, its candidate and its policy, all as of one tip of the target.
-pub struct Survey {
-    pub change: Change,
-    pub candidate: Candidate,
-    pub config: Config,
-}
-
-pub struct Patch {
-    pub files: Vec<FilePatch>,
-    pub digest: Option<Digest>,
-    pub obstacles: Vec<Reason>,
-}
-
-impl Survey {
-    pub fn judge(&self) -> Judgement {
-        gate::judge(&self.change, &self.candidate, &self.config.policy)
-    }
-}
-
 impl Project {
     /// The project around `dir`, with this process's environment.
     pub fn around(dir: &Path) -> Result<Self> {
         // A mistake in the user's file is reported when it is loaded, and must not keep them from `stop`.
         let standard = Env::capture(&[])?;
-        let named = user_file(&standard).ok().flatten().and_then(|source| config::variables(&source).ok());
+        let named = UserFiles::read(&standard.config_dir()).and_then(|files| files.variables());
         let also = [named.unwrap_or_default(), agents::variables(&standard)].concat();
         let env = Env::capture(&also.iter().map(String::as_str).collect::<Vec<_>>())?;
 
@@ -126,14 +108,18 @@ impl Project {
         Ok((committed, Source::read(&self.root.join(PROJECT_FILE))))
     }
 
-    pub fn config_at(&self, repo: &Repo, tip: &CommitId) -> Result<Config> {
+    pub fn config_at(&self, repo: &Repo, tip: &CommitId, profile: Option<&str>) -> Result<Config> {
         let project = match self.project_files(repo, tip)? {
             (None, in_checkout) => in_checkout?,
             (committed, _) => committed,
         };
         let hooks = repo.tracked_hooks_dir().map(|dir| globset::escape(&dir));
-        let mut config =
-            Config::layered(project.as_ref(), user_file(&self.env)?.as_ref(), hooks.into_iter().collect())?;
+        let mut config = Config::layered(
+            project.as_ref(),
+            &UserFiles::read(&self.env.config_dir())?,
+            profile,
+            hooks.into_iter().collect(),
+        )?;
         // Whoever can change what a protected link leads to has no need to change the link.
         let protected = &mut config.policy.protected;
         let behind_links =
@@ -151,12 +137,16 @@ impl Project {
     }
 
     pub fn notify_command(&self) -> Result<Vec<String>> {
-        user_file(&self.env)?.as_ref().map_or(Ok(Vec::new()), config::notify_command)
+        UserFiles::read(&self.env.config_dir())?.notify_command()
     }
 
     pub fn config(&self, target: &str) -> Result<Config> {
+        self.config_with_profile(target, None)
+    }
+
+    pub fn config_with_profile(&self, target: &str, profile: Option<&str>) -> Result<Config> {
         let repo = self.repo()?;
-        self.config_at(&repo, &repo.tip(target)?)
+        self.config_at(&repo, &repo.tip(target)?, profile)
     }
 
     /// What the user should know about the configuration that applies to `target`.
@@ -173,50 +163,4 @@ impl Project {
         let repo = self.repo()?;
         Sandbox::new(&config.sandbox, &self.env, &repo.private_dirs()?, &repo.borrowed_objects()?)
     }
-
-    pub fn check_worktree(&self, change: &Change) -> Result<()> {
-        let (name, dir) = (change.name(), change.spec.worktree.display());
-        if !change.has_worktree || !change.spec.worktree.is_dir() {
-            refuse!(
-                "{name} has no worktree at {dir}",
-                "Any snapshot of it is at refs/supervisor/{name}. Free the name with `supervisor change rm {name}`."
-            );
-        }
-        Ok(())
-    }
-
-    pub fn survey(&self, repo: &Repo, change: Change) -> Result<Survey> {
-        self.check_worktree(&change)?;
-        let (name, onto) = (change.name(), repo.tip(&change.spec.target)?);
-        let config = self.config_at(repo, &onto)?;
-        let capture = repo.snapshot(&Worktree::of(&change)).cannot(format_args!("take a snapshot of {name}"))?;
-        Ok(Survey { candidate: repo.candidate(&change, capture, onto)?, change, config })
-    }
-
-    /// What would land, or has. Stores nothing.
-    pub fn patch(&self, change: Change, with_binary_data: bool) -> Result<Patch> {
-        let repo = self.repo()?.keeping_nothing()?;
-        let ((from, to, digest), obstacles) = match change.landed().cloned() {
-            Some(landing) => ((landing.onto, repo.tree_of(&landing.commit)?, Some(landing.digest)), Vec::new()),
-            None => {
-                let Survey { change, candidate: Candidate { onto, snapshot, diff, obstacles, .. }, .. } =
-                    self.survey(&repo, change)?;
-                // With a conflict there is no candidate, but the work against its own base is still worth reading.
-                (diff.map_or((change.base, snapshot, None), |diff| (onto, diff.tree, Some(diff.digest))), obstacles)
-            }
-        };
-        Ok(Patch { files: repo.patch(&from, &to, with_binary_data)?, digest, obstacles })
-    }
-
-    /// The gate's answer for a change as it is now. Runs nothing and stores nothing.
-    pub fn judge(&self, change: Change) -> Result<Judgement> {
-        match change.landed() {
-            Some(landing) => Ok(gate::judge_landed(&change, landing)),
-            None => Ok(self.survey(&self.repo()?.keeping_nothing()?, change)?.judge()),
-        }
-    }
-}
-
-fn user_file(env: &Env) -> Result<Option<Source>> {
-    Source::read(&env.config_dir().join(USER_FILE))
 }

@@ -1,0 +1,161 @@
+//! A run's lead at work: opening a plan's changes, starting them as they become ready, and stacking them.
+
+use super::desk::Desk;
+use super::landing::{Attempt, LandOptions};
+use super::{Books, lock};
+use crate::model::*;
+use crate::project::Survey;
+use crate::workflow::{self, Move, planning};
+use crate::{Problem, Result, refuse, text};
+
+impl Desk {
+    /// The names of the user's own plan were checked to be free; a planner's are made so.
+    pub fn open_plan(&self, run: &Run) -> Result<()> {
+        let mut books = self.engine.books();
+        let lead = books.change(&self.claim.stream, &self.name)?.clone();
+        let plan = lead.plan.as_ref().ok_or_else(|| Problem::unforeseen("the run has no plan"))?;
+        let (is_planners, is_only) = (!lead.spec.steps.is_empty(), plan.changes.len() == 1);
+        let mut names: Vec<(&ChangeName, ChangeName)> = Vec::new();
+        let mut events = Vec::new();
+        for change in plan.in_order().unwrap_or_default() {
+            // A planner's one change is the user's request, so it keeps their name, words and scope.
+            let is_request = is_planners && is_only;
+            let wanted = if is_request {
+                run.name.clone().unwrap_or(ChangeName::for_task(&lead.spec.task))
+            } else {
+                change.name.clone()
+            };
+            let is_free =
+                |it: &str| names.iter().all(|taken| taken.1.as_str() != it) && books.is_free(&ChangeName::new(it));
+            let name = ChangeName::new(text::first_free(wanted.as_str(), is_free));
+            let (worktree, private) = books.place_for(&self.project, &name);
+            let mut spec = ChangeSpec {
+                name: name.clone(),
+                task: if is_request { lead.spec.task.clone() } else { change.task.clone() },
+                owns: if is_request { Globs::default() } else { change.owns.clone() },
+                worktree,
+                private,
+                part: if is_only { Part::Only } else { Part::Member },
+                confines: Vec::from_iter(Some(lead.spec.owns.clone()).filter(|owns| !owns.patterns().is_empty())),
+                after: names
+                    .iter()
+                    .filter(|(planned, _)| change.after.contains(planned))
+                    .map(|it| it.1.clone())
+                    .collect(),
+                criteria: change.criteria.clone(),
+                assumptions: [&plan.assumptions[..], &change.assumptions].concat(),
+                ..lead.spec.clone()
+            };
+            spec.follow(&planning::steps_of(run, plan, change).map_err(Problem::unforeseen)?);
+            let mut own = vec![Event::ChangeOpened(spec), Event::Halted(Halt::Pending)];
+            let depends_on =
+                |question: &Question| question.changes.is_empty() || question.changes.contains(&change.name);
+            own.extend(lead.open_questions().filter(|question| depends_on(question)).cloned().map(Event::Asked));
+            events.extend(own.into_iter().map(|event| (Some(name.clone()), event)));
+            names.push((&change.name, name));
+        }
+        events.push((Some(self.name.clone()), Event::PlanOpened));
+        self.engine.append(&mut books, &self.claim.stream, events)
+    }
+
+    /// Returns when the run has halted or landed, or a stop is requested. Says whether it was put down.
+    pub fn conduct(&self, run: &Run) -> Result<bool> {
+        let (id, target) = (&self.claim.stream, self.change()?.spec.target);
+        let mut is_proven = None;
+        while self.claim.why.get().is_none() {
+            let tip = self.project.repo()?.tip(&target)?;
+            // Decided and recorded under one lock, so that the user's word never falls between the two.
+            let mut books = self.engine.books();
+            let halt = match (next_move(&mut books, id, run, &tip)?, is_proven.take()) {
+                _ if self.claim.why.get().is_some() => break,
+                (Move::Start { change, top }, _) => {
+                    let is_only = books.change(id, &change)?.spec.part == Part::Only;
+                    let based = (!books.change(id, &change)?.has_worktree).then_some(Event::Based { base: top });
+                    self.start(books, &change, based)?;
+                    if !is_only {
+                        continue;
+                    }
+                    return self.record(Event::Halted(Halt::Done)).map(|()| true);
+                }
+                (Move::Enqueue { change, top }, _) => {
+                    self.start(books, &change, Some(Event::Enqueued { onto: top }))?;
+                    continue;
+                }
+                (Move::Wait, _) => {
+                    drop(self.engine.wait_for_release(books));
+                    continue;
+                }
+                (Move::Halt(halt), _) | (Move::Complete, Some(halt)) => halt,
+                (Move::Complete, None) => {
+                    drop(books);
+                    is_proven = self.conclude(run)?;
+                    if self.change()?.landed().is_some() {
+                        return Ok(true);
+                    }
+                    continue;
+                }
+            };
+            books.callers.insert(self.name.clone(), self.project.clone());
+            return self
+                .engine
+                .append(&mut books, id, vec![(Some(self.name.clone()), Event::Halted(halt))])
+                .map(|()| true);
+        }
+        Ok(false)
+    }
+
+    fn start(&self, mut books: std::sync::MutexGuard<Books>, name: &ChangeName, event: Option<Event>) -> Result<()> {
+        let events = [Event::Resumed].into_iter().chain(event).map(|event| (Some(name.clone()), event));
+        books.check_open()?;
+        self.engine.append(&mut books, &self.claim.stream, events.collect())?;
+        let desk = self.engine.claim_free(&mut books, &self.project, self.claim.stream.clone(), name)?;
+        drop(books);
+        desk.drive_in_background()
+    }
+
+    /// With every change stacked, gives the run's ending, unless it has landed or a change must prove itself again.
+    fn conclude(&self, run: &Run) -> Result<Option<Halt>> {
+        let (lead, members) = (self.change()?, self.members()?);
+        let top = members.iter().max_by_key(|change| change.place_in_line()).and_then(Change::stacked).cloned();
+        top.iter().try_for_each(|top| self.project.repo()?.keep_stack(&self.claim.stream, &top.commit))?;
+        if run.land {
+            match self.land(&LandOptions::default(), &lock(&self.engine.landing)) {
+                Ok(Attempt::Done(report)) if report.landing.is_none() => {}
+                Ok(_) => return Ok(None),
+                Err(problem) => return Ok(Some(Halt::Unlanded(problem))),
+            }
+        }
+        let series = self.project.series(&self.project.repo()?.keeping_nothing()?, &lead, members)?;
+        match (series.parts.iter().find(|part: &&Survey| !part.judge().accepted), series.whole) {
+            (Some(part), _) => self
+                .engine
+                .amend(&self.claim.stream, part.change.name(), |_| Ok(vec![Event::Halted(Halt::Ready)]))
+                .map(|()| None),
+            (None, Some(whole)) => Ok(Some(Halt::Accepted { digest: whole.digest }).filter(|_| !run.land)),
+            (None, None) => refuse!("the run's changes do not make a whole", "See `supervisor status`."),
+        }
+    }
+
+    pub fn members(&self) -> Result<Vec<Change>> {
+        Ok(self.engine.books().stream(&self.claim.stream)?.members().cloned().collect())
+    }
+
+    /// Puts a change that has passed on top of its run's stack there, as one commit.
+    pub fn stack(&self, survey: &Survey, diff: &Diff) -> Result<Event> {
+        let (repo, onto) = (self.project.repo()?, survey.candidate.onto.clone());
+        let commit = repo.draft_commit(&diff.tree, &onto, &format!("{}\n", self.name))?;
+        repo.keep_stack(&self.claim.stream, &commit)?;
+        repo.keep(&self.name, "stacked", &commit)?;
+        Ok(Event::Stacked(Stacked { onto, commit, digest: diff.digest.clone() }))
+    }
+}
+
+fn next_move(books: &mut Books, id: &StreamId, run: &Run, tip: &CommitId) -> Result<Move> {
+    books.stream(id)?;
+    let members: Vec<_> = books.streams[id].members().collect();
+    Ok(match members[..] {
+        // A plan's only change needs no stack, and once started looks after itself.
+        [only] if only.spec.part == Part::Only && only.phase != Phase::Halted(Halt::Pending) => Move::Halt(Halt::Done),
+        _ => workflow::next_move(run, &members, tip, |name| books.claims.contains_key(name)),
+    })
+}

@@ -1,0 +1,143 @@
+//! Turning an order into a change, or into the lead of a run.
+
+use std::os::unix::fs::DirBuilderExt;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use super::checker::Checker;
+use super::desk::Desk;
+use super::scratch::Scratch;
+use super::{Books, Engine, Order, order};
+use crate::model::*;
+use crate::process::Stop;
+use crate::project::Project;
+use crate::repo::Worktree;
+use crate::workflow::{self, Step, planning};
+use crate::{Context, Result, refuse, text};
+
+impl Engine {
+    /// Makes the change, and starts its run if it has one.
+    pub fn open(self: &Arc<Self>, project: &Project, order: Order) -> Result<(StreamId, ChangeSummary)> {
+        let state = project.state_dir();
+        std::fs::DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(&state)
+            .cannot(format_args!("make {}", state.display()))?;
+        let config = project.config(&order.target)?;
+        if order.run.is_some() {
+            project.sandbox(&config)?.probe(Scratch::new(project)?.dir())?;
+        }
+        if let Some(plan) = &order.plan {
+            let checker =
+                Checker { engine: self, project, config: &config, name: &ChangeName::new("plan"), stop: &Stop::new()? };
+            order::refuse_plan(checker.idle_criteria(plan, &project.repo()?.tip(&order.target)?)?)?;
+        }
+        let desk = self.enter(project, order)?;
+        let change = desk.change()?;
+        match desk.run()? {
+            _ if change.spec.part == Part::Alone => {
+                desk.make_worktree().or_else(|problem| desk.discard(&change).and(Err(problem)))?
+            }
+            // So that the caller can be told of the plan's changes.
+            Some(run) if workflow::next_for_lead(&run, &change, &config.policy) == Some(Step::OpenPlan) => {
+                desk.open_plan(&run)?
+            }
+            _ => {}
+        }
+        let (id, change) = (desk.claim.stream.clone(), desk.change()?);
+        let summary = self.books().stream(&id)?.change_summary(&change);
+        if !change.spec.by_hand {
+            desk.drive_in_background()?;
+        }
+        Ok((id, summary))
+    }
+
+    /// Gives the change its name and its place, in the journal only.
+    fn enter(self: &Arc<Self>, project: &Project, order: Order) -> Result<Desk> {
+        let base = project.repo()?.tip(&order.target)?;
+        let mut books = self.books();
+        books.check_open()?;
+        let planned = order.plan.iter().flat_map(|plan| &plan.changes).map(|change| &change.name);
+        if let Some(name) = order.name.iter().chain(planned).find(|name| !books.is_free(name)) {
+            refuse!(
+                "there is already a change called `{name}`",
+                "Choose another name, or free this one with `supervisor change rm {name}`."
+            );
+        }
+        order.store_blobs(project)?;
+        let Order { name, task, owns, target, mut run, plan, notices, .. } = order;
+        let id = StreamId::new(books.journal.next_id(if run.is_some() { "r" } else { "h" })?);
+        let route = run
+            .iter()
+            .filter(|_| plan.is_none())
+            .flat_map(|run| run.routes[&run.route].iter().filter_map(|name| run.role(name)));
+        let steps: Vec<_> = route.collect();
+        let is_lead = run.is_some() && !planning::writes(&steps);
+        let name = match name {
+            _ if is_lead => ChangeName::new(&id),
+            Some(name) => name,
+            None => ChangeName::new(text::first_free(ChangeName::for_task(&task).as_str(), |it| {
+                books.is_free(&ChangeName::new(it))
+            })),
+        };
+        let (worktree, private) = books.place_for(project, &name);
+        let mut spec = ChangeSpec {
+            name: name.clone(),
+            task,
+            owns,
+            target,
+            base,
+            root: project.root.clone(),
+            worktree,
+            private,
+            by_hand: run.is_none(),
+            part: if is_lead { Part::Lead } else { Part::Alone },
+            steps: Vec::new(),
+            reviewers: Vec::new(),
+            confines: Vec::new(),
+            after: Vec::new(),
+            criteria: Vec::new(),
+            assumptions: Vec::new(),
+        };
+        spec.follow(&steps);
+        let notices = notices.into_iter().map(|text| Event::Notice { text });
+        let own = [Event::ChangeOpened(spec)].into_iter().chain(notices).chain(plan.map(Event::PlanAccepted));
+        let events = run
+            .take()
+            .map(|run| (None, Event::RunStarted(run)))
+            .into_iter()
+            .chain(own.map(|it| (Some(name.clone()), it)));
+        self.append(&mut books, &id, events.collect())?;
+        self.claim_free(&mut books, project, id, &name)
+    }
+}
+
+impl Books {
+    pub(super) fn is_free(&self, name: &ChangeName) -> bool {
+        !self.claims.contains_key(name) && matches!(self.journal.stream_of(name), Ok(None))
+    }
+
+    /// A worktree and a private directory that no change has, or has left behind.
+    pub(super) fn place_for(&self, project: &Project, name: &ChangeName) -> (PathBuf, PathBuf) {
+        let [worktrees, private] = ["worktrees", "private"].map(|dir| project.state_dir().join(dir));
+        // No name has this mark, so a numbered place cannot be another change's.
+        let slots = (1..).map(|number| if number == 1 { name.to_string() } else { format!("{name}+{number}") });
+        let mut places = slots.map(|slot| (worktrees.join(&slot), private.join(&slot)));
+        places.find(|(worktree, private)| !worktree.exists() && !private.exists()).unwrap_or_default()
+    }
+}
+
+impl Desk {
+    /// Clears away any half-made one first.
+    pub fn make_worktree(&self) -> Result<()> {
+        let (repo, worktree) = (self.project.repo()?, Worktree::of(&self.change()?));
+        // Git fails when it lists the worktrees while another is half registered.
+        let _alone = super::lock(&self.engine.worktrees);
+        if worktree.dir.exists() {
+            repo.remove_worktree(&worktree)?;
+        }
+        repo.add_worktree(&worktree)?;
+        self.record(Event::WorktreeMade)
+    }
+}

@@ -1,0 +1,164 @@
+//! What an agent may ask of us during its session. Its socket says who it is, so it cannot act as another.
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::os::unix::net::UnixStream;
+use std::path::Path;
+use std::sync::Arc;
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+use super::Engine;
+use super::checker::Checker;
+use super::desk::Desk;
+use crate::agents::mcp::Call;
+use crate::model::*;
+use crate::process::{Stop, socket};
+use crate::project::Project;
+use crate::{Context, Result, refuse, text};
+
+const LONGEST_CALL: u64 = 16 << 10;
+/// Of each for one change, so that agents cannot keep each other or the user busy for ever.
+const MOST_MAIL: usize = 20;
+const MOST_OPEN_QUESTIONS: usize = 5;
+const MOST_GRANTS: usize = 5;
+
+/// Serves until it is dropped.
+pub struct ToolServer {
+    stop: Arc<Stop>,
+    thread: Option<JoinHandle<()>>,
+}
+
+impl Drop for ToolServer {
+    fn drop(&mut self) {
+        self.stop.request();
+        self.thread.take().map(JoinHandle::join);
+    }
+}
+
+struct Tools {
+    engine: Arc<Engine>,
+    project: Project,
+    stream: StreamId,
+    name: ChangeName,
+    role: Role,
+    stop: Arc<Stop>,
+}
+
+impl Desk {
+    pub fn serve_tools(&self, role: &Role, path: &Path) -> Result<ToolServer> {
+        let (listener, stop) =
+            (socket::listen(path).cannot("open the socket for the agent's tools")?, Arc::new(Stop::new()?));
+        let (engine, project, stream, name) =
+            (self.engine.clone(), self.project.clone(), self.claim.stream.clone(), self.name.clone());
+        let tools = Tools { engine, project, stream, name, role: role.clone(), stop: stop.clone() };
+        let serve = move || {
+            std::iter::from_fn(|| socket::accept(&listener, &tools.stop)).for_each(|caller| _ = tools.attend(caller))
+        };
+        Ok(ToolServer { stop, thread: Some(std::thread::Builder::new().spawn(serve)?) })
+    }
+}
+
+impl Tools {
+    fn attend(&self, mut caller: UnixStream) -> std::io::Result<()> {
+        caller
+            .set_read_timeout(Some(Duration::from_secs(2)))
+            .and(caller.set_write_timeout(Some(Duration::from_secs(2))))?;
+        let mut line = String::new();
+        BufReader::new((&caller).take(LONGEST_CALL)).read_line(&mut line)?;
+        let call =
+            serde_json::from_str(&line).map_err(|error| format!("That is no valid call of at most 16 KiB: {error}"));
+        let reply: Result<String, String> =
+            call.and_then(|call| self.answer(call).map_err(|problem| problem.to_string()));
+        writeln!(caller, "{}", serde_json::json!(reply))
+    }
+
+    fn answer(&self, call: Call) -> Result<String> {
+        let (tool, role) = (call.tool(), &self.role.name);
+        if !self.role.tools.contains(&tool) {
+            refuse!("the {role} does not have the tool {tool}", "Do without it.");
+        }
+        let change = self.engine.books().change(&self.stream, &self.name)?.clone();
+        let record = |event| self.engine.amend(&self.stream, &self.name, |_| Ok(vec![event]));
+        match call {
+            Call::AskUser { question, .. }
+                if question.trim().is_empty() || change.open_questions().count() >= MOST_OPEN_QUESTIONS =>
+            {
+                refuse!("the question is empty, or too many are open", "End your turn, and wait for the answers.")
+            }
+            Call::AskUser { question, options } => {
+                record(Event::Asked(self.engine.question(&change, role, question, options)?))?;
+                Ok("The question is with the user. End your turn now; their answer comes with your next one."
+                    .to_owned())
+            }
+            Call::RequestPaths(request) => {
+                if let Some(fault) =
+                    request.paths.fault().or(request.paths.patterns().is_empty().then(|| "no path is named".to_owned()))
+                {
+                    refuse!("{fault}", "Give paths or globs from the root of the repository.");
+                }
+                if change.path_request.is_some() || change.granted.len() >= MOST_GRANTS {
+                    refuse!(
+                        "you have a request open, or have made too many",
+                        "End your turn, and say what is missing."
+                    );
+                }
+                record(Event::PathsRequested(request))?;
+                Ok("The request is recorded. End your turn now; the decision comes with your next one.".to_owned())
+            }
+            Call::Message { change: to, text } => self.send(&to, text),
+            Call::RunChecks {} => self.run_checks(change),
+        }
+    }
+
+    fn send(&self, to: &ChangeName, text: String) -> Result<String> {
+        let stream =
+            self.engine.books().stream(&self.stream)?.members().map(|it| it.name().clone()).collect::<Vec<_>>();
+        let others = text::listed(stream.iter().filter(|name| **name != self.name));
+        if *to == self.name || !stream.contains(to) || text.trim().is_empty() {
+            refuse!("the message is empty, or `{to}` is no other change of this run", "The others are: {others}.");
+        }
+        self.engine.amend(&self.stream, to, |change| {
+            super::user::check_open(change)?;
+            if change.mail.len() >= MOST_MAIL {
+                refuse!("{to} has had all the messages that it may", "Say it in your answer to the user instead.");
+            }
+            Ok(vec![Event::MailDelivered(Mail { from: self.name.clone(), text })])
+        })?;
+        // One that has finished takes another turn to read it. One that has failed or waits is the user's to resume.
+        let has_finished = |phase: &Phase| matches!(phase, Phase::Halted(Halt::Ready | Halt::Accepted { .. }));
+        self.engine.take_up(&self.project, to, has_finished)?;
+        Ok(format!("The agent of {to} gets it at its next turn."))
+    }
+
+    /// We run them, on our own snapshot. So the results are as good as any, and are not paid for twice.
+    fn run_checks(&self, change: Change) -> Result<String> {
+        let survey = self.project.survey(&self.project.repo()?, change)?;
+        let Some(diff) = survey.candidate.diff.as_ref().filter(|_| survey.candidate.obstacles.is_empty()) else {
+            let obstacles = text::listed(survey.candidate.obstacles.iter().map(|reason| &reason.message));
+            refuse!(
+                "there is nothing that can be checked: {obstacles}",
+                "Mend that, or end your turn if it is a conflict."
+            );
+        };
+        let checker = Checker {
+            engine: &self.engine,
+            project: &self.project,
+            config: &survey.config,
+            name: &self.name,
+            stop: &self.stop,
+        };
+        let mut report = Vec::new();
+        for check in survey.config.policy.checks() {
+            let Some(result) = checker.results(&survey.candidate.onto, diff, check, false)?.pop() else { break };
+            report.push(match result.failure {
+                None => format!("Check `{}` passed.", check.name),
+                Some(how) => format!(
+                    "Check `{}` {how}:\n{}",
+                    check.name,
+                    text::excerpt(&self.project.blobs().get(&result.log)?, 8000)
+                ),
+            });
+        }
+        Ok(if report.is_empty() { "No check ran.".to_owned() } else { report.join("\n\n") })
+    }
+}

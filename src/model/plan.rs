@@ -1,0 +1,178 @@
+//! Plans, as a planner or the user writes them, and what makes one invalid.
+
+use std::collections::{BTreeSet, HashMap};
+
+use serde::{Deserialize, Serialize};
+
+use super::{ChangeName, Check, Globs, RoleKind, RoleName};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Plan {
+    /// The request that it meets.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub task: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub summary: String,
+    /// For the changes that name none.
+    pub route: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub assumptions: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub follow_ups: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub roles: Vec<PlannedRole>,
+    pub changes: Vec<PlannedChange>,
+}
+
+/// A role for one run. It has a prompt of its own and no rights of its own.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct PlannedRole {
+    pub name: RoleName,
+    pub kind: RoleKind,
+    pub prompt: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct PlannedChange {
+    pub name: ChangeName,
+    pub task: String,
+    #[serde(default)]
+    pub owns: Globs,
+    #[serde(default)]
+    pub after: Vec<ChangeName>,
+    pub route: Option<String>,
+    /// Roles to add to the route.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub with: Vec<RoleName>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub criteria: Vec<Criterion>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub assumptions: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(untagged, deny_unknown_fields, expecting = "a statement, or a table with `run` and, if you like, `new`")]
+pub enum Criterion {
+    Statement(String),
+    Command {
+        run: String,
+        /// It tests behaviour that does not exist yet, so it must fail on the base.
+        #[serde(default)]
+        new: bool,
+    },
+}
+
+/// The commands among `criteria` as checks, each with whether it must fail on the base.
+pub fn criteria_checks(criteria: &[Criterion]) -> impl Iterator<Item = (Check, bool)> {
+    criteria.iter().zip(1..).filter_map(|(criterion, number)| match criterion {
+        Criterion::Command { run, new } => Some((Check::new(format!("criterion {number}"), run.clone()), *new)),
+        Criterion::Statement(_) => None,
+    })
+}
+
+impl Plan {
+    /// Its changes with each after those that it depends on, or else the changes that form a cycle.
+    pub fn in_order(&self) -> Result<Vec<&PlannedChange>, Vec<&ChangeName>> {
+        let (mut ordered, mut placed) = (Vec::new(), BTreeSet::new());
+        let mut left: Vec<_> = self.changes.iter().collect();
+        let is_left = |left: &[&PlannedChange], name: &ChangeName| left.iter().position(|it| it.name == *name);
+        while !left.is_empty() {
+            let is_known = |name: &ChangeName| self.changes.iter().any(|change| change.name == *name);
+            let can_go = |change: &&PlannedChange| change.after.iter().all(|it| placed.contains(it) || !is_known(it));
+            let Some(next) = left.iter().position(can_go) else {
+                // Each that is left waits for another, so following them comes round.
+                let mut path = vec![0];
+                while let Some(next) = left[path[path.len() - 1]].after.iter().find_map(|name| is_left(&left, name)) {
+                    if let Some(start) = path.iter().position(|&seen| seen == next) {
+                        return Err(path[start..].iter().chain([&next]).map(|&at| &left[at].name).collect());
+                    }
+                    path.push(next);
+                }
+                return Err(Vec::new());
+            };
+            placed.insert(&left[next].name);
+            ordered.push(left.remove(next));
+        }
+        Ok(ordered)
+    }
+
+    /// What is wrong with its shape. Routes and roles are checked where they are known.
+    pub fn faults(&self, most_changes: usize) -> Vec<String> {
+        if !(1..=most_changes).contains(&self.changes.len()) {
+            return vec![format!("it has {} changes, and must have from 1 to {most_changes}", self.changes.len())];
+        }
+        let (mut faults, mut names) = (Vec::new(), BTreeSet::new());
+        for PlannedChange { name, task, criteria, .. } in &self.changes {
+            faults.extend(ChangeName::parse(name.as_str()).err().map(|problem| problem.cause));
+            faults.extend((!names.insert(name)).then(|| format!("two changes are called `{name}`")));
+            faults.extend(task.trim().is_empty().then(|| format!("`{name}` has no task")));
+            let is_empty =
+                |(Criterion::Statement(it) | Criterion::Command { run: it, .. }): &Criterion| it.trim().is_empty();
+            faults.extend(criteria.iter().any(is_empty).then(|| format!("`{name}` has an empty criterion")));
+        }
+        for PlannedChange { name, after, owns, .. } in &self.changes {
+            let unknown = after.iter().filter(|other| !names.contains(other));
+            faults.extend(unknown.map(|other| format!("`{name}` comes after the unknown change `{other}`")));
+            faults.extend(owns.fault().map(|fault| format!("in what `{name}` owns, {fault}")));
+        }
+        match self.in_order() {
+            Ok(ordered) => faults.extend(overlaps(&ordered)),
+            Err(cycle) => {
+                faults.push(format!(
+                    "it has a cycle: {}",
+                    cycle.iter().map(|it| it.as_str()).collect::<Vec<_>>().join(" after ")
+                ));
+            }
+        }
+        faults
+    }
+}
+
+fn overlaps(ordered: &[&PlannedChange]) -> Vec<String> {
+    let mut earlier: HashMap<&ChangeName, BTreeSet<&ChangeName>> = HashMap::new();
+    let mut faults = Vec::new();
+    for (position, change) in ordered.iter().enumerate() {
+        let inherited = change.after.iter().filter_map(|name| earlier.get(name)).flatten().copied();
+        let before: BTreeSet<_> = inherited.chain(&change.after).collect();
+        for other in ordered[..position].iter().filter(|other| !before.contains(&other.name)) {
+            faults.extend(other.owns.overlap(&change.owns).map(|(theirs, ours)| {
+                format!(
+                    "`{}` owns `{theirs}` and `{}` owns `{ours}`, which overlap, and neither comes after the other",
+                    other.name, change.name
+                )
+            }));
+        }
+        earlier.insert(&change.name, before);
+    }
+    faults
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn faults(changes: &[(&str, &str, &[&str])]) -> Vec<String> {
+        let change = |(name, owns, after): &(&str, &str, &[&str])| serde_json::json!({"name": name, "task": "t", "owns": [owns], "after": after});
+        let changes: Vec<_> = changes.iter().map(change).collect();
+        serde_json::from_value::<Plan>(serde_json::json!({"changes": changes})).unwrap().faults(10)
+    }
+
+    #[test]
+    fn changes_may_share_paths_only_if_one_comes_after_the_other_however_indirectly() {
+        assert_eq!(faults(&[("c", "src", &["b"]), ("b", "b", &["a"]), ("a", "src/x.rs", &[])]), [""; 0]);
+        assert_eq!(
+            faults(&[("c", "src", &[]), ("a", "src/x.rs", &[])]),
+            ["`c` owns `src` and `a` owns `src/x.rs`, which overlap, and neither comes after the other"]
+        );
+    }
+
+    #[test]
+    fn a_cycle_is_named_without_the_changes_that_only_wait_for_it() {
+        let found = faults(&[("z", "z", &["a"]), ("a", "a", &["b"]), ("b", "b", &["a"])]);
+        assert_eq!(found, ["it has a cycle: a after b after a"]);
+        assert_eq!(faults(&[("a", "a", &["a"])]), ["it has a cycle: a after a"]);
+    }
+}

@@ -1,0 +1,192 @@
+//! How a change, or a run's series of them, stands just now.
+
+use super::Project;
+use crate::config::Config;
+use crate::gate::{self, Judgement};
+use crate::model::*;
+use crate::repo::{FilePatch, Repo, Worktree};
+use crate::{Context, Result, refuse, workflow};
+
+/// A change, its candidate and its policy, all as of one tip of the target.
+pub struct Survey {
+    pub change: Change,
+    pub candidate: Candidate,
+    pub config: Config,
+    pub tip: CommitId,
+}
+
+impl Survey {
+    pub fn landable(&self) -> Result<&Diff> {
+        self.candidate.landable().ok_or_else(|| crate::Problem::unforeseen("there is no candidate"))
+    }
+
+    pub fn judge(&self) -> Judgement {
+        gate::judge(&self.change, &self.candidate, &self.config.policy)
+    }
+}
+
+/// What lands together: one change, or a run's, each on the one before.
+pub struct Series {
+    pub parts: Vec<Survey>,
+    pub judgement: Judgement,
+    /// From the target's tip to the last part, if every part could land.
+    pub whole: Option<Diff>,
+    pub tip: CommitId,
+}
+
+pub struct Patch {
+    pub files: Vec<FilePatch>,
+    pub digest: Option<Digest>,
+    pub obstacles: Vec<Reason>,
+}
+
+impl Project {
+    pub fn check_worktree(&self, change: &Change) -> Result<()> {
+        let (name, dir) = (change.name(), change.spec.worktree.display());
+        if change.spec.part == Part::Lead {
+            refuse!(
+                "{name} is a run, and this needs one change",
+                "Name one from `supervisor status`, or use `supervisor resume {name}`."
+            );
+        }
+        if !change.has_worktree && change.landed().is_none() && change.spec.part != Part::Alone {
+            refuse!("{name} has not started yet", "Wait for it with `supervisor resume {name}`.");
+        }
+        if !change.has_worktree || !change.spec.worktree.is_dir() {
+            refuse!(
+                "{name} has no worktree at {dir}",
+                "Any snapshot of it is at refs/supervisor/{name}. Free the name with `supervisor change rm {name}`."
+            );
+        }
+        Ok(())
+    }
+
+    /// The target's tip, or for one of a run's several changes, its place in their stack.
+    fn onto(&self, change: &Change, tip: &CommitId) -> Result<CommitId> {
+        match (change.spec.part, &change.phase) {
+            (Part::Member, Phase::Working | Phase::Halted(Halt::Pending | Halt::Ready)) => {
+                Ok(change.queued_on.clone().unwrap_or(change.base.clone()))
+            }
+            (Part::Member, _) => {
+                let journal = self.journal()?;
+                let siblings = journal.changes_of(&journal.locate(change.name().as_str())?.0)?;
+                let stack = workflow::stack(siblings.iter().map(|it| (&it.name, it.stacked.as_ref())), tip);
+                let own = stack.iter().find(|(name, _)| *name == change.name()).map(|(_, entry)| &entry.onto);
+                Ok(own.or(stack.last().map(|(_, entry)| &entry.commit)).unwrap_or(tip).clone())
+            }
+            _ => Ok(tip.clone()),
+        }
+    }
+
+    pub fn survey(&self, repo: &Repo, change: Change) -> Result<Survey> {
+        self.check_worktree(&change)?;
+        let tip = repo.tip(&change.spec.target)?;
+        let (onto, config) = (self.onto(&change, &tip)?, self.config_at(repo, &tip, None)?);
+        survey(repo, change, onto, config, tip)
+    }
+
+    /// For a change whose files do not matter yet, or a lead, which has none.
+    pub fn survey_without_files(&self, repo: &Repo, change: Change) -> Result<Survey> {
+        let tip = repo.tip(&change.spec.target)?;
+        let (onto, snapshot) = (change.base.clone(), repo.tree_of(&change.base)?);
+        let candidate =
+            Candidate { onto, snapshot, diff: None, paths: Vec::new(), obstacles: Vec::new(), ignored: Vec::new() };
+        Ok(Survey { config: with_criteria(self.config_at(repo, &tip, None)?, &change), change, candidate, tip })
+    }
+
+    /// `members` count only if `head` is a lead.
+    pub fn series(&self, repo: &Repo, head: &Change, members: Vec<Change>) -> Result<Series> {
+        if head.spec.part != Part::Lead {
+            let only = self.survey(repo, head.clone())?;
+            return Ok(Series {
+                judgement: only.judge(),
+                whole: only.candidate.landable().cloned(),
+                tip: only.tip.clone(),
+                parts: vec![only],
+            });
+        }
+        let tip = repo.tip(&head.spec.target)?;
+        let (config, mut top) = (self.config_at(repo, &tip, None)?, tip.clone());
+        let (built, unbuilt): (Vec<_>, Vec<_>) =
+            workflow::landing_order(members).into_iter().partition(|change| change.has_worktree);
+        let mut parts = Vec::new();
+        for change in built {
+            self.check_worktree(&change)?;
+            let part = survey(repo, change, top.clone(), config.clone(), tip.clone())?;
+            if let Some(diff) = &part.candidate.diff {
+                top = repo.draft_commit(&diff.tree, &top, part.change.name().as_str())?;
+            }
+            parts.push(part);
+        }
+        let is_whole =
+            unbuilt.is_empty() && !parts.is_empty() && parts.iter().all(|part| part.candidate.landable().is_some());
+        let whole = is_whole.then(|| repo.diff(&tip, repo.tree_of(&top)?)).transpose()?;
+        let unbuilt: Vec<_> = unbuilt.into_iter().map(|change| change.spec.name).collect();
+        let judgements: Vec<_> = parts.iter().map(Survey::judge).collect();
+        let judgement = gate::judge_series(head, &judgements, &unbuilt, whole.as_ref(), config.policy.sandbox);
+        Ok(Series { parts, judgement, whole, tip })
+    }
+
+    fn look_at_series(&self, repo: &Repo, head: &Change) -> Result<Series> {
+        let stream =
+            (head.spec.part == Part::Lead).then(|| self.journal()?.stream(&StreamId::new(head.name()))).transpose()?;
+        self.series(repo, head, stream.iter().flat_map(Stream::members).cloned().collect())
+    }
+
+    /// What would land, or has. Stores nothing.
+    pub fn patch(&self, change: Change, with_binary_data: bool) -> Result<Patch> {
+        let repo = self.repo()?.keeping_nothing()?;
+        let ((from, to, digest), obstacles) = match change.landed().cloned() {
+            Some(landing) => ((landing.onto, repo.tree_of(&landing.commit)?, Some(landing.digest)), Vec::new()),
+            None if change.spec.part == Part::Lead => {
+                let Series { parts, whole, tip, .. } = self.look_at_series(&repo, &change)?;
+                let last =
+                    parts.iter().rev().find_map(|part| part.candidate.diff.as_ref()).map(|diff| diff.tree.clone());
+                let to = last.map_or_else(|| repo.tree_of(&tip), Ok)?;
+                (
+                    (tip, to, whole.map(|diff| diff.digest)),
+                    parts.into_iter().flat_map(|part| part.candidate.obstacles).collect(),
+                )
+            }
+            None => {
+                let Survey { change, candidate: Candidate { onto, snapshot, diff, obstacles, .. }, .. } =
+                    self.survey(&repo, change)?;
+                // With a conflict there is no candidate, but the work against its own base is still worth reading.
+                (diff.map_or((change.base, snapshot, None), |diff| (onto, diff.tree, Some(diff.digest))), obstacles)
+            }
+        };
+        Ok(Patch { files: repo.patch(&from, &to, with_binary_data)?, digest, obstacles })
+    }
+
+    /// The gate's answer for a change or a run as it is now. Runs nothing and stores nothing.
+    pub fn judge(&self, change: Change) -> Result<Judgement> {
+        let repo = self.repo()?.keeping_nothing()?;
+        match change.landed() {
+            Some(landing) => Ok(gate::judge_landed(&change, landing)),
+            None if !change.has_worktree && matches!(change.spec.part, Part::Only | Part::Member) => {
+                Ok(self.survey_without_files(&repo, change)?.judge())
+            }
+            None => Ok(self.look_at_series(&repo, &change)?.judgement),
+        }
+    }
+}
+
+fn survey(repo: &Repo, change: Change, onto: CommitId, config: Config, tip: CommitId) -> Result<Survey> {
+    let capture = repo.snapshot(&Worktree::of(&change)).cannot(format_args!("take a snapshot of {}", change.name()))?;
+    Ok(Survey {
+        candidate: repo.candidate(&change, capture, onto)?,
+        config: with_criteria(config, &change),
+        change,
+        tip,
+    })
+}
+
+/// A change's criteria add to the project's checks, and never stand in for them.
+fn with_criteria(mut config: Config, change: &Change) -> Config {
+    config
+        .policy
+        .checks
+        .iter_mut()
+        .for_each(|checks| checks.extend(criteria_checks(&change.spec.criteria).map(|(check, _)| check)));
+    config
+}

@@ -1,0 +1,135 @@
+//! What a run's lead does next: read and plan, then schedule the plan's changes and queue them for merging.
+
+use std::collections::{HashMap, HashSet};
+
+use super::{Step, planning, read};
+use crate::model::*;
+use crate::{Problem, text};
+
+/// The step that comes before a run has changes. Nothing once they are open.
+pub fn next_for_lead(run: &Run, lead: &Change, policy: &Policy) -> Option<Step> {
+    if lead.has_opened_plan {
+        return None;
+    }
+    let only_change =
+        lead.plan.as_ref().and_then(|plan| Some((plan, plan.changes.first().filter(|_| plan.changes.len() == 1)?)));
+    let answering = only_change
+        .and_then(|(plan, change)| planning::steps_of(run, plan, change).ok())
+        .filter(|it| !planning::writes(it));
+    if run.plan_only && lead.plan.is_some() {
+        return Some(Step::Halt(Halt::Done));
+    }
+    // One change is the request itself, and has no choices of a planner's to weigh.
+    let own = lead
+        .spec
+        .steps
+        .iter()
+        .filter_map(|name| run.role(name))
+        .filter(|it| it.yields != Yields::Choices || only_change.is_none());
+    let is_for_changes = lead.plan.is_some() && answering.is_none();
+    let unread = own.chain(answering.into_iter().flatten()).find(|role| !lead.has_read(&role.name));
+    Some(match unread {
+        Some(role) => read(lead, &role.name, policy),
+        None if is_for_changes => Step::OpenPlan,
+        None => Step::Halt(Halt::Done),
+    })
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Move {
+    /// Set a change to work. If it has no worktree yet, that starts from `top`.
+    Start {
+        change: ChangeName,
+        top: CommitId,
+    },
+    /// Have an accepted change prove itself on top of the stack.
+    Enqueue {
+        change: ChangeName,
+        top: CommitId,
+    },
+    Wait,
+    /// Every change is on the stack.
+    Complete,
+    Halt(Halt),
+}
+
+/// `is_busy` says whether someone holds a change just now.
+pub fn next_move(run: &Run, members: &[&Change], tip: &CommitId, is_busy: impl Fn(&ChangeName) -> bool) -> Move {
+    let stack = stack(members.iter().map(|change| (change.name(), change.stacked())), tip);
+    let top = stack.last().map_or(tip, |(_, entry)| &entry.commit).clone();
+    let stacked: HashSet<_> = stack.iter().map(|(name, _)| *name).collect();
+    let is_free =
+        |change: &&&Change| !is_busy(change.name()) && change.spec.after.iter().all(|name| stacked.contains(name));
+    let is_halted =
+        |change: &Change, test: fn(&Halt) -> bool| matches!(&change.phase, Phase::Halted(halt) if test(halt));
+    let (in_queue, at_work): (Vec<&Change>, Vec<&Change>) = members
+        .iter()
+        .filter(|change| change.phase == Phase::Working && is_busy(change.name()))
+        .partition(|it| it.queued_on.is_some());
+
+    let is_ready = |it: &&&Change| {
+        is_halted(it, |halt| matches!(halt, Halt::Ready | Halt::Accepted { .. })) && !stacked.contains(it.name())
+    };
+    let first_in_line = members.iter().filter(is_ready).filter(is_free).min_by_key(|change| change.place_in_line());
+    if let Some(change) = first_in_line.filter(|_| in_queue.is_empty()) {
+        return Move::Enqueue { change: change.name().clone(), top };
+    }
+    let pending = members.iter().filter(|change| is_halted(change, |halt| *halt == Halt::Pending)).find(is_free);
+    match pending.filter(|_| at_work.len() < run.jobs) {
+        Some(change) => Move::Start { change: change.name().clone(), top },
+        None if members.iter().any(|change| is_busy(change.name())) => Move::Wait,
+        None if stack.len() == members.len() && !stack.is_empty() => Move::Complete,
+        None => Move::Halt(why_stuck(members, &stacked)),
+    }
+}
+
+fn why_stuck(members: &[&Change], stacked: &HashSet<&ChangeName>) -> Halt {
+    let left = || members.iter().filter(|change| !stacked.contains(change.name()));
+    let named =
+        |states: &[ChangeState]| text::listed(left().filter(|it| states.contains(&it.state())).map(|it| it.name()));
+    let (waiting, failed) = (named(&[ChangeState::Waiting]), named(&[ChangeState::Failed, ChangeState::Rejected]));
+    let blocked = named(&[ChangeState::Pending, ChangeState::Queued, ChangeState::Accepted]);
+    let blocked =
+        if blocked.is_empty() { blocked } else { format!("; held up by that, or by a removed change: {blocked}") };
+    let next = "The run lands whole. Mend each change that is in its way, or drop it with `supervisor change rm NAME`, then `resume` it.";
+    let is_broken = left().any(|change| matches!(change.phase, Phase::Halted(Halt::Broken(_))));
+    match () {
+        _ if left().any(|change| change.state() == ChangeState::Interrupted || change.phase == Phase::Working) => {
+            Halt::Interrupted
+        }
+        _ if !waiting.is_empty() => {
+            Halt::Waiting(Problem::new(format!("see {waiting}{blocked}"), "The run goes on when you have answered."))
+        }
+        _ if members.is_empty() || left().any(|change| change.state() == ChangeState::Cancelled) => Halt::Cancelled,
+        _ if is_broken => Halt::Broken(Problem::new(format!("see {failed}{blocked}"), next)),
+        _ => Halt::Failed(Problem::new(
+            format!("not accepted: {}{blocked}", if failed.is_empty() { "none" } else { &failed }),
+            next,
+        )),
+    }
+}
+
+/// The accepted changes that stand one on another from `tip`. An entry on anything else no longer counts.
+pub fn stack<'a>(
+    entries: impl Iterator<Item = (&'a ChangeName, Option<&'a Stacked>)>,
+    tip: &CommitId,
+) -> Vec<(&'a ChangeName, &'a Stacked)> {
+    let mut by_onto: HashMap<_, _> = entries.filter_map(|(name, entry)| Some((&entry?.onto, (name, entry?)))).collect();
+    let mut stack: Vec<(&ChangeName, &Stacked)> = Vec::new();
+    while let Some(next) = by_onto.remove(stack.last().map_or(tip, |(_, entry)| &entry.commit)) {
+        stack.push(next);
+    }
+    stack
+}
+
+/// The order in which a run's changes land: as they were stacked, and each after those that it depends on.
+pub fn landing_order(mut left: Vec<Change>) -> Vec<Change> {
+    left.sort_by_key(Change::place_in_line);
+    let mut ordered = Vec::new();
+    while !left.is_empty() {
+        let can_go =
+            |change: &Change| !change.spec.after.iter().any(|name| left.iter().any(|other| other.name() == name));
+        ordered.push(left.remove(left.iter().position(can_go).unwrap_or(0)));
+    }
+    ordered
+}
