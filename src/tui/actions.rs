@@ -17,6 +17,7 @@ pub enum Action {
     Run { task: String, interactive: bool },
     Send { change: ChangeName, text: String },
     Comment { change: ChangeName, digest: Digest, path: String, line: Option<u32>, text: String },
+    Answer { question: QuestionId, text: String },
     Dismiss { finding: FindingId, reason: String },
     Verify { change: ChangeName, again: bool },
     Approve { change: ChangeName, digest: Digest },
@@ -30,7 +31,7 @@ impl Action {
     pub fn text_mut(&mut self) -> Option<&mut String> {
         match self {
             Self::Run { task: text, .. } | Self::Dismiss { reason: text, .. } => Some(text),
-            Self::Send { text, .. } | Self::Comment { text, .. } => Some(text),
+            Self::Send { text, .. } | Self::Answer { text, .. } | Self::Comment { text, .. } => Some(text),
             _ => None,
         }
     }
@@ -64,6 +65,11 @@ fn perform(action: Action, project: &Project) -> Result<News> {
             let objection = Objection { severity: Severity::Blocking, summary: text, path: Some(path), line };
             let request = Request::Comment { change: change.to_string(), digest: Some(digest.to_string()), objection };
             done(Tone::Good, format!("Raised {} on {change}.", daemon::call::<FindingId>(project, request)?))
+        }
+        Action::Answer { question, text } => {
+            let (_, answer): (StreamId, String) =
+                daemon::call(project, Request::Answer { question: question.clone(), text })?;
+            done(Tone::Good, format!("Answered {question}: {answer}"))
         }
         Action::Dismiss { finding, reason } => {
             daemon::call::<ChangeName>(project, Request::Dismiss { finding: finding.clone(), reason })?;

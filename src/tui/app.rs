@@ -1,5 +1,8 @@
 //! The dashboard's state. It does no I/O: news comes in, and effects go out.
 
+use std::cmp::Reverse;
+use std::collections::HashMap;
+
 use jiff::Timestamp;
 use ratatui::layout::Rect;
 
@@ -9,7 +12,7 @@ use super::dialog::Dialog;
 use super::pager::{Page, Pager, Subject};
 use super::pages::Tab;
 use super::row::{Group, Row};
-use crate::model::{ChangeName, Digest};
+use crate::model::{ChangeName, Digest, Part};
 use crate::view::Tone;
 use crate::{Problem, Result};
 
@@ -167,22 +170,40 @@ impl App {
     }
 
     fn update(&mut self, mut rows: Vec<Row>) -> Option<Effect> {
-        rows.sort_by_cached_key(|row| {
+        // A run's rows stay together, lead first, in the place of the one that needs the user most.
+        let family = |row: &Row| match (&row.summary.run, row.summary.part) {
+            (Some(run), Part::Member) => run.to_string(),
+            _ => row.summary.name.to_string(),
+        };
+        let mut places = HashMap::new();
+        for row in &rows {
             let group = row.state().0;
-            (
-                group,
-                std::cmp::Reverse(if group == Group::Done { row.summary.updated_at } else { row.summary.opened_at }),
-            )
-        });
+            let since = Reverse(if group == Group::Done { row.summary.updated_at } else { row.summary.opened_at });
+            places
+                .entry(family(row))
+                .and_modify(|place: &mut (Group, _)| place.0 = place.0.min(group))
+                .or_insert((group, since));
+        }
+        rows.sort_by_cached_key(|row| (places[&family(row)], row.summary.part != Part::Lead));
         let before = |row: &Row| self.rows().iter().find(|old| old.summary.name == row.summary.name);
         let has_stopped = |row: &Row| {
             let was_working = before(row).map_or(self.rows.is_some(), |old| old.summary.state.is_working());
-            row.summary.run.is_some() && was_working && !row.summary.state.is_working()
+            let has_new_question =
+                row.summary.questions.len() > before(row).map_or(usize::MAX, |old| old.summary.questions.len());
+            // A run's lead speaks for its changes.
+            let is_run = row.summary.run.is_some() && row.summary.part != Part::Member;
+            let state = row.summary.state;
+            has_new_question || (is_run && was_working && !state.is_working() && !state.is_in_line())
         };
         let bell = rows.iter().any(has_stopped).then_some(Effect::Bell);
         // A change that has only just been started may not be listed yet.
         let position = self.position().or(self.selected.is_none().then_some(0));
         (self.rows, self.trouble) = (Some(rows), None);
+        // A lead that has handed over to its one change is no longer listed.
+        let is_heir = |row: &Row| {
+            row.summary.run.as_ref().map(|run| run.as_str()) == self.selected.as_ref().map(|it| it.as_str())
+        };
+        let position = self.selected.as_ref().and(self.rows().iter().position(is_heir)).or(position);
         position.filter(|_| self.row().is_none()).into_iter().for_each(|position| self.select(position));
         bell
     }

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use super::app::News;
 use super::row::Row;
 use crate::gate::Judgement;
-use crate::model::{ChangeName, ChangeSummary, CommitId};
+use crate::model::{ChangeName, ChangeState, ChangeSummary, CommitId, Part};
 use crate::process::{Notifier, WatchId};
 use crate::project::Project;
 use crate::view::Overview;
@@ -57,6 +57,9 @@ struct Surroundings {
     config_files: [Option<std::time::SystemTime>; 2],
 }
 
+/// Absent when not all could be watched, so that looking again is the only way.
+type Watches = Option<HashSet<WatchId>>;
+
 #[derive(Default)]
 struct Look {
     judgement: Option<Result<Judgement, Problem>>,
@@ -92,7 +95,8 @@ impl Board {
         if seen == self.seen {
             return Ok(());
         }
-        let before = std::mem::replace(&mut self.changes, Overview::of(&self.project)?.changes);
+        let Overview { leads, changes, .. } = Overview::of(&self.project)?;
+        let before = std::mem::replace(&mut self.changes, [leads, changes].concat());
         let mut looks = std::mem::take(&mut self.looks);
         for change in self.changes.iter().filter(|change| !change.state.has_landed()) {
             let mut look = looks.remove(&change.name).unwrap_or_default();
@@ -134,27 +138,34 @@ impl Board {
 
     fn look_at(&mut self, name: ChangeName) {
         let started = Instant::now();
-        let survey = (|| {
-            let (_, change) = self.project.journal()?.change(name.as_str())?;
-            let is_ready = change.has_worktree;
-            is_ready.then(|| self.project.survey(&self.project.repo()?.keeping_nothing()?, change)).transpose()
-        })();
-        let watches = match &survey {
-            Ok(Some(survey)) => self.watch(&survey.change.spec.worktree, &survey.candidate.ignored),
-            _ => None,
-        };
+        let Some(summary) = self.changes.iter().find(|change| change.name == name) else { return };
+        let (judgement, watches) = self.judge(summary).unwrap_or_else(|problem| (Some(Err(problem)), None));
         // An agent at work in a large tree would otherwise keep a core busy with looking.
-        let is_working = self.changes.iter().any(|change| change.name == name && change.state.is_working());
-        let rest = if is_working { REST.max(10 * started.elapsed()) } else { REST };
+        let rest = if summary.state.is_working() { REST.max(10 * started.elapsed()) } else { REST };
+        // What holds for a run follows from what holds for its changes.
+        let lead = summary.run.as_ref().filter(|_| summary.part == Part::Member).map(ChangeName::new);
+        lead.and_then(|lead| self.looks.get_mut(&lead)).into_iter().for_each(|look| look.is_current = false);
+
         let look = self.looks.entry(name).or_default();
         // An edit in a directory that was not yet watched would have been missed, so that takes one more look.
         look.is_current = watches.as_ref().is_some_and(|watches| watches.is_subset(&look.watches));
         look.watches.extend(watches.into_iter().flatten());
-        look.judgement = survey.transpose().map(|survey| survey.map(|survey| survey.judge()));
-        look.rests_until = Some(Instant::now() + rest);
+        (look.judgement, look.rests_until) = (judgement, Some(Instant::now() + rest));
     }
 
-    fn watch(&self, worktree: &Path, ignored: &[String]) -> Option<HashSet<WatchId>> {
+    /// The gate's answer, if there is anything to judge yet, and what to watch for it to change.
+    fn judge(&self, summary: &ChangeSummary) -> Result<(Option<Result<Judgement>>, Watches)> {
+        let journal = self.project.journal()?;
+        let change = journal.change_in(&journal.resolve(summary.name.as_str())?.0, &summary.name)?;
+        if !change.has_worktree {
+            let is_whole_run = summary.part == Part::Lead && summary.state == ChangeState::Accepted;
+            return Ok((is_whole_run.then(|| self.project.judge(change)), Some(HashSet::new())));
+        }
+        let survey = self.project.survey(&self.project.repo()?.keeping_nothing()?, change)?;
+        Ok((Some(Ok(survey.judge())), self.watch(&survey.change.spec.worktree, &survey.candidate.ignored)))
+    }
+
+    fn watch(&self, worktree: &Path, ignored: &[String]) -> Watches {
         let ignored: HashSet<_> = ignored.iter().map(|path| worktree.join(path)).collect();
         let matters = |it: &walkdir::DirEntry| {
             it.file_type().is_dir() && it.file_name() != ".git" && !ignored.contains(it.path())

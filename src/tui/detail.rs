@@ -86,6 +86,8 @@ impl Loader {
             Tab::Terminal if change.terminal().is_some() => {
                 daemon::call_if_running(project, Request::Peek { change: name.clone() }).ok().flatten().flatten()
             }
+            // It shows other changes than the one in the row.
+            Tab::Plan => Some(project.journal()?.head()?.to_string()),
             Tab::Checks if row.summary.state == ChangeState::Checking => {
                 Tail::of(&project.journal_dir, &Transcript::name_for_checks(name)).read().ok()
             }
@@ -100,9 +102,13 @@ impl Loader {
             return Ok(None);
         }
         let blobs = project.blobs();
+        let answer = || blobs.get(&change.documents.last().filter(|_| change.state() == ChangeState::Done)?.1).ok();
         Ok(Some(match tab {
-            Tab::Summary => pages::summary(row, change, view::account(change, &blobs).as_deref()),
+            Tab::Summary => pages::summary(row, change, view::account(change, &blobs).or_else(answer).as_deref()),
             Tab::Terminal => self.scrollback.page(self.live.as_deref()),
+            Tab::Diff if !change.has_worktree && change.landed().is_none() && !change.has_opened_plan => {
+                pages::saying(Tone::Quiet, "Nothing has been written yet.")
+            }
             Tab::Diff => {
                 let patch = project.patch(change.clone(), false)?;
                 pages::diff(change, patch.digest.as_ref(), &patch.files, !is_first || self.is_shown)
@@ -112,6 +118,11 @@ impl Loader {
                 pages::checks(change, row.judgement(), self.live.as_deref(), log)
             }
             Tab::Findings => pages::findings(change, row.digest()),
+            Tab::Plan => {
+                let journal = project.journal()?;
+                let stream = journal.stream(&journal.locate(name.as_str())?.0)?;
+                pages::plan(&stream, project.repo()?.find_tip(&change.spec.target)?.as_ref())
+            }
             Tab::Timeline => {
                 let journal = project.journal()?;
                 let mut records = journal.records_after(0, journal.stream_of(name)?.as_ref())?;

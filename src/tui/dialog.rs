@@ -101,6 +101,9 @@ impl Dialog {
                     Action::Send { change, .. } => (format!("To the builder of {change}"), ""),
                     Action::Comment { path, line: Some(line), .. } => (format!("Comment on {path}:{line}"), ""),
                     Action::Comment { path, .. } => (format!("Comment on {path}"), ""),
+                    Action::Answer { question, .. } => {
+                        (format!("Answer {question}, with an option's number or your own words"), "")
+                    }
                     Action::Dismiss { finding, .. } => (format!("Why does {finding} not apply?"), ""),
                     _ => (String::new(), ""),
                 };

@@ -7,27 +7,29 @@ use super::actions::Action;
 use super::app::{App, Effect};
 use super::dialog::{Answer, Dialog};
 use super::pages::Tab;
-use super::row::Row;
-use crate::model::{ChangeState, Code};
+use super::row::{Group, Row};
+use crate::model::{ChangeState, Code, Part};
 use crate::text;
 use crate::view::{self, Tone};
 
 /// Moving about in the first half, and acting in the second.
-pub const HELP: [(&str, &str); 22] = [
+pub const HELP: [(&str, &str); 24] = [
     ("↑ ↓ j k", "move"),
     ("Enter", "open; go to the line"),
     ("Esc", "back"),
     ("← → Tab", "previous, next page"),
-    ("1-6", "go to a page"),
+    ("1-7", "go to a page"),
     ("PgUp PgDn", "scroll"),
     ("g G", "start, end"),
     ("[ ]", "previous, next heading"),
     ("/ n N", "search, next, previous"),
     ("z", "zoom the page"),
+    ("?", "these keys"),
     ("q", "quit; agents go on"),
     ("n", "new task"),
     ("a", "attach to the agent"),
     ("s", "message the builder"),
+    ("A", "answer a question"),
     ("c", "comment on this line"),
     ("d", "dismiss this finding"),
     ("v V", "verify; repeat failures"),
@@ -49,15 +51,16 @@ pub fn hints(app: &App) -> Vec<(&'static str, &'static str)> {
     let is_on_diff = app.tab == Tab::Diff;
     let hints = [
         (app.query.is_some(), "n", "next match"),
+        (!row.summary.questions.is_empty(), "A", "answer"),
         (subject.is_some_and(|it| it.finding.is_some()), "d", "dismiss"),
         (subject.is_some_and(|it| it.path.is_some()) && is_on_diff, "c", "comment"),
-        (is_idle && row.judgement().is_some_and(|it| it.accepted), "l", "land"),
+        (is_idle && row.state().0 == Group::Ready, "l", "land"),
         (is_idle && gate_has(Code::is_approvable), "p", "approve"),
         (state == ChangeState::Interrupted, "r", "resume"),
         (is_idle && gate_has(|code| matches!(code, Code::NoEvidence | Code::StaleEvidence)), "v", "verify"),
         (state.is_working() || (is_idle && is_interactive(row)), "a", "attach"),
         (is_idle && row.digest().is_some() && !is_on_diff, "3", "diff"),
-        (has_run && !state.has_landed(), "s", "send"),
+        (has_run && !state.has_landed() && row.summary.part != Part::Lead, "s", "send"),
         (state.is_working(), "x", "cancel"),
         (app.is_in_detail, "Esc", "back"),
         (!app.is_in_detail, "Enter", "open"),
@@ -126,7 +129,7 @@ fn press(app: &mut App, key: KeyEvent) -> Option<Effect> {
         Char('z') => (app.is_zoomed, app.is_in_detail) = (!app.is_zoomed, true),
         Right | KeyCode::Tab => turn(app, 1),
         Left | BackTab => turn(app, Tab::ALL.len() - 1),
-        Char(digit @ '1'..='6') => app.show(app.selected.clone(), Tab::ALL[digit as usize - '1' as usize]),
+        Char(digit @ '1'..='7') => app.show(app.selected.clone(), Tab::ALL[digit as usize - '1' as usize]),
         Enter if !app.is_in_detail => app.is_in_detail = true,
         Enter => app
             .subject()
@@ -138,7 +141,7 @@ fn press(app: &mut App, key: KeyEvent) -> Option<Effect> {
         Down | Char('j') if !app.is_in_detail => app.select(app.position().map_or(0, |position| position + 1)),
         Home | Char('g') if !app.is_in_detail => app.select(0),
         End | Char('G') if !app.is_in_detail => app.select(usize::MAX),
-        Char(letter) if "asdcvVplrx!".contains(letter) => {
+        Char(letter) if "aAsdcvVplrx!".contains(letter) => {
             return act(app, letter).unwrap_or_else(|why_not| {
                 app.tell(Tone::Attention, why_not);
                 None
@@ -181,15 +184,28 @@ fn act(app: &mut App, letter: char) -> Result<Option<Effect>, String> {
     let ask = |action| Some(Dialog::input(Some(action)));
     app.dialog = match letter {
         '!' => return Ok(Some(Effect::Visit("shell", change))),
+        'A' => {
+            let of_run = app.rows().iter().filter(|other| other.summary.run == row.summary.run);
+            let asking =
+                [&row].into_iter().chain(of_run).find_map(|it| Some((&it.summary.name, it.summary.questions.first()?)));
+            let (asking, question) =
+                asking.map(|(name, it)| (name.clone(), it.id.clone())).ok_or("No question is open.")?;
+            app.show(Some(asking), Tab::Summary);
+            app.pager = Default::default();
+            ask(Action::Answer { question, text: String::new() })
+        }
+        'l' if row.summary.part == Part::Member => {
+            return Err("A run lands whole. Press l on its own row, above.".to_owned());
+        }
         'a' if row.summary.session.is_none() => return Err(format!("No agent has worked on {change}.")),
         'a' => return Ok(Some(Effect::Visit("attach", change))),
         'v' | 'V' => return Ok(start(app, Action::Verify { change, again: letter == 'V' })),
         's' | 'r' if row.summary.run.is_none() => return Err(format!("{change} is made by hand, and has no builder.")),
         'r' if state.is_working() => return Err(format!("{change} is already at work.")),
-        'r' if matches!(state, ChangeState::Cancelled | ChangeState::Accepted) => {
+        'r' if state == ChangeState::Cancelled || row.state().0 == Group::Ready => {
             return Err("This run is over. Press s to give its builder more to do.".to_owned());
         }
-        'x' if !(state.is_working() || is_paused(&row) || is_interactive(&row)) => {
+        'x' if !(state.is_working() || state.is_in_line() || is_paused(&row) || is_interactive(&row)) => {
             return Err(format!("Nothing of {change} is running."));
         }
         'r' => return Ok(start(app, Action::Resume { change })),

@@ -55,6 +55,11 @@ impl Page {
         text.lines().for_each(|line| _ = self.push(vec![span(Tone::Quiet, "│ ")], span(Tone::Plain, line)));
     }
 
+    pub fn heading(&mut self, title: &str) {
+        self.gap();
+        self.push(Vec::new(), span(Tone::Plain, title).patch_style(Style::new().bold())).is_heading = true;
+    }
+
     pub fn gap(&mut self) {
         self.lines.extend((!self.lines.is_empty()).then(PageLine::default));
     }

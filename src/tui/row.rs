@@ -7,7 +7,7 @@ use ratatui::text::{Line, Span};
 use super::theme::span;
 use crate::Problem;
 use crate::gate::{Item, Judgement, Standing};
-use crate::model::{ChangeState, ChangeSummary, Code, Digest, RoleKind};
+use crate::model::{ChangeState, ChangeSummary, Code, Digest, Part, RoleKind};
 use crate::view::{self, Tone};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -46,9 +46,15 @@ impl Row {
         let as_recorded = |group| (group, Tone::of_state(state), state.to_string());
         match (state, &self.judgement) {
             (Landed | Overridden | Done, _) => as_recorded(Group::Done),
-            (Pending | Queued | Running | Reading | Building | Checking | Reviewing, _) => as_recorded(Group::Working),
+            _ if !self.summary.questions.is_empty() => (Group::NeedsYou, Tone::Attention, "asks you".to_owned()),
+            (Pending | Queued, _) => as_recorded(Group::Resting),
+            (Running | Reading | Building | Checking | Reviewing, _) => as_recorded(Group::Working),
             (_, Some(Err(_))) => (Group::NeedsYou, Tone::Bad, "broken".to_owned()),
             (Waiting | Interrupted, _) => as_recorded(Group::NeedsYou),
+            // It is the run that lands.
+            (_, Some(Ok(it))) if it.accepted && self.summary.part == Part::Member => {
+                (Group::Resting, Tone::Good, Accepted.to_string())
+            }
             (_, Some(Ok(it))) if it.accepted => (Group::Ready, Tone::Good, Accepted.to_string()),
             (Accepted | Editing, Some(Ok(it))) if it.has(Code::StaleEvidence) => {
                 (Group::NeedsYou, Tone::Attention, "stale".to_owned())
@@ -68,8 +74,14 @@ impl Row {
 
     fn who(&self) -> String {
         let ChangeSummary { run, session, attempts, .. } = &self.summary;
-        let mut parts =
-            vec![run.as_ref().map_or("by hand".to_owned(), |run| format!("{run} try {}", attempts.max(&1)))];
+        let mut parts = vec![match run {
+            None => "by hand".to_owned(),
+            Some(_) if self.summary.part == Part::Lead => "the run".to_owned(),
+            Some(run) if *attempts == 0 && session.is_none() && !self.summary.after.is_empty() => {
+                format!("{run}, after {}", crate::text::listed(&self.summary.after))
+            }
+            Some(run) => format!("{run} try {}", attempts.max(&1)),
+        }];
         if let Some(session) = session {
             let model = session.model.as_ref().map(|model| format!(" {model}")).unwrap_or_default();
             parts.push(format!("{}: {}{model}", session.role, session.agent));
@@ -80,7 +92,8 @@ impl Row {
     /// The two lines of the overview, each as what stands on the left and on the right.
     pub fn lines(&self, width: usize, name_width: usize, now: Timestamp) -> [(Line<'static>, Line<'static>); 2] {
         let (_, tone, state) = self.state();
-        let name = console::pad_str(self.summary.name.as_str(), name_width, console::Alignment::Left, Some("…"));
+        let name = format!("{}{}", if self.summary.part == Part::Member { "└ " } else { "" }, self.summary.name);
+        let name = console::pad_str(&name, name_width, console::Alignment::Left, Some("…"));
         let heading = vec![
             span(tone, format!("{} ", tone.mark())),
             span(Tone::Plain, format!("{name} ")).bold(),
@@ -96,6 +109,9 @@ impl Row {
     fn evidence(&self, room: usize) -> Vec<Span<'static>> {
         let ChangeSummary { state, session, checking, title, problem, .. } = &self.summary;
         let judgement = match &self.judgement {
+            _ if !self.summary.questions.is_empty() => {
+                return vec![span(Tone::Plain, format!("  {}", self.summary.questions[0].text))];
+            }
             Some(Ok(judgement)) => judgement,
             Some(Err(problem)) => return vec![span(Tone::Bad, format!("  {}", problem.cause))],
             None if *state == ChangeState::Overridden => return vec![span(Tone::Attention, "  not verified")],

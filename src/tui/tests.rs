@@ -172,6 +172,7 @@ fn page(row: &Row, tab: Tab) -> Page {
         }
         Tab::Checks => pages::checks(&change, row.judgement(), None, |_| "last_page \x1b[2J... FAILED".to_owned()),
         Tab::Findings => pages::findings(&change, row.digest()),
+        Tab::Plan => pages::plan(&Stream { changes: vec![change], ..Stream::new(StreamId::new("r1")) }, None),
         Tab::Timeline => {
             let record = |event| Record { seq: 0, at: at(0), stream: StreamId::new("r1"), change: None, event };
             let mut page = pages::timeline(&events().into_iter().map(record).collect::<Vec<_>>());
@@ -259,7 +260,7 @@ fn pages_and_dialogs_fit_a_small_terminal() {
 
 #[test]
 fn no_size_is_too_small() {
-    for keys in ["", "2", "3z/页\n", "4", "5", "6", "?", "n修复", "/x", "p"] {
+    for keys in ["", "2", "3z/页\n", "4", "5", "6", "7", "?", "n修复", "/x", "p"] {
         for rows in [Vec::new(), every_state()] {
             let mut app = showing(rows);
             press(&mut app, keys);

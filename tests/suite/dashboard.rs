@@ -301,3 +301,44 @@ fn the_dashboard_ends_with_its_terminal_even_if_no_signal_says_so() {
         wait_for("the dashboard to end", || !is_alive());
     }
 }
+
+#[test]
+fn a_plan_shows_its_graph_queue_and_messages_and_is_answered_and_landed_in_place() {
+    let world = World::new();
+    world.policy("", "true");
+    let call = |tool: &str, arguments: &str| {
+        let call = format!(
+            r#"{{"jsonrpc":"2.0","id":2,"method":"tools/call","params":{{"name":"{tool}","arguments":{arguments}}}}}"#
+        );
+        let hello = r#"{"jsonrpc":"2.0","id":1,"method":"initialize","params":{"protocolVersion":"2025-06-18","capabilities":{},"clientInfo":{"name":"t","version":"1"}}}"#;
+        let ready = r#"{"jsonrpc":"2.0","method":"notifications/initialized"}"#;
+        // Its input stays open until the reply has come.
+        format!(
+            "{{ printf '%s\\n' '{hello}' '{ready}' '{call}'; until grep -qs '\"id\":2' /tmp/{tool}; do sleep 0.05; done; }} \
+             | {PROGRAM} mcp /sandbox/files/tools.sock {tool} > /tmp/{tool}"
+        )
+    };
+    let (ask, tell) = (
+        call("ask_user", r#"{"question":"Which colour?","options":["Teal","Ochre"]}"#),
+        call("message", r#"{"change":"ui","text":"It is called paint now."}"#),
+    );
+    world.agents(
+        &format!(
+            "case $SUPERVISOR_CHANGE$SUPERVISOR_ATTEMPT in api1) {tell}; {ask};; *) cat > $SUPERVISOR_CHANGE;; esac"
+        ),
+        PASS,
+    );
+    let change = |name: &str, after: &str| {
+        format!("[[changes]]\nname = '{name}'\ntask = 'Do {name}'\nowns = ['{name}']\nafter = [{after}]\n")
+    };
+    write(world.dir.join("plan.toml"), change("db", "") + &change("api", "'db'") + &change("ui", "'api'"));
+    world.sup(&["run", "--plan", "../plan.toml"]).exits(3);
+
+    let pane = Pane::dashboard(&world);
+    pane.shows("asks you").press("7 z").shows("└─! api waiting").shows("  └─· ui pending").shows("1. db, as diff");
+    pane.press("G").shows("api → ui").shows("It is called paint now.");
+    pane.press("A").shows("2 Ochre").enter("2").shows("Answered Q1: Ochre");
+    pane.press("Escape").shows("1 ready to land").press("g l").shows("Land diff").press("y").shows("Landed r1");
+    assert!(world.git(&["show", "main:api"]).contains("Which colour? Answer: Ochre"));
+    assert!(world.git(&["show", "main:ui"]).contains("It is called paint now."));
+}

@@ -2,11 +2,13 @@
 
 mod diff;
 mod evidence;
+mod plan;
 mod summary;
 mod terminal;
 
 pub use diff::diff;
 pub use evidence::{checks, findings};
+pub use plan::plan;
 pub use summary::summary;
 pub use terminal::Scrollback;
 
@@ -23,11 +25,12 @@ pub enum Tab {
     Checks,
     Findings,
     Timeline,
+    Plan,
 }
 
 impl Tab {
-    pub const ALL: [Self; 6] =
-        [Self::Summary, Self::Terminal, Self::Diff, Self::Checks, Self::Findings, Self::Timeline];
+    pub const ALL: [Self; 7] =
+        [Self::Summary, Self::Terminal, Self::Diff, Self::Checks, Self::Findings, Self::Timeline, Self::Plan];
 
     /// Whether the newest lines, at the end, are the ones to see first.
     pub fn grows(self) -> bool {

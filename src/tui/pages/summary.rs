@@ -1,7 +1,5 @@
 //! Where a change stands, what the user can do about it, and what was asked.
 
-use ratatui::style::Stylize;
-
 use crate::gate::Judgement;
 use crate::model::{Change, ChangeState, Code};
 use crate::text;
@@ -13,10 +11,7 @@ use crate::view::{self, Tone};
 /// `account` is what the builder said of its last turn.
 pub fn summary(row: &Row, change: &Change, account: Option<&str>) -> Page {
     let mut page = Page::default();
-    let heading = |page: &mut Page, title: &str| {
-        page.gap();
-        page.push(Vec::new(), span(Tone::Plain, title).bold()).is_heading = true;
-    };
+    change.open_questions().for_each(|question| super::plan::add_question(&mut page, question));
     if let Some(landing) = change.landed() {
         for (tone, line) in view::narrate(&crate::model::Event::Landed(landing.clone())) {
             page.marked(tone, &line);
@@ -31,6 +26,7 @@ pub fn summary(row: &Row, change: &Change, account: Option<&str>) -> Page {
     let broken = row.judgement.as_ref().and_then(|judgement| judgement.as_ref().err());
     if let Some(problem) = broken.or(change
         .problem()
+        .filter(|_| row.summary.questions.is_empty())
         .filter(|_| !row.judgement().is_some_and(|it| it.accepted && change.state() == ChangeState::Failed)))
     {
         let (cause, details) = problem.cause.split_once('\n').unwrap_or((&problem.cause, ""));
@@ -41,23 +37,23 @@ pub fn summary(row: &Row, change: &Change, account: Option<&str>) -> Page {
     if let Some(judgement) = row.judgement().filter(|it| !it.has(Code::EmptyDiff)) {
         let digest = row.digest().map(|digest| format!(" diff {}", digest.short())).unwrap_or_default();
         let verb = if judgement.accepted { "accepts" } else { "does not accept" };
-        heading(&mut page, &format!("The gate {verb}{digest} for {}", change.spec.target));
+        page.heading(&format!("The gate {verb}{digest} for {}", change.spec.target));
         gate(&mut page, judgement);
     }
     if !change.spec.task.is_empty() {
-        heading(&mut page, "Task");
+        page.heading("Task");
         page.quote(&text::as_typed(&change.spec.task));
     }
     for message in &change.messages {
-        heading(&mut page, "You added");
+        page.heading("You added");
         page.quote(&text::as_typed(message));
     }
     if let Some(account) = account {
-        heading(&mut page, "The builder says");
+        page.heading(if change.spec.part == crate::model::Part::Lead { "The answer" } else { "The builder says" });
         page.quote(account);
     }
     if change.has_worktree {
-        heading(&mut page, "Worktree");
+        page.heading("Worktree");
         page.say(Tone::Quiet, &change.spec.worktree.to_string_lossy());
     }
     page
