@@ -37,6 +37,9 @@ const CLOUDS: [(&str, &str, &[&str]); 3] = [
 
 pub const SERVICE_ACCOUNT_FILE: &str = ".config/gcloud/application_default_credentials.json";
 
+/// What it adds to the conversation, in the user's name, on Esc or Ctrl-C.
+const INTERRUPTION: &str = "[Request interrupted by user";
+
 pub struct Claude;
 
 impl Adapter for Claude {
@@ -141,6 +144,11 @@ impl Adapter for Claude {
             }
         }
         Ok(invocation)
+    }
+
+    fn read_transcript(&self, lines: &str, turn: &str) -> Option<Report> {
+        let is_mark = |entry: &Value| string(&entry["message"]["content"][0]["text"]).starts_with(INTERRUPTION);
+        json_lines(lines).any(|entry| entry["promptId"] == turn && is_mark(&entry)).then_some(Report::Paused)
     }
 
     fn read(&self, lines: &str, role: RoleKind) -> Vec<Report> {

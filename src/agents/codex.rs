@@ -88,6 +88,12 @@ impl Adapter for Codex {
         // Codex's own sandbox can fail to nest in ours, and then every command fails while the turn succeeds.
         args.push("--dangerously-bypass-approvals-and-sandbox");
         if let Some(reports) = &turn.reports {
+            if !turn.is_confined && turn.checkout.join(".codex").exists() {
+                refuse!(
+                    "Codex's interface would load this change's `.codex`, and only the sandbox can hide it",
+                    "Turn the sandbox on, or run without --interactive."
+                );
+            }
             // Its daemon would copy 400 MB, and its hooks are ours.
             args.extend(["--no-daemon", "--dangerously-bypass-hook-trust", "--"]);
             args.extend(turn.resume.into_iter().chain([argument.as_str()]));
@@ -106,11 +112,13 @@ impl Adapter for Codex {
         Ok(Invocation { args: args.into_iter().map(str::to_owned).collect(), ..invocation })
     }
 
-    fn failure_in(&self, lines: &str, turn: &str) -> Option<Ending> {
-        let mut events =
-            lines.lines().filter_map(|line| Some(serde_json::from_str::<Value>(line).ok()?["payload"].take()));
-        let end = events.find(|event| event["type"] == "task_complete" && event["turn_id"] == turn)?;
-        Some(read_failure(end["error"]["message"].as_str()?))
+    fn read_transcript(&self, lines: &str, turn: &str) -> Option<Report> {
+        let events = json_lines(lines).filter_map(|mut line| line.get_mut("payload").map(Value::take));
+        events.filter(|event| event["turn_id"] == turn).find_map(|event| match event["type"].as_str()? {
+            "task_complete" => Some(Report::Ended(read_failure(event["error"]["message"].as_str()?))),
+            "turn_aborted" => Some(Report::Paused),
+            _ => None,
+        })
     }
 
     fn read(&self, lines: &str, role: RoleKind) -> Vec<Report> {
@@ -212,6 +220,11 @@ fn configuration(turn: &Turn) -> Result<String> {
         "shell_environment_policy": {"exclude": [KEY_VARIABLE]},
         "features": {"apps": false, "plugins": false, "goals": false, "sleep_tool": false, "unbounded_connection_retries": false},
     });
+    if turn.reports.is_some() {
+        // Its interface would open with an offer of the model's successor, unless that very offer is marked as seen.
+        let seen = json!({"gpt-5.5": "gpt-6-sol", "gpt-5.6-sol": "gpt-6-sol", "gpt-5.6-terra": "gpt-6-sol", "gpt-5.6-luna": "gpt-6-luna"});
+        config["notice"] = json!({"model_migrations": seen, "hide_rate_limit_model_nudge": true});
+    }
     if let Some(url) = &agent.base_url {
         provider["base_url"] = json!(url);
         // Otherwise a subscription's side requests would go past the gateway.

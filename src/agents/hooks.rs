@@ -38,7 +38,7 @@ pub fn read(lines: &str) -> Vec<Report> {
                 Report::Opened(string(&event["session_id"])),
                 Report::Prompted {
                     text: without_paste_tags(&string(&event["prompt"])),
-                    turn: string(&event["turn_id"]),
+                    turn: string(event.get("turn_id").unwrap_or(&event["prompt_id"])),
                     transcript: string(&event["transcript_path"]).into(),
                 },
             ],

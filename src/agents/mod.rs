@@ -7,6 +7,7 @@ mod command;
 pub mod hooks;
 pub mod instructions;
 pub mod mcp;
+pub mod typing;
 pub mod verdict;
 
 use std::collections::BTreeMap;
@@ -30,8 +31,8 @@ pub trait Adapter: Sync {
     /// What whole lines of its stdout mean.
     fn read(&self, lines: &str, role: RoleKind) -> Vec<Report>;
 
-    /// How an interactive `turn` failed, if these lines of its transcript say so and no hook would.
-    fn failure_in(&self, _lines: &str, _turn: &str) -> Option<Ending> {
+    /// What these lines of its transcript say of an interactive `turn` that no hook would.
+    fn read_transcript(&self, _lines: &str, _turn: &str) -> Option<Report> {
         None
     }
 
@@ -151,6 +152,8 @@ pub enum Report {
         turn: String,
         transcript: PathBuf,
     },
+    /// The user has broken it off, and the agent waits for their next prompt.
+    Paused,
     Said(String),
     /// A tool call, in a line.
     Did(String),
@@ -199,6 +202,10 @@ fn read_json_lines(lines: &str, read: impl Fn(&serde_json::Value) -> Vec<Report>
         Err(_) => vec![Report::Warned(crate::text::headline(line, 200))],
     };
     lines.lines().filter(|line| !line.is_empty()).flat_map(read_line).collect()
+}
+
+fn json_lines(lines: &str) -> impl Iterator<Item = serde_json::Value> {
+    lines.lines().filter_map(|line| serde_json::from_str(line).ok())
 }
 
 fn string(value: &serde_json::Value) -> String {

@@ -5,13 +5,14 @@
 use std::io::{Read, Seek, SeekFrom};
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use super::desk::Desk;
 use super::launch::{Brief, Credential, Launch, Manner, is_conversation_id};
 use super::{Engine, lock};
+use crate::agents::typing::{Author, Typing};
 use crate::agents::{self, Report, hooks};
 use crate::model::*;
 use crate::process::{Console, Exit, Fenced, Output, Room, Size, Stop, Watch};
@@ -28,6 +29,7 @@ pub(super) struct Terminal {
     /// The session that opened it.
     pub id: SessionId,
     pub console: Arc<Console>,
+    typing: Mutex<Typing>,
     turn: Mutex<Turn>,
     changed: Condvar,
     process: Mutex<Option<(Arc<Stop>, JoinHandle<()>)>>,
@@ -38,6 +40,8 @@ pub(super) struct Terminal {
 struct Turn {
     conversation: Option<String>,
     answer: String,
+    /// The user has broken it off. Their next prompt continues it.
+    is_paused: bool,
     /// Absent while the agent works.
     end: Option<(Instant, Result<Ending>)>,
 }
@@ -50,6 +54,19 @@ impl Terminal {
 
     pub fn is_running(&self) -> bool {
         lock(&self.process).as_ref().is_some_and(|(_, thread)| !thread.is_finished())
+    }
+
+    fn typing(&self) -> MutexGuard<'_, Typing> {
+        let mut typing = lock(&self.typing);
+        typing.press(&self.console.take_typed());
+        typing
+    }
+
+    /// Whether starting the program again would cut into the agent's work or the user's.
+    fn is_in_use(&self) -> bool {
+        let Turn { end, is_paused, .. } = lock(&self.turn).clone();
+        let is_typing = self.console.was_typed_in_within(TYPING_PAUSE) && self.typing().has_draft();
+        self.is_running() && (end.is_none() && !is_paused || is_typing)
     }
 
     fn end_process(&self) {
@@ -82,6 +99,7 @@ impl Desk {
             Arc::new(Terminal {
                 id: session.clone(),
                 console,
+                typing: Mutex::default(),
                 turn: Mutex::default(),
                 changed: Condvar::new(),
                 process: Mutex::default(),
@@ -109,23 +127,21 @@ impl Desk {
         brief: &Brief,
         credential: Credential,
     ) -> Result<(Ending, String)> {
-        let terminal = self.terminal(session);
+        let mut terminal = self.terminal(session);
         if brief.manner != Manner::Steered {
-            let is_in_use = || {
-                terminal.is_running()
-                    && (lock(&terminal.turn).end.is_none() || terminal.console.has_draft(TYPING_PAUSE))
-            };
-            while is_in_use() && !self.stop().is_requested_within(Duration::from_millis(100)) {}
+            while terminal.is_in_use() && !self.stop().is_requested_within(Duration::from_millis(100)) {}
             terminal.end_process();
+            // The user may have quit it meanwhile.
+            terminal = self.terminal(session);
             if !self.stop().is_requested() {
                 self.start_program(&terminal, survey, brief, credential)?;
             }
         }
-        let mut recorded = None;
+        let (mut recorded, mut was_paused) = (None, false);
         loop {
             let turn = lock(&terminal.turn);
             let turn = terminal.changed.wait_timeout_while(turn, Duration::from_millis(200), |it| it.end.is_none());
-            let Turn { conversation, answer, end } = turn.unwrap_or_else(PoisonError::into_inner).0.clone();
+            let Turn { conversation, answer, is_paused, end } = turn.unwrap_or_else(PoisonError::into_inner).0.clone();
             if let Some(conversation) = conversation.filter(|it| Some(it) != recorded.as_ref()) {
                 recorded = Some(conversation.clone());
                 self.record(Event::ConversationOpened { session: session.clone(), conversation })?;
@@ -134,12 +150,25 @@ impl Desk {
                 self.engine.close_terminal(&self.name);
                 return Ok((Ending::new(How::Stopped, ""), String::new()));
             }
+            if !std::mem::replace(&mut was_paused, is_paused) && is_paused {
+                self.record(Event::Notice { text: "you interrupted the builder; it waits for your word".to_owned() })?;
+            }
+            if is_paused && end.is_none() && self.has_more_to_say()? {
+                return Ok((Ending::new(How::Stopped, ""), String::new()));
+            }
             let Some((_, ending)) = end else { continue };
             if ending.as_ref().is_ok_and(|ending| ending.how == How::Stopped) {
                 self.claim.interrupt(Halt::Interrupted);
             }
             return Ok((ending?, answer));
         }
+    }
+
+    /// Whether the user has sent a message or a comment that the session under way has not been given.
+    fn has_more_to_say(&self) -> Result<bool> {
+        let change = self.change()?;
+        let is_behind = |session: &Session| session.start.messages < change.messages_to_deliver;
+        Ok(change.has_new_comment || change.live_session().is_some_and(is_behind))
     }
 
     fn start_program(
@@ -164,6 +193,7 @@ impl Desk {
         };
         let (stop, is_resumed) = (Arc::new(Stop::new()?), brief.resume.is_some());
         terminal.update(|turn| *turn = Turn::default());
+        *terminal.typing() = Typing::default();
         let stopped = stop.clone();
         let thread = std::thread::Builder::new().spawn(move || {
             // The user may be away or thinking, so no deadline applies.
@@ -203,7 +233,7 @@ impl Listener {
             Output::Other(_) => Vec::new(),
             Output::Tick => {
                 self.credential.follow_renewal(room, &self.project.env);
-                Vec::from_iter(self.failure_in_transcript().map(Report::Ended))
+                Vec::from_iter(self.read_transcript())
             }
         };
         for report in reports {
@@ -212,6 +242,7 @@ impl Listener {
                     self.terminal.update(|turn| turn.conversation = Some(id))
                 }
                 Report::Answered(answer) => self.terminal.update(|turn| turn.answer = answer),
+                Report::Paused => self.terminal.update(|turn| turn.is_paused = true),
                 Report::Ended(ending) => {
                     self.transcript.iter_mut().for_each(|(.., turn)| turn.clear());
                     self.terminal.update(|turn| turn.end = Some((Instant::now(), Ok(ending))));
@@ -230,23 +261,27 @@ impl Listener {
 
     /// A prompt is the user's only if they pressed Enter, and its words are theirs only if we saw them typed.
     fn prompted(&self, prompt: String) {
-        let Some(typed) = self.terminal.console.take_entered() else { return };
-        self.terminal.update(|turn| (turn.end, turn.answer) = (None, String::new()));
-        let text = Some(prompt).filter(|prompt| is_among(prompt, &typed));
+        let text = match self.terminal.typing().author_of(&prompt) {
+            Author::User => Some(prompt),
+            Author::Unsure => None,
+            Author::Other => return,
+        };
+        self.terminal.update(|turn| *turn = Turn { conversation: turn.conversation.take(), ..Turn::default() });
         let (engine, project, name) = (self.engine.clone(), self.project.clone(), self.name.clone());
         std::thread::spawn(move || {
             engine.steer(&project, &name, text).inspect_err(|problem| eprintln!("{name}: {problem}"))
         });
     }
 
-    fn failure_in_transcript(&mut self) -> Option<Ending> {
+    fn read_transcript(&mut self) -> Option<Report> {
         let (path, read, turn) = self.transcript.as_mut().filter(|(.., turn)| !turn.is_empty())?;
         let mut file = Fenced::open(&self.home.0).and_then(|home| home.file(path)).ok()?;
         let mut bytes = Vec::new();
         file.seek(SeekFrom::Start(*read)).and_then(|_| file.take(16 << 20).read_to_end(&mut bytes)).ok()?;
         let whole_lines = &bytes[..=bytes.iter().rposition(|&byte| byte == b'\n')?];
         *read += whole_lines.len() as u64;
-        agents::adapter(self.kind).failure_in(&self.credential.redacted(&String::from_utf8_lossy(whole_lines)), turn)
+        agents::adapter(self.kind)
+            .read_transcript(&self.credential.redacted(&String::from_utf8_lossy(whole_lines)), turn)
     }
 
     fn conclude(self, exit: Result<Exit>, is_resumed: bool) {
@@ -275,10 +310,4 @@ impl Drop for Listener {
         let problem = || Err(Problem::unforeseen("the terminal failed"));
         self.terminal.update(|turn| _ = turn.end.get_or_insert_with(|| (Instant::now(), problem())));
     }
-}
-
-/// Whether `prompt` is what remains of `typed` when some keys are left out, as corrections and Enter are.
-fn is_among(prompt: &str, typed: &str) -> bool {
-    let mut keys = typed.chars();
-    !prompt.is_empty() && prompt.chars().filter(|c| !c.is_whitespace()).all(|wanted| keys.any(|key| key == wanted))
 }

@@ -144,17 +144,13 @@ impl Console {
         scrolled.chain([state.parser.screen().contents_formatted_basic()]).collect()
     }
 
-    /// What people have typed up to their latest Enter, if they have pressed it since the last call.
-    pub fn take_entered(&self) -> Option<String> {
-        let mut state = self.state();
-        let end = state.typed.iter().rposition(|&key| key == b'\r')?;
-        Some(String::from_utf8_lossy(state.typed.drain(..=end).as_slice()).into_owned())
+    /// The keys that people have pressed since the last call.
+    pub fn take_typed(&self) -> String {
+        String::from_utf8_lossy(&std::mem::take(&mut self.state().typed)).into_owned()
     }
 
-    /// Whether someone has typed, without entering it, within `time`.
-    pub fn has_draft(&self, time: Duration) -> bool {
-        let state = self.state();
-        state.typed.last().is_some_and(|&key| key != b'\r') && state.typed_at.is_some_and(|at| at.elapsed() < time)
+    pub fn was_typed_in_within(&self, time: Duration) -> bool {
+        self.state().typed_at.is_some_and(|at| at.elapsed() < time)
     }
 
     fn type_in(&self, mut keys: Vec<u8>, size: Size) {
