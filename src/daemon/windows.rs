@@ -25,14 +25,21 @@ impl Windows {
             display.insert(Display { session, project: project.clone(), program: crate::process::own_program()? });
         let changes = project.journal()?.changes()?;
         let is_live = |change: &&ChangeSummary| change.state.is_working() || engine.console(&change.name).is_some();
-        changes.iter().filter(is_live).try_for_each(|change| display.restore(change, engine))
+        changes.iter().filter(is_live).try_for_each(|change| display.restore(change, engine))?;
+        // An earlier supervisor may have left windows that are out of date.
+        let panes = display.session.panes()?;
+        let has_window =
+            |change: &&ChangeSummary| panes.iter().any(|it| it.1.starts_with(&format!("{} ", change.name)));
+        changes.iter().filter(has_window).try_for_each(|change| display.show(change))
     }
 
     pub fn update(&self, Update { summary, is_gone }: &Update) {
         if let Some(display) = &*self.0.lock().unwrap_or_else(PoisonError::into_inner) {
-            let is_done = *is_gone || summary.state.has_landed();
             // The user may have closed tmux; `launch` brings the windows back.
-            let _ = if is_done { display.close(summary) } else { display.show(summary) };
+            let _ = if *is_gone { display.close(summary) } else { display.show(summary) };
+            if !is_gone && summary.run.is_some() && !summary.state.is_working() {
+                let _ = display.ring(summary);
+            }
         }
     }
 }
@@ -51,7 +58,7 @@ fn windows_of(session: &tmux::Session, change: &ChangeName) -> Result<Vec<Window
         let (shows, role) = key.strip_prefix(&format!("{change} "))?.split_once(' ')?;
         Some(Window { id, role: role.to_owned(), shows: shows.to_owned() })
     };
-    let mut windows: Vec<_> = session.windows()?.into_iter().filter_map(parse).collect();
+    let mut windows: Vec<_> = session.panes()?.into_iter().filter_map(parse).collect();
     windows.sort_by_key(|window| (window.shows.len(), window.shows.clone()));
     Ok(windows)
 }
@@ -74,13 +81,16 @@ impl Display {
         let root = self.project.root.to_string_lossy();
         let mut command = vec![self.program.as_str(), "attach", name, "--stay", "--root", &root];
         command.extend((!is_terminal).then_some(["--session", shows.as_str()]).into_iter().flatten());
-        let id =
-            self.session.show(window.map(|window| window.id.as_str()), &format!("{name} {shows} {role}"), &command)?;
-        if is_terminal { self.session.select(&id) } else { Ok(()) }
+        self.session
+            .show(window.map(|window| window.id.as_str()), &format!("{name} {shows} {role}"), &command)
+            .map(drop)
     }
 
     /// The window of the latest session has the state in its name.
     fn show(&self, change: &ChangeSummary) -> Result<()> {
+        if change.state.has_landed() {
+            return self.close(change);
+        }
         let Some(latest) = &change.session else { return Ok(()) };
         if matches!(change.state, ChangeState::Reading | ChangeState::Building | ChangeState::Reviewing) {
             let shows = latest.terminal.as_ref().unwrap_or(&latest.session);
@@ -94,11 +104,14 @@ impl Display {
                 format!("{} ({role})", change.name)
             };
             self.session.rename(&id, &title)?;
-            if is_latest && change.run.is_some() && !change.state.is_working() && !change.state.is_in_line() {
-                self.session.ring(&id)?;
-            }
         }
         Ok(())
+    }
+
+    /// In the window that has the state in its name. The dashboard rings for itself.
+    fn ring(&self, change: &ChangeSummary) -> Result<()> {
+        let is_latest = |window: &&Window| change.session.as_ref().is_some_and(|it| it.role.as_str() == window.role);
+        windows_of(&self.session, &change.name)?.iter().filter(is_latest).try_for_each(|it| self.session.ring(&it.id))
     }
 
     /// After tmux was closed: the windows of a change's interactive builder and of whatever is at work.

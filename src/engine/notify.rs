@@ -1,13 +1,18 @@
 //! Telling the user, wherever they are, that a run has ended or needs them.
 
 use super::desk::Desk;
-use crate::model::ChangeState;
+use crate::model::{ChangeState, Event};
 use crate::process::Tool;
 use crate::{Result, text};
 
 impl Desk {
-    /// Starts the user's `notify` command. What it has to say goes in variables, so that it stays text.
     pub fn notify(&self) -> Result<()> {
+        self.start_notifier()
+            .or_else(|problem| self.record(Event::Notice { text: format!("notify: {}", problem.cause) }))
+    }
+
+    /// Starts the user's `notify` command. What it has to say goes in variables, so that it stays text.
+    fn start_notifier(&self) -> Result<()> {
         let change = self.change()?;
         let state = change.state();
         // A run's lead speaks for its changes, but a question should not have to wait for the others to finish.
@@ -26,8 +31,6 @@ impl Desk {
         let tool = tool
             .var("SUPERVISOR_STATE", state.to_string())
             .var("SUPERVISOR_MESSAGE", format!("{}: {state}{cause}", self.name));
-        std::thread::Builder::new()
-            .spawn(move || tool.run().inspect_err(|problem| eprintln!("notify: {}", problem.cause)))?;
-        Ok(())
+        tool.in_background()
     }
 }

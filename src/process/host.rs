@@ -1,4 +1,4 @@
-//! Trusted programs that run outside any sandbox: git, its signers and tmux.
+//! Trusted programs that run outside any sandbox: git, its signers, tmux and the user's `notify`.
 
 use std::ffi::OsStr;
 use std::fs::File;
@@ -66,6 +66,12 @@ impl Tool {
 
     pub fn run(self) -> Result<Vec<u8>> {
         self.run_allowing(&[0])
+    }
+
+    /// Lets it run for as long as it likes. Only its complaints are kept, among our own.
+    pub fn in_background(mut self) -> Result<()> {
+        let mut child = self.command.stdout(Stdio::null()).spawn().cannot(format_args!("run {}", self.name))?;
+        Ok(std::thread::Builder::new().spawn(move || child.wait()).map(drop)?)
     }
 
     /// Hands it this terminal and this process's whole environment, until it exits.

@@ -10,7 +10,7 @@ use crate::{Context, Problem, Result, refuse};
 
 /// Marks a session as ours, with the repository that it is for.
 const OWNER: &str = "@supervisor";
-/// Marks a window as ours, with what it shows.
+/// Marks a pane as ours, with what it shows. We go by panes, since the user may add their own to our windows.
 const KEY: &str = "@supervisor-window";
 
 /// The name and the key of the first window.
@@ -64,7 +64,7 @@ impl Session {
 
         if let Some(ours) = sessions.iter().find(|it| it.0 == owner && name.is_none_or(|name| name == it.1)) {
             let session = session(&ours.1);
-            if session.windows()?.iter().all(|(_, key)| key != FIRST) {
+            if session.panes()?.iter().all(|(_, key)| key != FIRST) {
                 session.rename(&session.show(None, FIRST, command)?, FIRST)?;
             }
             return Ok(session);
@@ -87,7 +87,7 @@ impl Session {
         tmux.args(["new-session", "-d", "-s", &name, "-n", FIRST, "-c", &unexpanded(&dir.to_string_lossy()), "--"])
             .args(command.iter().map(|argument| literal(argument)))
             .args([";", "set-option", "-t", &format!("={name}:"), OWNER, owner])
-            .args([";", "set-option", "-w", "-t", &format!("={name}:"), KEY, FIRST])
+            .args([";", "set-option", "-p", "-t", &format!("={name}:"), KEY, FIRST])
             .run()
             .cannot("make the tmux session")?;
         Ok(session(&name))
@@ -101,15 +101,15 @@ impl Session {
         format!("={}:", self.name)
     }
 
-    /// Each window's id and key, which is empty for the user's own.
-    pub fn windows(&self) -> Result<Vec<(String, String)>> {
-        let format = format!("#{{window_id}} #{{{KEY}}}");
-        let listing = self.tmux()?.args(["list-windows", "-t", &self.target(), "-F", &format]).text()?;
+    /// Each pane's id and key, which is empty for the user's own.
+    pub fn panes(&self) -> Result<Vec<(String, String)>> {
+        let format = format!("#{{pane_id}} #{{{KEY}}}");
+        let listing = self.tmux()?.args(["list-panes", "-s", "-t", &self.target(), "-F", &format]).text()?;
         let windows = listing.lines().filter_map(|line| line.split_once(' '));
         Ok(windows.map(|(id, key)| (id.to_owned(), key.to_owned())).collect())
     }
 
-    /// Runs `command` in the window `id`, or in a new one, and marks it with `key`. Gives its id.
+    /// Runs `command` in the pane `id`, or in a new window, and marks it with `key`. Gives its id.
     pub fn show(&self, id: Option<&str>, key: &str, command: &[&str]) -> Result<String> {
         let command = command.iter().map(|argument| literal(argument));
         let id = match id {
@@ -117,11 +117,11 @@ impl Session {
                 self.tmux()?.args(["respawn-pane", "-k", "-t", id, "--"]).args(command).run().map(|_| id.to_owned())
             }
             None => {
-                let new = ["new-window", "-d", "-P", "-F", "#{window_id}", "-t", &self.target(), "--"];
+                let new = ["new-window", "-d", "-P", "-F", "#{pane_id}", "-t", &self.target(), "--"];
                 self.tmux()?.args(new).args(command).text()
             }
         }?;
-        self.tmux()?.args(["set-option", "-w", "-t", &id, KEY, &literal(key)]).run()?;
+        self.tmux()?.args(["set-option", "-p", "-t", &id, KEY, &literal(key)]).run()?;
         Ok(id)
     }
 
@@ -130,11 +130,11 @@ impl Session {
     }
 
     pub fn close(&self, id: &str) -> Result<()> {
-        self.tmux()?.args(["kill-window", "-t", id]).run().map(drop)
+        self.tmux()?.args(["kill-pane", "-t", id]).run().map(drop)
     }
 
     pub fn select(&self, id: &str) -> Result<()> {
-        self.tmux()?.args(["select-window", "-t", id]).run().map(drop)
+        self.tmux()?.args(["select-window", "-t", id, ";", "select-pane", "-t", id]).run().map(drop)
     }
 
     /// Rings the bell in a window, which tmux then marks.

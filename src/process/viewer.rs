@@ -39,6 +39,8 @@ pub fn view(mut socket: UnixStream, may_detach: bool) -> Result<Parting> {
     };
     let (mut resized, ended) = (signalled(&[SIGWINCH])?, signalled(&[SIGTERM, SIGHUP, SIGINT])?);
     let _raw = RawMode::enter()?;
+    // The picture takes the whole screen, so what is there goes to the scrollback.
+    stdout().write_all(&b"\n".repeat(own_size().rows.get().into()))?;
     // Sent from another thread, so that a long paste cannot keep us from reading pictures.
     let (sender, inputs) = std::sync::mpsc::channel();
     let mut writer = socket.try_clone()?;
