@@ -204,6 +204,7 @@ fn respond(request: &Request, script: &mut VecDeque<Turn>) -> Response {
     let api = match request.path.rsplit('/').next() {
         Some("messages") => messages,
         Some("responses") => responses,
+        Some("check") => return account(request),
         _ => return error(404, "not a model endpoint"),
     };
     let Ok(body) = serde_json::from_str(&request.body) else {
@@ -224,6 +225,13 @@ fn respond(request: &Request, script: &mut VecDeque<Turn>) -> Response {
         script.pop_front();
     }
     api(reply, &body)
+}
+
+/// On a ChatGPT login, Codex's interface does not start until it is told of an HTTPS origin for the account.
+fn account(request: &Request) -> Response {
+    let (id, origin) = (request.headers.get("chatgpt-account-id"), format!("https://{}", request.headers["host"]));
+    let account = json!({"id": id, "workspace_backend_origin": origin, "account_routing_override": "NO_CONSTRAINT"});
+    http(200, "application/json", json!({"accounts": [account]}).to_string())
 }
 
 /// Each TUI asks for a session title, in a race with its first turn.
