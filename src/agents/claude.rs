@@ -1,5 +1,7 @@
 //! Claude Code.
 
+use std::io::{BufReader, Read};
+
 use serde_json::{Value, json};
 
 use super::*;
@@ -144,6 +146,17 @@ impl Adapter for Claude {
             }
         }
         Ok(invocation)
+    }
+
+    fn is_idle(&self, home: &Fenced) -> bool {
+        let dir = Path::new(".claude/sessions");
+        let notes = home.list(dir).unwrap_or_default().into_iter().filter(|(name, _)| name.ends_with(b".json"));
+        let latest = notes
+            .max_by_key(|(_, status)| status.modified)
+            .and_then(|(name, _)| home.file(&dir.join(str::from_utf8(&name).ok()?)).ok());
+        latest
+            .and_then(|file| serde_json::from_reader::<_, Value>(BufReader::new(file.take(64 << 10))).ok())
+            .is_some_and(|note| note["status"] == "idle")
     }
 
     fn read_transcript(&self, lines: &str, turn: &str) -> Option<Report> {

@@ -14,7 +14,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use crate::model::{Agent, AgentKind, Ending, McpServer, Role, RoleKind};
-use crate::process::{Env, Vars};
+use crate::process::{Env, Fenced, Vars};
 use crate::{Result, refuse};
 
 pub trait Adapter: Sync {
@@ -34,6 +34,11 @@ pub trait Adapter: Sync {
     /// What these lines of its transcript say of an interactive `turn` that no hook would.
     fn read_transcript(&self, _lines: &str, _turn: &str) -> Option<Report> {
         None
+    }
+
+    /// Whether its interface says, in its home directory, that it waits for a prompt.
+    fn is_idle(&self, _home: &Fenced) -> bool {
+        false
     }
 
     /// What it needs to see beside its program, which is given by its real path.

@@ -7,6 +7,8 @@ use crate::Result;
 use crate::daemon::{self, Request};
 use crate::engine::{Order, RunOptions};
 use crate::model::{ChangeSummary, Part, StreamId};
+use crate::process::tmux;
+use crate::project::Project;
 
 /// Have agents do a task: build, check, review and repair, until the gate accepts
 #[derive(clap::Args)]
@@ -91,9 +93,20 @@ pub fn run(args: Args, context: &Context) -> Result<Exit> {
     eprintln!("Run {id}{subject}. It goes on after Ctrl-C; `supervisor cancel {id}` stops it.");
     if args.interactive {
         eprintln!("Step into its builder with `supervisor attach {}`.", change.name);
-        session
-            .filter(|_| !context.json && std::io::stdin().is_terminal())
-            .map_or(Ok(()), |session| session.enter())?;
+        if let Some(session) = session.filter(|_| !context.json && std::io::stdin().is_terminal()) {
+            select_builder_when_there(session.clone(), project.clone(), id.clone());
+            session.enter()?;
+        }
     }
     resume::wait_and_report(context, &id, 0)
+}
+
+/// Its window opens only after setup and any readers.
+fn select_builder_when_there(session: tmux::Session, project: Project, run: StreamId) {
+    std::thread::spawn(move || {
+        let changes = || project.journal().and_then(|journal| journal.changes_of(&run)).unwrap_or_default();
+        while !changes().iter().any(|change| change.terminal.is_some() && daemon::select_window(&session, change)) {
+            std::thread::sleep(std::time::Duration::from_millis(100));
+        }
+    });
 }

@@ -12,6 +12,7 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use super::protocol::{self, Call, Greeting, Request, VERSION};
 use super::windows::Windows;
 use crate::engine::Engine;
+use crate::process::tmux;
 use crate::project::Project;
 use crate::{Problem, Result};
 
@@ -45,7 +46,13 @@ pub fn serve(project: &Project) -> Result<()> {
         windows: windows.clone(),
         launcher: Mutex::default(),
     });
-    thread::spawn(move || updates.iter().for_each(|update| windows.update(&update)));
+    let (engine, first_caller) = (server.engine.clone(), project.clone());
+    thread::spawn(move || {
+        // The tmux session may have outlived an earlier supervisor.
+        let session = tmux::Session::find(&first_caller.env, &first_caller.id());
+        session.map(|session| windows.show_in(session, &first_caller, &engine));
+        updates.iter().for_each(|update| windows.update(&update));
+    });
 
     // Each caller's thread holds the server, so its count says whether there are any.
     let has_callers = || Arc::strong_count(&server) > 1;

@@ -4,7 +4,7 @@ use std::sync::{Mutex, PoisonError};
 
 use crate::Result;
 use crate::engine::{Engine, Update};
-use crate::model::{ChangeName, ChangeState, ChangeSummary, RoleKind, SessionId};
+use crate::model::{ChangeName, ChangeState, ChangeSummary, Part, RoleKind, SessionId};
 use crate::process::tmux;
 use crate::project::Project;
 
@@ -37,7 +37,14 @@ impl Windows {
         if let Some(display) = &*self.0.lock().unwrap_or_else(PoisonError::into_inner) {
             // The user may have closed tmux; `launch` brings the windows back.
             let _ = if *is_gone { display.close(summary) } else { display.show(summary) };
-            if !is_gone && summary.run.is_some() && !summary.state.is_working() {
+            // A run's lead speaks for its changes, unless one of them needs the user.
+            let is_news = summary.part != Part::Member || summary.state == ChangeState::Waiting;
+            if !is_gone
+                && summary.run.is_some()
+                && is_news
+                && !summary.state.is_working()
+                && summary.state != ChangeState::Done
+            {
                 let _ = display.ring(summary);
             }
         }

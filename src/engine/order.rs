@@ -92,6 +92,8 @@ impl Order {
         let config = project.config_with_profile(&self.target, options.profile.as_deref())?;
         let route = match &self.plan {
             Some(plan) => plan.route.clone().unwrap_or(planning::PLAIN_ROUTE.to_owned()),
+            // Someone who steps in does their own planning.
+            None if options.interactive => options.route.unwrap_or(planning::PLAIN_ROUTE.to_owned()),
             None => options.route.unwrap_or(config.default_route.clone()),
         };
         let (roles, writes) = self.cast_all(project, &config, &route, options.interactive)?;

@@ -168,7 +168,7 @@ impl Desk {
     fn has_more_to_say(&self) -> Result<bool> {
         let change = self.change()?;
         let is_behind = |session: &Session| session.start.messages < change.messages_to_deliver;
-        Ok(change.has_new_comment || change.live_session().is_some_and(is_behind))
+        Ok(change.has_news || change.live_session().is_some_and(is_behind))
     }
 
     fn start_program(
@@ -190,6 +190,7 @@ impl Desk {
             home: (worktree.room().part(Room::HOME), launch.sandbox.inside(&worktree.room(), Room::HOME)),
             credential,
             transcript: None,
+            was_idle: false,
         };
         let (stop, is_resumed) = (Arc::new(Stop::new()?), brief.resume.is_some());
         terminal.update(|turn| *turn = Turn::default());
@@ -224,6 +225,7 @@ struct Listener {
     credential: Credential,
     /// Its path in the home directory, how much has been read, and the turn to look for.
     transcript: Option<(PathBuf, u64, String)>,
+    was_idle: bool,
 }
 
 impl Listener {
@@ -233,7 +235,7 @@ impl Listener {
             Output::Other(_) => Vec::new(),
             Output::Tick => {
                 self.credential.follow_renewal(room, &self.project.env);
-                Vec::from_iter(self.read_transcript())
+                self.read_transcript().into_iter().chain(self.idleness()).collect()
             }
         };
         for report in reports {
@@ -271,6 +273,15 @@ impl Listener {
         std::thread::spawn(move || {
             engine.steer(&project, &name, text).inspect_err(|problem| eprintln!("{name}: {problem}"))
         });
+    }
+
+    /// A turn that is broken off before its first answer leaves no mark in a transcript.
+    fn idleness(&mut self) -> Option<Report> {
+        let is_mid_turn = self.transcript.as_ref().is_some_and(|(.., turn)| !turn.is_empty());
+        let is_idle =
+            is_mid_turn && Fenced::open(&self.home.0).is_ok_and(|home| agents::adapter(self.kind).is_idle(&home));
+        // Twice in a row, since its hooks run a moment before or after it notes its state.
+        (std::mem::replace(&mut self.was_idle, is_idle) && is_idle).then_some(Report::Paused)
     }
 
     fn read_transcript(&mut self) -> Option<Report> {

@@ -56,6 +56,8 @@ impl Instance {
         close_fds::set_fds_cloexec_threadsafe(3, &[]);
         let mut command = Command::new(super::own_program()?);
         command.args(args).env_clear().envs(env.for_host()).current_dir("/");
+        // Otherwise each of its many quiet threads would keep a heap of its own.
+        command.env("MALLOC_ARENA_MAX", "2");
         command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(log).spawn().cannot("start the supervisor")
     }
 
