@@ -72,7 +72,7 @@ pub fn schema(role: &Role, strict: bool) -> Option<String> {
                 "task": {"type": "string"},
                 "owns": texts("Paths or globs from the root; a directory covers all that is in it"),
                 "after": texts("Names of the changes that it builds on"),
-                "route": {"type": "string"},
+                "route": text("The name of one of the routes"),
                 "with": texts("Roles to add to the route"),
                 "criteria": {"type": "array", "items": {"anyOf": [{"type": "string"}, command]}},
                 "assumptions": texts("Those that concern only this change"),

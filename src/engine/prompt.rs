@@ -9,6 +9,7 @@ use minijinja::value::Serde;
 use serde_json::{Value, json};
 
 use super::desk::Desk;
+use super::reading::LONGEST_DOCUMENT;
 use crate::agents::answers;
 use crate::gate::{self, Standing};
 use crate::journal::Blobs;
@@ -69,12 +70,15 @@ impl Desk {
         let documents =
             inherited.chain(&change.documents).map(|(role, hash)| Ok(json!({"role": role, "text": blobs.get(hash)?})));
         let plan = lead.as_ref().and_then(|lead| lead.plan.as_ref()).map(|plan| {
-            let line = |it: &PlannedChange| match change.spec.part {
-                Part::Member => format!("{} (owns {}): {}", it.name, it.owns.patterns().join(", "), text::headline(&it.task, 300)),
-                _ => it.task.clone(),
+            let others =
+                plan.changes.iter().filter(|it| plan.changes.len() <= MOST_SIBLINGS && it.task != change.spec.task);
+            // Another change's task may hold an interface that this one relies on, so a planner's is never cut.
+            let is_short = others.clone().map(|it| it.task.len()).sum::<usize>() <= LONGEST_DOCUMENT;
+            let describe = |it: &PlannedChange| {
+                let task = if is_short { it.task.clone() } else { text::headline(&it.task, 300) };
+                json!({"name": it.name, "owns": it.owns.patterns(), "after": it.after, "task": task})
             };
-            let is_news = |it: &&PlannedChange| plan.changes.len() <= MOST_SIBLINGS && (change.spec.part == Part::Member || it.task != change.spec.task);
-            json!({"summary": plan.summary, "changes": plan.changes.iter().filter(is_news).map(line).collect::<Vec<_>>()})
+            json!({"summary": plan.summary, "changes": others.map(describe).collect::<Vec<_>>()})
         });
         let statements = change
             .spec
@@ -84,6 +88,7 @@ impl Desk {
         let background = json!({
             "request": lead.as_ref().map(|lead| &lead.spec.task).filter(|request| **request != change.spec.task),
             "task": change.spec.task,
+            "member": (change.spec.part == Part::Member).then(|| change.name()),
             "statements": statements.collect::<Vec<_>>(),
             "context": context,
             "plan": plan,
@@ -189,22 +194,22 @@ impl Prompter<'_> {
             .chain(own_limit);
         let last_ending = change.turns().next_back().and_then(|turn| turn.ending.as_ref());
         let values = json!({
-               "attempt": attempt,
-               "target": change.spec.target,
-               "limits": limits.map(Globs::patterns).filter(|patterns| !patterns.is_empty()).collect::<Vec<_>>(),
-        "granted": change.granted.iter().flat_map(Globs::patterns).collect::<Vec<_>>(),
-        "frozen": change.frozen.keys().collect::<Vec<_>>(),
-        "may_request_paths": role.tools.contains(&AgentTool::RequestPaths),
-        "must_fail": role.must_fail,
-        "mail": change.mail,
-               "unread": if has_had_a_turn { change.unread_messages().len() } else { 0 },
-               "setback": last_ending.filter(|ending| ending.how != How::Finished).map(Ending::to_string),
-               "conflicts": change.unseen_conflicts,
-               "refusals": refusals.collect::<Vec<_>>(),
-               "failures": failed.iter().map(failure).collect::<Result<Vec<_>>>()?,
-               "ignored": text::listed(&candidate.ignored),
-               "findings": findings.iter().map(ToString::to_string).collect::<Vec<_>>(),
-           });
+            "attempt": attempt,
+            "target": change.spec.target,
+            "limits": limits.map(Globs::patterns).filter(|patterns| !patterns.is_empty()).collect::<Vec<_>>(),
+            "granted": change.granted.iter().flat_map(Globs::patterns).collect::<Vec<_>>(),
+            "frozen": change.frozen.keys().collect::<Vec<_>>(),
+            "may_request_paths": role.tools.contains(&AgentTool::RequestPaths),
+            "must_fail": role.must_fail,
+            "mail": change.mail,
+            "unread": if has_had_a_turn { change.unread_messages().len() } else { 0 },
+            "setback": last_ending.filter(|ending| ending.how != How::Finished).map(Ending::to_string),
+            "conflicts": change.unseen_conflicts,
+            "refusals": refusals.collect::<Vec<_>>(),
+            "failures": failed.iter().map(failure).collect::<Result<Vec<_>>>()?,
+            "ignored": text::listed(&candidate.ignored),
+            "findings": findings.iter().map(ToString::to_string).collect::<Vec<_>>(),
+        });
         self.render(include_str!("../../prompts/turn.md.j2"), values)
     }
 

@@ -12,7 +12,7 @@ use crate::{Result, text};
 
 const MOST_PLANNED_CHANGES: usize = 20;
 const MOST_QUESTIONS: usize = 10;
-const LONGEST_DOCUMENT: usize = 48 << 10;
+pub const LONGEST_DOCUMENT: usize = 48 << 10;
 
 impl Desk {
     pub fn read(&self, survey: &Survey, run: &Run, role: &Role) -> Result<()> {

@@ -86,9 +86,14 @@ pub fn stage_faults(role: &Role, change: &Change, candidate: &Candidate, judgeme
     let limit = role.writes.patterns().join(", ");
     let mut faults: Vec<_> =
         strays.map(|path| format!("{path} is outside what the {} may write ({limit})", role.name)).collect();
-    let all_pass = judgement.checks.iter().all(|check| !check.standing.is_missing() && !check.standing.is_failed());
-    if role.must_fail && all_pass && !judgement.checks.is_empty() {
-        faults.push("every check passes with the new tests and without the change, so they prove nothing".to_owned());
+    // A criterion for new behaviour fails with or without the tests, so it says nothing of them.
+    let fails_anyway =
+        |name: &str| criteria_checks(&change.spec.criteria).any(|(it, is_new)| is_new && it.name == name);
+    let telling: Vec<_> = judgement.checks.iter().filter(|check| !fails_anyway(&check.name)).collect();
+    let all_pass = telling.iter().all(|check| !check.standing.is_missing() && !check.standing.is_failed());
+    if role.must_fail && all_pass && !telling.is_empty() {
+        let fault = "the project's checks pass with the new tests and without the change, so the tests prove nothing";
+        faults.push(fault.to_owned());
     }
     faults
 }

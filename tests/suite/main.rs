@@ -21,3 +21,4 @@ mod roles;
 mod runs;
 mod sandbox;
 mod snapshots;
+mod team;

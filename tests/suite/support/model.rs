@@ -24,6 +24,8 @@ type Response = tiny_http::Response<Cursor<Vec<u8>>>;
 pub struct Turn {
     reply: Reply,
     times: usize,
+    /// What a request must have in it to get this turn.
+    cue: String,
 }
 
 #[derive(Clone, Debug)]
@@ -31,6 +33,7 @@ enum Reply {
     Say(String),
     Shell(String),
     Read(String),
+    Mcp(String, Value),
     Answer(Value),
     Status(u16),
     UsageLimit,
@@ -39,32 +42,42 @@ enum Reply {
 impl Turn {
     /// Plain text, which ends the agent's turn.
     pub fn say(text: impl Into<String>) -> Self {
-        Self { reply: Reply::Say(text.into()), times: 1 }
+        Self { reply: Reply::Say(text.into()), times: 1, cue: String::new() }
     }
 
     /// A call to the CLI's shell tool. The CLI then asks again, with the output.
     pub fn shell(command: impl Into<String>) -> Self {
-        Self { reply: Reply::Shell(command.into()), times: 1 }
+        Self { reply: Reply::Shell(command.into()), times: 1, cue: String::new() }
     }
 
     /// A call to the CLI's tool for reading a file, which for Codex is its shell.
     pub fn read(path: impl Into<String>) -> Self {
-        Self { reply: Reply::Read(path.into()), times: 1 }
+        Self { reply: Reply::Read(path.into()), times: 1, cue: String::new() }
     }
 
     /// A structured final answer, in the form that the CLI asked for.
     pub fn answer(answer: Value) -> Self {
-        Self { reply: Reply::Answer(answer), times: 1 }
+        Self { reply: Reply::Answer(answer), times: 1, cue: String::new() }
     }
 
     /// An HTTP error. Both CLIs retry most of them, so a final one needs [`Turn::forever`].
     pub fn status(code: u16) -> Self {
-        Self { reply: Reply::Status(code), times: 1 }
+        Self { reply: Reply::Status(code), times: 1, cue: String::new() }
     }
 
     /// What a subscription that is used up gets.
     pub fn usage_limit() -> Self {
-        Self { reply: Reply::UsageLimit, times: 1 }
+        Self { reply: Reply::UsageLimit, times: 1, cue: String::new() }
+    }
+
+    /// A call to a tool of an MCP server.
+    pub fn mcp(server: &str, tool: &str, arguments: Value) -> Self {
+        Self { reply: Reply::Mcp(format!("mcp__{server}__{tool}"), arguments), ..Self::say("") }
+    }
+
+    /// Keeps the turn for a request that has `text`, so that sessions at the same time can share a script.
+    pub fn when(self, text: &str) -> Self {
+        Self { cue: json!(text).to_string().trim_matches('"').to_owned(), ..self }
     }
 
     pub fn times(self, times: usize) -> Self {
@@ -216,13 +229,14 @@ fn respond(request: &Request, script: &mut VecDeque<Turn>) -> Response {
     if asks_for_summary(&body) {
         return api(Reply::Say("<summary>A scripted summary.</summary>".to_owned()), &body);
     }
-    let Some(turn) = script.front_mut() else {
+    let Some(next) = script.iter().position(|turn| request.body.contains(&turn.cue)) else {
         return error(400, "the script has no turn left");
     };
+    let turn = &mut script[next];
     let reply = turn.reply.clone();
     turn.times -= 1;
     if turn.times == 0 {
-        script.pop_front();
+        script.remove(next);
     }
     api(reply, &body)
 }
@@ -262,6 +276,7 @@ fn messages(reply: Reply, body: &Value) -> Response {
         Reply::Say(words) => text(words),
         Reply::Shell(command) => call("Bash", json!({"command": command})),
         Reply::Read(path) => call("Read", json!({"file_path": path})),
+        Reply::Mcp(tool, arguments) => call(&tool, arguments),
         Reply::Answer(answer) if offers(body, "StructuredOutput") => call("StructuredOutput", answer),
         Reply::Answer(answer) => text(answer.to_string()),
         Reply::Status(code) => return error(code, "scripted failure"),
@@ -307,6 +322,10 @@ fn responses(reply: Reply, body: &Value) -> Response {
             json!({"type": "custom_tool_call", "call_id": id("call"), "name": "exec", "input": source})
         }
         Reply::Status(code) => return error(code, "scripted failure"),
+        Reply::Mcp(tool, arguments) => {
+            let source = format!("text(await tools.{tool}({arguments}))");
+            json!({"type": "custom_tool_call", "call_id": id("call"), "name": "exec", "input": source})
+        }
         Reply::Read(path) => return responses(Reply::Shell(format!("cat {path}")), body),
         Reply::UsageLimit => {
             let error = json!({"type": "usage_limit_reached", "plan_type": "plus", "resets_at": LIMIT_RESETS});
