@@ -237,9 +237,12 @@ fn configuration(turn: &Turn) -> Result<String> {
         };
         // Long enough for the project's checks.
         (server["default_tools_approval_mode"], server["tool_timeout_sec"]) = (json!("approve"), json!(3600));
-        server["required"] = json!(true);
+        // Otherwise the model would be told only the server's name, and have to search for its tools.
+        (server["required"], server["omit_tools_from"]) = (json!(true), json!(["deferred"]));
         config["mcp_servers"][name] = server;
     }
+    // Most models have no other way to search.
+    provider["supports_standalone_web_search"] = json!(turn.role.web);
     config["model_providers"] = json!({"supervisor": provider});
     for (key, value) in [("model", &agent.model), ("model_reasoning_effort", effort)] {
         if let Some(value) = value {

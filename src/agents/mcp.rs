@@ -1,6 +1,7 @@
 //! The agents' tools, over MCP. This runs inside the sandbox and only passes calls on; the daemon decides each one.
 
 use std::io::{BufRead, BufReader, Write};
+use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 
 use rmcp::model::{
@@ -9,6 +10,7 @@ use rmcp::model::{
 };
 use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
+use rustix::process::{Pid, setpgid};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -115,8 +117,17 @@ impl ServerHandler for Bridge {
     }
 }
 
+/// Codex gives a server a process group of its own, and as it ends waits two seconds unless that is empty.
+fn leave_process_group() -> std::io::Result<()> {
+    // A group's leader can only join another, and that of a child lasts until the child is waited for.
+    let mut founder = std::process::Command::new("true").process_group(0).spawn()?;
+    let joined = setpgid(None, Some(Pid::from_child(&founder)));
+    founder.wait().and(joined.map_err(Into::into))
+}
+
 /// Serves on stdin and stdout until they close.
 pub fn serve(socket: PathBuf, tools: Vec<String>) -> Result<()> {
+    let _ = leave_process_group();
     let tools = serde_json::from_value(json!(tools))?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build()?;
     let served = runtime.block_on(async {

@@ -118,6 +118,8 @@ impl Desk {
             Step::Sync => self.sync().map(drop),
             Step::OpenPlan => self.open_plan(in_run()?),
             Step::Check(check) => self.check(survey, survey.landable()?, &check),
+            // A message may have come during the pause.
+            Step::Build { attempt, after } if !after.is_zero() => self.build(&self.survey()?, writer()?, attempt),
             Step::Build { attempt, .. } => self.build(survey, writer()?, attempt),
             Step::FinishStage { role, frozen } => self.record(Event::StageDone { role, frozen }),
             Step::AskForPaths => change

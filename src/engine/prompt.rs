@@ -9,7 +9,7 @@ use minijinja::value::Serde;
 use serde_json::{Value, json};
 
 use super::desk::Desk;
-use super::reading::LONGEST_DOCUMENT;
+use super::reading::{LONGEST_DOCUMENT, MOST_PLANNED_CHANGES};
 use crate::agents::answers;
 use crate::gate::{self, Standing};
 use crate::journal::Blobs;
@@ -149,6 +149,7 @@ impl Prompter<'_> {
             "wanted": change.path_request,
             "routes": run.routes.iter().filter(|(name, _)| !run.plans_on(name)).collect::<BTreeMap<_, _>>(),
             "roles": offered.map(|role| json!({"name": role.name, "kind": role.kind, "about": role.about})).collect::<Vec<_>>(),
+            "most_changes": MOST_PLANNED_CHANGES,
             "owns": change.spec.owns.patterns(),
             "schema": answers::schema(role, false),
             "setback": last.and_then(|it| it.ending.as_ref()).map(Ending::to_string),
@@ -162,11 +163,13 @@ impl Prompter<'_> {
         let Survey { change, candidate, config, .. } = survey;
         let policy = &config.policy;
         let latest = |check| gate::results(change, candidate.diff.as_ref()?, policy, check).pop();
+        // What an earlier writer left failing is the task, and no fault to mend.
+        let is_answerable = !role.must_fail && change.turns().next().is_some();
         let failed: Vec<_> = policy
             .checks()
             .iter()
             .filter_map(latest)
-            .filter(|result| result.failure.is_some() && !role.must_fail)
+            .filter(|result| result.failure.is_some() && is_answerable)
             .collect();
         let failure = |result: &&CheckResult| {
             let log = text::excerpt(&blobs.get(&result.log)?, ROOM_FOR_LOGS / failed.len());

@@ -10,7 +10,7 @@ use crate::project::Survey;
 use crate::workflow::planning;
 use crate::{Result, text};
 
-const MOST_PLANNED_CHANGES: usize = 20;
+pub const MOST_PLANNED_CHANGES: usize = 20;
 const MOST_QUESTIONS: usize = 10;
 pub const LONGEST_DOCUMENT: usize = 48 << 10;
 
@@ -65,7 +65,7 @@ impl Desk {
             return Err(crate::Problem::unforeseen("the planning was stopped"));
         }
         plan.task.clone_from(&survey.change.spec.task);
-        Ok(if faults.is_empty() { Ok(vec![Event::PlanAccepted(plan)]) } else { Err(text::listed(faults)) })
+        Ok(if faults.is_empty() { Ok(vec![Event::PlanAccepted(plan)]) } else { Err(faults.join("; ")) })
     }
 
     fn consider_choices(&self, change: &Change, role: &Role, answer: &str) -> Result<Harvest> {

@@ -60,7 +60,6 @@ fn sessions(world: &World) -> String {
 
 #[track_caller]
 fn assert_told(prompt: &str, texts: &[&str]) {
-    eprintln!("=====\n{prompt}");
     texts.iter().for_each(|text| assert!(prompt.contains(text), "no {text:?} in\n{prompt}"));
 }
 
@@ -97,7 +96,7 @@ fn an_invalid_plan_goes_back_once_and_then_fails_with_every_reason() {
     let greedy =
         json!({"changes": [change("a")], "roles": [{"name": "x", "kind": "writer", "prompt": "p", "web": true}]});
     let cases: [(_, &[&str]); 3] = [
-        (idle, &["`true`", "proves nothing"]),
+        (idle, &["`true`", "passes already"]),
         (
             tangled,
             &["`nobody`", "`scenic`", "`wizard`", "overlap", "`c` writes nothing", "`d` has no task", "`e` owns no"],
@@ -199,6 +198,7 @@ fn on_the_design_route_tests_must_fail_first_and_the_builder_cannot_change_them(
     assert_told(&authors[1], &["prove nothing"]);
     assert_told(&authors[2], &["value is outside what the test-author may write"]);
     assert_told(&builders[0], &["shall be good", "Nobody reads it", "Drop it", "exactly as they are: tests/t"]);
+    assert!(!builders[0].contains("What to mend"));
     world.sup(&["land", "fix"]).ok();
     assert_eq!(world.git(&["show", "main:tests/t"]), "grep good value");
 }
@@ -217,6 +217,37 @@ fn the_short_routes_diagnose_answer_and_document() {
     world.sup(&["run", "describe it", "--route", "docs", "--land"]).ok();
     assert_eq!(sessions(&world), "researcher debugger builder verifier scribe scribe verifier");
     assert_eq!(world.git(&["show", "main:value", "main:other", "main:README.md"]), "good\n1111\nWords");
+}
+
+#[test]
+fn a_programs_prose_is_kept_whole() {
+    let world = team(&[("researcher", "echo It is old.; echo; echo See value:1.")]);
+    world.sup(&["run", "what is the value?", "--route", "ask"]).ok();
+    assert_eq!(world.sup(&["result"]).ok().stdout.trim_end(), "It is old.\n\nSee value:1.");
+}
+
+#[test]
+fn a_planner_sends_a_question_to_the_researcher_and_no_change_is_made() {
+    let plan = json!({"changes": [{"name": "look", "task": "look it up", "route": "ask"}]});
+    let world = team(&[("planner", &says(plan)), ("researcher", "echo It is old.")]);
+    world.sup(&["run", "what is the value?"]).ok().says("It is old.");
+    assert_eq!(world.sup(&["result"]).ok().stdout, "It is old.\n");
+    assert_eq!((sessions(&world), &world.status()["changes"]), ("planner researcher".to_owned(), &json!([])));
+}
+
+#[test]
+fn paths_beyond_the_plan_go_to_the_user_when_the_authority_says_so() {
+    let theirs = says(json!({"choices": [{"choice": "It is public.", "owner": "user"}]}));
+    let authority = format!("if told 'more paths'; then {theirs}; else {}; fi", says(json!({"choices": []})));
+    let builder = r#"echo x > $SUPERVISOR_CHANGE; if told 'also been given: other'; then echo x > other
+        elif told 'This is `a`'; then tool request_paths '{"paths":["other"],"reason":"It lists a."}'; fi"#;
+    let plan = says(json!({"changes": [change("a"), change("b")]}));
+    let world = team(&[("planner", &plan), ("authority", &authority), ("builder", builder)]);
+    world.policy("", "true");
+    world.sup(&["run", "furnish the room", "--land"]).exits(3).says("May a also change other?").says("It is public.");
+    world.sup(&["answer", "Q1", "yes"]).ok();
+    world.sup(&["resume", "r1"]).ok();
+    assert_eq!(world.git(&["show", "main:other"]), "x");
 }
 
 #[test]
@@ -241,7 +272,7 @@ fn a_builder_can_run_the_checks_and_ask_the_user() {
     world.policy("", "echo saw $(cat value); grep -qx good value");
     world.run(&[]).exits(3).says("Which word?");
     world.sup(&["result"]).ok().says("saw bad");
-    assert!(world.refusals("fix").contains(&"open_question".to_owned()));
+    assert!(world.refusals("fix").contains(&"open-question".to_owned()));
     world.sup(&["answer", "Q1", "2"]).ok();
     world.sup(&["resume", "fix"]).ok();
     world.sup(&["result"]).ok().says("Check `tests` passed.");

@@ -508,6 +508,7 @@ fn the_prompts_of_a_repair_and_of_its_review_read_well() {
     # Scope
 
     Change only these paths; an edit anywhere else is refused: value
+    If the task cannot be done within that, use the `request_paths` tool.
 
     # Checks
 

@@ -38,8 +38,8 @@ fn a_request_is_planned_decided_built_in_parallel_repaired_and_landed() {
         let _verifier = world.cast("verifier", cli.other(), [passes(&[]).forever()]);
 
         world.sup(&["run", "furnish the room", "--detach"]).ok();
-        [&left, &right].map(Nap::wait_until_asleep);
-        [&left, &right].map(Nap::wake);
+        [&left, &right].into_iter().for_each(Nap::wait_until_asleep);
+        [&left, &right].into_iter().for_each(Nap::wake);
         world.sup(&["resume", "r1"]).exits(3).says("Q1: Which colour?").says("2. teal");
         assert_eq!(world.change("paint")["attempts"], 0);
         world.sup(&["answer", "Q1", "2"]).ok();
@@ -72,7 +72,7 @@ fn an_agent_has_our_tools_and_only_the_access_that_the_user_gave_its_role() {
         let mut world = World::new();
         world.export("WIKI_WORD", "okapi");
         let calls = [
-            Turn::shell("echo good > value; echo \"word:$WIKI_WORD:\""),
+            Turn::shell("echo good > value"),
             Turn::mcp("supervisor", "run_checks", json!({})),
             Turn::mcp("wiki", "lookup", json!({})),
             Turn::say("Done."),
@@ -83,13 +83,9 @@ fn an_agent_has_our_tools_and_only_the_access_that_the_user_gave_its_role() {
             "roles.builder = {{ web = true, mcp = ['wiki'] }}\nmcp.wiki = {{ command = {}, env = ['WIKI_WORD'] }}",
             json!(["sh", "-c", SERVER])
         ));
-        let done = world.sup(&["run", "mend it", "--route", "build"]).ok();
-        done.says("the builder's own model");
-        eprintln!("{}", done.stderr);
+        world.sup(&["run", "mend it", "--route", "build"]).ok().says("the builder's own model");
 
-        let web = if cli == Cli::Claude { r#""name":"WebSearch""# } else { r#""web_search""# };
-        std::fs::write(format!("/tmp/hc-{}.json", cli.name()), builder.last().body).unwrap();
-        std::fs::write(format!("/tmp/hc-{}.log", cli.name()), world.sup(&["log", "--json"]).ok().stdout).unwrap();
+        let web = if cli == Cli::Claude { r#""name":"WebSearch""# } else { "web__run" };
         builder.last().has("Check `tests` passed.").has("the wiki says okapi").has(web);
         for tool in ["ask_user", "message", "request_paths", "run_checks"] {
             builder.asked()[0].has(&format!("mcp__supervisor__{tool}"));
