@@ -30,7 +30,12 @@ impl Adapter for Command {
         if role == RoleKind::Writer {
             return vec![Report::Said(lines.to_owned()), Report::Added(lines.to_owned())];
         }
-        let answer = lines.lines().rfind(|line| !line.trim().is_empty()).map(|line| Report::Answered(line.to_owned()));
+        let last = lines.lines().rfind(|line| !line.trim().is_empty());
+        // A JSON string is how a document of several lines fits on one.
+        let decoded = |line: &str| {
+            serde_json::from_str(line).ok().filter(|_| role == RoleKind::Reader).unwrap_or(line.to_owned())
+        };
+        let answer = last.map(|line| Report::Answered(decoded(line)));
         [Report::Said(lines.to_owned())].into_iter().chain(answer).collect()
     }
 }

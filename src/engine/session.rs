@@ -39,7 +39,15 @@ impl Desk {
             terminal: (brief.manner != Manner::Headless).then(|| self.terminal(&session).id.clone()),
         };
         let mut screen = Screen::open(&self.project.journal_dir, &self.name, &start)?;
-        self.record(Event::SessionStarted(start))?;
+        // What came since the prompt was written would count as delivered, so the workflow is asked again.
+        let mut is_current = true;
+        self.engine.amend(&self.claim.stream, &self.name, |now| {
+            is_current = role.kind != RoleKind::Writer || now.things_to_tell() == change.things_to_tell();
+            Ok(Vec::from_iter(is_current.then_some(Event::SessionStarted(start))))
+        })?;
+        if !is_current {
+            return Ok(());
+        }
 
         let outcome = match brief.manner {
             Manner::Headless => self.headless_turn(survey, &session, room, &brief, credential, &mut screen),

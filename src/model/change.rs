@@ -308,6 +308,12 @@ impl Change {
         self.turns().next_back().map_or(0, |session| session.start.attempt)
     }
 
+    /// Grows with everything that its writer should hear of.
+    pub fn things_to_tell(&self) -> usize {
+        let answers = self.questions.iter().filter(|(_, answer)| answer.is_some()).count();
+        self.messages.len() + self.mail.len() + self.findings.len() + self.granted.len() + answers
+    }
+
     pub fn messages_read(&self) -> usize {
         self.last_finished_turn().map_or(0, |turn| turn.start.messages)
     }

@@ -220,8 +220,8 @@ fn the_short_routes_diagnose_answer_and_document() {
 }
 
 #[test]
-fn a_programs_prose_is_kept_whole() {
-    let world = team(&[("researcher", "echo It is old.; echo; echo See value:1.")]);
+fn a_programs_document_is_its_last_line_which_may_be_a_json_string() {
+    let world = team(&[("researcher", r#"echo Looking; printf '%s\n' '"It is old.\n\nSee value:1."'"#)]);
     world.sup(&["run", "what is the value?", "--route", "ask"]).ok();
     assert_eq!(world.sup(&["result"]).ok().stdout.trim_end(), "It is old.\n\nSee value:1.");
 }
