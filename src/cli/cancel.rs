@@ -3,7 +3,7 @@ use serde_json::json;
 use super::{Context, Exit};
 use crate::Result;
 use crate::daemon::{self, Request};
-use crate::model::{Change, ChangeState, StreamId};
+use crate::model::{Change, ChangeState, Part, StreamId};
 
 /// Stop a run or a verification, and keep its work
 #[derive(clap::Args)]
@@ -14,20 +14,32 @@ pub struct Args {
 
 pub fn run(args: Args, context: &Context) -> Result<Exit> {
     let journal = context.project.journal()?;
-    journal.resolve(&args.run)?;
+    let (_, named) = journal.resolve(&args.run)?;
     let id: StreamId = daemon::call(&context.project, Request::Cancel { run: args.run })?;
     let stream = journal.stream(&id)?;
     let outcome = |change: &Change| match change.state() {
+        ChangeState::Cancelled if named.len() == 1 && change.spec.part == Part::Member => format!(
+            "{}\nRun {id} lands whole, so it needs {1} reopened with `supervisor send`, or dropped with `supervisor change rm {1}`.",
+            cancelled(change),
+            change.name()
+        ),
         ChangeState::Cancelled => cancelled(change),
         state => format!("{}: {state}, with nothing running", change.name()),
     };
     let value = stream.run_summary().map_or(json!({"id": id}), |run| json!(run));
-    context.report(&value, || stream.changes.iter().map(outcome).collect::<Vec<_>>().join("\n")).map(|()| Exit::Done)
+    // The lead sums up, so it comes last, unless it has handed over to its only change.
+    let lead = stream.lead().filter(|lead| lead.state() != ChangeState::Done || !lead.has_opened_plan);
+    let changes = stream.members().chain(lead).filter(|change| named.contains(change.name()));
+    context.report(&value, || changes.map(outcome).collect::<Vec<_>>().join("\n")).map(|()| Exit::Done)
 }
 
 pub fn cancelled(change: &Change) -> String {
     let name = change.name();
-    format!(
-        "{name}: cancelled\nThe work is kept: `supervisor diff {name}` shows it, and `supervisor send {name} \"...\"` reopens it."
-    )
+    let next = match change.spec.part {
+        Part::Member => return format!("{name}: cancelled"),
+        Part::Lead if !change.has_opened_plan => return format!("{name}: cancelled"),
+        Part::Lead => "`supervisor send CHANGE \"...\"`".to_owned(),
+        _ => format!("`supervisor send {name} \"...\"`"),
+    };
+    format!("{name}: cancelled\nThe work is kept: `supervisor diff {name}` shows it, and {next} reopens it.")
 }

@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use super::{Context, Exit, output};
 use crate::Result;
-use crate::model::Record;
+use crate::model::{Part, Record};
 use crate::view::{self, Tone};
 
 /// Print what has happened; with --json, one event a line
@@ -16,8 +16,14 @@ pub struct Args {
 }
 
 pub fn run(args: Args, context: &Context) -> Result<Exit> {
-    let stream =
-        args.change.map(|name| context.project.journal()?.resolve(&name)).transpose()?.map(|(stream, _)| stream);
+    let (stream, names) = args.change.map(|name| context.project.journal()?.resolve(&name)).transpose()?.unzip();
+    // One of a run's several changes has a story of its own.
+    let member = match (&stream, names.as_deref()) {
+        (Some(id), Some([name])) if context.project.journal()?.change_in(id, name)?.spec.part == Part::Member => {
+            Some(name)
+        }
+        _ => None,
+    };
     let mut seen = 0;
     if !context.json && context.project.journal()?.head()? == 0 {
         eprintln!("Nothing has happened yet. Give the agents a task with `supervisor run TASK`.");
@@ -26,6 +32,9 @@ pub fn run(args: Args, context: &Context) -> Result<Exit> {
         // Opened anew each time, since there may have been no journal before.
         for record in context.project.journal()?.records_after(seen, stream.as_ref())? {
             seen = record.seq;
+            if member.is_some_and(|name| record.change.as_ref() != Some(name)) {
+                continue;
+            }
             if context.json { output::json(&record)? } else { print(&record) }
         }
         if !args.follow {

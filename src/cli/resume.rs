@@ -69,7 +69,14 @@ fn outcome(context: &Context, run: &StreamId, change: &Change) -> String {
         Phase::Halted(Halt::Accepted { digest }) if change.spec.part == Part::Member => {
             heading(Tone::Good, "accepted", &format!(", diff {}", digest.short()))
         }
-        Phase::Halted(Halt::Pending | Halt::Ready) => heading(Tone::Quiet, &change.state().to_string(), ""),
+        Phase::Halted(Halt::Pending | Halt::Ready) => {
+            let after = Some(text::listed(&change.spec.after)).filter(|names| !names.is_empty());
+            let after = after.map(|names| format!(", after {names}")).unwrap_or_default();
+            heading(Tone::Quiet, &change.state().to_string(), &after)
+        }
+        Phase::Working | Phase::Halted(Halt::Interrupted) if change.spec.part == Part::Member => {
+            heading(Tone::of_state(ChangeState::Interrupted), "interrupted", "")
+        }
         Phase::Halted(Halt::Done) => {
             let answer = change
                 .documents

@@ -116,8 +116,10 @@ impl Desk {
     /// With every change stacked, gives the run's ending, unless it has landed or a change must prove itself again.
     fn conclude(&self, run: &Run) -> Result<Option<Halt>> {
         let (lead, members) = (self.change()?, self.members()?);
-        let top = members.iter().max_by_key(|change| change.place_in_line()).and_then(Change::stacked).cloned();
-        top.iter().try_for_each(|top| self.project.repo()?.keep_stack(&self.claim.stream, &top.commit))?;
+        let (repo, entries) = (self.project.repo()?, members.iter().map(|change| (change.name(), change.stacked())));
+        if let Some((_, top)) = workflow::stack(entries, &repo.tip(&lead.spec.target)?).last() {
+            repo.keep_stack(&self.claim.stream, &top.commit)?;
+        }
         if run.land {
             match self.land(&LandOptions::default(), &lock(&self.engine.landing)) {
                 Ok(Attempt::Done(report)) if report.landing.is_none() => {}
@@ -125,7 +127,7 @@ impl Desk {
                 Err(problem) => return Ok(Some(Halt::Unlanded(problem))),
             }
         }
-        let series = self.project.series(&self.project.repo()?.keeping_nothing()?, &lead, members)?;
+        let series = self.project.series(&repo.keeping_nothing()?, &lead, members)?;
         match (series.parts.iter().find(|part: &&Survey| !part.judge().accepted), series.whole) {
             (Some(part), _) => self
                 .engine
@@ -156,6 +158,6 @@ fn next_move(books: &mut Books, id: &StreamId, run: &Run, tip: &CommitId) -> Res
     Ok(match members[..] {
         // A plan's only change needs no stack, and once started looks after itself.
         [only] if only.spec.part == Part::Only && only.phase != Phase::Halted(Halt::Pending) => Move::Halt(Halt::Done),
-        _ => workflow::next_move(run, &members, tip, |name| books.claims.contains_key(name)),
+        _ => workflow::next_move(id, run, &members, tip, |name| books.claims.contains_key(name)),
     })
 }

@@ -64,8 +64,24 @@ impl Engine {
         // Its lead starts it, when its turn comes.
         let lead = ChangeName::new(&desk.claim.stream);
         desk.record(Event::Halted(Halt::Pending))?;
+        let id = desk.claim.stream.clone();
         drop(desk);
+        // A run lands whole, so reopening one that was cancelled reopens all that was cancelled with it.
+        let is_cancelled = |change: &Change| change.phase == Phase::Halted(Halt::Cancelled);
+        if is_cancelled(self.books().change(&id, &lead)?) {
+            self.put_in_line(&id, |change| is_cancelled(change).then_some(Halt::Pending))?;
+        }
         self.take_up(project, &lead, is_unlanded)
+    }
+
+    /// Hands each resting member for which `place` gives one back to its lead. Says whether there were any.
+    fn put_in_line(&self, id: &StreamId, place: impl Fn(&Change) -> Option<Halt>) -> Result<bool> {
+        let mut books = self.books();
+        let members = books.stream(id)?.members().filter(|change| change.spec.part == Part::Member);
+        let events: Vec<_> =
+            members.filter_map(|it| Some((Some(it.name().clone()), Event::Halted(place(it)?)))).collect();
+        let are_any = !events.is_empty();
+        self.append(&mut books, id, events).map(|()| are_any)
     }
 
     /// After the user's word, a run that waited for it goes on, with the login that it was started with.
@@ -80,19 +96,29 @@ impl Engine {
     }
 
     pub fn resume(self: &Arc<Self>, project: &Project, run: &str) -> Result<StreamId> {
-        let (stream, names) = self.books().journal.resolve(run)?;
-        let wants_to_land = self.books().stream(&stream)?.run.as_ref().is_some_and(|run| run.land);
-        // The lead comes last, so that it finds its changes waiting for it.
-        for name in names.iter().rev() {
-            let Ok(change) = self.books().change(&stream, name).cloned() else { continue };
-            check_has_run(&change)?;
-            let is_member = change.spec.part == Part::Member;
-            self.take_up(project, name, |phase| match phase {
+        let (stream, _) = self.books().journal.resolve(run)?;
+        let Stream { run, changes, .. } = self.books().stream(&stream)?.clone();
+        let wants_to_land = run.is_some_and(|run| run.land);
+        let is_cancelled = changes.first().is_some_and(|head| head.phase == Phase::Halted(Halt::Cancelled));
+        let has_requeued = self.put_in_line(&stream, |change| match change.phase {
+            _ if is_cancelled => None,
+            // What mends a failure is often a commit on the target, which the queue puts under it.
+            Phase::Halted(Halt::Failed(_) | Halt::Broken(_)) | Phase::Rejected if change.has_worktree => {
+                Some(Halt::Ready)
+            }
+            Phase::Halted(Halt::Failed(_) | Halt::Broken(_) | Halt::Waiting(_) | Halt::Interrupted) => {
+                Some(Halt::Pending)
+            }
+            _ => None,
+        })?;
+        for change in changes.iter().rev().filter(|change| !change.removed && change.spec.part != Part::Member) {
+            check_has_run(change)?;
+            self.take_up(project, change.name(), |phase| match phase {
                 Phase::Landed(_) | Phase::Halted(Halt::Cancelled | Halt::Done) => false,
-                Phase::Halted(Halt::Pending | Halt::Ready | Halt::Accepted { .. }) if is_member => false,
                 // The worktree or the target may have moved on since.
-                Phase::Halted(Halt::Accepted { .. }) => {
-                    wants_to_land || !project.judge(change.clone()).is_ok_and(|it| it.accepted)
+                Phase::Halted(Halt::Accepted { digest }) => {
+                    let now = || project.judge(change.clone()).ok().filter(|it| it.accepted)?.diff_sha256;
+                    wants_to_land || has_requeued || now().as_ref() != Some(digest)
                 }
                 _ => true,
             })?;
@@ -110,7 +136,12 @@ impl Engine {
             books = self.wait(books);
         }
         let is_unfinished = |change: &&Change| {
-            matches!(change.phase, Phase::Halted(Halt::Waiting(_) | Halt::Interrupted | Halt::Pending | Halt::Ready))
+            match change.phase {
+                Phase::Halted(Halt::Waiting(_) | Halt::Interrupted | Halt::Pending | Halt::Ready) => true,
+                // Its changes that were held up end with it.
+                Phase::Halted(Halt::Failed(_) | Halt::Broken(_)) => change.has_opened_plan,
+                _ => false,
+            }
         };
         let changes =
             books.stream(&stream)?.changes.iter().filter(|change| !change.removed && names.contains(change.name()));

@@ -62,10 +62,17 @@ impl Project {
     }
 
     /// The target's tip, or for one of a run's several changes, its place in their stack.
-    fn onto(&self, change: &Change, tip: &CommitId) -> Result<CommitId> {
+    fn onto(&self, repo: &Repo, change: &Change, tip: &CommitId) -> Result<CommitId> {
+        let was_seen_on_base = |snapshot: &Snapshot| {
+            repo.diff(&change.base, snapshot.tree.clone()).is_ok_and(|diff| Some(diff.digest) == snapshot.digest)
+        };
         match (change.spec.part, &change.phase) {
             (Part::Member, Phase::Working | Phase::Halted(Halt::Pending | Halt::Ready)) => {
                 Ok(change.queued_on.clone().unwrap_or(change.base.clone()))
+            }
+            // The user is asked about one diff, which must not shift as the stack grows.
+            (Part::Member, Phase::Halted(Halt::Waiting(_))) if change.snapshot.iter().all(was_seen_on_base) => {
+                Ok(change.base.clone())
             }
             (Part::Member, _) => {
                 let journal = self.journal()?;
@@ -81,7 +88,7 @@ impl Project {
     pub fn survey(&self, repo: &Repo, change: Change) -> Result<Survey> {
         self.check_worktree(&change)?;
         let tip = repo.tip(&change.spec.target)?;
-        let (onto, config) = (self.onto(&change, &tip)?, self.config_at(repo, &tip, None)?);
+        let (onto, config) = (self.onto(repo, &change, &tip)?, self.config_at(repo, &tip, None)?);
         survey(repo, change, onto, config, tip)
     }
 
@@ -108,7 +115,7 @@ impl Project {
         let tip = repo.tip(&head.spec.target)?;
         let (config, mut top) = (self.config_at(repo, &tip, None)?, tip.clone());
         let (built, unbuilt): (Vec<_>, Vec<_>) =
-            workflow::landing_order(members).into_iter().partition(|change| change.has_worktree);
+            workflow::landing_order(members, &tip).into_iter().partition(|change| change.has_worktree);
         let mut parts = Vec::new();
         for change in built {
             self.check_worktree(&change)?;

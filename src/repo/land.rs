@@ -35,7 +35,7 @@ impl Repo {
             return Ok(());
         }
         let common = self.common_dir()?;
-        for git_dir in self.linked_worktrees()?.into_iter().map(|(admin, _)| admin).chain([common]) {
+        for git_dir in self.admin_dirs()?.chain([common]) {
             for marker in ["rebase-merge/head-name", "rebase-apply/head-name", "BISECT_START"] {
                 let subject = fs::read_to_string(git_dir.join(marker)).unwrap_or_default();
                 if subject.trim_end().trim_start_matches("refs/heads/") == branch {

@@ -183,21 +183,17 @@ impl Repo {
         Ok(root)
     }
 
-    /// Every checkout of this repository, and its git directory.
+    /// The git directory, and every checkout but those in our state directory, which is hidden whole.
     pub fn private_dirs(&self) -> Result<Vec<PathBuf>> {
-        let linked = self.linked_worktrees()?.into_iter().map(|(_, dir)| dir);
+        let state = self.env.state_dir();
+        let is_ours = |dir: &PathBuf| dir.strip_prefix(&state).is_ok_and(|rest| rest.iter().all(|part| part != ".."));
+        let linked = self.admin_dirs()?.filter_map(|admin| recorded_checkout(&admin)).filter(|dir| !is_ours(dir));
         Ok([self.root.clone(), self.common_dir()?].into_iter().chain(self.main_checkout().ok()).chain(linked).collect())
     }
 
-    /// The git directory and the checkout of each linked worktree, as the repository records them.
-    fn linked_worktrees(&self) -> Result<Vec<(PathBuf, PathBuf)>> {
-        let admin_dirs = std::fs::read_dir(self.common_dir()?.join("worktrees")).into_iter().flatten().flatten();
-        let with_checkout = |admin: PathBuf| {
-            let pointer = admin.join(as_path(std::fs::read(admin.join("gitdir")).ok()?.trim_ascii_end()));
-            let checkout = pointer.parent()?;
-            Some((admin, checkout.canonicalize().unwrap_or(checkout.to_owned())))
-        };
-        Ok(admin_dirs.filter_map(|entry| with_checkout(entry.path())).collect())
+    /// The git directory of each linked worktree.
+    fn admin_dirs(&self) -> Result<impl Iterator<Item = PathBuf>> {
+        Ok(std::fs::read_dir(self.common_dir()?.join("worktrees")).into_iter().flatten().flatten().map(|it| it.path()))
     }
 
     /// The object directories of other repositories that this one borrows from.
@@ -208,6 +204,12 @@ impl Repo {
         let report = self.cli()?.args(["-c", "core.quotePath=false", "count-objects", "-v"]).text()?;
         Ok(report.lines().filter_map(|line| line.strip_prefix("alternate: ")).map(PathBuf::from).collect())
     }
+}
+
+/// Where the repository says that a linked worktree is.
+fn recorded_checkout(admin: &Path) -> Option<PathBuf> {
+    let pointer = admin.join(as_path(std::fs::read(admin.join("gitdir")).ok()?.trim_ascii_end()));
+    pointer.parent().map(Path::to_owned)
 }
 
 fn as_path(bytes: &[u8]) -> &Path {

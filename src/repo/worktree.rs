@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::checkout::in_the_way;
-use super::{Repo, as_path};
+use super::{Repo, as_path, recorded_checkout};
 use crate::model::{Change, ChangeName, CommitId, Sync, TreeId};
 use crate::process::{Fenced, Kind, Room, Tool, remove_tree};
 use crate::{Context, Result, refuse, text};
@@ -98,7 +98,12 @@ impl Repo {
 
     /// Found from the repository's side: the worktree's own `.git` is not to be trusted.
     fn admin_dir(&self, worktree: &Worktree) -> Result<Option<PathBuf>> {
-        Ok(self.linked_worktrees()?.into_iter().find(|(_, dir)| *dir == worktree.dir).map(|(admin, _)| admin))
+        let is_its = |admin: &PathBuf| {
+            recorded_checkout(admin).is_some_and(|dir| dir.canonicalize().unwrap_or(dir) == worktree.dir)
+        };
+        // Git names it after the checkout where it can, which spares reading all the others.
+        let usual = self.common_dir()?.join("worktrees").join(worktree.dir.file_name().unwrap_or_default());
+        Ok([usual].into_iter().chain(self.admin_dirs()?).find(is_its))
     }
 
     fn cli_for(&self, admin: &Path) -> Result<Tool> {

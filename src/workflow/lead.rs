@@ -54,7 +54,13 @@ pub enum Move {
 }
 
 /// `is_busy` says whether someone holds a change just now.
-pub fn next_move(run: &Run, members: &[&Change], tip: &CommitId, is_busy: impl Fn(&ChangeName) -> bool) -> Move {
+pub fn next_move(
+    id: &StreamId,
+    run: &Run,
+    members: &[&Change],
+    tip: &CommitId,
+    is_busy: impl Fn(&ChangeName) -> bool,
+) -> Move {
     let stack = stack(members.iter().map(|change| (change.name(), change.stacked())), tip);
     let top = stack.last().map_or(tip, |(_, entry)| &entry.commit).clone();
     let stacked: HashSet<_> = stack.iter().map(|(name, _)| *name).collect();
@@ -62,50 +68,58 @@ pub fn next_move(run: &Run, members: &[&Change], tip: &CommitId, is_busy: impl F
         |change: &&&Change| !is_busy(change.name()) && change.spec.after.iter().all(|name| stacked.contains(name));
     let is_halted =
         |change: &Change, test: fn(&Halt) -> bool| matches!(&change.phase, Phase::Halted(halt) if test(halt));
-    let (in_queue, at_work): (Vec<&Change>, Vec<&Change>) = members
-        .iter()
-        .filter(|change| change.phase == Phase::Working && is_busy(change.name()))
-        .partition(|it| it.queued_on.is_some());
+    let at_work: Vec<_> = members.iter().filter(|it| it.phase == Phase::Working && is_busy(it.name())).collect();
+    // A turn in the queue takes a job too, since it may become a repair at any moment.
+    if at_work.len() >= run.jobs {
+        return Move::Wait;
+    }
 
     let is_ready = |it: &&&Change| {
         is_halted(it, |halt| matches!(halt, Halt::Ready | Halt::Accepted { .. })) && !stacked.contains(it.name())
     };
     let first_in_line = members.iter().filter(is_ready).filter(is_free).min_by_key(|change| change.place_in_line());
-    if let Some(change) = first_in_line.filter(|_| in_queue.is_empty()) {
+    if let Some(change) = first_in_line.filter(|_| at_work.iter().all(|it| it.queued_on.is_none())) {
         return Move::Enqueue { change: change.name().clone(), top };
     }
     let pending = members.iter().filter(|change| is_halted(change, |halt| *halt == Halt::Pending)).find(is_free);
-    match pending.filter(|_| at_work.len() < run.jobs) {
+    match pending {
         Some(change) => Move::Start { change: change.name().clone(), top },
         None if members.iter().any(|change| is_busy(change.name())) => Move::Wait,
         None if stack.len() == members.len() && !stack.is_empty() => Move::Complete,
-        None => Move::Halt(why_stuck(members, &stacked)),
+        None => Move::Halt(why_stuck(id, members, &stacked)),
     }
 }
 
-fn why_stuck(members: &[&Change], stacked: &HashSet<&ChangeName>) -> Halt {
+fn why_stuck(id: &StreamId, members: &[&Change], stacked: &HashSet<&ChangeName>) -> Halt {
     let left = || members.iter().filter(|change| !stacked.contains(change.name()));
     let named =
         |states: &[ChangeState]| text::listed(left().filter(|it| states.contains(&it.state())).map(|it| it.name()));
-    let (waiting, failed) = (named(&[ChangeState::Waiting]), named(&[ChangeState::Failed, ChangeState::Rejected]));
-    let blocked = named(&[ChangeState::Pending, ChangeState::Queued, ChangeState::Accepted]);
-    let blocked =
-        if blocked.is_empty() { blocked } else { format!("; held up by that, or by a removed change: {blocked}") };
-    let next = "The run lands whole. Mend each change that is in its way, or drop it with `supervisor change rm NAME`, then `resume` it.";
+    let is_gone = |name: &&ChangeName| members.iter().all(|change| change.name() != *name);
+    let orphans =
+        left().filter_map(|it| Some(format!("{} (after {})", it.name(), it.spec.after.iter().find(is_gone)?)));
+    let waiting = named(&[ChangeState::Waiting]);
+    let groups = [
+        ("see", waiting.clone()),
+        ("not accepted:", named(&[ChangeState::Failed, ChangeState::Rejected])),
+        ("cancelled:", named(&[ChangeState::Cancelled])),
+        ("held up:", named(&[ChangeState::Pending, ChangeState::Queued, ChangeState::Accepted])),
+        ("in need of a removed change:", text::listed(orphans)),
+    ];
+    let groups = groups.iter().filter(|(_, names)| !names.is_empty()).map(|(label, names)| format!("{label} {names}"));
+    let cause = groups.collect::<Vec<_>>().join("; ");
+    let next = format!(
+        "The run lands whole. Mend each change that is in its way, or drop it with `supervisor change rm NAME`.\n\
+         Then go on with `supervisor resume {id}`."
+    );
     let is_broken = left().any(|change| matches!(change.phase, Phase::Halted(Halt::Broken(_))));
     match () {
         _ if left().any(|change| change.state() == ChangeState::Interrupted || change.phase == Phase::Working) => {
             Halt::Interrupted
         }
-        _ if !waiting.is_empty() => {
-            Halt::Waiting(Problem::new(format!("see {waiting}{blocked}"), "The run goes on when you have answered."))
-        }
-        _ if members.is_empty() || left().any(|change| change.state() == ChangeState::Cancelled) => Halt::Cancelled,
-        _ if is_broken => Halt::Broken(Problem::new(format!("see {failed}{blocked}"), next)),
-        _ => Halt::Failed(Problem::new(
-            format!("not accepted: {}{blocked}", if failed.is_empty() { "none" } else { &failed }),
-            next,
-        )),
+        _ if !waiting.is_empty() => Halt::Waiting(Problem::new(cause, "The run goes on when you have answered.")),
+        _ if members.is_empty() => Halt::Cancelled,
+        _ if is_broken => Halt::Broken(Problem::new(cause, next)),
+        _ => Halt::Failed(Problem::new(cause, next)),
     }
 }
 
@@ -122,9 +136,11 @@ pub fn stack<'a>(
     stack
 }
 
-/// The order in which a run's changes land: as they were stacked, and each after those that it depends on.
-pub fn landing_order(mut left: Vec<Change>) -> Vec<Change> {
-    left.sort_by_key(Change::place_in_line);
+/// The order in which a run's changes land: the stack on `tip`, then the rest, each after those that it depends on.
+pub fn landing_order(mut left: Vec<Change>, tip: &CommitId) -> Vec<Change> {
+    let stack = stack(left.iter().map(|change| (change.name(), change.stacked())), tip);
+    let places: HashMap<_, _> = stack.into_iter().map(|(name, _)| name.clone()).zip(0..).collect();
+    left.sort_by_key(|change| (places.get(change.name()).copied().unwrap_or(usize::MAX), change.place_in_line()));
     let mut ordered = Vec::new();
     while !left.is_empty() {
         let can_go =
