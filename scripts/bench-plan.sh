@@ -1,0 +1,88 @@
+#!/usr/bin/env bash
+# Lands a small and a large plan of independent changes with instant agents, and compares what they take.
+#
+#   scripts/bench-plan.sh target/release/supervisor [SMALL [LARGE]]
+set -euo pipefail
+# shellcheck source=scripts/lib.sh
+source "$(dirname "${BASH_SOURCE[0]}")/lib.sh"
+
+[[ -x ${1:-} ]] || die "name the program to measure, such as target/release/supervisor"
+program=$(realpath "$1")
+small=${2:-30}
+large=${3:-300}
+jobs=4
+need_programs git bwrap jq
+
+scratch=$(mktemp -d)
+mkdir -p "$scratch"/{home/.config/supervisor,run}
+inside() {
+  env -i PATH="$PATH" HOME="$scratch/home" XDG_RUNTIME_DIR="$scratch/run" LANG=C.UTF-8 "$@"
+}
+clean_up() {
+  inside "$program" stop >/dev/null 2>&1 || true
+  rm -rf "$scratch"
+}
+cd "$scratch"
+trap clean_up EXIT
+
+printf '[user]\nname = Bench\nemail = bench@example.com\n' >"$scratch/home/.gitconfig"
+cat >"$scratch/home/.config/supervisor/config.toml" <<'TOML'
+roles.builder.agent = "write"
+roles.verifier.agent = "pass"
+agents.write = { kind = "command", command = ["sh", "-c", "echo $SUPERVISOR_CHANGE > $SUPERVISOR_CHANGE.txt"] }
+agents.pass = { kind = "command", command = ["echo", '{"verdict": "pass"}'] }
+TOML
+
+# expect LABEL FOUND OPERATOR WANTED
+expect() {
+  printf '  %-44s %s\n' "$1" "$2"
+  test "$2" "$3" "$4" || die "expected $3 $4 for: $1"
+}
+
+# count FILTER, over the run's events
+count() {
+  jq --slurp "def all(kind): map(select(.kind == kind)); $1" "$scratch/events"
+}
+
+# Lands a plan of $1 changes, each of which adds a file, in a new repository. Sets `millis`.
+measure() {
+  local size=$1 number started
+  cd "$(mktemp -d "$scratch/repo-XXXX")"
+  printf '[[checks]]\nname = "tests"\nrun = "true"\n' >supervisor.toml
+  inside git init -q -b main
+  inside git add -A
+  inside git commit -q -m Start
+  for ((number = 1; number <= size; number++)); do
+    printf '[[changes]]\nname = "c%d"\ntask = "Add a file"\nowns = ["c%d.txt"]\n' "$number" "$number"
+  done >"$scratch/plan.toml"
+
+  started=${EPOCHREALTIME/[.,]/}
+  inside "$program" run --plan "$scratch/plan.toml" --jobs "$jobs" --land >"$scratch/output" 2>&1 ||
+    die "the run did not land: $(tail "$scratch/output")"
+  millis=$(((${EPOCHREALTIME/[.,]/} - started) / 1000))
+  inside "$program" log --json >"$scratch/events"
+  inside "$program" stop >/dev/null 2>&1
+
+  echo "$size changes: $millis ms, $((millis / size)) ms each"
+  expect "commits landed" $(($(inside git rev-list --count main) - 1)) -eq "$size"
+  expect "moves of the branch" $(($(inside git reflog main | wc -l) - 1)) -eq 1
+  expect "reviews" "$(count 'all("session-started") | map(select(.role == "verifier")) | length')" -eq "$size"
+  expect "most trees checked for one change" \
+    "$(count 'all("check-finished") | group_by(.change) | map(map(.tree) | unique | length) | max')" -le 2
+  expect "most checks of one tree" "$(count 'all("check-finished") | group_by(.tree) | map(length) | max')" -eq 1
+  expect "most worktrees ahead of their builders" "$(count '[foreach .[] as $it (0;
+    if $it.kind == "worktree-made" then . + 1
+    elif $it.kind == "session-started" and $it.role == "builder" then . - 1 else . end)] | max')" -le "$jobs"
+  expect "worktrees left" $(($(inside git worktree list | wc -l) - 1)) -eq 0
+}
+
+echo "$(nproc) cores; load $(cut -d' ' -f1-3 /proc/loadavg)"
+measure "$small"
+small_millis=$millis
+measure "$large"
+echo "load $(cut -d' ' -f1-3 /proc/loadavg)"
+
+# A fifth more than in proportion: 12 times the time for 10 times the changes.
+awk -v ratio="$((1000 * millis / small_millis))" -v limit="$((1200 * large / small))" 'BEGIN {
+  printf "%.1f times the time; the limit is %.1f\n", ratio / 1000, limit / 1000
+  exit ratio > limit }' || die "the large plan took too long"
