@@ -21,8 +21,8 @@ fn words(overview: &Overview) -> String {
         changes => table(changes),
     };
     // Advice on every old failure would bury the table.
-    let latest =
-        overview.changes.iter().filter(|it| it.problem.is_some()).max_by_key(|it| it.updated_at).map(|it| &it.name);
+    let latest = [&overview.leads, &overview.changes]
+        .map(|them| them.iter().filter(|it| it.problem.is_some()).max_by_key(|it| it.updated_at).map(|it| &it.name));
     for question in &overview.questions {
         let next = format!("Answer with `supervisor answer {} TEXT`.", question.id);
         lines.push(format!("\nThe {} asks:\n{}\n{next}", question.asked_by, output::quoted(&question.to_string())));
@@ -32,7 +32,7 @@ fn words(overview: &Overview) -> String {
             lines.push(format!("\n{}: {}", change.name, text::headline(&problem.cause, 300)));
             lines.extend(
                 Some(text::inert(&problem.next))
-                    .filter(|_| change.state == ChangeState::Waiting || Some(&change.name) == latest),
+                    .filter(|_| change.state == ChangeState::Waiting || latest.contains(&Some(&change.name))),
             );
         } else if let Some(session) = change.session.as_ref().filter(|_| change.state.is_working()) {
             lines.push(format!("\n{}: {}", change.name, text::inline(&session.to_string())));

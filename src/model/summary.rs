@@ -175,7 +175,10 @@ impl Stream {
             after: change.spec.after.clone(),
             stacked: change.stacked().cloned(),
             questions: change.open_questions().cloned().collect(),
-            title: text::headline(&change.spec.task, 100),
+            title: match change.plan.as_ref().filter(|_| change.spec.task.is_empty()) {
+                Some(plan) => format!("a plan of {}", text::counted(plan.changes.len(), "change")),
+                None => text::headline(&change.spec.task, 100),
+            },
             target: change.spec.target.clone(),
             worktree: change.spec.worktree.clone(),
             attempts: change.attempts(),

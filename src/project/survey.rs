@@ -171,7 +171,11 @@ impl Project {
         match change.landed() {
             Some(landing) => Ok(gate::judge_landed(&change, landing)),
             None if !change.has_worktree && matches!(change.spec.part, Part::Only | Part::Member) => {
-                Ok(self.survey_without_files(&repo, change)?.judge())
+                let mut judgement = self.survey_without_files(&repo, change)?.judge();
+                for reason in judgement.reasons.iter_mut().filter(|reason| reason.code == Code::EmptyDiff) {
+                    reason.message = "it has not started yet".to_owned();
+                }
+                Ok(judgement)
             }
             None => Ok(self.look_at_series(&repo, &change)?.judgement),
         }
