@@ -70,6 +70,7 @@ measure() {
   expect "most trees checked for one change" \
     "$(count 'all("check-finished") | group_by(.change) | map(map(.tree) | unique | length) | max')" -le 2
   expect "most checks of one tree" "$(count 'all("check-finished") | group_by(.tree) | map(length) | max')" -eq 1
+  # shellcheck disable=SC2016 # The variable is jq's own.
   expect "most worktrees ahead of their builders" "$(count '[foreach .[] as $it (0;
     if $it.kind == "worktree-made" then . + 1
     elif $it.kind == "session-started" and $it.role == "builder" then . - 1 else . end)] | max')" -le "$jobs"
