@@ -8,8 +8,8 @@ use crate::model::*;
 pub struct Judgement {
     pub accepted: bool,
     pub change: ChangeName,
-    /// Whether it is for a run's changes together.
-    pub is_run: bool,
+    /// For a lead, this judges its run's changes together.
+    pub part: Part,
     pub diff_sha256: Option<Digest>,
     pub tree: Option<TreeId>,
     pub reasons: Vec<Reason>,
@@ -57,7 +57,7 @@ impl Judgement {
         Self {
             accepted: false,
             change: change.name().clone(),
-            is_run: change.spec.part == Part::Lead,
+            part: change.spec.part,
             diff_sha256: diff.map(|diff| diff.digest.clone()),
             tree: diff.map(|diff| diff.tree.clone()),
             reasons: Vec::new(),
@@ -208,7 +208,7 @@ fn check_standing(change: &Change, diff: &Diff, policy: &Policy, check: &Check) 
     Standing::Stale(if nearest.digest != diff.digest {
         for_another_diff(&nearest.digest)
     } else if nearest.tree != diff.tree {
-        format!("{} has moved since it ran", change.spec.target)
+        format!("{} has moved since it ran", change.ground())
     } else if nearest.sandbox != policy.sandbox {
         format!("it ran with sandbox `{}`", nearest.sandbox)
     } else {

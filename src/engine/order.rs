@@ -16,7 +16,7 @@ use crate::{Problem, Result, refuse, text};
 
 /// In bytes, follow-ups included. Codex takes 1 MiB, and a prompt holds more than the task.
 pub const LONGEST_TASK: usize = 768 << 10;
-const MOST_CHANGES: usize = 1000;
+const MOST_CHANGES: usize = 500;
 const MOST_CONTEXT: usize = 20 << 20;
 
 #[derive(Serialize, Deserialize)]

@@ -259,6 +259,11 @@ impl Change {
         self.sessions.iter_mut().rfind(|session| session.start.session == *id)
     }
 
+    /// What it stands on, in words.
+    pub fn ground(&self) -> &str {
+        if self.spec.part == Part::Member { "its run's stack" } else { &self.spec.target }
+    }
+
     pub fn name(&self) -> &ChangeName {
         &self.spec.name
     }

@@ -14,7 +14,7 @@ impl Repo {
         let mut tree = Some(snapshot.clone());
         if onto != change.base {
             let Merge { mut clean, unmerged } = self.merge(&change.base, &snapshot, &onto)?;
-            let predicate = format!("conflicts with {}", change.spec.target);
+            let predicate = format!("conflicts with {}", change.ground());
             obstacles.extend(unmerged.keys().map(|path| Reason::at(Code::Conflict, &shown(path), &predicate)));
             tree = if unmerged.is_empty() { Some(TreeId::new(clean.write_tree_to(&self.git)?)) } else { None };
         }

@@ -106,7 +106,7 @@ fn row(name: &str, state: ChangeState, [check, review]: [Standing; 2], reason: O
     }
     summary.run = summary.session.as_ref().map(|_| StreamId::new("r1"));
     let judgement = Judgement {
-        is_run: false,
+        part: Part::Alone,
         accepted: reason.is_none(),
         change: summary.name.clone(),
         diff_sha256: Some(digest()),

@@ -1,15 +1,18 @@
 //! What the user can do about the gate's answer.
 
 use crate::gate::{Judgement, Standing};
-use crate::model::Code;
+use crate::model::{Code, Part};
 
 pub fn next_steps(judgement: &Judgement, by_hand: bool) -> Vec<String> {
     let name = &judgement.change;
     let digest = judgement.diff_sha256.as_ref().map(|digest| digest.short()).unwrap_or_default();
+    if judgement.accepted && judgement.part == Part::Member {
+        return vec![format!("It lands with the rest of its run; `supervisor resume {name}` says how that stands.")];
+    }
     if judgement.accepted {
         return vec![format!("Land it with `supervisor land {name} --digest {digest}`.")];
     }
-    if judgement.is_run {
+    if judgement.part == Part::Lead {
         return vec![format!(
             "`supervisor resume {name}` goes on with the run. `supervisor gate-check CHANGE` has advice for each change."
         )];

@@ -385,7 +385,7 @@ fn a_builder_that_does_not_finish_costs_an_attempt_and_the_next_carries_on() {
 #[test]
 fn a_verdict_counts_only_from_a_reviewer_that_finishes() {
     let nap = Nap::new();
-    let malformed = ("", "echo Looks good to me".to_owned(), "gave no valid verdict");
+    let malformed = ("", "echo Looks good to me".to_owned(), "gave no valid answer");
     std::thread::scope(|scope| {
         for (limits, mishap, words) in mishaps(&nap).into_iter().chain([malformed]) {
             scope.spawn(move || {
