@@ -1,8 +1,10 @@
 //! Text from users, agents and programs, made fit to show or to quote.
 
-/// Characters that a terminal obeys, or that reorder the text around them.
+/// Characters that a terminal obeys, that reorder the text around them, or that cannot be seen.
 fn is_active(c: char) -> bool {
-    (c.is_control() && c != '\n' && c != '\t') || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+    let reorders = matches!(c, '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    let is_invisible = matches!(c, '\u{200b}' | '\u{2060}'..='\u{2064}' | '\u{feff}' | '\u{e0000}'..='\u{e007f}');
+    (c.is_control() && c != '\n' && c != '\t') || reorders || is_invisible
 }
 
 /// Spells out every active character, so that nothing is obeyed and nothing is hidden.
@@ -16,7 +18,8 @@ pub fn inert(text: &str) -> String {
 
 /// The same JSON, with the active characters that JSON allows written as escapes.
 pub fn inert_json(json: &str) -> String {
-    json.chars().map(|c| if is_active(c) { format!("\\u{:04x}", c as u32) } else { c.to_string() }).collect()
+    let escaped = |c: char| c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")).collect();
+    json.chars().map(|c| if is_active(c) { escaped(c) } else { c.to_string() }).collect()
 }
 
 /// [`inert`] on a single line, so that it cannot pose as a line of ours.
@@ -35,6 +38,23 @@ pub fn printed(output: &[u8]) -> String {
         inert(&last_drawn.split('\t').map(strip_ansi_escapes::strip_str).collect::<Vec<_>>().join("\t"))
     };
     output.split('\n').map(plain).collect::<Vec<_>>().join("\n")
+}
+
+/// Breaks lines that are wider than a terminal, so that no row of theirs starts at its edge and can pose as ours.
+pub fn folded(lines: &str, width: usize) -> String {
+    let fold = |line: &str| {
+        let line = line.replace('\t', "    ");
+        if line.len() <= width {
+            return line;
+        }
+        let bar = console::strip_ansi_codes(&line).chars().take(3).position(|c| c == '│');
+        let margin = bar.map_or("    ".to_owned(), |column| format!("{:column$}│ ", ""));
+        textwrap::fill(
+            &line,
+            textwrap::Options::new(width).subsequent_indent(&margin).wrap_algorithm(textwrap::WrapAlgorithm::FirstFit),
+        )
+    };
+    lines.split('\n').map(fold).collect::<Vec<_>>().join("\n")
 }
 
 /// The first line with any text, cut at a word to at most `width` characters.
@@ -121,6 +141,19 @@ mod tests {
         assert_eq!(inert("a\x1b]52;c;eA==\x07\u{202e}\n"), "a\\u{1b}]52;c;eA==\\u{7}\\u{202e}\n");
         assert_eq!(inline("no\naccepted\r"), "no accepted");
         assert_eq!(printed(b"10%\r\x1b[31mred\x1b[0m\tcell\x1b]0;title\x07\r"), "red\tcell");
+    }
+
+    #[test]
+    fn invisible_characters_are_shown() {
+        assert_eq!(inert("a\u{200b}b\u{e0041}"), "a\\u{200b}b\\u{e0041}");
+        let json = inert_json(&serde_json::json!("\u{9b}\u{e0041}").to_string());
+        assert!(json.is_ascii() && serde_json::from_str::<String>(&json).unwrap() == "\u{9b}\u{e0041}");
+    }
+
+    #[test]
+    fn a_long_line_cannot_start_a_row_of_its_own() {
+        assert_eq!(folded("│ xxxxxxxxxx ✓ accepted\n", 12), "│ xxxxxxxxxx\n│ ✓ accepted\n");
+        assert_eq!(folded("✗ xxxxxxxxxxxx ✓ accepted", 14), "✗ xxxxxxxxxxxx\n    ✓ accepted");
     }
 
     #[test]

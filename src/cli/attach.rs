@@ -32,7 +32,8 @@ pub fn run(args: Args, context: &Context) -> Result<Exit> {
         return session.enter().map(|()| Exit::Done);
     };
     let (_, change) = project.journal()?.change(&name)?;
-    let may_step_in = args.session.is_none() && !context.json && std::io::stdin().is_terminal();
+    let may_step_in =
+        args.session.is_none() && !context.json && std::io::stdin().is_terminal() && std::io::stdout().is_terminal();
     match may_step_in.then(|| daemon::attach(project, change.name())).transpose()?.flatten() {
         Some(console) => {
             if viewer::view(console, true)? == Parting::Detached {
@@ -69,7 +70,7 @@ fn follow(context: &Context, change: &Change, session: Option<&str>) -> Result<(
         let is_watched = notifier.watch(tail.path()).is_some();
         // Asked before reading, so that the last read comes after the last write.
         let has_ended = was_quiet && !is_live();
-        let lines = tail.read()?;
+        let lines = if context.json { tail.read()? } else { output::fitted(&tail.read()?) };
         match console::strip_ansi_codes(&lines) {
             plain if context.json => {
                 plain.lines().try_for_each(|line| output::json(&serde_json::json!({"line": line})))?

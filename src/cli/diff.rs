@@ -20,7 +20,7 @@ pub fn run(args: Args, context: &Context) -> Result<Exit> {
     let project = &context.project;
     let (_, change) = project.journal()?.change(&context.change(args.change)?)?;
     let is_for_a_person = std::io::stdout().is_terminal() && !context.json;
-    let crate::project::Patch { files, digest, obstacles } = project.patch(change, !is_for_a_person)?;
+    let crate::project::Patch { files, digest, obstacles } = project.patch(change, !is_for_a_person && !args.stat)?;
     obstacles.iter().for_each(|reason| output::note(&reason.message));
     let patch = files.iter().flat_map(|file| &file.text).copied().collect::<Vec<_>>();
     if context.json {

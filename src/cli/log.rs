@@ -48,6 +48,7 @@ fn print(record: &Record) {
     let time = view::clock(record.at, "%m-%d %H:%M:%S");
     let subject = record.change.as_ref().map_or(record.stream.as_str(), |change| change.as_str());
     for (tone, line) in view::narrate(&record.event) {
-        println!("{} {subject} {}", output::style(Tone::Quiet).apply_to(&time), output::marked(tone, &line));
+        let line = format!("{} {subject} {}", output::style(Tone::Quiet).apply_to(&time), output::marked(tone, &line));
+        println!("{}", output::fitted(&line));
     }
 }

@@ -84,7 +84,7 @@ pub fn judgement(judgement: &Judgement, by_hand: bool) -> String {
         let ignored = text::inline(&text::listed(&judgement.ignored));
         lines.push(format!("  {}", marked(Tone::Quiet, &format!("ignored by git, and so no part of it: {ignored}"))));
     }
-    lines.extend(judgement.reasons.iter().map(|it| format!("  {}", reason(it))));
+    lines.extend(judgement.reasons.iter().map(|it| fitted(&format!("  {}", reason(it)))));
     lines.extend(view::next_steps(judgement, by_hand));
     lines.join("\n")
 }
@@ -109,8 +109,17 @@ pub fn follow_ups(items: &[String]) -> String {
     if lines.is_empty() { lines } else { format!("\nFollow-ups:{lines}") }
 }
 
+/// Lines with someone else's words in them, folded if they are for a terminal.
+pub fn fitted(lines: &str) -> String {
+    let size = [console::Term::stdout(), console::Term::stderr()]
+        .into_iter()
+        .filter(console::Term::is_term)
+        .find_map(|it| it.size_checked());
+    size.map_or(lines.to_owned(), |(_, columns)| text::folded(lines, columns.into()))
+}
+
 /// Text from an agent or a check, behind a bar.
 pub fn quoted(text: &str) -> String {
     let bar = style(Tone::Quiet).apply_to("│");
-    text::inert(text).lines().map(|line| format!("  {bar} {line}")).collect::<Vec<_>>().join("\n")
+    text::inert(text).lines().map(|line| fitted(&format!("  {bar} {line}"))).collect::<Vec<_>>().join("\n")
 }

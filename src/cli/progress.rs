@@ -61,7 +61,8 @@ impl Progress<'_> {
         };
         let print = || {
             for (tone, line) in &lines {
-                eprintln!("{} {subject}{line}", output::style(*tone).for_stderr().apply_to(tone.mark()));
+                let mark = output::style(*tone).for_stderr().apply_to(tone.mark());
+                eprintln!("{}", output::fitted(&format!("{mark} {subject}{line}")));
             }
             if let Some(log) = failed_log.filter(|log| !log.trim().is_empty() && self.shows_logs) {
                 eprintln!("{}", output::quoted(&text::excerpt(&log, 600)));

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::{Context, Exit, output};
 use crate::process::{self, Console, Io, Job, Output, Stop, Watch, viewer};
 use crate::repo::Worktree;
-use crate::{Result, text};
+use crate::{Result, refuse, text};
 
 /// Open a shell in a change's worktree, in the sandbox that its builder gets; without a terminal, run stdin there
 #[derive(clap::Args)]
@@ -21,6 +21,12 @@ pub fn run(args: Args, context: &Context) -> Result<Exit> {
     project.check_worktree(&change)?;
     let (worktree, sandbox) = (Worktree::of(&change), project.sandbox(&project.config(&change.spec.target)?)?);
     let (room, stop) = (worktree.room(), Stop::new()?);
+    if std::io::stdin().is_terminal() && !std::io::stdout().is_terminal() {
+        refuse!(
+            "the shell cannot be typed into while its output is redirected",
+            "Pipe it the commands, as in `echo ls | supervisor shell`."
+        );
+    }
     let users_own = if worktree.by_hand { worktree.nested_git()? } else { Vec::new() };
     let run = |io| {
         // Bash's usual files would replace the prompt, and the one in this home could be an agent's.
@@ -32,7 +38,7 @@ pub fn run(args: Args, context: &Context) -> Result<Exit> {
             match output {
                 Output::Stdout(lines) if !context.json => print!("{}", text::printed(lines)),
                 Output::Stdout(lines) | Output::Other(lines) => eprint!("{}", text::printed(lines)),
-                Output::Tick => {}
+                Output::Tick | Output::Unfinished { .. } => {}
             }
             Ok(ControlFlow::Continue(()))
         })

@@ -42,6 +42,11 @@ impl Desk {
         let exit = launch.run(room, watch, |output| {
             match output {
                 Output::Tick => credential.follow_renewal(room, &self.project.env),
+                // The other kinds print JSON there.
+                Output::Unfinished { is_stdout: true, .. } if brief.role.agent.kind != AgentKind::Command => {}
+                Output::Unfinished { end, .. } => {
+                    screen.show(&Report::Said(credential.redacted(&text::printed(end))))?
+                }
                 Output::Other(lines) => {
                     let lines = credential.redacted(&text::printed(lines));
                     if let Some(line) = lines.lines().rfind(|line| !line.trim().is_empty()) {

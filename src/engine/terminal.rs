@@ -232,7 +232,7 @@ impl Listener {
     fn hear(&mut self, output: Output, room: &Room) -> Result<ControlFlow<()>> {
         let reports = match output {
             Output::Stdout(lines) => hooks::read(&self.credential.redacted(&String::from_utf8_lossy(lines))),
-            Output::Other(_) => Vec::new(),
+            Output::Other(_) | Output::Unfinished { .. } => Vec::new(),
             Output::Tick => {
                 self.credential.follow_renewal(room, &self.project.env);
                 self.read_transcript().into_iter().chain(self.idleness()).collect()

@@ -67,6 +67,11 @@ pub enum Io {
 pub enum Output<'a> {
     Stdout(&'a [u8]),
     Other(&'a [u8]),
+    /// The end of a line that has grown without ending, like a progress bar. It arrives again when it is whole.
+    Unfinished {
+        is_stdout: bool,
+        end: &'a [u8],
+    },
     /// About once a second.
     Tick,
 }
@@ -203,6 +208,7 @@ impl Running {
             self.sources.retain(|source| source.is_open);
             if ticked.elapsed() >= TICK {
                 ticked = Instant::now();
+                self.sources.iter_mut().try_for_each(|source| source.show_unfinished(&mut deliver))?;
                 deliver(Output::Tick)?;
             }
             match watch.silence.filter(|time| heard.elapsed() >= *time) {
@@ -272,11 +278,13 @@ struct Source {
     used: Use,
     is_open: bool,
     unfinished_line: Vec<u8>,
+    /// How long that was when it was last shown.
+    shown: usize,
 }
 
 impl Source {
     fn new(fd: OwnedFd, used: Use) -> Self {
-        Self { file: fd.into(), used, is_open: true, unfinished_line: Vec::new() }
+        Self { file: fd.into(), used, is_open: true, unfinished_line: Vec::new(), shown: 0 }
     }
 
     fn read(&mut self, deliver: &mut impl FnMut(Output) -> Result<()>) -> Result<()> {
@@ -297,8 +305,20 @@ impl Source {
             return Ok(());
         };
         let mut lines = std::mem::replace(&mut self.unfinished_line, chunk[end + 1..].to_vec());
+        self.shown = 0;
         lines.extend(&chunk[..=end]);
         deliver(if matches!(self.used, Use::Other) { Output::Other(&lines) } else { Output::Stdout(&lines) })
+    }
+
+    fn show_unfinished(&mut self, deliver: &mut impl FnMut(Output) -> Result<()>) -> Result<()> {
+        let length = self.unfinished_line.len();
+        if std::mem::replace(&mut self.shown, length) == length {
+            return Ok(());
+        }
+        deliver(Output::Unfinished {
+            is_stdout: !matches!(self.used, Use::Other),
+            end: &self.unfinished_line[length.saturating_sub(2000)..],
+        })
     }
 
     fn drain(&mut self, deliver: &mut impl FnMut(Output) -> Result<()>) -> Result<()> {

@@ -6,7 +6,7 @@ use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
 use crossterm::terminal;
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGWINCH};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGWINCH};
 
 use super::console::{Input, Size};
 use super::stop::ready;
@@ -37,7 +37,7 @@ pub fn view(mut socket: UnixStream, may_detach: bool) -> Result<Parting> {
             .try_for_each(|&signal| signal_hook::low_level::pipe::register(signal, sender.try_clone()?).map(drop))?;
         Ok(receiver)
     };
-    let (mut resized, ended) = (signalled(&[SIGWINCH])?, signalled(&[SIGTERM, SIGHUP, SIGINT])?);
+    let (mut resized, ended) = (signalled(&[SIGWINCH])?, signalled(&[SIGTERM, SIGHUP, SIGINT, SIGQUIT])?);
     let _raw = RawMode::enter()?;
     // The picture takes the whole screen, so what is there goes to the scrollback.
     stdout().write_all(&b"\n".repeat(own_size().rows.get().into()))?;

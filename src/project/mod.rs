@@ -131,9 +131,14 @@ impl Project {
         Ok(config)
     }
 
-    /// The files, apart from what is committed, that the configuration comes from.
-    pub fn config_files(&self) -> [PathBuf; 2] {
-        [self.root.join(PROJECT_FILE), self.env.config_dir().join(USER_FILE)]
+    /// The files, apart from what is committed, that our configuration and git's usually come from.
+    pub fn config_files(&self) -> Vec<PathBuf> {
+        let in_git_dir =
+            ["config", "info/exclude", "info/attributes"].map(|name| self.journal_dir.with_file_name("").join(name));
+        let global = ["git/config", "git/ignore"].map(|name| self.env.config_dir().with_file_name("").join(name));
+        let ours =
+            [self.root.join(PROJECT_FILE), self.env.config_dir().join(USER_FILE), self.env.home().join(".gitconfig")];
+        [&ours[..], &in_git_dir, &global].concat()
     }
 
     pub fn notify_command(&self) -> Result<Vec<String>> {

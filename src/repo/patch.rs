@@ -32,13 +32,25 @@ impl Repo {
         for (position, delta) in as_text.deltas().enumerate() {
             // A change of mode alone has no data, and git would refuse it as a binary patch.
             let has_data = delta.old_file().id() != delta.new_file().id();
-            let diff = if has_data && self.is_binary(&delta) { &as_binary } else { &as_text };
+            let diff = if has_data && (self.is_binary(&delta) || with_binary_data && self.has_controls(&delta)) {
+                &as_binary
+            } else {
+                &as_text
+            };
             let Some(mut patch) = Patch::from_diff(diff, position)? else { continue };
             let (_, added, removed) = patch.line_stats()?;
             let path = shown(delta.new_file().path_bytes().unwrap_or_default());
             files.push(FilePatch { path, text: patch.to_buf()?.to_vec(), added, removed });
         }
         Ok(files)
+    }
+
+    /// A patch cannot spell these out, and may yet be piped to a terminal. As binary data it still applies.
+    fn has_controls(&self, delta: &DiffDelta) -> bool {
+        let is_obeyed = |c: char| c.is_control() && !matches!(c, '\0' | '\n' | '\r' | '\t' | '\x0c');
+        let mut blobs =
+            [delta.old_file(), delta.new_file()].into_iter().filter_map(|file| self.git.find_blob(file.id()).ok());
+        blobs.any(|blob| blob.content().utf8_chunks().any(|chunk| chunk.valid().contains(is_obeyed)))
     }
 
     /// Git calls a file binary for one NUL byte, which would be an easy way to keep a script from its reviewer.

@@ -101,7 +101,13 @@ impl App {
     }
 
     pub fn wanted(&self) -> Option<Wanted> {
-        Some(Wanted { row: self.row()?.clone(), tab: self.tab })
+        let row = self.row()?.clone();
+        let of_run = self.rows().iter().filter(|other| self.tab == Tab::Plan && other.summary.run == row.summary.run);
+        let states = of_run
+            .map(|other| (other.summary.name.clone(), other.state()))
+            .map(|(name, (_, tone, word))| (name, (tone, word)))
+            .collect();
+        Some(Wanted { row, tab: self.tab, states })
     }
 
     pub fn is_loading(&self) -> bool {

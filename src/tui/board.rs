@@ -54,7 +54,7 @@ struct Board {
 #[derive(PartialEq)]
 struct Surroundings {
     tips: HashMap<String, Option<CommitId>>,
-    config_files: [Option<std::time::SystemTime>; 2],
+    config_files: Vec<Option<std::time::SystemTime>>,
 }
 
 /// Absent when not all could be watched, so that looking again is the only way.
@@ -119,7 +119,12 @@ impl Board {
             self.changes.iter().filter(|it| !it.state.has_landed()).map(|it| &it.target).collect();
         let now = Surroundings {
             tips: targets.into_iter().map(|target| (target.clone(), repo.find_tip(target).ok().flatten())).collect(),
-            config_files: self.project.config_files().map(|path| path.metadata().and_then(|it| it.modified()).ok()),
+            config_files: self
+                .project
+                .config_files()
+                .iter()
+                .map(|path| path.metadata().and_then(|it| it.modified()).ok())
+                .collect(),
         };
         if self.tips.as_ref().is_some_and(|(_, before)| *before != now) {
             self.looks.values_mut().for_each(|look| look.is_current = false);

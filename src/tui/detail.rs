@@ -21,6 +21,8 @@ const TICK: Duration = Duration::from_millis(150);
 pub struct Wanted {
     pub row: Row,
     pub tab: Tab,
+    /// For the plan: how each change of the run stands by now.
+    pub states: pages::States,
 }
 
 pub fn load_in_background(project: Project, news: Sender<News>) -> Sender<Option<Wanted>> {
@@ -74,7 +76,7 @@ struct Loader {
 impl Loader {
     /// Nothing when the last page still holds.
     fn next_page(&mut self, project: &Project) -> Result<Option<Page>> {
-        let Wanted { row, tab } = &self.wanted;
+        let Wanted { row, tab, states } = &self.wanted;
         let name = &row.summary.name;
         self.passes = self.passes.saturating_add(1);
         let is_first = self.passes == 1;
@@ -121,7 +123,7 @@ impl Loader {
             Tab::Plan => {
                 let journal = project.journal()?;
                 let stream = journal.stream(&journal.locate(name.as_str())?.0)?;
-                pages::plan(&stream, project.repo()?.find_tip(&change.spec.target)?.as_ref())
+                pages::plan(&stream, states, project.repo()?.find_tip(&change.spec.target)?.as_ref())
             }
             Tab::Timeline => {
                 let journal = project.journal()?;

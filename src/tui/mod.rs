@@ -31,6 +31,9 @@ use crate::project::Project;
 use crate::{Context, Result};
 use app::{App, Effect, News};
 
+/// Held while another of our commands has the terminal, which must not be left to it alone.
+static VISIT: std::sync::Mutex<()> = std::sync::Mutex::new(());
+
 /// `is_launched` says that `launch` started this, so that its logins apply rather than tmux's.
 pub fn watch(project: &Project, is_launched: bool) -> Result<()> {
     leave_on_trouble()?;
@@ -73,6 +76,7 @@ pub fn watch(project: &Project, is_launched: bool) -> Result<()> {
                     (app.is_zoomed, app.is_in_detail) = (true, true);
                 }
                 Effect::Visit(command, change) => {
+                    let _visiting = VISIT.lock();
                     drop(screen);
                     let visit =
                         Tool::new(&process::own_program()?, &project.env)?.args([command, change.as_str(), "--root"]);
@@ -94,7 +98,11 @@ fn leave_on_trouble() -> Result<()> {
         std::process::exit(status);
     }
     let mut signals = Signals::new([SIGTERM, SIGINT, SIGHUP, SIGQUIT])?;
-    std::thread::spawn(move || leave(128 + signals.forever().next().unwrap_or_default(), || ()));
+    std::thread::spawn(move || {
+        let signal = signals.forever().next().unwrap_or_default();
+        let _no_visit = VISIT.lock();
+        leave(128 + signal, || ());
+    });
     // A shell that outlives its terminal passes no signal on.
     std::thread::spawn(|| {
         while poll(&mut [PollFd::new(&stdout(), PollFlags::empty())], None).is_err() {}

@@ -133,7 +133,8 @@ impl Row {
         });
         let is_shown =
             |code| matches!(code, Code::NoEvidence | Code::StaleEvidence | Code::CheckFailed | Code::EmptyDiff);
-        let other = judgement.reasons.iter().find(|reason| !is_shown(reason.code));
+        // A run's own row has no marks to say it with.
+        let other = judgement.reasons.iter().find(|reason| !is_shown(reason.code) || judgement.part == Part::Lead);
         let trouble = problem.as_ref().filter(|_| !judgement.accepted).and_then(|it| it.cause.lines().next());
         let other = other.map(|reason| reason.message.as_str()).or(trouble);
         let remark = stale.or(other.map(|words| span(Tone::Plain, format!("  {words}"))));

@@ -172,7 +172,11 @@ fn page(row: &Row, tab: Tab) -> Page {
         }
         Tab::Checks => pages::checks(&change, row.judgement(), None, |_| "last_page \x1b[2J... FAILED".to_owned()),
         Tab::Findings => pages::findings(&change, row.digest()),
-        Tab::Plan => pages::plan(&Stream { changes: vec![change], ..Stream::new(StreamId::new("r1")) }, None),
+        Tab::Plan => pages::plan(
+            &Stream { changes: vec![change], ..Stream::new(StreamId::new("r1")) },
+            &Default::default(),
+            None,
+        ),
         Tab::Timeline => {
             let record = |event| Record { seq: 0, at: at(0), stream: StreamId::new("r1"), change: None, event };
             let mut page = pages::timeline(&events().into_iter().map(record).collect::<Vec<_>>());

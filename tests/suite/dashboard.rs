@@ -335,10 +335,24 @@ fn a_plan_shows_its_graph_queue_and_messages_and_is_answered_and_landed_in_place
     world.sup(&["run", "--plan", "../plan.toml"]).exits(3);
 
     let pane = Pane::dashboard(&world);
-    pane.shows("asks you").press("7 z").shows("└─! api waiting").shows("  └─· ui pending").shows("1. db, as diff");
+    pane.shows("asks you").press("7 z").shows("└─! api asks you").shows("  └─· ui pending").shows("1. db, as diff");
     pane.press("G").shows("api → ui").shows("It is called paint now.");
     pane.press("A").shows("2 Ochre").enter("2").shows("Answered Q1: Ochre");
     pane.press("Escape").shows("1 ready to land").press("g l").shows("Land diff").press("y").shows("Landed r1");
     assert!(world.git(&["show", "main:api"]).contains("Which colour? Answer: Ochre"));
     assert!(world.git(&["show", "main:ui"]).contains("It is called paint now."));
+}
+
+#[test]
+fn an_unfinished_line_is_shown_and_ignore_rules_and_the_plan_page_are_kept_current() {
+    let (world, nap) = (World::new(), Nap::new());
+    write(world.repo.join(".git/info/exclude"), "hidden\n");
+    world.agents(&format!("echo good | tee hidden > value; printf 'half way'; {nap} || :"), PASS);
+    world.run(&["--detach"]).ok();
+    let pane = Pane::dashboard(&world);
+    pane.shows("building").press("2").shows("│ half way");
+    nap.wake();
+    pane.press("7").shows("1 ready to land").shows("✓ fix accepted  make");
+    write(world.repo.join(".git/info/exclude"), "");
+    pane.shows("! fix stale  make");
 }

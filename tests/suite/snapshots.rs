@@ -453,3 +453,14 @@ fn looking_stores_nothing() {
     assert_eq!((world.objects(), world.git(&["for-each-ref"])), before);
     assert!(world.status()["supervisor"].is_null());
 }
+
+#[test]
+fn a_piped_patch_applies_and_holds_no_control_sequence() {
+    let world = World::new();
+    let content = "title \x1b]52;c;eA==\x07\n";
+    write(world.new_change("fix", &[]).join("value"), content);
+    let patch = world.sup(&["diff", "fix"]).ok().stdout;
+    assert!(!patch.contains('\x1b'));
+    Done::of(&mut world.command("git", &["apply"]), patch.as_bytes()).ok();
+    assert_eq!(std::fs::read_to_string(world.repo.join("value")).unwrap(), content);
+}

@@ -8,7 +8,7 @@ mod terminal;
 
 pub use diff::diff;
 pub use evidence::{checks, findings};
-pub use plan::plan;
+pub use plan::{States, plan};
 pub use summary::summary;
 pub use terminal::Scrollback;
 

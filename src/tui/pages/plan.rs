@@ -11,7 +11,10 @@ use crate::{text, workflow};
 /// Deeper changes are drawn at this depth.
 const DEEPEST: usize = 8;
 
-pub fn plan(stream: &Stream, tip: Option<&CommitId>) -> Page {
+/// As the list shows them, which is as the gate now sees them.
+pub type States = std::collections::HashMap<ChangeName, (Tone, String)>;
+
+pub fn plan(stream: &Stream, states: &States, tip: Option<&CommitId>) -> Page {
     let (mut page, members): (_, Vec<_>) = (Page::default(), stream.members().collect());
     let mut questions: Vec<_> = stream.changes.iter().flat_map(|change| &change.questions).collect();
     questions.sort_by_key(|(question, answer)| (answer.is_some(), &question.id));
@@ -21,13 +24,13 @@ pub fn plan(stream: &Stream, tip: Option<&CommitId>) -> Page {
     }
     let plan = stream.lead().and_then(|lead| lead.plan.as_ref());
     page.heading("Changes");
-    add_graph(&mut page, &members);
+    add_graph(&mut page, &members, states);
     if members.is_empty() {
         page.say(Tone::Quiet, "There are none yet.");
     }
     if let Some(tip) = tip.filter(|_| members.iter().any(|it| it.spec.part == Part::Member && it.landed().is_none())) {
         page.heading("Merge queue");
-        add_queue(&mut page, &members, tip);
+        add_queue(&mut page, &members, states, tip);
     }
     let mail: Vec<_> = members.iter().flat_map(|change| change.mail.iter().map(|mail| (change.name(), mail))).collect();
     for (position, (to, Mail { from, text })) in mail.into_iter().enumerate() {
@@ -62,7 +65,7 @@ pub(super) fn add_question(page: &mut Page, question: &Question) {
 }
 
 /// Each change hangs under the last one that it comes after, and names the others.
-fn add_graph(page: &mut Page, members: &[&Change]) {
+fn add_graph(page: &mut Page, members: &[&Change], states: &States) {
     let parent = |change: &Change| members.iter().rposition(|other| change.spec.after.contains(other.name()));
     let parents: Vec<_> = members.iter().map(|change| parent(change)).collect();
     let children = |of: Option<usize>| (0..members.len()).filter(|&child| parents[child] == of).collect::<Vec<_>>();
@@ -70,7 +73,7 @@ fn add_graph(page: &mut Page, members: &[&Change]) {
         children(None).into_iter().rev().map(|root| (root, String::new(), String::new())).collect();
     while let Some((index, branch, below)) = pending.pop() {
         let change = members[index];
-        let tone = Tone::of_state(change.state());
+        let (tone, state) = states.get(change.name()).cloned().unwrap_or((Tone::Quiet, "…".to_owned()));
         let others =
             change.spec.after.iter().filter(|name| parents[index].is_none_or(|parent| members[parent].name() != *name));
         let others = Some(text::listed(others))
@@ -79,7 +82,7 @@ fn add_graph(page: &mut Page, members: &[&Change]) {
             .unwrap_or_default();
         let words = vec![
             span(Tone::Plain, change.name()).bold(),
-            span(tone, format!(" {}", change.state())),
+            span(tone, format!(" {state}")),
             span(Tone::Quiet, format!("  {others}{}", text::headline(&change.spec.task, 80))),
         ];
         page.push(vec![span(Tone::Quiet, branch), span(tone, format!("{} ", tone.mark()))], words).is_rigid = true;
@@ -91,10 +94,13 @@ fn add_graph(page: &mut Page, members: &[&Change]) {
     }
 }
 
-fn add_queue(page: &mut Page, members: &[&Change], tip: &CommitId) {
+fn add_queue(page: &mut Page, members: &[&Change], states: &States, tip: &CommitId) {
     let stack = workflow::stack(members.iter().map(|change| (change.name(), change.stacked())), tip);
     for ((name, entry), number) in stack.iter().zip(1..) {
-        page.marked(Tone::Good, &format!("{number}. {name}, as diff {}", entry.digest.short()));
+        page.marked(
+            states.get(*name).map_or(Tone::Quiet, |(tone, _)| *tone),
+            &format!("{number}. {name}, as diff {}", entry.digest.short()),
+        );
     }
     let mut in_line: Vec<_> =
         members.iter().filter(|change| stack.iter().all(|(name, _)| *name != change.name())).collect();
