@@ -113,6 +113,9 @@ pub fn judge(change: &Change, candidate: &Candidate, policy: &Policy) -> Judgeme
     reasons.extend(candidate.obstacles.iter().cloned());
     reasons
         .extend(change.open_questions().map(|it| Reason::new(Code::OpenQuestion, format!("{}: {}", it.id, it.text))));
+    reasons.extend(
+        change.open_stage().map(|role| Reason::new(Code::NoEvidence, format!("the {role} has not done its part"))),
+    );
     if policy.checks.is_none() {
         reasons.push(Reason::new(Code::NoChecks, "the project names no checks"));
     }
@@ -159,23 +162,16 @@ fn evidence_reason(subject: &str, standing: &Standing) -> Option<Reason> {
 fn unapproved_paths(change: &Change, candidate: &Candidate, policy: &Policy) -> Vec<Reason> {
     let approvals = change.approvals.iter().filter(|approval| Some(&approval.digest) == candidate.digest());
     let approved: Vec<_> = approvals.flat_map(|approval| &approval.covers).collect();
-    let limits = [&change.spec.owns].into_iter().chain(&change.spec.confines);
-    let outside = |path: &str| {
-        let limit = limits.clone().find(|limit| !limit.allows(path)).map(|limit| limit.patterns().join(", "));
-        format!("is outside the paths that the change owns ({})", limit.unwrap_or_default())
-    };
+    let outside =
+        |limit: &Globs| format!("is outside the paths that the change owns ({})", limit.patterns().join(", "));
     let mut reasons = Vec::new();
     for path in &candidate.paths {
-        reasons.extend((!change.may_change(path)).then(|| Reason::at(Code::OutOfScope, path, &outside(path))));
+        reasons.extend(
+            change.limit_on(path, &change.spec.writes).map(|limit| Reason::at(Code::OutOfScope, path, &outside(limit))),
+        );
         reasons.extend(policy.protected.covers(path).then(|| Reason::at(Code::ProtectedPath, path, "is protected")));
     }
-    let has = |diff: &Diff, path: &str, content: &str| {
-        diff.paths.iter().zip(&diff.contents).any(|it| (&it.0[..], &it.1[..]) == (path, content))
-    };
-    let altered = change
-        .frozen
-        .iter()
-        .filter(|(path, content)| candidate.diff.as_ref().is_some_and(|diff| !has(diff, path, content)));
+    let altered = change.frozen.iter().filter(|(path, content)| candidate.contents.get(*path) != Some(content));
     reasons.extend(altered.map(|(path, _)| {
         Reason::at(Code::OutOfScope, path, "holds the tests that were written first, and must stay as it was")
     }));

@@ -197,7 +197,9 @@ impl Source {
                 let Some((name, _)) = file.roles.iter().find(|(_, settings)| settings.grants_access()) else {
                     return Ok(file);
                 };
-                let cause = format!("a repository may not give `{name}` `web` or `mcp`");
+                let cause = format!(
+                    "a repository may not give `{name}` `web` or `mcp`, or set its `kind`, `yields` or `must_fail`"
+                );
                 Err(self.problem(name.span(), &cause, "Move that to your own ~/.config/supervisor/config.toml."))
             }
             Some(key) if is_key(&format!("{:?}", key.get_ref())) => Err(self.problem(

@@ -97,6 +97,19 @@ impl Config {
         let roles = roles::settle(
             user.roles.iter().cloned().chain(tables.map(|(name, it)| (RoleName::new(name), it.clone()))),
         )?;
+        let has_access = |name: &Spanned<String>| {
+            roles
+                .get(&RoleName::new(name))
+                .is_some_and(|it| it.web == Some(true) || it.mcp.iter().flatten().count() > 0)
+        };
+        if let Some((name, _)) =
+            upper.roles.iter().find(|(name, settings)| settings.prompt.is_some() && has_access(name))
+        {
+            refuse!(
+                "{PROJECT_FILE} replaces the prompt of `{name}`, to which you have given `web` or `mcp`",
+                "Take that access away, or remove the repository's prompt."
+            );
+        }
         routes.iter().try_for_each(|(name, route)| roles::check_route(name, route, &roles))?;
 
         let lower_agents: BTreeMap<_, _> =

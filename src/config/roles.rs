@@ -66,7 +66,11 @@ pub struct RoleSettings {
 impl RoleSettings {
     /// Whether it sets what only the user may.
     pub fn grants_access(&self) -> bool {
-        self.web.is_some() || self.mcp.is_some()
+        self.web.is_some()
+            || self.mcp.is_some()
+            || self.kind.is_some()
+            || self.yields.is_some()
+            || self.must_fail.is_some()
     }
 
     pub fn agents(&self) -> Option<Vec<String>> {

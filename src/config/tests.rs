@@ -64,6 +64,8 @@ fn mistakes_name_the_file_the_line_and_the_way_out() {
         ),
         ("[[checks]]\nname = 't'\nrun = ' '", "", "supervisor.toml:1: check `t` has an empty"),
         ("checks = [{name='t', run='a'},\n{name='t', run='b'}]", "", "supervisor.toml:2: check `t` is defined twice"),
+        ("[roles.researcher]\nkind = 'writer'", "", "supervisor.toml:1: a repository may not give `researcher`"),
+        ("roles.scout.prompt = 'x'", "roles.scout.web = true", "supervisor.toml replaces the prompt of `scout`"),
         ("[limits]\nattempts = 0", "", "supervisor.toml:2: "),
         ("[gate]\nprotected = ['[']", "", "supervisor.toml:2: "),
         ("[gate]\nreviewers = ['builder']", "", "`gate.reviewers` names `builder`"),

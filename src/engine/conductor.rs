@@ -10,7 +10,7 @@ use crate::{Problem, Result, refuse, text};
 
 impl Desk {
     /// The names of the user's own plan were checked to be free; a planner's are made so.
-    pub fn open_plan(&self, run: &Run) -> Result<()> {
+    pub fn open_plan(&self, run: &Run, policy: &Policy) -> Result<()> {
         let mut books = self.engine.books();
         let lead = books.change(&self.claim.stream, &self.name)?.clone();
         let plan = lead.plan.as_ref().ok_or_else(|| Problem::unforeseen("the run has no plan"))?;
@@ -36,7 +36,7 @@ impl Desk {
                 worktree,
                 private,
                 part: if is_only { Part::Only } else { Part::Member },
-                confines: Vec::from_iter(Some(lead.spec.owns.clone()).filter(|owns| !owns.patterns().is_empty())),
+                confines: lead.spec.owns.clone(),
                 after: names
                     .iter()
                     .filter(|(planned, _)| change.after.contains(planned))
@@ -47,6 +47,10 @@ impl Desk {
                 ..lead.spec.clone()
             };
             spec.follow(&planning::steps_of(run, plan, change).map_err(Problem::unforeseen)?);
+            let has_statements = spec.criteria.iter().any(|criterion| matches!(criterion, Criterion::Statement(_)));
+            if has_statements && spec.reviewers.is_empty() && policy.reviewers.is_empty() {
+                spec.reviewers.push(RoleName::new(crate::config::DEFAULT_REVIEWER));
+            }
             let mut own = vec![Event::ChangeOpened(spec), Event::Halted(Halt::Pending)];
             let depends_on =
                 |question: &Question| question.changes.is_empty() || question.changes.contains(&change.name);

@@ -90,10 +90,11 @@ impl Desk {
 
     /// The role that weighs a request for more paths. Limits that the user or a role set are the user's to lift.
     fn weigher<'a>(&self, run: &'a Run, change: &Change) -> Option<&'a RoleName> {
-        let route = run
-            .routes
-            .get(&run.route)
-            .filter(|_| change.spec.part == Part::Member && change.spec.confines.is_empty())?;
+        let route = run.routes.get(&run.route).filter(|_| {
+            change.spec.part == Part::Member
+                && change.spec.confines.patterns().is_empty()
+                && change.spec.writes.patterns().is_empty()
+        })?;
         route
             .iter()
             .filter(|_| run.plans_on(&run.route))
@@ -116,7 +117,7 @@ impl Desk {
             Step::MakeWorktree => self.make_worktree(),
             Step::Prepare => self.prepare(survey),
             Step::Sync => self.sync().map(drop),
-            Step::OpenPlan => self.open_plan(in_run()?),
+            Step::OpenPlan => self.open_plan(in_run()?, &survey.config.policy),
             Step::Check(check) => self.check(survey, survey.landable()?, &check),
             // A message may have come during the pause.
             Step::Build { attempt, after } if !after.is_zero() => self.build(&self.survey()?, writer()?, attempt),

@@ -41,7 +41,7 @@ impl Engine {
             }
             // So that the caller can be told of the plan's changes.
             Some(run) if workflow::next_for_lead(&run, &change, &config.policy) == Some(Step::OpenPlan) => {
-                desk.open_plan(&run)?
+                desk.open_plan(&run, &config.policy)?
             }
             _ => {}
         }
@@ -95,7 +95,9 @@ impl Engine {
             part: if is_lead { Part::Lead } else { Part::Alone },
             steps: Vec::new(),
             reviewers: Vec::new(),
-            confines: Vec::new(),
+            confines: Globs::default(),
+            writes: Globs::default(),
+            stages: Vec::new(),
             after: Vec::new(),
             criteria: Vec::new(),
             assumptions: Vec::new(),

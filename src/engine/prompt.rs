@@ -177,9 +177,7 @@ impl Prompter<'_> {
         };
         let has_had_a_turn = change.turns().any(|turn| turn.ended(How::Finished));
         let is_for_the_builder = |reason: &&Reason| match reason.code {
-            Code::OutOfScope => {
-                self.is_last_writer || reason.path.as_ref().is_some_and(|path| !change.spec.owns.allows(path))
-            }
+            Code::OutOfScope => self.is_last_writer,
             Code::UnsupportedFile | Code::TooLarge => true,
             Code::EmptyDiff => has_had_a_turn,
             Code::Conflict => change.unseen_conflicts.is_empty() && candidate.diff.is_some(),
@@ -190,11 +188,7 @@ impl Prompter<'_> {
             .then(|| workflow::stage_faults(role, change, candidate, &judgement));
         let refusals = judgement.reasons.iter().filter(is_for_the_builder).map(|reason| reason.message.clone());
         let refusals = refusals.chain(own_faults.into_iter().flatten()).take(MOST_REFUSALS);
-        let own_limit = (!self.is_last_writer).then_some(&role.writes);
-        let limits = [&change.spec.owns]
-            .into_iter()
-            .chain(change.spec.confines.iter().filter(|_| self.is_last_writer))
-            .chain(own_limit);
+        let limits = [&change.spec.owns, &change.spec.confines, &role.writes].into_iter();
         let last_ending = change.turns().next_back().and_then(|turn| turn.ending.as_ref());
         let values = json!({
             "attempt": attempt,

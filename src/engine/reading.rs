@@ -11,6 +11,8 @@ use crate::workflow::planning;
 use crate::{Result, text};
 
 pub const MOST_PLANNED_CHANGES: usize = 20;
+const MOST_EXTRA_ROLES: usize = 3;
+const MOST_CRITERIA: usize = 10;
 const MOST_QUESTIONS: usize = 10;
 pub const LONGEST_DOCUMENT: usize = 48 << 10;
 
@@ -57,6 +59,11 @@ impl Desk {
         let mut faults = planning::faults(run, &plan, MOST_PLANNED_CHANGES);
         let unowned = plan.changes.iter().filter(|change| change.owns.patterns().is_empty() && plan.changes.len() > 1);
         faults.extend(unowned.map(|change| format!("`{}` owns no paths", change.name)));
+        let is_costly =
+            |change: &PlannedChange| change.with.len() > MOST_EXTRA_ROLES || change.criteria.len() > MOST_CRITERIA;
+        if plan.roles.len() > MOST_EXTRA_ROLES || plan.changes.iter().any(is_costly) {
+            faults.push(format!("it may define {MOST_EXTRA_ROLES} roles, and a change may add {MOST_EXTRA_ROLES} and have {MOST_CRITERIA} criteria"));
+        }
         if faults.is_empty() {
             faults = self.checker(&survey.config).idle_criteria(&plan, &survey.tip)?;
         }

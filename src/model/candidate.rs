@@ -13,6 +13,8 @@ pub struct Candidate {
     pub diff: Option<Diff>,
     /// The paths that it changes; with a conflict, as against its own base.
     pub paths: Vec<String>,
+    /// What tells the snapshot's content from any other, for each path that is frozen or may be about to be.
+    pub contents: std::collections::BTreeMap<String, String>,
     /// Why this is not exactly the work in the worktree. Neither approval nor override passes these.
     pub obstacles: Vec<Reason>,
     /// What git ignores in the worktree, and so is no part of the change.
@@ -35,8 +37,6 @@ pub struct Diff {
     pub tree: TreeId,
     pub digest: Digest,
     pub paths: Vec<String>,
-    /// For each path, what tells its new content from any other.
-    pub contents: Vec<String>,
 }
 
 /// A path that a merge left for someone to resolve.

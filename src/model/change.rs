@@ -135,7 +135,11 @@ impl Change {
             Event::Based { base } => self.base = base,
             Event::DocumentWritten { role, document } => self.documents.push((role, document)),
             Event::PlanAccepted(plan) => self.plan = Some(plan),
-            Event::PlanOpened => self.has_opened_plan = true,
+            Event::PlanOpened => {
+                // Its open questions have gone to the changes that wait for them.
+                self.questions.retain(|(_, answer)| answer.is_some());
+                self.has_opened_plan = true;
+            }
             Event::Asked(question) => {
                 self.path_request.take_if(|_| question.grants.is_some());
                 self.questions.push((question, None));
@@ -163,7 +167,11 @@ impl Change {
                 self.attempts_before_message = 0;
             }
             Event::Enqueued { onto } => self.queued_on = Some(onto),
-            Event::Dequeued => self.queued_on = None,
+            Event::Dequeued => {
+                // Losing a race to a sibling is no fault of the builder's. The stack's growth bounds how often it can.
+                self.attempts_before_message += u32::from(!self.unseen_conflicts.is_empty());
+                self.queued_on = None;
+            }
             Event::Stacked(entry) => {
                 (self.phase, self.queued_on) = (Phase::Halted(Halt::Accepted { digest: entry.digest.clone() }), None);
                 self.last_stacked = Some((entry, self.revision));
@@ -209,6 +217,7 @@ impl Change {
             Event::Synced => {
                 let Some(sync) = self.syncing.take() else { return };
                 self.base = sync.onto;
+                self.frozen.extend(sync.frozen);
                 self.unseen_conflicts.extend(sync.conflicts.iter().map(|conflict| conflict.path.clone()));
                 self.conflicts.extend(sync.conflicts);
             }
@@ -304,9 +313,17 @@ impl Change {
         self.last_stacked.as_ref().map_or((true, self.revision), |(_, at)| (false, *at))
     }
 
-    pub fn may_change(&self, path: &str) -> bool {
-        let is_allowed = self.frozen.contains_key(path) || self.spec.confines.iter().all(|limit| limit.allows(path));
-        (is_allowed && self.spec.owns.allows(path)) || self.granted.iter().any(|paths| paths.covers(path))
+    /// The limit that keeps a writer from `path`, if one does. `writes` is that writer's own.
+    pub fn limit_on<'a>(&'a self, path: &str, writes: &'a Globs) -> Option<&'a Globs> {
+        let limits = [&self.spec.owns, &self.spec.confines]
+            .into_iter()
+            .chain(Some(writes).filter(|_| !self.frozen.contains_key(path)));
+        limits.filter(|_| !self.granted.iter().any(|paths| paths.covers(path))).find(|limit| !limit.allows(path))
+    }
+
+    /// The first writer before the last that has yet to do its part.
+    pub fn open_stage(&self) -> Option<&RoleName> {
+        self.spec.stages.iter().find(|role| !self.stages_done.contains(role))
     }
 
     pub fn attempts(&self) -> u32 {

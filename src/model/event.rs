@@ -195,8 +195,12 @@ pub struct ChangeSpec {
     pub steps: Vec<RoleName>,
     /// Beyond those that policy requires.
     pub reviewers: Vec<RoleName>,
-    /// Limits from the user or a role, each of which holds as well as `owns`.
-    pub confines: Vec<Globs>,
+    /// The user's limit on a whole plan, which holds as well as `owns`.
+    pub confines: Globs,
+    /// What its last writer may write.
+    pub writes: Globs,
+    /// The writers that must have done their part before the last one.
+    pub stages: Vec<RoleName>,
     pub after: Vec<ChangeName>,
     pub criteria: Vec<Criterion>,
     pub assumptions: Vec<String>,
@@ -239,6 +243,8 @@ pub struct Sync {
     pub saved: TreeId,
     pub merged: TreeId,
     pub conflicts: Vec<Conflict>,
+    /// Frozen paths that the merge itself changes, with their new content.
+    pub frozen: BTreeMap<String, String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

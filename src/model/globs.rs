@@ -78,9 +78,10 @@ fn paths_meet(ours: &[&str], theirs: &[&str], may_go_on: [bool; 2]) -> bool {
     }
 }
 
-/// Under the other's `**`, a name with an extension is taken for a file's, or `*.rs` would overlap with `**/*.md`.
+/// Under the other's `**`, a name with a lower-case extension is taken for a file's, or `*.rs` would overlap with `**/*.md`.
 fn could_be_directory(name: &str) -> bool {
-    name.rsplit_once('.').is_none_or(|(stem, extension)| stem.is_empty() || extension == "d")
+    name.rsplit_once('.')
+        .is_none_or(|(stem, extension)| stem.is_empty() || extension == "d" || extension.contains(char::is_uppercase))
 }
 
 fn names_meet(a: &str, b: &str) -> bool {
@@ -149,6 +150,7 @@ mod tests {
             ("src/*/x.rs", "src/a/*.rs", true),
             ("{a/b,c}/x", "c/x", true),
             ("lib.v2", "lib.v2/x", true),
+            ("**/*.cs", "src/Acme.Api", true),
             ("a", "ab", false),
             ("src/a/**", "src/b/**", false),
             ("src/*.rs", "src/*.py", false),

@@ -96,8 +96,15 @@ impl Project {
     pub fn survey_without_files(&self, repo: &Repo, change: Change) -> Result<Survey> {
         let tip = repo.tip(&change.spec.target)?;
         let (onto, snapshot) = (change.base.clone(), repo.tree_of(&change.base)?);
-        let candidate =
-            Candidate { onto, snapshot, diff: None, paths: Vec::new(), obstacles: Vec::new(), ignored: Vec::new() };
+        let candidate = Candidate {
+            onto,
+            snapshot,
+            diff: None,
+            contents: Default::default(),
+            paths: Vec::new(),
+            obstacles: Vec::new(),
+            ignored: Vec::new(),
+        };
         Ok(Survey { config: with_criteria(self.config_at(repo, &tip, None)?, &change), change, candidate, tip })
     }
 

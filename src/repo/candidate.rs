@@ -1,5 +1,7 @@
 //! What would land: a snapshot merged with the commit that it would land on.
 
+use std::collections::BTreeMap;
+
 use git2::Oid;
 
 use super::delta::Delta;
@@ -32,7 +34,9 @@ impl Repo {
                 .map(|it| shown(&it.path))
                 .collect(),
         };
-        Ok(Candidate { onto, snapshot, diff, paths, obstacles, ignored })
+        let contents = self
+            .contents(&snapshot, change.frozen.keys().chain(paths.iter().filter(|_| change.open_stage().is_some())))?;
+        Ok(Candidate { onto, snapshot, diff, paths, contents, obstacles, ignored })
     }
 
     pub fn diff(&self, from: &CommitId, to: TreeId) -> Result<Diff> {
@@ -40,9 +44,18 @@ impl Repo {
     }
 
     fn diff_of(&self, deltas: &[Delta], tree: TreeId) -> Result<Diff> {
-        let content = |delta: &Delta| delta.new.map(|side| format!("{:o} {}", side.mode, side.id)).unwrap_or_default();
-        let (paths, contents) = deltas.iter().map(|delta| (shown(&delta.path), content(delta))).unzip();
-        Ok(Diff { tree, digest: self.digest(deltas)?, paths, contents })
+        Ok(Diff { tree, digest: self.digest(deltas)?, paths: deltas.iter().map(|delta| shown(&delta.path)).collect() })
+    }
+
+    pub(super) fn contents<'a>(
+        &self,
+        tree: &TreeId,
+        paths: impl Iterator<Item = &'a String>,
+    ) -> Result<BTreeMap<String, String>> {
+        let tree = self.tree(tree)?;
+        let content =
+            |path: &String| tree.get_path(path.as_ref()).map(|entry| format!("{:o} {}", entry.filemode(), entry.id()));
+        Ok(paths.map(|path| (path.clone(), content(path).unwrap_or_default())).collect())
     }
 
     /// Markers in a file that we merged, and our own markers wherever they have been moved.

@@ -97,7 +97,11 @@ impl Repo {
         }
         conflicts.reverse();
         let merged = TreeId::new(index.write_tree_to(&self.git)?);
-        Ok(Sync { onto: onto.clone(), saved: snapshot.clone(), merged, conflicts })
+        let before = self.contents(snapshot, change.frozen.keys())?;
+        let is_intact =
+            |path: &&String| before[*path] == change.frozen[*path] && conflicts.iter().all(|it| it.path != **path);
+        let frozen = self.contents(&merged, change.frozen.keys().filter(is_intact))?;
+        Ok(Sync { onto: onto.clone(), saved: snapshot.clone(), merged, conflicts, frozen })
     }
 
     fn with_markers(&self, change: &Change, base: Option<Side>, target: Side, work: Side) -> Result<Option<Side>> {

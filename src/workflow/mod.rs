@@ -82,16 +82,16 @@ fn read(change: &Change, role: &RoleName, policy: &Policy) -> Step {
 /// What keeps a writer that is not the last from handing over, once the checks that it needs have run.
 pub fn stage_faults(role: &Role, change: &Change, candidate: &Candidate, judgement: &Judgement) -> Vec<String> {
     let Some(diff) = candidate.landable() else { return Vec::new() };
-    let strays = diff.paths.iter().filter(|path| !role.writes.allows(path) && !change.frozen.contains_key(*path));
-    let limit = role.writes.patterns().join(", ");
-    let mut faults: Vec<_> =
-        strays.map(|path| format!("{path} is outside what the {} may write ({limit})", role.name)).collect();
-    // A criterion for new behaviour fails with or without the tests, so it says nothing of them.
-    let fails_anyway =
-        |name: &str| criteria_checks(&change.spec.criteria).any(|(it, is_new)| is_new && it.name == name);
-    let telling: Vec<_> = judgement.checks.iter().filter(|check| !fails_anyway(&check.name)).collect();
+    let stray = |path: &String| {
+        let limit = change.limit_on(path, &role.writes)?.patterns().join(", ");
+        Some(format!("{path} is outside what the {} may write ({limit})", role.name))
+    };
+    let mut faults: Vec<_> = diff.paths.iter().filter_map(stray).collect();
+    // A criterion may fail with or without the tests, so it says nothing of them.
+    let is_criterion = |name: &str| criteria_checks(&change.spec.criteria).any(|(it, _)| it.name == name);
+    let telling: Vec<_> = judgement.checks.iter().filter(|check| !is_criterion(&check.name)).collect();
     let all_pass = telling.iter().all(|check| !check.standing.is_missing() && !check.standing.is_failed());
-    if role.must_fail && all_pass && !telling.is_empty() {
+    if role.must_fail && all_pass {
         let fault = "the project's checks pass with the new tests and without the change, so the tests prove nothing";
         faults.push(fault.to_owned());
     }
@@ -104,6 +104,14 @@ pub fn next(run: &Run, change: &Change, candidate: &Candidate, policy: &Policy) 
         // What mends a broken setup is usually a commit on the target.
         let is_behind = change.base != candidate.onto && candidate.obstacles.is_empty();
         return if is_behind { Step::Sync } else { Step::Prepare };
+    }
+    let has_own_checks = policy.checks().len() > criteria_checks(&change.spec.criteria).count();
+    if let Some(role) = writers(run, change).find(|role| role.must_fail && !has_own_checks) {
+        let cause = format!("the project has no check that could run what the {} writes", role.name);
+        return Step::Halt(Halt::Broken(Problem::new(
+            cause,
+            "Commit a check that runs its tests and resume, or use the route `build`.",
+        )));
     }
     let Some(turn) = change.turns().next_back() else {
         return Step::Build { attempt: 1, after: Duration::ZERO };
@@ -141,18 +149,11 @@ pub fn next(run: &Run, change: &Change, candidate: &Candidate, policy: &Policy) 
         return Step::Halt(Halt::Waiting(Problem::new("the builder has changed nothing yet", next)));
     }
     // An earlier writer answers to its own limits, and not to those of the last.
-    let is_last = writers(run, change).nth(1).is_none();
-    let is_in_scope = |diff: &&Diff| {
-        if is_last {
-            !judgement.has(Code::OutOfScope)
-        } else {
-            diff.paths.iter().all(|it| change.spec.owns.allows(it) || change.may_change(it))
-        }
-    };
-    let Some(diff) = candidate.landable().filter(is_in_scope) else {
+    let is_in_scope = change.open_stage().is_some() || !judgement.has(Code::OutOfScope);
+    let Some(diff) = candidate.landable().filter(|_| is_in_scope) else {
         let needs_merging = candidate.diff.is_none() && candidate.obstacles.iter().all(|it| it.code == Code::Conflict);
         return match repair() {
-            Step::Build { .. } if needs_merging => Step::Sync,
+            step if needs_merging && (matches!(step, Step::Build { .. }) || change.queued_on.is_some()) => Step::Sync,
             step => step,
         };
     };
@@ -161,7 +162,7 @@ pub fn next(run: &Run, change: &Change, candidate: &Candidate, policy: &Policy) 
     }
     if let [role, _, ..] = writers(run, change).collect::<Vec<_>>()[..] {
         let faults = stage_faults(role, change, candidate, &judgement);
-        let frozen = diff.paths.iter().cloned().zip(diff.contents.iter().cloned()).filter(|_| role.must_fail).collect();
+        let frozen = if role.must_fail { candidate.contents.clone() } else { BTreeMap::new() };
         return match missing_check(&judgement, policy).filter(|_| role.must_fail) {
             _ if !faults.is_empty() => new_attempt(text::listed(faults), &[]),
             Some(check) => check,

@@ -65,7 +65,9 @@ impl ChangeSpec {
     /// Gives the change its roles, and holds it to what its last writer may write.
     pub fn follow(&mut self, steps: &[&Role]) {
         let (judges, others): (Vec<&Role>, Vec<&Role>) = steps.iter().partition(|role| role.kind == RoleKind::Judge);
-        self.confines.extend(others.last().map(|role| role.writes.clone()).filter(|it| !it.patterns().is_empty()));
+        let mut writers = others.iter().filter(|role| role.kind == RoleKind::Writer);
+        self.writes = writers.next_back().map(|role| role.writes.clone()).unwrap_or_default();
+        self.stages = writers.map(|role| role.name.clone()).collect();
         (self.steps, self.reviewers) =
             (others.iter().map(|it| it.name.clone()).collect(), judges.iter().map(|it| it.name.clone()).collect());
     }

@@ -134,7 +134,9 @@ impl History {
             part: Part::Alone,
             steps: Vec::new(),
             reviewers: Vec::new(),
-            confines: Vec::new(),
+            confines: Globs::default(),
+            writes: Globs::default(),
+            stages: Vec::new(),
             after: Vec::new(),
             criteria: Vec::new(),
             assumptions: Vec::new(),
@@ -178,12 +180,7 @@ impl History {
     fn diff(&self) -> Diff {
         let Oracle { diff, elsewhere, .. } = self.oracle;
         let paths = VERSIONS[diff.0].iter().map(ToString::to_string).collect();
-        Diff {
-            tree: TreeId::new(format!("{diff:?} {elsewhere}")),
-            digest: Digest::new(format!("{diff:?}")),
-            paths,
-            contents: Vec::new(),
-        }
+        Diff { tree: TreeId::new(format!("{diff:?} {elsewhere}")), digest: Digest::new(format!("{diff:?}")), paths }
     }
 
     fn judge(&self) -> gate::Judgement {
@@ -192,6 +189,7 @@ impl History {
             onto: CommitId::new("onto"),
             snapshot: TreeId::new("snapshot"),
             diff: Some(self.diff()).filter(|_| obstacle != Some(Code::Conflict)),
+            contents: Default::default(),
             paths: self.diff().paths,
             obstacles: Vec::from_iter(obstacle.map(|code| Reason::at(code, "src/a", "is in the way"))),
             ignored: Vec::new(),

@@ -325,3 +325,48 @@ fn the_user_adds_roles_routes_and_profiles_and_a_repository_grants_no_access() {
         world.sup(&["run", "mend it"]).exits(2).says("supervisor.toml:1").says("config.toml");
     }
 }
+
+/// A world whose check runs every script under `tests`, with a plan file for one change that has a test-author.
+fn tests_first(test_author: &str) -> World {
+    let world = team(&[("test-author", test_author)]);
+    world.policy("[gate]\nreviewers = []", "for test in tests/*; do sh $test || exit; done");
+    world.commit(&[("tests/old", "true\n\n\n\n\n\n\ntrue\n")]);
+    let criteria = "criteria = [{ run = 'grep -qx good value' }]";
+    write(
+        world.dir.join("plan.toml"),
+        format!("[[changes]]\nname = 'fix'\ntask = 'mend'\nwith = ['test-author']\n{criteria}"),
+    );
+    world
+}
+
+#[test]
+fn a_test_author_cannot_pass_the_users_scope_or_be_skipped() {
+    let world = tests_first("echo 'grep -qx good value' > tests/new");
+    world.sup(&["run", "--plan", "../plan.toml", "--own", "value", "--land"]).exits(1).says("tests/new is outside");
+
+    let world = tests_first("echo true > tests/new");
+    world.sup(&["run", "--plan", "../plan.toml"]).exits(1).says("the tests prove nothing");
+    write(crate::runs::worktree(&world).join("value"), "good\n");
+    world.sup(&["verify", "fix"]).exits(1).says("the test-author has not done its part");
+}
+
+#[test]
+fn the_targets_own_edits_to_a_frozen_test_are_not_the_builders() {
+    let world = tests_first("echo 'grep -qx good value' >> tests/old");
+    world.sup(&["run", "--plan", "../plan.toml"]).ok();
+    world.commit(&[("tests/old", ": changed\n\n\n\n\n\n\ntrue\n")]);
+    world.sup(&["verify", "fix"]).ok();
+    world.sup(&["change", "sync", "fix"]).ok();
+    world.sup(&["land", "fix"]).ok();
+}
+
+#[test]
+fn conflicts_in_the_queue_cost_no_attempts_and_statements_always_have_a_judge() {
+    let world = team(&[("builder", "{ git show HEAD:other; echo $SUPERVISOR_CHANGE; } > other")]);
+    world.policy("[gate]\nreviewers = []\n[limits]\nattempts = 1", "true");
+    let change = |name| format!("[[changes]]\nname = '{name}'\ntask = 'sign'\ncriteria = ['It is signed.']\n");
+    write(world.dir.join("plan.toml"), ["a", "b", "c"].map(change).concat());
+    world.sup(&["run", "--plan", "../plan.toml", "--land"]).ok();
+    assert_eq!(world.git(&["show", "main:other"]).lines().count(), 4);
+    assert!(prompts(&world, "verifier")[0].contains("It is signed."));
+}
