@@ -51,7 +51,7 @@ impl Desk {
             if has_statements && spec.reviewers.is_empty() && policy.reviewers.is_empty() {
                 spec.reviewers.push(RoleName::new(crate::config::DEFAULT_REVIEWER));
             }
-            let mut own = vec![Event::ChangeOpened(spec), Event::Halted(Halt::Pending)];
+            let mut own = vec![Event::ChangeOpened(Box::new(spec)), Event::Halted(Halt::Pending)];
             let depends_on =
                 |question: &Question| question.changes.is_empty() || question.changes.contains(&change.name);
             own.extend(lead.open_questions().filter(|question| depends_on(question)).cloned().map(Event::Asked));

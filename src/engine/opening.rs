@@ -104,7 +104,7 @@ impl Engine {
         };
         spec.follow(&steps);
         let notices = notices.into_iter().map(|text| Event::Notice { text });
-        let own = [Event::ChangeOpened(spec)].into_iter().chain(notices).chain(plan.map(Event::PlanAccepted));
+        let own = [Event::ChangeOpened(Box::new(spec))].into_iter().chain(notices).chain(plan.map(Event::PlanAccepted));
         let events = run
             .take()
             .map(|run| (None, Event::RunStarted(run)))

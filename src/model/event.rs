@@ -28,7 +28,7 @@ pub enum Event {
         text: String,
     },
     /// Recorded before the worktree is made.
-    ChangeOpened(ChangeSpec),
+    ChangeOpened(Box<ChangeSpec>),
     /// A change that has no worktree yet is to start from here.
     Based {
         base: CommitId,

@@ -18,7 +18,7 @@ impl Stream {
     pub fn apply(&mut self, record: &Record) {
         match &record.event {
             Event::RunStarted(run) => self.run = Some(run.clone()),
-            Event::ChangeOpened(spec) => self.changes.push(Change::new(spec.clone(), record.at)),
+            Event::ChangeOpened(spec) => self.changes.push(Change::new(*spec.clone(), record.at)),
             event => {
                 if let (Event::PlanAccepted(plan), Some(run)) = (event, &mut self.run) {
                     run.adopt(&plan.roles);

@@ -18,9 +18,9 @@ fn headline(event: &Event) -> Option<(Tone, String)> {
     use Tone::*;
     Some(match event {
         Event::Notice { text } => (Attention, text.clone()),
-        Event::ChangeOpened(ChangeSpec { part: Part::Member, .. }) => return None,
-        Event::ChangeOpened(ChangeSpec { part: Part::Only, name, steps, .. }) => {
-            (Quiet, format!("one change, {name}, by {}", listed(steps)))
+        Event::ChangeOpened(spec) if spec.part == Part::Member => return None,
+        Event::ChangeOpened(spec) if spec.part == Part::Only => {
+            (Quiet, format!("one change, {}, by {}", spec.name, listed(&spec.steps)))
         }
         Event::ChangeOpened(spec) => (Quiet, format!("opened on {} at {:.12}", spec.target, spec.base)),
         Event::SetupWrote { .. } => {
