@@ -224,10 +224,10 @@ fn a_reviewer_that_gives_no_valid_verdict_never_passes_a_change() {
     side_by_side(Cli::BOTH.into_iter().flat_map(|cli| answers.clone().map(|it| (cli, it))), |(cli, answer)| {
         let mut world = World::new();
         let verifier = world.cast("verifier", cli, [answer.forever()]);
-        world.run(&[]).exits(1).says("gave no valid verdict");
+        world.run(&[]).exits(1).says("gave no valid answer");
         assert_eq!(endings(&world), ["finished", "malformed", "malformed", "malformed"]);
         assert_eq!(world.refusals("fix"), ["no-evidence"]);
-        verifier.last().has("An earlier session on this review gave no valid verdict");
+        verifier.last().has("An earlier session on this review gave no valid answer");
     });
 }
 
@@ -319,7 +319,7 @@ fn the_transcript_reads_as_work_and_not_as_json() {
         );
         assert_eq!(
             world.sup(&["attach", "fix"]).ok().stdout,
-            "fix: verifier on real-verifier, paid by the API key in VERIFIER_KEY\n\
+            "fix: verifier on real-verifier, the builder's own model, paid by the API key in VERIFIER_KEY\n\
              │ $ cat value\n│   good\n\
              The session finished.\n\
              Verdict: fail\n\

@@ -409,7 +409,7 @@ fn an_ordinary_user_can_do_a_whole_run() {
         fs::set_permissions(&world.dir, fs::Permissions::from_mode(0o755)).unwrap();
         arguments.extend(["--reuid=54321", "--regid=54321", "--clear-groups"]);
     }
-    let script = r#""$0" run 'make the value good' --name fix && "$0" gate-check fix && "$0" land fix
+    let script = r#""$0" run 'make the value good' --route build --name fix && "$0" gate-check fix && "$0" land fix
                     status=$?; "$0" stop; exit $status"#;
     arguments.extend(["sh", "-c", script, supervisor.to_str().unwrap()]);
     Done::of(&mut world.command("setpriv", &arguments), b"").ok();
