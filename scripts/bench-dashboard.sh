@@ -20,8 +20,9 @@ inside() {
     LANG=C.UTF-8 TERM=xterm-256color "$@"
 }
 clean_up() {
-  inside "$program" stop >/dev/null 2>&1 || true
+  # The dashboard goes first, so that nothing writes to the directory once the daemon has stopped.
   inside tmux kill-server 2>/dev/null || true
+  inside "$program" stop >/dev/null 2>&1 || true
   rm -rf "$scratch"
 }
 trap clean_up EXIT
