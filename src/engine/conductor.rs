@@ -72,9 +72,9 @@ impl Desk {
             let mut books = self.engine.books();
             let halt = match (next_move(&mut books, id, run, &tip)?, is_proven.take()) {
                 _ if self.claim.why.get().is_some() => break,
-                (Move::Start { change, top }, _) => {
+                (Move::Start { change, base }, _) => {
                     let is_only = books.change(id, &change)?.spec.part == Part::Only;
-                    let based = (!books.change(id, &change)?.has_worktree).then_some(Event::Based { base: top });
+                    let based = (!books.change(id, &change)?.has_worktree).then_some(Event::Based { base });
                     self.start(books, &change, based)?;
                     if !is_only {
                         continue;

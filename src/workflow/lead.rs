@@ -37,10 +37,10 @@ pub fn next_for_lead(run: &Run, lead: &Change, policy: &Policy) -> Option<Step> 
 
 #[derive(Debug, PartialEq)]
 pub enum Move {
-    /// Set a change to work. If it has no worktree yet, that starts from `top`.
+    /// Set a change to work. If it has no worktree yet, that starts from `base`.
     Start {
         change: ChangeName,
-        top: CommitId,
+        base: CommitId,
     },
     /// Have an accepted change prove itself on top of the stack.
     Enqueue {
@@ -83,7 +83,11 @@ pub fn next_move(
     }
     let pending = members.iter().filter(|change| is_halted(change, |halt| *halt == Halt::Pending)).find(is_free);
     match pending {
-        Some(change) => Move::Start { change: change.name().clone(), top },
+        Some(change) => {
+            // One that neither needs nor can touch the others' files owes nothing to a sibling that is later dropped.
+            let stands_alone = change.spec.after.is_empty() && !change.spec.owns.patterns().is_empty();
+            Move::Start { change: change.name().clone(), base: if stands_alone { tip.clone() } else { top } }
+        }
         None if members.iter().any(|change| is_busy(change.name())) => Move::Wait,
         None if stack.len() == members.len() && !stack.is_empty() => Move::Complete,
         None => Move::Halt(why_stuck(id, members, &stacked)),
@@ -112,14 +116,16 @@ fn why_stuck(id: &StreamId, members: &[&Change], stacked: &HashSet<&ChangeName>)
          Then go on with `supervisor resume {id}`."
     );
     let is_broken = left().any(|change| matches!(change.phase, Phase::Halted(Halt::Broken(_))));
-    match () {
-        _ if left().any(|change| change.state() == ChangeState::Interrupted || change.phase == Phase::Working) => {
-            Halt::Interrupted
-        }
-        _ if !waiting.is_empty() => Halt::Waiting(Problem::new(cause, "The run goes on when you have answered.")),
-        _ if members.is_empty() => Halt::Cancelled,
-        _ if is_broken => Halt::Broken(Problem::new(cause, next)),
-        _ => Halt::Failed(Problem::new(cause, next)),
+    if left().any(|change| change.state() == ChangeState::Interrupted || change.phase == Phase::Working) {
+        Halt::Interrupted
+    } else if !waiting.is_empty() {
+        Halt::Waiting(Problem::new(cause, "The run goes on when you have answered."))
+    } else if members.is_empty() {
+        Halt::Cancelled
+    } else if is_broken {
+        Halt::Broken(Problem::new(cause, next))
+    } else {
+        Halt::Failed(Problem::new(cause, next))
     }
 }
 
