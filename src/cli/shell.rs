@@ -4,7 +4,7 @@ use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
 use super::{Context, Exit, output};
-use crate::process::{self, Console, Io, Job, Output, Stop, Watch, viewer};
+use crate::process::{self, Console, Io, Job, Output, Reach, Stop, Watch, viewer};
 use crate::repo::Worktree;
 use crate::{Result, refuse, text};
 
@@ -31,7 +31,7 @@ pub fn run(args: Args, context: &Context) -> Result<Exit> {
     let run = |io| {
         // Bash's usual files would replace the prompt, and the one in this home could be an agent's.
         let mut job =
-            Job { network: true, ..Job::shell("command -v bash >/dev/null && exec bash --norc; exec sh", io) };
+            Job { reach: Reach::Outside, ..Job::shell("command -v bash >/dev/null && exec bash --norc; exec sh", io) };
         let place = if sandbox.is_confined() { "sandbox" } else { "no sandbox" };
         job.vars.insert("PS1".to_owned(), format!("{} ({place}) $ ", change.name()));
         sandbox.run(&room, job, Watch { timeout: Duration::MAX, silence: None, stop: &stop }, |output| {

@@ -9,7 +9,8 @@ use serde::{Deserialize, Deserializer};
 use toml::Spanned;
 
 use super::roles::{RoleSettings, Routes};
-use crate::model::{Agent, AgentKind, Check, Globs, McpServer, SandboxKind};
+use super::sandbox::Sandbox;
+use crate::model::{Agent, AgentKind, Check, Globs, McpServer};
 use crate::{Problem, Result, refuse, text};
 
 const LARGEST: usize = 1 << 20;
@@ -69,25 +70,6 @@ pub struct Limits {
 #[serde(default, deny_unknown_fields)]
 pub struct Profile {
     pub roles: BTreeMap<Spanned<String>, RoleSettings>,
-}
-
-#[derive(Clone, Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Sandbox {
-    pub kind: SandboxKind,
-    /// More paths to show, read-only.
-    pub read: Vec<String>,
-    /// More variables to pass.
-    pub env: Vec<String>,
-    pub network: Network,
-}
-
-/// What agents and setup commands can reach.
-#[derive(Clone, Copy, Default, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Network {
-    #[default]
-    Host,
 }
 
 /// USD per million tokens.

@@ -2,14 +2,16 @@
 
 mod file;
 mod roles;
+mod sandbox;
 mod user;
 
 use std::collections::BTreeMap;
 
 use toml::Spanned;
 
-pub use file::{Sandbox, Source};
+pub use file::Source;
 pub use roles::{DEFAULT_REVIEWER, DEFAULT_WRITER, RoleSettings, Routes};
+pub use sandbox::{Network, Sandbox};
 pub use user::{USER_FILE, UserFiles};
 
 use crate::model::*;

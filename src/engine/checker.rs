@@ -8,7 +8,7 @@ use super::scratch::Checkout;
 use crate::config::Config;
 use crate::journal::{Tail, Transcript};
 use crate::model::*;
-use crate::process::{Exit, Io, Job, Output, Room, Sandbox, Stop, Watch};
+use crate::process::{Exit, Io, Job, Output, Reach, Room, Sandbox, Stop, Watch};
 use crate::project::Project;
 use crate::{Result, text};
 
@@ -111,7 +111,7 @@ impl Checker<'_> {
             None => tampering("did not start, because setup ")?,
         };
         if failure.is_none() {
-            failure = match shell.run(&check.run, false, check.timeout)? {
+            failure = match shell.run(&check.run, Reach::Nothing, check.timeout)? {
                 Exit::Stopped => return Ok(None),
                 Exit::Code(0) => tampering("")?,
                 exit => Some(tampering(&format!("{exit}, and "))?.unwrap_or(exit.to_string())),
@@ -144,8 +144,8 @@ pub(super) struct Shell<'a> {
 }
 
 impl Shell<'_> {
-    fn run(&mut self, script: &str, network: bool, timeout: Duration) -> Result<Exit> {
-        let job = Job { network, ..Job::shell(script, Io::Captured) };
+    fn run(&mut self, script: &str, reach: Reach, timeout: Duration) -> Result<Exit> {
+        let job = Job { reach, ..Job::shell(script, Io::Captured) };
         let log = &mut self.log;
         self.sandbox.run(self.room, job, Watch { timeout, silence: None, stop: self.checker.stop }, |output| {
             if let Output::Other(lines) = output {
@@ -159,7 +159,7 @@ impl Shell<'_> {
     pub fn set_up(&mut self) -> Result<Option<(String, Exit)>> {
         let policy = &self.checker.config.policy;
         for command in &policy.setup {
-            match self.run(command, true, policy.limits.session)? {
+            match self.run(command, Reach::Outside, policy.limits.session)? {
                 Exit::Code(0) => {}
                 exit => return Ok(Some((text::headline(command, 100), exit))),
             }

@@ -9,7 +9,7 @@ use super::tools::ToolServer;
 use crate::Result;
 use crate::agents::{self, Login, Turn};
 use crate::model::{Agent, FindingId, McpServer, Role};
-use crate::process::{self, Console, Env, Exit, Fenced, Io, Job, Output, Room, Sandbox, Watch};
+use crate::process::{self, Console, Env, Exit, Fenced, Io, Job, Output, Reach, Room, Sandbox, Watch};
 use crate::project::Survey;
 
 /// One session's part.
@@ -98,7 +98,7 @@ impl Launch {
             vars,
             installation,
             covered: invocation.covered,
-            network: true,
+            reach: Reach::Outside,
             io: match console {
                 None => Io::Headless { input: invocation.input },
                 Some(console) => Io::Terminal { console, reports: Some(room.pipe(REPORTS)?) },

@@ -48,7 +48,7 @@ impl Checkout {
     /// Of `commit`, under the git attributes of `onto`.
     pub fn at(project: &Project, commit: CommitId, onto: CommitId) -> Result<Self> {
         let (repo, scratch) = (project.repo()?, Scratch::new(project)?);
-        let room = Room { work: scratch.dir().join("work"), dir: scratch.dir().to_owned() };
+        let room = Room::within(scratch.dir());
         let checkout = Self { room, commit, onto, scratch };
         let Self { room, commit, onto, .. } = &checkout;
         repo.check_out(commit, onto, &room.work, &checkout.stat_cache())?;

@@ -35,8 +35,18 @@ pub struct Job {
     pub installation: Vec<PathBuf>,
     /// Directories of the checkout that it must see empty.
     pub covered: Vec<&'static str>,
-    pub network: bool,
+    pub reach: Reach,
     pub io: Io,
+}
+
+/// What a program can connect to.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Reach {
+    /// Only a loopback of its own.
+    Nothing,
+    /// What `sandbox.network` allows agents and setup commands.
+    Outside,
+    Host,
 }
 
 impl Job {
@@ -48,7 +58,7 @@ impl Job {
             vars: Vars::new(),
             installation: Vec::new(),
             covered: Vec::new(),
-            network: false,
+            reach: Reach::Nothing,
             io,
         }
     }

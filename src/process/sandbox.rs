@@ -10,9 +10,9 @@ use std::process::Command;
 use command_fds::CommandFdExt;
 use rustix::process::{getgid, getuid};
 
-use super::child::{self, Confinement, Exit, Io, Job, Output, Watch};
+use super::child::{self, Confinement, Exit, Io, Job, Output, Reach, Watch};
 use super::mounts::Mounts;
-use super::{Env, Fenced, Stop, Vars, env};
+use super::{Env, Fenced, Stop, Vars, copy_missing, env, layers};
 use crate::model::SandboxKind;
 use crate::{Context, Problem, Result, refuse, text};
 
@@ -30,16 +30,37 @@ pub struct Room {
     pub work: PathBuf,
     /// Holds the others.
     pub dir: PathBuf,
+    /// Directories with a room's parts, which show through under its own. The last is on top.
+    pub layers: Vec<PathBuf>,
 }
 
 impl Room {
+    pub const WORK: &str = "work";
     pub const HOME: &str = "home";
+    /// What package managers download, with a directory for each.
+    pub const CACHES: &str = "caches";
     /// A git directory of the sandbox's own.
     pub const GIT: &str = "git";
     /// A link to the repository's objects, read-only inside.
     pub const OBJECTS: &str = "objects";
     /// Our files for the program, read-only inside.
     pub const FILES: &str = "files";
+
+    /// A room that has all of its parts in `dir`.
+    pub fn within(dir: &Path) -> Self {
+        Self { work: dir.join(Self::WORK), dir: dir.to_owned(), layers: Vec::new() }
+    }
+
+    /// Takes a copy of what `layers` would show through.
+    pub fn fill_from(&self, layers: &[PathBuf]) -> Result<()> {
+        for layer in layers.iter().rev() {
+            copy_missing(&layer.join(Self::WORK), &self.work)
+                .and_then(|()| copy_missing(&layer.join(Self::HOME), &self.part(Self::HOME)))
+                .and_then(|()| copy_missing(&layer.join(Self::CACHES), &self.part(Self::CACHES)))
+                .cannot(format_args!("copy {}", layer.display()))?;
+        }
+        Ok(())
+    }
 
     pub fn part(&self, part: &str) -> PathBuf {
         self.dir.join(part)
@@ -119,7 +140,16 @@ impl Sandbox {
 
     /// Where a program in `room` finds its checkout.
     pub fn work_inside(&self, room: &Room) -> PathBuf {
-        if self.is_confined() { Path::new(INSIDE).join("work") } else { room.work.clone() }
+        if self.is_confined() { Path::new(INSIDE).join(Room::WORK) } else { room.work.clone() }
+    }
+
+    /// Puts `layers` under a room that has none: as overlays where this machine has them, and otherwise as a copy.
+    pub fn lay_under(&self, room: &mut Room, layers: Vec<PathBuf>) -> Result<()> {
+        match &self.bwrap {
+            Some(bwrap) if !layers.is_empty() && layers::can_overlay(bwrap, &room.dir) => room.layers = layers,
+            _ => room.fill_from(&layers)?,
+        }
+        Ok(())
     }
 
     /// Runs `job` to its end, or until `on_output` breaks. Nothing that it started is alive when this returns.
@@ -141,11 +171,11 @@ impl Sandbox {
                 command.args(["--json-status-fd", &status_writer.as_raw_fd().to_string()]);
                 command.args(self.arguments(room, &job)?).arg("--").arg(&job.program);
                 command.preserved_fds(vec![status_writer.into()]);
-                (command, Some(Confinement { status, shares_network: job.network }))
+                (command, Some(Confinement { status, shares_network: job.reach != Reach::Nothing }))
             }
         };
         command.args(&job.args).current_dir(&room.work).env_clear().envs(&self.vars);
-        command.envs(self.proxies.iter().filter(|_| job.network));
+        command.envs(self.proxies.iter().filter(|_| job.reach != Reach::Nothing));
         command.env("HOME", self.inside(room, Room::HOME)).envs(&job.vars);
         child::run(command, job.io, confinement, watch, on_output)
     }
@@ -153,7 +183,7 @@ impl Sandbox {
     fn arguments(&self, room: &Room, job: &Job) -> Result<Vec<OsString>> {
         let or_stand_in = |id: u32| if id == 0 { STAND_IN_FOR_ROOT } else { id };
         let (uid, gid) = (or_stand_in(getuid().as_raw()), or_stand_in(getgid().as_raw()));
-        let network = if job.network { "--share-net" } else { "" };
+        let network = if job.reach != Reach::Nothing { "--share-net" } else { "" };
         let flags = format!(
             "--unshare-all --unshare-user {network} --uid {uid} --gid {gid} --cap-drop ALL --die-with-parent \
              --dev /dev --proc /proc --tmpfs /tmp --tmpfs /var/tmp"
@@ -165,14 +195,12 @@ impl Sandbox {
         arguments.extend(mounts.arguments());
 
         let work = self.work_inside(room);
+        for (part, own) in [(Room::WORK, room.work.clone()), (Room::HOME, room.part(Room::HOME))] {
+            let lowers: Vec<_> = room.layers.iter().map(|layer| layer.join(part)).collect();
+            arguments.extend(layers::mount(room, &lowers, &own, &self.inside(room, part))?);
+        }
         let mut bind = |flag: &str, from: PathBuf, to: PathBuf| arguments.extend([flag.into(), from.into(), to.into()]);
-        bind("--bind", room.work.clone(), work.clone());
-        for (flag, part) in [
-            ("--bind", Room::HOME),
-            ("--bind", Room::GIT),
-            ("--ro-bind-try", Room::OBJECTS),
-            ("--ro-bind", Room::FILES),
-        ] {
+        for (flag, part) in [("--bind", Room::GIT), ("--ro-bind-try", Room::OBJECTS), ("--ro-bind", Room::FILES)] {
             bind(flag, room.part(part), self.inside(room, part));
         }
         let home = self.inside(room, Room::HOME);
@@ -194,7 +222,7 @@ impl Sandbox {
 
     /// Proves that the sandbox works on this machine, by using it in the empty directory `scratch`.
     pub fn probe(&self, scratch: &Path) -> Result<()> {
-        let room = Room { work: scratch.join("work"), dir: scratch.to_owned() };
+        let room = Room::within(scratch);
         fs::create_dir_all(&room.work)?;
         let watch = Watch { timeout: std::time::Duration::from_secs(60), silence: None, stop: &Stop::new()? };
         match self.run(&room, Job::shell("true", Io::Captured), watch, |_| Ok(ControlFlow::Continue(())))? {

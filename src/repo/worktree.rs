@@ -37,7 +37,7 @@ impl Worktree {
     }
 
     pub fn room(&self) -> Room {
-        Room { work: self.dir.clone(), dir: self.private.clone() }
+        Room { work: self.dir.clone(), ..Room::within(&self.private) }
     }
 
     /// Holds git directories that were taken out of use.

@@ -1,0 +1,24 @@
+//! The user's settings for the sandbox.
+
+use serde::Deserialize;
+
+use crate::model::SandboxKind;
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Sandbox {
+    pub kind: SandboxKind,
+    /// More paths to show, read-only.
+    pub read: Vec<String>,
+    /// More variables to pass.
+    pub env: Vec<String>,
+    pub network: Network,
+}
+
+/// What agents and setup commands can reach.
+#[derive(Clone, Copy, Default, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Network {
+    #[default]
+    Host,
+}

@@ -1,0 +1,64 @@
+//! Throwaway layers: a room starts with what other directories hold, and never writes to them.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::fs::{self, File};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::sync::{Mutex, PoisonError};
+
+use super::Room;
+
+/// The arguments that mount `upper` at `inside`, over those of `lowers` that exist. The last of them is on top.
+pub(super) fn mount(room: &Room, lowers: &[PathBuf], upper: &Path, inside: &Path) -> io::Result<Vec<OsString>> {
+    let lowers = lowers.iter().filter(|lower| lower.is_dir());
+    let mut arguments: Vec<OsString> = lowers.flat_map(|lower| ["--overlay-src".into(), lower.into()]).collect();
+    if arguments.is_empty() {
+        return Ok(vec!["--bind".into(), upper.into(), inside.into()]);
+    }
+    let kernels_own = room.part("overlays").join(slug::slugify(inside.to_string_lossy()));
+    fs::create_dir_all(&kernels_own)?;
+    arguments.extend(["--overlay".into(), upper.into(), kernels_own.into(), inside.into()]);
+    Ok(arguments)
+}
+
+/// Whether this bubblewrap, this kernel and the file system of `dir` can make an overlay. Only trying tells.
+pub(super) fn can_overlay(bwrap: &Path, dir: &Path) -> bool {
+    static KNOWN: Mutex<BTreeMap<PathBuf, bool>> = Mutex::new(BTreeMap::new());
+    let attempt = || -> io::Result<bool> {
+        let room = Room::within(&tempfile::tempdir_in(dir)?.keep());
+        let lower = room.part("lower");
+        fs::create_dir_all(lower.join("dir")).and(fs::create_dir(&room.work))?;
+        let mut command = Command::new(bwrap);
+        command.args(["--unshare-user", "--ro-bind", "/", "/"]);
+        command
+            .args(mount(&room, std::slice::from_ref(&lower), &room.work, &room.work)?)
+            .arg("--chdir")
+            .arg(&room.work);
+        // Some file systems take the mount, and then cannot hide what lies below.
+        let status = command.args(["/bin/sh", "-c", "rmdir dir && mkdir dir"]).stderr(Stdio::null()).status();
+        super::remove_tree(&room.dir).and(status.map(|status| status.success()))
+    };
+    let mut known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
+    *known.entry(bwrap.to_owned()).or_insert_with(|| attempt().unwrap_or(false))
+}
+
+/// Copies whatever `to` lacks of `from`, with its times. No link is followed, on either side.
+pub fn copy_missing(from: &Path, to: &Path) -> io::Result<()> {
+    let (Ok(source), existing) = (from.symlink_metadata(), to.symlink_metadata().ok()) else { return Ok(()) };
+    match existing {
+        Some(existing) if !(existing.is_dir() && source.is_dir()) => Ok(()),
+        Some(_) => {
+            fs::read_dir(from)?.try_for_each(|it| it.and_then(|it| copy_missing(&it.path(), &to.join(it.file_name()))))
+        }
+        None if source.is_symlink() => std::os::unix::fs::symlink(from.read_link()?, to),
+        None if source.is_dir() => {
+            fs::create_dir(to).and_then(|()| copy_missing(from, to))?;
+            File::open(to)?.set_modified(source.modified()?)
+        }
+        // This shares the blocks where the file system can.
+        None if source.is_file() => fs::copy(from, to).and_then(|_| File::open(to)?.set_modified(source.modified()?)),
+        None => Ok(()),
+    }
+}
