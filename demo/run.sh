@@ -7,7 +7,7 @@
 set -euo pipefail
 
 if [[ $# != 1 || ! -f $1 || ! -x $1 ]]; then
-  echo "usage: $0 PATH_TO_SUPERVISOR (scripts/demo.sh builds it, and runs this)" >&2
+  echo "usage: $0 PATH_TO_SUPERVISOR (\`supervisor demo\` runs this)" >&2
   exit 2
 fi
 binary=$(realpath "$1")
@@ -115,4 +115,4 @@ step 0 "supervisor land fix --digest ${digest:0:12}"
 step 0 'git log -1 --stat'
 step 0 './pages.sh 20 10; ./pages.sh 0 10'
 
-say "Your turn" "Name your project's checks in its supervisor.toml, then: supervisor run \"your task\""
+say "Your turn" "In your own project: supervisor doctor, then supervisor run \"your task\""

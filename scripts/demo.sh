@@ -6,5 +6,4 @@ source scripts/lib.sh
 
 need_cargo
 need_programs cc git bwrap tmux
-# Cargo knows where it put the program, whatever the user's settings say.
-exec cargo --config 'target."cfg(unix)".runner = ["demo/run.sh"]' run --release --locked
+exec cargo run --release --locked -- demo

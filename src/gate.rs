@@ -36,6 +36,8 @@ pub enum Standing {
     /// Passed, after failing on the very same tree.
     Flaky,
     Failed(String),
+    /// Failed, as it does on the target, and the user has waived it.
+    Waived(String),
     Never,
     Stale(String),
     /// There is a verdict, but it did not consider a finding that is open now.
@@ -152,7 +154,7 @@ pub fn judge(change: &Change, candidate: &Candidate, policy: &Policy) -> Judgeme
 
 fn evidence_reason(subject: &str, standing: &Standing) -> Option<Reason> {
     match standing {
-        Standing::Passed | Standing::Flaky | Standing::Owed => None,
+        Standing::Passed | Standing::Flaky | Standing::Waived(_) | Standing::Owed => None,
         Standing::Failed(how) => Some(Reason::new(Code::CheckFailed, format!("{subject} {how}"))),
         Standing::Never => Some(Reason::new(Code::NoEvidence, format!("{subject} has not run"))),
         Standing::Stale(why) => Some(Reason::new(Code::StaleEvidence, format!("{subject} is stale: {why}"))),
@@ -194,6 +196,8 @@ pub fn results<'a>(change: &'a Change, diff: &Diff, policy: &Policy, check: &Che
 fn check_standing(change: &Change, diff: &Diff, policy: &Policy, check: &Check) -> Standing {
     if let Some((latest, earlier)) = results(change, diff, policy, check).split_last() {
         return match &latest.failure {
+            // A waiver is for failing tests, and not for a change that breaks what they need to start.
+            Some(how) if change.is_waived(check, policy) && latest.has_started() => Standing::Waived(how.clone()),
             Some(how) => Standing::Failed(how.clone()),
             None if earlier.iter().any(|result| result.failure.is_some()) => Standing::Flaky,
             None => Standing::Passed,

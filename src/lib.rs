@@ -2,12 +2,13 @@
 //!
 //! Each module depends only on those before it here:
 //! [`text`], [`model`], [`gate`], [`workflow`], [`config`], [`journal`], [`process`], [`repo`], [`agents`],
-//! [`project`], [`engine`], [`daemon`], [`view`], [`tui`], [`cli`].
+//! [`project`], [`engine`], [`daemon`], [`doctor`], [`view`], [`tui`], [`cli`].
 
 pub mod agents;
 pub mod cli;
 pub mod config;
 pub mod daemon;
+pub mod doctor;
 pub mod engine;
 pub mod gate;
 pub mod journal;

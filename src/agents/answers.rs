@@ -82,7 +82,11 @@ pub fn schema(role: &Role, strict: bool) -> Option<String> {
                 "kind": {"type": "string", "enum": ["reader", "writer", "judge"]},
                 "prompt": {"type": "string"},
             });
+            let (line, optional) = (json!({"type": "string"}), json!({"type": ["string", "null"]}));
+            let checks = list(json!({"name": line, "run": line}), &["name", "run"]);
+            let commands = object(json!({"install": optional, "setup": optional, "checks": checks}), &["checks"]);
             let plan = json!({
+                "commands": {"anyOf": [commands, {"type": "null"}], "description": "Only if you are told to propose them"},
                 "summary": text("The approach, and what you learned that its writers need"),
                 "assumptions": texts("What you took for granted"),
                 "changes": list(change, &["name", "task"]),

@@ -55,6 +55,18 @@ pub fn adapter(kind: AgentKind) -> &'static dyn Adapter {
     }
 }
 
+/// Fills in what the user chose in the program's own files.
+pub fn with_preferences(mut agent: Agent, env: &Env) -> Agent {
+    let preferences = adapter(agent.kind).preferences(env);
+    agent.model = agent.model.or(preferences.model);
+    // An endpoint and its key go together, so that no key is sent where it was not meant for.
+    if agent.base_url.is_none() {
+        agent.base_url = preferences.base_url;
+        agent.api_key_env = agent.api_key_env.or(preferences.api_key_env);
+    }
+    agent
+}
+
 /// The variables in which logins may be found.
 pub fn variables(env: &Env) -> Vec<String> {
     let usual = claude::VARIABLES.iter().chain(codex::VARIABLES).map(ToString::to_string);

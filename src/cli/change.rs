@@ -2,7 +2,7 @@ use serde_json::json;
 
 use super::{Context, Exit, output, text_or_stdin};
 use crate::daemon::{self, Request};
-use crate::engine::Order;
+use crate::engine::{Order, Origin};
 use crate::model::{ChangeSummary, StreamId, Sync};
 use crate::{Result, text};
 
@@ -36,10 +36,19 @@ pub enum Command {
 pub struct Scope {
     /// Allow edits only to these paths; can be repeated
     #[arg(long, value_name = "GLOB")]
-    pub own: Vec<String>,
+    own: Vec<String>,
     /// The branch to land on [default: the one that is checked out]
     #[arg(long, value_name = "BRANCH")]
-    pub target: Option<String>,
+    target: Option<String>,
+    /// Start from a copy of your uncommitted work, which becomes part of the change
+    #[arg(long)]
+    with_uncommitted: bool,
+}
+
+impl From<Scope> for Origin {
+    fn from(Scope { own, target, with_uncommitted }: Scope) -> Self {
+        Self { owns: own, target, with_uncommitted }
+    }
 }
 
 pub fn run(command: Command, context: &Context) -> Result<Exit> {
@@ -47,15 +56,10 @@ pub fn run(command: Command, context: &Context) -> Result<Exit> {
     let named = |change: &str| Ok::<_, crate::Problem>(project.journal()?.change(change)?.1.spec);
     match command {
         Command::New { name, task, scope } => {
-            let order = Order::by_hand(
-                project,
-                Some(&name),
-                text_or_stdin(task.unwrap_or_default())?,
-                scope.own,
-                scope.target,
-            )?;
+            let task = text_or_stdin(task.unwrap_or_default())?;
+            let order = Order::by_hand(project, Some(&name), task, scope.into())?.with_base_notices(project)?;
+            order.notices.iter().for_each(|notice| output::note(notice));
             let (_, change): (StreamId, ChangeSummary) = daemon::call(project, Request::Open(Box::new(order)))?;
-            context.warn_about_config(&change.target)?;
             eprintln!("Edit the files in this worktree, then run `supervisor verify {name}`.");
             context.report(&change, || change.worktree.display().to_string())?;
         }

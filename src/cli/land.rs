@@ -30,11 +30,32 @@ pub fn run(Args { change, digest, branch, overridden, message }: Args, context: 
     context.warn_about_config(&spec.target)?;
     let options = LandOptions { digest, branch, overridden, message };
     let report: LandReport = daemon::call(&context.project, Request::Land { change, options })?;
+    let remote = context.project.repo()?.push_remote(&spec.target);
     context.report(&report, || match &report.landing {
+        Some(landing) if landing.new_branch => {
+            format!(
+                "{}
+{}",
+                landed(&spec.name, landing),
+                how_to_propose(remote, &landing.branch, &spec.target)
+            )
+        }
         Some(landing) => landed(&spec.name, landing),
         None => output::judgement(&report.judgement, spec.by_hand),
     })?;
     Ok(Exit::done_if(report.landing.is_some()))
+}
+
+fn how_to_propose(remote: Option<(String, String)>, branch: &str, target: &str) -> String {
+    let command =
+        |words: &[&str]| format!("\n  {}", text::inert(&shlex::try_join(words.iter().copied()).unwrap_or_default()));
+    let (name, url) = remote.clone().unwrap_or(("origin".to_owned(), String::new()));
+    let add = if remote.is_none() { command(&["git", "remote", "add", &name, "URL"]) } else { String::new() };
+    let open = match url.contains("gitlab") {
+        true => command(&["glab", "mr", "create", "--source-branch", branch, "--target-branch", target, "--fill"]),
+        false => command(&["gh", "pr", "create", "--head", branch, "--base", target, "--fill"]),
+    };
+    format!("Push it and open a pull request:{add}{}{open}", command(&["git", "push", "-u", &name, branch]))
 }
 
 pub fn landed(name: &ChangeName, Landing { branch, commit, digest, overridden, .. }: &Landing) -> String {

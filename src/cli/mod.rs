@@ -6,9 +6,14 @@ mod attach;
 mod cancel;
 mod change;
 mod comment;
+mod completions;
+mod demo;
 mod diff;
 mod dismiss;
+mod doctor;
 mod gate_check;
+mod gc;
+mod init;
 mod land;
 mod launch;
 mod log;
@@ -23,7 +28,9 @@ mod send;
 mod shell;
 mod status;
 mod stop;
+mod trust;
 mod verify;
+mod waive;
 mod watch;
 
 use std::io::Read;
@@ -70,6 +77,7 @@ enum Command {
     Approve(approve::Args),
     Comment(comment::Args),
     Dismiss(dismiss::Args),
+    Waive(waive::Args),
     /// List runs and changes
     Status,
     Diff(diff::Args),
@@ -82,6 +90,13 @@ enum Command {
     Resume(resume::Args),
     /// End the supervisor and its sessions; `resume` continues them
     Stop,
+    Init(init::Args),
+    Trust(trust::Args),
+    Doctor(doctor::Args),
+    Gc(gc::Args),
+    /// See one change go from task to landing, with scripted agents in a scratch repository
+    Demo,
+    Completions(completions::Args),
     #[command(hide = true)]
     Daemon,
     /// An agent's tools, from inside its sandbox
@@ -155,11 +170,14 @@ pub fn main() -> ExitCode {
         // End quietly under `| head`, like other commands.
         sigpipe::reset();
     }
+    let root = root.unwrap_or(".".into());
     let outcome = match command {
-        // It runs where there is no project to open.
+        // These run where there is no project to open.
+        Command::Doctor(args) => doctor::run(args, &root, json),
+        Command::Demo => demo::run(json),
+        Command::Completions(args) => completions::run(args, json),
         Command::Mcp { socket, tools } => crate::agents::mcp::serve(socket, tools).map(|()| Exit::Done),
-        _ => Project::around(&root.unwrap_or(".".into()))
-            .and_then(|project| dispatch(command, &Context { project, json })),
+        _ => Project::around(&root).and_then(|project| dispatch(command, &Context { project, json })),
     };
     let exit = outcome.unwrap_or_else(|problem| {
         output::problem(&problem, json);
@@ -179,7 +197,11 @@ fn dispatch(command: Command, context: &Context) -> Result<Exit> {
         Command::Answer(args) => answer::run(args, context),
         Command::Result(args) => result::run(args, context),
         Command::Roles(args) => roles::run(args, context),
-        Command::Mcp { .. } => Ok(Exit::Done),
+        Command::Init(args) => init::run(args, context),
+        Command::Trust(args) => trust::run(args, context),
+        Command::Waive(args) => waive::run(args, context),
+        Command::Gc(args) => gc::run(args, context),
+        Command::Mcp { .. } | Command::Doctor(_) | Command::Demo | Command::Completions(_) => Ok(Exit::Done),
         Command::Send(args) => send::run(args, context),
         Command::Change(command) => change::run(command, context),
         Command::Verify(args) => verify::run(args, context),

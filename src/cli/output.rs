@@ -1,6 +1,7 @@
 //! Printing, shared by the commands.
 
 use console::Style;
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
 
 use super::Context;
@@ -41,9 +42,18 @@ impl Context {
     }
 
     pub fn warn_about_config(&self, target: &str) -> Result<()> {
-        self.project.config_notice(target)?.iter().for_each(|notice| note(notice));
+        self.project.config_notices(target)?.iter().for_each(|notice| note(notice));
         Ok(())
     }
+}
+
+/// Shows on a terminal that something is being done, until it is dropped.
+pub fn spinner(label: &str) -> ProgressBar {
+    let style = ProgressStyle::with_template("{spinner:.cyan} {prefix} {elapsed:.dim} {wide_msg:.dim}");
+    let spinner = ProgressBar::new_spinner().with_style(style.unwrap_or(ProgressStyle::default_spinner()));
+    let spinner = spinner.with_prefix(text::inline(label)).with_finish(ProgressFinish::AndClear);
+    spinner.enable_steady_tick(std::time::Duration::from_millis(100));
+    spinner
 }
 
 pub fn note(line: &str) {

@@ -33,7 +33,7 @@ pub fn run(args: Args, context: &Context) -> Result<Exit> {
             "Name another file with --output.",
         ));
     }
-    let order = Order::by_hand(project, None, text_or_stdin(args.task)?, args.scope.own, args.scope.target)?;
+    let order = Order::by_hand(project, None, text_or_stdin(args.task)?, args.scope.into())?;
     let options = RunOptions { route: Some(args.route), plan_only: true, ..args.briefing.into() };
     let (id, _): (StreamId, ChangeSummary) =
         daemon::call(project, Request::Open(Box::new(order.into_run(project, options)?)))?;

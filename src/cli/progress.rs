@@ -1,8 +1,6 @@
 //! Live progress on stderr, read from the journal while the daemon works.
 
-use std::time::Duration;
-
-use indicatif::{ProgressBar, ProgressStyle};
+use indicatif::ProgressBar;
 use serde::de::DeserializeOwned;
 
 use super::output;
@@ -56,7 +54,11 @@ impl Progress<'_> {
         let subject =
             record.change.as_ref().filter(|_| self.has_several).map(|name| format!("{name}: ")).unwrap_or_default();
         let failed_log = match &record.event {
-            Event::CheckFinished(result) if result.failure.is_some() => self.project.blobs().get(&result.log).ok(),
+            Event::CheckFinished(result) | Event::BaseChecked(result)
+                if result.failure.is_some() && !lines.is_empty() =>
+            {
+                self.project.blobs().get(&result.log).ok()
+            }
             _ => None,
         };
         let print = || {
@@ -77,17 +79,18 @@ impl Progress<'_> {
             (Event::CheckStarted { name }, Some(change)) => {
                 self.begin(&format!("check {name}"), &Transcript::name_for_checks(change))
             }
-            (Event::SessionEnded { .. } | Event::CheckFinished(_) | Event::CheckAbandoned, _) => self.activity = None,
+            (Event::BaseCheckStarted { name }, Some(change)) => {
+                self.begin(&format!("check {name}, on the base"), &Transcript::name_for_checks(change))
+            }
+            (Event::Furnished { .. }, Some(change)) => self.begin("setting up", &Transcript::name_for_checks(change)),
+            (Event::SessionEnded { .. } | Event::CheckFinished(_) | Event::CheckAbandoned, _)
+            | (Event::BaseChecked(_) | Event::Prepared | Event::Halted(_), _) => self.activity = None,
             _ => {}
         }
     }
 
     fn begin(&mut self, label: &str, transcript: &str) {
-        let style = ProgressStyle::with_template("{spinner:.cyan} {prefix} {elapsed:.dim} {wide_msg:.dim}");
-        let spinner = ProgressBar::new_spinner().with_style(style.unwrap_or(ProgressStyle::default_spinner()));
-        let spinner = spinner.with_prefix(text::inline(label)).with_finish(indicatif::ProgressFinish::AndClear);
-        spinner.enable_steady_tick(Duration::from_millis(100));
-        self.activity = Some((spinner, Tail::of(&self.project.journal_dir, transcript)));
+        self.activity = Some((output::spinner(label), Tail::of(&self.project.journal_dir, transcript)));
     }
 
     fn show_latest_output(&mut self) {

@@ -32,6 +32,9 @@ pub struct Args {
     briefing: Briefing,
     #[command(flatten)]
     scope: super::change::Scope,
+    /// Do without this check if it already fails on the target; can be repeated
+    #[arg(long, value_name = "CHECK")]
+    waive: Vec<String>,
     /// Land it once it is accepted
     #[arg(long)]
     land: bool,
@@ -61,24 +64,22 @@ impl From<Briefing> for RunOptions {
 
 pub fn run(args: Args, context: &Context) -> Result<Exit> {
     let project = &context.project;
-    let order = Order::by_hand(
-        project,
-        args.name.as_deref(),
-        text_or_stdin(args.task.unwrap_or_default())?,
-        args.scope.own,
-        args.scope.target,
-    )?;
+    let task = text_or_stdin(args.task.unwrap_or_default())?;
+    let order = Order::by_hand(project, args.name.as_deref(), task, args.scope.into())?;
     let order = order.into_run(
         project,
         RunOptions {
             route: args.route,
             land: args.land,
+            waived: args.waive,
             interactive: args.interactive,
             plan: args.plan,
             jobs: args.jobs.map(Into::into),
             ..args.briefing.into()
         },
     )?;
+    // Whoever waits hears them with the rest of the run.
+    order.notices.iter().filter(|_| args.detach).for_each(|notice| super::output::note(notice));
     let wants_tmux = args.interactive && project.env.find_program("tmux").is_some();
     let session = wants_tmux.then(|| super::launch::tmux_session(project, None)).transpose()?;
     if session.is_some() {

@@ -1,17 +1,21 @@
 //! Layered configuration: the project's file over the user's, over defaults.
 
+mod detect;
 mod file;
 mod roles;
 mod sandbox;
+mod trust;
 mod user;
 
 use std::collections::BTreeMap;
 
 use toml::Spanned;
 
+pub use detect::{Folder, MANIFESTS, OUTPUT_DIRS, detect, first_file};
 pub use file::Source;
 pub use roles::{DEFAULT_REVIEWER, DEFAULT_WRITER, RoleSettings, Routes};
 pub use sandbox::{Network, Sandbox};
+pub use trust::{Consent, INCLUDE_FILE};
 pub use user::{USER_FILE, UserFiles};
 
 use crate::model::*;
@@ -49,13 +53,16 @@ const PROTECTED: &[&str] = &[
 pub struct Config {
     pub policy: Policy,
     pub sandbox: Sandbox,
-    agents: BTreeMap<String, Agent>,
+    pub agents: BTreeMap<String, Agent>,
     mcp: BTreeMap<String, McpServer>,
     pub roles: BTreeMap<RoleName, RoleSettings>,
     pub routes: Routes,
     pub default_route: String,
     /// The text of the project's file, if it has one.
     pub project_file: Option<String>,
+    /// What stands in for that file.
+    pub detected: Option<Commands>,
+    pub consent: Consent,
 }
 
 impl Config {
@@ -130,9 +137,13 @@ impl Config {
             AUTO_ROUTE
         };
         let default_route = lower.route.unwrap_or(usual_route.to_owned());
+        let mut consent = Consent { given: user.trusted.clone(), asked: Vec::new() };
+        consent.asked.extend(upper.checks.iter().flatten().filter_map(|check| trust::network_request(check.get_ref())));
         let config = Self {
             policy: Policy {
-                setup: [upper.install.or(lower.install), upper.setup.or(lower.setup)].into_iter().flatten().collect(),
+                install: upper.install.or(lower.install),
+                setup: upper.setup.or(lower.setup),
+                included: Vec::new(),
                 checks: upper.checks.or(lower.checks).map(|all| all.into_iter().map(|it| it.into_inner()).collect()),
                 reviewers,
                 protected: Globs::new(protected, true)?,
@@ -153,6 +164,8 @@ impl Config {
             routes,
             default_route,
             project_file: project.map(|source| source.text.clone()),
+            detected: None,
+            consent,
         };
         for name in &config.policy.reviewers {
             if config.role(name)?.kind != Some(RoleKind::Judge) {
@@ -166,6 +179,12 @@ impl Config {
         self.roles
             .get(name)
             .ok_or_else(|| unknown("role", name.as_str(), self.roles.keys(), "Define it under [roles]."))
+    }
+
+    pub fn check(&self, name: &str) -> Result<&Check> {
+        let (checks, next) = (self.policy.checks(), "A plan's criteria are not among them.");
+        let found = checks.iter().find(|check| check.name == name);
+        found.ok_or_else(|| unknown("check", name, checks.iter().map(|check| &check.name), next))
     }
 
     pub fn route(&self, name: &str) -> Result<&Vec<RoleName>> {

@@ -6,7 +6,7 @@ fn load(project: &str, user: &str) -> Result<Config> {
     let source = |name: &str, text: &str| Source::new(name.to_owned(), text.as_bytes());
     Config::layered(
         Some(&source("supervisor.toml", project)?),
-        &UserFiles { config: Some(source("config.toml", user)?), roles: Vec::new() },
+        &UserFiles { config: Some(source("config.toml", user)?), ..UserFiles::default() },
         None,
         Vec::new(),
     )

@@ -15,6 +15,8 @@ pub struct UserFiles {
     pub config: Option<Source>,
     /// From `roles/NAME.toml` and `prompts/NAME.md`.
     pub roles: Vec<(RoleName, RoleSettings)>,
+    /// The repository's requests that they have agreed to.
+    pub trusted: Vec<String>,
 }
 
 impl UserFiles {
@@ -31,7 +33,7 @@ impl UserFiles {
                 roles.push((RoleName::new(name.to_string_lossy()), settings));
             }
         }
-        Ok(Self { config: Source::read(&dir.join(USER_FILE))?, roles })
+        Ok(Self { config: Source::read(&dir.join(USER_FILE))?, roles, trusted: Vec::new() })
     }
 
     pub(super) fn file(&self) -> Result<File> {

@@ -5,7 +5,7 @@ use std::io::{BufRead, Write};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::engine::{LandOptions, Order};
+use crate::engine::{GcOptions, LandOptions, Order};
 use crate::model::{ChangeName, FindingId, Objection, QuestionId, StreamId};
 use crate::process::tmux;
 use crate::project::Project;
@@ -76,6 +76,11 @@ pub enum Request {
         finding: FindingId,
         reason: String,
     },
+    Waive {
+        change: String,
+        check: String,
+    },
+    Gc(GcOptions),
     Land {
         change: String,
         options: LandOptions,

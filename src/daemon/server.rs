@@ -126,6 +126,8 @@ impl Server {
             Request::Verify { change, again } => to_value(engine.verify(project, &change, again)?),
             Request::Approve { change, digest } => to_value(engine.approve(project, &change, digest.as_deref())?),
             Request::Dismiss { finding, reason } => to_value(engine.dismiss(project, &finding, reason)?),
+            Request::Waive { change, check } => to_value(engine.waive(project, &change, &check)?),
+            Request::Gc(options) => to_value(engine.gc(project, options)?),
             Request::Land { change, options } => to_value(engine.land(project, &change, &options)?),
             Request::Sync { change } => to_value(engine.sync(project, &change)?),
             Request::Remove { change, force } => to_value(engine.remove(project, &change, force)?),

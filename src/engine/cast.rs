@@ -13,15 +13,9 @@ pub fn cast(name: &RoleName, config: &Config, env: &Env) -> Result<(Role, Option
     let servers = definition.mcp.iter().flatten().map(|name| Ok((name.clone(), config.mcp_server(name)?.clone())));
     let (mcp, prompt) = (servers.collect::<Result<_>>()?, definition.prompt.clone().unwrap_or_default());
     for agent_name in &definition.agents().unwrap_or_default() {
-        let mut agent = config.agent(agent_name)?.clone();
+        let mut agent = agents::with_preferences(config.agent(agent_name)?.clone(), env);
+        agent.model = definition.model.clone().or(agent.model);
         let adapter = agents::adapter(agent.kind);
-        let preferences = adapter.preferences(env);
-        agent.model = definition.model.clone().or(agent.model).or(preferences.model);
-        // An endpoint and its key go together, so that no key is sent where it was not meant for.
-        if agent.base_url.is_none() {
-            agent.base_url = preferences.base_url;
-            agent.api_key_env = agent.api_key_env.or(preferences.api_key_env);
-        }
         match agents::locate(&agent, env).and_then(|_| adapter.login(&agent, env)) {
             Err(problem) => passed_over.push(problem),
             Ok(_) => {
@@ -32,7 +26,7 @@ pub fn cast(name: &RoleName, config: &Config, env: &Env) -> Result<(Role, Option
                     yields: definition.yields.unwrap_or_default(),
                     agent_name: agent_name.clone(),
                     agent,
-                    effort: definition.effort.clone().or(preferences.effort),
+                    effort: definition.effort.clone().or(adapter.preferences(env).effort),
                     prompt_sha256: Hash::of(&prompt),
                     prompt,
                     writes: definition.writes.clone().unwrap_or_default(),

@@ -2,32 +2,36 @@
 
 use super::checker::Checker;
 use super::desk::Desk;
-use crate::config::Config;
-use crate::gate;
 use crate::model::*;
-use crate::process::Exit;
 use crate::project::Survey;
 use crate::repo::Worktree;
-use crate::{Result, refuse, text};
+use crate::{Result, gate};
 
 impl Desk {
-    pub fn checker<'a>(&'a self, config: &'a Config) -> Checker<'a> {
-        Checker { engine: &self.engine, project: &self.project, config, name: &self.name, stop: self.stop() }
+    pub fn checker<'a>(&'a self, Survey { config, tip, .. }: &'a Survey) -> Checker<'a> {
+        Checker { engine: &self.engine, project: &self.project, config, tip, name: &self.name, stop: self.stop() }
     }
 
-    /// Runs setup in the builder's worktree.
+    /// Readies the builder's worktree. It gets copies, not overlays, since it outlives its sandboxes and people open it.
     pub fn prepare(&self, survey: &Survey) -> Result<()> {
-        let setup = &survey.config.policy.setup;
-        if setup.is_empty() {
+        let (policy, checker) = (&survey.config.policy, self.checker(survey));
+        let warmth = checker.warmth(&survey.candidate.snapshot, policy.own_checks().next())?;
+        let (commands, paths) = (policy.preparation(), warmth.furnishings());
+        if commands.is_empty() && paths.is_empty() && warmth.build_output().is_empty() {
             return self.record(Event::Prepared);
         }
-        self.record(Event::Notice {
-            text: format!("setting up with `{}`", text::headline(&setup.join("` and `"), 100)),
-        })?;
-        let worktree = Worktree { setups: Vec::new(), ..Worktree::of(&survey.change) };
-        let (repo, room, checker) = (self.project.repo()?, worktree.room(), self.checker(&survey.config));
+        self.record(Event::Furnished { paths })?;
+        let worktree = Worktree { setups: Vec::new(), ..Worktree::of(&self.change()?) };
+        let (repo, room) = (self.project.repo()?, worktree.room());
         let (mut shell, before) = (checker.shell(&room)?, repo.snapshot(&worktree)?.tree);
-        let failure = shell.set_up();
+        if let Some(times) = warmth.times.as_ref().filter(|_| !warmth.build_output().is_empty()) {
+            repo.set_times(&worktree.dir, &worktree.stat_cache(), |path| times.of(path))?;
+        }
+        let failure = warmth
+            .included
+            .copy_to(&worktree.dir)
+            .and_then(|()| room.fill_from(&[warmth.dependencies(), warmth.build_output()].concat()))
+            .and_then(|()| shell.set_up(warmth.is_installed));
         worktree.disarm(&[])?;
         let after = repo.snapshot(&worktree)?.tree;
         if before != after {
@@ -35,16 +39,17 @@ impl Desk {
             repo.keep(&self.name, "setup", &repo.draft_commit(&after, &earlier, "After setup")?)?;
             self.record(Event::SetupWrote { before, after })?;
         }
+        let spec = &survey.change.spec;
         match failure? {
+            _ if self.stop().is_requested() => Ok(()),
             None => self.record(Event::Prepared),
-            Some((_, Exit::Stopped)) => Ok(()),
+            // The project has yet to be written, or is in the middle of the user's own work.
+            Some((command, exit)) if survey.change.commands.is_some() || spec.seed.is_some() => {
+                let text = format!("the builder starts although `{command}` {exit}");
+                self.record(Event::Notice { text }).and_then(|()| self.record(Event::Prepared))
+            }
             Some((command, exit)) => {
-                let (name, target, log) =
-                    (&self.name, &survey.change.spec.target, text::excerpt(&shell.output()?, 2000));
-                refuse!(
-                    "the setup command `{command}` {exit}, before any agent started:\n{log}",
-                    "Commit a fix to {target}, or mend this machine, then run `supervisor resume {name}`."
-                )
+                Err(self.broken_environment(survey, &format!("the setup command `{command}` {exit}"), &shell.output()?))
             }
         }
     }
@@ -54,7 +59,7 @@ impl Desk {
         let Survey { change, candidate, config, .. } = survey;
         let recorded = gate::results(change, diff, &config.policy, check).len();
         self.record(Event::CheckStarted { name: check.name.clone() })?;
-        let results = self.checker(config).results(&candidate.onto, diff, check, recorded > 0);
+        let results = self.checker(survey).results(&candidate.onto, diff, check, recorded > 0);
         let mut events: Vec<_> = results.iter().flatten().skip(recorded).cloned().map(Event::CheckFinished).collect();
         events.extend(events.is_empty().then_some(Event::CheckAbandoned));
         self.engine.amend(&self.claim.stream, &self.name, |_| Ok(events)).and(results.map(drop))

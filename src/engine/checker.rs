@@ -1,14 +1,14 @@
 //! The one way to run a check: a command on a tree, remembered by tree, definition and sandbox.
 
-use std::ops::ControlFlow;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use super::Engine;
-use super::scratch::Checkout;
+use super::built::Built;
+use super::scratch::{Checkout, Outline};
+use super::shell::{Shell, missing_program};
 use crate::config::Config;
-use crate::journal::{Tail, Transcript};
 use crate::model::*;
-use crate::process::{Exit, Io, Job, Output, Reach, Room, Sandbox, Stop, Watch};
+use crate::process::{Exit, Reach, Stop};
 use crate::project::Project;
 use crate::{Result, text};
 
@@ -16,6 +16,8 @@ pub(super) struct Checker<'a> {
     pub engine: &'a Engine,
     pub project: &'a Project,
     pub config: &'a Config,
+    /// The target's, which alone may leave anything for later checks.
+    pub tip: &'a CommitId,
     /// Whose transcript gets the output.
     pub name: &'a ChangeName,
     pub stop: &'a Stop,
@@ -41,8 +43,7 @@ impl Checker<'_> {
     /// The results of `check` on `diff`, oldest first. It runs only if there are none, or `again`.
     /// There are none if it was stopped.
     pub fn results(&self, onto: &CommitId, diff: &Diff, check: &Check, again: bool) -> Result<Vec<CheckResult>> {
-        let policy = &self.config.policy;
-        let work = Hash::of(format!("{} {} {}", diff.tree, policy.definition(check), policy.sandbox));
+        let work = self.work(diff, check);
         let known = || -> Result<Vec<CheckResult>> {
             let as_asked = |result| CheckResult { name: check.name.clone(), digest: diff.digest.clone(), ..result };
             Ok(self.engine.books().journal.recall(&work)?.into_iter().map(as_asked).collect())
@@ -53,21 +54,47 @@ impl Checker<'_> {
             };
             // Someone else may have done this very work while we waited.
             if again || known()?.is_empty() {
-                let Some(result) = self.run(onto, diff, check)? else { return Ok(Vec::new()) };
-                self.engine.books().journal.remember(&work, &result)?;
+                self.warm_up(diff, check)?;
+                if !self.run(onto, diff, check)? {
+                    return Ok(Vec::new());
+                }
             }
         }
         known()
     }
 
-    /// The commands for new behaviour in `plan` that pass on `base`, and so prove nothing.
-    pub fn idle_criteria(&self, plan: &Plan, base: &CommitId) -> Result<Vec<String>> {
+    fn work(&self, diff: &Diff, check: &Check) -> Hash {
+        Hash::of(format!("{} {} {}", diff.tree, self.config.policy.definition(check), self.config.policy.sandbox))
+    }
+
+    fn no_diff(&self) -> Result<Diff> {
         let repo = self.project.repo()?;
-        let nothing = repo.diff(base, repo.tree_of(base)?)?;
-        let mut faults = Vec::new();
+        repo.diff(self.tip, repo.tree_of(self.tip)?)
+    }
+
+    /// How `check` fares on the target itself. Nothing if it was stopped.
+    pub fn on_base(&self, check: &Check) -> Result<Option<CheckResult>> {
+        let nothing = self.no_diff()?;
+        let known = self.engine.books().journal.recall(&self.work(&nothing, check))?.pop();
+        let is_behind = match self.shelf_for(check, &self.included()?)? {
+            Some(shelf) => self.last_built(&shelf)?.as_ref() != Some(self.tip),
+            None => false,
+        };
+        // What failed may have been mended outside the repository.
+        let again = known.is_some_and(|known| known.failure.is_some() || is_behind);
+        Ok(self.results(self.tip, &nothing, check, again)?.pop())
+    }
+
+    /// The commands for new behaviour in `plan` that pass on the target, and so prove nothing.
+    pub fn idle_criteria(&self, plan: &Plan) -> Result<Vec<String>> {
+        let (nothing, mut faults) = (self.no_diff()?, Vec::new());
         for change in &plan.changes {
             for (check, _) in criteria_checks(&change.criteria).filter(|(_, is_new)| *is_new) {
-                if self.results(base, &nothing, &check, false)?.last().is_some_and(|result| result.failure.is_none()) {
+                if self
+                    .results(self.tip, &nothing, &check, false)?
+                    .last()
+                    .is_some_and(|result| result.failure.is_none())
+                {
                     let (name, run) = (&change.name, text::headline(&check.run, 100));
                     faults.push(format!("in `{name}`, `{run}` is to test new behaviour, but passes already"));
                 }
@@ -93,31 +120,47 @@ impl Checker<'_> {
         Some(Held(self.engine, wanted))
     }
 
-    /// Gives nothing if it was stopped.
-    fn run(&self, onto: &CommitId, diff: &Diff, check: &Check) -> Result<Option<CheckResult>> {
-        let (started, policy) = (Instant::now(), &self.config.policy);
-        let checkout = Checkout::of(self.project, onto, diff)?;
-        let mut shell = self.shell(&checkout.room)?;
-        let tampering = |culprit: &str| -> Result<Option<String>> {
-            let modified = checkout.modified(self.project)?;
-            let paths = text::listed(modified.iter().filter(|path| !check.may_modify.covers(path)));
-            Ok((!paths.is_empty())
-                .then(|| format!("{culprit}changed tracked files that `may_modify` does not name: {paths}")))
+    /// Gives a check that has no build output to start from its first, by running it on the target.
+    fn warm_up(&self, diff: &Diff, check: &Check) -> Result<()> {
+        let nothing = self.no_diff()?;
+        let Some(shelf) = self.shelf_for(check, &self.included()?)?.filter(|_| diff.tree != nothing.tree) else {
+            return Ok(());
         };
-        let mut failure = match shell.set_up()? {
-            Some((_, Exit::Stopped)) => return Ok(None),
-            Some((command, exit)) => Some(format!("did not start, because the setup command `{command}` {exit}")),
-            None if policy.setup.is_empty() => None,
-            None => tampering("did not start, because setup ")?,
-        };
-        if failure.is_none() {
-            failure = match shell.run(&check.run, Reach::Nothing, check.timeout)? {
-                Exit::Stopped => return Ok(None),
-                Exit::Code(0) => tampering("")?,
-                exit => Some(tampering(&format!("{exit}, and "))?.unwrap_or(exit.to_string())),
-            };
+        if self.last_built(&shelf)?.is_none()
+            && let Some(_reserved) = shelf.reserve(self.stop)?
+            && self.last_built(&shelf)?.is_none()
+        {
+            self.run(self.tip, &nothing, check)?;
         }
-        Ok(Some(CheckResult {
+        Ok(())
+    }
+
+    /// Remembers the result. Says whether there is one, which there is not after a stop.
+    fn run(&self, onto: &CommitId, diff: &Diff, check: &Check) -> Result<bool> {
+        self.config.check_consent(check)?;
+        let (repo, policy) = (self.project.repo()?, &self.config.policy);
+        let warmth = self.warmth(&diff.tree, self.warm_twin(check))?;
+        let (started, mut checkout) = (Instant::now(), Checkout::of(self.project, onto, diff)?);
+        if let Some(times) = &warmth.times {
+            repo.set_times(&checkout.room.work, &checkout.stat_cache(), |path| times.of(path))?;
+        }
+        warmth.included.copy_to(&checkout.room.work)?;
+        let (mut layers, is_target) = (warmth.dependencies(), diff.tree == repo.tree_of(self.tip)?);
+        let shelf = if is_target { self.shelf_for(check, &warmth.included)? } else { None };
+        let before = shelf.as_ref().map(|_| Outline::of(&checkout.room.work)).transpose()?;
+        match shelf {
+            // The next layer must be whole by itself.
+            Some(_) => checkout.room.fill_from(&warmth.build_output())?,
+            None => layers.extend(warmth.build_output()),
+        }
+        self.project.sandbox(self.config)?.lay_under(&mut checkout.room, layers)?;
+
+        let mut shell = self.shell(&checkout.room)?;
+        let failure = self.attempt(&mut shell, &checkout, check, warmth.is_installed)?;
+        if self.stop.is_requested() {
+            return Ok(false);
+        }
+        let result = CheckResult {
             name: check.name.clone(),
             digest: diff.digest.clone(),
             tree: diff.tree.clone(),
@@ -126,48 +169,43 @@ impl Checker<'_> {
             failure,
             log: self.project.blobs().put(shell.output()?)?,
             millis: started.elapsed().as_millis() as u64,
-        }))
-    }
-
-    pub fn shell<'s>(&'s self, room: &'s Room) -> Result<Shell<'s>> {
-        let log = Transcript::create(&self.project.journal_dir, &Transcript::name_for_checks(self.name))?;
-        Ok(Shell { checker: self, sandbox: self.project.sandbox(self.config)?, room, log })
-    }
-}
-
-/// The project's commands in one room, with one log.
-pub(super) struct Shell<'a> {
-    checker: &'a Checker<'a>,
-    sandbox: Sandbox,
-    room: &'a Room,
-    log: Transcript,
-}
-
-impl Shell<'_> {
-    fn run(&mut self, script: &str, reach: Reach, timeout: Duration) -> Result<Exit> {
-        let job = Job { reach, ..Job::shell(script, Io::Captured) };
-        let log = &mut self.log;
-        self.sandbox.run(self.room, job, Watch { timeout, silence: None, stop: self.checker.stop }, |output| {
-            if let Output::Other(lines) = output {
-                log.write(&text::printed(lines))?;
-            }
-            Ok(ControlFlow::Continue(()))
-        })
-    }
-
-    /// The first setup command that fails, if any, and how.
-    pub fn set_up(&mut self) -> Result<Option<(String, Exit)>> {
-        let policy = &self.checker.config.policy;
-        for command in &policy.setup {
-            match self.run(command, Reach::Outside, policy.limits.session)? {
-                Exit::Code(0) => {}
-                exit => return Ok(Some((text::headline(command, 100), exit))),
-            }
+        };
+        if let (Some(shelf), Some(before), Some(times)) = (shelf, before, warmth.times.clone()) {
+            drop(warmth);
+            Built::keep(&shelf, &checkout, &before, check, self.tip, times)?;
         }
-        Ok(None)
+        self.engine.books().journal.remember(&self.work(diff, check), &result).map(|()| true)
     }
 
-    pub fn output(&self) -> Result<String> {
-        Tail::of(&self.checker.project.journal_dir, &Transcript::name_for_checks(self.checker.name)).read()
+    /// How the check failed, if it did.
+    fn attempt(
+        &self,
+        shell: &mut Shell,
+        checkout: &Checkout,
+        check: &Check,
+        is_installed: bool,
+    ) -> Result<Option<String>> {
+        let not_started = CheckResult::NOT_STARTED;
+        let tampering = |culprit: &str| -> Result<Option<String>> {
+            let modified = checkout.modified(self.project)?;
+            let paths = text::listed(modified.iter().filter(|path| !check.may_modify.covers(path)));
+            Ok((!paths.is_empty())
+                .then(|| format!("{culprit}changed tracked files that `may_modify` does not name: {paths}")))
+        };
+        if let Some((command, exit)) = shell.set_up(is_installed)? {
+            return Ok(Some(format!("{not_started} the setup command `{command}` {exit}")));
+        }
+        if (self.config.policy.setup.is_some() || self.config.policy.install.is_some() && !is_installed)
+            && let Some(how) = tampering(&format!("{not_started} setup "))?
+        {
+            return Ok(Some(how));
+        }
+        let reach = if check.network == CheckNetwork::Host { Reach::Host } else { Reach::Nothing };
+        let exit = shell.run(&check.run, reach, check.timeout)?;
+        Ok(match missing_program(exit, &shell.output()?) {
+            _ if exit == Exit::Code(0) => tampering("")?,
+            Some(program) => Some(format!("{not_started} there is no program `{}`", text::headline(program, 100))),
+            None => Some(tampering(&format!("{exit}, and "))?.unwrap_or(exit.to_string())),
+        })
     }
 }

@@ -11,6 +11,7 @@ use crate::{Problem, Result, refuse, text};
 impl Desk {
     /// The names of the user's own plan were checked to be free; a planner's are made so.
     pub fn open_plan(&self, run: &Run, policy: &Policy) -> Result<()> {
+        let proposal = self.proposal(policy)?;
         let mut books = self.engine.books();
         let lead = books.change(&self.claim.stream, &self.name)?.clone();
         let plan = lead.plan.as_ref().ok_or_else(|| Problem::unforeseen("the run has no plan"))?;
@@ -54,12 +55,27 @@ impl Desk {
             let mut own = vec![Event::ChangeOpened(Box::new(spec)), Event::Halted(Halt::Pending)];
             let depends_on =
                 |question: &Question| question.changes.is_empty() || question.changes.contains(&change.name);
-            own.extend(lead.open_questions().filter(|question| depends_on(question)).cloned().map(Event::Asked));
+            own.extend(lead.open_questions().filter(|it| depends_on(it)).chain(&proposal).cloned().map(Event::Asked));
+            own.extend(lead.waivers.iter().cloned().map(Event::Waived));
             events.extend(own.into_iter().map(|event| (Some(name.clone()), event)));
             names.push((&change.name, name));
         }
         events.push((Some(self.name.clone()), Event::PlanOpened));
         self.engine.append(&mut books, &self.claim.stream, events)
+    }
+
+    /// The question that puts a plan's commands to the user, if the project has none of its own.
+    fn proposal(&self, policy: &Policy) -> Result<Option<Question>> {
+        let lead = self.change()?;
+        let Some(commands) = lead.plan.as_ref().and_then(|it| it.commands.clone()).filter(|_| policy.checks.is_none())
+        else {
+            return Ok(None);
+        };
+        let asker = lead.spec.steps.first().cloned().unwrap_or(RoleName::new("plan"));
+        let text = format!("The project has no checks yet. Shall these decide what is accepted? {commands}");
+        let question =
+            self.engine.question(&lead, &asker, text, [Question::YES, Question::NO].map(str::to_owned).into())?;
+        Ok(Some(Question { proposes: Some(commands), ..question }))
     }
 
     /// Returns when the run has halted or landed, or a stop is requested. Says whether it was put down.
@@ -73,8 +89,9 @@ impl Desk {
             let halt = match (next_move(&mut books, id, run, &tip)?, is_proven.take()) {
                 _ if self.claim.why.get().is_some() => break,
                 (Move::Start { change, base }, _) => {
-                    let is_only = books.change(id, &change)?.spec.part == Part::Only;
-                    let based = (!books.change(id, &change)?.has_worktree).then_some(Event::Based { base });
+                    let Change { spec, has_worktree, .. } = books.change(id, &change)?;
+                    let is_only = spec.part == Part::Only;
+                    let based = (!has_worktree && spec.seed.is_none()).then_some(Event::Based { base });
                     self.start(books, &change, based)?;
                     if !is_only {
                         continue;

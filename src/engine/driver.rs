@@ -52,6 +52,7 @@ impl Desk {
                 continue;
             }
             let step = match change.spec.part {
+                _ if workflow::needs_preflight(&run, change) => Step::Preflight,
                 Part::Lead => match workflow::next_for_lead(&run, change, &config.policy) {
                     Some(step) => step,
                     None if self.conduct(&run)? => return Ok(()),
@@ -115,6 +116,7 @@ impl Desk {
                 Ok(())
             }
             Step::MakeWorktree => self.make_worktree(),
+            Step::Preflight => self.preflight(survey, in_run()?),
             Step::Prepare => self.prepare(survey),
             Step::Sync => self.sync().map(drop),
             Step::OpenPlan => self.open_plan(in_run()?, &survey.config.policy),

@@ -131,8 +131,8 @@ impl Desk {
             return outcome.map(|_| Attempt::Overtaken);
         }
         self.record_for_each_part(&landing, Event::Landed)?;
-        for part in &parts {
-            if let Err(problem) = desk_of(part).free_after_landing(&part.candidate.snapshot) {
+        for part in parts.iter().filter(|part| !part.change.spec.by_hand) {
+            if let Err(problem) = desk_of(part).free_if_unchanged(&part.candidate.snapshot) {
                 desk_of(part).record(Event::Notice { text: format!("the worktree stays: {}", problem.cause) })?;
             }
         }

@@ -44,11 +44,12 @@ pub fn compose(
         Some(reason) => trailers.push(format!("Supervisor-Override: {}", text::inline(reason))),
         None => {
             let passed = |kind: &str, Item { name, standing }: &Item| {
-                format!(
-                    "Supervisor-{kind}: {}{}",
-                    text::inline(name),
-                    if *standing == Standing::Flaky { " (flaky)" } else { "" }
-                )
+                let remark = match standing {
+                    Standing::Flaky => " (flaky)",
+                    Standing::Waived(_) => " (failed, and waived)",
+                    _ => "",
+                };
+                format!("Supervisor-{kind}: {}{remark}", text::inline(name))
             };
             trailers.extend(judgement.checks.iter().map(|check| passed("Check", check)));
             trailers.extend(judgement.reviews.iter().map(|review| passed("Review", review)));

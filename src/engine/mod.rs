@@ -1,28 +1,36 @@
 //! The engine carries out what the workflow decides and what the user asks for, and records all of it.
 
+mod built;
 mod cast;
 mod check;
 mod checker;
 mod conductor;
 mod desk;
 mod driver;
+mod gc;
 mod headless;
+mod included;
+mod installed;
 mod landing;
 mod launch;
 mod message;
 mod notify;
 mod opening;
 mod order;
+mod preflight;
 mod prompt;
 mod reading;
 mod recovery;
 mod scratch;
 mod screen;
 mod session;
+mod shelf;
+mod shell;
 mod terminal;
 mod tools;
 mod turns;
 mod user;
+mod warmth;
 mod worktrees;
 
 use std::collections::HashMap;
@@ -30,8 +38,10 @@ use std::sync::mpsc::Sender;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
 
+pub use cast::cast;
+pub use gc::{GcOptions, Stored};
 pub use landing::{LandOptions, LandReport};
-pub use order::{LONGEST_TASK, Order, RunOptions};
+pub use order::{LONGEST_TASK, Order, Origin, RunOptions};
 pub use user::ApprovalReport;
 
 use crate::journal::Journal;

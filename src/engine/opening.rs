@@ -1,6 +1,5 @@
 //! Turning an order into a change, or into the lead of a run.
 
-use std::os::unix::fs::DirBuilderExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -13,25 +12,20 @@ use crate::process::Stop;
 use crate::project::Project;
 use crate::repo::Worktree;
 use crate::workflow::{self, Step, planning};
-use crate::{Context, Result, refuse, text};
+use crate::{Result, refuse, text};
 
 impl Engine {
     /// Makes the change, and starts its run if it has one.
     pub fn open(self: &Arc<Self>, project: &Project, order: Order) -> Result<(StreamId, ChangeSummary)> {
-        let state = project.state_dir();
-        std::fs::DirBuilder::new()
-            .recursive(true)
-            .mode(0o700)
-            .create(&state)
-            .cannot(format_args!("make {}", state.display()))?;
+        project.make_state_dir()?;
         let config = project.config(&order.target)?;
         if order.run.is_some() {
             project.sandbox(&config)?.probe(Scratch::new(project)?.dir())?;
         }
         if let Some(plan) = &order.plan {
-            let checker =
-                Checker { engine: self, project, config: &config, name: &ChangeName::new("plan"), stop: &Stop::new()? };
-            order::refuse_plan(checker.idle_criteria(plan, &project.repo()?.tip(&order.target)?)?)?;
+            let (tip, name) = (&order.base, &ChangeName::new("+plan"));
+            let checker = Checker { engine: self, project, config: &config, tip, name, stop: &Stop::new()? };
+            order::refuse_plan(checker.idle_criteria(plan)?)?;
         }
         let desk = self.enter(project, order)?;
         let change = desk.change()?;
@@ -55,7 +49,6 @@ impl Engine {
 
     /// Gives the change its name and its place, in the journal only.
     fn enter(self: &Arc<Self>, project: &Project, order: Order) -> Result<Desk> {
-        let base = project.repo()?.tip(&order.target)?;
         let mut books = self.books();
         books.check_open()?;
         let planned = order.plan.iter().flat_map(|plan| &plan.changes).map(|change| &change.name);
@@ -66,7 +59,7 @@ impl Engine {
             );
         }
         order.store_blobs(project)?;
-        let Order { name, task, owns, target, mut run, plan, notices, .. } = order;
+        let Order { name, task, owns, target, base, seed, mut run, plan, notices, .. } = order;
         let id = StreamId::new(books.journal.next_id(if run.is_some() { "r" } else { "h" })?);
         let route = run
             .iter()
@@ -83,25 +76,17 @@ impl Engine {
         };
         let (worktree, private) = books.place_for(project, &name);
         let mut spec = ChangeSpec {
-            name: name.clone(),
             task,
             owns,
-            target,
-            base,
+            seed,
             root: project.root.clone(),
             worktree,
             private,
             by_hand: run.is_none(),
             part: if is_lead { Part::Lead } else { Part::Alone },
-            steps: Vec::new(),
-            reviewers: Vec::new(),
-            confines: Globs::default(),
-            writes: Globs::default(),
-            stages: Vec::new(),
-            after: Vec::new(),
-            criteria: Vec::new(),
-            assumptions: Vec::new(),
+            ..ChangeSpec::new(name.clone(), target, base)
         };
+        spec.seed.iter().try_for_each(|seed| project.repo()?.keep(&name, "uncommitted", seed))?;
         spec.follow(&steps);
         let notices = notices.into_iter().map(|text| Event::Notice { text });
         let own = [Event::ChangeOpened(Box::new(spec))].into_iter().chain(notices).chain(plan.map(Event::PlanAccepted));
@@ -133,13 +118,23 @@ impl Books {
 impl Desk {
     /// Clears away any half-made one first.
     pub fn make_worktree(&self) -> Result<()> {
-        let (repo, worktree) = (self.project.repo()?, Worktree::of(&self.change()?));
+        let (repo, change) = (self.project.repo()?, self.change()?);
+        let (worktree, seed) = (Worktree::of(&change), change.spec.seed.as_ref());
         // Git fails when it lists the worktrees while another is half registered.
         let _alone = super::lock(&self.engine.worktrees);
         if worktree.dir.exists() {
             repo.remove_worktree(&worktree)?;
         }
-        repo.add_worktree(&worktree)?;
-        self.record(Event::WorktreeMade)
+        repo.add_worktree(&worktree, seed)?;
+        // What the user brought along is theirs to bring, whatever the builder may touch.
+        let mut brought = seed
+            .map(|seed| repo.diff(&change.base, repo.tree_of(seed)?))
+            .transpose()?
+            .map_or(Vec::new(), |it| it.paths);
+        brought.retain(|path| change.limit_on(path, &change.spec.writes).is_some());
+        let paths = Globs::try_from(brought.iter().map(|path| globset::escape(path)).collect::<Vec<_>>())?;
+        let granted = (!brought.is_empty()).then_some(Event::PathsGranted { paths });
+        self.engine
+            .amend(&self.claim.stream, &self.name, |_| Ok(granted.into_iter().chain([Event::WorktreeMade]).collect()))
     }
 }

@@ -26,13 +26,23 @@ pub struct Order {
     pub(super) task: String,
     pub(super) owns: Globs,
     pub(super) target: String,
+    pub(super) base: CommitId,
+    pub(super) seed: Option<CommitId>,
     /// Absent for a hand-made change.
     pub(super) run: Option<Run>,
     /// The user's own.
     pub(super) plan: Option<Plan>,
     /// What the run names by hash, in Base64.
     blobs: Vec<String>,
-    pub(super) notices: Vec<String>,
+    pub notices: Vec<String>,
+}
+
+/// Where a change starts, and what it may touch.
+#[derive(Default)]
+pub struct Origin {
+    pub owns: Vec<String>,
+    pub target: Option<String>,
+    pub with_uncommitted: bool,
 }
 
 #[derive(Default)]
@@ -42,29 +52,42 @@ pub struct RunOptions {
     pub profile: Option<String>,
     pub context: Vec<PathBuf>,
     pub jobs: Option<usize>,
+    pub waived: Vec<String>,
     pub land: bool,
     pub interactive: bool,
     pub plan_only: bool,
 }
 
 impl Order {
-    pub fn by_hand(
-        project: &Project,
-        name: Option<&str>,
-        task: String,
-        owns: Vec<String>,
-        target: Option<String>,
-    ) -> Result<Self> {
+    pub fn by_hand(project: &Project, name: Option<&str>, task: String, origin: Origin) -> Result<Self> {
         check_length(task.len())?;
         let name = name.map(ChangeName::parse).transpose()?;
-        let owns = scope(project, owns).map_err(|fault| {
+        let owns = scope(project, origin.owns).map_err(|fault| {
             Problem::new(format!("--own: {fault}"), "Give a path or a glob from the repository's root, like `src/**`.")
         })?;
-        let target = project.target(target)?;
-        let notices = Vec::from_iter(project.config_notice(&target)?);
-        let order = Self { name, task, owns, target, run: None, plan: None, blobs: Vec::new(), notices };
-        project.config(&order.target).map_err(|problem| order.with_notices(problem))?;
+        let (repo, target) = (project.repo()?, project.target(origin.target)?);
+        let (base, notices) = (repo.tip(&target)?, project.config_notices(&target)?);
+        let mut order =
+            Self { name, task, owns, target, base, seed: None, run: None, plan: None, blobs: Vec::new(), notices };
+        let target = &order.target;
+        project.config(target).map_err(|problem| order.with_notices(problem))?;
+        if origin.with_uncommitted {
+            if repo.current_branch()?.as_ref() != Some(target) {
+                refuse!(
+                    "your uncommitted work is not on {target}",
+                    "Check {target} out, or leave out --with-uncommitted."
+                );
+            }
+            let copy = repo.copy_uncommitted(&order.base)?;
+            order.seed = (repo.tree_of(&copy)? != repo.tree_of(&order.base)?).then_some(copy);
+        }
         Ok(order)
+    }
+
+    /// Adds what the user should know of the commit that the work starts from.
+    pub fn with_base_notices(mut self, project: &Project) -> Result<Self> {
+        self.notices.extend(project.base_notices(&self.target, self.seed.is_some())?);
+        Ok(self)
     }
 
     /// The user may have mended their copy of the project's file, and not know that it takes a commit.
@@ -109,6 +132,7 @@ impl Order {
             policy: config.project_file.as_ref().map(|text| self.attach(text.as_bytes())),
             context: self.attach_files(&options.context)?,
             name: self.name.clone(),
+            waived: options.waived,
             jobs: options.jobs.unwrap_or(config.policy.limits.jobs),
             land: options.land,
             interactive: options.interactive,
@@ -122,14 +146,19 @@ impl Order {
             ));
         }
         self.plan.iter().try_for_each(|plan| refuse_plan(planning::faults(&run, plan, MOST_CHANGES)))?;
+        if self.seed.is_some() && self.plan.as_ref().is_some_and(|plan| plan.changes.len() > 1) {
+            refuse!("uncommitted work can go into only one change, and this plan has several", "Commit it first.");
+        }
+        run.waived.iter().try_for_each(|name| config.check(name).map(drop))?;
+        config.policy.checks().iter().filter(|_| writes).try_for_each(|check| config.check_consent(check))?;
         project.sandbox(&config)?;
         if config.policy.sandbox == SandboxKind::None {
             self.notices.push("the sandbox is off: agents and checks run with all of your rights".to_owned());
         }
-        if writes && config.policy.checks().is_empty() && config.policy.reviewers.is_empty() {
+        if writes && config.policy.checks.as_ref().is_some_and(Vec::is_empty) && config.policy.reviewers.is_empty() {
             self.notices.push("the project has no checks and no reviewers, so nothing tests this change".to_owned());
         }
-        Ok(Self { run: Some(run), ..self })
+        Self { run: Some(run), ..self }.with_base_notices(project)
     }
 
     /// The roles that the run needs, then any others that a plan could call on. Also says whether it may write.
@@ -153,7 +182,8 @@ impl Order {
         let has = |test: fn(&crate::config::RoleSettings) -> bool| needed.iter().any(|name| test(&config.roles[name]));
         let plans = has(|role| role.yields == Some(Yields::Plan));
         let writes = plans || has(|role| role.kind == Some(RoleKind::Writer));
-        if writes && config.policy.checks.is_none() {
+        let is_proposed = self.plan.as_ref().is_some_and(|plan| plan.commands.is_some());
+        if writes && config.policy.checks.is_none() && !is_proposed && !(plans && project.is_blank(&self.target)?) {
             return Err(self.with_notices(workflow::no_checks()));
         }
         // A plan's own roles are modelled on the first writer and the first judge.

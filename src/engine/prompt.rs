@@ -9,7 +9,7 @@ use minijinja::value::Serde;
 use serde_json::{Value, json};
 
 use super::desk::Desk;
-use super::reading::{LONGEST_DOCUMENT, MOST_PLANNED_CHANGES};
+use super::reading::{LONGEST_DOCUMENT, most_planned_changes};
 use crate::agents::answers;
 use crate::gate::{self, Standing};
 use crate::journal::Blobs;
@@ -85,6 +85,16 @@ impl Desk {
             .criteria
             .iter()
             .filter_map(|it| if let Criterion::Statement(text) = it { Some(text) } else { None });
+        let (policy, on_base) = (&survey.config.policy, &lead.as_ref().unwrap_or(change).failing_on_base);
+        let describe_check = |check: &Check| {
+            let failed = on_base.iter().find(|result| result.name == check.name);
+            let log =
+                failed.map(|it| blobs.get(&it.log).map(|log| text::excerpt(&log, ROOM_FOR_LOGS / 4 / on_base.len())));
+            let on_base = failed.zip(log.transpose()?).map(|(it, log)| json!({"outcome": it.failure, "log": log}));
+            Ok(
+                json!({"name": check.name, "run": check.run, "on_base": on_base, "is_waived": change.is_waived(check, policy)}),
+            )
+        };
         let background = json!({
             "request": lead.as_ref().map(|lead| &lead.spec.task).filter(|request| **request != change.spec.task),
             "task": change.spec.task,
@@ -97,8 +107,9 @@ impl Desk {
             "decisions": decisions,
             "messages": change.messages,
             "unread": 0,
-            "setup": survey.config.policy.setup,
-            "checks": survey.config.policy.checks().iter().map(|it| json!({"name": it.name, "run": it.run})).collect::<Vec<_>>(),
+            "setup": policy.preparation(),
+            "checks": policy.checks().iter().map(describe_check).collect::<Result<Vec<_>>>()?,
+            "has_uncommitted": change.spec.seed.is_some(),
         });
         let is_last_writer = run.is_none_or(|run| workflow::writers(&run, change).nth(1).is_none());
         Ok(Prompter { survey, blobs, background, is_last_writer })
@@ -149,7 +160,8 @@ impl Prompter<'_> {
             "wanted": change.path_request,
             "routes": run.routes.iter().filter(|(name, _)| !run.plans_on(name)).collect::<BTreeMap<_, _>>(),
             "roles": offered.map(|role| json!({"name": role.name, "kind": role.kind, "about": role.about})).collect::<Vec<_>>(),
-            "most_changes": MOST_PLANNED_CHANGES,
+            "most_changes": most_planned_changes(change),
+            "has_no_checks": self.survey.config.policy.checks.is_none(),
             "owns": change.spec.owns.patterns(),
             "schema": answers::schema(role, false),
             "setback": last.and_then(|it| it.ending.as_ref()).map(Ending::to_string),
@@ -168,6 +180,7 @@ impl Prompter<'_> {
         let failed: Vec<_> = policy
             .checks()
             .iter()
+            .filter(|check| !change.is_waived(check, policy))
             .filter_map(latest)
             .filter(|result| result.failure.is_some() && is_answerable)
             .collect();
@@ -214,8 +227,13 @@ impl Prompter<'_> {
         let survey = self.survey;
         let Survey { change, config, .. } = survey;
         let check = |(check, item): (&Check, gate::Item)| {
-            let outcome =
-                if item.standing == Standing::Flaky { "passed, after failing on this same code" } else { "passed" };
+            let outcome = match item.standing {
+                Standing::Flaky => "passed, after failing on this same code",
+                Standing::Waived(_) => {
+                    "FAILED, as it does without the change; the user has waived it, so it shows nothing"
+                }
+                _ => "passed",
+            };
             json!({"name": check.name, "run": check.run, "outcome": outcome})
         };
         let last_ending =

@@ -10,16 +10,22 @@ use crate::project::Survey;
 use crate::workflow::planning;
 use crate::{Result, text};
 
-pub const MOST_PLANNED_CHANGES: usize = 20;
+const MOST_PLANNED_CHANGES: usize = 20;
 const MOST_EXTRA_ROLES: usize = 3;
 const MOST_CRITERIA: usize = 10;
 const MOST_QUESTIONS: usize = 10;
 pub const LONGEST_DOCUMENT: usize = 48 << 10;
 
+/// The user's uncommitted work can go into only one change.
+pub fn most_planned_changes(lead: &Change) -> usize {
+    if lead.spec.seed.is_some() { 1 } else { MOST_PLANNED_CHANGES }
+}
+
 impl Desk {
     pub fn read(&self, survey: &Survey, run: &Run, role: &Role) -> Result<()> {
         let base = if survey.change.spec.part == Part::Lead { &survey.tip } else { &survey.change.base };
-        let checkout = Checkout::at(&self.project, base.clone(), base.clone())?;
+        let checkout =
+            Checkout::at(&self.project, survey.change.spec.seed.as_ref().unwrap_or(base).clone(), base.clone())?;
         let brief = Brief {
             role,
             attempt: 1 + survey
@@ -56,7 +62,13 @@ impl Desk {
             Ok(plan) => plan,
             Err(fault) => return Ok(Err(fault)),
         };
-        let mut faults = planning::faults(run, &plan, MOST_PLANNED_CHANGES);
+        let mut faults = planning::faults(run, &plan, most_planned_changes(&survey.change));
+        let writes = |change| planning::steps_of(run, &plan, change).is_ok_and(|steps| planning::writes(&steps));
+        let needs_commands = survey.config.policy.checks.is_none() && plan.changes.iter().any(writes);
+        if needs_commands && plan.commands.is_none() {
+            faults.push("the project has no checks, so it must propose `commands`".to_owned());
+        }
+        plan.commands.take_if(|_| !needs_commands);
         let unowned = plan.changes.iter().filter(|change| change.owns.patterns().is_empty() && plan.changes.len() > 1);
         faults.extend(unowned.map(|change| format!("`{}` owns no paths", change.name)));
         let is_costly =
@@ -65,7 +77,7 @@ impl Desk {
             faults.push(format!("it may define {MOST_EXTRA_ROLES} roles, and a change may add {MOST_EXTRA_ROLES} and have {MOST_CRITERIA} criteria"));
         }
         if faults.is_empty() {
-            faults = self.checker(&survey.config).idle_criteria(&plan, &survey.tip)?;
+            faults = self.checker(survey).idle_criteria(&plan)?;
         }
         if self.stop().is_requested() {
             // Its criteria may not all have been tried.
@@ -137,6 +149,7 @@ impl super::Engine {
             basis: Hash::of(basis.to_string()),
             changes: Vec::new(),
             grants: None,
+            proposes: None,
         })
     }
 }

@@ -1,9 +1,13 @@
 //! Throwaway directories and checkouts.
 
+use std::collections::BTreeMap;
+use std::ffi::OsStr;
+use std::fs;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use crate::model::{CommitId, Diff};
-use crate::process::{Room, remove_tree};
+use crate::process::{Fenced, Room, remove_tree};
 use crate::project::Project;
 use crate::{Context, Result};
 
@@ -16,7 +20,7 @@ impl Scratch {
 
     pub fn new(project: &Project) -> Result<Self> {
         let parent = Self::parent(project);
-        let dir = std::fs::create_dir_all(&parent).and_then(|()| tempfile::tempdir_in(&parent));
+        let dir = fs::create_dir_all(&parent).and_then(|()| tempfile::tempdir_in(&parent));
         Ok(Self(dir.cannot(format_args!("make a directory in {}", parent.display()))?.keep()))
     }
 
@@ -52,17 +56,55 @@ impl Checkout {
         let checkout = Self { room, commit, onto, scratch };
         let Self { room, commit, onto, .. } = &checkout;
         repo.check_out(commit, onto, &room.work, &checkout.stat_cache())?;
+        repo.fill_submodules(commit, &room.work, &checkout.stat_cache())?;
         repo.make_private_git(room, commit, &checkout.stat_cache())?;
-        std::fs::write(room.work.join(".git"), format!("gitdir: ../{}\n", Room::GIT))?;
+        fs::write(room.work.join(".git"), format!("gitdir: ../{}\n", Room::GIT))?;
         Ok(checkout)
     }
 
-    fn stat_cache(&self) -> PathBuf {
+    pub fn stat_cache(&self) -> PathBuf {
         self.scratch.dir().join("index")
     }
 
     /// The tracked files that have been changed since.
     pub fn modified(&self, project: &Project) -> Result<Vec<String>> {
         project.repo()?.keeping_nothing()?.modified(&self.room.work, &self.stat_cache(), &self.commit, &self.onto)
+    }
+
+    /// Moves `paths` of the checkout, and whole `parts` of its room, to the same places in `layer`.
+    pub fn move_out(&self, paths: &[PathBuf], parts: &[&str], layer: &Path) -> Result<()> {
+        let work = Fenced::open(&self.room.work)?;
+        fs::create_dir_all(layer)?;
+        for (path, place) in paths.iter().map(|path| (path, layer.join(Room::WORK).join(path))) {
+            let _ = work.unlock(path); // Only a directory needs it.
+            fs::create_dir_all(place.with_file_name("")).and_then(|()| work.move_out(path, &place))?;
+        }
+        let mut parts = parts.iter().filter(|part| self.room.part(part).exists());
+        Ok(parts.try_for_each(|part| fs::rename(self.room.part(part), layer.join(part)))?)
+    }
+}
+
+/// The paths in a directory at one moment, each with whether it is a directory too.
+pub struct Outline(BTreeMap<PathBuf, bool>);
+
+impl Outline {
+    pub fn of(dir: &Path) -> Result<Self> {
+        let describe =
+            |entry: walkdir::DirEntry| Ok((entry.path().strip_prefix(dir)?.to_owned(), entry.file_type().is_dir()));
+        walkdir::WalkDir::new(dir).into_iter().map(|entry| describe(entry?)).collect::<Result<_>>().map(Self)
+    }
+
+    pub fn dirs(&self) -> impl Iterator<Item = &PathBuf> {
+        self.0.iter().filter(|(_, is_dir)| **is_dir).map(|(path, _)| path)
+    }
+
+    /// The outermost paths that `dir` has gained since.
+    pub fn additions(&self, dir: &Path) -> Result<Vec<PathBuf>> {
+        let fenced = Fenced::open(dir)?;
+        let within = |dir: &PathBuf| {
+            let entries = fenced.list(dir).unwrap_or_default().into_iter();
+            entries.map(|(name, _)| dir.join(OsStr::from_bytes(&name))).collect::<Vec<_>>()
+        };
+        Ok(self.dirs().flat_map(within).filter(|path| !self.0.contains_key(path)).collect())
     }
 }

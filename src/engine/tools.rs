@@ -144,6 +144,7 @@ impl Tools {
             engine: &self.engine,
             project: &self.project,
             config: &survey.config,
+            tip: &survey.tip,
             name: &self.name,
             stop: &self.stop,
         };

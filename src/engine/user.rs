@@ -170,7 +170,7 @@ impl Engine {
         let question = books.change(&stream, &names[0])?.open_questions().find(|question| question.id == *id).cloned();
         let question = question.ok_or_else(|| crate::Problem::unforeseen("the question is not in the journal"))?;
         let answer = question.answer_from(words);
-        if question.grants.is_some() && !question.options.contains(&answer) {
+        if question.is_yes_or_no() && !question.options.contains(&answer) {
             refuse!(
                 "{id} takes only `yes` or `no`",
                 "Answer with one of those, and say any more with `supervisor send`."

@@ -71,10 +71,7 @@ impl Desk {
         self.engine.close_terminal(&self.name);
         let mut unkept = Vec::new();
         match worktree.dir.exists().then(|| self.save()) {
-            Some(Ok(capture)) => {
-                unkept.extend(capture.obstacles.into_iter().filter_map(|reason| reason.path));
-                unkept.extend(capture.ignored.into_iter().filter(|_| change.spec.by_hand));
-            }
+            Some(Ok(capture)) => unkept.extend(worktree.beyond(capture)),
             Some(Err(problem)) => unkept.push(format!("its latest edits ({})", text::inline(&problem.cause))),
             None => {}
         }
@@ -104,17 +101,15 @@ impl Desk {
         }
     }
 
-    /// Frees an agent's worktree if it holds nothing but what has just landed.
-    pub fn free_after_landing(&self, landed: &TreeId) -> Result<()> {
-        if self.change()?.spec.by_hand || !self.keep_everything()?.is_empty() {
-            return Ok(());
-        }
-        let change = self.change()?;
-        if change.snapshot.as_ref().is_some_and(|snapshot| snapshot.tree == *landed) {
+    /// Frees the worktree if it holds nothing but what has landed. Says whether it did.
+    pub fn free_if_unchanged(&self, landed: &TreeId) -> Result<bool> {
+        let (unkept, change) = (self.keep_everything()?, self.change()?);
+        let is_unchanged = unkept.is_empty() && change.snapshot.as_ref().is_some_and(|it| it.tree == *landed);
+        if is_unchanged {
             self.record(Event::WorktreeFreed)?;
             self.project.repo()?.remove_worktree(&Worktree::of(&change))?;
         }
-        Ok(())
+        Ok(is_unchanged)
     }
 
     pub fn discard(&self, change: &Change) -> Result<()> {

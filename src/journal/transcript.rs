@@ -31,7 +31,8 @@ impl Transcript {
     pub fn create(journal_dir: &Path, name: &str) -> Result<Self> {
         let (earlier, latest) = parts(journal_dir, name);
         fs::create_dir_all(latest.parent().unwrap_or(journal_dir))?;
-        let _ = fs::remove_file(&earlier);
+        // A new file, since those who follow the old one would not notice it being emptied.
+        let _ = (fs::remove_file(&earlier), fs::remove_file(&latest));
         let file = File::create(&latest).cannot(format_args!("write {}", latest.display()))?;
         Ok(Self { earlier, latest, file, written: 0 })
     }

@@ -16,7 +16,16 @@ pub struct Change {
     pub phase: Phase,
     pub base: CommitId,
     pub snapshot: Option<Snapshot>,
+    /// What its worktree held when it landed.
+    pub landed_snapshot: Option<TreeId>,
+    pub is_preflighted: bool,
+    /// The checks that failed on the target before it began.
+    pub failing_on_base: Vec<CheckResult>,
+    pub waivers: Vec<Waiver>,
+    /// What the user agreed to for a project that has no checks.
+    pub commands: Option<Commands>,
     pub prepared: bool,
+    pub furnished: Vec<String>,
     /// The worktree's content before and after each setup that changed it.
     pub setups: Vec<(TreeId, TreeId)>,
     pub has_worktree: bool,
@@ -89,7 +98,13 @@ impl Change {
             base: spec.base.clone(),
             spec,
             snapshot: None,
+            landed_snapshot: None,
+            is_preflighted: false,
+            failing_on_base: Vec::new(),
+            waivers: Vec::new(),
+            commands: None,
             prepared: false,
+            furnished: Vec::new(),
             setups: Vec::new(),
             has_worktree: false,
             removed: false,
@@ -126,7 +141,14 @@ impl Change {
 
     pub fn apply(&mut self, event: &Event) {
         match event.clone() {
-            Event::RunStarted(_) | Event::Notice { .. } | Event::ChangeOpened(_) => {}
+            Event::RunStarted(_) | Event::Notice { .. } | Event::ChangeOpened(_) | Event::BaseCheckStarted { .. } => {}
+            Event::BaseChecked(result) => {
+                self.failing_on_base.retain(|earlier| earlier.name != result.name);
+                self.failing_on_base.extend(result.failure.is_some().then_some(result));
+            }
+            Event::Preflighted => self.is_preflighted = true,
+            Event::Waived(waiver) => self.waivers.push(waiver),
+            Event::Furnished { paths } => self.furnished.extend(paths),
             Event::WorktreeMade => self.has_worktree = true,
             Event::SetupWrote { before, after } => self.setups.push((before, after)),
             Event::Prepared => self.prepared = true,
@@ -148,6 +170,7 @@ impl Change {
                 let is_meant = |(it, _): &&mut (Question, _)| (&it.id, &it.basis) == (&question, &basis);
                 let Some((question, slot)) = self.questions.iter_mut().find(is_meant) else { return };
                 self.granted.extend(question.grants.clone().filter(|_| answer == Question::YES));
+                self.commands = question.proposes.clone().filter(|_| answer == Question::YES).or(self.commands.take());
                 *slot = Some(answer);
                 (self.has_news, self.attempts_before_message) = (true, self.attempts());
             }
@@ -237,7 +260,10 @@ impl Change {
             Event::Judged { reasons } => self.judged(reasons.is_empty()),
             Event::LandingStarted(landing) => self.landing = Some(landing),
             Event::LandingAbandoned => self.landing = None,
-            Event::Landed(landing) => (self.phase, self.landing) = (Phase::Landed(landing), None),
+            Event::Landed(landing) => {
+                (self.phase, self.landing) = (Phase::Landed(landing), None);
+                self.landed_snapshot = self.snapshot.as_ref().map(|snapshot| snapshot.tree.clone());
+            }
             Event::WorktreeFreed => self.has_worktree = false,
             Event::ChangeRemoved => (self.removed, self.has_worktree) = (true, false),
         }
@@ -296,6 +322,10 @@ impl Change {
 
     pub fn has_read(&self, role: &RoleName) -> bool {
         self.documents.iter().any(|(author, _)| author == role)
+    }
+
+    pub fn is_waived(&self, check: &Check, policy: &Policy) -> bool {
+        self.waivers.iter().any(|it| it.check == check.name && it.definition == policy.definition(check))
     }
 
     pub fn open_questions(&self) -> impl Iterator<Item = &Question> {

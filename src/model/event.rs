@@ -1,7 +1,6 @@
 //! Everything that can happen, as the journal stores it.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -34,6 +33,18 @@ pub enum Event {
         base: CommitId,
     },
     WorktreeMade,
+    BaseCheckStarted {
+        name: String,
+    },
+    /// A check has run on the target itself.
+    BaseChecked(CheckResult),
+    /// The target has been tried, and agents may start.
+    Preflighted,
+    Waived(Waiver),
+    /// Recorded before these are put in the worktree. They are no part of the change, whatever git ignores.
+    Furnished {
+        paths: Vec<String>,
+    },
     /// Setup turned the worktree's content from one tree into another. What it wrote is no part of the change.
     SetupWrote {
         before: TreeId,
@@ -134,6 +145,8 @@ pub struct Run {
     pub context: BTreeMap<String, Hash>,
     /// The user's name for the change, should a planner make only one.
     pub name: Option<ChangeName>,
+    /// The checks that the user waives, if they fail on the target.
+    pub waived: Vec<String>,
     pub jobs: usize,
     pub land: bool,
     pub interactive: bool,
@@ -174,50 +187,6 @@ impl Run {
             }));
         }
     }
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct ChangeSpec {
-    pub name: ChangeName,
-    pub task: String,
-    /// Empty when the change may touch anything.
-    pub owns: Globs,
-    pub target: String,
-    pub base: CommitId,
-    /// The checkout from which it was made.
-    pub root: PathBuf,
-    pub worktree: PathBuf,
-    /// The supervisor's own files for it.
-    pub private: PathBuf,
-    pub by_hand: bool,
-    pub part: Part,
-    /// Its readers and writers, in order.
-    pub steps: Vec<RoleName>,
-    /// Beyond those that policy requires.
-    pub reviewers: Vec<RoleName>,
-    /// The user's limit on a whole plan, which holds as well as `owns`.
-    pub confines: Globs,
-    /// What its last writer may write.
-    pub writes: Globs,
-    /// The writers that must have done their part before the last one.
-    pub stages: Vec<RoleName>,
-    pub after: Vec<ChangeName>,
-    pub criteria: Vec<Criterion>,
-    pub assumptions: Vec<String>,
-}
-
-/// A change's part in its run.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Part {
-    /// Asked for directly, and made at once.
-    Alone,
-    /// No change to files, but the run's own work: reading, planning and scheduling. It is named after the run.
-    Lead,
-    /// The one change of a plan.
-    Only,
-    /// One of several, which stack up and land together.
-    Member,
 }
 
 /// A change as one commit in its run's stack.

@@ -17,6 +17,22 @@ pub struct CheckResult {
     pub millis: u64,
 }
 
+impl CheckResult {
+    /// How a failure begins when it is the environment's, and says nothing of the tests.
+    pub const NOT_STARTED: &str = "did not start, because";
+
+    pub fn has_started(&self) -> bool {
+        self.failure.as_ref().is_none_or(|how| !how.starts_with(Self::NOT_STARTED))
+    }
+}
+
+/// The user's word that a check which fails on the target need not pass. It holds for that definition only.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Waiver {
+    pub check: String,
+    pub definition: Hash,
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Verdict {
     pub role: RoleName,

@@ -2,6 +2,7 @@
 
 mod candidate;
 mod change;
+mod commands;
 mod event;
 mod evidence;
 mod globs;
@@ -11,11 +12,13 @@ mod policy;
 mod question;
 mod role;
 mod session;
+mod spec;
 mod stream;
 mod summary;
 
 pub use candidate::*;
 pub use change::*;
+pub use commands::*;
 pub use event::*;
 pub use evidence::*;
 pub use globs::*;
@@ -25,6 +28,7 @@ pub use policy::*;
 pub use question::*;
 pub use role::*;
 pub use session::*;
+pub use spec::*;
 pub use stream::*;
 pub use summary::*;
 

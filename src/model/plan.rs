@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use serde::{Deserialize, Serialize};
 
-use super::{ChangeName, Check, Globs, RoleKind, RoleName};
+use super::{ChangeName, Check, Commands, Globs, RoleKind, RoleName};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -22,6 +22,8 @@ pub struct Plan {
     pub follow_ups: Vec<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub roles: Vec<PlannedRole>,
+    /// For a project that has no checks yet. They apply once the user agrees.
+    pub commands: Option<Commands>,
     pub changes: Vec<PlannedChange>,
 }
 
@@ -68,7 +70,9 @@ pub enum Criterion {
 /// The commands among `criteria` as checks, each with whether it must fail on the base.
 pub fn criteria_checks(criteria: &[Criterion]) -> impl Iterator<Item = (Check, bool)> {
     criteria.iter().zip(1..).filter_map(|(criterion, number)| match criterion {
-        Criterion::Command { run, new } => Some((Check::new(format!("criterion {number}"), run.clone()), *new)),
+        Criterion::Command { run, new } => {
+            Some((Check { is_criterion: true, ..Check::new(format!("criterion {number}"), run.clone()) }, *new))
+        }
         Criterion::Statement(_) => None,
     })
 }
@@ -118,6 +122,7 @@ impl Plan {
             faults.extend(unknown.map(|other| format!("`{name}` comes after the unknown change `{other}`")));
             faults.extend(owns.fault().map(|fault| format!("in what `{name}` owns, {fault}")));
         }
+        faults.extend(self.commands.as_ref().and_then(Commands::fault).map(str::to_owned));
         match self.in_order() {
             Ok(ordered) => faults.extend(overlaps(&ordered)),
             Err(cycle) => {

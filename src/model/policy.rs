@@ -4,12 +4,16 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Globs, Hash, RoleName};
+use super::{Commands, Globs, Hash, RoleName};
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Policy {
-    /// `install`, then `setup`: commands that prepare a checkout.
-    pub setup: Vec<String>,
+    /// Fetches dependencies. Its result is kept for as long as what it read stays the same.
+    pub install: Option<String>,
+    /// Prepares every checkout.
+    pub setup: Option<String>,
+    /// Patterns for the user's ignored files that builders and checks get copies of.
+    pub included: Vec<String>,
     /// Absent when nothing was said; empty when the project wants none.
     pub checks: Option<Vec<Check>>,
     pub reviewers: Vec<RoleName>,
@@ -23,15 +27,32 @@ impl Policy {
         self.checks.as_deref().unwrap_or_default()
     }
 
+    /// Without a change's criteria.
+    pub fn own_checks(&self) -> impl Iterator<Item = &Check> {
+        self.checks().iter().filter(|check| !check.is_criterion)
+    }
+
+    /// The commands that run before a check or a builder.
+    pub fn preparation(&self) -> Vec<&String> {
+        self.install.iter().chain(&self.setup).collect()
+    }
+
+    /// Takes on `commands` for whatever is not set.
+    pub fn adopt(&mut self, Commands { install, setup, checks }: &Commands) {
+        (self.install, self.setup) = (self.install.take().or(install.clone()), self.setup.take().or(setup.clone()));
+        self.checks
+            .get_or_insert_with(|| checks.iter().map(|it| Check::new(it.name.clone(), it.run.clone())).collect());
+    }
+
     /// Everything that decides what running `check` means.
     pub fn definition(&self, check: &Check) -> Hash {
-        let parts =
-            serde_json::json!([self.setup, check.run, check.timeout.as_millis() as u64, check.may_modify.patterns()]);
-        Hash::of(parts.to_string())
+        let Check { run, timeout, may_modify, keep, network, .. } = check;
+        let own = serde_json::json!([run, timeout.as_millis() as u64, may_modify, keep, network]);
+        Hash::of(serde_json::json!([self.install, self.setup, self.included, own]).to_string())
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Check {
     pub name: String,
@@ -42,11 +63,27 @@ pub struct Check {
     pub may_modify: Globs,
     /// Something that it needs for itself, such as a database. No two checks that name it run at once.
     pub exclusive: Option<String>,
+    /// Build output to start from, as this check left it on the target.
+    #[serde(default)]
+    pub keep: Globs,
+    #[serde(default)]
+    pub network: CheckNetwork,
+    /// It comes from a plan, and is no check of the project's.
+    #[serde(skip)]
+    pub is_criterion: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum CheckNetwork {
+    #[default]
+    None,
+    Host,
 }
 
 impl Check {
     pub fn new(name: String, run: String) -> Self {
-        Self { name, run, timeout: Self::default_timeout(), may_modify: Globs::default(), exclusive: None }
+        Self { name, run, timeout: Self::default_timeout(), ..Self::default() }
     }
 
     pub fn default_timeout() -> Duration {

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{ChangeName, Globs, Hash, QuestionId, RoleName};
+use super::{ChangeName, Commands, Globs, Hash, QuestionId, RoleName};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Question {
@@ -16,11 +16,17 @@ pub struct Question {
     pub changes: Vec<ChangeName>,
     /// Paths that a yes gives to the change.
     pub grants: Option<Globs>,
+    /// Commands that a yes gives to a project that has none.
+    pub proposes: Option<Commands>,
 }
 
 impl Question {
     pub const YES: &str = "yes";
     pub const NO: &str = "no";
+
+    pub fn is_yes_or_no(&self) -> bool {
+        self.grants.is_some() || self.proposes.is_some()
+    }
 
     /// The answer that the user's `words` give: a number stands for that option.
     pub fn answer_from(&self, words: &str) -> String {

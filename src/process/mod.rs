@@ -9,6 +9,7 @@ mod instance;
 mod layers;
 mod mounts;
 mod notifier;
+mod reads;
 mod sandbox;
 pub mod socket;
 mod stop;
@@ -23,6 +24,7 @@ pub use host::Tool;
 pub use instance::{Instance, InstanceLock};
 pub use layers::copy_missing;
 pub use notifier::{Notifier, WatchId};
+pub use reads::{ReadWatch, Reads};
 pub use sandbox::{Room, Sandbox};
 pub use stop::Stop;
 

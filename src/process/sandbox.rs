@@ -145,11 +145,15 @@ impl Sandbox {
 
     /// Puts `layers` under a room that has none: as overlays where this machine has them, and otherwise as a copy.
     pub fn lay_under(&self, room: &mut Room, layers: Vec<PathBuf>) -> Result<()> {
-        match &self.bwrap {
-            Some(bwrap) if !layers.is_empty() && layers::can_overlay(bwrap, &room.dir) => room.layers = layers,
-            _ => room.fill_from(&layers)?,
+        if layers.is_empty() || !self.has_overlays(room) {
+            return room.fill_from(&layers);
         }
+        room.layers = layers;
         Ok(())
+    }
+
+    pub fn has_overlays(&self, room: &Room) -> bool {
+        self.bwrap.as_ref().is_some_and(|bwrap| layers::can_overlay(bwrap, &room.dir))
     }
 
     /// Runs `job` to its end, or until `on_output` breaks. Nothing that it started is alive when this returns.

@@ -1,19 +1,21 @@
 //! One repository as one caller sees it: where things are, what is configured, and how a change stands.
 
+mod settings;
 mod survey;
 
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 pub use survey::{Patch, Series, Survey};
 
 use serde::{Deserialize, Serialize};
 
-use crate::config::{Config, PROJECT_FILE, Source, USER_FILE, UserFiles};
+use crate::config::{Config, UserFiles};
 use crate::journal::{Blobs, Journal};
 use crate::model::*;
 use crate::process::{Env, Instance, Sandbox};
 use crate::repo::Repo;
-use crate::{Result, agents, refuse};
+use crate::{Context, Result, agents, refuse};
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Project {
@@ -27,14 +29,18 @@ pub struct Project {
 }
 
 impl Project {
-    /// The project around `dir`, with this process's environment.
-    pub fn around(dir: &Path) -> Result<Self> {
+    /// What we take of this process's environment.
+    pub fn environment() -> Result<Env> {
         // A mistake in the user's file is reported when it is loaded, and must not keep them from `stop`.
         let standard = Env::capture(&[])?;
         let named = UserFiles::read(&standard.config_dir()).and_then(|files| files.variables());
         let also = [named.unwrap_or_default(), agents::variables(&standard)].concat();
-        let env = Env::capture(&also.iter().map(String::as_str).collect::<Vec<_>>())?;
+        Env::capture(&also.iter().map(String::as_str).collect::<Vec<_>>())
+    }
 
+    /// The project around `dir`, with this process's environment.
+    pub fn around(dir: &Path) -> Result<Self> {
+        let env = Self::environment()?;
         let dir = dir.canonicalize().map_err(|error| {
             crate::Problem::new(format!("cannot open {}: {error}", dir.display()), "Name a git repository with --root.")
         })?;
@@ -89,6 +95,12 @@ impl Project {
         self.env.state_dir().join(self.id())
     }
 
+    pub fn make_state_dir(&self) -> Result<PathBuf> {
+        let dir = self.state_dir();
+        let made = std::fs::DirBuilder::new().recursive(true).mode(0o700).create(&dir);
+        made.cannot(format_args!("make {}", dir.display())).map(|()| dir)
+    }
+
     /// `named`, or else the branch that is checked out. It has commits.
     pub fn target(&self, named: Option<String>) -> Result<String> {
         let repo = self.repo()?;
@@ -99,69 +111,6 @@ impl Project {
             );
         };
         repo.tip(&branch).map(|_| branch)
-    }
-
-    /// The project's file as committed at `tip`, and as it is in the checkout.
-    fn project_files(&self, repo: &Repo, tip: &CommitId) -> Result<(Option<Source>, Result<Option<Source>>)> {
-        let committed = repo.file_at(tip, Path::new(PROJECT_FILE))?;
-        let committed = committed.map(|bytes| Source::new(PROJECT_FILE.to_owned(), &bytes)).transpose()?;
-        Ok((committed, Source::read(&self.root.join(PROJECT_FILE))))
-    }
-
-    pub fn config_at(&self, repo: &Repo, tip: &CommitId, profile: Option<&str>) -> Result<Config> {
-        let project = match self.project_files(repo, tip)? {
-            (None, in_checkout) => in_checkout?,
-            (committed, _) => committed,
-        };
-        let hooks = repo.tracked_hooks_dir().map(|dir| globset::escape(&dir));
-        let mut config = Config::layered(
-            project.as_ref(),
-            &UserFiles::read(&self.env.config_dir())?,
-            profile,
-            hooks.into_iter().collect(),
-        )?;
-        // Whoever can change what a protected link leads to has no need to change the link.
-        let protected = &mut config.policy.protected;
-        let behind_links =
-            repo.top_links(tip)?.into_iter().filter(|(link, _)| protected.covers(link)).flat_map(|(_, hops)| hops);
-        let behind_links: Vec<_> = behind_links.map(|path| globset::escape(&path)).collect();
-        if !behind_links.is_empty() {
-            *protected = Globs::new([protected.patterns(), &behind_links].concat(), true)?;
-        }
-        Ok(config)
-    }
-
-    /// The files, apart from what is committed, that our configuration and git's usually come from.
-    pub fn config_files(&self) -> Vec<PathBuf> {
-        let in_git_dir =
-            ["config", "info/exclude", "info/attributes"].map(|name| self.journal_dir.with_file_name("").join(name));
-        let global = ["git/config", "git/ignore"].map(|name| self.env.config_dir().with_file_name("").join(name));
-        let ours =
-            [self.root.join(PROJECT_FILE), self.env.config_dir().join(USER_FILE), self.env.home().join(".gitconfig")];
-        [&ours[..], &in_git_dir, &global].concat()
-    }
-
-    pub fn notify_command(&self) -> Result<Vec<String>> {
-        UserFiles::read(&self.env.config_dir())?.notify_command()
-    }
-
-    pub fn config(&self, target: &str) -> Result<Config> {
-        self.config_with_profile(target, None)
-    }
-
-    pub fn config_with_profile(&self, target: &str, profile: Option<&str>) -> Result<Config> {
-        let repo = self.repo()?;
-        self.config_at(&repo, &repo.tip(target)?, profile)
-    }
-
-    /// What the user should know about the configuration that applies to `target`.
-    pub fn config_notice(&self, target: &str) -> Result<Option<String>> {
-        let repo = self.repo()?;
-        let (committed, in_checkout) = self.project_files(&repo, &repo.tip(target)?)?;
-        let differs = |committed: &Source| in_checkout.is_ok_and(|it| it.is_some_and(|it| it.text != committed.text));
-        let notice =
-            format!("{PROJECT_FILE} in your checkout differs from the one committed on {target}, which applies");
-        Ok(committed.filter(differs).map(|_| notice))
     }
 
     pub fn sandbox(&self, config: &Config) -> Result<Sandbox> {

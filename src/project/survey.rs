@@ -199,12 +199,14 @@ fn survey(repo: &Repo, change: Change, onto: CommitId, config: Config, tip: Comm
     })
 }
 
-/// A change's criteria add to the project's checks, and never stand in for them.
+/// A change's criteria add to the project's checks, and never stand in for them. Only what the user agreed to does.
 fn with_criteria(mut config: Config, change: &Change) -> Config {
-    config
-        .policy
-        .checks
-        .iter_mut()
-        .for_each(|checks| checks.extend(criteria_checks(&change.spec.criteria).map(|(check, _)| check)));
+    let policy = &mut config.policy;
+    if let (Some(commands), None) = (&change.commands, &policy.checks) {
+        policy.adopt(commands);
+    }
+    if let Some(checks) = &mut policy.checks {
+        checks.extend(criteria_checks(&change.spec.criteria).map(|(check, _)| check));
+    }
     config
 }

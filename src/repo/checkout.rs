@@ -80,7 +80,7 @@ impl Repo {
 }
 
 /// Waits for the clock to tick. A file as young as its index is read again, and may not convert back to its blob.
-fn stamp_after(index: &Path, time: (i64, u32)) -> Result<()> {
+pub(super) fn stamp_after(index: &Path, time: (i64, u32)) -> Result<()> {
     const MOST_MILLISECONDS: u32 = 20;
     let file = std::fs::File::open(index)?;
     let now = Timespec { tv_sec: 0, tv_nsec: UTIME_NOW };

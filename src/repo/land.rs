@@ -60,7 +60,7 @@ impl Repo {
     pub fn settle(&self, landing: &Landing) -> Result<bool> {
         let Some(tip) = self.find_tip(&landing.branch)? else { return Ok(false) };
         if tip != landing.commit {
-            return Ok(self.git.graph_descendant_of(self.oid(tip)?, self.oid(&landing.commit)?).unwrap_or(false));
+            return self.contains(&tip, &landing.commit);
         }
         let mut behind = Vec::new();
         for checkout in self.followers(landing)? {

@@ -5,13 +5,17 @@ mod candidate;
 mod checkout;
 mod commit;
 mod delta;
+mod inputs;
 mod land;
+mod local;
 mod merge;
 mod partial;
 mod patch;
 mod private_git;
 mod settings;
 mod snapshot;
+mod submodules;
+mod times;
 mod worktree;
 
 use std::cell::OnceCell;
@@ -21,6 +25,7 @@ use std::path::{Path, PathBuf};
 
 use git2::{ErrorClass, ErrorCode, Index, ObjectType, Oid, Repository, RepositoryOpenFlags, Tree};
 
+pub use inputs::Inputs;
 pub use land::Outcome as LandingOutcome;
 pub use patch::FilePatch;
 pub use snapshot::Capture;
@@ -123,6 +128,11 @@ impl Repo {
                 "Make it with `git branch`, or name another with --target."
             ),
         }
+    }
+
+    /// Whether `tip` is `commit`, or comes after it.
+    pub fn contains(&self, tip: &CommitId, commit: &CommitId) -> Result<bool> {
+        Ok(tip == commit || self.git.graph_descendant_of(self.oid(tip)?, self.oid(commit)?).unwrap_or(false))
     }
 
     /// A file as `commit` has it, following links that stay in the repository.

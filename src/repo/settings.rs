@@ -24,6 +24,11 @@ impl Repo {
         self.settings().ok()?.get(&name.to_lowercase()).cloned()
     }
 
+    /// The case of `subject` matters, unlike that of the rest of a name.
+    pub(super) fn setting_of(&self, section: &str, subject: &str, key: &str) -> Option<String> {
+        self.settings().ok()?.get(&format!("{section}.{subject}.{key}")).cloned()
+    }
+
     pub(super) fn flag(&self, name: &str) -> Option<bool> {
         git2::Config::parse_bool(self.setting(name)?).ok()
     }

@@ -5,12 +5,13 @@
 
 use std::collections::{HashMap, HashSet};
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use git2::{Index, IndexEntry, IndexTime, Repository, StatusOptions};
 
 use super::blobs::Reader;
 use super::delta::{Delta, SUBMODULE, SYMLINK, Side};
+use super::submodules::stat_cache_of;
 use super::{Repo, Worktree, as_path, nul_separated, shown};
 use crate::model::{Code, CommitId, Reason, TreeId};
 use crate::process::{Fenced, Kind, Status};
@@ -30,7 +31,7 @@ pub struct Capture {
 impl Repo {
     pub fn snapshot(&self, worktree: &Worktree) -> Result<Capture> {
         let mut walk = Walk::new(self, &worktree.dir, &worktree.stat_cache(), &worktree.base)?;
-        walk.may_open_submodules = worktree.by_hand;
+        (walk.may_open_submodules, walk.furnished) = (worktree.by_hand, &worktree.furnished);
         walk.run(true)?;
         let edits = walk.edits(&worktree.base)?;
         let Walk { mut index, mut obstacles, mut ignored, .. } = walk;
@@ -91,6 +92,12 @@ pub(super) fn entry(path: Vec<u8>, side: Side, status: Option<Status>) -> IndexE
     }
 }
 
+pub(super) fn is_untouched(cached: &IndexEntry, status: Status, cached_at: IndexTime) -> bool {
+    let now = entry(Vec::new(), Side::of(cached), Some(status));
+    let stamp = |entry: &IndexEntry| (entry.ctime, entry.mtime, entry.ino, entry.file_size);
+    stamp(cached) == stamp(&now) && cached.ctime < cached_at
+}
+
 fn unsupported(path: &[u8], predicate: &str) -> Reason {
     Reason::at(Code::UnsupportedFile, &shown(path), predicate)
 }
@@ -109,6 +116,7 @@ type Edit = (Vec<u8>, Option<Side>);
 struct Walk<'a> {
     repo: &'a Repo,
     root: &'a Path,
+    stat_cache: PathBuf,
     dir: Fenced,
     index: Index,
     /// A file stamped at or after this could have changed again within the same tick of the clock.
@@ -117,6 +125,8 @@ struct Walk<'a> {
     unseen: HashMap<Vec<u8>, IndexEntry>,
     tracked_dirs: HashSet<Vec<u8>>,
     may_open_submodules: bool,
+    furnished: &'a [String],
+    with_untracked: bool,
 
     /// Files that are new or may have changed, with what they were.
     suspects: Vec<(Vec<u8>, Status, Option<IndexEntry>)>,
@@ -146,12 +156,15 @@ impl<'a> Walk<'a> {
         Ok(Self {
             repo,
             root,
+            stat_cache: stat_cache.to_owned(),
             dir,
             index,
             cached_at,
             unseen,
             tracked_dirs,
             may_open_submodules: false,
+            furnished: &[],
+            with_untracked: false,
             suspects: Vec::new(),
             moved_submodules: Vec::new(),
             obstacles: Vec::new(),
@@ -161,6 +174,7 @@ impl<'a> Walk<'a> {
 
     /// Walks level by level, so that an ignored directory is never entered.
     fn run(&mut self, with_untracked: bool) -> Result<()> {
+        self.with_untracked = with_untracked;
         let mut dirs = vec![Vec::new()];
         let mut new_files = 0;
         while !dirs.is_empty() {
@@ -212,10 +226,11 @@ impl<'a> Walk<'a> {
                     self.unseen.remove(&path);
                     self.obstacles.push(unsupported(&path, "is not a file, a directory or a link"));
                 }
+                (_, None) if self.furnished.iter().any(|it| it.as_bytes() == path) => self.ignored.push(shown(&path)),
                 (Kind::Directory, _) | (_, None) => untracked.push((path, status)),
                 (_, Some(_)) => {
                     let before = self.unseen.remove(&path);
-                    if !before.as_ref().is_some_and(|before| self.is_untouched(before, status)) {
+                    if !before.as_ref().is_some_and(|before| is_untouched(before, status, self.cached_at)) {
                         self.suspects.push((path, status, before));
                     }
                 }
@@ -223,15 +238,10 @@ impl<'a> Walk<'a> {
         }
     }
 
-    fn is_untouched(&self, cached: &IndexEntry, status: Status) -> bool {
-        let now = entry(Vec::new(), Side::of(cached), Some(status));
-        let stamp = |entry: &IndexEntry| (entry.ctime, entry.mtime, entry.ino, entry.file_size);
-        stamp(cached) == stamp(&now) && cached.ctime < self.cached_at
-    }
-
     fn visit_submodule(&mut self, path: Vec<u8>) {
         let recorded = self.unseen.remove(&path).map(|entry| entry.id);
-        if self.dir.list(as_path(&path)).is_ok_and(|entries| entries.is_empty()) {
+        let is_empty = self.dir.list(as_path(&path)).is_ok_and(|entries| entries.is_empty());
+        if is_empty || recorded.is_some_and(|commit| self.is_as_filled(as_path(&path), commit).unwrap_or(false)) {
             return;
         }
         // Its own commits and branches go when the worktree does.
@@ -248,6 +258,19 @@ impl<'a> Walk<'a> {
             head if head == recorded => {}
             Some(id) => self.moved_submodules.push((path, Some(Side { mode: SUBMODULE, id }))),
         }
+    }
+
+    /// Whether the submodule at `path` holds just the files of `commit`, with no repository of its own.
+    fn is_as_filled(&self, path: &Path, commit: git2::Oid) -> Result<bool> {
+        let Some(copy) = self.repo.submodule(path, commit)? else { return Ok(false) };
+        let (copy, dir) = (copy.keeping_nothing()?, self.root.join(path));
+        let (stat_cache, commit) = (stat_cache_of(&dir, commit, &self.stat_cache), CommitId::new(commit));
+        if self.dir.status(&path.join(".git"))?.is_some() {
+            return Ok(false);
+        }
+        let mut walk = Walk::new(&copy, &dir, &stat_cache, &commit)?;
+        walk.run(self.with_untracked)?;
+        Ok(walk.edits(&commit)?.is_empty() && walk.obstacles.is_empty())
     }
 
     /// Asks git, since git2 overlooks a nested rule that takes back its parent's.

@@ -4,6 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::checkout::in_the_way;
+use super::delta::SUBMODULE;
 use super::{Repo, as_path, recorded_checkout};
 use crate::model::{Change, ChangeName, CommitId, Sync, TreeId};
 use crate::process::{Fenced, Kind, Room, Tool, remove_tree};
@@ -16,6 +17,7 @@ pub struct Worktree {
     pub base: CommitId,
     pub by_hand: bool,
     pub setups: Vec<(TreeId, TreeId)>,
+    pub furnished: Vec<String>,
 }
 
 impl Worktree {
@@ -28,6 +30,7 @@ impl Worktree {
             base: change.base.clone(),
             by_hand: spec.by_hand,
             setups: change.setups.clone(),
+            furnished: change.furnished.clone(),
         }
     }
 
@@ -38,6 +41,12 @@ impl Worktree {
 
     pub fn room(&self) -> Room {
         Room { work: self.dir.clone(), ..Room::within(&self.private) }
+    }
+
+    /// The paths that are someone's work, and that `capture` does not hold.
+    pub fn beyond(&self, capture: super::Capture) -> impl Iterator<Item = String> {
+        let ignored = capture.ignored.into_iter().filter(|_| self.by_hand);
+        capture.obstacles.into_iter().filter_map(|reason| reason.path).chain(ignored)
     }
 
     /// Holds git directories that were taken out of use.
@@ -87,13 +96,28 @@ impl Worktree {
 }
 
 impl Repo {
-    pub fn add_worktree(&self, worktree: &Worktree) -> Result<()> {
+    /// With a `seed`, its files are then made those of that commit.
+    pub fn add_worktree(&self, worktree: &Worktree, seed: Option<&CommitId>) -> Result<()> {
         fs::create_dir_all(&worktree.private)?;
         let git = self.cli()?.args(["-c", "core.sparseCheckout=false", "worktree", "add", "--quiet", "--detach"]);
         let git = git.args(["--no-checkout", "--lock", "--reason", "remove it with `supervisor change rm`"]);
         git.arg(&worktree.dir).arg(worktree.base.as_str()).run().cannot("make the worktree")?;
         self.check_out(&worktree.base, &worktree.base, &worktree.dir, &worktree.stat_cache())?;
+        if let Some(seed) = seed {
+            let deltas = self.deltas(Some(&self.tree(&worktree.base)?), &self.tree(seed)?)?;
+            self.rewrite(&worktree.dir, &deltas, seed, &worktree.base)?;
+        }
+        self.fill_agents_submodules(worktree)?;
         self.point_git_at_base(worktree)
+    }
+
+    /// Those of a hand-made change stay empty, since `git submodule update` needs them so.
+    fn fill_agents_submodules(&self, worktree: &Worktree) -> Result<()> {
+        if worktree.by_hand {
+            Ok(())
+        } else {
+            self.fill_submodules(&worktree.base, &worktree.dir, &worktree.stat_cache())
+        }
     }
 
     /// Found from the repository's side: the worktree's own `.git` is not to be trusted.
@@ -189,6 +213,14 @@ impl Repo {
     /// Writes the merge into the worktree and moves its base. Safe to repeat.
     pub fn apply_sync(&self, worktree: Worktree, sync: &Sync) -> Result<()> {
         let deltas = self.deltas(Some(&self.tree(&sync.saved)?), &self.tree(&sync.merged)?)?;
+        // The snapshot would not have been taken if they held anything but their old commit.
+        let moved_submodules =
+            deltas.iter().filter(|it| !worktree.by_hand && it.old.is_some_and(|old| old.mode == SUBMODULE));
+        for path in moved_submodules.map(|delta| as_path(&delta.path)) {
+            if Fenced::open(&worktree.dir)?.status(path)?.is_some_and(|status| status.kind == Kind::Directory) {
+                remove_tree(&worktree.dir.join(path))?;
+            }
+        }
         self.rewrite(&worktree.dir, &deltas, &sync.merged, &sync.onto)?;
 
         let old_cache = worktree.stat_cache();
@@ -200,6 +232,7 @@ impl Repo {
         // The cache's age says which of its entries can be trusted, so rewriting must not make it younger.
         fs::File::open(&draft)?.set_modified(cached_at.unwrap_or(std::time::UNIX_EPOCH))?;
         fs::rename(draft, moved.stat_cache())?;
+        self.fill_agents_submodules(&moved)?;
         self.point_git_at_base(&moved)
     }
 

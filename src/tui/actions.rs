@@ -4,7 +4,7 @@ use std::sync::mpsc::Sender;
 
 use super::app::News;
 use crate::daemon::{self, Request};
-use crate::engine::{ApprovalReport, LandOptions, LandReport, Order, RunOptions};
+use crate::engine::{ApprovalReport, LandOptions, LandReport, Order, Origin, RunOptions};
 use crate::gate::Judgement;
 use crate::model::*;
 use crate::process::tmux;
@@ -53,7 +53,7 @@ fn perform(action: Action, project: &Project) -> Result<News> {
     };
     Ok(match action {
         Action::Run { task, interactive } => {
-            let order = Order::by_hand(project, None, task, Vec::new(), None)?;
+            let order = Order::by_hand(project, None, task, Origin::default())?;
             let order = order.into_run(project, RunOptions { interactive, ..RunOptions::default() })?;
             News::Started(daemon::call::<(StreamId, ChangeSummary)>(project, Request::Open(Box::new(order)))?.1.name)
         }

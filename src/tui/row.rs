@@ -143,7 +143,8 @@ impl Row {
         let wanted = spans.iter().map(Span::width).sum::<usize>() + remark.as_ref().map_or(0, |it| it.width().min(24));
         if wanted > room {
             // Every mark stays in view, and only those that call for a look keep their names.
-            let stands_out = |it: &Item| it.standing.is_failed() || it.standing == Standing::Flaky;
+            let stands_out =
+                |it: &Item| it.standing.is_failed() || matches!(it.standing, Standing::Flaky | Standing::Waived(_));
             let (named, bare): (Vec<_>, Vec<_>) = items.iter().partition(|(it, runs)| *runs || stands_out(it));
             let bare = bare.into_iter().map(|&(item, _)| mark(item, false, false));
             let named = named.into_iter().map(|&(item, is_running)| mark(item, is_running, true));
@@ -162,6 +163,7 @@ pub fn mark_of(standing: &Standing) -> (Tone, &'static str) {
         Standing::Passed => (Tone::Good, Tone::Good.mark()),
         Standing::Flaky => (Tone::Attention, Tone::Good.mark()),
         Standing::Failed(_) => (Tone::Bad, Tone::Bad.mark()),
+        Standing::Waived(_) => (Tone::Attention, Tone::Bad.mark()),
         Standing::Never | Standing::Owed => (Tone::Quiet, "○"),
         Standing::Stale(_) => (Tone::Attention, "~"),
     }

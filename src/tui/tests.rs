@@ -71,24 +71,10 @@ fn events() -> Vec<Event> {
 
 fn change(name: &str) -> Change {
     let spec = ChangeSpec {
-        part: Part::Alone,
-        steps: Vec::new(),
-        reviewers: Vec::new(),
-        confines: Globs::default(),
-        writes: Globs::default(),
-        stages: Vec::new(),
-        after: Vec::new(),
-        criteria: Vec::new(),
-        assumptions: Vec::new(),
-        name: ChangeName::new(name),
         task: "Fix the last page".to_owned(),
-        owns: Globs::default(),
-        target: "main".to_owned(),
-        base: CommitId::new("base"),
-        root: "/shop".into(),
         worktree: "/worktrees/paging".into(),
-        private: "/private".into(),
         by_hand: false,
+        ..ChangeSpec::new(ChangeName::new(name), "main".to_owned(), CommitId::new("base"))
     };
     let mut change = Change::new(spec, at(0));
     events().iter().for_each(|event| change.apply(event));

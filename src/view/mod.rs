@@ -53,6 +53,7 @@ pub fn standing(standing: &Standing) -> (Tone, String) {
         Standing::Passed => (Tone::Good, "passed".to_owned()),
         Standing::Flaky => (Tone::Attention, "passed, but is flaky: it failed on this same tree".to_owned()),
         Standing::Failed(how) => (Tone::Bad, crate::text::inline(how)),
+        Standing::Waived(how) => (Tone::Attention, format!("{}, but you waived it", crate::text::inline(how))),
         Standing::Never => (Tone::Quiet, "has not run".to_owned()),
         Standing::Stale(why) => (Tone::Attention, format!("is stale: {}", crate::text::inline(why))),
         Standing::Owed => (Tone::Attention, "has yet to consider an open finding".to_owned()),

@@ -23,6 +23,17 @@ fn headline(event: &Event) -> Option<(Tone, String)> {
             (Quiet, format!("one change, {}, by {}", spec.name, listed(&spec.steps)))
         }
         Event::ChangeOpened(spec) => (Quiet, format!("opened on {} at {:.12}", spec.target, spec.base)),
+        Event::BaseChecked(CheckResult { name, failure: None, .. }) => {
+            (Good, format!("check {name} passes on the base"))
+        }
+        Event::BaseChecked(result) if !result.has_started() => return None,
+        Event::BaseChecked(CheckResult { name, failure: Some(how), .. }) => (
+            Attention,
+            format!("check {name} already {how} on the base; it must pass, unless you `supervisor waive` it"),
+        ),
+        Event::Waived(Waiver { check, .. }) => {
+            (Attention, format!("you waived check {check}, which fails on the base"))
+        }
         Event::SetupWrote { .. } => {
             (Quiet, "what setup wrote stays out of the change, unless the builder edits it".to_owned())
         }
@@ -109,6 +120,9 @@ fn headline(event: &Event) -> Option<(Tone, String)> {
         Event::ChangeRemoved => (Quiet, "removed".to_owned()),
         Event::RunStarted(_)
         | Event::WorktreeMade
+        | Event::BaseCheckStarted { .. }
+        | Event::Preflighted
+        | Event::Furnished { .. }
         | Event::Prepared
         | Event::Resumed
         | Event::Based { .. }

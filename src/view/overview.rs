@@ -39,7 +39,9 @@ impl Overview {
         questions.dedup_by_key(|question| question.id.clone());
         let (mut leads, changes): (Vec<_>, Vec<_>) = changes.into_iter().partition(|change| change.part == Part::Lead);
         // One that has handed over to its only change has nothing more to show.
-        leads.retain(|lead| changes.iter().filter(|it| it.run == lead.run).all(|it| it.part != Part::Only));
+        let has_only_change =
+            |lead: &ChangeSummary| changes.iter().any(|it| it.run == lead.run && it.part == Part::Only);
+        leads.retain(|lead| lead.problem.is_some() || !has_only_change(lead));
         Ok(Self { supervisor, runs, changes, questions, leads })
     }
 }

@@ -19,6 +19,8 @@ const READING_TRIES: usize = 2;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Step {
+    /// Run the project's setup and checks on the target itself.
+    Preflight,
     /// Run the project's setup in the builder's worktree.
     Prepare,
     MakeWorktree,
@@ -51,12 +53,25 @@ pub enum Step {
     Halt(Halt),
 }
 
+/// Whether this is the change that a run starts with, and it has yet to try a target that the run may change.
+pub fn needs_preflight(run: &Run, change: &Change) -> bool {
+    let may_write = match change.spec.part {
+        Part::Alone => true,
+        Part::Lead => !run.plan_only && (change.has_opened_plan || run.plans_on(&run.route)),
+        Part::Only | Part::Member => false,
+    };
+    may_write && !change.is_preflighted
+}
+
 /// The step that a change must take before its files matter, if any. `weigher` is the role that may grant paths.
 pub fn next_before_files(run: &Run, change: &Change, policy: &Policy, weigher: Option<&RoleName>) -> Option<Step> {
     if let Some(question) = change.open_questions().next() {
         let next = format!("Answer with `supervisor answer {} TEXT`, or with an option's number.", question.id);
         let cause = change.open_questions().map(ToString::to_string).collect::<Vec<_>>().join("\n");
         return Some(Step::Halt(Halt::Waiting(Problem::new(format!("a decision is yours\n{cause}"), next))));
+    }
+    if policy.checks.is_none() {
+        return Some(Step::Halt(Halt::Broken(no_checks())));
     }
     if change.path_request.is_some() {
         return Some(weigher.map_or(Step::AskForPaths, |role| read(change, role, policy)));
@@ -105,7 +120,7 @@ pub fn next(run: &Run, change: &Change, candidate: &Candidate, policy: &Policy) 
         let is_behind = change.base != candidate.onto && candidate.obstacles.is_empty();
         return if is_behind { Step::Sync } else { Step::Prepare };
     }
-    let has_own_checks = policy.checks().len() > criteria_checks(&change.spec.criteria).count();
+    let has_own_checks = policy.own_checks().any(|check| !change.is_waived(check, policy));
     if let Some(role) = writers(run, change).find(|role| role.must_fail && !has_own_checks) {
         let cause = format!("the project has no check that could run what the {} writes", role.name);
         return Step::Halt(Halt::Broken(Problem::new(
@@ -157,9 +172,6 @@ pub fn next(run: &Run, change: &Change, candidate: &Candidate, policy: &Policy) 
             step => step,
         };
     };
-    if judgement.has(Code::NoChecks) {
-        return Step::Halt(Halt::Broken(no_checks()));
-    }
     if let [role, _, ..] = writers(run, change).collect::<Vec<_>>()[..] {
         let faults = stage_faults(role, change, candidate, &judgement);
         let frozen = if role.must_fail { candidate.contents.clone() } else { BTreeMap::new() };
@@ -286,7 +298,7 @@ fn approval_wanted(judgement: &Judgement, digest: &Digest) -> Problem {
 pub fn no_checks() -> Problem {
     Problem::new(
         "the project names no checks, so no change could be accepted",
-        "Commit a supervisor.toml like this one, or with `checks = []` to rely on review alone:\n\
+        "Commit a supervisor.toml like this one, which `supervisor init` starts, or with `checks = []` for review alone:\n\
          \x20   [[checks]]\n    name = \"tests\"\n    run = \"make test\"",
     )
 }

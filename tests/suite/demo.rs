@@ -4,11 +4,11 @@ use std::fs;
 
 use crate::support::*;
 
-fn demo(world: &mut World, binary: &str) -> Done {
+fn demo(world: &mut World, program: &str, argument: &str) -> Done {
     let scratch = world.dir.join("scratch space");
     fs::create_dir(&scratch).unwrap();
     world.env.insert("TMPDIR".to_owned(), scratch.display().to_string());
-    let done = Done::of(&mut world.command(concat!(env!("CARGO_MANIFEST_DIR"), "/demo/run.sh"), &[binary]), b"");
+    let done = Done::of(&mut world.command(program, &[argument]), b"");
     assert_eq!(fs::read_dir(scratch).unwrap().count(), 0, "the demo cleans up");
     done
 }
@@ -22,7 +22,7 @@ fn the_demo_tells_its_story_and_leaves_the_users_things_alone() {
     }
     let refs = world.git(&["for-each-ref"]);
 
-    let shown = demo(&mut world, env!("CARGO_BIN_EXE_supervisor")).ok().stdout;
+    let shown = demo(&mut world, env!("CARGO_BIN_EXE_supervisor"), "demo").ok().stdout;
     let mut rest = shown.as_str();
     for beat in [
         "agents are scripted",
@@ -44,5 +44,7 @@ fn the_demo_tells_its_story_and_leaves_the_users_things_alone() {
 
 #[test]
 fn the_demo_fails_when_a_step_exits_otherwise_than_it_says() {
-    demo(&mut World::new(), "/bin/true").exits(1).says("expected exit status 1 from that command, and got 0");
+    demo(&mut World::new(), concat!(env!("CARGO_MANIFEST_DIR"), "/demo/run.sh"), "/bin/true")
+        .exits(1)
+        .says("expected exit status 1 from that command, and got 0");
 }

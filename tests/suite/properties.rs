@@ -131,24 +131,9 @@ fn globs(patterns: &[&str]) -> Globs {
 impl History {
     fn new() -> Self {
         let spec = ChangeSpec {
-            part: Part::Alone,
-            steps: Vec::new(),
-            reviewers: Vec::new(),
-            confines: Globs::default(),
-            writes: Globs::default(),
-            stages: Vec::new(),
-            after: Vec::new(),
-            criteria: Vec::new(),
-            assumptions: Vec::new(),
-            name: ChangeName::new("fix"),
             task: "task".to_owned(),
             owns: globs(&["src", "ci"]),
-            target: "main".to_owned(),
-            base: CommitId::new("base"),
-            root: "/root".into(),
-            worktree: "/worktree".into(),
-            private: "/private".into(),
-            by_hand: true,
+            ..ChangeSpec::new(ChangeName::new("fix"), "main".to_owned(), CommitId::new("base"))
         };
         let oracle = Oracle { diff: (1, 0), checks: Some(vec![0]), reviewers: vec![0], ..Oracle::default() };
         Self { oracle, change: Change::new(spec, jiff::Timestamp::UNIX_EPOCH) }
@@ -157,23 +142,23 @@ impl History {
     fn check(&self, name: u8) -> Check {
         let [_, run, timeout, may_modify, _] = self.oracle.definition;
         Check {
-            exclusive: None,
             name: name.to_string(),
             run: run.to_string(),
             timeout: Duration::from_secs(1 + u64::from(timeout)),
             may_modify: globs(if may_modify { &["lock"] } else { &[] }),
+            ..Check::default()
         }
     }
 
     fn policy(&self) -> Policy {
         let Oracle { checks, definition: [setup, .., unconfined], reviewers, protects_all, .. } = &self.oracle;
         Policy {
-            setup: vec![setup.to_string()],
+            setup: Some(setup.to_string()),
             checks: checks.as_ref().map(|names| names.iter().map(|name| self.check(*name)).collect()),
             reviewers: reviewers.iter().map(RoleName::new).collect(),
             protected: globs(if *protects_all { &["**"] } else { &["ci"] }),
-            limits: Limits::default(),
             sandbox: if *unconfined { SandboxKind::None } else { SandboxKind::Bubblewrap },
+            ..Policy::default()
         }
     }
 

@@ -1,0 +1,43 @@
+use std::path::Path;
+
+use serde_json::json;
+
+use super::{Exit, output};
+use crate::doctor::{self, Diagnosis, Health};
+use crate::view::Tone;
+use crate::{Result, text};
+
+/// Check git, tmux, the sandbox, the agents and their logins, and the configuration
+#[derive(clap::Args)]
+pub struct Args {
+    /// Also have each agent use a tool and give a structured answer; this makes a small paid call
+    #[arg(long)]
+    probe: bool,
+}
+
+pub fn run(args: Args, root: &Path, json: bool) -> Result<Exit> {
+    let (spinner, mut all) = (output::spinner("checking"), Vec::new());
+    doctor::examine(root, args.probe, &mut |diagnosis| {
+        if !json {
+            spinner.suspend(|| println!("{}", words(&diagnosis)));
+        }
+        all.push(diagnosis);
+    })?;
+    drop(spinner);
+    let is_ready = all.iter().all(|diagnosis| diagnosis.health != Health::Broken);
+    if json {
+        output::json(&json!({"ok": is_ready, "checks": all}))?;
+    }
+    Ok(if is_ready { Exit::Done } else { Exit::Error })
+}
+
+fn words(Diagnosis { name, health, detail, next }: &Diagnosis) -> String {
+    let tone = match health {
+        Health::Ok => Tone::Good,
+        Health::Warning => Tone::Attention,
+        Health::Broken => Tone::Bad,
+    };
+    let advice: String =
+        next.iter().flat_map(|next| next.lines()).map(|it| format!("\n    {}", text::inert(it))).collect();
+    output::fitted(&output::marked(tone, &format!("{}: {}{advice}", text::inline(name), text::inline(detail))))
+}

@@ -1,0 +1,36 @@
+use indicatif::HumanBytes;
+use serde_json::json;
+
+use super::{Context, Exit, output};
+use crate::daemon::{self, Request};
+use crate::engine::{GcOptions, Stored};
+use crate::{Result, text};
+
+/// Show what takes up disk space, and free what can be made again; evidence and unlanded work stay
+#[derive(clap::Args)]
+pub struct Args {
+    /// Only show what would be freed
+    #[arg(long, short = 'n')]
+    dry_run: bool,
+    /// Also free the dependencies and build output that the next check would start from
+    #[arg(long)]
+    all: bool,
+}
+
+pub fn run(Args { dry_run, all }: Args, context: &Context) -> Result<Exit> {
+    let spinner = output::spinner("measuring");
+    let items: Vec<Stored> = daemon::call(&context.project, Request::Gc(GcOptions { dry_run, all }))?;
+    drop(spinner);
+    let total = |is_kept| items.iter().filter(|it| it.kept.is_some() == is_kept).map(|it| it.bytes).sum::<u64>();
+    let (freed, kept) = (total(false), total(true));
+    context.report(&json!({"dry_run": dry_run, "freed_bytes": freed, "kept_bytes": kept, "items": items}), || {
+        let (fate, verb) = if dry_run { ("would be freed", "Would free") } else { ("freed", "Freed") };
+        let row = |item: &Stored| {
+            let fate = item.kept.as_ref().map_or(fate.to_owned(), |why| format!("kept: {why}"));
+            [HumanBytes(item.bytes).to_string(), text::inline(&item.what), text::inline(&fate)]
+        };
+        let table = output::table(["SIZE", "WHAT", "FATE"], items.iter().map(row));
+        format!("{table}\n{verb} {}; {} stays.", HumanBytes(freed), HumanBytes(kept))
+    })?;
+    Ok(Exit::Done)
+}

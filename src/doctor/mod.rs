@@ -1,0 +1,171 @@
+//! Finding out whether this machine, and the repository if there is one, is ready for a run.
+
+mod probe;
+
+use std::ops::ControlFlow;
+use std::path::Path;
+use std::time::Duration;
+
+use serde::Serialize;
+
+use crate::config::{Config, DEFAULT_WRITER, UserFiles};
+use crate::engine::cast;
+use crate::model::{Agent, AgentKind, RoleName};
+use crate::process::{Env, Exit, Io, Job, Output, Room, Sandbox, Stop, Tool, Watch};
+use crate::project::Project;
+use crate::{Problem, Result, agents, refuse, text, workflow};
+
+/// The versions that the tests run.
+const TESTED: &str = include_str!("../../tests/clis/package.json");
+
+#[derive(Serialize)]
+pub struct Diagnosis {
+    pub name: String,
+    #[serde(rename = "status")]
+    pub health: Health,
+    pub detail: String,
+    pub next: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Health {
+    Ok,
+    /// Runs work without it.
+    Warning,
+    Broken,
+}
+
+/// Tells of each thing as soon as it is known. With `probe`, each usable CLI is given a small task.
+pub fn examine(root: &Path, probe: bool, tell: &mut dyn FnMut(Diagnosis)) -> Result<()> {
+    let mut note = |name: &str, otherwise: Health, outcome: Result<String>| {
+        let (health, detail, next) = match outcome {
+            Ok(detail) => (Health::Ok, detail, None),
+            Err(Problem { cause, next }) => (otherwise, cause, Some(next)),
+        };
+        tell(Diagnosis { name: name.to_owned(), health, detail, next });
+        health == Health::Ok
+    };
+    let env = Project::environment()?;
+    note("git", Health::Broken, version_of("git", "--version", [2, 36], &env));
+    note("tmux", Health::Warning, version_of("tmux", "-V", [3, 0], &env));
+
+    let users = UserFiles::read(&env.config_dir()).and_then(|files| Config::layered(None, &files, None, Vec::new()));
+    note(
+        "your configuration",
+        Health::Broken,
+        users.clone().map(|_| format!("valid, in {}", env.config_dir().display())),
+    );
+    let Ok(mut config) = users else { return Ok(()) };
+    match Project::around(root).and_then(|project| Ok((project.target(None)?, project))) {
+        Err(problem) => _ = note("project", Health::Warning, Err(problem)),
+        Ok((target, project)) => {
+            let own = project.config(&target);
+            let needs_checks = if project.is_blank(&target)? && own.is_ok() { Health::Warning } else { Health::Broken };
+            note("project", needs_checks, own.clone().and_then(|config| commands(&config, &target)));
+            config = own.unwrap_or(config);
+            for request in config.consent.missing() {
+                let problem = Problem::new(format!("it asks for {request}"), "If you agree, run `supervisor trust`.");
+                note("project", Health::Warning, Err(problem));
+            }
+        }
+    }
+
+    let scratch = env.state_dir();
+    let scratch = std::fs::create_dir_all(&scratch).and_then(|()| tempfile::tempdir_in(&scratch))?;
+    let sandbox = Sandbox::new(&config.sandbox, &env, &[], &[]).and_then(|it| it.probe(scratch.path()).map(|()| it));
+    let room = Room::within(scratch.path());
+    let severity = if sandbox.is_ok() { Health::Warning } else { Health::Broken };
+    note("sandbox", severity, sandbox.as_ref().map_err(Clone::clone).and_then(|it| describe(it, &room, &env)));
+
+    for (name, agent) in &config.agents {
+        let is_usable = note(name, Health::Warning, agent_health(agent, &env, sandbox.as_ref().ok(), &room));
+        if is_usable && probe && agent.kind != AgentKind::Command {
+            note(&format!("{name}, probed"), Health::Broken, probe::probe(name, &env));
+        }
+    }
+    let roles = [RoleName::new(DEFAULT_WRITER)].into_iter().chain(config.policy.reviewers.clone());
+    let played = roles.map(|role| cast(&role, &config, &env).map(|(it, _)| format!("{} is the {role}", it.agent_name)));
+    note("roles", Health::Broken, played.collect::<Result<Vec<_>>>().map(text::listed));
+    Ok(crate::process::remove_tree(scratch.path())?)
+}
+
+/// The numbers of the first word that starts with a digit.
+fn numbers(said: &str) -> Vec<u32> {
+    let word = said.split([' ', '-']).find(|word| word.starts_with(|c: char| c.is_ascii_digit())).unwrap_or_default();
+    word.split(|c: char| !c.is_ascii_digit()).map_while(|number| number.parse().ok()).collect()
+}
+
+fn version_of(program: &str, flag: &str, [major, minor]: [u32; 2], env: &Env) -> Result<String> {
+    let said = Tool::new(program, env)?.arg(flag).text()?;
+    if (vec![0]..vec![major, minor]).contains(&numbers(&said)) {
+        refuse!("{said} is too old", "Install {program} {major}.{minor} or later.");
+    }
+    Ok(said)
+}
+
+fn commands(config: &Config, target: &str) -> Result<String> {
+    match (&config.detected, &config.policy.checks) {
+        (Some(commands), _) => Ok(format!("detected on {target}: {commands}")),
+        (_, Some(none)) if none.is_empty() => Ok(format!("{target} relies on review alone")),
+        (_, Some(checks)) => Ok(format!("{target} has the checks {}", text::listed(checks.iter().map(|it| &it.name)))),
+        (_, None) => Err(workflow::no_checks()),
+    }
+}
+
+fn describe(sandbox: &Sandbox, room: &Room, env: &Env) -> Result<String> {
+    if !sandbox.is_confined() {
+        refuse!(
+            "it is off, so agents and checks have all of your rights",
+            "Remove `sandbox.kind` from your config.toml."
+        );
+    }
+    let version = Tool::new("bwrap", env)?.arg("--version").text()?;
+    if !sandbox.has_overlays(room) {
+        refuse!(
+            "{version} works, but makes no overlays here, so dependencies are copied for each check",
+            "Overlays need bubblewrap 0.11 and Linux 5.11, and a state directory on a local file system."
+        );
+    }
+    Ok(format!("{version} works, with overlays"))
+}
+
+/// Asks a CLI for its version inside the sandbox, which also shows that it can start there.
+fn agent_health(agent: &Agent, env: &Env, sandbox: Option<&Sandbox>, room: &Room) -> Result<String> {
+    let (program, mut found) = (agents::locate(agent, env)?, Vec::new());
+    let package = match agent.kind {
+        AgentKind::Claude => Some("@anthropic-ai/claude-code"),
+        AgentKind::Codex => Some("@openai/codex"),
+        AgentKind::Command => None,
+    };
+    found.push(program.path.display().to_string());
+    if let Some((sandbox, package)) = sandbox.zip(package) {
+        let job = Job {
+            program: program.path,
+            args: vec!["--version".into()],
+            installation: program.installation,
+            ..Job::shell("", Io::Captured)
+        };
+        let (mut said, watch) =
+            (String::new(), Watch { timeout: Duration::from_secs(60), silence: None, stop: &Stop::new()? });
+        let exit = sandbox.run(room, job, watch, |output| {
+            if let Output::Other(lines) = output {
+                said = text::printed(lines).lines().last().unwrap_or_default().to_owned();
+            }
+            Ok(ControlFlow::Continue(()))
+        })?;
+        if exit != Exit::Code(0) {
+            refuse!(
+                "in the sandbox, its --version {exit}: {said}",
+                "Add what it needs to `sandbox.read`, or install it anew."
+            );
+        }
+        let tested = serde_json::from_str::<serde_json::Value>(TESTED)?["dependencies"][package].take();
+        let tested = tested.as_str().filter(|tested| numbers(tested) != numbers(&said));
+        found.push(said + &tested.map(|tested| format!(" (tested with {tested})")).unwrap_or_default());
+    }
+    let agent = agents::with_preferences(agent.clone(), env);
+    let login = agents::adapter(agent.kind).login(&agent, env);
+    let login = login.map_err(|it| Problem { cause: format!("{}; {}", found.join(", "), it.cause), ..it })?;
+    Ok(found.into_iter().chain(login.description.map(|it| format!("paid by {it}"))).collect::<Vec<_>>().join(", "))
+}

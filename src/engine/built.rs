@@ -1,0 +1,80 @@
+//! Build output, as one check left it on the target, for that same check to start from.
+//!
+//! Only the output of tools that notice changes is kept. They go by the times of files, so those are set as they
+//! would be in one checkout that had lived through every commit.
+
+use std::collections::BTreeMap;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use serde::{Deserialize, Serialize};
+
+use super::scratch::{Checkout, Outline};
+use super::shelf::Shelf;
+use crate::Result;
+use crate::model::{Check, CommitId};
+use crate::process::{Fenced, Room};
+
+/// The time of a file that has never changed: the year 2001, which even a ZIP archive can hold.
+const LONG_AGO: Duration = Duration::from_secs(1_000_000_000);
+
+#[derive(Serialize, Deserialize)]
+pub struct Built {
+    pub commit: CommitId,
+    /// A build that failed early has left output that is older than some of these.
+    pub times: Times,
+    finished: SystemTime,
+    pub outputs: Vec<String>,
+}
+
+/// When each path last changed, since the first build.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Times(BTreeMap<PathBuf, SystemTime>);
+
+impl Times {
+    /// A directory changes with what is in it, and the files of a submodule with it.
+    pub fn of(&self, path: &Path) -> SystemTime {
+        let above = path.ancestors().filter_map(|place| self.0.get(place));
+        let below = self.0.range(path.to_owned()..).take_while(|(it, _)| it.starts_with(path)).map(|(_, time)| time);
+        above.chain(below).copied().max().unwrap_or(SystemTime::UNIX_EPOCH + LONG_AGO)
+    }
+}
+
+impl Built {
+    /// The times for a checkout in which `changed` paths differ. Some tools count only whole seconds.
+    pub fn times_after(&self, changed: Vec<PathBuf>) -> Times {
+        let later = SystemTime::now().max(self.finished + Duration::from_secs(1));
+        Times(self.times.0.clone().into_iter().chain(changed.into_iter().map(|path| (path, later))).collect())
+    }
+
+    /// Shelves what `check` built in `checkout`, which is of the target's `commit`.
+    pub fn keep(
+        shelf: &Shelf,
+        checkout: &Checkout,
+        before: &Outline,
+        check: &Check,
+        commit: &CommitId,
+        times: Times,
+    ) -> Result<()> {
+        let (room, mut kept) = (&checkout.room, before.additions(&checkout.room.work)?);
+        let work = Fenced::open(&room.work)?;
+        kept.retain(|path| check.keep.covers(&path.to_string_lossy()) || is_cargos(&work, path));
+        checkout.move_out(&kept, &[Room::CACHES], &room.part("layer"))?;
+        let outputs = kept.iter().map(|path| path.to_string_lossy().into_owned()).collect();
+        let finished = times.of(Path::new("")).max(SystemTime::now());
+        shelf.put(&room.part("layer"), &Self { commit: commit.clone(), times, finished, outputs })
+    }
+}
+
+fn is_cargos(work: &Fenced, dir: &Path) -> bool {
+    let mut tag = String::new();
+    let read = work.file(&dir.join("CACHEDIR.TAG")).and_then(|file| file.take(1024).read_to_string(&mut tag));
+    read.is_ok() && tag.contains("created by cargo")
+}
+
+/// Whether a command begins by calling a tool whose output we keep unasked.
+pub fn calls_a_compiler(command: &str) -> bool {
+    let command = command.strip_prefix("(cd ").and_then(|rest| rest.split_once(" && ")).map_or(command, |it| it.1);
+    matches!(command.split_whitespace().next(), Some("cargo" | "go"))
+}

@@ -1,0 +1,99 @@
+//! Freeing what can be made again. Evidence and unlanded work are only measured.
+
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::Engine;
+use super::shelf::{self, Shelf};
+use crate::model::*;
+use crate::project::Project;
+use crate::repo::Worktree;
+use crate::{Result, text};
+
+/// How long a warm layer is kept after its last use.
+const SHELF_LIFE: Duration = Duration::from_secs(7 * 24 * 60 * 60);
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct GcOptions {
+    pub dry_run: bool,
+    /// Also the warm layers that the next check would use.
+    pub all: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Stored {
+    pub what: String,
+    pub path: PathBuf,
+    pub bytes: u64,
+    /// Why it stays. Absent for what is freed.
+    pub kept: Option<String>,
+}
+
+fn size(dir: &Path) -> u64 {
+    let entries = walkdir::WalkDir::new(dir).into_iter().flatten();
+    entries.filter_map(|entry| entry.path().symlink_metadata().ok()).map(|status| status.blocks() * 512).sum()
+}
+
+impl Engine {
+    pub fn gc(self: &Arc<Self>, project: &Project, options: GcOptions) -> Result<Vec<Stored>> {
+        let (mut items, changes) = (Vec::new(), self.books().journal.changes()?);
+        for ChangeSummary { name, worktree, .. } in changes.iter().filter(|change| change.worktree.exists()) {
+            let (_, change) = self.find(name.as_str())?;
+            // A later change may have been given the place of one that was freed.
+            if change.has_worktree || changes.iter().filter(|it| it.worktree == *worktree).count() == 1 {
+                let bytes = size(worktree) + size(&change.spec.private);
+                let kept = self.free(project, &change, options.dry_run).unwrap_or_else(|it| Some(it.cause));
+                items.push(Stored { what: format!("worktree of {name}"), path: worktree.clone(), bytes, kept });
+            }
+        }
+        let worktrees = project.state_dir().join("worktrees").read_dir().into_iter().flatten().flatten();
+        for path in worktrees.map(|entry| entry.path()).filter(|path| changes.iter().all(|it| it.worktree != *path)) {
+            let kept = Some("no change knows it, so look before you delete it".to_owned());
+            items.push(Stored { what: path.display().to_string(), bytes: size(&path), path, kept });
+        }
+        for layers in Shelf::all(project).iter().map(Shelf::layers) {
+            for path in &layers {
+                let is_fresh = shelf::last_use(path).is_some_and(|at| at.elapsed().unwrap_or_default() < SHELF_LIFE);
+                let bytes = size(path);
+                let kept = match is_fresh && Some(path) == layers.last() && !options.all {
+                    true => Some("used this week; --all frees it"),
+                    false => (!shelf::discard(path, options.dry_run)?).then_some("in use"),
+                };
+                let is_build =
+                    path.parent().and_then(Path::file_name).is_some_and(|it| it.to_string_lossy().starts_with("build"));
+                let what = if is_build { "warm build output" } else { "warm dependencies" }.to_owned();
+                items.push(Stored { what, path: path.clone(), bytes, kept: kept.map(str::to_owned) });
+            }
+        }
+        let (path, kept) = (project.journal_dir.clone(), Some("evidence".to_owned()));
+        items.push(Stored { what: "journal and logs".to_owned(), bytes: size(&path), path, kept });
+        Ok(items)
+    }
+
+    /// Frees a change's worktree, or says why not.
+    fn free(self: &Arc<Self>, project: &Project, change: &Change, is_dry_run: bool) -> Result<Option<String>> {
+        let Some(landed) = change.landed().and(change.landed_snapshot.as_ref()) else {
+            return Ok(Some(format!("{}, and not landed", change.state())));
+        };
+        let (desk, worktree) = (self.insist(project, change.name().as_str(), |_| false)?, Worktree::of(change));
+        if !change.has_worktree {
+            // A supervisor ended while it was removing this one.
+            return if is_dry_run { Ok(None) } else { project.repo()?.remove_worktree(&worktree).map(|()| None) };
+        }
+        let capture = project.repo()?.keeping_nothing()?.snapshot(&worktree)?;
+        let (is_edited, unkept) = (capture.tree != *landed, text::listed(worktree.beyond(capture)));
+        if is_edited || !unkept.is_empty() {
+            return Ok(Some(if is_edited {
+                "edited since it landed".to_owned()
+            } else {
+                format!("it holds {unkept}")
+            }));
+        }
+        let is_freed = is_dry_run || desk.free_if_unchanged(landed)?;
+        Ok((!is_freed).then(|| format!("`supervisor change rm {}` says why", change.name())))
+    }
+}

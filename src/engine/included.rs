@@ -1,0 +1,60 @@
+//! The user's ignored files, such as `.env`, that builders and checks get copies of.
+
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use super::checker::Checker;
+use crate::config::INCLUDE_FILE;
+use crate::model::Hash;
+use crate::process::Fenced;
+use crate::{Context, Result, refuse};
+
+const MOST_FILES: usize = 1000;
+const MOST_BYTES: u64 = 100 << 20;
+
+pub struct Included(Vec<(PathBuf, Vec<u8>, Permissions)>);
+
+impl Checker<'_> {
+    pub(super) fn included(&self) -> Result<Included> {
+        let (root, paths) = (&self.project.root, self.project.repo()?.ignored_files(&self.config.policy.included)?);
+        let with_status = |path: PathBuf| Some((root.join(&path).metadata().ok().filter(|it| it.is_file())?, path));
+        let files: Vec<_> = paths.into_iter().filter_map(with_status).collect();
+        if files.len() > MOST_FILES || files.iter().map(|(status, _)| status.len()).sum::<u64>() > MOST_BYTES {
+            refuse!(
+                "{INCLUDE_FILE} names more than the limit of {MOST_FILES} files or 100 MiB",
+                "Narrow its patterns, and let `install` fetch what is large."
+            );
+        }
+        let read = |(status, path): (fs::Metadata, PathBuf)| {
+            let content = fs::read(root.join(&path)).cannot(format_args!("read {}", root.join(&path).display()))?;
+            Ok((path, content, Permissions::from_mode(0o600 | status.permissions().mode() & 0o100)))
+        };
+        files.into_iter().map(read).collect::<Result<_>>().map(Included)
+    }
+}
+
+impl Included {
+    pub fn paths(&self) -> impl Iterator<Item = String> {
+        self.0.iter().map(|(path, ..)| path.to_string_lossy().into_owned())
+    }
+
+    pub fn hash(&self) -> Hash {
+        Hash::of(
+            self.0.iter().map(|(path, content, _)| format!("{path:?} {}\n", Hash::of(content))).collect::<String>(),
+        )
+    }
+
+    /// Whatever the checkout has at one of their paths stays.
+    pub fn copy_to(&self, checkout: &Path) -> Result<()> {
+        let dir = Fenced::open(checkout)?;
+        for (path, content, permissions) in &self.0 {
+            if dir.status(path)?.is_none() {
+                let copied =
+                    dir.replace(path, content).and_then(|()| dir.file(path)?.set_permissions(permissions.clone()));
+                copied.cannot(format_args!("copy {} to {}", path.display(), checkout.display()))?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,105 @@
+//! All that a checkout starts with beyond its own files: dependencies, build output and the user's ignored files.
+
+use std::path::{Path, PathBuf};
+
+use super::built::{self, Built, Times};
+use super::checker::Checker;
+use super::included::Included;
+use super::installed::{DOWNLOADS, Installed, RESULT};
+use super::shelf::{Layer, Shelf};
+use crate::Result;
+use crate::config::OUTPUT_DIRS;
+use crate::model::*;
+
+/// What is installed or built for one of these may not work with its successor.
+const TOOLCHAINS: [&str; 4] = ["cargo", "go", "node", "python3"];
+
+/// For one tree. Its layers stay for as long as this lives.
+pub struct Warmth {
+    installed: Option<Layer<Installed>>,
+    built: Option<Layer<Built>>,
+    pub included: Included,
+    /// Whether `install` need not run.
+    pub is_installed: bool,
+    /// Absent when there is no build output, and will be none.
+    pub times: Option<Times>,
+}
+
+impl Warmth {
+    pub fn dependencies(&self) -> Vec<PathBuf> {
+        let halves = [Some(DOWNLOADS), self.is_installed.then_some(RESULT)].into_iter().flatten();
+        halves.filter_map(|half| Some(self.installed.as_ref()?.dir.join(half))).collect()
+    }
+
+    pub fn build_output(&self) -> Vec<PathBuf> {
+        self.built.iter().map(|layer| layer.dir.clone()).collect()
+    }
+
+    /// The paths that are no part of any change. Others that `install` made, such as a lock file, could be.
+    pub fn furnishings(&self) -> Vec<String> {
+        let installed = self.installed.iter().flat_map(|layer| &layer.label.outputs);
+        let installed = installed.filter(|path| OUTPUT_DIRS.iter().any(|dir| Path::new(path).ends_with(dir)));
+        let built = self.built.iter().flat_map(|layer| &layer.label.outputs);
+        installed.chain(built).cloned().chain(self.included.paths()).collect()
+    }
+}
+
+impl Checker<'_> {
+    /// `check` is the one whose build output to start from.
+    pub(super) fn warmth(&self, tree: &TreeId, check: Option<&Check>) -> Result<Warmth> {
+        let (repo, included) = (self.project.repo()?, self.included()?);
+        // Without a sandbox no two checkouts have the same path, and what is installed in one names it.
+        let is_confined = self.config.policy.sandbox != SandboxKind::None;
+        let installed = if is_confined { self.installed(&self.circumstances(&included))? } else { None };
+        let is_installed = installed.as_ref().map_or(Ok(false), |layer| layer.label.serves(&repo, tree))?;
+        let shelf = check.map(|check| self.shelf_for(check, &included)).transpose()?.flatten();
+        let built = self.on_target(shelf.as_ref().and_then(Shelf::latest), |label: &Built| &label.commit)?;
+        let times = match &built {
+            Some(Layer { label, .. }) => Some(label.times_after(repo.changed_on_disk(&label.commit, tree)?)),
+            None => shelf.map(|_| Times::default()),
+        };
+        Ok(Warmth { installed, built, included, is_installed, times })
+    }
+
+    /// The check whose build output `check` starts from. A criterion has none, and borrows only if it will rebuild.
+    pub(super) fn warm_twin<'c>(&'c self, check: &'c Check) -> Option<&'c Check> {
+        match check.is_criterion {
+            false => Some(check),
+            true => self.config.policy.own_checks().next().filter(|_| built::calls_a_compiler(&check.run)),
+        }
+    }
+
+    /// Where the build output of `check` is kept, if it could have any that is.
+    pub(super) fn shelf_for(&self, check: &Check, included: &Included) -> Result<Option<Shelf>> {
+        let (policy, names) = (&self.config.policy, self.project.repo()?.entries_at(self.tip, Path::new(""))?);
+        let compiles =
+            built::calls_a_compiler(&check.run) || names.iter().any(|(it, _)| it == "Cargo.toml" || it == "go.mod");
+        let keeps = (compiles || !check.keep.patterns().is_empty()) && !check.is_criterion;
+        let purpose = Hash::of(format!("{} {}", self.circumstances(included), policy.definition(check)));
+        Ok((keeps && policy.sandbox != SandboxKind::None).then(|| Shelf::of(self.project, "build", &purpose)))
+    }
+
+    /// The commit that the latest output on `shelf` was built from.
+    pub(super) fn last_built(&self, shelf: &Shelf) -> Result<Option<CommitId>> {
+        Ok(self.on_target(shelf.latest(), |label: &Built| &label.commit)?.map(|layer| layer.label.commit))
+    }
+
+    /// Only a commit that is on the target is trusted to have made a layer.
+    pub(super) fn on_target<T>(
+        &self,
+        layer: Option<Layer<T>>,
+        commit: fn(&T) -> &CommitId,
+    ) -> Result<Option<Layer<T>>> {
+        let Some(layer) = layer else { return Ok(None) };
+        Ok(self.project.repo()?.contains(self.tip, commit(&layer.label))?.then_some(layer))
+    }
+
+    /// What bears on a command's output, apart from the checkout.
+    fn circumstances(&self, included: &Included) -> Hash {
+        let identity = |program| {
+            let path = self.project.env.find_program(program)?.canonicalize().ok()?;
+            Some((path.metadata().and_then(|it| it.modified()).ok()?, path))
+        };
+        Hash::of(format!("{:?} {}", TOOLCHAINS.map(identity), included.hash()))
+    }
+}

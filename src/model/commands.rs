@@ -1,0 +1,42 @@
+//! Commands for a project that has no file of its own: detected ones, or those that a plan proposes.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Commands {
+    pub install: Option<String>,
+    pub setup: Option<String>,
+    pub checks: Vec<NamedCommand>,
+}
+
+/// A check with none of the settings that could give it more rights.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct NamedCommand {
+    pub name: String,
+    pub run: String,
+}
+
+impl Commands {
+    pub fn fault(&self) -> Option<&'static str> {
+        let is_sound = |(position, check): (usize, &NamedCommand)| {
+            let is_first = self.checks[..position].iter().all(|earlier| earlier.name != check.name);
+            is_first && !check.name.trim().is_empty() && !check.run.trim().is_empty()
+        };
+        if self.checks.is_empty() || !self.checks.iter().enumerate().all(is_sound) {
+            return Some("`commands` needs at least one check, each with a command and a name of its own");
+        }
+        // The user is shown them in one question, which must not be cut short.
+        (self.to_string().len() > 1500).then_some("`commands` is longer than 1500 bytes")
+    }
+}
+
+impl std::fmt::Display for Commands {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let steps = [("install", &self.install), ("setup", &self.setup)];
+        let steps = steps.into_iter().filter_map(|(step, run)| Some(format!("{step} `{}`", run.as_ref()?)));
+        let checks = self.checks.iter().map(|NamedCommand { name, run }| format!("check {name} `{run}`"));
+        f.write_str(&steps.chain(checks).collect::<Vec<_>>().join("; "))
+    }
+}

@@ -1,0 +1,171 @@
+//! Gathering the configuration: the target's files, what they show of the project, the user's files and their consent.
+
+use std::path::{Path, PathBuf};
+
+use super::Project;
+use crate::config::{self, Config, Folder, INCLUDE_FILE, PROJECT_FILE, Source, USER_FILE, UserFiles};
+use crate::model::*;
+use crate::repo::Repo;
+use crate::{Context, Result, text};
+
+/// How far below the root a project is looked for.
+const DEEPEST_PROJECT: usize = 2;
+
+impl Project {
+    pub fn config(&self, target: &str) -> Result<Config> {
+        self.config_with_profile(target, None)
+    }
+
+    pub fn config_with_profile(&self, target: &str, profile: Option<&str>) -> Result<Config> {
+        let repo = self.repo()?;
+        self.config_at(&repo, &repo.tip(target)?, profile)
+    }
+
+    pub fn config_at(&self, repo: &Repo, tip: &CommitId, profile: Option<&str>) -> Result<Config> {
+        let project = self.applying(repo, tip, PROJECT_FILE)?;
+        let hooks = repo.tracked_hooks_dir().map(|dir| globset::escape(&dir));
+        let user = UserFiles { trusted: self.trusted()?, ..UserFiles::read(&self.env.config_dir())? };
+        let mut config = Config::layered(project.as_ref(), &user, profile, hooks.into_iter().collect())?;
+        if project.is_none() && config.policy.checks.is_none() {
+            config.detected = self.detect(repo, tip)?;
+            config.detected.iter().for_each(|commands| config.policy.adopt(commands));
+        }
+        self.applying(repo, tip, INCLUDE_FILE)?.iter().for_each(|file| config.include(&file.text));
+        // Whoever can change what a protected link leads to has no need to change the link.
+        let protected = &mut config.policy.protected;
+        let behind_links =
+            repo.top_links(tip)?.into_iter().filter(|(link, _)| protected.covers(link)).flat_map(|(_, hops)| hops);
+        let behind_links: Vec<_> = behind_links.map(|path| globset::escape(&path)).collect();
+        if !behind_links.is_empty() {
+            *protected = Globs::new([protected.patterns(), &behind_links].concat(), true)?;
+        }
+        Ok(config)
+    }
+
+    /// A file of the project's as committed at `tip`, or else as it is in the checkout.
+    fn applying(&self, repo: &Repo, tip: &CommitId, name: &str) -> Result<Option<Source>> {
+        committed(repo, tip, name)?.map_or_else(|| Source::read(&self.root.join(name)), |source| Ok(Some(source)))
+    }
+
+    /// The commands of the project at the root or, if there is none, of the outermost ones below it.
+    pub fn detect(&self, repo: &Repo, tip: &CommitId) -> Result<Option<Commands>> {
+        let (mut projects, mut level) = (Vec::new(), vec![String::new()]);
+        for _ in 0..=DEEPEST_PROJECT {
+            for path in std::mem::take(&mut level) {
+                let folder = folder(repo, tip, path)?;
+                if folder.has_checks() {
+                    projects.push(folder);
+                } else {
+                    let dirs = folder.dirs.iter().filter(|dir| Folder::could_be_a_project(dir));
+                    level.extend(dirs.map(|dir| Path::new(&folder.path).join(dir).to_string_lossy().into_owned()));
+                }
+            }
+        }
+        Ok(config::detect(&projects))
+    }
+
+    /// Whether there is as yet no project on `target` that could have checks.
+    pub fn is_blank(&self, target: &str) -> Result<bool> {
+        let repo = self.repo()?;
+        Ok(folder(&repo, &repo.tip(target)?, String::new())?.is_blank())
+    }
+
+    /// Outside the repository, so that no copy of one can bring consent with it.
+    fn trust_file(&self) -> PathBuf {
+        self.state_dir().join("trusted.json")
+    }
+
+    fn trusted(&self) -> Result<Vec<String>> {
+        let Some(source) = Source::read(&self.trust_file())? else { return Ok(Vec::new()) };
+        serde_json::from_str(&source.text).cannot(format_args!("read {}", source.name))
+    }
+
+    /// Agrees to `requests` as well as to the earlier ones. Without any, takes all consent back.
+    pub fn trust(&self, requests: Option<&[String]>) -> Result<()> {
+        let mut all = requests.map_or(Ok(Vec::new()), |new| self.trusted().map(|old| [&old, new].concat()))?;
+        all.sort();
+        all.dedup();
+        let draft = tempfile::NamedTempFile::new_in(self.make_state_dir()?)?;
+        serde_json::to_writer_pretty(&draft, &all)?;
+        draft.persist(self.trust_file()).map(drop).cannot(format_args!("write {}", self.trust_file().display()))
+    }
+
+    /// The files, apart from what is committed, that our configuration and git's usually come from.
+    pub fn config_files(&self) -> Vec<PathBuf> {
+        let in_git_dir =
+            ["config", "info/exclude", "info/attributes"].map(|name| self.journal_dir.with_file_name("").join(name));
+        let global = ["git/config", "git/ignore"].map(|name| self.env.config_dir().with_file_name("").join(name));
+        let ours = [self.root.join(PROJECT_FILE), self.env.config_dir().join(USER_FILE), self.trust_file()];
+        [&ours[..], &in_git_dir, &global, &[self.env.home().join(".gitconfig")]].concat()
+    }
+
+    pub fn notify_command(&self) -> Result<Vec<String>> {
+        UserFiles::read(&self.env.config_dir())?.notify_command()
+    }
+
+    /// What the user should know about the configuration that applies to `target`, even if it is broken.
+    pub fn config_notices(&self, target: &str) -> Result<Vec<String>> {
+        let (repo, mut notices) = (self.repo()?, Vec::new());
+        let tip = repo.tip(target)?;
+        for name in [PROJECT_FILE, INCLUDE_FILE] {
+            let both = committed(&repo, &tip, name)?.zip(Source::read(&self.root.join(name)).ok().flatten());
+            if both.is_some_and(|(committed, in_checkout)| committed.text != in_checkout.text) {
+                notices
+                    .push(format!("{name} in your checkout differs from the one committed on {target}, which applies"));
+            }
+        }
+        let Ok(config) = self.config_at(&repo, &tip, None) else { return Ok(notices) };
+        if let Some(commands) = &config.detected {
+            notices.push(format!(
+                "with no {PROJECT_FILE} at the root, these apply: {commands}. `supervisor init` writes them down"
+            ));
+        }
+        if let Some(requests) = Some(text::listed(config.consent.missing())).filter(|it| !it.is_empty()) {
+            notices.push(format!("this repository asks for {requests}, which takes `supervisor trust`"));
+        }
+        Ok(notices)
+    }
+
+    /// Where a change that starts from `target` will differ from what the user has before them.
+    pub fn base_notices(&self, target: &str, takes_uncommitted: bool) -> Result<Vec<String>> {
+        let (repo, mut notices) = (self.repo()?, Vec::new());
+        if let Some((upstream, commits)) = repo.behind_upstream(target)? {
+            let commits = text::counted(commits, "commit");
+            notices.push(format!("{target} is {commits} behind {upstream}; pull first to build on them"));
+        }
+        if !takes_uncommitted && repo.current_branch()?.as_deref() == Some(target) {
+            let mut paths = repo.uncommitted_paths()?;
+            // These have notices of their own, or apply as they are.
+            paths.retain(|path| path != PROJECT_FILE && path != INCLUDE_FILE);
+            if !paths.is_empty() {
+                let paths = text::listed(paths);
+                notices.push(format!(
+                    "your uncommitted work is not in the base ({paths}); --with-uncommitted takes a copy"
+                ));
+            }
+        }
+        if let Some(empty) = Some(text::listed(repo.absent_submodules(&repo.tip(target)?)?)).filter(|it| !it.is_empty())
+        {
+            notices.push(format!(
+                "agents and checks find {empty} empty, as you do; `git submodule update --init` mends that"
+            ));
+        }
+        Ok(notices)
+    }
+}
+
+fn committed(repo: &Repo, tip: &CommitId, path: &str) -> Result<Option<Source>> {
+    repo.file_at(tip, Path::new(path))?.map(|bytes| Source::new(path.to_owned(), &bytes)).transpose()
+}
+
+fn folder(repo: &Repo, tip: &CommitId, path: String) -> Result<Folder> {
+    let mut folder = Folder::default();
+    for (name, is_dir) in repo.entries_at(tip, Path::new(&path))? {
+        if !is_dir && Folder::is_worth_reading(&name) {
+            let bytes = repo.file_at(tip, &Path::new(&path).join(&name))?.unwrap_or_default();
+            folder.texts.insert(name.clone(), text::as_typed(&String::from_utf8_lossy(&bytes)));
+        }
+        if is_dir { &mut folder.dirs } else { &mut folder.files }.insert(name);
+    }
+    Ok(Folder { path, ..folder })
+}

@@ -1,0 +1,60 @@
+//! Setting the times of a checkout's files, by which build tools tell what has changed.
+
+use std::collections::BTreeSet;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use git2::{Index, IndexTime};
+
+use super::checkout::stamp_after;
+use super::delta::{SUBMODULE, SYMLINK, Side};
+use super::snapshot::{entry, is_untouched};
+use super::{Repo, as_path, shown};
+use crate::Result;
+use crate::model::{CommitId, TreeId};
+use crate::process::{Fenced, Kind};
+
+impl Repo {
+    /// The paths at which a checkout of `tree` can differ from one of `commit`. The empty one stands for all.
+    pub fn changed_on_disk(&self, commit: &CommitId, tree: &TreeId) -> Result<Vec<PathBuf>> {
+        let deltas = self.deltas(Some(&self.tree(commit)?), &self.tree(tree)?)?;
+        // A link shows the time of what it leads to, and attributes change other files' content.
+        let reaches_others = deltas.iter().any(|delta| {
+            delta.new.is_some_and(|side| side.mode == SYMLINK) || as_path(&delta.path).ends_with(".gitattributes")
+        });
+        Ok(if reaches_others { vec![PathBuf::new()] } else { deltas.iter().map(|it| shown(&it.path).into()).collect() })
+    }
+
+    /// Gives each tracked file and directory in `dir` its time, and keeps `stat_cache` true.
+    pub fn set_times(&self, dir: &Path, stat_cache: &Path, time_of: impl Fn(&Path) -> SystemTime) -> Result<()> {
+        let (fenced, mut index) = (Fenced::open(dir)?, Index::open_ext(stat_cache, self.git.object_format())?);
+        let cached_at = stat_cache.metadata().map(|it| IndexTime::new(it.mtime() as i32, it.mtime_nsec() as u32))?;
+        let time_of = |path: &Path| time_of(Path::new(&*path.to_string_lossy()));
+        let (mut dirs, mut newest) = (BTreeSet::new(), (0, 0));
+        for file in index.iter().collect::<Vec<_>>() {
+            let path = as_path(&file.path).to_owned();
+            match fenced.status(&path)? {
+                Some(status) if matches!(status.kind, Kind::File { .. }) => {
+                    fenced.file(&path)?.set_modified(time_of(&path))?;
+                    let now = fenced.status(&path)?.filter(|_| is_untouched(&file, status, cached_at));
+                    newest = now.map_or(newest, |now| now.changed.max(newest));
+                    index.add(&entry(file.path.clone(), Side::of(&file), now))?;
+                }
+                Some(status) if status.kind == Kind::Directory && file.mode == SUBMODULE => {
+                    let inside = walkdir::WalkDir::new(dir.join(&path)).into_iter().flatten();
+                    for entry in inside.filter(|it| it.file_type().is_file() || it.file_type().is_dir()) {
+                        std::fs::File::open(entry.path())?.set_modified(time_of(&path))?;
+                    }
+                }
+                _ => continue,
+            }
+            // The way to it is all directories, or it would have had no status.
+            dirs.extend(path.ancestors().skip(1).map(Path::to_owned));
+        }
+        dirs.iter().try_for_each(|path| std::fs::File::open(dir.join(path))?.set_modified(time_of(path)))?;
+        index.write_tree_to(&self.git)?;
+        index.write()?;
+        stamp_after(stat_cache, newest)
+    }
+}
