@@ -46,6 +46,9 @@ pub const MANIFESTS: &[&str] = &[
 /// Where package managers put what they fetch or build, inside a checkout.
 pub const OUTPUT_DIRS: [&str; 3] = ["node_modules", ".venv", "target"];
 
+/// A directory whose files count as those of the folder around it.
+pub const REQUIREMENTS: &str = "requirements";
+
 const MAKEFILES: [&str; 3] = ["GNUmakefile", "makefile", "Makefile"];
 const JUSTFILES: [&str; 3] = ["justfile", "Justfile", ".justfile"];
 
@@ -185,23 +188,31 @@ fn node(folder: &Folder) -> Option<Tool> {
         let mut programs = script.split(['&', ';', '|']).filter_map(|command| command.split_whitespace().next());
         programs.any(|program| !matches!(program, "echo" | "exit" | "true" | ":"))
     };
+    // An audit needs the network, and says nothing of a change.
+    let test = match (name, script("posttest").is_some_and(|it| it.contains("aud")), script("pretest")) {
+        ("npm", true, Some(_)) => "npm run pretest && CI=true npm test --ignore-scripts".to_owned(),
+        ("npm", true, None) => "CI=true npm test --ignore-scripts".to_owned(),
+        // Without the variable, some runners wait for edits.
+        _ => format!("CI=true {name} test"),
+    };
     Some(Tool {
         name,
         install: Some(format!("{name} {install}")),
         setup: script("build").map(|_| format!("{name} run build")),
-        // Without the variable, some runners wait for edits.
-        check: script("test").filter(|it| does_something(it)).map(|_| format!("CI=true {name} test")),
+        check: script("test").filter(|it| does_something(it)).map(|_| test),
     })
 }
 
 fn python(folder: &Folder) -> Option<Tool> {
     let pyproject: Value = toml::from_str(folder.text("pyproject.toml")).unwrap_or_default();
-    let is_for_tests = |file: &str| file == "requirements.txt" || TEST_GROUPS.iter().any(|group| file.contains(group));
-    let requirements = folder.files.iter().filter(|file| {
-        file.contains("requirements") && file.ends_with(".txt") && is_for_tests(file) && !file.starts_with('-')
-    });
-    let requirements: String =
-        requirements.filter_map(|it| Some(format!(" -r {}", shlex::try_quote(it).ok()?))).collect();
+    let listed = |purpose: &&str| {
+        let names = [format!("requirements-{purpose}"), format!("requirements_{purpose}"), format!("{purpose}-requirements")];
+        let names = names.into_iter().chain([format!("{REQUIREMENTS}/{purpose}")]);
+        names.map(|name| name + ".txt").find(|file| folder.has(file))
+    };
+    let basic = Some("requirements.txt".to_owned()).filter(|file| folder.has(file)).or_else(|| listed(&"base"));
+    let requirements = basic.into_iter().chain(TEST_GROUPS.iter().find_map(listed));
+    let requirements: String = requirements.map(|file| format!(" -r {file}")).collect();
     let is_package = folder.has("setup.py") || ["project", "build-system"].iter().any(|key| pyproject[key].is_object());
     let is_test = |file: &String| file.ends_with("_test.py") || (file.starts_with("test") && file.ends_with(".py"));
     let has_test_files = folder.files.iter().any(is_test);
@@ -292,6 +303,8 @@ mod tests {
             (&[("pyproject.toml", pyproject), ("tests/", "")], "pip install pytest --group tests -e '.[test]'`"),
             (&[("requirements-dev.txt", ""), ("requirements-docs.txt", ""), ("test_a.py", "")], "-dev.txt`; check"),
             (&[("requirements.txt", ""), ("Makefile", "all check: x")], "requirements.txt`; check tests `make check`"),
+            (&[("setup.py", ""), ("requirements/dev.txt", ""), ("requirements/tests.txt", ""), ("tests/", "")], "s.txt -e .`"),
+            (&[("package.json", r#"{"scripts": {"test": "tape", "posttest": "npm audit"}}"#)], "test --ignore-scripts`"),
             (&[("Makefile", "test:\n\t./run"), ("test/", "")], "check tests `make -B test`"),
             (&[("Makefile", ".PHONY: test\ntest:\n\t./run"), ("test/", "")], "check tests `make test`"),
             (&[("justfile", "@test *args:\n  ./run")], "check tests `just test`"),

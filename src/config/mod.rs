@@ -11,7 +11,7 @@ use std::collections::BTreeMap;
 
 use toml::Spanned;
 
-pub use detect::{Folder, MANIFESTS, OUTPUT_DIRS, detect, first_file};
+pub use detect::{Folder, MANIFESTS, OUTPUT_DIRS, REQUIREMENTS, detect, first_file};
 pub use file::Source;
 pub use roles::{DEFAULT_REVIEWER, DEFAULT_WRITER, RoleSettings, Routes};
 pub use sandbox::{Network, Sandbox};

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::Project;
-use crate::config::{self, Config, Folder, INCLUDE_FILE, PROJECT_FILE, Source, USER_FILE, UserFiles};
+use crate::config::{self, Config, Folder, INCLUDE_FILE, PROJECT_FILE, REQUIREMENTS, Source, USER_FILE, UserFiles};
 use crate::model::*;
 use crate::repo::Repo;
 use crate::{Context, Result, text};
@@ -167,5 +167,7 @@ fn folder(repo: &Repo, tip: &CommitId, path: String) -> Result<Folder> {
         }
         if is_dir { &mut folder.dirs } else { &mut folder.files }.insert(name);
     }
+    let requirements = repo.entries_at(tip, &Path::new(&path).join(REQUIREMENTS))?;
+    folder.files.extend(requirements.into_iter().map(|(name, _)| format!("{REQUIREMENTS}/{name}")));
     Ok(Folder { path, ..folder })
 }
