@@ -93,6 +93,15 @@ pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
+/// To the cent, or finer where that would read as free.
+pub fn dollars(usd: f64) -> String {
+    match usd {
+        _ if usd == 0.0 || usd >= 0.01 => format!("${usd:.2}"),
+        _ if usd >= 0.0001 => format!("${usd:.4}"),
+        _ => "<$0.0001".to_owned(),
+    }
+}
+
 /// The choice most like `word`, if their likeness reaches `least`, from 0 to 1.
 pub fn nearest<'a>(word: &str, choices: impl IntoIterator<Item = &'a str>, least: f64) -> Option<&'a str> {
     let scored = choices.into_iter().map(|choice| (strsim::jaro_winkler(word, choice), choice));

@@ -50,7 +50,11 @@ impl Adapter for Claude {
         let own = |variable, what| Login::from_variable(env, variable, variable, what);
         let subscription = || {
             let advice = "Run `claude setup-token`, and export the token as CLAUDE_CODE_OAUTH_TOKEN.".to_owned();
-            own("CLAUDE_CODE_OAUTH_TOKEN", "the Claude subscription").map(|login| Login { advice, ..login })
+            own("CLAUDE_CODE_OAUTH_TOKEN", "the Claude subscription").map(|login| Login {
+                advice,
+                is_subscription: true,
+                ..login
+            })
         };
         let login = match Login::configured(agent, env, Some("ANTHROPIC_API_KEY"))? {
             None => cloud_login(env)?,
@@ -123,6 +127,8 @@ impl Adapter for Claude {
             ("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1"),
             ("CLAUDE_CODE_DISABLE_AUTO_MEMORY", "1"),
             ("ENABLE_CLAUDEAI_MCP_SERVERS", "false"),
+            // A title costs a request that it reports nowhere.
+            ("CLAUDE_CODE_DISABLE_TERMINAL_TITLE", "1"),
             // Longer waits are the workflow's, where the user can see them.
             ("CLAUDE_CODE_MAX_RETRIES", "2"),
         ]);
@@ -140,6 +146,8 @@ impl Adapter for Claude {
             Some(reports) => make_interactive(&mut invocation, turn, reports)?,
             None => {
                 invocation.args.extend(["-p", "--output-format", "stream-json", "--verbose"].map(str::to_owned));
+                // Only these give a response's usage as soon as it is known.
+                invocation.args.push("--include-partial-messages".to_owned());
                 invocation.input = turn.prompt.to_owned();
                 // Otherwise `@path` in a task or a diff would pull that file in.
                 invocation.vars.insert("CLAUDE_CODE_DISABLE_ATTACHMENTS".to_owned(), "1".to_owned());
@@ -217,7 +225,14 @@ fn cloud_login(env: &Env) -> Result<Option<Login>> {
         file = Some((SERVICE_ACCOUNT_FILE, content));
     }
     let advice = format!("Export valid credentials for {name}; files in your home directory are hidden from agents.");
-    Ok(Some(Login { description: Some(format!("your {name} account")), advice, vars, file, secrets }))
+    Ok(Some(Login {
+        description: Some(format!("your {name} account")),
+        is_subscription: false,
+        advice,
+        vars,
+        file,
+        secrets,
+    }))
 }
 
 fn read_event(event: &Value, role: RoleKind) -> Vec<Report> {
@@ -232,10 +247,8 @@ fn read_event(event: &Value, role: RoleKind) -> Vec<Report> {
         ("rate_limit_event", _) if is_over_the_limit(&event["rate_limit_info"]) => {
             let reset =
                 event["rate_limit_info"]["resetsAt"].as_i64().and_then(|it| jiff::Timestamp::from_second(it).ok());
-            vec![Report::Doomed(Ending::new(
-                How::UsageLimit,
-                reset.map(|at| format!("it resets at {at}")).unwrap_or_default(),
-            ))]
+            let detail = reset.map(|at| format!("it resets at {at}")).unwrap_or_default();
+            vec![Report::Doomed(Ending { resets_at: reset, ..Ending::new(How::UsageLimit, detail) })]
         }
         ("assistant" | "user", _) => blocks().filter_map(read_block).collect(),
         ("result", _) => {

@@ -3,6 +3,8 @@
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use jiff::Timestamp;
+use jiff::civil::DateTime;
+use jiff::tz::TimeZone;
 use serde_json::{Value, json};
 
 use super::*;
@@ -156,6 +158,7 @@ fn stored_login(env: &Env) -> Result<Option<Login>> {
     let Some(access) = tokens["access_token"].as_str().filter(|_| stored["auth_mode"] != "apikey") else {
         return Ok(stored["OPENAI_API_KEY"].as_str().map(|key| Login {
             description: Some("the API key from `codex login`".to_owned()),
+            is_subscription: false,
             advice,
             vars: vars([(KEY_VARIABLE, key)]),
             file: None,
@@ -172,6 +175,7 @@ fn stored_login(env: &Env) -> Result<Option<Login>> {
     });
     Ok(Some(Login {
         description: Some("the ChatGPT subscription from `codex login`".to_owned()),
+        is_subscription: true,
         advice,
         vars: Vars::new(),
         file: Some((LOGIN_FILE, file.to_string())),
@@ -224,6 +228,8 @@ fn configuration(turn: &Turn) -> Result<String> {
         // Its interface would open with an offer of the model's successor, unless that very offer is marked as seen.
         let seen = json!({"gpt-5.5": "gpt-6-sol", "gpt-5.6-sol": "gpt-6-sol", "gpt-5.6-terra": "gpt-6-sol", "gpt-5.6-luna": "gpt-6-luna"});
         config["notice"] = json!({"model_migrations": seen, "hide_rate_limit_model_nudge": true});
+        // A recap costs a request that it reports nowhere.
+        config["tui"] = json!({"auto_recap": false});
     }
     if let Some(url) = &agent.base_url {
         provider["base_url"] = json!(url);
@@ -299,5 +305,34 @@ fn read_failure(message: &str) -> Ending {
     ];
     let lower = message.to_lowercase();
     let known = SIGNS.iter().find(|(_, signs)| signs.iter().any(|sign| lower.contains(sign)));
-    Ending::new(known.map_or(How::Crashed, |(how, _)| *how), message)
+    let how = known.map_or(How::Crashed, |(how, _)| *how);
+    let resets_at = reset_time(message, Timestamp::now(), TimeZone::system()).filter(|_| how == How::UsageLimit);
+    Ending { resets_at, ..Ending::new(how, message) }
+}
+
+/// It gives the local time, to the minute, and the date unless that is today's.
+fn reset_time(message: &str, now: Timestamp, zone: TimeZone) -> Option<Timestamp> {
+    let when = message.rsplit_once("ry again at ")?.1.trim_end_matches('.');
+    let when = match when.split_once(", ") {
+        Some((day, rest)) => format!("{} {rest}", day.trim_end_matches(char::is_alphabetic)),
+        None => format!("{} {when}", now.to_zoned_datetime(zone.clone()).strftime("%b %d %Y")),
+    };
+    Some(DateTime::strptime("%b %d %Y %I:%M %p", when).ok()?.to_zoned_datetime(zone).ok()?.timestamp())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_reset_is_read_as_a_local_time() {
+        let (now, zone) = ("2026-12-31T23:00:00Z".parse().unwrap(), TimeZone::fixed(jiff::tz::offset(2)));
+        for (message, expected) in [
+            ("You’ve hit your usage limit. Try again at 6:29 AM.", Some("2027-01-01T04:29:00Z")),
+            ("… or try again at Jan 2nd, 2027 5:07 PM.", Some("2027-01-02T15:07:00Z")),
+            ("… or try again later.", None),
+        ] {
+            assert_eq!(reset_time(message, now, zone.clone()).map(|at| at.to_string()).as_deref(), expected);
+        }
+    }
 }

@@ -18,6 +18,8 @@ impl Adapter for Command {
         let variable = |(name, value): (&str, &Option<String>)| Some((format!("SUPERVISOR_{name}"), value.clone()?));
         let mut vars: Vars = settings.into_iter().filter_map(variable).collect();
         vars.insert("SUPERVISOR_MCP".to_owned(), serde_json::to_string(turn.mcp)?);
+        let usage = turn.home.join(super::usage::COMMAND_FILE);
+        vars.insert("SUPERVISOR_USAGE".to_owned(), usage.to_string_lossy().into_owned());
         Ok(Invocation {
             args: agent.command.iter().skip(1).cloned().collect(),
             vars,

@@ -8,6 +8,7 @@ pub mod hooks;
 pub mod instructions;
 pub mod mcp;
 pub mod typing;
+pub mod usage;
 pub mod verdict;
 
 use std::collections::BTreeMap;
@@ -80,6 +81,8 @@ pub const LOGIN_FILES: [&str; 2] = [claude::SERVICE_ACCOUNT_FILE, codex::LOGIN_F
 pub struct Login {
     /// Who pays, in words. Absent when we know of no credential.
     pub description: Option<String>,
+    /// A flat fee pays, up to a usage limit, and no token is billed.
+    pub is_subscription: bool,
     /// What to do when it is refused.
     pub advice: String,
     pub vars: Vars,
@@ -95,6 +98,7 @@ impl Login {
         let secret = env.get(source)?.to_owned();
         Some(Self {
             description: Some(format!("{what} in {source}")),
+            is_subscription: false,
             advice: format!("Set {source} to a valid one."),
             vars: Vars::from([(variable.to_owned(), secret.clone())]),
             file: None,

@@ -7,6 +7,7 @@ mod cancel;
 mod change;
 mod comment;
 mod completions;
+mod cost;
 mod demo;
 mod diff;
 mod dismiss;
@@ -83,6 +84,7 @@ enum Command {
     Diff(diff::Args),
     Result(result::Args),
     Log(log::Args),
+    Cost(cost::Args),
     Attach(attach::Args),
     Shell(shell::Args),
     Roles(roles::Args),
@@ -212,6 +214,7 @@ fn dispatch(command: Command, context: &Context) -> Result<Exit> {
         Command::Status => status::run(context),
         Command::Diff(args) => diff::run(args, context),
         Command::Log(args) => log::run(args, context),
+        Command::Cost(args) => cost::run(args, context),
         Command::Attach(args) => attach::run(args, context),
         Command::Cancel(args) => cancel::run(args, context),
         Command::Resume(args) => resume::run(args, context),

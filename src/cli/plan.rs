@@ -45,10 +45,15 @@ pub fn run(args: Args, context: &Context) -> Result<Exit> {
         .map_err(Problem::from)
         .and_then(|mut it| Ok(it.write_all(toml::to_string_pretty(&plan)?.as_bytes())?));
     written.cannot(format_args!("write the plan, which `supervisor result {id}` still has, to {file}"))?;
-    context.report(&serde_json::json!({"id": id, "file": args.output, "plan": plan}), || {
-        let changes =
-            plan.changes.iter().map(|change| format!("  {}: {}\n", change.name, text::headline(&change.task, 80)));
-        format!("{}Wrote {file}. Read it, then run `supervisor run --plan {file}`.", changes.collect::<String>())
-    })?;
+    let cost = project.journal()?.run(id.as_str())?.map(|run| run.cost).unwrap_or_default();
+    context.report(
+        &serde_json::json!({"id": id, "file": args.output, "plan": plan, "cost_usd": cost.usd()}),
+        || {
+            let changes =
+                plan.changes.iter().map(|change| format!("  {}: {}\n", change.name, text::headline(&change.task, 80)));
+            let (changes, cost) = (changes.collect::<String>(), crate::view::cost::of_run(&cost, None));
+            format!("{changes}Wrote {file}. Read it, then run `supervisor run --plan {file}`.\n{cost}")
+        },
+    )?;
     Ok(Exit::Done)
 }

@@ -11,12 +11,18 @@ use crate::{Problem, Result, text};
 pub struct Args {
     /// The run's id, or its change's name
     run: String,
+    /// A new total for the run to spend, what it has spent included
+    #[arg(long, value_name = "USD")]
+    budget: Option<Usd>,
 }
 
 pub fn run(args: Args, context: &Context) -> Result<Exit> {
     let journal = context.project.journal()?;
     journal.resolve(&args.run)?;
     let seen = journal.head()?;
+    if let Some(usd) = args.budget {
+        daemon::call::<()>(&context.project, Request::Budget { run: args.run.clone(), usd })?;
+    }
     let id = daemon::call(&context.project, Request::Resume { run: args.run })?;
     wait_and_report(context, &id, seen)
 }
@@ -27,8 +33,8 @@ pub fn wait_and_report(context: &Context, id: &StreamId, seen: i64) -> Result<Ex
     let was_answered = progress::follow::<()>(project, id, seen, Request::Wait { stream: id.clone() }).is_ok();
     let run = Overview::of(project)?.runs.into_iter().find(|run| run.id == *id);
     let mut run = run.ok_or_else(|| Problem::unforeseen(format_args!("run {id} is not in the journal")))?;
-    if run.state == RunState::Running && !was_answered {
-        run.state = RunState::Interrupted;
+    if !was_answered {
+        run.lose_supervisor();
     }
     let stream = project.journal()?.stream(id)?;
     // The lead sums up, so it comes last; one that has handed over to its only change has nothing to add.
@@ -36,6 +42,7 @@ pub fn wait_and_report(context: &Context, id: &StreamId, seen: i64) -> Result<Ex
     let changes: Vec<_> = stream.changes.iter().filter(|change| change.spec.part != Part::Lead).chain(lead).collect();
     let words = changes.iter().map(|change| outcome(context, id, change)).collect::<Vec<_>>().join("\n");
     let words = words + &output::follow_ups(&view::follow_ups(&stream, &project.blobs()));
+    let words = format!("{words}\n{}", view::cost::of_run(&run.cost, run.budget.as_ref()));
     if std::io::stderr().is_terminal() {
         eprint!("\x07");
     }

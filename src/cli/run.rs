@@ -54,11 +54,14 @@ pub struct Briefing {
     /// Use the role settings of this profile in your config.toml
     #[arg(long, value_name = "NAME")]
     profile: Option<String>,
+    /// The most that the run may spend before it waits for you [default: `limits.budget`, or 20]
+    #[arg(long, value_name = "USD")]
+    budget: Option<crate::model::Usd>,
 }
 
 impl From<Briefing> for RunOptions {
-    fn from(Briefing { context, profile }: Briefing) -> Self {
-        Self { context, profile, ..Self::default() }
+    fn from(Briefing { context, profile, budget }: Briefing) -> Self {
+        Self { context, profile, budget, ..Self::default() }
     }
 }
 

@@ -34,6 +34,8 @@ fn words(overview: &Overview) -> String {
                 Some(text::inert(&problem.next))
                     .filter(|_| change.state == ChangeState::Waiting || latest.contains(&Some(&change.name))),
             );
+        } else if let Some(until) = change.parked_until {
+            lines.push(format!("\n{}: {}", change.name, view::parked(until)));
         } else if let Some(session) = change.session.as_ref().filter(|_| change.state.is_working()) {
             lines.push(format!("\n{}: {}", change.name, text::inline(&session.to_string())));
         }

@@ -8,9 +8,10 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer};
 use toml::Spanned;
 
+use super::prices::Price;
 use super::roles::{RoleSettings, Routes};
 use super::sandbox::Sandbox;
-use crate::model::{Agent, AgentKind, Check, Globs, McpServer};
+use crate::model::{Agent, AgentKind, Check, Globs, McpServer, Usd};
 use crate::{Problem, Result, refuse, text};
 
 const LARGEST: usize = 1 << 20;
@@ -64,22 +65,13 @@ pub struct Limits {
     pub retries: Option<u32>,
     pub jobs: Option<std::num::NonZeroUsize>,
     pub checks: Option<std::num::NonZeroUsize>,
+    pub budget: Option<Usd>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Profile {
     pub roles: BTreeMap<Spanned<String>, RoleSettings>,
-}
-
-/// USD per million tokens.
-#[derive(Clone, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Price {
-    pub input: f64,
-    pub output: f64,
-    pub cache_read: Option<f64>,
-    pub cache_write: Option<f64>,
 }
 
 /// Whether a file can have this dotted key, with whatever value.

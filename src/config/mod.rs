@@ -2,6 +2,7 @@
 
 mod detect;
 mod file;
+mod prices;
 mod roles;
 mod sandbox;
 mod trust;
@@ -13,6 +14,7 @@ use toml::Spanned;
 
 pub use detect::{Folder, MANIFESTS, OUTPUT_DIRS, detect, first_file};
 pub use file::Source;
+pub use prices::{Prices, Quote};
 pub use roles::{DEFAULT_REVIEWER, DEFAULT_WRITER, RoleSettings, Routes};
 pub use sandbox::{Network, Sandbox};
 pub use trust::{Consent, INCLUDE_FILE};
@@ -54,6 +56,7 @@ pub struct Config {
     pub policy: Policy,
     pub sandbox: Sandbox,
     pub agents: BTreeMap<String, Agent>,
+    own_prices: BTreeMap<String, prices::Price>,
     mcp: BTreeMap<String, McpServer>,
     pub roles: BTreeMap<RoleName, RoleSettings>,
     pub routes: Routes,
@@ -139,6 +142,8 @@ impl Config {
         let default_route = lower.route.unwrap_or(usual_route.to_owned());
         let mut consent = Consent { given: user.trusted.clone(), asked: Vec::new() };
         consent.asked.extend(upper.checks.iter().flatten().filter_map(|check| trust::network_request(check.get_ref())));
+        let own_budget = low.budget.unwrap_or(default.budget);
+        let budget = high.budget.filter(|asked| *asked <= own_budget || consent.ask(trust::budget_request(*asked)));
         let config = Self {
             policy: Policy {
                 install: upper.install.or(lower.install),
@@ -154,10 +159,12 @@ impl Config {
                     retries: high.retries.or(low.retries).unwrap_or(default.retries),
                     jobs: high.jobs.or(low.jobs).map_or(default.jobs, Into::into),
                     checks: high.checks.or(low.checks).map(Into::into),
+                    budget: budget.unwrap_or(own_budget),
                 },
                 sandbox: lower.sandbox.kind,
             },
             sandbox: lower.sandbox,
+            own_prices: lower.prices,
             agents: built_in.into_iter().chain(declared).collect(),
             mcp: lower.mcp.into_iter().map(|(name, server)| (name, server.into_inner())).collect(),
             roles,
@@ -173,6 +180,10 @@ impl Config {
             }
         }
         Ok(config)
+    }
+
+    pub fn prices(&self) -> Result<Prices> {
+        Prices::shipped_under(self.own_prices.clone())
     }
 
     pub fn role(&self, name: &RoleName) -> Result<&RoleSettings> {

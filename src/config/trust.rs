@@ -1,7 +1,7 @@
 //! What a repository may ask for, and gets only with the user's consent.
 
 use super::Config;
-use crate::model::{Check, CheckNetwork};
+use crate::model::{Check, CheckNetwork, Usd};
 use crate::{Result, refuse};
 
 pub const INCLUDE_FILE: &str = ".worktreeinclude";
@@ -29,6 +29,10 @@ impl Consent {
 pub(super) fn network_request(check: &Check) -> Option<String> {
     let Check { name, run, network, .. } = check;
     (*network == CheckNetwork::Host).then(|| format!("this machine's network, for the check {name} (`{run}`)"))
+}
+
+pub(super) fn budget_request(usd: Usd) -> String {
+    format!("a budget of {} for each run", crate::text::dollars(usd.get()))
 }
 
 impl Config {

@@ -57,6 +57,10 @@ pub enum Request {
     Resume {
         run: String,
     },
+    Budget {
+        run: String,
+        usd: crate::model::Usd,
+    },
     Cancel {
         run: String,
     },

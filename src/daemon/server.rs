@@ -121,6 +121,7 @@ impl Server {
             }
             Request::Answer { question, text } => to_value(engine.answer(project, &question, &text)?),
             Request::Resume { run } => to_value(engine.resume(project, &run)?),
+            Request::Budget { run, usd } => engine.set_budget(&run, usd).map(to_value)?,
             Request::Cancel { run } => to_value(engine.cancel(&run)?),
             Request::Send { change, text } => to_value(engine.send(project, &change, text)?),
             Request::Verify { change, again } => to_value(engine.verify(project, &change, again)?),

@@ -2,7 +2,7 @@
 
 use crate::agents;
 use crate::config::Config;
-use crate::model::{Hash, Role, RoleKind, RoleName};
+use crate::model::{Agent, Fallback, Hash, Role, RoleKind, RoleName};
 use crate::process::Env;
 use crate::{Problem, Result};
 
@@ -13,10 +13,14 @@ pub fn cast(name: &RoleName, config: &Config, env: &Env) -> Result<(Role, Option
     let servers = definition.mcp.iter().flatten().map(|name| Ok((name.clone(), config.mcp_server(name)?.clone())));
     let (mcp, prompt) = (servers.collect::<Result<_>>()?, definition.prompt.clone().unwrap_or_default());
     for agent_name in &definition.agents().unwrap_or_default() {
-        let mut agent = agents::with_preferences(config.agent(agent_name)?.clone(), env);
+        let (mut agent, effort) = with_preferences(agent_name, config, env)?;
         agent.model = definition.model.clone().or(agent.model);
-        let adapter = agents::adapter(agent.kind);
-        match agents::locate(&agent, env).and_then(|_| adapter.login(&agent, env)) {
+        // A role's model and effort were chosen for its own agent.
+        let stand_in = |agent_name: String| {
+            with_preferences(&agent_name, config, env).map(|(agent, effort)| Fallback { agent_name, agent, effort })
+        };
+        let fallback = agent.fallback.clone().filter(|name| name != agent_name).map(stand_in).transpose()?;
+        match agents::locate(&agent, env).and_then(|_| agents::adapter(agent.kind).login(&agent, env)) {
             Err(problem) => passed_over.push(problem),
             Ok(_) => {
                 let role = Role {
@@ -26,7 +30,8 @@ pub fn cast(name: &RoleName, config: &Config, env: &Env) -> Result<(Role, Option
                     yields: definition.yields.unwrap_or_default(),
                     agent_name: agent_name.clone(),
                     agent,
-                    effort: definition.effort.clone().or(adapter.preferences(env).effort),
+                    effort: definition.effort.clone().or(effort),
+                    fallback,
                     prompt_sha256: Hash::of(&prompt),
                     prompt,
                     writes: definition.writes.clone().unwrap_or_default(),
@@ -45,4 +50,11 @@ pub fn cast(name: &RoleName, config: &Config, env: &Env) -> Result<(Role, Option
         several => format!("One of these is enough:\n- {}", several.join("\n- ")),
     };
     Err(Problem::new(format!("no agent can be the {name}: {}", causes.join("; ")), next))
+}
+
+/// An agent with the user's choices in its own program filled in, and the effort chosen there.
+fn with_preferences(name: &str, config: &Config, env: &Env) -> Result<(Agent, Option<String>)> {
+    let agent = agents::with_preferences(config.agent(name)?.clone(), env);
+    let effort = agents::adapter(agent.kind).preferences(env).effort;
+    Ok((agent, effort))
 }

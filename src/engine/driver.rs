@@ -14,7 +14,7 @@ use crate::workflow::{self, Step};
 use crate::{Problem, Result, refuse};
 
 impl Desk {
-    pub fn drive_in_background(self) -> Result<()> {
+    pub fn drive_in_background(mut self) -> Result<()> {
         std::thread::Builder::new().spawn(move || {
             if let Err(problem) = self
                 .drive()
@@ -34,11 +34,14 @@ impl Desk {
         self.record(Event::Halted(halt))
     }
 
-    fn drive(&self) -> Result<()> {
+    fn drive(&mut self) -> Result<()> {
         let mut before_turn = None;
         loop {
             if let Some(halt) = self.claim.why.get() {
                 return self.put_down(halt.clone());
+            }
+            if let Some(project) = lock(&self.claim.resumed_by).take() {
+                self.project = project;
             }
             let run = self.run()?.ok_or_else(|| Problem::unforeseen("the change has no run"))?;
             let survey = match self.change()? {
@@ -159,7 +162,8 @@ impl Desk {
 impl Engine {
     /// Produces whatever evidence is missing, and with `again` repeats the checks that failed.
     pub fn verify(self: &Arc<Self>, project: &Project, name: &str, again: bool) -> Result<Judgement> {
-        let desk = self.insist(project, name, |change| change.state() != ChangeState::Building)?;
+        let desk = self
+            .insist(project, name, |change| !matches!(change.state(), ChangeState::Building | ChangeState::Parked))?;
         if desk.change()?.landed().is_some() {
             return project.judge(desk.change()?);
         }
@@ -175,6 +179,9 @@ impl Engine {
         while let Some(step) =
             repeats.next().or_else(|| workflow::next_evidence(&survey.change, &survey.candidate, &policy))
         {
+            if let Some(Halt::Waiting(over_budget)) = desk.claim.why.get() {
+                return Err(over_budget.clone());
+            }
             match step {
                 _ if desk.stop().is_requested() => {
                     refuse!("the verification was stopped", "Run `supervisor verify {name}` again.")

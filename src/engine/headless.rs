@@ -4,6 +4,7 @@ use std::ops::ControlFlow;
 
 use super::desk::Desk;
 use super::launch::{Brief, Credential, Launch, is_conversation_id};
+use super::meter::{Following, Meter};
 use super::screen::Screen;
 use crate::agents::{self, Report};
 use crate::model::*;
@@ -28,16 +29,17 @@ impl Desk {
     pub fn headless_turn(
         &self,
         survey: &Survey,
-        session: &SessionId,
         room: &Room,
         brief: &Brief,
         mut credential: Credential,
+        meter: Meter,
         screen: &mut Screen,
     ) -> Result<(Ending, String)> {
         let launch = Launch::prepare(self, survey, room, brief, &credential, None)?;
         let (adapter, limits) = (agents::adapter(brief.role.agent.kind), survey.config.policy.limits);
         let watch = Watch { timeout: limits.session, silence: Some(limits.silence), stop: self.stop() };
         let mut heard = Heard::default();
+        let Following(meter) = &meter.follow(None)?;
         credential.put_in(room)?;
         let exit = launch.run(room, watch, |output| {
             match output {
@@ -55,10 +57,15 @@ impl Desk {
                     screen.show(&Report::Said(lines))?;
                 }
                 Output::Stdout(lines) => {
-                    for report in adapter.read(&credential.redacted(&String::from_utf8_lossy(lines)), brief.role.kind) {
+                    let lines = credential.redacted(&String::from_utf8_lossy(lines));
+                    meter.hear(&lines)?;
+                    for report in adapter.read(&lines, brief.role.kind) {
                         screen.show(&report)?;
                         if let Some(conversation) = heard.note(report) {
-                            self.record(Event::ConversationOpened { session: session.clone(), conversation })?;
+                            self.record(Event::ConversationOpened {
+                                session: meter.start.session.clone(),
+                                conversation,
+                            })?;
                         }
                     }
                 }
@@ -66,6 +73,7 @@ impl Desk {
             Ok(if heard.is_doomed { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
         });
         Credential::take_out(room);
+        meter.close()?;
         Ok((heard.ending(exit?, brief), heard.answer))
     }
 }

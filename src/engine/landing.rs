@@ -45,6 +45,7 @@ impl Engine {
         let is_between_steps = |change: &Change| {
             change.live_session().is_none()
                 && change.checking.is_none()
+                && change.parked_until.is_none()
                 && (change.spec.part, &change.phase) != (Part::Lead, &Phase::Working)
         };
         let desk = self.insist(project, name, is_between_steps)?;

@@ -1,5 +1,6 @@
 //! The engine carries out what the workflow decides and what the user asks for, and records all of it.
 
+mod allowance;
 mod built;
 mod cast;
 mod check;
@@ -14,6 +15,7 @@ mod installed;
 mod landing;
 mod launch;
 mod message;
+mod meter;
 mod notify;
 mod opening;
 mod order;
@@ -26,14 +28,17 @@ mod screen;
 mod session;
 mod shelf;
 mod shell;
+mod tally;
 mod terminal;
 mod tools;
 mod turns;
+mod usage_files;
 mod user;
 mod warmth;
 mod worktrees;
 
 use std::collections::HashMap;
+use std::sync::atomic::AtomicBool;
 use std::sync::mpsc::Sender;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
@@ -87,6 +92,10 @@ struct Claim {
     stream: StreamId,
     stop: Stop,
     why: OnceLock<Halt>,
+    /// Its session holds a share of the run's budget.
+    has_reserved: AtomicBool,
+    /// Who has resumed it while it was parked, and so whose logins it goes on with.
+    resumed_by: Mutex<Option<Project>>,
 }
 
 impl Claim {
@@ -245,7 +254,13 @@ impl Engine {
         name: &ChangeName,
     ) -> Result<Desk> {
         books.check_open()?;
-        let claim = Arc::new(Claim { stream, stop: Stop::new()?, why: OnceLock::new() });
+        let claim = Arc::new(Claim {
+            stream,
+            stop: Stop::new()?,
+            why: OnceLock::new(),
+            has_reserved: AtomicBool::new(false),
+            resumed_by: Mutex::default(),
+        });
         books.claims.insert(name.clone(), claim.clone());
         Ok(Desk { engine: self.clone(), project: project.clone(), name: name.clone(), claim })
     }

@@ -53,6 +53,7 @@ pub struct RunOptions {
     pub context: Vec<PathBuf>,
     pub jobs: Option<usize>,
     pub waived: Vec<String>,
+    pub budget: Option<Usd>,
     pub land: bool,
     pub interactive: bool,
     pub plan_only: bool,
@@ -134,6 +135,10 @@ impl Order {
             name: self.name.clone(),
             waived: options.waived,
             jobs: options.jobs.unwrap_or(config.policy.limits.jobs),
+            budget: Budget {
+                usd: options.budget.unwrap_or(config.policy.limits.budget),
+                counts_subscriptions: options.budget.is_some(),
+            },
             land: options.land,
             interactive: options.interactive,
             plan_only: options.plan_only,

@@ -23,6 +23,7 @@ pub fn most_planned_changes(lead: &Change) -> usize {
 
 impl Desk {
     pub fn read(&self, survey: &Survey, run: &Run, role: &Role) -> Result<()> {
+        let Some(role) = &self.player(&survey.change, role)? else { return Ok(()) };
         let base = if survey.change.spec.part == Part::Lead { &survey.tip } else { &survey.change.base };
         let checkout =
             Checkout::at(&self.project, survey.change.spec.seed.as_ref().unwrap_or(base).clone(), base.clone())?;

@@ -4,8 +4,10 @@ use std::sync::Arc;
 
 use super::Engine;
 use super::desk::Desk;
+use super::meter::Meter;
 use super::scratch::Scratch;
 use crate::Result;
+use crate::config::Prices;
 use crate::model::*;
 use crate::process::remove_tree;
 use crate::project::Project;
@@ -13,8 +15,14 @@ use crate::repo::Worktree;
 
 impl Engine {
     pub(super) fn recover(self: &Arc<Self>, project: &Project) -> Result<()> {
-        let _ = remove_tree(&Scratch::parent(project));
         let names = self.books().journal.active_changes()?;
+        // First, since a reviewer's home is among the scratch directories.
+        for name in &names {
+            if let Some(Err(problem)) = self.claim(project, name, |_| false)?.map(|desk| desk.count_last_responses()) {
+                eprintln!("{name}: {problem}");
+            }
+        }
+        let _ = remove_tree(&Scratch::parent(project));
         for name in names {
             let Some(desk) = self.claim(project, &name, |_| false)? else { continue };
             // One change's trouble must not keep the supervisor from all the others.
@@ -27,6 +35,16 @@ impl Engine {
 }
 
 impl Desk {
+    fn count_last_responses(&self) -> Result<()> {
+        let change = self.change()?;
+        let interactive = change.sessions_of(RoleKind::Writer).next_back().filter(|turn| turn.start.terminal.is_some());
+        change.live_session().into_iter().chain(interactive).try_for_each(|session| {
+            let prices = self.project.config(&change.spec.target).and_then(|config| config.prices());
+            let prices = prices.or_else(|_| Prices::shipped_under(Default::default()))?;
+            Meter::new(self, &session.start, prices, Vec::new()).close()
+        })
+    }
+
     fn recover(&self) -> Result<()> {
         let change = self.change()?;
         if !change.is_active() {

@@ -1,13 +1,17 @@
 //! One session, from its first event in the journal to its last.
 
+use jiff::Timestamp;
+
 use super::desk::Desk;
 use super::launch::{Brief, Credential, Manner};
+use super::meter::Meter;
 use super::screen::Screen;
 use crate::Result;
 use crate::agents::Report;
 use crate::model::*;
 use crate::process::Room;
 use crate::project::Survey;
+use crate::workflow::budget;
 
 /// The events that a session's answer leads to, or what is wrong with the answer.
 pub type Harvest = Result<Vec<Event>, String>;
@@ -24,21 +28,30 @@ impl Desk {
         let (change, role, blobs) = (&survey.change, brief.role, self.project.blobs());
         let credential = Credential::of(&role.agent, &self.project.env)?;
         let advice = credential.login.advice.clone();
+        let is_subscription = credential.login.is_subscription;
+        let Some(_reservation) = self.reserve(role, is_subscription, brief.manner == Manner::Steered)? else {
+            return Ok(());
+        };
         let session = SessionId::new(self.engine.next_id("s")?);
         let start = SessionStart {
             session: session.clone(),
             role: role.name.clone(),
             role_kind: role.kind,
             agent: role.agent_name.clone(),
+            agent_kind: role.agent.kind,
             model: role.agent.model.clone(),
             is_writers_model: role.kind == RoleKind::Judge && self.is_last_writers_model(change, role)?,
             login: credential.login.description.clone(),
+            is_subscription,
+            home: room.part(Room::HOME),
             attempt: brief.attempt,
             messages: if brief.manner == Manner::Steered { change.messages_read() } else { change.messages.len() },
             prompt: (brief.manner != Manner::Steered).then(|| blobs.put(&brief.prompt)).transpose()?,
             terminal: (brief.manner != Manner::Headless).then(|| self.terminal(&session).id.clone()),
         };
         let mut screen = Screen::open(&self.project.journal_dir, &self.name, &start)?;
+        Meter::prepare(room, role.agent.kind)?;
+        let meter = Meter::new(self, &start, survey.config.prices()?, credential.login.secrets.clone());
         // What came since the prompt was written would count as delivered, so the workflow is asked again.
         let mut is_current = true;
         self.engine.amend(&self.claim.stream, &self.name, |now| {
@@ -50,9 +63,9 @@ impl Desk {
         }
 
         let outcome = match brief.manner {
-            Manner::Headless => self.headless_turn(survey, &session, room, &brief, credential, &mut screen),
+            Manner::Headless => self.headless_turn(survey, room, &brief, credential, meter, &mut screen),
             Manner::Interactive | Manner::Steered => self
-                .interactive_turn(survey, &session, &brief, credential)
+                .interactive_turn(survey, &session, &brief, credential, meter)
                 .and_then(|outcome| screen.show(&Report::Said(outcome.1.clone())).map(|()| outcome)),
         };
         let (ending, answer) =
@@ -69,6 +82,10 @@ impl Desk {
             .trim_end_matches('.')
             .to_owned();
         ending.advice = (ending.how == How::NotLoggedIn).then_some(advice);
+        // A subscription's limit ends by itself, even if it does not say when. A key's credit does not.
+        if ending.how == How::UsageLimit && (is_subscription || ending.resets_at.is_some()) {
+            ending.resets_at = Some(budget::next_try(change, &role.agent_name, ending.resets_at, Timestamp::now()));
+        }
         let closed = screen.close(&ending, &events);
         let answer = (!answer.is_empty()).then(|| blobs.put(&answer)).transpose()?;
         let events = [Event::SessionEnded { session, ending, answer }].into_iter().chain(events).collect();
@@ -77,8 +94,10 @@ impl Desk {
     }
 
     fn is_last_writers_model(&self, change: &Change, judge: &Role) -> Result<bool> {
-        let writer =
-            self.run()?.zip(change.last_finished_turn()).and_then(|(run, turn)| run.role(&turn.start.role).cloned());
+        let writer = self
+            .run()?
+            .zip(change.last_finished_turn())
+            .and_then(|(run, turn)| Some(run.role(&turn.start.role)?.as_played_by(&turn.start.agent)));
         let identity = |agent: &Agent| (agent.kind, agent.model.clone(), agent.command.clone());
         Ok(writer.is_some_and(|writer| identity(&writer.agent) == identity(&judge.agent)))
     }

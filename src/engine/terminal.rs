@@ -5,12 +5,13 @@
 use std::io::{Read, Seek, SeekFrom};
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError, Weak};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use super::desk::Desk;
 use super::launch::{Brief, Credential, Launch, Manner, is_conversation_id};
+use super::meter::{Following, Meter};
 use super::{Engine, lock};
 use crate::agents::typing::{Author, Typing};
 use crate::agents::{self, Report, hooks};
@@ -33,6 +34,8 @@ pub(super) struct Terminal {
     turn: Mutex<Turn>,
     changed: Condvar,
     process: Mutex<Option<(Arc<Stop>, JoinHandle<()>)>>,
+    /// That of the process, while it lives.
+    meter: Mutex<Weak<Meter>>,
 }
 
 /// The latest turn, whoever began it.
@@ -103,6 +106,7 @@ impl Desk {
                 turn: Mutex::default(),
                 changed: Condvar::new(),
                 process: Mutex::default(),
+                meter: Mutex::default(),
             })
         };
         self.engine.books().terminals.entry(self.name.clone()).or_insert_with(new).clone()
@@ -126,6 +130,7 @@ impl Desk {
         session: &SessionId,
         brief: &Brief,
         credential: Credential,
+        meter: Meter,
     ) -> Result<(Ending, String)> {
         let mut terminal = self.terminal(session);
         if brief.manner != Manner::Steered {
@@ -134,7 +139,7 @@ impl Desk {
             // The user may have quit it meanwhile.
             terminal = self.terminal(session);
             if !self.stop().is_requested() {
-                self.start_program(&terminal, survey, brief, credential)?;
+                self.start_program(&terminal, survey, brief, credential, meter)?;
             }
         }
         let (mut recorded, mut was_paused) = (None, false);
@@ -160,7 +165,13 @@ impl Desk {
             if ending.as_ref().is_ok_and(|ending| ending.how == How::Stopped) {
                 self.claim.interrupt(Halt::Interrupted);
             }
-            return Ok((ending?, answer));
+            let (mut ending, meter) = (ending?, lock(&terminal.meter).upgrade());
+            if let Some(meter) = meter.filter(|_| matches!(ending.how, How::Finished | How::UsageLimit)) {
+                let has_more_to_save = ending.resets_at.is_none();
+                let reset = meter.await_end_of_turn(if has_more_to_save { SAVING_TIME } else { Duration::ZERO })?;
+                ending.resets_at = ending.resets_at.or(reset);
+            }
+            return Ok((ending, answer));
         }
     }
 
@@ -177,6 +188,7 @@ impl Desk {
         survey: &Survey,
         brief: &Brief,
         credential: Credential,
+        meter: Meter,
     ) -> Result<()> {
         let worktree = Worktree::of(&survey.change);
         let launch =
@@ -195,7 +207,8 @@ impl Desk {
         let (stop, is_resumed) = (Arc::new(Stop::new()?), brief.resume.is_some());
         terminal.update(|turn| *turn = Turn::default());
         *terminal.typing() = Typing::default();
-        let stopped = stop.clone();
+        let (stopped, following) = (stop.clone(), meter.follow(Some(stop.clone()))?);
+        *lock(&terminal.meter) = Arc::downgrade(&following.0);
         let thread = std::thread::Builder::new().spawn(move || {
             // The user may be away or thinking, so no deadline applies.
             let watch = Watch { timeout: Duration::MAX, silence: None, stop: &stopped };
@@ -205,7 +218,8 @@ impl Desk {
                 .put_in(&room)
                 .and_then(|()| launch.run(&room, watch, |it| listener.hear(it, &room)));
             Credential::take_out(&room);
-            let exit = worktree.disarm(&[]).and(exit);
+            let Following(meter) = &following;
+            let exit = meter.close().and(worktree.disarm(&[])).and(exit);
             listener.conclude(exit, is_resumed);
         })?;
         *lock(&terminal.process) = Some((stop, thread));

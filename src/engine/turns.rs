@@ -19,8 +19,10 @@ const LONGEST_QUOTED_DIFF: usize = 96 << 10;
 impl Desk {
     pub fn build(&self, survey: &Survey, role: &Role, attempt: u32) -> Result<()> {
         let change = &survey.change;
+        let Some(role) = &self.player(change, role)? else { return Ok(()) };
         let worktree = Worktree::of(change);
-        let turns = change.turns().rev().take_while(|turn| !turn.ended(How::ConversationLost));
+        let turns = change.turns().rev().filter(|turn| turn.start.agent == role.agent_name);
+        let turns = turns.take_while(|turn| !turn.ended(How::ConversationLost));
         let findings = prompt::to_mend(survey);
         let (manner, addendum) = match self.run()?.is_some_and(|run| run.interactive) {
             false => (Manner::Headless, ""),
@@ -52,6 +54,7 @@ impl Desk {
 
     pub fn review(&self, survey: &Survey, diff: &Diff, role: &Role) -> Result<()> {
         let Survey { change, candidate, config, .. } = survey;
+        let Some(role) = &self.player(change, role)? else { return Ok(()) };
         let checkout = Checkout::of(&self.project, &candidate.onto, diff)?;
         let files = self.project.repo()?.patch(&candidate.onto, &diff.tree, false)?;
         let patch: String = files.iter().map(|file| String::from_utf8_lossy(&file.text).replace('\0', "\\0")).collect();

@@ -98,6 +98,7 @@ impl Engine {
     pub fn resume(self: &Arc<Self>, project: &Project, run: &str) -> Result<StreamId> {
         let (stream, _) = self.books().journal.resolve(run)?;
         let Stream { run, changes, .. } = self.books().stream(&stream)?.clone();
+        self.unpark(project, &stream)?;
         let wants_to_land = run.is_some_and(|run| run.land);
         let is_cancelled = changes.first().is_some_and(|head| head.phase == Phase::Halted(Halt::Cancelled));
         let has_requeued = self.put_in_line(&stream, |change| match change.phase {

@@ -24,6 +24,7 @@ const SCHEMA: &str = "
     CREATE INDEX events_by_stream ON events (stream, seq);
     CREATE TABLE runs (id TEXT PRIMARY KEY, summary TEXT NOT NULL);
     CREATE TABLE changes (name TEXT PRIMARY KEY, stream TEXT NOT NULL, active INTEGER NOT NULL, summary TEXT NOT NULL);
+    CREATE TABLE bills (session TEXT PRIMARY KEY, stream TEXT NOT NULL, bill TEXT NOT NULL);
     CREATE TABLE checks (work TEXT NOT NULL, result TEXT NOT NULL);
     CREATE INDEX checks_by_work ON checks (work);
     CREATE TABLE counters (prefix TEXT PRIMARY KEY, value INTEGER NOT NULL);
@@ -92,6 +93,14 @@ impl Journal {
             stream.apply(&record);
 
             let Some(change) = record.change.and_then(|name| stream.change(&name)) else { continue };
+            if let Event::SessionStarted(SessionStart { session, .. })
+            | Event::Used(Usage { session, .. })
+            | Event::SessionEnded { session, .. } = &record.event
+                && let Some(bill) = stream.bill(change, session)
+            {
+                let sql = "INSERT INTO bills VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET bill = ?3";
+                db.execute(sql, [session.as_str(), id, &serde_json::to_string(&bill)?])?;
+            }
             let name = change.name().as_str();
             if change.removed {
                 db.execute("DELETE FROM changes WHERE name = ? AND stream = ?", [name, id])?;
@@ -156,6 +165,11 @@ impl Journal {
 
     pub fn changes(&self) -> Result<Vec<ChangeSummary>> {
         self.select("SELECT summary FROM changes ORDER BY rowid", [])
+    }
+
+    pub fn bills(&self, stream: Option<&StreamId>) -> Result<Vec<Bill>> {
+        let sql = "SELECT bill FROM bills WHERE ?1 IS NULL OR stream = ?1 ORDER BY rowid";
+        self.select(sql, [stream.map(StreamId::as_str)])
     }
 
     pub fn stream_of(&self, name: &ChangeName) -> Result<Option<StreamId>> {

@@ -43,6 +43,7 @@ pub struct Change {
     pub attempts_before_message: u32,
     /// Sessions held before the change was last taken up. Their setbacks are forgotten.
     pub sessions_before_resume: usize,
+    pub parked_until: Option<Timestamp>,
 
     pub documents: Vec<(RoleName, Hash)>,
     pub plan: Option<Plan>,
@@ -115,6 +116,7 @@ impl Change {
             sessions: Vec::new(),
             attempts_before_message: 0,
             sessions_before_resume: 0,
+            parked_until: None,
             documents: Vec::new(),
             plan: None,
             has_opened_plan: false,
@@ -140,6 +142,7 @@ impl Change {
     }
 
     pub fn apply(&mut self, event: &Event) {
+        self.parked_until.take_if(|_| matches!(event, Event::Unparked | Event::Resumed | Event::Halted(_)));
         match event.clone() {
             Event::RunStarted(_) | Event::Notice { .. } | Event::ChangeOpened(_) | Event::BaseCheckStarted { .. } => {}
             Event::BaseChecked(result) => {
@@ -149,6 +152,8 @@ impl Change {
             Event::Preflighted => self.is_preflighted = true,
             Event::Waived(waiver) => self.waivers.push(waiver),
             Event::Furnished { paths } => self.furnished.extend(paths),
+            Event::Used(_) | Event::BudgetSet(_) | Event::Unparked => {}
+            Event::Parked { until } => self.parked_until = Some(until),
             Event::WorktreeMade => self.has_worktree = true,
             Event::SetupWrote { before, after } => self.setups.push((before, after)),
             Event::Prepared => self.prepared = true,
@@ -216,7 +221,7 @@ impl Change {
                     self.is_steered = false;
                     self.has_news &= start.prompt.is_none();
                 }
-                self.sessions.push(Session { start, conversation: None, ending: None, answer: None });
+                self.sessions.push(Session::new(start));
             }
             Event::ConversationOpened { session, conversation } => {
                 if let Some(session) = self.session_mut(&session) {
@@ -290,7 +295,7 @@ impl Change {
         self.has_news = true;
     }
 
-    fn session_mut(&mut self, id: &SessionId) -> Option<&mut Session> {
+    pub(super) fn session_mut(&mut self, id: &SessionId) -> Option<&mut Session> {
         self.sessions.iter_mut().rfind(|session| session.start.session == *id)
     }
 

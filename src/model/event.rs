@@ -98,6 +98,13 @@ pub enum Event {
         session: SessionId,
         conversation: String,
     },
+    Used(Usage),
+    BudgetSet(Budget),
+    /// A usage limit holds the change up, and it goes on by itself.
+    Parked {
+        until: Timestamp,
+    },
+    Unparked,
     SessionEnded {
         session: SessionId,
         ending: Ending,
@@ -148,6 +155,7 @@ pub struct Run {
     /// The checks that the user waives, if they fail on the target.
     pub waived: Vec<String>,
     pub jobs: usize,
+    pub budget: Budget,
     pub land: bool,
     pub interactive: bool,
     /// It ends when it has a plan.

@@ -1,5 +1,6 @@
 //! Plain data: ids, events, and the state that is folded from them. Nothing here does I/O.
 
+mod budget;
 mod candidate;
 mod change;
 mod commands;
@@ -15,7 +16,9 @@ mod session;
 mod spec;
 mod stream;
 mod summary;
+mod usage;
 
+pub use budget::*;
 pub use candidate::*;
 pub use change::*;
 pub use commands::*;
@@ -31,6 +34,7 @@ pub use session::*;
 pub use spec::*;
 pub use stream::*;
 pub use summary::*;
+pub use usage::*;
 
 /// Displays an enum of plain variants under the names that it has in JSON.
 macro_rules! display_as_serialized {

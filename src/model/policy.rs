@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Commands, Globs, Hash, RoleName};
+use super::{Commands, Globs, Hash, RoleName, Usd};
 
 #[derive(Clone, Debug, Default)]
 pub struct Policy {
@@ -102,6 +102,8 @@ pub struct Limits {
     pub jobs: usize,
     /// Checks at once. Absent means one for each processor.
     pub checks: Option<usize>,
+    /// For one run.
+    pub budget: Usd,
 }
 
 impl Default for Limits {
@@ -113,6 +115,7 @@ impl Default for Limits {
             retries: 5,
             jobs: 4,
             checks: None,
+            budget: Usd::DEFAULT_BUDGET,
         }
     }
 }

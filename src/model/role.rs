@@ -60,6 +60,7 @@ pub struct Role {
     pub agent_name: String,
     pub agent: Agent,
     pub effort: Option<String>,
+    pub fallback: Option<Fallback>,
     pub prompt: String,
     pub prompt_sha256: Hash,
     /// All that a writer may write. Empty means anything.
@@ -69,6 +70,24 @@ pub struct Role {
     pub tools: Vec<AgentTool>,
     pub web: bool,
     pub mcp: BTreeMap<String, McpServer>,
+}
+
+/// Who plays a role while its own agent is under a usage limit.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Fallback {
+    pub agent_name: String,
+    pub agent: Agent,
+    pub effort: Option<String>,
+}
+
+impl Role {
+    /// With its fallback in its own agent's place, if that is the one named.
+    pub fn as_played_by(&self, name: &str) -> Self {
+        match self.fallback.clone().filter(|fallback| fallback.agent_name == name) {
+            Some(Fallback { agent_name, agent, effort }) => Self { agent_name, agent, effort, ..self.clone() },
+            None => self.clone(),
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -81,11 +100,21 @@ pub struct Agent {
     pub model: Option<String>,
     pub base_url: Option<String>,
     pub api_key_env: Option<String>,
+    /// The agent that stands in while this one is under a usage limit.
+    pub fallback: Option<String>,
 }
 
 impl Agent {
     pub fn of_kind(kind: AgentKind) -> Self {
-        Self { kind, program: None, command: Vec::new(), model: None, base_url: None, api_key_env: None }
+        Self {
+            kind,
+            program: None,
+            command: Vec::new(),
+            model: None,
+            base_url: None,
+            api_key_env: None,
+            fallback: None,
+        }
     }
 }
 

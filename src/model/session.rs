@@ -1,8 +1,11 @@
 //! One agent process in one role, and the ways in which it can end.
 
+use std::path::PathBuf;
+
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Hash, RoleKind, RoleName, SessionId};
+use super::{AgentKind, Hash, RoleKind, RoleName, SessionId, Spending};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct SessionStart {
@@ -10,11 +13,16 @@ pub struct SessionStart {
     pub role: RoleName,
     pub role_kind: RoleKind,
     pub agent: String,
+    pub agent_kind: AgentKind,
+    /// As configured. Each response says which one answered.
     pub model: Option<String>,
     /// A reviewer that is the very model that wrote the change.
     pub is_writers_model: bool,
     /// Which login pays, in words.
     pub login: Option<String>,
+    pub is_subscription: bool,
+    /// The agent's home directory, where its usage can still be read after a crash.
+    pub home: PathBuf,
     pub attempt: u32,
     /// How many of the user's messages the prompt holds.
     pub messages: usize,
@@ -45,9 +53,14 @@ pub struct Session {
     /// Absent while it lives.
     pub ending: Option<Ending>,
     pub answer: Option<Hash>,
+    pub spending: Spending,
 }
 
 impl Session {
+    pub fn new(start: SessionStart) -> Self {
+        Self { start, conversation: None, ending: None, answer: None, spending: Spending::default() }
+    }
+
     pub fn ended(&self, how: How) -> bool {
         self.ending.as_ref().is_some_and(|ending| ending.how == how)
     }
@@ -59,11 +72,13 @@ pub struct Ending {
     pub detail: String,
     /// How to mend the login, when that is the trouble.
     pub advice: Option<String>,
+    /// When to try again, after a usage limit that ends by itself.
+    pub resets_at: Option<Timestamp>,
 }
 
 impl Ending {
     pub fn new(how: How, detail: impl Into<String>) -> Self {
-        Self { how, detail: detail.into(), advice: None }
+        Self { how, detail: detail.into(), advice: None, resets_at: None }
     }
 }
 

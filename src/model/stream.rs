@@ -1,5 +1,7 @@
 //! The state of one run, or of one hand-made change.
 
+use std::collections::HashMap;
+
 use super::*;
 
 #[derive(Clone, Debug)]
@@ -8,23 +10,42 @@ pub struct Stream {
     /// Absent for a hand-made change.
     pub run: Option<Run>,
     pub changes: Vec<Change>,
+    /// The tokens that each response has had counted, so that none is counted twice.
+    pub responses: HashMap<String, Tokens>,
+    /// The most that a budget was charged at once.
+    pub dearest_response: f64,
 }
 
 impl Stream {
     pub fn new(id: StreamId) -> Self {
-        Self { id, run: None, changes: Vec::new() }
+        Self { id, run: None, changes: Vec::new(), responses: HashMap::new(), dearest_response: 0.0 }
     }
 
     pub fn apply(&mut self, record: &Record) {
+        let day = || jiff::tz::Offset::UTC.to_datetime(record.at).date();
         match &record.event {
             Event::RunStarted(run) => self.run = Some(run.clone()),
             Event::ChangeOpened(spec) => self.changes.push(Change::new(*spec.clone(), record.at)),
+            Event::BudgetSet(budget) => self.run.iter_mut().for_each(|run| run.budget = *budget),
+            // It overtakes no decision, so the change's revision stays.
+            Event::Used(usage) => {
+                let counted = self.responses.entry(usage.response.clone()).or_default();
+                *counted = counted.plus(usage.tokens);
+                self.dearest_response = self.dearest_response.max(usage.charge);
+                let change = self.changes.iter_mut().find(|it| Some(it.name()) == record.change.as_ref());
+                if let Some(session) = change.and_then(|change| change.session_mut(&usage.session)) {
+                    session.spend(usage, day());
+                }
+            }
             event => {
                 if let (Event::PlanAccepted(plan), Some(run)) = (event, &mut self.run) {
                     run.adopt(&plan.roles);
                 }
                 if let Some(change) = self.changes.iter_mut().find(|it| Some(it.name()) == record.change.as_ref()) {
                     change.apply(event);
+                    if let (Event::SessionStarted(_), Some(session)) = (event, change.sessions.last_mut()) {
+                        session.spending.began = day();
+                    }
                     (change.updated_at, change.revision) = (record.at, record.seq);
                 }
             }

@@ -14,6 +14,19 @@ pub struct RunSummary {
     pub state: RunState,
     pub changes: Vec<ChangeName>,
     pub cost_usd: Option<f64>,
+    pub cost: Cost,
+    pub budget: Option<BudgetUse>,
+    /// When it goes on by itself, if usage limits are all that it waits for.
+    pub parked_until: Option<Timestamp>,
+}
+
+impl RunSummary {
+    /// For when the supervisor died before it could say so.
+    pub fn lose_supervisor(&mut self) {
+        if self.parked_until.take().is_some() || self.state == RunState::Running {
+            self.state = RunState::Interrupted;
+        }
+    }
 }
 
 /// A run is in the first of these states that one of its changes is in.
@@ -44,6 +57,8 @@ pub struct ChangeSummary {
     pub worktree: PathBuf,
     pub attempts: u32,
     pub reviews: usize,
+    pub cost: Cost,
+    pub parked_until: Option<Timestamp>,
     pub diff_sha256: Option<Digest>,
     pub findings: Vec<FindingId>,
     /// The latest session.
@@ -68,6 +83,7 @@ pub enum ChangeState {
     Checking,
     Reviewing,
     Queued,
+    Parked,
     Waiting,
     Interrupted,
     Done,
@@ -89,8 +105,9 @@ impl ChangeState {
         matches!(self, Self::Pending | Self::Queued)
     }
 
+    /// Whether it goes on without the user, for as long as the supervisor lives.
     pub fn is_working(self) -> bool {
-        matches!(self, Self::Running | Self::Reading | Self::Building | Self::Checking | Self::Reviewing)
+        matches!(self, Self::Parked | Self::Running | Self::Reading | Self::Building | Self::Checking | Self::Reviewing)
     }
 }
 
@@ -101,6 +118,7 @@ impl Change {
             (Some(RoleKind::Writer), _) => ChangeState::Building,
             (Some(RoleKind::Judge), _) => ChangeState::Reviewing,
             _ if self.checking.is_some() => ChangeState::Checking,
+            _ if self.parked_until.is_some() => ChangeState::Parked,
             (_, Phase::Editing) => ChangeState::Editing,
             (_, Phase::Working) => ChangeState::Running,
             (_, Phase::Rejected) => ChangeState::Rejected,
@@ -142,7 +160,7 @@ impl Change {
             | S::Building
             | S::Checking
             | S::Reviewing => RunState::Running,
-            S::Waiting => RunState::Waiting,
+            S::Waiting | S::Parked => RunState::Waiting,
             S::Interrupted => RunState::Interrupted,
             S::Accepted => RunState::Accepted,
             S::Cancelled => RunState::Cancelled,
@@ -152,16 +170,24 @@ impl Change {
 
 impl Stream {
     pub fn run_summary(&self) -> Option<RunSummary> {
+        let parked_until = self.changes.iter().filter_map(|change| change.parked_until).min();
+        // A lead that has only parked changes to conduct is not at work.
+        let speaking = self.changes.iter().filter(|change| parked_until.is_none() || !change.has_opened_plan);
+        let state = speaking.filter_map(Change::run_state).min().unwrap_or(RunState::Accepted);
+        let cost: Cost = self.sessions().map(Session::cost).sum();
         self.run.as_ref().map(|_| RunSummary {
             id: self.id.clone(),
-            state: self.changes.iter().filter_map(Change::run_state).min().unwrap_or(RunState::Accepted),
+            state,
             changes: self
                 .changes
                 .iter()
                 .filter(|it| it.spec.part != Part::Lead)
                 .map(|change| change.name().clone())
                 .collect(),
-            cost_usd: None,
+            cost_usd: cost.usd(),
+            cost,
+            budget: self.budget_use(),
+            parked_until: parked_until.filter(|_| state == RunState::Waiting),
         })
     }
 
@@ -183,6 +209,8 @@ impl Stream {
             worktree: change.spec.worktree.clone(),
             attempts: change.attempts(),
             reviews: change.sessions_of(RoleKind::Judge).count(),
+            cost: change.sessions.iter().map(Session::cost).sum(),
+            parked_until: change.parked_until,
             diff_sha256: change.landed().map(|landing| &landing.digest).or(latest_digest).cloned(),
             findings: change.findings.iter().map(|finding| finding.id.clone()).collect(),
             session: change.sessions.last().map(|session| session.start.clone()),

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use super::app::News;
 use super::row::Row;
 use crate::gate::Judgement;
-use crate::model::{ChangeName, ChangeState, ChangeSummary, CommitId, Part};
+use crate::model::{ChangeName, ChangeState, ChangeSummary, CommitId, Part, RunSummary, StreamId};
 use crate::process::{Notifier, WatchId};
 use crate::project::Project;
 use crate::view::Overview;
@@ -25,6 +25,7 @@ pub fn watch_in_background(project: Project, news: Sender<News>) {
             notifier: Notifier::new(),
             seen: None,
             changes: Vec::new(),
+            runs: HashMap::new(),
             looks: HashMap::new(),
             tips: None,
         };
@@ -46,6 +47,7 @@ struct Board {
     /// The journal's head and the daemon, as of `changes`.
     seen: Option<(i64, Option<i32>)>,
     changes: Vec<ChangeSummary>,
+    runs: HashMap<StreamId, RunSummary>,
     looks: HashMap<ChangeName, Look>,
     tips: Option<(Instant, Surroundings)>,
 }
@@ -82,12 +84,15 @@ impl Board {
         while let Some(name) = self.next_due().filter(|_| !is_first && started.elapsed() < TICK) {
             self.look_at(name);
         }
-        let judgement = |name| self.looks.get(name).and_then(|look| look.judgement.clone());
-        Ok(self
-            .changes
-            .iter()
-            .map(|change| Row { summary: change.clone(), judgement: judgement(&change.name) })
-            .collect())
+        let judgement = |name: &ChangeName| self.looks.get(name).and_then(|look| look.judgement.clone());
+        let row = |change: &ChangeSummary| {
+            let run = change.run.as_ref().and_then(|id| self.runs.get(id));
+            // A row that stands for a whole run has all of its cost, the planner's included.
+            let cost = run.filter(|_| change.part != Part::Member).map_or(change.cost, |run| run.cost);
+            let summary = ChangeSummary { cost, ..change.clone() };
+            Row { summary, judgement: judgement(&change.name), budget: run.and_then(|run| run.budget) }
+        };
+        Ok(self.changes.iter().map(row).collect())
     }
 
     fn read_journal(&mut self) -> Result<()> {
@@ -95,12 +100,17 @@ impl Board {
         if seen == self.seen {
             return Ok(());
         }
-        let Overview { leads, changes, .. } = Overview::of(&self.project)?;
+        let Overview { leads, changes, runs, .. } = Overview::of(&self.project)?;
+        self.runs = runs.into_iter().map(|run| (run.id.clone(), run)).collect();
         let before = std::mem::replace(&mut self.changes, [leads, changes].concat());
         let mut looks = std::mem::take(&mut self.looks);
         for change in self.changes.iter().filter(|change| !change.state.has_landed()) {
             let mut look = looks.remove(&change.name).unwrap_or_default();
-            if !before.contains(change) {
+            // What it costs has no bearing on the gate.
+            let is_same = |old: &ChangeSummary| {
+                old.name == change.name && *change == ChangeSummary { cost: change.cost, ..old.clone() }
+            };
+            if !before.iter().any(is_same) {
                 (look.is_current, look.rests_until) = (false, None);
             }
             self.looks.insert(change.name.clone(), look);

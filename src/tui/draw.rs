@@ -11,6 +11,7 @@ use super::keys;
 use super::pages::Tab;
 use super::row::Group;
 use super::theme::{self, span};
+use crate::model::Part;
 use crate::view::Tone;
 
 /// From this width on, the list stands beside the page instead of above it.
@@ -90,6 +91,9 @@ fn draw_header(frame: &mut Frame, area: Rect, app: &App) {
         let count = app.rows().iter().filter(|row| row.state().0 == group).count();
         (count > 0).then(|| span(tone, format!("  {count} {label}")))
     });
+    // A run's row includes its members.
+    let cost = app.rows().iter().filter(|row| row.summary.part != Part::Member).map(|row| row.summary.cost).sum();
+    let counts = counts.chain(crate::view::cost::in_short(&cost).map(|cost| span(Tone::Plain, format!("  {cost}"))));
     let title = vec![" supervisor ".bold().reversed(), span(Tone::Plain, format!(" {}", app.project)).bold()];
     draw_both(frame, area, title.into(), counts.collect());
 }

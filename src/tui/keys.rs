@@ -201,7 +201,9 @@ fn act(app: &mut App, letter: char) -> Result<Option<Effect>, String> {
         'a' => return Ok(Some(Effect::Visit("attach", change))),
         'v' | 'V' => return Ok(start(app, Action::Verify { change, again: letter == 'V' })),
         's' | 'r' if row.summary.run.is_none() => return Err(format!("{change} is made by hand, and has no builder.")),
-        'r' if state.is_working() => return Err(format!("{change} is already at work.")),
+        'r' if state.is_working() && state != ChangeState::Parked => {
+            return Err(format!("{change} is already at work."));
+        }
         'r' if state == ChangeState::Cancelled || row.state().0 == Group::Ready => {
             return Err("This run is over. Press s to give its builder more to do.".to_owned());
         }

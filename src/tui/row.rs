@@ -7,7 +7,7 @@ use ratatui::text::{Line, Span};
 use super::theme::span;
 use crate::Problem;
 use crate::gate::{Item, Judgement, Standing};
-use crate::model::{ChangeState, ChangeSummary, Code, Digest, Part, RoleKind};
+use crate::model::{BudgetUse, ChangeState, ChangeSummary, Code, Digest, Part, RoleKind};
 use crate::view::{self, Tone};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -15,6 +15,8 @@ pub struct Row {
     pub summary: ChangeSummary,
     /// Absent until the worktree has been looked at, and after landing.
     pub judgement: Option<Result<Judgement, Problem>>,
+    /// That of its run.
+    pub budget: Option<BudgetUse>,
 }
 
 /// In the order of the overview.
@@ -48,7 +50,7 @@ impl Row {
             (Landed | Overridden | Done, _) => as_recorded(Group::Done),
             _ if !self.summary.questions.is_empty() => (Group::NeedsYou, Tone::Attention, "asks you".to_owned()),
             (Pending | Queued, _) => as_recorded(Group::Resting),
-            (Running | Reading | Building | Checking | Reviewing, _) => as_recorded(Group::Working),
+            (Running | Reading | Building | Checking | Reviewing | Parked, _) => as_recorded(Group::Working),
             (_, Some(Err(_))) => (Group::NeedsYou, Tone::Bad, "broken".to_owned()),
             (Waiting | Interrupted, _) => as_recorded(Group::NeedsYou),
             // It is the run that lands.
@@ -103,11 +105,15 @@ impl Row {
         let digest = self.digest().map_or(format!("{:<12}", "no diff"), Digest::short);
         let evidence =
             [span(Tone::Quiet, format!("  {digest}"))].into_iter().chain(self.evidence(width.saturating_sub(16)));
-        [(heading.into(), span(Tone::Quiet, self.elapsed(now)).into()), (evidence.collect(), Line::default())]
+        let cost = view::cost::in_short(&self.summary.cost).map(|cost| cost + "  ").unwrap_or_default();
+        [(heading.into(), span(Tone::Quiet, cost + &self.elapsed(now)).into()), (evidence.collect(), Line::default())]
     }
 
     fn evidence(&self, room: usize) -> Vec<Span<'static>> {
         let ChangeSummary { state, session, checking, title, problem, .. } = &self.summary;
+        if let Some(until) = self.summary.parked_until {
+            return vec![span(Tone::Attention, format!("  usage limit, until {}", view::clock(until, "%b %d %H:%M")))];
+        }
         let judgement = match &self.judgement {
             _ if !self.summary.questions.is_empty() => {
                 return vec![span(Tone::Plain, format!("  {}", self.summary.questions[0].text))];

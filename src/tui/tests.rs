@@ -40,7 +40,10 @@ fn session(role: &str, role_kind: RoleKind) -> SessionStart {
         role_kind,
         agent: "claude".to_owned(),
         model: Some("opus".to_owned()),
+        agent_kind: AgentKind::Claude,
         login: None,
+        is_subscription: false,
+        home: "/home".into(),
         attempt: 1,
         messages: 0,
         prompt: None,
@@ -105,7 +108,7 @@ fn row(name: &str, state: ChangeState, [check, review]: [Standing; 2], reason: O
         ignored: Vec::new(),
         sandbox: None,
     };
-    Row { summary, judgement: (!state.has_landed()).then_some(Ok(judgement)) }
+    Row { summary, judgement: (!state.has_landed()).then_some(Ok(judgement)), budget: None }
 }
 
 fn failed() -> Standing {
@@ -215,6 +218,31 @@ fn screen(app: &mut App, width: u16, height: u16) -> String {
         line.trim_end().to_owned() + "\n"
     };
     (0..height).map(line).collect()
+}
+
+#[test]
+fn cost_is_in_the_header_the_row_and_the_summary() {
+    let mut stream = Stream::new(StreamId::new("r1"));
+    stream.changes.push(change("paging"));
+    let tokens = Tokens { input: 40_000, output: 2000, ..Tokens::default() };
+    for (model, usd, unpriced_tokens) in [("claude-opus-5-6", 1.25, 0), ("new-model", 0.0, 42_000)] {
+        let (session, response, model) = (SessionId::new("s1"), model.to_owned(), model.to_owned());
+        let event = Event::Used(Usage { session, response, model, tokens, usd, unpriced_tokens, charge: 1.25 });
+        stream.apply(&Record {
+            seq: 1,
+            at: at(0),
+            stream: stream.id.clone(),
+            change: Some(ChangeName::new("paging")),
+            event,
+        });
+    }
+    let change = &stream.changes[0];
+    let mut row = Row { budget: Some(BudgetUse { usd: 20.0, used_usd: 2.5 }), ..accepted() };
+    row.summary.cost = stream.change_summary(change).cost;
+    let page = pages::summary(&row, change, None);
+    let mut app = showing(vec![row]);
+    app.hear(News::Page(change.name().clone(), Tab::Summary, page));
+    assert_snapshot!("cost", screen(&mut app, 100, 24));
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! Words for what the journal and the gate say. Whatever came from outside is inert by the time it leaves here.
 
 mod advice;
+pub mod cost;
 mod narration;
 mod overview;
 
@@ -39,7 +40,7 @@ impl Tone {
         use ChangeState::*;
         match state {
             Running | Reading | Building | Checking | Reviewing => Self::Busy,
-            Waiting | Interrupted | Overridden => Self::Attention,
+            Parked | Waiting | Interrupted | Overridden => Self::Attention,
             Accepted | Landed | Done => Self::Good,
             Rejected | Failed => Self::Bad,
             Editing => Self::Plain,
@@ -62,6 +63,10 @@ pub fn standing(standing: &Standing) -> (Tone, String) {
 
 pub fn clock(at: jiff::Timestamp, format: &str) -> String {
     at.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime(format).to_string()
+}
+
+pub fn parked(until: jiff::Timestamp) -> String {
+    format!("parked by a usage limit until {}, when it goes on by itself", clock(until, "%Y-%m-%d %H:%M:%S %Z"))
 }
 
 /// What the builder said of its last turn, which has its assumptions and what it left undone.

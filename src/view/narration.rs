@@ -74,6 +74,8 @@ fn headline(event: &Event) -> Option<(Tone, String)> {
         }
         Event::Commented(finding) => (Plain, format!("you raised {finding}")),
         Event::SessionStarted(start) => (Busy, start.to_string()),
+        Event::BudgetSet(budget) => (Plain, format!("you set the budget to {}", text::dollars(budget.usd.get()))),
+        Event::Parked { until } => (Attention, super::parked(*until)),
         Event::SessionEnded { ending, .. } if ending.how == How::Finished => return None,
         Event::SessionEnded { ending, .. } => {
             (if ending.how.is_fault() { Bad } else { Attention }, format!("the session {ending}"))
@@ -130,6 +132,8 @@ fn headline(event: &Event) -> Option<(Tone, String)> {
         | Event::Enqueued { .. }
         | Event::Halted(Halt::Pending | Halt::Ready | Halt::Done)
         | Event::ConversationOpened { .. }
+        | Event::Used(_)
+        | Event::Unparked
         | Event::Synced
         | Event::CheckStarted { .. }
         | Event::VerifyStarted

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use crate::Result;
-use crate::model::{ChangeState, ChangeSummary, Part, Question, RunState, RunSummary};
+use crate::model::{ChangeState, ChangeSummary, Part, Question, RunSummary};
 use crate::project::Project;
 
 #[derive(Serialize)]
@@ -29,10 +29,10 @@ impl Overview {
         let supervisor = project.daemon().pid().map(|pid| Supervisor { pid });
         if supervisor.is_none() {
             // It died before it could say so.
-            runs.iter_mut()
-                .filter(|run| run.state == RunState::Running)
-                .for_each(|run| run.state = RunState::Interrupted);
-            changes.iter_mut().filter(|it| it.state.is_working()).for_each(|it| it.state = ChangeState::Interrupted);
+            runs.iter_mut().for_each(RunSummary::lose_supervisor);
+            for change in changes.iter_mut().filter(|change| change.state.is_working()) {
+                (change.state, change.parked_until) = (ChangeState::Interrupted, None);
+            }
         }
         let mut questions: Vec<_> = changes.iter().flat_map(|change| change.questions.clone()).collect();
         questions.sort_by_key(|question| (question.id.as_str().len(), question.id.clone()));

@@ -1,5 +1,6 @@
 //! The workflow: what to do next, given a change's state. Pure, so resuming is asking again.
 
+pub mod budget;
 mod lead;
 pub mod planning;
 
@@ -274,6 +275,8 @@ fn pause_before(change: &Change, role: &RoleName, policy: &Policy) -> Result<Dur
         How::NotLoggedIn => {
             Err(Halt::Broken(problem(format!("{} Then run {again}.", last.advice.as_deref().unwrap_or_default()))))
         }
+        // A run waits for the reset, or takes a fallback. `verify` has a user waiting for its answer.
+        How::UsageLimit if last.resets_at.is_some() && change.phase == Phase::Working => Ok(Duration::ZERO),
         How::UsageLimit => Err(Halt::Failed(problem(format!("The work is kept. When the limit resets, run {again}.")))),
         _ if transient > policy.limits.retries => {
             Err(Halt::Failed(problem(format!("The work is kept. When the service has recovered, run {again}."))))

@@ -60,9 +60,10 @@ pub fn assert_has(text: &str, part: &str) {
 fn a_run_moves_the_target_only_when_told_to_land() {
     let world = World::new();
     let before = world.git(&["rev-parse", "main"]);
+    let run = world.run(&[]).ok().json();
     assert_eq!(
-        world.run(&[]).ok().json(),
-        json!({"id": "r1", "state": "accepted", "changes": ["fix"], "cost_usd": null})
+        json!([run["id"], run["state"], run["changes"], run.get("cost_usd").unwrap()]),
+        json!(["r1", "accepted", ["fix"], null])
     );
     assert_eq!(world.git(&["rev-parse", "main"]), before);
     assert_eq!(world.sup(&["resume", "r1", "--json"]).ok().json()["state"], "accepted");

@@ -1,7 +1,7 @@
 //! Where a change stands, what the user can do about it, and what was asked.
 
 use crate::gate::Judgement;
-use crate::model::{Change, ChangeState, Code};
+use crate::model::{Change, ChangeState, Code, Cost};
 use crate::text;
 use crate::tui::pager::Page;
 use crate::tui::row::{Row, mark_of};
@@ -19,6 +19,9 @@ pub fn summary(row: &Row, change: &Change, account: Option<&str>) -> Page {
     }
     if let Some(session) = change.live_session().filter(|_| row.summary.state.is_working()) {
         page.marked(Tone::Busy, &session.start.to_string());
+    }
+    if let Some(until) = row.summary.parked_until {
+        page.marked(Tone::Attention, &format!("It is {}. Press r to try now.", view::parked(until)));
     }
     if row.summary.state == ChangeState::Interrupted {
         page.marked(Tone::Attention, "The run was interrupted. Press r to continue it.");
@@ -52,11 +55,27 @@ pub fn summary(row: &Row, change: &Change, account: Option<&str>) -> Page {
         page.heading(if change.spec.part == crate::model::Part::Lead { "The answer" } else { "The builder says" });
         page.quote(account);
     }
+    if row.summary.cost != Cost::default() {
+        cost(&mut page, row, change);
+    }
     if change.has_worktree {
         page.heading("Worktree");
         page.say(Tone::Quiet, &change.spec.worktree.to_string_lossy());
     }
     page
+}
+
+fn cost(page: &mut Page, row: &Row, change: &Change) {
+    page.heading(view::cost::of_run(&row.summary.cost, row.budget.as_ref()).trim_end_matches('.'));
+    for session in &change.sessions {
+        let (id, role, configured) = (&session.start.session, &session.start.role, &session.start.model);
+        for line in session.cost_lines() {
+            let reported = line.model.as_ref().map(|model| format!(" on {model}")).unwrap_or_default();
+            let configured = configured.as_ref().filter(|_| *configured != line.model);
+            let configured = configured.map(|model| format!(" (configured: {model})")).unwrap_or_default();
+            page.say(Tone::Quiet, &format!("{id} {role}{reported}{configured}: {}", view::cost::in_words(&line.cost)));
+        }
+    }
 }
 
 fn gate(page: &mut Page, judgement: &Judgement) {

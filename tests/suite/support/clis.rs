@@ -4,6 +4,8 @@ use std::fs;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use serde_json::json;
 use toml::{Table, Value};
 
@@ -93,6 +95,16 @@ impl World {
         ));
         self.add_node();
         model
+    }
+
+    /// Gives both CLIs a made-up subscription.
+    pub fn subscribe(&mut self) {
+        let account = json!({"chatgpt_plan_type": "plus", "chatgpt_account_id": "account-1"});
+        let claims = json!({"exp": 4_102_444_800u64, "email": "a@example.com", "https://api.openai.com/auth": account});
+        let token = format!("e30.{}.made-up", URL_SAFE_NO_PAD.encode(claims.to_string()));
+        let tokens = json!({"id_token": token, "access_token": token, "account_id": "account-1"});
+        write(self.home.join(".codex/auth.json"), json!({"tokens": tokens}).to_string());
+        self.export("CLAUDE_CODE_OAUTH_TOKEN", "made-up-token-of-a-subscription");
     }
 
     /// npm's `codex` is a Node script.

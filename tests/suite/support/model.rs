@@ -1,7 +1,7 @@
 //! A scripted model on loopback, for running the real Claude Code and Codex offline.
 //!
 //! It speaks as much of the Anthropic Messages and OpenAI Responses streaming APIs as they need. Every response
-//! reports 100 input and 20 output tokens, none cached.
+//! reports 100 input and 20 output tokens, none cached unless its turn says so.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::io::Cursor;
@@ -26,6 +26,17 @@ pub struct Turn {
     times: usize,
     /// What a request must have in it to get this turn.
     cue: String,
+    bill: Bill,
+}
+
+/// What a response says of itself.
+#[derive(Clone, Debug, Default)]
+struct Bill {
+    /// In place of the one that was asked for.
+    model: Option<String>,
+    cache_read: u64,
+    cache_write_5m: u64,
+    cache_write_1h: u64,
 }
 
 #[derive(Clone, Debug)]
@@ -33,46 +44,70 @@ enum Reply {
     Say(String),
     Shell(String),
     Read(String),
-    Mcp(String, Value),
+    Tool(String, Value),
     Answer(Value),
     Status(u16),
-    UsageLimit,
+    /// With the second at which it resets.
+    UsageLimit(u64),
 }
 
 impl Turn {
+    fn of(reply: Reply) -> Self {
+        Self { reply, times: 1, cue: String::new(), bill: Bill::default() }
+    }
+
     /// Plain text, which ends the agent's turn.
     pub fn say(text: impl Into<String>) -> Self {
-        Self { reply: Reply::Say(text.into()), times: 1, cue: String::new() }
+        Self::of(Reply::Say(text.into()))
     }
 
     /// A call to the CLI's shell tool. The CLI then asks again, with the output.
     pub fn shell(command: impl Into<String>) -> Self {
-        Self { reply: Reply::Shell(command.into()), times: 1, cue: String::new() }
+        Self::of(Reply::Shell(command.into()))
     }
 
     /// A call to the CLI's tool for reading a file, which for Codex is its shell.
     pub fn read(path: impl Into<String>) -> Self {
-        Self { reply: Reply::Read(path.into()), times: 1, cue: String::new() }
+        Self::of(Reply::Read(path.into()))
     }
 
     /// A structured final answer, in the form that the CLI asked for.
     pub fn answer(answer: Value) -> Self {
-        Self { reply: Reply::Answer(answer), times: 1, cue: String::new() }
+        Self::of(Reply::Answer(answer))
     }
 
     /// An HTTP error. Both CLIs retry most of them, so a final one needs [`Turn::forever`].
     pub fn status(code: u16) -> Self {
-        Self { reply: Reply::Status(code), times: 1, cue: String::new() }
+        Self::of(Reply::Status(code))
     }
 
     /// What a subscription that is used up gets.
     pub fn usage_limit() -> Self {
-        Self { reply: Reply::UsageLimit, times: 1, cue: String::new() }
+        Self::usage_limit_until(LIMIT_RESETS)
+    }
+
+    pub fn usage_limit_until(second: u64) -> Self {
+        Self::of(Reply::UsageLimit(second))
+    }
+
+    /// Claude Code starts a sub-agent, which takes the next turns.
+    pub fn delegate(task: &str) -> Self {
+        let input = json!({"description": task, "prompt": task, "subagent_type": "general-purpose", "run_in_background": false});
+        Self::of(Reply::Tool("Agent".to_owned(), input))
+    }
+
+    /// The response names `model` as its author.
+    pub fn by(self, model: &str) -> Self {
+        Self { bill: Bill { model: Some(model.to_owned()), ..self.bill }, ..self }
+    }
+
+    pub fn caching(self, cache_read: u64, cache_write_5m: u64, cache_write_1h: u64) -> Self {
+        Self { bill: Bill { cache_read, cache_write_5m, cache_write_1h, ..self.bill }, ..self }
     }
 
     /// A call to a tool of an MCP server.
     pub fn mcp(server: &str, tool: &str, arguments: Value) -> Self {
-        Self { reply: Reply::Mcp(format!("mcp__{server}__{tool}"), arguments), ..Self::say("") }
+        Self::of(Reply::Tool(format!("mcp__{server}__{tool}"), arguments))
     }
 
     /// Keeps the turn for a request that has `text`, so that sessions at the same time can share a script.
@@ -224,21 +259,21 @@ fn respond(request: &Request, script: &mut VecDeque<Turn>) -> Response {
         return error(400, "the body is not JSON; is it compressed?");
     };
     if asks_for_title(request, &body) {
-        return api(Reply::Answer(json!({"title": "Scripted session"})), &body);
+        return api(Reply::Answer(json!({"title": "Scripted session"})), Bill::default(), &body);
     }
     if asks_for_summary(&body) {
-        return api(Reply::Say("<summary>A scripted summary.</summary>".to_owned()), &body);
+        return api(Reply::Say("<summary>A scripted summary.</summary>".to_owned()), Bill::default(), &body);
     }
     let Some(next) = script.iter().position(|turn| request.body.contains(&turn.cue)) else {
         return error(400, "the script has no turn left");
     };
     let turn = &mut script[next];
-    let reply = turn.reply.clone();
+    let Turn { reply, bill, .. } = turn.clone();
     turn.times -= 1;
     if turn.times == 0 {
         script.remove(next);
     }
-    api(reply, &body)
+    api(reply, bill, &body)
 }
 
 /// On a ChatGPT login, Codex's interface does not start until it is told of an HTTPS origin for the account.
@@ -265,7 +300,7 @@ fn offers(body: &Value, tool: &str) -> bool {
     body["tools"].as_array().is_some_and(|tools| tools.iter().any(|offered| offered["name"] == tool))
 }
 
-fn messages(reply: Reply, body: &Value) -> Response {
+fn messages(reply: Reply, bill: Bill, body: &Value) -> Response {
     let text =
         |text: String| (json!({"type": "text", "text": ""}), json!({"type": "text_delta", "text": text}), "end_turn");
     let call = |name: &str, input: Value| {
@@ -276,22 +311,25 @@ fn messages(reply: Reply, body: &Value) -> Response {
         Reply::Say(words) => text(words),
         Reply::Shell(command) => call("Bash", json!({"command": command})),
         Reply::Read(path) => call("Read", json!({"file_path": path})),
-        Reply::Mcp(tool, arguments) => call(&tool, arguments),
+        Reply::Tool(tool, arguments) => call(&tool, arguments),
         Reply::Answer(answer) if offers(body, "StructuredOutput") => call("StructuredOutput", answer),
         Reply::Answer(answer) => text(answer.to_string()),
         Reply::Status(code) => return error(code, "scripted failure"),
-        Reply::UsageLimit => {
-            let limit =
-                [("status", "rejected"), ("representative-claim", "five_hour"), ("reset", &LIMIT_RESETS.to_string())];
+        Reply::UsageLimit(reset) => {
+            let limit = [("status", "rejected"), ("representative-claim", "five_hour"), ("reset", &reset.to_string())];
             let headers = limit.map(|(name, value)| header(&format!("anthropic-ratelimit-unified-{name}"), value));
             return headers.into_iter().fold(error(429, "scripted limit"), Response::with_header);
         }
     };
     // As in the real API, the true output count comes only at the end.
-    let message = json!({
-        "type": "message", "id": id("msg"), "role": "assistant", "model": body["model"], "content": [],
-        "usage": {"input_tokens": INPUT_TOKENS, "output_tokens": 1},
+    let usage = json!({
+        "input_tokens": INPUT_TOKENS, "output_tokens": 1, "cache_read_input_tokens": bill.cache_read,
+        "cache_creation_input_tokens": bill.cache_write_5m + bill.cache_write_1h,
+        "cache_creation": {"ephemeral_5m_input_tokens": bill.cache_write_5m, "ephemeral_1h_input_tokens": bill.cache_write_1h},
     });
+    let model = bill.model.map_or(body["model"].clone(), Value::from);
+    let message =
+        json!({"type": "message", "id": id("msg"), "role": "assistant", "model": model, "content": [], "usage": usage});
     stream(&[
         json!({"type": "message_start", "message": message}),
         json!({"type": "content_block_start", "index": 0, "content_block": block}),
@@ -302,7 +340,7 @@ fn messages(reply: Reply, body: &Value) -> Response {
     ])
 }
 
-fn responses(reply: Reply, body: &Value) -> Response {
+fn responses(reply: Reply, bill: Bill, body: &Value) -> Response {
     let text = |text: String| {
         let content = json!([{"type": "output_text", "text": text}]);
         json!({"type": "message", "id": id("msg"), "role": "assistant", "content": content})
@@ -322,25 +360,30 @@ fn responses(reply: Reply, body: &Value) -> Response {
             json!({"type": "custom_tool_call", "call_id": id("call"), "name": "exec", "input": source})
         }
         Reply::Status(code) => return error(code, "scripted failure"),
-        Reply::Mcp(tool, arguments) => {
+        Reply::Tool(tool, arguments) => {
             let source = format!("text(await tools.{tool}({arguments}))");
             json!({"type": "custom_tool_call", "call_id": id("call"), "name": "exec", "input": source})
         }
-        Reply::Read(path) => return responses(Reply::Shell(format!("cat {path}")), body),
-        Reply::UsageLimit => {
-            let error = json!({"type": "usage_limit_reached", "plan_type": "plus", "resets_at": LIMIT_RESETS});
+        Reply::Read(path) => return responses(Reply::Shell(format!("cat {path}")), bill, body),
+        Reply::UsageLimit(reset) => {
+            let error = json!({"type": "usage_limit_reached", "plan_type": "plus", "resets_at": reset});
             return http(429, "application/json", json!({"error": error}).to_string());
         }
     };
     let id = id("resp");
+    // Here the input includes what was cached.
+    let written = bill.cache_write_5m + bill.cache_write_1h;
+    let input = INPUT_TOKENS + bill.cache_read + written;
     let usage = json!({
-        "input_tokens": INPUT_TOKENS, "output_tokens": OUTPUT_TOKENS, "total_tokens": INPUT_TOKENS + OUTPUT_TOKENS,
+        "input_tokens": input, "output_tokens": OUTPUT_TOKENS, "total_tokens": input + OUTPUT_TOKENS,
+        "input_tokens_details": {"cached_tokens": bill.cache_read, "cache_write_tokens": written},
     });
-    stream(&[
+    let response = stream(&[
         json!({"type": "response.created", "response": {"id": id}}),
         json!({"type": "response.output_item.done", "item": item}),
         json!({"type": "response.completed", "response": {"id": id, "usage": usage}}),
-    ])
+    ]);
+    bill.model.iter().map(|model| header("openai-model", model)).fold(response, Response::with_header)
 }
 
 /// Unique across servers, since a session may resume against a new one.

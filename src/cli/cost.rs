@@ -1,0 +1,67 @@
+use serde_json::json;
+
+use super::{Context, Exit, output};
+use crate::config::Prices;
+use crate::view::cost::{self, By, Group};
+use crate::{Result, text};
+
+/// Show tokens and what they cost, by run, change, role, model and day
+#[derive(clap::Args)]
+pub struct Args {
+    /// Only this run or change
+    subject: Option<String>,
+    /// How to sum it; can be repeated
+    #[arg(long, value_delimiter = ',', default_value = "run,change,role,model,day")]
+    by: Vec<By>,
+}
+
+pub fn run(args: Args, context: &Context) -> Result<Exit> {
+    let journal = context.project.journal()?;
+    let stream = args.subject.as_deref().map(|subject| journal.resolve(subject)).transpose()?.map(|(id, _)| id);
+    let run = args.subject.as_deref().map(|subject| journal.run(subject)).transpose()?.flatten();
+    let mut bills = journal.bills(stream.as_ref())?;
+    bills.retain(|bill| run.is_some() || args.subject.as_ref().is_none_or(|name| bill.change.as_str() == name));
+
+    let (total, budget) = (cost::total(&bills), run.and_then(|run| run.budget));
+    let tables: Vec<_> = args.by.iter().map(|by| (*by, cost::groups(&bills, *by))).collect();
+    let date = Prices::shipped_under(Default::default())?.date;
+    let mut report = json!({"cost_usd": total.cost_usd, "total": total, "budget": budget, "prices_date": date});
+    for (by, groups) in &tables {
+        report[format!("by_{by:?}").to_lowercase()] = json!(groups);
+    }
+    context.report(&report, || {
+        if bills.is_empty() {
+            return "No agent has had a session yet.".to_owned();
+        }
+        let mut parts: Vec<_> = tables.iter().map(|(by, groups)| table(*by, groups)).collect();
+        let mut closing = vec![cost::of_run(&total.cost, budget.as_ref())];
+        let unpriced = cost::groups(&bills, By::Model).into_iter().filter(|model| model.cost.unpriced_tokens > 0);
+        closing.extend(unpriced.filter_map(|model| model.name).map(|name| {
+            format!(
+                "{name} lacked a price. Give it one for later sessions under [prices.\"{name}\"] in your config.toml."
+            )
+        }));
+        closing.push(format!("Prices are the list prices of {date}, or your own."));
+        parts.push(closing.join("\n"));
+        parts.join("\n\n")
+    })?;
+    Ok(Exit::Done)
+}
+
+fn table(by: By, groups: &[Group]) -> String {
+    let row = |group: &Group| {
+        let mut name = group.name.clone().unwrap_or(if by == By::Run { "by hand" } else { "unknown" }.to_owned());
+        let count = |count| if group.cost.tokens.total() == 0 { "-".to_owned() } else { cost::grouped(count) };
+        let [input, output, read, written, written_1h] = group.cost.tokens.by_kind().map(count);
+        let (configured, reported) = (&group.configured_models, &group.reported_models);
+        if by == By::Session && !reported.is_empty() {
+            name += &format!(" on {}", text::listed(reported));
+        }
+        if matches!(by, By::Model | By::Session) && !configured.is_empty() && configured != reported {
+            name += &format!(" (configured: {})", text::listed(configured));
+        }
+        [name, input, output, read, written, written_1h, cost::in_words(&group.cost)]
+    };
+    let title = format!("{by:?}").to_uppercase();
+    output::table([&title, "INPUT", "OUTPUT", "CACHE READ", "WRITE 5M", "WRITE 1H", "COST"], groups.iter().map(row))
+}

@@ -1,0 +1,131 @@
+//! What a session needs before it starts: a share of the budget, and an agent that is under no usage limit.
+
+use std::sync::atomic::Ordering;
+
+use jiff::Timestamp;
+
+use super::desk::Desk;
+use super::{Claim, Engine, lock};
+use crate::model::*;
+use crate::project::Project;
+use crate::workflow::budget::{self, Admission};
+use crate::{Result, agents, refuse};
+
+/// Dropping it gives the share back.
+pub struct Reservation<'a>(&'a Claim);
+
+impl Drop for Reservation<'_> {
+    fn drop(&mut self) {
+        self.0.has_reserved.store(false, Ordering::Relaxed);
+    }
+}
+
+impl Desk {
+    /// Gives nothing if the change has to be put down instead. A turn that `has_begun` cannot wait for others.
+    pub fn reserve(&self, role: &Role, is_subscription: bool, has_begun: bool) -> Result<Option<Reservation<'_>>> {
+        let (id, mut has_told) = (&self.claim.stream, false);
+        let mut books = self.engine.books();
+        while self.claim.why.get().is_none() {
+            let others = books.claims.values().filter(|it| it.stream == *id && it.has_reserved.load(Ordering::Relaxed));
+            let reservations = if has_begun { 0 } else { others.count() };
+            match budget::admit(books.stream(id)?, role, is_subscription, reservations) {
+                Admission::Hold(problem) => self.claim.interrupt(Halt::Waiting(problem)),
+                Admission::Wait if has_told => books = self.engine.wait_briefly(books),
+                Admission::Wait => {
+                    let text =
+                        format!("the {} waits, since other sessions have reserved the rest of the budget", role.name);
+                    self.engine.append(&mut books, id, vec![(Some(self.name.clone()), Event::Notice { text })])?;
+                    has_told = true;
+                }
+                admission => {
+                    self.claim.has_reserved.store(admission == Admission::Reserve, Ordering::Relaxed);
+                    return Ok(Some(Reservation(&self.claim)));
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    /// `role` as it can be played now: by its own agent, or else by its fallback. If both are under a usage limit,
+    /// this waits until one is not, and then gives nothing, since much may have changed.
+    pub fn player(&self, change: &Change, role: &Role) -> Result<Option<Role>> {
+        if let Some(turn) =
+            change.turns().next_back().filter(|_| role.kind == RoleKind::Writer && self.is_steered(change))
+        {
+            return Ok(Some(role.as_played_by(&turn.start.agent)));
+        }
+        let limit = |agent: &str| budget::limited_until(change, agent, Timestamp::now());
+        let Some(mut until) = limit(&role.agent_name) else { return Ok(Some(role.clone())) };
+        if let Some(Fallback { agent_name, agent, .. }) = &role.fallback {
+            let (own, name) = (&role.agent_name, &role.name);
+            match (limit(agent_name), self.check_usable(agent, role.kind)) {
+                (Some(its_own), _) => until = until.min(its_own),
+                (None, Ok(())) => {
+                    let text = format!("{agent_name} is the {name} for now, since {own} has reached its usage limit");
+                    return self.record(Event::Notice { text }).map(|()| Some(role.as_played_by(agent_name)));
+                }
+                (None, Err(problem)) => self.record(Event::Notice {
+                    text: format!("{agent_name} cannot stand in, because {}", problem.cause),
+                })?,
+            }
+        }
+        self.park(until).map(|()| None)
+    }
+
+    fn check_usable(&self, agent: &Agent, kind: RoleKind) -> Result<()> {
+        let needs_interface = kind == RoleKind::Writer && self.run()?.is_some_and(|run| run.interactive);
+        if needs_interface && agent.kind == AgentKind::Command {
+            refuse!("it has no interface to step into", "Name another fallback.");
+        }
+        let env = &self.project.env;
+        agents::locate(agent, env).and_then(|_| agents::adapter(agent.kind).login(agent, env)).map(drop)
+    }
+
+    fn park(&self, until: Timestamp) -> Result<()> {
+        self.pause_terminal();
+        self.record(Event::Parked { until })?;
+        // By the wall clock, which goes on while the machine sleeps.
+        let mut books = self.engine.books();
+        while Timestamp::now() < until && self.claim.why.get().is_none() && lock(&self.claim.resumed_by).is_none() {
+            books = self.engine.wait_briefly(books);
+        }
+        drop(books);
+        match self.claim.why.get() {
+            Some(_) => Ok(()),
+            None if lock(&self.claim.resumed_by).is_some() => self.record(Event::Resumed),
+            None => self.record(Event::Unparked),
+        }
+    }
+}
+
+impl Engine {
+    /// Has a run's parked changes try again at once, with the logins of `project`.
+    pub(super) fn unpark(&self, project: &Project, id: &StreamId) -> Result<()> {
+        let mut books = self.books();
+        let parked = books.stream(id)?.changes.iter().filter(|change| change.parked_until.is_some());
+        let names: Vec<_> = parked.map(|change| change.name().clone()).collect();
+        for claim in names.iter().filter_map(|name| books.claims.get(name)) {
+            *lock(&claim.resumed_by) = Some(project.clone());
+        }
+        self.changed.notify_all();
+        Ok(())
+    }
+
+    /// Gives a run a new total to spend, whether it waits or works.
+    pub fn set_budget(&self, run: &str, usd: Usd) -> Result<()> {
+        let mut books = self.books();
+        let (id, _) = books.journal.resolve(run)?;
+        let stream = books.stream(&id)?;
+        let Some(Run { budget, .. }) = &stream.run else {
+            refuse!("{run} is made by hand, so it has no run or budget", "Use `supervisor verify {run}`.");
+        };
+        // For a run that only subscriptions have paid for, a budget could mean nothing else.
+        let counts_subscriptions = budget.counts_subscriptions || stream.budget_use().is_none();
+        self.append(&mut books, &id, vec![(None, Event::BudgetSet(Budget { usd, counts_subscriptions }))])?;
+        // A change that the old budget is stopping must be at rest before it can be resumed.
+        while books.claims.values().any(|it| it.stream == id && matches!(it.why.get(), Some(Halt::Waiting(_)))) {
+            books = self.wait(books);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,66 @@
+//! Whether a session may start or go on, as far as money and usage limits decide.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use crate::model::*;
+use crate::{Problem, text};
+
+/// What a session reserves until the run has had a dearer response.
+const LEAST_RESERVE: f64 = 0.25;
+/// Between tries, when a usage limit names no reset that is still to come.
+const FIRST_WAIT: Duration = Duration::from_secs(5);
+const LONGEST_WAIT: Duration = Duration::from_secs(15 * 60);
+
+#[derive(Debug, PartialEq)]
+pub enum Admission {
+    /// The budget does not apply to it.
+    Free,
+    Reserve,
+    /// What is left is reserved, until another session ends.
+    Wait,
+    Hold(Problem),
+}
+
+/// For a session of `role`, while `reservations` others hold one. Each covers its session's next response.
+pub fn admit(stream: &Stream, role: &Role, is_subscription: bool, reservations: usize) -> Admission {
+    let Some(budget) = stream.run.as_ref().map(|run| run.budget) else { return Admission::Free };
+    let has_reported = |it: &Session| it.start.agent == role.agent_name && !it.spending.lines.is_empty();
+    let reports = role.agent.kind != AgentKind::Command || stream.sessions().any(has_reported);
+    let left = stream.budget_use().map_or(budget.usd.get(), |budget| budget.left());
+    match used_up(stream) {
+        _ if !reports || !budget.counts(is_subscription) => Admission::Free,
+        Some(problem) => Admission::Hold(problem),
+        None if left <= reservations as f64 * stream.dearest_response.max(LEAST_RESERVE) => Admission::Wait,
+        None => Admission::Reserve,
+    }
+}
+
+pub fn used_up(stream: &Stream) -> Option<Problem> {
+    let BudgetUse { usd, used_usd } = stream.budget_use().filter(|budget| budget.left() <= 0.0)?;
+    let has_unpriced = stream.sessions().any(|session| session.cost().unpriced_tokens > 0);
+    let caveat = if has_unpriced { ", with unpriced tokens at the highest known rate" } else { "" };
+    let (id, more) = (&stream.id, (used_usd + usd).ceil());
+    Some(Problem::new(
+        format!("the budget of {} is used up: {} is spent{caveat}", text::dollars(usd), text::dollars(used_usd)),
+        format!("The work is kept. Go on with a higher total, like `supervisor resume {id} --budget {more}`."),
+    ))
+}
+
+/// When to try `agent` again, now that it has met a usage limit that `resets_at`, if it said when.
+pub fn next_try(change: &Change, agent: &str, resets_at: Option<Timestamp>, now: Timestamp) -> Timestamp {
+    let refusals = sessions_on(change, agent).take_while(|session| session.ended(How::UsageLimit)).count();
+    let wait = FIRST_WAIT.saturating_mul(2u32.saturating_pow(refusals as u32)).min(LONGEST_WAIT);
+    resets_at.filter(|at| *at > now).unwrap_or(now + wait)
+}
+
+/// The end of the usage limit that `agent` is under, if it is.
+pub fn limited_until(change: &Change, agent: &str, now: Timestamp) -> Option<Timestamp> {
+    sessions_on(change, agent).next()?.ending.as_ref()?.resets_at.filter(|at| *at > now)
+}
+
+/// The latest first. Resuming forgets the earlier ones, since the user may have mended what they met.
+fn sessions_on<'a>(change: &'a Change, agent: &'a str) -> impl Iterator<Item = &'a Session> {
+    change.sessions[change.sessions_before_resume..].iter().rev().filter(move |session| session.start.agent == agent)
+}
