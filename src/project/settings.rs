@@ -76,8 +76,9 @@ impl Project {
     }
 
     fn trusted(&self) -> Result<Vec<String>> {
-        let Some(source) = Source::read(&self.trust_file())? else { return Ok(Vec::new()) };
-        serde_json::from_str(&source.text).cannot(format_args!("read {}", source.name))
+        // No file means no consent.
+        let Ok(json) = std::fs::read(self.trust_file()) else { return Ok(Vec::new()) };
+        serde_json::from_slice(&json).cannot(format_args!("read {}", self.trust_file().display()))
     }
 
     /// Agrees to `requests` as well as to the earlier ones. Without any, takes all consent back.

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use serde_json::Value;
 
+use crate::runs::IS_BASE;
 use crate::support::*;
 
 /// Each builder writes a file of its change's name, and then does what `cases` of a shell's `case` say.
@@ -199,7 +200,7 @@ fn a_protected_path_holds_one_change_for_the_diff_that_the_user_was_shown() {
 fn checks_wait_for_a_lease_which_ends_with_a_cancelled_holder() {
     side_by_side([("limits.checks = 1", ""), ("limits.checks = 4", "exclusive = 'db'")], |(limit, exclusive)| {
         let (world, naps) = (team("", "", "true"), [Nap::new(), Nap::new()]);
-        let check = format!("if [ -e a ]; then {}; else {}; fi; true", naps[0], naps[1]);
+        let check = format!("if [ -e a ]; then {}; elif [ -e b ]; then {}; fi; true", naps[0], naps[1]);
         world.commit(&[("supervisor.toml", &format!("{limit}\n[[checks]]\nname = 't'\nrun = '{check}'\n{exclusive}"))]);
         run(&world, &plan(&["a", "b"]), &["--detach"]).ok();
         wait_for("a check", || states(&world) == "a:checking b:checking" && naps.iter().any(Nap::is_sleeping));
@@ -216,7 +217,7 @@ fn checks_wait_for_a_lease_which_ends_with_a_cancelled_holder() {
 #[test]
 fn identical_work_runs_once() {
     let (world, nap) = (World::new(), Nap::new());
-    world.policy("limits.attempts = 1", &format!("{nap}; false"));
+    world.policy("limits.attempts = 1", &format!("{IS_BASE} || {nap}; false"));
     run(&world, &plan(&["a", "b"]), &["--detach"]).ok();
     wait_for("both to want the check", || states(&world) == "a:checking b:checking");
     nap.wake();

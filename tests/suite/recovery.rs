@@ -7,10 +7,10 @@ use std::process::Stdio;
 
 use serde_json::{Value, json};
 
-use crate::runs::{CHECK, GOOD, events, kept, run_until, tally, worktree};
+use crate::runs::{CHECK, GOOD, IS_BASE, events, kept, run_until, tally, worktree};
 use crate::support::*;
 
-const STAGES: [&str; 4] = ["setup", "builder", "check", "verifier"];
+const STAGES: [&str; 5] = ["preflight", "setup", "builder", "check", "verifier"];
 
 fn stop(world: &World) {
     world.sup(&["stop"]).ok().says("has stopped");
@@ -20,7 +20,9 @@ fn stop(world: &World) {
 fn paused_in(stage: &str, nap: &Nap) -> World {
     let mut world = World::new();
     let pause = |here: &str| if here == stage { format!("[ -z \"$PAUSE\" ] || {nap}") } else { "true".to_owned() };
-    world.policy(&format!("setup = '{}'", pause("setup")), &format!("{}; {CHECK}", pause("check")));
+    // Only a builder's worktree starts from the target's own commit.
+    let setup = format!("setup = 'git log -1 | grep -q The.change || {}'", pause("setup"));
+    world.policy(&setup, &format!("if {IS_BASE}; then {}; else {}; fi; {CHECK}", pause("preflight"), pause("check")));
     let builder = script_agent("builder", &format!("{GOOD}; {}", pause("builder")));
     let verifier = script_agent("verifier", &format!("{PASS}; {}", pause("verifier")));
     world.user_config(&format!("{builder}{verifier}[sandbox]\nenv = ['PAUSE']"));
@@ -28,6 +30,11 @@ fn paused_in(stage: &str, nap: &Nap) -> World {
     run_until(&world, nap, &["--land"]);
     world.env.remove("PAUSE");
     world
+}
+
+/// Whether the builder has yet to write anything.
+fn is_early(stage: &str) -> bool {
+    matches!(stage, "preflight" | "setup")
 }
 
 fn pid(world: &World) -> Value {
@@ -44,7 +51,7 @@ fn a_run_that_was_stopped_or_killed_at_any_stage_resumes_without_losing_an_attem
             wait_for("the sandbox to end", || !nap.is_sleeping());
             assert_eq!(world.status()["runs"][0]["state"], "interrupted", "{stage}");
             assert_eq!(world.change("fix")["state"], "interrupted", "{stage}");
-            assert_eq!(world.refusals("fix"), [if stage == "setup" { "empty-diff" } else { "no-evidence" }]);
+            assert_eq!(world.refusals("fix"), [if is_early(stage) { "empty-diff" } else { "no-evidence" }]);
 
             world.sup(&["resume", "r1"]).ok();
             assert_eq!(tally(&world), json!(["landed", 1, if stage == "verifier" { 2 } else { 1 }]), "{stage}");
@@ -63,7 +70,7 @@ fn a_run_can_be_cancelled_at_any_stage_whether_or_not_its_supervisor_lives() {
             end(&world);
             assert_eq!(world.sup(&["cancel", "fix", "--json"]).ok().json()["state"], "cancelled", "{stage}");
             wait_for("the sandbox to end", || !nap.is_sleeping());
-            assert!(stage == "setup" || kept(&world, "value") == "good");
+            assert!(is_early(stage) || kept(&world, "value") == "good");
             assert_eq!(world.git(&["show", "main:value"]), "old");
             let scratch = worktree(&world).join("../../scratch");
             assert_eq!(fs::read_dir(scratch).into_iter().flatten().count(), 0, "{stage}");

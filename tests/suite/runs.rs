@@ -10,6 +10,8 @@ use supervisor::model::Hash;
 use crate::support::*;
 
 pub const GOOD: &str = "echo good > value";
+/// True in preflight, and in a builder's worktree before its first turn.
+pub const IS_BASE: &str = "grep -qx old value";
 pub const CHECK: &str = "grep -qx good value";
 
 /// A script that does something else in each attempt, and the last thing from then on.
@@ -60,9 +62,10 @@ pub fn assert_has(text: &str, part: &str) {
 fn a_run_moves_the_target_only_when_told_to_land() {
     let world = World::new();
     let before = world.git(&["rev-parse", "main"]);
+    let run = world.run(&[]).ok().json();
     assert_eq!(
-        world.run(&[]).ok().json(),
-        json!({"id": "r1", "state": "accepted", "changes": ["fix"], "cost_usd": null})
+        json!([run["id"], run["state"], run["changes"], run.get("cost_usd").unwrap()]),
+        json!(["r1", "accepted", ["fix"], null])
     );
     assert_eq!(world.git(&["rev-parse", "main"]), before);
     assert_eq!(world.sup(&["resume", "r1", "--json"]).ok().json()["state"], "accepted");
@@ -250,7 +253,7 @@ fn a_message_sent_at_any_stage_gets_a_turn_before_anything_lands() {
     for (stage, reviews) in [("builder", 1), ("check", 1), ("verifier", 2)] {
         let (world, nap) = (World::new(), Nap::new());
         let pause = |here: &str| if here == stage { format!("[ -e extra ] || {nap}") } else { "true".to_owned() };
-        world.policy("[limits]\nattempts = 1", &format!("{}; {CHECK}", pause("check")));
+        world.policy("[limits]\nattempts = 1", &format!("{IS_BASE} || {}; {CHECK}", pause("check")));
         let builder = format!("grep -q 'add an extra' && touch extra; {}; {GOOD}", pause("builder"));
         world.agents(&builder, &format!("{}; {PASS}", pause("verifier")));
         run_until(&world, &nap, &["--land"]);
@@ -520,6 +523,8 @@ fn the_prompts_of_a_repair_and_of_its_review_read_well() {
     grep -qx good value
     ```
 
+    Before any change, `tests` already failed with exit status 1. It must pass all the same.
+
     # What to mend in attempt 3
 
     The change cannot be accepted as it stands. Your earlier work is in this directory.
@@ -614,7 +619,7 @@ fn resuming_an_accepted_run_after_the_target_has_moved_renews_its_checks() {
 #[test]
 fn a_landing_does_not_wait_behind_a_check_to_happen_later() {
     let (world, nap) = (World::new(), Nap::new());
-    world.policy("", &nap.to_string());
+    world.policy("", &format!("{IS_BASE} || {nap}"));
     world.run(&["--detach"]).ok();
     nap.wait_until_asleep();
     world.sup(&["land", "fix", "--override", "in a hurry"]).exits(2).says("is being worked on");
