@@ -1,10 +1,11 @@
+use std::collections::BTreeSet;
 use std::io::{BufReader, IsTerminal, Read};
 use std::ops::ControlFlow;
 use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
 use super::{Context, Exit, output};
-use crate::process::{self, Console, Io, Job, Output, Reach, Stop, Watch, viewer};
+use crate::process::{self, Console, Io, Job, Output, Party, Reach, Stop, Watch, viewer};
 use crate::repo::Worktree;
 use crate::{Result, refuse, text};
 
@@ -13,6 +14,9 @@ use crate::{Result, refuse, text};
 pub struct Args {
     /// [default: the change whose worktree this is]
     change: Option<String>,
+    /// Forward this port of 127.0.0.1 into the sandbox, to try a server there; repeatable
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
+    port: Vec<u16>,
 }
 
 pub fn run(args: Args, context: &Context) -> Result<Exit> {
@@ -28,14 +32,23 @@ pub fn run(args: Args, context: &Context) -> Result<Exit> {
         );
     }
     let users_own = if worktree.by_hand { worktree.nested_git()? } else { Vec::new() };
+    let (ports, mut published) = (BTreeSet::from_iter(args.port), Vec::new());
+    for port in &ports {
+        published.extend(sandbox.publish(*port)?);
+    }
+    let addresses = ports.iter().map(|port| format!("Port {port} of this shell is at http://127.0.0.1:{port}/"));
+    let addresses: Vec<_> = addresses.collect();
     let run = |io| {
+        let console = if let Io::Terminal { console, .. } = &io { Some(console.clone()) } else { None };
         // Bash's usual files would replace the prompt, and the one in this home could be an agent's.
-        let mut job =
-            Job { reach: Reach::Outside, ..Job::shell("command -v bash >/dev/null && exec bash --norc; exec sh", io) };
+        let script = r#"for line; do echo "$line" >&2; done; command -v bash >/dev/null && exec bash --norc; exec sh"#;
+        let mut job = Job { reach: Reach::Outside, party: Party::User, published, ..Job::shell(script, io) };
+        job.args.extend(["sh".to_owned()].into_iter().chain(addresses).map(Into::into));
         let place = if sandbox.is_confined() { "sandbox" } else { "no sandbox" };
         job.vars.insert("PS1".to_owned(), format!("{} ({place}) $ ", change.name()));
         sandbox.run(&room, job, Watch { timeout: Duration::MAX, silence: None, stop: &stop }, |output| {
             match output {
+                Output::Other(lines) if let Some(console) = &console => console.interject(&text::printed(lines)),
                 Output::Stdout(lines) if !context.json => print!("{}", text::printed(lines)),
                 Output::Stdout(lines) | Output::Other(lines) => eprint!("{}", text::printed(lines)),
                 Output::Tick | Output::Unfinished { .. } => {}

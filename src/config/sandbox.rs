@@ -13,12 +13,16 @@ pub struct Sandbox {
     /// More variables to pass.
     pub env: Vec<String>,
     pub network: Network,
+    /// Local and private hosts that the proxy lets through.
+    pub hosts: Vec<String>,
 }
 
 /// What agents and setup commands can reach.
-#[derive(Clone, Copy, Default, Deserialize)]
+#[derive(Clone, Copy, Default, PartialEq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Network {
+    /// A loopback of their own, and public hosts through our proxy.
     #[default]
+    Proxy,
     Host,
 }

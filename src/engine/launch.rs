@@ -9,7 +9,7 @@ use super::tools::ToolServer;
 use crate::Result;
 use crate::agents::{self, Login, Turn};
 use crate::model::{Agent, FindingId, McpServer, Role};
-use crate::process::{self, Console, Env, Exit, Fenced, Io, Job, Output, Reach, Room, Sandbox, Watch};
+use crate::process::{self, Console, Env, Exit, Fenced, Io, Job, Output, Party, Reach, Room, Sandbox, Watch};
 use crate::project::Survey;
 
 /// One session's part.
@@ -92,6 +92,9 @@ impl Launch {
             ("SUPERVISOR_ATTEMPT".to_owned(), attempt.to_string()),
             ("SUPERVISOR_OPEN_FINDINGS".to_owned(), serde_json::to_string(open_findings)?),
         ]);
+        let of_clouds = vars.iter().filter(|(name, _)| name.ends_with("_BASE_URL")).map(|(_, url)| url);
+        let servers = mcp.values().flat_map(|server| &server.url);
+        let endpoints = role.agent.base_url.iter().chain(of_clouds).chain(servers).cloned().collect();
         let job = Job {
             program: program.path,
             args: invocation.args.into_iter().map(Into::into).collect(),
@@ -99,6 +102,9 @@ impl Launch {
             installation,
             covered: invocation.covered,
             reach: Reach::Outside,
+            party: Party::Agent(role.name.clone()),
+            endpoints,
+            published: Vec::new(),
             io: match console {
                 None => Io::Headless { input: invocation.input },
                 Some(console) => Io::Terminal { console, reports: Some(room.pipe(REPORTS)?) },

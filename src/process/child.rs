@@ -1,14 +1,12 @@
 //! The life of one untrusted program: its input and output, its deadlines, and its certain end.
 
 use std::cell::Cell;
-use std::ffi::OsString;
 use std::fs::File;
-use std::io::{BufRead, BufReader, PipeReader, Read};
+use std::io::{BufRead, BufReader, PipeReader, PipeWriter, Read};
 use std::ops::ControlFlow;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -16,105 +14,25 @@ use std::time::{Duration, Instant};
 use landlock::{Ruleset, RulesetAttr, Scope};
 use portable_pty::PtySize;
 use rustix::fs::{Mode, OFlags};
-use rustix::process::{self, Pid, PidfdFlags, Signal};
+use rustix::process::{self, Pid, PidfdFlags, Resource, Signal};
+use tokio_util::sync::DropGuard;
 
 use super::host::memory_file;
+use super::network::Gateway;
 use super::stop::ready;
-use super::{Console, Stop, Vars};
-use crate::{Context, Problem, Result};
+use super::{Console, Exit, Io, Output, Watch, descriptors};
+use crate::{Context, Problem, Result, refuse};
 
 /// The rest of a longer line is dropped.
 const LONGEST_LINE: usize = 8 << 20;
 const TICK: Duration = Duration::from_secs(1);
 
-pub struct Job {
-    pub program: PathBuf,
-    pub args: Vec<OsString>,
-    pub vars: Vars,
-    /// What the program needs to see of its own installation.
-    pub installation: Vec<PathBuf>,
-    /// Directories of the checkout that it must see empty.
-    pub covered: Vec<&'static str>,
-    pub reach: Reach,
-    pub io: Io,
-}
-
-/// What a program can connect to.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Reach {
-    /// Only a loopback of its own.
-    Nothing,
-    /// What `sandbox.network` allows agents and setup commands.
-    Outside,
-    Host,
-}
-
-impl Job {
-    pub fn shell(script: &str, io: Io) -> Self {
-        let args = vec!["-c".into(), script.into()];
-        Self {
-            program: "/bin/sh".into(),
-            args,
-            vars: Vars::new(),
-            installation: Vec::new(),
-            covered: Vec::new(),
-            reach: Reach::Nothing,
-            io,
-        }
-    }
-}
-
-pub enum Io {
-    /// No input and no terminal; both outputs arrive as [`Output::Other`].
-    Captured,
-    /// A terminal of its own, which is also its stderr. Its stdout is a socket, which its children cannot reopen.
-    Headless { input: String },
-    /// A terminal that people can step into. Lines on `reports` arrive as [`Output::Stdout`].
-    Terminal { console: Arc<Console>, reports: Option<File> },
-}
-
-/// Output arrives as whole lines, each with its newline.
-pub enum Output<'a> {
-    Stdout(&'a [u8]),
-    Other(&'a [u8]),
-    /// The end of a line that has grown without ending, like a progress bar. It arrives again when it is whole.
-    Unfinished {
-        is_stdout: bool,
-        end: &'a [u8],
-    },
-    /// About once a second.
-    Tick,
-}
-
-pub struct Watch<'a> {
-    pub timeout: Duration,
-    pub silence: Option<Duration>,
-    pub stop: &'a Stop,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Exit {
-    Code(i32),
-    TimedOut(Duration),
-    Silent(Duration),
-    Stopped,
-}
-
-impl std::fmt::Display for Exit {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match *self {
-            Self::Code(code) => write!(f, "failed with exit status {code}"),
-            Self::TimedOut(time) => write!(f, "timed out after {}", humantime::format_duration(time)),
-            Self::Silent(time) => write!(f, "printed nothing for {}", humantime::format_duration(time)),
-            Self::Stopped => write!(f, "was stopped"),
-        }
-    }
-}
-
 pub(super) struct Confinement {
     /// Bubblewrap's reports: the sandbox's first process, then the program's exit if it ever started.
     pub status: PipeReader,
     pub shares_network: bool,
+    /// The program starts when this pipe closes.
+    pub gateway: Option<(Gateway, PipeWriter)>,
 }
 
 pub(super) fn run(
@@ -142,6 +60,7 @@ struct Running {
     init: Option<OwnedFd>,
     status: Option<BufReader<PipeReader>>,
     sources: Vec<Source>,
+    gateway: Option<DropGuard>,
 }
 
 impl Running {
@@ -167,7 +86,9 @@ impl Running {
                 (reports.into_iter().chain([Source::new(master, Use::Drawing(console))]).collect(), true)
             }
         };
+        let open_files = *descriptors::USERS_LIMIT;
         let prepare = move || {
+            process::setrlimit(Resource::Nofile, open_files)?;
             process::setsid()?;
             if has_terminal {
                 process::ioctl_tiocsctty(rustix::stdio::stderr())?;
@@ -182,10 +103,24 @@ impl Running {
         let child = command.spawn().cannot(format_args!("start {}", command.get_program().display()))?;
         drop(command); // It holds the child's ends, which would keep ours from ever closing.
         let exited = process::pidfd_open(Pid::from_child(&child), PidfdFlags::empty())?;
-        let mut running =
-            Self { child, exited, init: None, status: confinement.map(|it| BufReader::new(it.status)), sources };
+        let (status, gateway) = confinement.map(|it| (BufReader::new(it.status), it.gateway)).unzip();
+        let mut running = Self { child, exited, init: None, status, sources, gateway: None };
         let init = running.reported("child-pid").and_then(|pid| Pid::from_raw(pid as i32));
         running.init = init.and_then(|pid| process::pidfd_open(pid, PidfdFlags::empty()).ok());
+        if let (Some(init), Some((gateway, _hold))) = (init, gateway.flatten()) {
+            match gateway.open(init) {
+                Ok(open) => running.gateway = Some(open),
+                // A sandbox that failed to start has its own account of why.
+                Err(_) if ready(&[running.exited.as_fd()], TICK) == [true] => {}
+                Err(error) => {
+                    running.end();
+                    refuse!(
+                        "cannot give the sandbox its proxy: {error}",
+                        "To share this machine's network instead, set `sandbox.network = \"host\"` in your config.toml."
+                    );
+                }
+            }
+        }
         Ok(running)
     }
 

@@ -132,6 +132,11 @@ impl Console {
         });
     }
 
+    /// Shows lines of our own among the program's.
+    pub fn interject(&self, lines: &str) {
+        self.draw(format!("\n{lines}").replace('\n', "\r\n").as_bytes());
+    }
+
     /// Sends the viewers away, after a last picture.
     pub fn close(&self) {
         self.update(|state| (state.is_closed, state.master) = (true, None));

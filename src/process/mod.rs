@@ -2,30 +2,35 @@
 
 mod child;
 mod console;
+mod descriptors;
 mod env;
 mod fenced;
 mod host;
 mod instance;
+mod job;
 mod layers;
 mod mounts;
+mod network;
 mod notifier;
 mod reads;
+mod room;
 mod sandbox;
 pub mod socket;
 mod stop;
 pub mod tmux;
 pub mod viewer;
 
-pub use child::{Exit, Io, Job, Output, Reach, Watch};
 pub use console::{Console, Size};
 pub use env::{Env, Vars};
 pub use fenced::{Fenced, Kind, Status, remove_tree};
 pub use host::Tool;
 pub use instance::{Instance, InstanceLock};
+pub use job::{Exit, Io, Job, Output, Party, Reach, Watch};
 pub use layers::copy_missing;
 pub use notifier::{Notifier, WatchId};
 pub use reads::{ReadWatch, Reads};
-pub use sandbox::{Room, Sandbox};
+pub use room::Room;
+pub use sandbox::Sandbox;
 pub use stop::Stop;
 
 /// The path of this program, for commands that run it again.

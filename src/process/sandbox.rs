@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 use std::fs;
+use std::net::{Ipv4Addr, TcpListener};
 use std::ops::ControlFlow;
 use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
@@ -10,9 +11,11 @@ use std::process::Command;
 use command_fds::CommandFdExt;
 use rustix::process::{getgid, getuid};
 
-use super::child::{self, Confinement, Exit, Io, Job, Output, Reach, Watch};
+use super::child::{self, Confinement};
 use super::mounts::Mounts;
-use super::{Env, Fenced, Stop, Vars, copy_missing, env, layers};
+use super::network::{Endpoint, Gateway, Refusals, Routes};
+use super::{Env, Exit, Io, Job, Output, Reach, Room, Stop, Vars, Watch, env, layers};
+use crate::config::Network;
 use crate::model::SandboxKind;
 use crate::{Context, Problem, Result, refuse, text};
 
@@ -24,67 +27,6 @@ const OWN: [&str; 5] = [INSIDE, "/dev", "/proc", "/tmp", "/var/tmp"];
 /// Root appears as this user inside, since many tools refuse root or expect its powers.
 const STAND_IN_FOR_ROOT: u32 = 1000;
 
-/// The directories of one sandbox. It sees each at a fixed path, wherever they are on the host.
-#[derive(Clone)]
-pub struct Room {
-    pub work: PathBuf,
-    /// Holds the others.
-    pub dir: PathBuf,
-    /// Directories with a room's parts, which show through under its own. The last is on top.
-    pub layers: Vec<PathBuf>,
-}
-
-impl Room {
-    pub const WORK: &str = "work";
-    pub const HOME: &str = "home";
-    /// What package managers download, with a directory for each.
-    pub const CACHES: &str = "caches";
-    /// A git directory of the sandbox's own.
-    pub const GIT: &str = "git";
-    /// A link to the repository's objects, read-only inside.
-    pub const OBJECTS: &str = "objects";
-    /// Our files for the program, read-only inside.
-    pub const FILES: &str = "files";
-
-    /// A room that has all of its parts in `dir`.
-    pub fn within(dir: &Path) -> Self {
-        Self { work: dir.join(Self::WORK), dir: dir.to_owned(), layers: Vec::new() }
-    }
-
-    /// Takes a copy of what `layers` would show through.
-    pub fn fill_from(&self, layers: &[PathBuf]) -> Result<()> {
-        for layer in layers.iter().rev() {
-            copy_missing(&layer.join(Self::WORK), &self.work)
-                .and_then(|()| copy_missing(&layer.join(Self::HOME), &self.part(Self::HOME)))
-                .and_then(|()| copy_missing(&layer.join(Self::CACHES), &self.part(Self::CACHES)))
-                .cannot(format_args!("copy {}", layer.display()))?;
-        }
-        Ok(())
-    }
-
-    pub fn part(&self, part: &str) -> PathBuf {
-        self.dir.join(part)
-    }
-
-    /// A named pipe among our files, for the program to write to.
-    pub fn pipe(&self, name: &str) -> Result<fs::File> {
-        let path = self.part(Self::FILES).join(name);
-        let _ = fs::remove_file(&path);
-        rustix::fs::mkfifoat(rustix::fs::CWD, &path, rustix::fs::Mode::RWXU)
-            .cannot(format_args!("make {}", path.display()))?;
-        let pipe = fs::File::options().read(true).write(true).open(path)?;
-        rustix::fs::fcntl_setfl(&pipe, rustix::fs::OFlags::NONBLOCK)?;
-        Ok(pipe)
-    }
-
-    pub fn write(&self, part: &str, path: &str, content: impl AsRef<[u8]>) -> Result<()> {
-        let dir = self.part(part);
-        let written =
-            fs::create_dir_all(&dir).and_then(|()| Fenced::open(&dir)?.replace(Path::new(path), content.as_ref()));
-        written.cannot(format_args!("write {}", dir.join(path).display()))
-    }
-}
-
 #[derive(Clone)]
 pub struct Sandbox {
     /// Absent when the user has turned the sandbox off.
@@ -92,6 +34,8 @@ pub struct Sandbox {
     mounts: Mounts,
     vars: Vars,
     proxies: Vars,
+    network: Network,
+    hosts: Vec<Endpoint>,
 }
 
 impl Sandbox {
@@ -120,13 +64,23 @@ impl Sandbox {
                 );
             }
         }
+        let mut hosts = Vec::new();
+        for host in &settings.hosts {
+            let Some(endpoints) = Endpoint::of_setting(host) else {
+                refuse!(
+                    "`sandbox.hosts` has `{host}`, which is not a host with or without a port",
+                    "Write it like `nexus.example.com:8443`, `*.example.com` or `[::1]:5432`."
+                );
+            };
+            hosts.extend(endpoints);
+        }
         let mut mounts = Mounts::plan(env, private, &settings.read);
         borrowed.iter().for_each(|objects| _ = mounts.show_anyway(objects));
         let mut vars = env.pick(env::BASIC);
         vars.extend([("TERM", "xterm-256color"), ("USER", "sandbox")].map(|(k, v)| (k.to_owned(), v.to_owned())));
         vars.extend(mounts.vars.clone());
         vars.extend(env.pick(&settings.env.iter().map(String::as_str).collect::<Vec<_>>()));
-        Ok(Self { bwrap, mounts, vars, proxies: env.pick(env::PROXIES) })
+        Ok(Self { bwrap, mounts, vars, proxies: env.pick(env::PROXIES), network: settings.network, hosts })
     }
 
     pub fn is_confined(&self) -> bool {
@@ -156,38 +110,73 @@ impl Sandbox {
         self.bwrap.as_ref().is_some_and(|bwrap| layers::can_overlay(bwrap, &room.dir))
     }
 
+    fn has_proxy(&self, reach: Reach) -> bool {
+        self.is_confined() && reach == Reach::Outside && self.network == Network::Proxy
+    }
+
+    /// Takes the host's `port`, to lead to the same port of a job. Nothing is needed where the two share a network.
+    pub fn publish(&self, port: u16) -> Result<Option<TcpListener>> {
+        match TcpListener::bind((Ipv4Addr::LOCALHOST, port)) {
+            Ok(listener) => Ok(self.has_proxy(Reach::Outside).then_some(listener)),
+            Err(error) if error.kind() == std::io::ErrorKind::AddrInUse => {
+                refuse!("port {port} is in use on this machine", "Stop what listens there, or choose another port.")
+            }
+            Err(error) => refuse!("cannot listen on port {port}: {error}", "Choose another port, above 1023."),
+        }
+    }
+
     /// Runs `job` to its end, or until `on_output` breaks. Nothing that it started is alive when this returns.
     pub fn run(
         &self,
         room: &Room,
-        job: Job,
+        mut job: Job,
         watch: Watch,
-        on_output: impl FnMut(Output) -> Result<ControlFlow<()>> + Send,
+        mut on_output: impl FnMut(Output) -> Result<ControlFlow<()>> + Send,
     ) -> Result<Exit> {
         for part in [Room::HOME, Room::GIT, Room::FILES] {
             fs::create_dir_all(room.part(part)).cannot(format_args!("make {}", room.part(part).display()))?;
         }
+        let refusals = Refusals::default();
+        let gateway = self.has_proxy(job.reach).then(|| {
+            let named = job.endpoints.iter().filter_map(|url| Endpoint::of_url(url)).chain(self.hosts.clone());
+            let routes = Routes::new(named.collect(), &[], &self.proxies, None);
+            Gateway::new(routes, std::mem::take(&mut job.published), refusals.clone())
+        });
+        let shares_network = job.reach != Reach::Nothing && gateway.is_none();
+        let proxies = if shares_network { Some(self.proxies.clone()) } else { gateway.as_ref().map(Gateway::vars) };
         let (mut command, confinement) = match &self.bwrap {
             None => (Command::new(&job.program), None),
             Some(bwrap) => {
                 let (status, status_writer) = std::io::pipe()?;
                 let mut command = Command::new(bwrap);
                 command.args(["--json-status-fd", &status_writer.as_raw_fd().to_string()]);
-                command.args(self.arguments(room, &job)?).arg("--").arg(&job.program);
-                command.preserved_fds(vec![status_writer.into()]);
-                (command, Some(Confinement { status, shares_network: job.reach != Reach::Nothing }))
+                let (held, hold) = std::io::pipe()?;
+                command.args(["--block-fd", &held.as_raw_fd().to_string()]);
+                command.args(self.arguments(room, &job, shares_network)?).arg("--").arg(&job.program);
+                command.preserved_fds(vec![status_writer.into(), held.into()]);
+                (command, Some(Confinement { status, shares_network, gateway: gateway.map(|it| (it, hold)) }))
             }
         };
         command.args(&job.args).current_dir(&room.work).env_clear().envs(&self.vars);
-        command.envs(self.proxies.iter().filter(|_| job.reach != Reach::Nothing));
+        command.envs(proxies.unwrap_or_default());
         command.env("HOME", self.inside(room, Room::HOME)).envs(&job.vars);
-        child::run(command, job.io, confinement, watch, on_output)
+        let mut told = 0;
+        let mut tell = |on_output: &mut dyn FnMut(Output) -> Result<ControlFlow<()>>| {
+            refusals.after(told).into_iter().try_for_each(|refusal| {
+                told += 1;
+                on_output(Output::Other(format!("{refusal}\n").as_bytes())).map(drop)
+            })
+        };
+        let exit = child::run(command, job.io, confinement, watch, |output| {
+            tell(&mut on_output).and_then(|()| on_output(output))
+        })?;
+        tell(&mut on_output).map(|()| exit)
     }
 
-    fn arguments(&self, room: &Room, job: &Job) -> Result<Vec<OsString>> {
+    fn arguments(&self, room: &Room, job: &Job, shares_network: bool) -> Result<Vec<OsString>> {
         let or_stand_in = |id: u32| if id == 0 { STAND_IN_FOR_ROOT } else { id };
         let (uid, gid) = (or_stand_in(getuid().as_raw()), or_stand_in(getgid().as_raw()));
-        let network = if job.reach != Reach::Nothing { "--share-net" } else { "" };
+        let network = if shares_network { "--share-net" } else { "" };
         let flags = format!(
             "--unshare-all --unshare-user {network} --uid {uid} --gid {gid} --cap-drop ALL --die-with-parent \
              --dev /dev --proc /proc --tmpfs /tmp --tmpfs /var/tmp"

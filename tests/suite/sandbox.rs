@@ -217,6 +217,7 @@ fn a_check_has_a_loopback_of_its_own_and_nothing_else() {
         "$s = IO::Socket::INET->new(LocalAddr => q({address}), Listen => 1) and IO::Socket::INET->new(q({address}))"
     ));
     world.agents(&format!("{reach} && echo good > value"), &format!("{reach} && {PASS}"));
+    world.amend_config("sandbox.network = 'host'");
     world.policy(
         &format!("setup = {}", json!(reach)),
         &format!("! {reach} && {serve} && test $(wc -l < /proc/net/route) -le 1"),
