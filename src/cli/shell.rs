@@ -38,6 +38,7 @@ pub fn run(args: Args, context: &Context) -> Result<Exit> {
     }
     let addresses = ports.iter().map(|port| format!("Port {port} of this shell is at http://127.0.0.1:{port}/"));
     let addresses: Vec<_> = addresses.collect();
+    let mut last_words = String::new();
     let run = |io| {
         let console = if let Io::Terminal { console, .. } = &io { Some(console.clone()) } else { None };
         // Bash's usual files would replace the prompt, and the one in this home could be an agent's.
@@ -47,6 +48,10 @@ pub fn run(args: Args, context: &Context) -> Result<Exit> {
         let place = if sandbox.is_confined() { "sandbox" } else { "no sandbox" };
         job.vars.insert("PS1".to_owned(), format!("{} ({place}) $ ", change.name()));
         sandbox.run(&room, job, Watch { timeout: Duration::MAX, silence: None, stop: &stop }, |output| {
+            if let Output::Stdout(lines) | Output::Other(lines) = output {
+                last_words += &text::printed(lines);
+                last_words.drain(..last_words.ceil_char_boundary(last_words.len().saturating_sub(16 << 10)));
+            }
             match output {
                 Output::Other(lines) if let Some(console) = &console => console.interject(&text::printed(lines)),
                 Output::Stdout(lines) if !context.json => print!("{}", text::printed(lines)),
@@ -72,6 +77,9 @@ pub fn run(args: Args, context: &Context) -> Result<Exit> {
     };
     worktree.disarm(&users_own)?.iter().for_each(|notice| output::note(notice));
     let is_success = exit? == process::Exit::Code(0);
+    if let Some(advice) = sandbox.explain(&last_words).filter(|it| !is_success && !last_words.contains(it)) {
+        output::note(&advice);
+    }
     if context.json {
         output::json(&serde_json::json!({"success": is_success}))?;
     }

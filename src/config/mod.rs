@@ -14,7 +14,7 @@ use toml::Spanned;
 pub use detect::{Folder, MANIFESTS, OUTPUT_DIRS, detect, first_file};
 pub use file::Source;
 pub use roles::{DEFAULT_REVIEWER, DEFAULT_WRITER, RoleSettings, Routes};
-pub use sandbox::{Network, Sandbox};
+pub use sandbox::{Credentials, Network, Sandbox};
 pub use trust::{Consent, INCLUDE_FILE};
 pub use user::{USER_FILE, UserFiles};
 

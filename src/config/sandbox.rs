@@ -2,9 +2,9 @@
 
 use serde::Deserialize;
 
-use crate::model::SandboxKind;
+use crate::model::{RoleName, SandboxKind};
 
-#[derive(Clone, Default, Deserialize)]
+#[derive(Clone, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Sandbox {
     pub kind: SandboxKind,
@@ -15,6 +15,28 @@ pub struct Sandbox {
     pub network: Network,
     /// Local and private hosts that the proxy lets through.
     pub hosts: Vec<String>,
+    /// Whether the user's package caches show through under a sandbox's own.
+    pub caches: bool,
+    pub credentials: Credentials,
+}
+
+impl Default for Sandbox {
+    fn default() -> Self {
+        let (kind, read, env, network, hosts, credentials) = Default::default();
+        Self { kind, read, env, network, hosts, caches: true, credentials }
+    }
+}
+
+/// The registry credentials that `install` and `setup` get.
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Credentials {
+    /// Those for these hosts, from the package managers' own settings.
+    pub hosts: Vec<String>,
+    pub env: Vec<String>,
+    /// Who else gets them.
+    pub roles: Vec<RoleName>,
+    pub shell: bool,
 }
 
 /// What agents and setup commands can reach.

@@ -55,6 +55,7 @@ impl UserFiles {
         let keys = file.agents.into_values().filter_map(|agent| agent.into_inner().api_key_env);
         Ok(keys
             .chain(file.sandbox.env)
+            .chain(file.sandbox.credentials.env)
             .chain(file.mcp.into_values().flat_map(|server| server.into_inner().env))
             .collect())
     }

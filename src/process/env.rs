@@ -5,11 +5,12 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use super::{caches, mounts, registries};
 use crate::{Result, refuse};
 
 pub type Vars = BTreeMap<String, String>;
 
-// In these lists a trailing `*` stands for any ending.
+// In these lists a `*` stands for anything.
 
 /// For every sandbox.
 pub(super) const BASIC: &[&str] = &["PATH", "LANG", "LANGUAGE", "LC_*", "TZ"];
@@ -42,8 +43,11 @@ const HOST: &[&str] = &[
     "DBUS_SESSION_BUS_ADDRESS",
 ];
 
-fn is_listed(name: &str, patterns: &[&str]) -> bool {
-    patterns.iter().any(|pattern| pattern.strip_suffix('*').map_or(name == *pattern, |start| name.starts_with(start)))
+pub(super) fn is_listed(name: &str, patterns: &[&str]) -> bool {
+    patterns.iter().any(|pattern| match pattern.split_once('*') {
+        Some((start, end)) => name.strip_prefix(start).is_some_and(|rest| rest.ends_with(end)),
+        None => name == *pattern,
+    })
 }
 
 /// Holds credentials, so it is never stored and has no `Debug`.
@@ -55,10 +59,8 @@ pub struct Env {
 impl Env {
     /// The standard variables of this process, and those in `also`.
     pub fn capture(also: &[&str]) -> Result<Self> {
-        let is_wanted = |name: &str| {
-            [BASIC, PROXIES, HOST, also].iter().any(|list| is_listed(name, list))
-                || super::mounts::variables().any(|variable| variable == name)
-        };
+        let of_tools: Vec<_> = mounts::variables().chain(caches::variables()).chain(registries::variables()).collect();
+        let is_wanted = |name: &str| [BASIC, PROXIES, HOST, &of_tools, also].iter().any(|list| is_listed(name, list));
         let text =
             std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
         let mut env = Self { vars: text.filter(|(name, _)| is_wanted(name)).collect() };
@@ -98,6 +100,14 @@ impl Env {
     /// The directory that `variable` names, or else `default` under the home directory.
     pub fn dir(&self, variable: &str, default: &str) -> PathBuf {
         self.path(variable).unwrap_or_else(|| self.home().join(default))
+    }
+
+    /// A tool's usual place, such as `~/.cache/pip`, wherever the XDG variables have moved it.
+    pub(super) fn usual(&self, path: &str) -> PathBuf {
+        let bases =
+            [("~/.config/", "XDG_CONFIG_HOME"), ("~/.cache/", "XDG_CACHE_HOME"), ("~/.local/share/", "XDG_DATA_HOME")];
+        let moved = bases.iter().find_map(|(base, variable)| Some(self.path(variable)?.join(path.strip_prefix(base)?)));
+        moved.unwrap_or_else(|| self.expand(path))
     }
 
     pub fn config_dir(&self) -> PathBuf {

@@ -12,8 +12,7 @@ use super::Room;
 
 /// The arguments that mount `upper` at `inside`, over those of `lowers` that exist. The last of them is on top.
 pub(super) fn mount(room: &Room, lowers: &[PathBuf], upper: &Path, inside: &Path) -> io::Result<Vec<OsString>> {
-    let lowers = lowers.iter().filter(|lower| lower.is_dir());
-    let mut arguments: Vec<OsString> = lowers.flat_map(|lower| ["--overlay-src".into(), lower.into()]).collect();
+    let mut arguments = sources(lowers);
     if arguments.is_empty() {
         return Ok(vec!["--bind".into(), upper.into(), inside.into()]);
     }
@@ -23,25 +22,35 @@ pub(super) fn mount(room: &Room, lowers: &[PathBuf], upper: &Path, inside: &Path
     Ok(arguments)
 }
 
-/// Whether this bubblewrap, this kernel and the file system of `dir` can make an overlay. Only trying tells.
-pub(super) fn can_overlay(bwrap: &Path, dir: &Path) -> bool {
-    static KNOWN: Mutex<BTreeMap<PathBuf, bool>> = Mutex::new(BTreeMap::new());
+/// The same with an upper layer that goes with the sandbox.
+pub(super) fn mount_in_memory(lowers: &[PathBuf], inside: &Path) -> Vec<OsString> {
+    [sources(lowers), vec!["--tmp-overlay".into(), inside.into()]].concat()
+}
+
+fn sources(lowers: &[PathBuf]) -> Vec<OsString> {
+    lowers.iter().filter(|lower| lower.is_dir()).flat_map(|lower| ["--overlay-src".into(), lower.into()]).collect()
+}
+
+/// Whether this bubblewrap, this kernel and the file system of `dir` can make an overlay, and one over `others` too.
+/// Only trying tells.
+pub(super) fn can_overlay(bwrap: &Path, dir: &Path, others: &[PathBuf]) -> bool {
+    static KNOWN: Mutex<BTreeMap<(PathBuf, Vec<PathBuf>), bool>> = Mutex::new(BTreeMap::new());
     let attempt = || -> io::Result<bool> {
         let room = Room::within(&tempfile::tempdir_in(dir)?.keep());
         let lower = room.part("lower");
-        fs::create_dir_all(lower.join("dir")).and(fs::create_dir(&room.work))?;
+        fs::create_dir_all(lower.join("probe")).and(fs::create_dir(&room.work))?;
         let mut command = Command::new(bwrap);
         command.args(["--unshare-user", "--ro-bind", "/", "/"]);
         command
-            .args(mount(&room, std::slice::from_ref(&lower), &room.work, &room.work)?)
+            .args(mount(&room, &[others, &[lower]].concat(), &room.work, &room.work)?)
             .arg("--chdir")
             .arg(&room.work);
         // Some file systems take the mount, and then cannot hide what lies below.
-        let status = command.args(["/bin/sh", "-c", "rmdir dir && mkdir dir"]).stderr(Stdio::null()).status();
+        let status = command.args(["/bin/sh", "-c", "rmdir probe && mkdir probe"]).stderr(Stdio::null()).status();
         super::remove_tree(&room.dir).and(status.map(|status| status.success()))
     };
     let mut known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
-    *known.entry(bwrap.to_owned()).or_insert_with(|| attempt().unwrap_or(false))
+    *known.entry((bwrap.to_owned(), others.to_vec())).or_insert_with(|| attempt().unwrap_or(false))
 }
 
 /// Copies whatever `to` lacks of `from`, with its times. No link is followed, on either side.

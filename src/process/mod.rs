@@ -1,9 +1,12 @@
 //! The one place that starts programs, and the only one with Linux-only code.
 
+mod bubblewrap;
+mod caches;
 mod child;
 mod console;
 mod descriptors;
 mod env;
+mod explain;
 mod fenced;
 mod host;
 mod instance;
@@ -13,6 +16,7 @@ mod mounts;
 mod network;
 mod notifier;
 mod reads;
+mod registries;
 mod room;
 mod sandbox;
 pub mod socket;

@@ -35,6 +35,7 @@ const TOOLCHAINS: &[(&str, &str)] = &[
     ("", "~/.local/pipx/venvs"),
     ("VIRTUAL_ENV", ""),
     ("CONDA_PREFIX", ""),
+    ("", "~/.conda/envs"),
     ("NVM_DIR", "~/.nvm"),
     ("FNM_DIR", "~/.local/share/fnm"),
     ("VOLTA_HOME", "~/.volta"),
@@ -53,6 +54,10 @@ const TOOLCHAINS: &[(&str, &str)] = &[
     ("NODE_EXTRA_CA_CERTS", ""),
     ("REQUESTS_CA_BUNDLE", ""),
     ("CURL_CA_BUNDLE", ""),
+    ("GIT_SSL_CAINFO", ""),
+    ("GIT_SSL_CAPATH", ""),
+    ("AWS_CA_BUNDLE", ""),
+    ("NIX_SSL_CERT_FILE", ""),
 ];
 
 /// Variables that choose a version within a toolchain.
@@ -78,6 +83,8 @@ const CREDENTIALS: &[(&str, &str)] = &[
     ("", "~/.git-credentials"),
     ("", "~/.config/git/credentials"),
     ("", "~/.pypirc"),
+    ("", "~/.local/share/uv/credentials"),
+    ("", "~/.config/pnpm"),
     ("", "~/.local/share/keyrings"),
     ("PASSWORD_STORE_DIR", "~/.password-store"),
     ("XDG_RUNTIME_DIR", ""),
@@ -85,11 +92,22 @@ const CREDENTIALS: &[(&str, &str)] = &[
 
 pub fn variables() -> impl Iterator<Item = &'static str> {
     let named = TOOLCHAINS.iter().chain(CREDENTIALS).map(|(variable, _)| *variable);
-    named.filter(|variable| !variable.is_empty()).chain(SELECTORS.iter().copied()).chain(["CARGO_HOME"])
+    named
+        .filter(|variable| !variable.is_empty())
+        .chain(SELECTORS.iter().copied())
+        .chain(["CONDA_EXE", "MAMBA_ROOT_PREFIX"])
+}
+
+/// Conda's own installation, which holds its other environments, and the active one.
+pub fn conda_prefixes(env: &Env) -> impl Iterator<Item = PathBuf> + use<> {
+    let of_program = env.path("CONDA_EXE").and_then(|program| Some(program.parent()?.parent()?.to_owned()));
+    let usual = ["~/miniconda3", "~/anaconda3", "~/miniforge3"].map(|dir| env.expand(dir));
+    let all = usual.into_iter().chain(of_program).chain(env.path("MAMBA_ROOT_PREFIX")).chain(env.path("CONDA_PREFIX"));
+    all.filter(|prefix| prefix.join("conda-meta").is_dir() || prefix.join("envs").is_dir())
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Sight {
+pub enum Sight {
     Shown,
     Hidden,
     /// Hidden, and so is everything in it that is not an agent's own installation.
@@ -102,32 +120,31 @@ pub struct Mounts {
     rules: BTreeMap<PathBuf, Sight>,
     /// The links on the way to what is shown, each with the real path that it leads to.
     links: BTreeMap<PathBuf, PathBuf>,
+    home: PathBuf,
     pub vars: Vars,
 }
 
 impl Mounts {
     /// `private` is the user's checkouts and git directory; `read` is what the user asked to show.
     pub fn plan(env: &Env, private: &[PathBuf], read: &[String]) -> Self {
-        let mut mounts = Self { rules: BTreeMap::new(), links: BTreeMap::new(), vars: env.pick(SELECTORS) };
+        let (home, vars) = (real(&env.home()), env.pick(SELECTORS));
+        let mut mounts = Self { rules: BTreeMap::new(), links: BTreeMap::new(), home: home.clone(), vars };
         let secrets = secrets(env).chain(private.iter().cloned()).chain(private_in_etc());
         mounts.rules.extend(secrets.map(|path| (real(&path), Sight::Secret)));
-        let home = real(&env.home());
         // A home directory that is itself a checkout must not take the toolchains with it.
-        mounts.rules.insert(home.clone(), Sight::Hidden);
-        // Showing one of these would show everything.
-        let is_too_wide =
-            |dir: &Path| [&home, Path::new("/tmp"), Path::new("/run")].iter().any(|it| it.starts_with(real(dir)));
+        mounts.rules.insert(home, Sight::Hidden);
 
         for path in SYSTEM {
             mounts.show(Path::new(path));
         }
         for (variable, default) in TOOLCHAINS {
-            let path = env.path(variable).unwrap_or_else(|| env.expand(default));
-            if path.is_absolute() && !is_too_wide(&path) && mounts.show(&path) && !variable.is_empty() {
+            let path = env.path(variable).unwrap_or_else(|| env.usual(default));
+            if mounts.show_narrow(&path) && !variable.is_empty() {
                 mounts.vars.insert(variable.to_string(), path.to_string_lossy().into_owned());
             }
         }
-        let path: Vec<_> = env.search_path().filter(|dir| !is_too_wide(dir) && mounts.show(dir)).collect();
+        conda_prefixes(env).for_each(|prefix| _ = mounts.show_narrow(&prefix));
+        let path: Vec<_> = env.search_path().filter(|dir| mounts.show_narrow(dir)).collect();
         // A program that is only linked from there comes alone, without what lies around it.
         for program in path.iter().flat_map(|dir| linked_programs(dir)) {
             mounts.show(&program);
@@ -145,9 +162,32 @@ impl Mounts {
         path.ancestors().skip(1).find_map(|parent| self.rules.get(parent).copied())
     }
 
+    pub fn sight(&self, path: &Path) -> Sight {
+        real(path).ancestors().find_map(|it| self.rules.get(it).copied()).unwrap_or(Sight::Hidden)
+    }
+
+    fn is_secret(&self, path: &Path) -> bool {
+        real(path).ancestors().any(|it| self.rules.get(it) == Some(&Sight::Secret))
+    }
+
+    /// Showing one of these would show everything.
+    fn is_too_wide(&self, dir: &Path) -> bool {
+        [&self.home, Path::new("/tmp"), Path::new("/run")].iter().any(|it| it.starts_with(real(dir)))
+    }
+
+    /// Whether all of `dir`, a real path, can be shown elsewhere, where nothing in it would be covered.
+    pub fn is_harmless(&self, dir: &Path) -> bool {
+        let holds_secret = self.rules.iter().any(|(path, sight)| *sight == Sight::Secret && path.starts_with(dir));
+        !holds_secret && !self.is_secret(dir) && !self.is_too_wide(dir)
+    }
+
     fn show(&mut self, path: &Path) -> bool {
-        let is_secret = real(path).ancestors().any(|it| self.rules.get(it) == Some(&Sight::Secret));
-        !is_secret && self.show_anyway(path)
+        !self.is_secret(path) && self.show_anyway(path)
+    }
+
+    /// For a path that the user gave to some tool, and not to us.
+    pub fn show_narrow(&mut self, path: &Path) -> bool {
+        !self.is_too_wide(path) && self.show(path)
     }
 
     pub fn show_anyway(&mut self, path: &Path) -> bool {
@@ -207,11 +247,9 @@ fn linked_programs(dir: &Path) -> impl Iterator<Item = PathBuf> + use<> {
 }
 
 fn secrets(env: &Env) -> impl Iterator<Item = PathBuf> {
-    let listed = CREDENTIALS.iter().flat_map(|(variable, usual)| {
-        let moved_with_config =
-            usual.strip_prefix("~/.config/").map(|it| env.dir("XDG_CONFIG_HOME", ".config").join(it));
-        [env.path(variable), Some(env.expand(usual)), moved_with_config]
-    });
+    let listed = CREDENTIALS
+        .iter()
+        .flat_map(|(variable, usual)| [env.path(variable), Some(env.expand(usual)), Some(env.usual(usual))]);
     let cargo = [env.dir("CARGO_HOME", ".cargo"), env.expand("~/.cargo")];
     let cargo = cargo.into_iter().flat_map(|dir| [dir.join("credentials"), dir.join("credentials.toml")]);
     let tmux = env.path("TMUX_TMPDIR").unwrap_or("/tmp".into());

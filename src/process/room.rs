@@ -1,6 +1,7 @@
 //! Where a sandbox's own directories are on the host.
 
 use std::fs;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use super::{Fenced, copy_missing};
@@ -57,6 +58,13 @@ impl Room {
         let pipe = fs::File::options().read(true).write(true).open(path)?;
         rustix::fs::fcntl_setfl(&pipe, rustix::fs::OFlags::NONBLOCK)?;
         Ok(pipe)
+    }
+
+    /// Writes only if the file says something else, since another sandbox may be using the room.
+    pub(super) fn refresh(&self, part: &str, path: &str, content: &str) -> Result<()> {
+        let file = Fenced::open(&self.part(part)).and_then(|dir| dir.file(Path::new(path)));
+        let present = file.and_then(|file| std::io::read_to_string(file.take(content.len() as u64 + 1)));
+        if present.is_ok_and(|it| it == content) { Ok(()) } else { self.write(part, path, content) }
     }
 
     pub fn write(&self, part: &str, path: &str, content: impl AsRef<[u8]>) -> Result<()> {

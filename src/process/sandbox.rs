@@ -1,31 +1,25 @@
 //! The sandbox that every agent, setup command and check runs in.
 
-use std::ffi::OsString;
 use std::fs;
 use std::net::{Ipv4Addr, TcpListener};
 use std::ops::ControlFlow;
-use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::{Arc, Mutex, PoisonError};
 
-use command_fds::CommandFdExt;
-use rustix::process::{getgid, getuid};
-
+use super::bubblewrap::{Bubblewrap, INSIDE};
 use super::child::{self, Confinement};
+use super::explain::Scene;
 use super::mounts::Mounts;
 use super::network::{Endpoint, Gateway, Refusals, Routes};
-use super::{Env, Exit, Io, Job, Output, Reach, Room, Stop, Vars, Watch, env, layers};
-use crate::config::Network;
+use super::registries::{Places, Registries};
+use super::{Env, Exit, Io, Job, Output, Party, Reach, Room, Stop, Vars, Watch, caches, env, layers};
+use crate::config::{self, Credentials, Network};
 use crate::model::SandboxKind;
 use crate::{Context, Problem, Result, refuse, text};
 
-const INSIDE: &str = "/sandbox";
-
 /// What every sandbox has for itself, in place of the host's.
-const OWN: [&str; 5] = [INSIDE, "/dev", "/proc", "/tmp", "/var/tmp"];
-
-/// Root appears as this user inside, since many tools refuse root or expect its powers.
-const STAND_IN_FOR_ROOT: u32 = 1000;
+pub(super) const OWN: [&str; 5] = [INSIDE, "/dev", "/proc", "/tmp", "/var/tmp"];
 
 #[derive(Clone)]
 pub struct Sandbox {
@@ -33,19 +27,16 @@ pub struct Sandbox {
     bwrap: Option<PathBuf>,
     mounts: Mounts,
     vars: Vars,
-    proxies: Vars,
-    network: Network,
+    env: Env,
+    settings: config::Sandbox,
     hosts: Vec<Endpoint>,
+    /// What the latest job could reach, and what it was refused.
+    latest: Arc<Mutex<Option<(Reach, Refusals)>>>,
 }
 
 impl Sandbox {
     /// `private` is what to hide of the repository; `borrowed` is the object directories that it borrows from.
-    pub fn new(
-        settings: &crate::config::Sandbox,
-        env: &Env,
-        private: &[PathBuf],
-        borrowed: &[PathBuf],
-    ) -> Result<Self> {
+    pub fn new(settings: &config::Sandbox, env: &Env, private: &[PathBuf], borrowed: &[PathBuf]) -> Result<Self> {
         let bwrap = env.find_program("bwrap").filter(|_| settings.kind == SandboxKind::Bubblewrap);
         if bwrap.is_none() && settings.kind == SandboxKind::Bubblewrap {
             refuse!(
@@ -74,13 +65,18 @@ impl Sandbox {
             };
             hosts.extend(endpoints);
         }
+        if let Some(host) = settings.credentials.hosts.iter().find(|host| Endpoint::of_setting(host).is_none()) {
+            refuse!(
+                "`sandbox.credentials.hosts` has `{host}`, which is not a host",
+                "Write it like `npm.example.com`."
+            );
+        }
         let mut mounts = Mounts::plan(env, private, &settings.read);
         borrowed.iter().for_each(|objects| _ = mounts.show_anyway(objects));
         let mut vars = env.pick(env::BASIC);
         vars.extend([("TERM", "xterm-256color"), ("USER", "sandbox")].map(|(k, v)| (k.to_owned(), v.to_owned())));
         vars.extend(mounts.vars.clone());
-        vars.extend(env.pick(&settings.env.iter().map(String::as_str).collect::<Vec<_>>()));
-        Ok(Self { bwrap, mounts, vars, proxies: env.pick(env::PROXIES), network: settings.network, hosts })
+        Ok(Self { bwrap, mounts, vars, env: env.clone(), settings: settings.clone(), hosts, latest: Arc::default() })
     }
 
     pub fn is_confined(&self) -> bool {
@@ -107,11 +103,11 @@ impl Sandbox {
     }
 
     pub fn has_overlays(&self, room: &Room) -> bool {
-        self.bwrap.as_ref().is_some_and(|bwrap| layers::can_overlay(bwrap, &room.dir))
+        self.bwrap.as_ref().is_some_and(|bwrap| layers::can_overlay(bwrap, &room.dir, &[]))
     }
 
     fn has_proxy(&self, reach: Reach) -> bool {
-        self.is_confined() && reach == Reach::Outside && self.network == Network::Proxy
+        self.is_confined() && reach == Reach::Outside && self.settings.network == Network::Proxy
     }
 
     /// Takes the host's `port`, to lead to the same port of a job. Nothing is needed where the two share a network.
@@ -136,81 +132,102 @@ impl Sandbox {
         for part in [Room::HOME, Room::GIT, Room::FILES] {
             fs::create_dir_all(room.part(part)).cannot(format_args!("make {}", room.part(part).display()))?;
         }
-        let refusals = Refusals::default();
+        let shares_network = !self.is_confined() || (job.reach != Reach::Nothing && !self.has_proxy(job.reach));
+        let unconfined_settings = (!self.is_confined()).then(tempfile::tempdir).transpose()?;
+        let places = Places {
+            settings: &unconfined_settings.as_ref().map_or(self.inside(room, "settings"), |it| it.path().to_owned()),
+            caches: &self.inside(room, Room::CACHES),
+            work: &self.work_inside(room),
+        };
+        let registries = Registries::read(&self.env, places, &self.credentials_for(&job), shares_network);
+        for (path, content) in &registries.home_files {
+            // A program that has spoilt its home only loses these.
+            let _ = room.refresh(Room::HOME, path, content);
+        }
+
+        let (refusals, mut vars) = (Refusals::default(), self.vars_for(room, &job, &registries));
+        *self.latest.lock().unwrap_or_else(PoisonError::into_inner) = Some((job.reach, refusals.clone()));
         let gateway = self.has_proxy(job.reach).then(|| {
             let named = job.endpoints.iter().filter_map(|url| Endpoint::of_url(url)).chain(self.hosts.clone());
-            let routes = Routes::new(named.collect(), &[], &self.proxies, None);
+            let (found, proxies) = (&registries.found, self.env.pick(env::PROXIES));
+            let routes = Routes::new(named.collect(), &found.mirrors, &proxies, found.proxy.as_deref());
             Gateway::new(routes, std::mem::take(&mut job.published), refusals.clone())
         });
-        let shares_network = job.reach != Reach::Nothing && gateway.is_none();
-        let proxies = if shares_network { Some(self.proxies.clone()) } else { gateway.as_ref().map(Gateway::vars) };
-        let (mut command, confinement) = match &self.bwrap {
-            None => (Command::new(&job.program), None),
-            Some(bwrap) => {
-                let (status, status_writer) = std::io::pipe()?;
-                let mut command = Command::new(bwrap);
-                command.args(["--json-status-fd", &status_writer.as_raw_fd().to_string()]);
-                let (held, hold) = std::io::pipe()?;
-                command.args(["--block-fd", &held.as_raw_fd().to_string()]);
-                command.args(self.arguments(room, &job, shares_network)?).arg("--").arg(&job.program);
-                command.preserved_fds(vec![status_writer.into(), held.into()]);
-                (command, Some(Confinement { status, shares_network, gateway: gateway.map(|it| (it, hold)) }))
+        vars.extend(gateway.iter().flat_map(Gateway::vars));
+
+        let (mut command, confinement, _lease) = match &self.bwrap {
+            None => {
+                for (path, content) in &registries.files {
+                    fs::create_dir_all(path.with_file_name("")).and_then(|()| fs::write(path, content))?;
+                }
+                (Command::new(&job.program), None, None)
+            }
+            Some(program) => {
+                let mut mounts = self.mounts.clone();
+                job.installation.iter().for_each(|path| _ = mounts.show_anyway(path));
+                registries.found.paths.iter().for_each(|path| _ = mounts.show_narrow(path));
+                let users = if self.settings.caches { caches::of_user(&self.env, &mounts) } else { Vec::new() };
+                let (caches, lease) = caches::mount(program, room, users, &self.inside(room, Room::CACHES))?;
+                let ((status, status_writer), (held, hold)) = (std::io::pipe()?, std::io::pipe()?);
+                let mut bwrap = Bubblewrap::new(program, &mounts, room, shares_network)?;
+                bwrap.add(caches);
+                bwrap.add_settings(&registries, &mounts)?;
+                bwrap.hand("--json-status-fd", status_writer);
+                bwrap.hand("--block-fd", held);
+                let confinement = Confinement { status, shares_network, gateway: gateway.map(|it| (it, hold)) };
+                (bwrap.finish(room, &job), Some(confinement), lease)
             }
         };
-        command.args(&job.args).current_dir(&room.work).env_clear().envs(&self.vars);
-        command.envs(proxies.unwrap_or_default());
-        command.env("HOME", self.inside(room, Room::HOME)).envs(&job.vars);
+        command.args(&job.args).current_dir(&room.work).env_clear().envs(vars).envs(&job.vars);
+
         let mut told = 0;
-        let mut tell = |on_output: &mut dyn FnMut(Output) -> Result<ControlFlow<()>>| {
-            refusals.after(told).into_iter().try_for_each(|refusal| {
+        let mut pass_on = |output: Output| {
+            for refusal in refusals.after(told) {
                 told += 1;
-                on_output(Output::Other(format!("{refusal}\n").as_bytes())).map(drop)
-            })
+                let _ = on_output(Output::Other(format!("{refusal}\n").as_bytes()))?;
+            }
+            match output {
+                Output::Stdout(lines) => on_output(Output::Stdout(&registries.redacted(lines))),
+                Output::Other(lines) => on_output(Output::Other(&registries.redacted(lines))),
+                Output::Unfinished { is_stdout, end } => {
+                    on_output(Output::Unfinished { is_stdout, end: &registries.redacted(end) })
+                }
+                Output::Tick => on_output(Output::Tick),
+            }
         };
-        let exit = child::run(command, job.io, confinement, watch, |output| {
-            tell(&mut on_output).and_then(|()| on_output(output))
-        })?;
-        tell(&mut on_output).map(|()| exit)
+        let exit = child::run(command, job.io, confinement, watch, &mut pass_on)?;
+        if refusals.after(0).is_empty() { Ok(exit) } else { pass_on(Output::Tick).map(|_| exit) }
     }
 
-    fn arguments(&self, room: &Room, job: &Job, shares_network: bool) -> Result<Vec<OsString>> {
-        let or_stand_in = |id: u32| if id == 0 { STAND_IN_FOR_ROOT } else { id };
-        let (uid, gid) = (or_stand_in(getuid().as_raw()), or_stand_in(getgid().as_raw()));
-        let network = if shares_network { "--share-net" } else { "" };
-        let flags = format!(
-            "--unshare-all --unshare-user {network} --uid {uid} --gid {gid} --cap-drop ALL --die-with-parent \
-             --dev /dev --proc /proc --tmpfs /tmp --tmpfs /var/tmp"
-        );
-        let mut arguments: Vec<OsString> = flags.split_whitespace().map(Into::into).collect();
+    fn credentials_for(&self, job: &Job) -> Credentials {
+        let credentials = &self.settings.credentials;
+        let is_granted = match &job.party {
+            Party::Project => true,
+            Party::User => credentials.shell,
+            Party::Agent(role) => credentials.roles.contains(role),
+        };
+        if is_granted && job.reach == Reach::Outside { credentials.clone() } else { Credentials::default() }
+    }
 
-        let mut mounts = self.mounts.clone();
-        job.installation.iter().for_each(|path| _ = mounts.show_anyway(path));
-        arguments.extend(mounts.arguments());
+    fn vars_for(&self, room: &Room, job: &Job, registries: &Registries) -> Vars {
+        let (mut vars, home) = (self.vars.clone(), self.inside(room, Room::HOME));
+        // Where `cargo install`, `pip install --user` and `uv tool install` put programs.
+        vars.entry("PATH".to_owned()).or_default().push_str(&format!(":{}/.local/bin", home.display()));
+        vars.extend(registries.vars.clone());
+        vars.extend(self.env.pick(&self.settings.env.iter().map(String::as_str).collect::<Vec<_>>()));
+        if job.reach != Reach::Nothing && !self.has_proxy(job.reach) {
+            vars.extend(self.env.pick(env::PROXIES));
+        }
+        vars.extend(caches::vars(&self.inside(room, Room::CACHES), &home));
+        vars.insert("HOME".to_owned(), home.to_string_lossy().into_owned());
+        vars
+    }
 
-        let work = self.work_inside(room);
-        for (part, own) in [(Room::WORK, room.work.clone()), (Room::HOME, room.part(Room::HOME))] {
-            let lowers: Vec<_> = room.layers.iter().map(|layer| layer.join(part)).collect();
-            arguments.extend(layers::mount(room, &lowers, &own, &self.inside(room, part))?);
-        }
-        let mut bind = |flag: &str, from: PathBuf, to: PathBuf| arguments.extend([flag.into(), from.into(), to.into()]);
-        for (flag, part) in [("--bind", Room::GIT), ("--ro-bind-try", Room::OBJECTS), ("--ro-bind", Room::FILES)] {
-            bind(flag, room.part(part), self.inside(room, part));
-        }
-        let home = self.inside(room, Room::HOME);
-        let passwd = format!("root:x:0:0::/root:/bin/sh\nsandbox:x:{uid}:{gid}::{}:/bin/bash\n", home.display());
-        for (name, content, place) in [
-            ("git-pointer", format!("gitdir: {}\n", self.inside(room, Room::GIT).display()), work.join(".git")),
-            ("passwd", passwd, env::real(Path::new("/etc/passwd"))),
-            ("group", format!("root:x:0:\nsandbox:x:{gid}:\n"), env::real(Path::new("/etc/group"))),
-        ] {
-            fs::write(room.part(name), content)?;
-            bind("--ro-bind", room.part(name), place);
-        }
-        for dir in job.covered.iter().filter(|dir| room.work.join(dir).is_dir()) {
-            arguments.extend(["--tmpfs".into(), work.join(dir).into(), "--remount-ro".into(), work.join(dir).into()]);
-        }
-        arguments.extend(["--remount-ro".into(), "/".into(), "--chdir".into(), work.into()]);
-        Ok(arguments)
+    /// A sentence of advice, if the sandbox seems to be why the latest job that it ran failed with `output`.
+    pub fn explain(&self, output: &str) -> Option<String> {
+        let (reach, refusals) = self.latest.lock().unwrap_or_else(PoisonError::into_inner).clone()?;
+        let scene = Scene { env: &self.env, mounts: &self.mounts, reach, has_proxy: self.has_proxy(reach) };
+        refusals.after(0).pop().or_else(|| scene.explain(output)).filter(|_| self.is_confined())
     }
 
     /// Proves that the sandbox works on this machine, by using it in the empty directory `scratch`.

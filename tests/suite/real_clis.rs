@@ -1,6 +1,7 @@
 //! The real Claude Code and Codex, in both roles, against a scripted model.
 
 use std::fs;
+use std::io::{BufRead, BufReader};
 use std::net::{TcpListener, TcpStream};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::symlink;
@@ -298,6 +299,28 @@ fn a_refused_connection_is_tried_a_bounded_number_of_times() {
         world.amend_config(&format!("limits.retries = 1\nagents.real-builder.base_url = '{url}'"));
         world.run(&[]).exits(1).says("out of reach");
         assert_eq!(endings(&world), ["overloaded", "overloaded"]);
+    });
+}
+
+#[test]
+fn both_clis_go_to_their_own_service_through_the_proxy() {
+    let cases =
+        [(Cli::Claude, "ANTHROPIC_API_KEY", "api.anthropic.com"), (Cli::Codex, "CODEX_API_KEY", "api.openai.com")];
+    side_by_side(cases, |(cli, key, host)| {
+        let (mut world, users_proxy) = (World::new(), TcpListener::bind("127.0.0.1:0").unwrap());
+        world.add_node();
+        world.export(key, "made-up-key");
+        world.export("HTTPS_PROXY", format!("http://{}", users_proxy.local_addr().unwrap()));
+        let (name, program) = (cli.name(), json!(cli.program()));
+        world.amend_config(&format!(
+            "roles.builder.agent = '{name}'\nagents.{name} = {{ kind = '{name}', program = {program} }}"
+        ));
+        world.run(&["--detach"]).ok();
+        users_proxy.set_nonblocking(true).unwrap();
+        wait_for("a tunnel to the service", || {
+            let request = users_proxy.accept().ok().and_then(|(client, _)| BufReader::new(client).lines().next());
+            request.is_some_and(|line| line.unwrap().starts_with(&format!("CONNECT {host}:443 ")))
+        });
     });
 }
 
