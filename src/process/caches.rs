@@ -1,5 +1,6 @@
 //! Package caches: a room's own, laid over the user's, which are never written to.
 
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io;
@@ -43,6 +44,15 @@ const POINTERS: &[(&str, &str)] = &[
     ("CONDA_PKGS_DIRS", "conda"),
 ];
 
+/// The caches that are still read after an install: where their packages are, and how deep.
+const READ_LATER: &[(&str, &str, usize)] = &[
+    ("cargo/registry", "cache", 2),
+    ("cargo/git", "db", 1),
+    ("go/mod", "cache/download", 1),
+    ("yarn/berry", "cache", 1),
+    ("corepack", "v1", 2),
+];
+
 pub fn variables() -> impl Iterator<Item = &'static str> {
     CACHES.iter().map(|(_, variable, ..)| *variable).filter(|variable| !variable.is_empty()).chain(["GOPATH"])
 }
@@ -55,8 +65,8 @@ pub fn vars(caches: &Path, home: &Path) -> Vars {
     all.map(|(variable, value)| (variable.to_owned(), value.to_string_lossy().into_owned())).collect()
 }
 
-/// The user's caches that exist and hold nothing hidden, by name.
-pub fn of_user(env: &Env, mounts: &Mounts) -> Vec<(&'static str, PathBuf)> {
+/// The user's caches, by name, that hold nothing hidden and can lie under a room in `dir`.
+pub fn of_user(bwrap: &Path, env: &Env, mounts: &Mounts, dir: &Path) -> Vec<(&'static str, PathBuf)> {
     let find = |&(name, variable, under, usual): &(&'static str, &str, &str, &str)| {
         let moved = env.path(variable).or(env.path(&variable.to_uppercase())).map(|dir| dir.join(under));
         let of_go = env.get("GOPATH").filter(|_| name == "go/mod").and_then(|it| std::env::split_paths(it).next());
@@ -66,7 +76,21 @@ pub fn of_user(env: &Env, mounts: &Mounts) -> Vec<(&'static str, PathBuf)> {
         let is_ours = dir.metadata().is_ok_and(|it| it.is_dir() && it.uid() == rustix::process::getuid().as_raw());
         (is_ours && mounts.is_harmless(&dir)).then_some((name, dir))
     };
-    CACHES.iter().filter_map(find).collect()
+    let found: Vec<_> = CACHES.iter().filter_map(find).collect();
+    let lowers: Vec<_> = found.iter().map(|(_, lower)| lower.clone()).collect();
+    if lowers.is_empty() || layers::can_overlay(bwrap, dir, &lowers) { found } else { Vec::new() }
+}
+
+/// What an install may have found in `users`, and so left out of its own layer, though a check will need it.
+pub fn packages(users: &[(&str, PathBuf)]) -> BTreeSet<String> {
+    let mut packages = BTreeSet::new();
+    for (name, under, depth) in READ_LATER {
+        for (_, dir) in users.iter().filter(|(it, _)| it == name) {
+            let entries = walkdir::WalkDir::new(dir.join(under)).min_depth(*depth).max_depth(*depth);
+            packages.extend(entries.into_iter().flatten().map(|it| format!("{name}/{}", it.file_name().display())));
+        }
+    }
+    packages
 }
 
 /// The right to write a room's caches as overlays, which two sandboxes at once would corrupt.
@@ -80,16 +104,7 @@ impl Drop for Lease {
 }
 
 /// The arguments that mount the caches in `inside`. The lease must last as long as the sandbox.
-pub fn mount(
-    bwrap: &Path,
-    room: &Room,
-    mut users: Vec<(&str, PathBuf)>,
-    inside: &Path,
-) -> io::Result<(Vec<OsString>, Option<Lease>)> {
-    let dirs: Vec<_> = users.iter().map(|(_, dir)| dir.clone()).collect();
-    if !dirs.is_empty() && !layers::can_overlay(bwrap, &room.dir, &dirs) {
-        users.clear();
-    }
+pub fn mount(room: &Room, users: &[(&str, PathBuf)], inside: &Path) -> io::Result<(Vec<OsString>, Option<Lease>)> {
     let lock = File::create(room.part("caches.lock"))?;
     let lease = lock.try_lock().is_ok().then(|| Lease(lock));
     let mut arguments = vec!["--tmpfs".into(), inside.into()];

@@ -1,5 +1,6 @@
 //! The sandbox that every agent, setup command and check runs in.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::net::{Ipv4Addr, TcpListener};
 use std::ops::ControlFlow;
@@ -106,6 +107,17 @@ impl Sandbox {
         self.bwrap.as_ref().is_some_and(|bwrap| layers::can_overlay(bwrap, &room.dir, &[]))
     }
 
+    fn users_caches(&self, dir: &Path) -> Vec<(&'static str, PathBuf)> {
+        let bwrap = self.bwrap.as_ref().filter(|_| self.settings.caches);
+        bwrap.map_or(Vec::new(), |bwrap| caches::of_user(bwrap, &self.env, &self.mounts, dir))
+    }
+
+    /// The packages that rooms in `dir` borrow from the user's caches. What was installed while one of them was
+    /// there may not work once it has gone.
+    pub fn borrowed_packages(&self, dir: &Path) -> BTreeSet<String> {
+        caches::packages(&self.users_caches(dir))
+    }
+
     fn has_proxy(&self, reach: Reach) -> bool {
         self.is_confined() && reach == Reach::Outside && self.settings.network == Network::Proxy
     }
@@ -166,8 +178,8 @@ impl Sandbox {
                 let mut mounts = self.mounts.clone();
                 job.installation.iter().for_each(|path| _ = mounts.show_anyway(path));
                 registries.found.paths.iter().for_each(|path| _ = mounts.show_narrow(path));
-                let users = if self.settings.caches { caches::of_user(&self.env, &mounts) } else { Vec::new() };
-                let (caches, lease) = caches::mount(program, room, users, &self.inside(room, Room::CACHES))?;
+                let users = self.users_caches(&room.dir);
+                let (caches, lease) = caches::mount(room, &users, &self.inside(room, Room::CACHES))?;
                 let ((status, status_writer), (held, hold)) = (std::io::pipe()?, std::io::pipe()?);
                 let mut bwrap = Bubblewrap::new(program, &mounts, room, shares_network)?;
                 bwrap.add(caches);

@@ -89,6 +89,19 @@ fn named_credentials_reach_setup_alone_and_are_kept_nowhere() {
 }
 
 #[test]
+fn npm_gets_no_login_in_a_url_since_its_cache_would_keep_that() {
+    let (mut world, mirror) = (World::with_change(), Server::start());
+    let url = format!("http://me:p%40ss@127.0.0.1:{}", mirror.port);
+    world.add_node();
+    write(world.home.join(".npmrc"), format!("@corp:registry={url}/scoped/"));
+    world.export("npm_config_registry", format!("{url}/all/"));
+    world.amend_config("sandbox.credentials = { hosts = ['127.0.0.1'], shell = true }");
+    world.inside(&format!("npm view @corp/pad || true; ! {SETTINGS} | grep 'me:[p]'")).ok();
+    let heard = mirror.heard();
+    assert!(heard.contains("GET /scoped/") && heard.contains("Basic bWU6cEBzcw=="), "{heard}");
+}
+
+#[test]
 fn a_role_gets_credentials_only_by_name() {
     let mut world = World::new();
     world.export("NPM_TOKEN", "made-up-token");
@@ -163,6 +176,19 @@ fn a_cache_is_left_out_if_it_is_private_or_unwanted_or_cannot_be_layered() {
         world.inside("cd $UV_CACHE_DIR; test ! -e package; touch own").ok();
         world.inside("test -e $UV_CACHE_DIR/own").ok();
     }
+}
+
+#[test]
+fn an_install_is_done_again_when_the_users_cache_has_lost_a_package() {
+    let world = World::new();
+    let (package, inside) = ("registry/cache/index/itoa.crate", "$CARGO_HOME/registry/cache/index");
+    write(world.home.join(".cargo").join(package), "theirs");
+    let install = format!("test -e {inside}/itoa.crate || {{ mkdir -p {inside}; touch {inside}/itoa.crate; }}");
+    world.policy(&format!("install = {}", json!(install)), &format!("test -e {inside}/itoa.crate"));
+    let worktree = world.verified_change();
+    fs::remove_file(world.home.join(".cargo").join(package)).unwrap();
+    write(worktree.join("value"), "better\n");
+    world.sup(&["verify", "fix"]).ok();
 }
 
 #[test]

@@ -85,13 +85,13 @@ impl Registries {
         reader.node_alternatives();
         reader.version_managers();
         reader.sieve.granted = &granted.hosts;
-        reader.npm();
         reader.pip();
         reader.uv();
         reader.go();
         reader.conda();
         reader.netrc();
         reader.variables();
+        reader.npm();
         reader.cargo_tokens(&cargo);
         for (name, value) in env.pick(&granted.env.iter().map(String::as_str).collect::<Vec<_>>()) {
             reader.made.vars.insert(name, reader.sieve.secret(&value));

@@ -3,7 +3,11 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use percent_encoding::percent_decode_str;
 use toml::{Table, Value};
+use url::{Position, Url};
 
 use super::{Reader, VARIABLES, formats};
 use crate::process::env::{is_listed, real};
@@ -123,18 +127,35 @@ impl Reader<'_> {
         let own = named("NPM_CONFIG_USERCONFIG").or(self.in_home("~/.npmrc"));
         let text = self.texts([Some("/etc/npmrc".into()), global, own]).join("\n");
         let mut passed = String::new();
+        for (name, value) in self.made.vars.clone() {
+            if is_listed(&name.to_lowercase(), &["npm_config_*registry", "yarn_registry"]) {
+                let url = self.without_npm_login(value, &mut passed);
+                self.made.vars.insert(name, url);
+            }
+        }
         for (key, value) in formats::pairs(&text, '=') {
             // A login is like `//npm.example.com/path/:_authToken`.
             let value = match key.strip_prefix("//").and_then(|rest| rest.split('/').next()) {
                 Some(host) if !self.sieve.grants(host.split(":_").next().unwrap_or(host)) => None,
                 Some(_) if key.contains(":_") => Some(self.sieve.secret(value)),
                 Some(_) => Some(value.to_owned()),
-                None if is_listed(key, NPM) => self.sieve.pass(key, value),
+                None if is_listed(key, NPM) => {
+                    self.sieve.pass(key, value).map(|it| self.without_npm_login(it, &mut passed))
+                }
                 None => None,
             };
             passed.extend(value.map(|value| format!("{key}=\"{value}\"\n")));
         }
         self.give("NPM_CONFIG_USERCONFIG", "npmrc", passed);
+    }
+
+    /// npm keeps whole URLs in its cache, so a login in one becomes a line of `npmrc`.
+    fn without_npm_login(&mut self, value: String, npmrc: &mut String) -> String {
+        let Some(url) = Url::parse(&value).ok().filter(|url| !url.username().is_empty()) else { return value };
+        let login = format!("{}:{}", url.username(), url.password().unwrap_or_default());
+        let login = self.sieve.secret(&STANDARD.encode(Vec::from_iter(percent_decode_str(&login))));
+        *npmrc += &format!("//{}/:_auth=\"{login}\"\n", &url[Position::BeforeHost..Position::AfterPort]);
+        format!("{}://{}", url.scheme(), &url[Position::BeforeHost..])
     }
 
     /// The variables that would move their caches make npm complain, or break the other kind of Yarn.
