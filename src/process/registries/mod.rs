@@ -79,11 +79,12 @@ impl Registries {
     pub fn read(env: &Env, places: Places, granted: &Credentials, shares_network: bool) -> Self {
         let sieve = Sieve { env, granted: &granted.hosts, shares_network, found: Found::default() };
         let mut reader = Reader { env, places, sieve, made: Self::default() };
-        // First those whose files stay on disk in some case.
+        // First those whose files can stay on disk, and so get no credentials.
         reader.sieve.granted = &[];
         let cargo = reader.cargo();
         reader.node_alternatives();
         reader.version_managers();
+        reader.pyenv();
         reader.sieve.granted = &granted.hosts;
         reader.pip();
         reader.uv();

@@ -245,6 +245,16 @@ impl Reader<'_> {
         self.give("NETRC", "netrc", passed);
     }
 
+    /// After `pip install`, pyenv would fail the command for being unable to write new shims.
+    pub(super) fn pyenv(&mut self) {
+        if self.env.dir("PYENV_ROOT", ".pyenv").is_dir() {
+            let hooks = self.places.settings.join("pyenv.d");
+            let hook = "pyenv-rehash() { :; }; export -f pyenv-rehash\n";
+            self.made.files.push((hooks.join("exec/no-rehash.bash"), hook.to_owned()));
+            self.made.vars.insert("PYENV_HOOK_PATH".to_owned(), hooks.display().to_string());
+        }
+    }
+
     /// Their shims find no program without the versions that the user chose.
     pub(super) fn version_managers(&mut self) {
         let versions = std::fs::read_to_string(self.env.expand("~/.tool-versions"));
