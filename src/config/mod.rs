@@ -16,7 +16,7 @@ pub use detect::{Folder, MANIFESTS, OUTPUT_DIRS, REQUIREMENTS, detect, first_fil
 pub use file::Source;
 pub use prices::{Prices, Quote};
 pub use roles::{DEFAULT_REVIEWER, DEFAULT_WRITER, RoleSettings, Routes};
-pub use sandbox::{Network, Sandbox};
+pub use sandbox::{Credentials, Network, Sandbox};
 pub use trust::{Consent, INCLUDE_FILE};
 pub use user::{USER_FILE, UserFiles};
 
