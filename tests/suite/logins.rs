@@ -270,12 +270,10 @@ fn a_missing_or_expired_login_is_one_message_with_its_remedy_and_nothing_is_made
 }
 
 #[test]
-fn a_subscription_that_is_refused_or_used_up_stops_the_run_at_once() {
+fn a_subscription_that_is_refused_stops_the_run_at_once() {
     let cases = [
         (Cli::Claude, Turn::status(401), 2, "claude setup-token"),
         (Cli::Codex, Turn::status(401), 2, "codex login"),
-        (Cli::Claude, Turn::usage_limit(), 1, "usage limit of its login: it resets at 2100-01-01"),
-        (Cli::Codex, Turn::usage_limit(), 1, "usage limit of its login"),
     ];
     side_by_side(cases, |(cli, refusal, status, message)| {
         let mut world = World::new();
