@@ -20,7 +20,7 @@ install_clis() (
 )
 
 need_cargo
-need_programs cc cmp curl git bwrap tmux node npm ssh-keygen gpg ip setpriv unshare
+need_programs cc cmp curl git git-lfs make python3 bwrap tmux node npm ssh-keygen gpg ip setpriv unshare
 install_clis
 
 # Cargo fetches and builds with the network; only what it runs is isolated.

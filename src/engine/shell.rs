@@ -10,7 +10,7 @@ use crate::{Result, text};
 
 pub(super) struct Shell<'a> {
     checker: &'a Checker<'a>,
-    pub sandbox: Sandbox,
+    sandbox: Sandbox,
     room: &'a Room,
     log: Transcript,
 }
@@ -26,12 +26,18 @@ impl Shell<'_> {
     pub fn run(&mut self, script: &str, reach: Reach, timeout: Duration) -> Result<Exit> {
         let job = Job { reach, ..Job::shell(script, Io::Captured) };
         let log = &mut self.log;
-        self.sandbox.run(self.room, job, Watch { timeout, silence: None, stop: self.checker.stop }, |output| {
+        let exit = self.sandbox.run(self.room, job, Watch { timeout, silence: None, stop: self.checker.stop }, |output| {
             if let Output::Other(lines) = output {
                 log.write(&text::printed(lines))?;
             }
             Ok(ControlFlow::Continue(()))
-        })
+        })?;
+        if !matches!(exit, Exit::Code(0) | Exit::Stopped)
+            && let Some(advice) = self.sandbox.explain(&self.output()?)
+        {
+            self.log.write(&format!("supervisor: {}\n", text::inline(&advice)))?;
+        }
+        Ok(exit)
     }
 
     /// Runs `install`, unless that has been done, and `setup`. Gives the first that fails, and how.
