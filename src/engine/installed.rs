@@ -2,6 +2,7 @@
 //!
 //! Which would is told by what the command read. So one that also builds the project is simply run again.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
@@ -27,6 +28,8 @@ pub struct Installed {
     is_whole: bool,
     /// The outermost paths that it made in the checkout.
     pub outputs: Vec<String>,
+    /// What the user's caches held, and so the layer may lack.
+    borrowed: BTreeSet<String>,
 }
 
 impl Installed {
@@ -48,7 +51,9 @@ impl Checker<'_> {
             (self.project.repo()?, Shelf::of(self.project, "install", &Hash::of(format!("{circumstances} {command}"))));
         let Some(_reserved) = shelf.reserve(self.stop)? else { return Ok(None) };
         let earlier = self.on_target(shelf.latest(), |label: &Installed| &label.commit)?;
+        let borrowed = self.project.sandbox(self.config)?.borrowed_packages(&self.project.state_dir());
         if let Some(layer) = &earlier
+            && layer.label.borrowed.is_subset(&borrowed)
             && layer.label.has_inputs_of(&repo, self.tip)?
         {
             return Ok(earlier);
@@ -69,7 +74,7 @@ impl Checker<'_> {
         checkout.move_out(&[], &[Room::CACHES], &draft.join(DOWNLOADS))?;
         let outputs = outputs.iter().map(|path: &PathBuf| path.to_string_lossy().into_owned()).collect();
         let fingerprint = repo.fingerprint(&inputs, self.tip)?;
-        shelf.put(&draft, &Installed { commit: self.tip.clone(), inputs, fingerprint, is_whole, outputs })?;
+        shelf.put(&draft, &Installed { commit: self.tip.clone(), inputs, fingerprint, is_whole, outputs, borrowed })?;
         Ok(shelf.latest())
     }
 }
