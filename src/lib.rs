@@ -1,7 +1,7 @@
 //! Runs coding agents in sandboxed worktrees, and lands only the diff that was checked and reviewed.
 //!
 //! Each module depends only on those before it here:
-//! [`text`], [`model`], [`gate`], [`workflow`], [`config`], [`journal`], [`process`], [`repo`], [`agents`],
+//! [`text`], [`secrets`], [`model`], [`gate`], [`workflow`], [`config`], [`journal`], [`process`], [`repo`], [`agents`],
 //! [`project`], [`engine`], [`daemon`], [`doctor`], [`view`], [`tui`], [`cli`].
 
 pub mod agents;
@@ -17,6 +17,7 @@ mod problem;
 pub mod process;
 pub mod project;
 pub mod repo;
+pub mod secrets;
 pub mod text;
 pub mod tui;
 pub mod view;

@@ -129,7 +129,9 @@ pub fn excerpt(log: &str, room: usize) -> String {
     keep(&mut (0..lines.len()).rev());
     let reports_failure = |index: &usize| {
         let line = lines[*index].to_lowercase();
-        !line.ends_with("ok") && SIGNS.iter().any(|sign| line.contains(sign))
+        let is_a_pass =
+            line.ends_with("ok") || ["ok ", "# ", "✓", "✔"].iter().any(|it| line.trim_start().starts_with(it));
+        !is_a_pass && SIGNS.iter().any(|sign| line.contains(sign))
     };
     let with_context = |index: usize| index..lines.len().min(index + 1 + LINES_AFTER_A_SIGN);
     keep(&mut (0..lines.len()).filter(reports_failure).flat_map(with_context));
@@ -173,7 +175,7 @@ mod tests {
 
     #[test]
     fn an_excerpt_keeps_an_early_failure_and_the_end() {
-        let noise = "test handles_errors ... ok\n".repeat(5000);
+        let noise = "test handles_errors ... ok\n# on error\nok 7 it fails well\n".repeat(5000);
         let excerpt = excerpt(&format!("{noise}AssertionError: 3 != 4\n{noise}1 of 9 bad\n"), 1000);
         assert!(excerpt.starts_with("[…]\nAssertionError: 3 != 4\n"), "{excerpt}");
         assert!(excerpt.ends_with("1 of 9 bad") && excerpt.len() < 1100);

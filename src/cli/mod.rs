@@ -12,11 +12,13 @@ mod demo;
 mod diff;
 mod dismiss;
 mod doctor;
+mod fork;
 mod gate_check;
 mod gc;
 mod init;
 mod land;
 mod launch;
+mod lessons;
 mod log;
 mod output;
 mod plan;
@@ -68,6 +70,7 @@ enum Command {
     Watch(watch::Args),
     Run(run::Args),
     Plan(plan::Args),
+    Fork(fork::Args),
     Send(send::Args),
     Answer(answer::Args),
     #[command(subcommand)]
@@ -87,6 +90,7 @@ enum Command {
     Cost(cost::Args),
     Attach(attach::Args),
     Shell(shell::Args),
+    Lessons(lessons::Args),
     Roles(roles::Args),
     Cancel(cancel::Args),
     Resume(resume::Args),
@@ -199,6 +203,8 @@ fn dispatch(command: Command, context: &Context) -> Result<Exit> {
         Command::Answer(args) => answer::run(args, context),
         Command::Result(args) => result::run(args, context),
         Command::Roles(args) => roles::run(args, context),
+        Command::Fork(args) => fork::run(args, context),
+        Command::Lessons(args) => lessons::run(args, context),
         Command::Init(args) => init::run(args, context),
         Command::Trust(args) => trust::run(args, context),
         Command::Waive(args) => waive::run(args, context),

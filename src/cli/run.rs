@@ -81,27 +81,39 @@ pub fn run(args: Args, context: &Context) -> Result<Exit> {
             ..args.briefing.into()
         },
     )?;
-    // Whoever waits hears them with the rest of the run.
-    order.notices.iter().filter(|_| args.detach).for_each(|notice| super::output::note(notice));
     let wants_tmux = args.interactive && project.env.find_program("tmux").is_some();
     let session = wants_tmux.then(|| super::launch::tmux_session(project, None)).transpose()?;
     if session.is_some() {
         daemon::call::<u32>(project, Request::Launch { tmux: session.clone(), stay: false })?;
     }
+    start(order, args.detach, context, |id, change| {
+        if args.interactive {
+            eprintln!("Step into its builder with `supervisor attach {}`.", change.name);
+        }
+        let Some(session) = session.filter(|_| !context.json && std::io::stdin().is_terminal()) else { return Ok(()) };
+        select_builder_when_there(session.clone(), project.clone(), id.clone());
+        session.enter()
+    })
+}
+
+/// Starts the run and, unless the user wants to `detach`, calls `first` and then waits for it.
+pub fn start(
+    order: Order,
+    detach: bool,
+    context: &Context,
+    first: impl FnOnce(&StreamId, &ChangeSummary) -> Result<()>,
+) -> Result<Exit> {
+    let project = &context.project;
+    // Whoever waits hears them with the rest of the run.
+    order.notices.iter().filter(|_| detach).for_each(|notice| super::output::note(notice));
     let (id, change): (StreamId, ChangeSummary) = daemon::call(project, Request::Open(Box::new(order)))?;
     let subject = if change.part == Part::Lead { String::new() } else { format!(": {}", change.name) };
-    if args.detach {
+    if detach {
         eprintln!("Started run {id}{subject}. Follow it with `supervisor resume {id}`.");
         return context.report(&project.journal()?.run(id.as_str())?, || id.to_string()).map(|()| Exit::Done);
     }
     eprintln!("Run {id}{subject}. It goes on after Ctrl-C; `supervisor cancel {id}` stops it.");
-    if args.interactive {
-        eprintln!("Step into its builder with `supervisor attach {}`.", change.name);
-        if let Some(session) = session.filter(|_| !context.json && std::io::stdin().is_terminal()) {
-            select_builder_when_there(session.clone(), project.clone(), id.clone());
-            session.enter()?;
-        }
-    }
+    first(&id, &change)?;
     resume::wait_and_report(context, &id, 0)
 }
 

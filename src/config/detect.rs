@@ -206,7 +206,8 @@ fn node(folder: &Folder) -> Option<Tool> {
 fn python(folder: &Folder) -> Option<Tool> {
     let pyproject: Value = toml::from_str(folder.text("pyproject.toml")).unwrap_or_default();
     let listed = |purpose: &&str| {
-        let names = [format!("requirements-{purpose}"), format!("requirements_{purpose}"), format!("{purpose}-requirements")];
+        let names =
+            [format!("requirements-{purpose}"), format!("requirements_{purpose}"), format!("{purpose}-requirements")];
         let names = names.into_iter().chain([format!("{REQUIREMENTS}/{purpose}")]);
         names.map(|name| name + ".txt").find(|file| folder.has(file))
     };
@@ -303,8 +304,14 @@ mod tests {
             (&[("pyproject.toml", pyproject), ("tests/", "")], "pip install pytest --group tests -e '.[test]'`"),
             (&[("requirements-dev.txt", ""), ("requirements-docs.txt", ""), ("test_a.py", "")], "-dev.txt`; check"),
             (&[("requirements.txt", ""), ("Makefile", "all check: x")], "requirements.txt`; check tests `make check`"),
-            (&[("setup.py", ""), ("requirements/dev.txt", ""), ("requirements/tests.txt", ""), ("tests/", "")], "s.txt -e .`"),
-            (&[("package.json", r#"{"scripts": {"test": "tape", "posttest": "npm audit"}}"#)], "test --ignore-scripts`"),
+            (
+                &[("setup.py", ""), ("requirements/dev.txt", ""), ("requirements/tests.txt", ""), ("tests/", "")],
+                "s.txt -e .`",
+            ),
+            (
+                &[("package.json", r#"{"scripts": {"test": "tape", "posttest": "npm audit"}}"#)],
+                "test --ignore-scripts`",
+            ),
             (&[("Makefile", "test:\n\t./run"), ("test/", "")], "check tests `make -B test`"),
             (&[("Makefile", ".PHONY: test\ntest:\n\t./run"), ("test/", "")], "check tests `make test`"),
             (&[("justfile", "@test *args:\n  ./run")], "check tests `just test`"),

@@ -84,6 +84,9 @@ pub enum Request {
         change: String,
         check: String,
     },
+    DeleteLessons {
+        findings: Vec<FindingId>,
+    },
     Gc(GcOptions),
     Land {
         change: String,

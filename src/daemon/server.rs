@@ -100,6 +100,7 @@ impl Server {
 
     fn answer(&self, project: &Project, request: Request) -> Result<Value> {
         let engine = &self.engine;
+        project.env.guard_secrets();
         Ok(match request {
             Request::Launch { tmux, stay } => {
                 if stay {
@@ -128,6 +129,7 @@ impl Server {
             Request::Approve { change, digest } => to_value(engine.approve(project, &change, digest.as_deref())?),
             Request::Dismiss { finding, reason } => to_value(engine.dismiss(project, &finding, reason)?),
             Request::Waive { change, check } => to_value(engine.waive(project, &change, &check)?),
+            Request::DeleteLessons { findings } => to_value(engine.delete_lessons(&findings)?),
             Request::Gc(options) => to_value(engine.gc(project, options)?),
             Request::Land { change, options } => to_value(engine.land(project, &change, &options)?),
             Request::Sync { change } => to_value(engine.sync(project, &change)?),

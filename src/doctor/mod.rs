@@ -71,8 +71,8 @@ pub fn examine(root: &Path, probe: bool, tell: &mut dyn FnMut(Diagnosis)) -> Res
         }
     }
 
-    let scratch = env.state_dir();
-    let scratch = std::fs::create_dir_all(&scratch).and_then(|()| tempfile::tempdir_in(&scratch))?;
+    crate::process::make_private_dir(&env.state_dir())?;
+    let scratch = tempfile::tempdir_in(env.state_dir())?;
     let sandbox = Sandbox::new(&config.sandbox, &env, &[], &[]).and_then(|it| it.probe(scratch.path()).map(|()| it));
     let room = Room::within(scratch.path());
     let severity = if sandbox.is_ok() { Health::Warning } else { Health::Broken };

@@ -4,7 +4,7 @@ use crate::agents;
 use crate::config::Config;
 use crate::model::{Agent, Fallback, Hash, Role, RoleKind, RoleName};
 use crate::process::Env;
-use crate::{Problem, Result};
+use crate::{Problem, Result, secrets};
 
 /// The role with the first of its agents that is installed and logged in, and why any before it was passed over.
 pub fn cast(name: &RoleName, config: &Config, env: &Env) -> Result<(Role, Option<Problem>)> {
@@ -50,6 +50,19 @@ pub fn cast(name: &RoleName, config: &Config, env: &Env) -> Result<(Role, Option
         several => format!("One of these is enough:\n- {}", several.join("\n- ")),
     };
     Err(Problem::new(format!("no agent can be the {name}: {}", causes.join("; ")), next))
+}
+
+/// A pinned role with any key that the journal kept out of its settings, as the configuration has them now.
+pub(super) fn unredacted(role: &Role, config: &Config, env: &Env) -> Result<Role> {
+    let (mut role, lacks_a_key) =
+        (role.clone(), |settings: serde_json::Value| settings.to_string().contains(secrets::MARK));
+    if lacks_a_key(serde_json::json!(role.agent)) {
+        role.agent = Agent { model: role.agent.model, ..with_preferences(&role.agent_name, config, env)?.0 };
+    }
+    for (name, server) in role.mcp.iter_mut().filter(|(_, server)| lacks_a_key(serde_json::json!(server))) {
+        server.clone_from(config.mcp_server(name)?);
+    }
+    Ok(role)
 }
 
 /// An agent with the user's choices in its own program filled in, and the effort chosen there.

@@ -28,6 +28,7 @@ impl Checker<'_> {
         }
         let read = |(status, path): (fs::Metadata, PathBuf)| {
             let content = fs::read(root.join(&path)).cannot(format_args!("read {}", root.join(&path).display()))?;
+            crate::secrets::learn_from_env_file(&String::from_utf8_lossy(&content));
             Ok((path, content, Permissions::from_mode(0o600 | status.permissions().mode() & 0o100)))
         };
         files.into_iter().map(read).collect::<Result<_>>().map(Included)

@@ -6,11 +6,11 @@ use std::sync::Arc;
 
 use super::desk::Desk;
 use super::tools::ToolServer;
-use crate::Result;
 use crate::agents::{self, Login, Turn};
 use crate::model::{Agent, FindingId, McpServer, Role};
 use crate::process::{self, Console, Env, Exit, Fenced, Io, Job, Output, Party, Reach, Room, Sandbox, Watch};
 use crate::project::Survey;
+use crate::{Result, secrets};
 
 /// One session's part.
 pub struct Brief<'a> {
@@ -135,6 +135,7 @@ pub struct Credential {
 impl Credential {
     pub fn of(agent: &Agent, env: &Env) -> Result<Self> {
         let login = agents::adapter(agent.kind).login(agent, env)?;
+        secrets::learn(login.secrets.iter().map(String::as_str));
         Ok(Self { agent: agent.clone(), secrets: login.secrets.clone(), login })
     }
 
@@ -163,8 +164,8 @@ impl Credential {
 
     pub fn redacted(&self, text: &str) -> String {
         // A very short value is a placeholder, and replacing it would only garble the text.
-        let secrets = self.secrets.iter().filter(|secret| secret.len() >= 8);
-        secrets.fold(text.to_owned(), |text, secret| text.replace(secret, "[redacted]"))
+        let own = self.secrets.iter().filter(|secret| secret.len() >= 8);
+        own.fold(text.to_owned(), |text, secret| text.replace(secret, secrets::MARK))
     }
 }
 

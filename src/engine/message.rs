@@ -60,7 +60,8 @@ pub fn compose(
     // Git reads trailers only from the last paragraph, so ours join any that are there.
     let is_trailer = |line: &str| line.split_once(": ").is_some_and(|(key, _)| key.contains('-') && !key.contains(' '));
     let has_trailers = description.rsplit_once("\n\n").is_some_and(|(_, last)| last.lines().all(is_trailer));
-    format!("{description}\n{}{}\n", if has_trailers { "" } else { "\n" }, trailers.join("\n"))
+    let message = format!("{description}\n{}{}\n", if has_trailers { "" } else { "\n" }, trailers.join("\n"));
+    crate::secrets::redact(&message).into_owned()
 }
 
 /// Whether a line does not pose as one of our trailers.

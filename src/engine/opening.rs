@@ -59,15 +59,16 @@ impl Engine {
             );
         }
         order.store_blobs(project)?;
-        let Order { name, task, owns, target, base, seed, mut run, plan, notices, .. } = order;
+        let Order { name, task, owns, target, base, seed, mut run, plan, notices, inheritance, .. } = order;
         let id = StreamId::new(books.journal.next_id(if run.is_some() { "r" } else { "h" })?);
         let route = run
             .iter()
             .filter(|_| plan.is_none())
             .flat_map(|run| run.routes[&run.route].iter().filter_map(|name| run.role(name)));
         let steps: Vec<_> = route.collect();
-        let is_lead = run.is_some() && !planning::writes(&steps);
-        let name = match name {
+        let is_lead =
+            inheritance.as_ref().map_or(run.is_some() && !planning::writes(&steps), |it| it.spec.part == Part::Lead);
+        let name = match name.or(inheritance.as_ref().map(|it| it.free_name(|name| books.is_free(name)))) {
             _ if is_lead => ChangeName::new(&id),
             Some(name) => name,
             None => ChangeName::new(text::first_free(ChangeName::for_task(&task).as_str(), |it| {
@@ -86,10 +87,19 @@ impl Engine {
             part: if is_lead { Part::Lead } else { Part::Alone },
             ..ChangeSpec::new(name.clone(), target, base)
         };
-        spec.seed.iter().try_for_each(|seed| project.repo()?.keep(&name, "uncommitted", seed))?;
+        spec.seed.iter().try_for_each(|seed| project.repo()?.keep(&name, "start", seed))?;
         spec.follow(&steps);
+        if let Some(inherited) = &inheritance {
+            let ChangeSpec { name, base, seed, root, worktree, private, .. } = spec;
+            spec = ChangeSpec { name, base, seed, root, worktree, private, ..inherited.spec.clone() };
+        }
+        let inherited = inheritance.map(|it| it.into_events(&books.journal)).transpose()?.into_iter().flatten();
         let notices = notices.into_iter().map(|text| Event::Notice { text });
-        let own = [Event::ChangeOpened(Box::new(spec))].into_iter().chain(notices).chain(plan.map(Event::PlanAccepted));
+        let own = [Event::ChangeOpened(Box::new(spec))]
+            .into_iter()
+            .chain(inherited)
+            .chain(notices)
+            .chain(plan.map(Event::PlanAccepted));
         let events = run
             .take()
             .map(|run| (None, Event::RunStarted(run)))
@@ -127,7 +137,8 @@ impl Desk {
         }
         repo.add_worktree(&worktree, seed)?;
         // What the user brought along is theirs to bring, whatever the builder may touch.
-        let mut brought = seed
+        let mut brought = change
+            .uncommitted()
             .map(|seed| repo.diff(&change.base, repo.tree_of(seed)?))
             .transpose()?
             .map_or(Vec::new(), |it| it.paths);

@@ -12,7 +12,7 @@ use crate::config::{Config, DEFAULT_WRITER, Source};
 use crate::model::*;
 use crate::project::Project;
 use crate::workflow::{self, planning};
-use crate::{Problem, Result, refuse, text};
+use crate::{Problem, Result, refuse, secrets, text};
 
 /// In bytes, follow-ups included. Codex takes 1 MiB, and a prompt holds more than the task.
 pub const LONGEST_TASK: usize = 768 << 10;
@@ -32,6 +32,7 @@ pub struct Order {
     pub(super) run: Option<Run>,
     /// The user's own.
     pub(super) plan: Option<Plan>,
+    pub(super) inheritance: Option<super::fork::Inheritance>,
     /// What the run names by hash, in Base64.
     blobs: Vec<String>,
     pub notices: Vec<String>,
@@ -67,9 +68,27 @@ impl Order {
             Problem::new(format!("--own: {fault}"), "Give a path or a glob from the repository's root, like `src/**`.")
         })?;
         let (repo, target) = (project.repo()?, project.target(origin.target)?);
-        let (base, notices) = (repo.tip(&target)?, project.config_notices(&target)?);
-        let mut order =
-            Self { name, task, owns, target, base, seed: None, run: None, plan: None, blobs: Vec::new(), notices };
+        let (base, mut notices) = (repo.tip(&target)?, project.config_notices(&target)?);
+        // Done here already, since the change's name is made from it.
+        let (task, as_given) = (secrets::redact(&task).into_owned(), task);
+        if task != as_given {
+            notices.push(
+                "a key or token in the task was redacted, for the agents too; `sandbox.env` passes one".to_owned(),
+            );
+        }
+        let mut order = Self {
+            name,
+            task,
+            owns,
+            target,
+            base,
+            seed: None,
+            run: None,
+            plan: None,
+            inheritance: None,
+            blobs: Vec::new(),
+            notices,
+        };
         let target = &order.target;
         project.config(target).map_err(|problem| order.with_notices(problem))?;
         if origin.with_uncommitted {
@@ -135,10 +154,7 @@ impl Order {
             name: self.name.clone(),
             waived: options.waived,
             jobs: options.jobs.unwrap_or(config.policy.limits.jobs),
-            budget: Budget {
-                usd: options.budget.unwrap_or(config.policy.limits.budget),
-                counts_subscriptions: options.budget.is_some(),
-            },
+            budget: Budget::of(options.budget, &config.policy.limits),
             land: options.land,
             interactive: options.interactive,
             plan_only: options.plan_only,
@@ -234,6 +250,7 @@ impl Order {
     }
 
     fn attach(&mut self, bytes: &[u8]) -> Hash {
+        let bytes = &secrets::redact_bytes(bytes);
         self.blobs.push(BASE64_STANDARD.encode(bytes));
         Hash::of(bytes)
     }
@@ -264,7 +281,7 @@ impl Order {
     }
 
     pub(super) fn store_blobs(&self, project: &Project) -> Result<()> {
-        self.blobs.iter().try_for_each(|blob| project.blobs().put(BASE64_STANDARD.decode(blob)?).map(drop))
+        self.blobs.iter().try_for_each(|blob| project.blobs().put_exactly(&BASE64_STANDARD.decode(blob)?).map(drop))
     }
 }
 

@@ -109,7 +109,8 @@ impl Desk {
             "unread": 0,
             "setup": policy.preparation(),
             "checks": policy.checks().iter().map(describe_check).collect::<Result<Vec<_>>>()?,
-            "has_uncommitted": change.spec.seed.is_some(),
+            "has_uncommitted": change.uncommitted().is_some(),
+            "is_taken_over": change.fork.is_some() && change.spec.seed.is_some(),
         });
         let is_last_writer = run.is_none_or(|run| workflow::writers(&run, change).nth(1).is_none());
         Ok(Prompter { survey, blobs, background, is_last_writer })
@@ -170,13 +171,13 @@ impl Prompter<'_> {
         self.render(include_str!("../../prompts/reading.md.j2"), values)
     }
 
-    pub fn turn(&self, role: &Role, attempt: u32, findings: &[&Finding]) -> Result<String> {
+    pub fn turn(&self, role: &Role, attempt: u32, findings: &[&Finding], lessons: &[String]) -> Result<String> {
         let (survey, blobs) = (self.survey, &self.blobs);
         let Survey { change, candidate, config, .. } = survey;
         let policy = &config.policy;
         let latest = |check| gate::results(change, candidate.diff.as_ref()?, policy, check).pop();
         // What an earlier writer left failing is the task, and no fault to mend.
-        let is_answerable = !role.must_fail && change.turns().next().is_some();
+        let is_answerable = !role.must_fail && (change.turns().next().is_some() || change.fork.is_some());
         let failed: Vec<_> = policy
             .checks()
             .iter()
@@ -211,6 +212,7 @@ impl Prompter<'_> {
             "frozen": change.frozen.keys().collect::<Vec<_>>(),
             "may_request_paths": role.tools.contains(&AgentTool::RequestPaths),
             "must_fail": role.must_fail,
+            "lessons": lessons,
             "mail": change.mail,
             "unread": if has_had_a_turn { change.unread_messages().len() } else { 0 },
             "setback": last_ending.filter(|ending| ending.how != How::Finished).map(Ending::to_string),

@@ -19,7 +19,7 @@ impl Scratch {
     }
 
     pub fn new(project: &Project) -> Result<Self> {
-        let parent = Self::parent(project);
+        let parent = project.make_state_dir().map(|_| Self::parent(project))?;
         let dir = fs::create_dir_all(&parent).and_then(|()| tempfile::tempdir_in(&parent));
         Ok(Self(dir.cannot(format_args!("make a directory in {}", parent.display()))?.keep()))
     }

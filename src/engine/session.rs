@@ -25,7 +25,8 @@ impl Desk {
         brief: Brief,
         conclude: impl FnOnce(&SessionId, Option<&str>) -> Result<Harvest>,
     ) -> Result<()> {
-        let (change, role, blobs) = (&survey.change, brief.role, self.project.blobs());
+        let role = &super::cast::unredacted(brief.role, &survey.config, &self.project.env)?;
+        let (change, brief, blobs) = (&survey.change, Brief { role, ..brief }, self.project.blobs());
         let credential = Credential::of(&role.agent, &self.project.env)?;
         let advice = credential.login.advice.clone();
         let is_subscription = credential.login.is_subscription;

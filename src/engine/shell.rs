@@ -26,12 +26,13 @@ impl Shell<'_> {
     pub fn run(&mut self, script: &str, reach: Reach, timeout: Duration) -> Result<Exit> {
         let job = Job { reach, ..Job::shell(script, Io::Captured) };
         let log = &mut self.log;
-        let exit = self.sandbox.run(self.room, job, Watch { timeout, silence: None, stop: self.checker.stop }, |output| {
-            if let Output::Other(lines) = output {
-                log.write(&text::printed(lines))?;
-            }
-            Ok(ControlFlow::Continue(()))
-        })?;
+        let exit =
+            self.sandbox.run(self.room, job, Watch { timeout, silence: None, stop: self.checker.stop }, |output| {
+                if let Output::Other(lines) = output {
+                    log.write(&text::printed(lines))?;
+                }
+                Ok(ControlFlow::Continue(()))
+            })?;
         if !matches!(exit, Exit::Code(0) | Exit::Stopped)
             && let Some(advice) = self.sandbox.explain(&self.output()?)
         {

@@ -20,6 +20,8 @@ impl Desk {
     pub fn build(&self, survey: &Survey, role: &Role, attempt: u32) -> Result<()> {
         let change = &survey.change;
         let Some(role) = &self.player(change, role)? else { return Ok(()) };
+        // It may print the user's ignored files, whose keys a supervisor that has just started does not know yet.
+        self.checker(survey).included()?;
         let worktree = Worktree::of(change);
         let turns = change.turns().rev().filter(|turn| turn.start.agent == role.agent_name);
         let turns = turns.take_while(|turn| !turn.ended(How::ConversationLost));
@@ -34,7 +36,7 @@ impl Desk {
             attempt,
             manner,
             system: format!("{}{addendum}{}", role.prompt, self.instructions(role, &survey.tip)?),
-            prompt: self.prompter(survey, &worktree.room())?.turn(role, attempt, &findings)?,
+            prompt: self.prompter(survey, &worktree.room())?.turn(role, attempt, &findings, &self.lessons(survey)?)?,
             resume: turns.filter_map(|turn| turn.conversation.as_deref()).next(),
             open_findings: findings.iter().map(|finding| finding.id.clone()).collect(),
         };
@@ -87,16 +89,20 @@ impl Desk {
                 let id = FindingId::new(self.engine.next_id("F")?);
                 Ok(Finding { id, role: Some(role.name.clone()), digest: diff.digest.clone(), objection })
             };
-            Ok(Ok(vec![Event::VerdictGiven(Verdict {
+            let findings: Vec<_> = objections.into_iter().map(raise).collect::<Result<_>>()?;
+            let lessons = findings.iter().filter_map(|finding| Lesson::from(finding, &self.name, &diff.paths));
+            let lessons: Vec<_> = lessons.map(Event::LessonLearnt).collect();
+            let verdict = Verdict {
                 role: role.name.clone(),
                 digest: diff.digest.clone(),
                 task: change.task_hash(),
                 session: session.clone(),
                 sandbox: config.policy.sandbox,
-                findings: objections.into_iter().map(raise).collect::<Result<_>>()?,
+                findings,
                 considered,
                 resolved,
-            })]))
+            };
+            Ok(Ok([Event::VerdictGiven(verdict)].into_iter().chain(lessons).collect()))
         })
     }
 }

@@ -238,7 +238,9 @@ impl Engine {
         }
         let id = FindingId::new(self.next_id("F")?);
         let finding = Finding { id: id.clone(), role: None, digest: diff.digest, objection };
-        self.amend(&stream, change.name(), |change| check_open(change).map(|()| vec![Event::Commented(finding)]))?;
+        let lesson = Lesson::from(&finding, change.name(), &diff.paths).map(Event::LessonLearnt);
+        let events = [Event::Commented(finding)].into_iter().chain(lesson).collect();
+        self.amend(&stream, change.name(), |change| check_open(change).map(|()| events))?;
         if !change.spec.by_hand {
             self.take_up(project, change.name(), is_unlanded)?;
         }

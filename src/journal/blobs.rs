@@ -16,15 +16,20 @@ impl Blobs {
         Self { dir: dir.join("blobs") }
     }
 
-    pub fn put(&self, content: impl AsRef<[u8]>) -> Result<Hash> {
-        let hash = Hash::of(&content);
+    pub fn put(&self, text: impl AsRef<str>) -> Result<Hash> {
+        self.put_exactly(crate::secrets::redact(text.as_ref()).as_bytes())
+    }
+
+    /// For what has been redacted already, and is named by its hash.
+    pub fn put_exactly(&self, content: &[u8]) -> Result<Hash> {
+        let hash = Hash::of(content);
         if self.dir.join(hash.as_str()).exists() {
             return Ok(hash);
         }
         let write = || -> Result<()> {
             fs::create_dir_all(&self.dir)?;
             let mut file = tempfile::NamedTempFile::new_in(&self.dir)?;
-            file.write_all(content.as_ref())?;
+            file.write_all(content)?;
             file.as_file().sync_all()?;
             file.persist(self.dir.join(hash.as_str()))?;
             Ok(())

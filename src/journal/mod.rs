@@ -1,6 +1,7 @@
 //! The journal: an append-only, hash-chained event log, with summaries for listings and large outputs beside it.
 
 mod blobs;
+mod lessons;
 mod transcript;
 
 use std::path::Path;
@@ -27,6 +28,7 @@ const SCHEMA: &str = "
     CREATE TABLE bills (session TEXT PRIMARY KEY, stream TEXT NOT NULL, bill TEXT NOT NULL);
     CREATE TABLE checks (work TEXT NOT NULL, result TEXT NOT NULL);
     CREATE INDEX checks_by_work ON checks (work);
+    CREATE TABLE lessons (finding TEXT PRIMARY KEY, stream TEXT NOT NULL, lesson TEXT NOT NULL);
     CREATE TABLE counters (prefix TEXT PRIMARY KEY, value INTEGER NOT NULL);
 ";
 
@@ -83,6 +85,7 @@ impl Journal {
         let id = id.as_str();
         for (change, event) in events {
             seq += 1;
+            let event = crate::secrets::redact_within(event)?;
             let record = Record { seq, at: Timestamp::now(), stream: stream.id.clone(), change, event };
             let json = serde_json::to_string(&record)?;
             hash = Hash::of(hash + &json).to_string();
@@ -91,6 +94,7 @@ impl Journal {
                 params![seq, id, record.change.as_ref().map(ChangeName::as_str), json, hash],
             )?;
             stream.apply(&record);
+            lessons::follow(&db, &record)?;
 
             let Some(change) = record.change.and_then(|name| stream.change(&name)) else { continue };
             if let Event::SessionStarted(SessionStart { session, .. })
@@ -120,7 +124,10 @@ impl Journal {
 
     /// Notes a result of the check that `work` stands for, for whoever needs the same work done.
     pub fn remember(&self, work: &Hash, result: &CheckResult) -> Result<()> {
-        self.db.execute("INSERT INTO checks VALUES (?, ?)", [work.as_str(), &serde_json::to_string(result)?])?;
+        self.db.execute(
+            "INSERT INTO checks VALUES (?, ?)",
+            [work.as_str(), &serde_json::to_string(&crate::secrets::redact_within(result.clone())?)?],
+        )?;
         Ok(())
     }
 

@@ -44,7 +44,9 @@ impl Transcript {
             (self.file, self.written) = (File::create(&self.latest)?, 0);
         }
         self.written += lines.len();
-        self.file.write_all(lines.as_bytes()).cannot(format_args!("write {}", self.latest.display()))
+        self.file
+            .write_all(crate::secrets::redact(lines).as_bytes())
+            .cannot(format_args!("write {}", self.latest.display()))
     }
 }
 

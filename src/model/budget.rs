@@ -42,6 +42,11 @@ pub struct Budget {
 }
 
 impl Budget {
+    /// The one that the user `named` for a run, or else the usual one.
+    pub fn of(named: Option<Usd>, limits: &Limits) -> Self {
+        Self { usd: named.unwrap_or(limits.budget), counts_subscriptions: named.is_some() }
+    }
+
     pub fn counts(&self, is_subscription: bool) -> bool {
         self.counts_subscriptions || !is_subscription
     }

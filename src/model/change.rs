@@ -18,6 +18,7 @@ pub struct Change {
     pub snapshot: Option<Snapshot>,
     /// What its worktree held when it landed.
     pub landed_snapshot: Option<TreeId>,
+    pub fork: Option<Fork>,
     pub is_preflighted: bool,
     /// The checks that failed on the target before it began.
     pub failing_on_base: Vec<CheckResult>,
@@ -100,6 +101,7 @@ impl Change {
             spec,
             snapshot: None,
             landed_snapshot: None,
+            fork: None,
             is_preflighted: false,
             failing_on_base: Vec::new(),
             waivers: Vec::new(),
@@ -148,6 +150,15 @@ impl Change {
             Event::BaseChecked(result) => {
                 self.failing_on_base.retain(|earlier| earlier.name != result.name);
                 self.failing_on_base.extend(result.failure.is_some().then_some(result));
+            }
+            Event::LessonLearnt(_) | Event::LessonDeleted { .. } => {}
+            Event::Forked(fork) => {
+                (self.findings, self.conflicts) = (fork.findings.clone(), fork.conflicts.clone());
+                if fork.is_built {
+                    // Its files were written with all of that in mind.
+                    (self.has_news, self.messages_to_deliver) = (false, 0);
+                }
+                self.fork = Some(fork);
             }
             Event::Preflighted => self.is_preflighted = true,
             Event::Waived(waiver) => self.waivers.push(waiver),
@@ -327,6 +338,11 @@ impl Change {
 
     pub fn has_read(&self, role: &RoleName) -> bool {
         self.documents.iter().any(|(author, _)| author == role)
+    }
+
+    /// The user's uncommitted work, if that is what it started with.
+    pub fn uncommitted(&self) -> Option<&CommitId> {
+        self.spec.seed.as_ref().filter(|_| self.fork.is_none())
     }
 
     pub fn is_waived(&self, check: &Check, policy: &Policy) -> bool {

@@ -125,6 +125,12 @@ pub enum Event {
         finding: FindingId,
         reason: String,
     },
+    LessonLearnt(Lesson),
+    LessonDeleted {
+        finding: FindingId,
+    },
+    /// The events before this one were taken over from another run.
+    Forked(Fork),
     Approved(Approval),
     VerifyStarted,
     /// What the gate said at the end of `verify`.

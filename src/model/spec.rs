@@ -14,7 +14,7 @@ pub struct ChangeSpec {
     pub owns: Globs,
     pub target: String,
     pub base: CommitId,
-    /// The user's uncommitted work, as a commit on the base, for the worktree to start with.
+    /// A commit on the base for the worktree to start with: the user's uncommitted work, or a fork's files.
     pub seed: Option<CommitId>,
     /// The checkout from which it was made.
     pub root: PathBuf,

@@ -75,6 +75,11 @@ impl Env {
         Ok(env)
     }
 
+    /// Has the keys and tokens among these kept out of all that this process stores.
+    pub fn guard_secrets(&self) {
+        crate::secrets::learn_variables(self.vars.iter().map(|(name, value)| (name.as_str(), value.as_str())));
+    }
+
     pub fn get(&self, name: &str) -> Option<&str> {
         self.vars.get(name).map(String::as_str).filter(|value| !value.is_empty())
     }

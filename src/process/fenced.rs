@@ -5,7 +5,7 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::Path;
 
 use rustix::fs::{self as at, AtFlags, Dir, FileType, Mode, OFlags, ResolveFlags};
@@ -145,6 +145,13 @@ impl Fenced {
         let ((dir, name), (_, draft)) = (self.parent_of(path)?, self.parent_of(&draft)?);
         Ok(at::renameat(&dir, draft, &dir, name)?)
     }
+}
+
+/// Makes a directory that only this user can enter, or makes it so again.
+pub fn make_private_dir(dir: &Path) -> crate::Result<()> {
+    let made = fs::DirBuilder::new().recursive(true).mode(0o700).create(dir);
+    let closed = made.and_then(|()| fs::set_permissions(dir, fs::Permissions::from_mode(0o700)));
+    crate::Context::cannot(closed, format_args!("make {}", dir.display()))
 }
 
 /// Removes a directory whose sandbox has ended, even if it was left read-only.

@@ -3,7 +3,6 @@
 use std::fs::{self, File};
 use std::io;
 use std::os::fd::AsFd;
-use std::os::unix::fs::DirBuilderExt;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
@@ -50,7 +49,7 @@ impl Instance {
     /// Starts this program as the daemon. If another wins the lock, it exits at once.
     pub fn start(&self, env: &Env, args: &[&std::ffi::OsStr]) -> Result<Child> {
         let making = format!("make {}", self.dir.display());
-        fs::DirBuilder::new().recursive(true).mode(0o700).create(&self.dir).cannot(&making)?;
+        super::make_private_dir(&self.dir)?;
         let log = File::options().create(true).append(true).open(self.log_path()).cannot(&making)?;
         // Whatever our own starter left open must neither stay open in the daemon nor reach a sandbox.
         close_fds::set_fds_cloexec_threadsafe(3, &[]);

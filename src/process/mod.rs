@@ -26,7 +26,7 @@ pub mod viewer;
 
 pub use console::{Console, Size};
 pub use env::{Env, Vars};
-pub use fenced::{Fenced, Kind, Status, remove_tree};
+pub use fenced::{Fenced, Kind, Status, make_private_dir, remove_tree};
 pub use host::Tool;
 pub use instance::{Instance, InstanceLock};
 pub use job::{Exit, Io, Job, Output, Party, Reach, Watch};

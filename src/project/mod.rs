@@ -3,7 +3,6 @@
 mod settings;
 mod survey;
 
-use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 pub use survey::{Patch, Series, Survey};
@@ -13,9 +12,9 @@ use serde::{Deserialize, Serialize};
 use crate::config::{Config, UserFiles};
 use crate::journal::{Blobs, Journal};
 use crate::model::*;
-use crate::process::{Env, Instance, Sandbox};
+use crate::process::{Env, Instance, Sandbox, make_private_dir};
 use crate::repo::Repo;
-use crate::{Context, Result, agents, refuse};
+use crate::{Result, agents, refuse};
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Project {
@@ -35,7 +34,7 @@ impl Project {
         let standard = Env::capture(&[])?;
         let named = UserFiles::read(&standard.config_dir()).and_then(|files| files.variables());
         let also = [named.unwrap_or_default(), agents::variables(&standard)].concat();
-        Env::capture(&also.iter().map(String::as_str).collect::<Vec<_>>())
+        Env::capture(&also.iter().map(String::as_str).collect::<Vec<_>>()).inspect(Env::guard_secrets)
     }
 
     /// The project around `dir`, with this process's environment.
@@ -97,8 +96,7 @@ impl Project {
 
     pub fn make_state_dir(&self) -> Result<PathBuf> {
         let dir = self.state_dir();
-        let made = std::fs::DirBuilder::new().recursive(true).mode(0o700).create(&dir);
-        made.cannot(format_args!("make {}", dir.display())).map(|()| dir)
+        make_private_dir(&dir).map(|()| dir)
     }
 
     /// `named`, or else the branch that is checked out. It has commits.

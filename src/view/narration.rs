@@ -31,6 +31,10 @@ fn headline(event: &Event) -> Option<(Tone, String)> {
             Attention,
             format!("check {name} already {how} on the base; it must pass, unless you `supervisor waive` it"),
         ),
+        Event::Forked(Fork { from_run, from_change, attempt, role, .. }) => {
+            (Plain, format!("forked for the {role}, at attempt {attempt} of {from_change} in run {from_run}"))
+        }
+        Event::LessonDeleted { finding } => (Plain, format!("you deleted the lesson of {finding}")),
         Event::Waived(Waiver { check, .. }) => {
             (Attention, format!("you waived check {check}, which fails on the base"))
         }
@@ -123,6 +127,7 @@ fn headline(event: &Event) -> Option<(Tone, String)> {
         Event::RunStarted(_)
         | Event::WorktreeMade
         | Event::BaseCheckStarted { .. }
+        | Event::LessonLearnt(_)
         | Event::Preflighted
         | Event::Furnished { .. }
         | Event::Prepared

@@ -129,23 +129,22 @@ pub fn next(run: &Run, change: &Change, candidate: &Candidate, policy: &Policy) 
             "Commit a check that runs its tests and resume, or use the route `build`.",
         )));
     }
-    let Some(turn) = change.turns().next_back() else {
-        return Step::Build { attempt: 1, after: Duration::ZERO };
-    };
-    if change.is_steered {
-        return Step::Build { attempt: turn.start.attempt + 1, after: Duration::ZERO };
-    }
     let name = change.name();
     let new_attempt = |trouble: String, remedies: &[String]| new_attempt(change, policy, trouble, remedies);
-    match &turn.ending {
-        Some(Ending { how: How::Finished, .. }) => {}
-        Some(ending) if ending.how.is_fault() => {
-            let look = format!("See its output with `supervisor attach {name}`.");
-            return new_attempt(format!("the {} {ending}", turn.start.role), &[look]);
+    match change.turns().next_back().map(|turn| (&turn.start, &turn.ending)) {
+        None if change.fork.as_ref().is_some_and(|fork| fork.is_built) && change.open_stage().is_none() => {}
+        None => return Step::Build { attempt: 1, after: Duration::ZERO },
+        Some((turn, _)) if change.is_steered => {
+            return Step::Build { attempt: turn.attempt + 1, after: Duration::ZERO };
         }
-        _ => {
-            let same_attempt = |after| Step::Build { attempt: turn.start.attempt, after };
-            return pause_before(change, &turn.start.role, policy).map_or_else(Step::Halt, same_attempt);
+        Some((_, Some(Ending { how: How::Finished, .. }))) => {}
+        Some((turn, Some(ending))) if ending.how.is_fault() => {
+            let look = format!("See its output with `supervisor attach {name}`.");
+            return new_attempt(format!("the {} {ending}", turn.role), &[look]);
+        }
+        Some((turn, _)) => {
+            let same_attempt = |after| Step::Build { attempt: turn.attempt, after };
+            return pause_before(change, &turn.role, policy).map_or_else(Step::Halt, same_attempt);
         }
     }
     if !change.unread_messages().is_empty() || change.has_news {

@@ -271,10 +271,8 @@ fn a_missing_or_expired_login_is_one_message_with_its_remedy_and_nothing_is_made
 
 #[test]
 fn a_subscription_that_is_refused_stops_the_run_at_once() {
-    let cases = [
-        (Cli::Claude, Turn::status(401), 2, "claude setup-token"),
-        (Cli::Codex, Turn::status(401), 2, "codex login"),
-    ];
+    let cases =
+        [(Cli::Claude, Turn::status(401), 2, "claude setup-token"), (Cli::Codex, Turn::status(401), 2, "codex login")];
     side_by_side(cases, |(cli, refusal, status, message)| {
         let mut world = World::new();
         let model = world.cast_without_login("builder", cli, [refusal.forever()]);

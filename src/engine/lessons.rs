@@ -1,0 +1,37 @@
+//! Offering lessons to a builder, and deleting them.
+
+use super::Engine;
+use super::desk::Desk;
+use crate::model::*;
+use crate::project::Survey;
+use crate::{Result, refuse};
+
+/// How many of the latest are considered.
+const MEMORY: u32 = 1000;
+
+impl Desk {
+    /// Each as a line for a prompt.
+    pub fn lessons(&self, Survey { change, candidate, .. }: &Survey) -> Result<Vec<String>> {
+        // A fork would otherwise know how its original went on.
+        let original = change.fork.as_ref().map(|fork| &fork.from_run);
+        let all = self.engine.books().journal.lessons(Some(MEMORY), original)?;
+        let offered = Lesson::for_change(&all, change, &candidate.paths).into_iter();
+        Ok(offered.map(|lesson| format!("{}: {}", lesson.place(), lesson.summary)).collect())
+    }
+}
+
+impl Engine {
+    /// Deletes all of them, or none.
+    pub fn delete_lessons(&self, findings: &[FindingId]) -> Result<()> {
+        let (mut books, mut streams) = (self.books(), Vec::new());
+        for finding in findings {
+            let Some(stream) = books.journal.stream_that_learnt(finding)? else {
+                refuse!("there is no lesson `{finding}`", "`supervisor lessons` lists them.");
+            };
+            streams.push(stream);
+        }
+        streams.iter().zip(findings.iter().cloned()).try_for_each(|(stream, finding)| {
+            self.append(&mut books, stream, vec![(None, Event::LessonDeleted { finding })])
+        })
+    }
+}
