@@ -4,17 +4,21 @@
 //! would be in one checkout that had lived through every commit.
 
 use std::collections::BTreeMap;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
+use super::cargo_output::CargoOutput;
 use super::scratch::{Checkout, Outline};
 use super::shelf::Shelf;
 use crate::Result;
 use crate::model::{Check, CommitId};
 use crate::process::{Fenced, Room};
+
+/// A layer's two halves. The second serves only a checkout whose build scripts would write the same files.
+pub const COMPILED: &str = "compiled";
+pub const GENERATED: &str = "generated";
 
 /// The time of a file that has never changed: the year 2001, which even a ZIP archive can hold.
 const LONG_AGO: Duration = Duration::from_secs(1_000_000_000);
@@ -57,20 +61,23 @@ impl Built {
         commit: &CommitId,
         times: Times,
     ) -> Result<()> {
-        let (room, mut kept) = (&checkout.room, before.additions(&checkout.room.work)?);
-        let work = Fenced::open(&room.work)?;
-        kept.retain(|path| check.keep.covers(&path.to_string_lossy()) || is_cargos(&work, path));
-        checkout.move_out(&kept, &[Room::CACHES], &room.part("layer"))?;
-        let outputs = kept.iter().map(|path| path.to_string_lossy().into_owned()).collect();
+        let (work, draft) = (Fenced::open(&checkout.room.work)?, checkout.room.part("layer"));
+        let (mut cargos, mut outputs) = (CargoOutput::new(&work, before.paths()), Vec::new());
+        let mut kept = Vec::new();
+        for path in before.additions(&checkout.room.work)? {
+            let name = path.to_string_lossy().into_owned();
+            if check.keep.covers(&name) {
+                kept.push(path);
+            } else if !cargos.gather(&path) {
+                continue;
+            }
+            outputs.push(name);
+        }
+        checkout.move_out(&[kept, cargos.compiled].concat(), &[Room::CACHES], &draft.join(COMPILED))?;
+        checkout.move_out(&cargos.generated, &[], &draft.join(GENERATED))?;
         let finished = times.of(Path::new("")).max(SystemTime::now());
-        shelf.put(&room.part("layer"), &Self { commit: commit.clone(), times, finished, outputs })
+        shelf.put(&draft, &Self { commit: commit.clone(), times, finished, outputs })
     }
-}
-
-fn is_cargos(work: &Fenced, dir: &Path) -> bool {
-    let mut tag = String::new();
-    let read = work.file(&dir.join("CACHEDIR.TAG")).and_then(|file| file.take(1024).read_to_string(&mut tag));
-    read.is_ok() && tag.contains("created by cargo")
 }
 
 /// Whether a command begins by calling a tool whose output we keep unasked.

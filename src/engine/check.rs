@@ -20,7 +20,7 @@ impl Desk {
         if commands.is_empty() && paths.is_empty() && warmth.build_output().is_empty() {
             return self.record(Event::Prepared);
         }
-        self.record(Event::Furnished { paths })?;
+        self.record(Event::Furnished { paths, private: warmth.included.identities() })?;
         let worktree = Worktree { setups: Vec::new(), ..Worktree::of(&self.change()?) };
         let (repo, room) = (self.project.repo()?, worktree.room());
         let (mut shell, before) = (checker.shell(&room)?, repo.snapshot(&worktree)?.tree);
@@ -59,7 +59,19 @@ impl Desk {
         let Survey { change, candidate, config, .. } = survey;
         let recorded = gate::results(change, diff, &config.policy, check).len();
         self.record(Event::CheckStarted { name: check.name.clone() })?;
-        let results = self.checker(survey).results(&candidate.onto, diff, check, recorded > 0);
+        let checker = self.checker(survey);
+        let results = checker.results(&candidate.onto, diff, check, recorded > 0).and_then(|results| {
+            let has_failed = results.last().is_some_and(|result| result.failure.is_some());
+            // The target may have been mended since the waiver was given.
+            match (has_failed && change.is_waived(check, &config.policy))
+                .then(|| checker.passes_on_base(check))
+                .transpose()?
+            {
+                Some(None) => Ok(Vec::new()),
+                Some(Some(true)) => self.record(Event::WaiverEnded { check: check.name.clone() }).map(|()| results),
+                _ => Ok(results),
+            }
+        });
         let mut events: Vec<_> = results.iter().flatten().skip(recorded).cloned().map(Event::CheckFinished).collect();
         events.extend(events.is_empty().then_some(Event::CheckAbandoned));
         self.engine.amend(&self.claim.stream, &self.name, |_| Ok(events)).and(results.map(drop))

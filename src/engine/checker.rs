@@ -85,16 +85,17 @@ impl Checker<'_> {
         Ok(self.results(self.tip, &nothing, check, again)?.pop())
     }
 
+    /// As far as is known, without repeating anything. Nothing if it was stopped.
+    pub fn passes_on_base(&self, check: &Check) -> Result<Option<bool>> {
+        Ok(self.results(self.tip, &self.no_diff()?, check, false)?.pop().map(|result| result.failure.is_none()))
+    }
+
     /// The commands for new behaviour in `plan` that pass on the target, and so prove nothing.
     pub fn idle_criteria(&self, plan: &Plan) -> Result<Vec<String>> {
-        let (nothing, mut faults) = (self.no_diff()?, Vec::new());
+        let mut faults = Vec::new();
         for change in &plan.changes {
             for (check, _) in criteria_checks(&change.criteria).filter(|(_, is_new)| *is_new) {
-                if self
-                    .results(self.tip, &nothing, &check, false)?
-                    .last()
-                    .is_some_and(|result| result.failure.is_none())
-                {
+                if self.passes_on_base(&check)? == Some(true) {
                     let (name, run) = (&change.name, text::headline(&check.run, 100));
                     faults.push(format!("in `{name}`, `{run}` is to test new behaviour, but passes already"));
                 }

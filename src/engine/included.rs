@@ -40,6 +40,10 @@ impl Included {
         self.0.iter().map(|(path, ..)| path.to_string_lossy().into_owned())
     }
 
+    pub fn identities(&self) -> Vec<(u64, Hash)> {
+        self.0.iter().map(|(_, content, _)| (content.len() as u64, Hash::of(content))).collect()
+    }
+
     pub fn hash(&self) -> Hash {
         Hash::of(
             self.0.iter().map(|(path, content, _)| format!("{path:?} {}\n", Hash::of(content))).collect::<String>(),

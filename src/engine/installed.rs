@@ -34,7 +34,8 @@ pub struct Installed {
 
 impl Installed {
     fn has_inputs_of(&self, repo: &Repo, tree: impl AsRef<str>) -> Result<bool> {
-        Ok(repo.fingerprint(&self.inputs, tree)? == self.fingerprint)
+        // Asking only whether a file is there leaves no trace.
+        Ok(repo.fingerprint(&self.inputs, &tree)? == self.fingerprint && repo.keeps_every_file(&self.commit, tree)?)
     }
 
     /// Whether the command would do the same in a checkout of `tree`.

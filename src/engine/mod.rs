@@ -2,6 +2,7 @@
 
 mod allowance;
 mod built;
+mod cargo_output;
 mod cast;
 mod check;
 mod checker;

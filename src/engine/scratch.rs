@@ -94,6 +94,10 @@ impl Outline {
         walkdir::WalkDir::new(dir).into_iter().map(|entry| describe(entry?)).collect::<Result<_>>().map(Self)
     }
 
+    pub fn paths(&self) -> impl Iterator<Item = &PathBuf> {
+        self.0.keys()
+    }
+
     pub fn dirs(&self) -> impl Iterator<Item = &PathBuf> {
         self.0.iter().filter(|(_, is_dir)| **is_dir).map(|(path, _)| path)
     }

@@ -2,7 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use super::built::{self, Built, Times};
+use super::built::{self, Built, COMPILED, GENERATED, Times};
+use super::cargo_output::spares_build_scripts;
 use super::checker::Checker;
 use super::included::Included;
 use super::installed::{DOWNLOADS, Installed, RESULT};
@@ -18,6 +19,7 @@ const TOOLCHAINS: [&str; 4] = ["cargo", "go", "node", "python3"];
 pub struct Warmth {
     installed: Option<Layer<Installed>>,
     built: Option<Layer<Built>>,
+    may_use_generated: bool,
     pub included: Included,
     /// Whether `install` need not run.
     pub is_installed: bool,
@@ -32,7 +34,8 @@ impl Warmth {
     }
 
     pub fn build_output(&self) -> Vec<PathBuf> {
-        self.built.iter().map(|layer| layer.dir.clone()).collect()
+        let halves = [Some(COMPILED), self.may_use_generated.then_some(GENERATED)].into_iter().flatten();
+        halves.filter_map(|half| Some(self.built.as_ref()?.dir.join(half))).collect()
     }
 
     /// The paths that are no part of any change. Others that `install` made, such as a lock file, could be.
@@ -50,15 +53,14 @@ impl Checker<'_> {
         let (repo, included) = (self.project.repo()?, self.included()?);
         // Without a sandbox no two checkouts have the same path, and what is installed in one names it.
         let is_confined = self.config.policy.sandbox != SandboxKind::None;
-        let installed = if is_confined { self.installed(&self.circumstances(&included))? } else { None };
+        let installed = if is_confined { self.installed(&self.circumstances(&included)?)? } else { None };
         let is_installed = installed.as_ref().map_or(Ok(false), |layer| layer.label.serves(&repo, tree))?;
         let shelf = check.map(|check| self.shelf_for(check, &included)).transpose()?.flatten();
         let built = self.on_target(shelf.as_ref().and_then(Shelf::latest), |label: &Built| &label.commit)?;
-        let times = match &built {
-            Some(Layer { label, .. }) => Some(label.times_after(repo.changed_on_disk(&label.commit, tree)?)),
-            None => shelf.map(|_| Times::default()),
-        };
-        Ok(Warmth { installed, built, included, is_installed, times })
+        let changed = built.as_ref().map_or(Ok(Vec::new()), |layer| repo.changed_on_disk(&layer.label.commit, tree))?;
+        let may_use_generated = changed.iter().all(|path| spares_build_scripts(path));
+        let times = built.as_ref().map(|layer| layer.label.times_after(changed)).or(shelf.map(|_| Times::default()));
+        Ok(Warmth { installed, built, may_use_generated, included, is_installed, times })
     }
 
     /// The check whose build output `check` starts from. A criterion has none, and borrows only if it will rebuild.
@@ -75,7 +77,7 @@ impl Checker<'_> {
         let compiles =
             built::calls_a_compiler(&check.run) || names.iter().any(|(it, _)| it == "Cargo.toml" || it == "go.mod");
         let keeps = (compiles || !check.keep.patterns().is_empty()) && !check.is_criterion;
-        let purpose = Hash::of(format!("{} {}", self.circumstances(included), policy.definition(check)));
+        let purpose = Hash::of(format!("{} {}", self.circumstances(included)?, policy.definition(check)));
         Ok((keeps && policy.sandbox != SandboxKind::None).then(|| Shelf::of(self.project, "build", &purpose)))
     }
 
@@ -95,11 +97,12 @@ impl Checker<'_> {
     }
 
     /// What bears on a command's output, apart from the checkout.
-    fn circumstances(&self, included: &Included) -> Hash {
+    fn circumstances(&self, included: &Included) -> Result<Hash> {
         let identity = |program| {
             let path = self.project.env.find_program(program)?.canonicalize().ok()?;
             Some((path.metadata().and_then(|it| it.modified()).ok()?, path))
         };
-        Hash::of(format!("{:?} {}", TOOLCHAINS.map(identity), included.hash()))
+        let empty_submodules = self.project.repo()?.absent_submodules(self.tip)?;
+        Ok(Hash::of(format!("{:?} {} {empty_submodules:?}", TOOLCHAINS.map(identity), included.hash())))
     }
 }

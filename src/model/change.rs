@@ -27,6 +27,7 @@ pub struct Change {
     pub commands: Option<Commands>,
     pub prepared: bool,
     pub furnished: Vec<String>,
+    pub private_files: Vec<(u64, Hash)>,
     /// The worktree's content before and after each setup that changed it.
     pub setups: Vec<(TreeId, TreeId)>,
     pub has_worktree: bool,
@@ -108,6 +109,7 @@ impl Change {
             commands: None,
             prepared: false,
             furnished: Vec::new(),
+            private_files: Vec::new(),
             setups: Vec::new(),
             has_worktree: false,
             removed: false,
@@ -162,7 +164,11 @@ impl Change {
             }
             Event::Preflighted => self.is_preflighted = true,
             Event::Waived(waiver) => self.waivers.push(waiver),
-            Event::Furnished { paths } => self.furnished.extend(paths),
+            Event::WaiverEnded { check } => self.waivers.retain(|waiver| waiver.check != check),
+            Event::Furnished { paths, private } => {
+                self.furnished.extend(paths);
+                self.private_files.extend(private);
+            }
             Event::Used(_) | Event::BudgetSet(_) | Event::Unparked => {}
             Event::Parked { until } => self.parked_until = Some(until),
             Event::WorktreeMade => self.has_worktree = true,

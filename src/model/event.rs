@@ -41,9 +41,15 @@ pub enum Event {
     /// The target has been tried, and agents may start.
     Preflighted,
     Waived(Waiver),
+    /// The check passes on the target by now.
+    WaiverEnded {
+        check: String,
+    },
     /// Recorded before these are put in the worktree. They are no part of the change, whatever git ignores.
     Furnished {
         paths: Vec<String>,
+        /// The size and hash of each of the user's own files among them.
+        private: Vec<(u64, Hash)>,
     },
     /// Setup turned the worktree's content from one tree into another. What it wrote is no part of the change.
     SetupWrote {

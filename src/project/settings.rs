@@ -3,13 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use super::Project;
-use crate::config::{self, Config, Folder, INCLUDE_FILE, PROJECT_FILE, REQUIREMENTS, Source, USER_FILE, UserFiles};
+use crate::config::{self, Config, INCLUDE_FILE, PROJECT_FILE, Source, USER_FILE, UserFiles};
 use crate::model::*;
 use crate::repo::Repo;
 use crate::{Context, Result, text};
-
-/// How far below the root a project is looked for.
-const DEEPEST_PROJECT: usize = 2;
 
 impl Project {
     pub fn config(&self, target: &str) -> Result<Config> {
@@ -47,27 +44,14 @@ impl Project {
         committed(repo, tip, name)?.map_or_else(|| Source::read(&self.root.join(name)), |source| Ok(Some(source)))
     }
 
-    /// The commands of the project at the root or, if there is none, of the outermost ones below it.
     pub fn detect(&self, repo: &Repo, tip: &CommitId) -> Result<Option<Commands>> {
-        let (mut projects, mut level) = (Vec::new(), vec![String::new()]);
-        for _ in 0..=DEEPEST_PROJECT {
-            for path in std::mem::take(&mut level) {
-                let folder = folder(repo, tip, path)?;
-                if folder.has_checks() {
-                    projects.push(folder);
-                } else {
-                    let dirs = folder.dirs.iter().filter(|dir| Folder::could_be_a_project(dir));
-                    level.extend(dirs.map(|dir| Path::new(&folder.path).join(dir).to_string_lossy().into_owned()));
-                }
-            }
-        }
-        Ok(config::detect(&projects))
+        config::detect(&Committed(repo, tip))
     }
 
     /// Whether there is as yet no project on `target` that could have checks.
     pub fn is_blank(&self, target: &str) -> Result<bool> {
         let repo = self.repo()?;
-        Ok(folder(&repo, &repo.tip(target)?, String::new())?.is_blank())
+        config::is_blank(&Committed(&repo, &repo.tip(target)?))
     }
 
     /// Outside the repository, so that no copy of one can bring consent with it.
@@ -159,16 +143,14 @@ fn committed(repo: &Repo, tip: &CommitId, path: &str) -> Result<Option<Source>> 
     repo.file_at(tip, Path::new(path))?.map(|bytes| Source::new(path.to_owned(), &bytes)).transpose()
 }
 
-fn folder(repo: &Repo, tip: &CommitId, path: String) -> Result<Folder> {
-    let mut folder = Folder::default();
-    for (name, is_dir) in repo.entries_at(tip, Path::new(&path))? {
-        if !is_dir && Folder::is_worth_reading(&name) {
-            let bytes = repo.file_at(tip, &Path::new(&path).join(&name))?.unwrap_or_default();
-            folder.texts.insert(name.clone(), text::as_typed(&String::from_utf8_lossy(&bytes)));
-        }
-        if is_dir { &mut folder.dirs } else { &mut folder.files }.insert(name);
+struct Committed<'a>(&'a Repo, &'a CommitId);
+
+impl config::Tree for Committed<'_> {
+    fn entries(&self, dir: &str) -> Result<Vec<(String, bool)>> {
+        self.0.entries_at(self.1, Path::new(dir))
     }
-    let requirements = repo.entries_at(tip, &Path::new(&path).join(REQUIREMENTS))?;
-    folder.files.extend(requirements.into_iter().map(|(name, _)| format!("{REQUIREMENTS}/{name}")));
-    Ok(Folder { path, ..folder })
+
+    fn text(&self, file: &str) -> Result<String> {
+        Ok(text::as_typed(&String::from_utf8_lossy(&self.0.file_at(self.1, Path::new(file))?.unwrap_or_default())))
+    }
 }

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use git2::Oid;
 
-use super::delta::Delta;
+use super::delta::{Delta, SUBMODULE};
 use super::merge::{DISPLACED, Merge};
-use super::{Capture, Repo, shown};
+use super::{Capture, Repo, as_path, shown};
 use crate::Result;
 use crate::model::*;
 
@@ -24,6 +24,7 @@ impl Repo {
         if let Some(tree) = tree {
             let deltas = self.deltas(Some(&self.tree(&onto)?), &self.tree(&tree)?)?;
             obstacles.extend(self.markers_left(&deltas, change));
+            obstacles.extend(deltas.iter().filter_map(|delta| self.unseen_submodule(delta)));
             diff = Some(self.diff_of(&deltas, tree)?);
         }
         let paths = match &diff {
@@ -56,6 +57,14 @@ impl Repo {
         let content =
             |path: &String| tree.get_path(path.as_ref()).map(|entry| format!("{:o} {}", entry.filemode(), entry.id()));
         Ok(paths.map(|path| (path.clone(), content(path).unwrap_or_default())).collect())
+    }
+
+    /// No check or reviewer could look into a submodule's commit that is nowhere on this machine.
+    fn unseen_submodule(&self, Delta { path, new, .. }: &Delta) -> Option<Reason> {
+        let commit = new.filter(|side| side.mode == SUBMODULE)?.id;
+        let predicate = "moves to a commit that no copy of that submodule has; run `git submodule update --init`";
+        let is_at_hand = matches!(self.submodule(as_path(path), commit), Ok(Some(_)));
+        (!is_at_hand).then(|| Reason::at(Code::UnsupportedFile, &shown(path), predicate))
     }
 
     /// Markers in a file that we merged, and our own markers wherever they have been moved.

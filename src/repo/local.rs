@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use super::{Repo, as_path, nul_separated, shown};
 use crate::config::OUTPUT_DIRS;
 use crate::model::{CommitId, TreeId};
-use crate::{Context, Result};
+use crate::{Context, Result, refuse, text};
 
 fn fields(listing: &[u8]) -> impl Iterator<Item = &[u8]> {
     listing.split(|&byte| byte == 0).filter(|field| !field.is_empty())
@@ -36,14 +36,26 @@ impl Repo {
         names.find_map(|name| self.setting_of("remote", &name, "url").map(|url| (name, url)))
     }
 
+    /// A new directory stands for all that is in it.
     pub fn uncommitted_paths(&self) -> Result<Vec<String>> {
+        self.status("normal")
+    }
+
+    fn status(&self, untracked: &str) -> Result<Vec<String>> {
         let git = self.cli()?.args(["--no-optional-locks", "status", "--porcelain", "-z", "--no-renames"]);
-        let listing = git.args(["--untracked-files=normal", "--ignore-submodules=dirty"]).run()?;
+        let listing = git.args([&format!("--untracked-files={untracked}"), "--ignore-submodules=none"]).run()?;
         Ok(fields(&listing).filter_map(|entry| entry.get(3..)).map(shown).collect())
     }
 
     /// The checkout as `git add --all` would stage it, as a commit on `head`. The user's index stays as it is.
     pub fn copy_uncommitted(&self, head: &CommitId) -> Result<CommitId> {
+        let inner = text::listed(self.status("all")?.iter().filter(|path| self.root.join(path).join(".git").exists()));
+        if !inner.is_empty() {
+            refuse!(
+                "uncommitted work in a submodule or a nested repository cannot be copied: {inner}",
+                "Commit or ignore that, and try again."
+            );
+        }
         let scratch = tempfile::tempdir()?;
         let (theirs, index) = (self.git.path().join("index"), scratch.path().join("index"));
         // An index that looked younger would vouch for files that were edited in the second that it was written.

@@ -4,6 +4,7 @@
 //! file's size and time. This walk compares change times in nanoseconds with an index that only we write.
 
 use std::collections::{HashMap, HashSet};
+use std::io::Read;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
@@ -13,7 +14,7 @@ use super::blobs::Reader;
 use super::delta::{Delta, SUBMODULE, SYMLINK, Side};
 use super::submodules::stat_cache_of;
 use super::{Repo, Worktree, as_path, nul_separated, shown};
-use crate::model::{Code, CommitId, Reason, TreeId};
+use crate::model::{Code, CommitId, Hash, Reason, TreeId};
 use crate::process::{Fenced, Kind, Status};
 use crate::{Context, Result};
 
@@ -33,6 +34,7 @@ impl Repo {
         let mut walk = Walk::new(self, &worktree.dir, &worktree.stat_cache(), &worktree.base)?;
         (walk.may_open_submodules, walk.furnished) = (worktree.by_hand, &worktree.furnished);
         walk.run(true)?;
+        walk.refuse_copies_of(&worktree.private_files);
         let edits = walk.edits(&worktree.base)?;
         let Walk { mut index, mut obstacles, mut ignored, .. } = walk;
         for (path, side) in edits {
@@ -293,6 +295,22 @@ impl<'a> Walk<'a> {
         self.ignored.extend(ignored.iter().map(|path| shown(path)));
         paths.retain(|(path, _)| !ignored.contains(&path[..]));
         Ok(paths)
+    }
+
+    /// The user's ignored files stay out of a change under any name, unless the base has their very content.
+    fn refuse_copies_of(&mut self, private: &[(u64, Hash)]) {
+        let is_copy = |path: &[u8], size: u64| {
+            let mut content = Vec::new();
+            self.dir.file(as_path(path)).and_then(|file| file.take(size).read_to_end(&mut content)).ok()?;
+            let id =
+                git2::Oid::hash_object_ext(git2::ObjectType::Blob, &content, self.repo.git.object_format()).ok()?;
+            Some(private.contains(&(size, Hash::of(&content))) && self.index.iter().all(|entry| entry.id != id))
+        };
+        let copies = self.suspects.extract_if(.., |(path, Status { size, .. }, _)| {
+            *size > 0 && private.iter().any(|(known, _)| known == size) && is_copy(path, *size) == Some(true)
+        });
+        let predicate = "is a copy of one of the user's ignored files; remove or ignore it";
+        self.obstacles.extend(copies.map(|(path, ..)| unsupported(&path, predicate)));
     }
 
     /// Stores the suspects, and returns what really changed. Deletions come first, to make room.

@@ -12,10 +12,17 @@ use crate::{Result, refuse};
 impl Repo {
     /// The user's copies of the submodule at `path`: in their checkout, or in any worktree's git directory.
     fn copies_of(&self, path: &Path) -> Result<Vec<Repo>> {
-        let kept =
-            self.admin_dirs()?.map(|admin| admin.join("modules").join(path)).filter(|dir| dir.join("HEAD").exists());
+        let mut kept = Vec::new();
+        // Each lies under its name, which need not be its path.
+        let mut pending: Vec<_> = self.admin_dirs()?.map(|admin| admin.join("modules")).collect();
+        while let Some(dir) = pending.pop() {
+            match dir.join("HEAD").is_file() {
+                true => kept.extend(Repo::around(&dir, &self.env).ok().filter(|copy| copy.root.ends_with(path))),
+                false => pending.extend(dir.read_dir().into_iter().flatten().flatten().map(|entry| entry.path())),
+            }
+        }
         let own = Some(self.root.join(path)).filter(|dir| dir.join(".git").exists());
-        Ok(own.into_iter().chain(kept).filter_map(|dir| Repo::around(&dir, &self.env).ok()).collect())
+        Ok(own.and_then(|dir| Repo::around(&dir, &self.env).ok()).into_iter().chain(kept).collect())
     }
 
     /// A copy that has `commit`. Nothing if the user does without this submodule.

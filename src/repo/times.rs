@@ -8,7 +8,7 @@ use std::time::SystemTime;
 use git2::{Index, IndexTime};
 
 use super::checkout::stamp_after;
-use super::delta::{SUBMODULE, SYMLINK, Side};
+use super::delta::{Delta, SUBMODULE, SYMLINK, Side};
 use super::snapshot::{entry, is_untouched};
 use super::{Repo, as_path, shown};
 use crate::Result;
@@ -16,14 +16,23 @@ use crate::model::{CommitId, TreeId};
 use crate::process::{Fenced, Kind};
 
 impl Repo {
-    /// The paths at which a checkout of `tree` can differ from one of `commit`. The empty one stands for all.
+    /// The paths that a build of `commit` must look at anew for `tree`. A directory stands for all that is in it.
     pub fn changed_on_disk(&self, commit: &CommitId, tree: &TreeId) -> Result<Vec<PathBuf>> {
-        let deltas = self.deltas(Some(&self.tree(commit)?), &self.tree(tree)?)?;
-        // A link shows the time of what it leads to, and attributes change other files' content.
-        let reaches_others = deltas.iter().any(|delta| {
-            delta.new.is_some_and(|side| side.mode == SYMLINK) || as_path(&delta.path).ends_with(".gitattributes")
-        });
-        Ok(if reaches_others { vec![PathBuf::new()] } else { deltas.iter().map(|it| shown(&it.path).into()).collect() })
+        let tree = self.tree(tree)?;
+        let reach = |Delta { path, old, new }: &Delta| {
+            let path = PathBuf::from(shown(path));
+            // A link shows the time of what it leads to, and attributes change other files' content.
+            if new.is_some_and(|side| side.mode == SYMLINK) || path.ends_with(".gitattributes") {
+                return PathBuf::new();
+            }
+            if old.map(|side| side.mode) == new.map(|side| side.mode) {
+                return path;
+            }
+            // No tool has a record of a file that was not there, though it may change how the others are built.
+            let is_package = |dir: &&Path| tree.get_path(&dir.join("Cargo.toml")).is_ok();
+            path.ancestors().skip(1).find(is_package).map(Path::to_owned).unwrap_or_default()
+        };
+        Ok(self.deltas(Some(&self.tree(commit)?), &tree)?.iter().map(reach).collect())
     }
 
     /// Gives each tracked file and directory in `dir` its time, and keeps `stat_cache` true.

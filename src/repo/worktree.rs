@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use super::checkout::in_the_way;
 use super::delta::SUBMODULE;
 use super::{Repo, as_path, recorded_checkout};
-use crate::model::{Change, ChangeName, CommitId, Sync, TreeId};
+use crate::model::{Change, ChangeName, CommitId, Hash, Sync, TreeId};
 use crate::process::{Fenced, Kind, Room, Tool, remove_tree};
 use crate::{Context, Result, refuse, text};
 
@@ -18,6 +18,7 @@ pub struct Worktree {
     pub by_hand: bool,
     pub setups: Vec<(TreeId, TreeId)>,
     pub furnished: Vec<String>,
+    pub private_files: Vec<(u64, Hash)>,
 }
 
 impl Worktree {
@@ -31,6 +32,7 @@ impl Worktree {
             by_hand: spec.by_hand,
             setups: change.setups.clone(),
             furnished: change.furnished.clone(),
+            private_files: change.private_files.clone(),
         }
     }
 
@@ -205,6 +207,16 @@ impl Repo {
             refuse!(
                 "the merge would overwrite ignored files in the worktree: {victims}",
                 "Move them away and try again."
+            );
+        }
+        // Left at its old commit, it would turn the target's move of it into a move back.
+        let moved = deltas.iter().filter(|delta| delta.old.is_some_and(|old| old.mode == SUBMODULE));
+        if let Some(path) = moved.map(|it| as_path(&it.path)).find(|path| worktree.dir.join(path).join(".git").exists())
+        {
+            let path = path.display();
+            refuse!(
+                "the merge moves the submodule {path}, which is checked out in the worktree",
+                "There, run `git submodule deinit {path}`. Then sync again, and `git submodule update --init`."
             );
         }
         Ok(())

@@ -1,7 +1,7 @@
 //! What the user can do about the gate's answer.
 
 use crate::gate::{Judgement, Standing};
-use crate::model::{Code, Part};
+use crate::model::{CheckResult, Code, Part};
 
 pub fn next_steps(judgement: &Judgement, by_hand: bool) -> Vec<String> {
     let name = &judgement.change;
@@ -35,6 +35,12 @@ pub fn next_steps(judgement: &Judgement, by_hand: bool) -> Vec<String> {
         Code::NoEvidence | Code::StaleEvidence => Some(verify.clone()).filter(|_| !is_red),
         Code::OpenFinding if is_owed => Some(verify.clone()).filter(|_| !is_red),
         Code::OpenFinding => Some(format!("{mend}, or overrule a finding with `supervisor dismiss FINDING REASON`.")),
+        Code::CheckFailed if judgement.reasons.iter().any(|it| it.message.contains(CheckResult::NOT_STARTED)) => {
+            Some(format!(
+                "{mend}, if the change is the cause. If not, mend this machine or the project's commands (`supervisor init` \
+             writes detected ones down), then run `supervisor verify {name} --again`."
+            ))
+        }
         Code::CheckFailed => {
             Some(format!("{mend}. If the check is flaky, repeat it with `supervisor verify {name} --again`."))
         }

@@ -35,6 +35,9 @@ fn headline(event: &Event) -> Option<(Tone, String)> {
             (Plain, format!("forked for the {role}, at attempt {attempt} of {from_change} in run {from_run}"))
         }
         Event::LessonDeleted { finding } => (Plain, format!("you deleted the lesson of {finding}")),
+        Event::WaiverEnded { check } => {
+            (Attention, format!("check {check} now passes on the base, so your waiver ends"))
+        }
         Event::Waived(Waiver { check, .. }) => {
             (Attention, format!("you waived check {check}, which fails on the base"))
         }

@@ -6,7 +6,7 @@ use std::net::TcpListener;
 
 use serde_json::json;
 
-use crate::runs::{CHECK, GOOD, assert_has, events, kept, prompts, worktree};
+use crate::runs::{CHECK, GOOD, assert_has, by_attempt, events, kept, prompts, worktree};
 use crate::support::*;
 
 fn world_with_ignored_files() -> World {
@@ -37,6 +37,18 @@ fn ignored_files_reach_builders_and_checks_as_copies_and_never_a_diff_or_a_revie
         world.files_with("home/.local/state", "okapi").iter().filter(|it| !it.starts_with(worktree(&world))).count(),
         0
     );
+}
+
+#[test]
+fn an_ignored_file_stays_out_of_a_change_under_any_name() {
+    let world = world_with_ignored_files();
+    world.commit_script("rm notes; echo public > example; cp example keys/unchanged");
+    world.agents(&by_attempt(&[&format!("{GOOD}; mv keys moved"), "rm moved/a/b"]), PASS);
+    world.sup(&["trust"]).ok();
+    world.run(&[]).ok();
+    assert_has(&prompts(&world, "builder")[1], "moved/a/b is a copy of one of the user's ignored files");
+    assert_eq!(world.git(&["diff", "--name-only", "main", "refs/supervisor/fix"]), "moved/unchanged\nvalue");
+    assert!(!world.git(&["log", "--all", "-p"]).contains("okapi"));
 }
 
 #[test]

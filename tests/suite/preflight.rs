@@ -80,6 +80,18 @@ fn a_waiver_given_at_the_start_reaches_every_change_of_the_run() {
 }
 
 #[test]
+fn a_waiver_ends_when_the_target_is_mended() {
+    let world = World::new();
+    world.policy("", "grep -q mended other && ! grep -q broken value");
+    world.edited_change("echo broken > value");
+    world.sup(&["waive", "fix", "tests"]).ok();
+    for (other, status) in [("still failing", 0), ("mended", 1)] {
+        world.commit(&[("other", other)]);
+        assert_eq!(world.sup(&["verify", "fix"]).exits(status).stderr.contains("your waiver ends"), status == 1);
+    }
+}
+
+#[test]
 fn a_waiver_never_covers_what_a_change_broke() {
     let world = World::new();
     world.policy("limits.attempts = 1", "grep -qx old value");

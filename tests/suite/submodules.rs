@@ -60,6 +60,42 @@ fn a_submodule_that_the_user_lacks_is_named() {
 }
 
 #[test]
+fn a_hand_made_move_of_a_submodule_is_checked_on_its_files_or_not_at_all() {
+    let world = World::new();
+    world.add_submodule();
+    world.commit_script("git mv sub lib");
+    world.policy("", "! grep -r 1 lib/file");
+    world.git(&["submodule", "deinit", "-f", "lib"]);
+    world.edited_change("git submodule -q update --init; git -C lib checkout -q HEAD~");
+    world.sup(&["verify", "fix"]).exits(1).says("check-failed");
+}
+
+#[test]
+fn a_sync_never_turns_the_targets_move_of_a_submodule_into_a_move_back() {
+    let world = World::new();
+    world.add_submodule();
+    let worktree = world.edited_change(&format!("{GOOD}; git submodule -q update --init"));
+    world.commit_script("git -C sub checkout -q HEAD~");
+    world.sup(&["change", "sync", "fix"]).exits(2).says("git submodule deinit sub");
+    world.shell_in(&worktree, "git submodule -q deinit sub");
+    world.sup(&["change", "sync", "fix"]).ok();
+    world.shell_in(&worktree, "git submodule -q update --init");
+    assert_eq!(world.sup(&["diff", "fix", "--json"]).ok().json()["files"].as_array().unwrap().len(), 1);
+}
+
+#[test]
+fn uncommitted_work_that_cannot_be_copied_is_refused_by_name() {
+    for (script, path) in
+        [("echo 9 > sub/file", "sub"), ("git -C sub checkout -q HEAD~", "sub"), ("git init -q a/b", "a/b")]
+    {
+        let world = World::new();
+        world.add_submodule();
+        world.shell(script);
+        world.run(&["--with-uncommitted"]).exits(2).says(&format!("cannot be copied: {path}"));
+    }
+}
+
+#[test]
 fn large_files_are_whole_in_every_checkout_and_land_as_pointers() {
     let world = World::new();
     world.commit_script("git lfs install --skip-repo; git lfs track '*.bin'; echo old > a.bin; echo same > b.bin");

@@ -88,7 +88,11 @@ fn an_install_runs_again_only_when_something_that_it_read_has_changed() {
         world.commit(&[("other", "moved\n")]);
         assert_eq!(world.verify_after(&worktree, "true", 0), first);
 
-        for (edit, undo) in [("echo 2 > lock", "git checkout lock"), ("echo x > .npmrc", "rm .npmrc")] {
+        for (edit, undo) in [
+            ("echo 2 > lock", "git checkout lock"),
+            ("echo x > .npmrc", "rm .npmrc"),
+            ("mv .gitignore ~", "mv ~/.gitignore ."),
+        ] {
             assert_ne!(world.verify_after(&worktree, edit, 0), first, "{edit}");
             // What a change installed is not kept.
             assert_eq!(world.verify_after(&worktree, &format!("{undo}; echo more >> value"), 0), first);
@@ -122,6 +126,39 @@ fn cargo_rebuilds_just_what_a_change_touches_however_old_that_looks() {
         for edit in [backdated, "ln -sf bad.rs src/test.rs", "rm src/good.rs"] {
             let log = world.verify_after(&worktree, &format!("git checkout -q .; {edit}"), 1);
             assert!(log.contains("1 failed") || log.contains("file not found for module"), "{edit}: {log}");
+        }
+    });
+}
+
+#[test]
+fn nothing_that_cargo_would_no_longer_make_is_found() {
+    with_and_without_overlays(|world| {
+        commit_crates(&world);
+        let script = r#"fn main() {
+            println!("cargo::rerun-if-changed=name");
+            let name = std::fs::read_to_string("name").unwrap();
+            std::fs::write(std::env::var("OUT_DIR").unwrap() + "/" + &name, "").unwrap()
+        }"#;
+        let runs_the_tool =
+            r#"#[test] fn tool() { std::process::Command::new("target/debug/tool").status().unwrap(); }"#;
+        world.commit(&[
+            ("build.rs", script),
+            ("name", "made.rs"),
+            ("src/main.rs", r#"mod part; include!(concat!(env!("OUT_DIR"), "/made.rs")); fn main() {}"#),
+            ("src/part.rs", ""),
+            ("src/bin/tool.rs", "fn main() {}"),
+            ("tests/tool.rs", runs_the_tool),
+        ]);
+        let worktree = world.new_change("fix", &[]);
+        assert!(!world.verify_after(&worktree, "echo harmless > value", 0).contains("Compiling base"));
+        for (edit, symptom) in [
+            ("printf other.rs > name", "couldn't read"),
+            ("sed -i 's/&name/\"other.rs\"/' build.rs", "couldn't read"),
+            ("mv src/bin/tool.rs src/bin/other.rs", "1 failed"),
+            ("mkdir src/part; touch src/part/mod.rs", "E0761"),
+        ] {
+            let log = world.verify_after(&worktree, &format!("git checkout -q .; git clean -qfd; {edit}"), 1);
+            assert!(log.contains(symptom), "{edit}: {log}");
         }
     });
 }
