@@ -1,6 +1,6 @@
 //! What a sandbox sees of the host, read-only: one table of what is shown, and one of what never is.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -146,7 +146,8 @@ impl Mounts {
         conda_prefixes(env).for_each(|prefix| _ = mounts.show_narrow(&prefix));
         let path: Vec<_> = env.search_path().filter(|dir| mounts.show_narrow(dir)).collect();
         // A program that is only linked from there comes alone, without what lies around it.
-        for program in path.iter().flat_map(|dir| linked_programs(dir)) {
+        let dirs: BTreeSet<_> = path.iter().map(|dir| real(dir)).collect();
+        for program in dirs.iter().flat_map(|dir| linked_programs(dir)) {
             mounts.show(&program);
         }
         let path = path.iter().map(|dir| dir.to_string_lossy()).collect::<Vec<_>>().join(":");
@@ -240,10 +241,18 @@ impl Mounts {
     }
 }
 
+/// Less the hundreds whose links stay within the system's directories, since following those is slow.
 fn linked_programs(dir: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     let entries = dir.read_dir().into_iter().flatten().flatten();
     let links = entries.filter(|entry| entry.file_type().is_ok_and(|it| it.is_symlink())).map(|entry| entry.path());
-    links.filter(|link| link.metadata().is_ok_and(|it| it.is_file() && it.mode() & 0o111 != 0))
+    let leads_away = |link: &PathBuf| match link.read_link() {
+        Ok(sibling) if sibling.parent() == Some(Path::new("")) => false,
+        Ok(next) if next.starts_with("/etc/alternatives") || next.starts_with("/usr") => {
+            !real(link).starts_with("/usr")
+        }
+        _ => true,
+    };
+    links.filter(leads_away).filter(|link| link.metadata().is_ok_and(|it| it.is_file() && it.mode() & 0o111 != 0))
 }
 
 fn secrets(env: &Env) -> impl Iterator<Item = PathBuf> {

@@ -1,4 +1,6 @@
-//! uv and pip. Both install the project as editable, so that its tests import the checkout.
+//! Python. uv and pip both install the project as editable, so that its tests import the checkout.
+
+use std::collections::BTreeSet;
 
 use serde_json::Value;
 
@@ -19,9 +21,22 @@ pub fn find(folder: &Folder) -> Result<Option<Tool>> {
     let is_declared = is_package || !requirements.is_empty() || folder.has("manage.py");
     // With nothing to say that a project is here, tests further down are another's. An importable package is none.
     let is_part_of_one = folder.has("__init__.py") && folder.parent.is_some();
-    let has_tests = !is_part_of_one && has_tests(folder, if is_declared { DEEPEST_TEST } else { 0 })?;
+    let (mut test_dirs, mut needs_pytest) = (BTreeSet::new(), is_declared);
+    visit_tests(folder, if is_declared { DEEPEST_TEST } else { 0 }, &mut |dir, file| {
+        test_dirs.insert(dir.path[folder.path.len()..].trim_start_matches('/').to_owned());
+        let is_plain =
+            |text: String| text.contains("TestCase") && !text.contains("pytest") && !text.contains("\ndef test");
+        needs_pytest = needs_pytest || !file.starts_with("test_") || !is_plain(dir.text(file)?);
+        Ok(())
+    })?;
+    let has_tests = !is_part_of_one && !test_dirs.is_empty();
     if !is_declared && !has_tests {
         return Ok(None);
+    }
+    // Python's own runner needs nothing installed, but overlooks the tests in a second directory.
+    if let ([dir], false) = (&Vec::from_iter(test_dirs)[..], needs_pytest) {
+        let check = format!("python3 -m unittest discover -s {}", shlex::try_quote(&format!("./{dir}"))?);
+        return Ok(Some(folder.tool("unittest", None, Some(&check))));
     }
     let is_set_for_pytest =
         folder.has("conftest.py") || folder.has("pytest.ini") || pyproject["tool"]["pytest"].is_object();
@@ -63,17 +78,14 @@ fn requirements(folder: &Folder) -> Result<String> {
     Ok(basic.into_iter().chain(TEST_GROUPS.iter().find_map(named_for)).map(|file| format!(" -r {file}")).collect())
 }
 
-/// Looks into a directory for tests at any `depth`.
-fn has_tests(folder: &Folder, depth: usize) -> Result<bool> {
+/// Calls `found` with each file of tests, down to `depth`, or to any within a directory for tests.
+fn visit_tests(folder: &Folder, depth: usize, found: &mut dyn FnMut(&Folder, &str) -> Result<()>) -> Result<()> {
     let is_djangos = std::iter::successors(folder.parent, |it| it.parent).any(|above| above.has("manage.py"));
     let is_test = |stem: &str| stem.starts_with("test_") || stem.ends_with("_test") || (stem == "tests" && is_djangos);
-    if folder.files.iter().filter_map(|file| file.strip_suffix(".py")).any(is_test) {
-        return Ok(true);
-    }
-    for dir in folder.dirs.iter().filter(|dir| !is_aside(dir) && (depth > 0 || is_for_tests(dir))) {
-        if has_tests(&folder.enter(dir)?, if is_for_tests(dir) { DEEPEST_TEST } else { depth - 1 })? {
-            return Ok(true);
-        }
-    }
-    Ok(false)
+    let mut tests = folder.files.iter().filter(|file| file.strip_suffix(".py").is_some_and(is_test));
+    tests.try_for_each(|file| found(folder, file))?;
+    let mut dirs = folder.dirs.iter().filter(|dir| !is_aside(dir) && (depth > 0 || is_for_tests(dir)));
+    dirs.try_for_each(|dir| {
+        visit_tests(&folder.enter(dir)?, if is_for_tests(dir) { DEEPEST_TEST } else { depth - 1 }, found)
+    })
 }

@@ -88,6 +88,8 @@ fn every_suite_of_tests_becomes_a_check_and_none_twice() {
             ],
             &["yarn run build && (cd ./apps/a && CI=true yarn test)"],
         ),
+        (&["app.py", "tests/test_app.py:class A(TestCase)"], &["python3 -m unittest discover -s ./tests"]),
+        (&["test_a.py:class A(TestCase)", "tests/test_b.py:class B(TestCase)"], &[PYTEST]),
         (&["app.py", "tests/unit/test_app.py"], &[PYTEST]),
         (&["setup.py", "pkg/__init__.py", "pkg/testing.py", "pkg/tests/test_a.py"], &[PYTEST]),
         (&["api/requirements.txt", "api/tests/test_a.py"], &[&format!("(cd ./api && {PYTEST})")]),
