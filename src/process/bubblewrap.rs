@@ -76,12 +76,14 @@ impl Bubblewrap {
     }
 
     /// The files go from our memory to the sandbox's, and never touch a disk.
-    pub fn add_settings(&mut self, registries: &Registries, mounts: &Mounts) -> Result<()> {
+    pub fn add_settings(&mut self, room: &Room, registries: &Registries, mounts: &Mounts) -> Result<()> {
         for (path, content) in &registries.files {
             self.hand("--file", memory_file(content.as_bytes())?).arg(path);
         }
         for path in registries.superseded.iter().filter(|path| mounts.sight(path) == Sight::Shown) {
-            self.hand("--ro-bind-data", memory_file(b"")?).arg(real(path));
+            // A file with a name, since a sandbox within this one could mount nothing over one without.
+            std::fs::write(room.part("empty"), "")?;
+            self.command.arg("--ro-bind").arg(room.part("empty")).arg(real(path));
         }
         Ok(())
     }

@@ -183,7 +183,7 @@ impl Sandbox {
                 let ((status, status_writer), (held, hold)) = (std::io::pipe()?, std::io::pipe()?);
                 let mut bwrap = Bubblewrap::new(program, &mounts, room, shares_network)?;
                 bwrap.add(caches);
-                bwrap.add_settings(&registries, &mounts)?;
+                bwrap.add_settings(room, &registries, &mounts)?;
                 bwrap.hand("--json-status-fd", status_writer);
                 bwrap.hand("--block-fd", held);
                 let confinement = Confinement { status, shares_network, gateway: gateway.map(|it| (it, hold)) };
