@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::model::*;
+pub use crate::model::{Item, Standing};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Judgement {
@@ -21,39 +22,6 @@ pub struct Judgement {
     pub sandbox: Option<SandboxKind>,
 }
 
-/// One piece of evidence that the gate wants: a check by its name, or a review by its role.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Item {
-    pub name: String,
-    #[serde(flatten)]
-    pub standing: Standing,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(tag = "standing", content = "why", rename_all = "lowercase")]
-pub enum Standing {
-    Passed,
-    /// Passed, after failing on the very same tree.
-    Flaky,
-    Failed(String),
-    /// Failed, as it does on the target, and the user has waived it.
-    Waived(String),
-    Never,
-    Stale(String),
-    /// There is a verdict, but it did not consider a finding that is open now.
-    Owed,
-}
-
-impl Standing {
-    pub fn is_missing(&self) -> bool {
-        matches!(self, Self::Never | Self::Stale(_) | Self::Owed)
-    }
-
-    pub fn is_failed(&self) -> bool {
-        matches!(self, Self::Failed(_))
-    }
-}
-
 impl Judgement {
     fn new(change: &Change, sandbox: Option<SandboxKind>, diff: Option<&Diff>) -> Self {
         Self {
@@ -68,6 +36,11 @@ impl Judgement {
             ignored: Vec::new(),
             sandbox,
         }
+    }
+
+    pub fn into_ruling(self) -> Ruling {
+        let Self { diff_sha256, tree, reasons, checks, reviews, sandbox, .. } = self;
+        Ruling { digest: diff_sha256, tree, reasons, checks, reviews, sandbox }
     }
 
     pub fn has(&self, code: Code) -> bool {

@@ -18,6 +18,9 @@ pub fn inert(text: &str) -> String {
 
 /// The same JSON, with the active characters that JSON allows written as escapes.
 pub fn inert_json(json: &str) -> String {
+    if json.is_ascii() && !json.contains('\x7f') {
+        return json.to_owned();
+    }
     let escaped = |c: char| c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")).collect();
     json.chars().map(|c| if is_active(c) { escaped(c) } else { c.to_string() }).collect()
 }

@@ -99,7 +99,7 @@ impl Adapter for Codex {
             // Its daemon would copy 400 MB, and its hooks are ours.
             args.extend(["--no-daemon", "--dangerously-bypass-hook-trust", "--"]);
             args.extend(turn.resume.into_iter().chain([argument.as_str()]));
-            invocation.home_files.push((".codex/hooks.json", hooks::settings(reports, &[])?.to_string()));
+            invocation.home_files.push((".codex/hooks.json", hooks::settings(reports, &["PreToolUse"])?.to_string()));
             invocation.files.push((hooks::PROMPT_FILE, turn.prompt.to_owned()));
             invocation.covered = vec![".codex", ".agents"];
         } else {
@@ -285,7 +285,7 @@ fn read_event(event: &Value, role: RoleKind) -> Vec<Report> {
 }
 
 /// `/bin/bash -c 'ls -l'` reads better as `ls -l`.
-fn without_shell(command: &str) -> String {
+pub(super) fn without_shell(command: &str) -> String {
     match shlex::split(command).as_deref() {
         Some([_, flag, script]) if flag == "-c" || flag == "-lc" => script.clone(),
         _ => command.to_owned(),

@@ -1,6 +1,7 @@
 //! One adapter for each kind of agent. An adapter knows its program's logins, flags and output, and nothing else.
 
 pub mod answers;
+pub mod calls;
 mod claude;
 mod codex;
 mod command;

@@ -1,41 +1,76 @@
+use std::collections::{BTreeSet, HashSet};
 use std::time::Duration;
 
-use super::{Context, Exit, output};
-use crate::Result;
-use crate::model::{Part, Record};
-use crate::view::{self, Tone};
+use clap::builder::PossibleValuesParser;
+use serde_json::json;
+use strum::VariantNames;
 
-/// Print what has happened; with --json, one event a line
+use super::{Context, Exit, output};
+use crate::journal::{Blobs, Fault, Journal};
+use crate::model::*;
+use crate::view::{self, Tone};
+use crate::{Result, refuse, text};
+
+/// Print what has happened, with every command that agents ran and every refusal; with --json, one event a line
 #[derive(clap::Args)]
 pub struct Args {
     /// Only this change or run
     change: Option<String>,
+    /// Only what this role did; can be repeated
+    #[arg(long, value_delimiter = ',')]
+    role: Vec<String>,
+    /// Only events of this kind, such as tool-called or refused; can be repeated
+    #[arg(long, value_delimiter = ',', hide_possible_values = true)]
+    #[arg(value_parser = PossibleValuesParser::new(Event::VARIANTS))]
+    kind: Vec<String>,
     /// Keep printing events as they come
     #[arg(long, short)]
     follow: bool,
+    /// Print this session's exact prompt and answer instead
+    #[arg(long, value_name = "ID", conflicts_with_all = ["change", "role", "kind", "follow"])]
+    session: Option<String>,
+    /// Verify the whole journal's hash chain and stored outputs instead
+    #[arg(long, conflicts_with_all = ["change", "role", "kind", "follow", "session"])]
+    verify: bool,
 }
 
 pub fn run(args: Args, context: &Context) -> Result<Exit> {
-    let (stream, names) = args.change.map(|name| context.project.journal()?.resolve(&name)).transpose()?.unzip();
+    match &args.session {
+        Some(id) => show_session(&SessionId::new(id), context),
+        None if args.verify => verify(context),
+        None => list(&args, context),
+    }
+}
+
+fn list(args: &Args, context: &Context) -> Result<Exit> {
+    let (journal, blobs) = (context.project.journal()?, context.project.blobs());
+    let (stream, name) = args.change.as_ref().map(|name| journal.trace(name)).transpose()?.unzip();
     // One of a run's several changes has a story of its own.
-    let member = match (&stream, names.as_deref()) {
-        (Some(id), Some([name])) if context.project.journal()?.change_in(id, name)?.spec.part == Part::Member => {
-            Some(name)
-        }
+    let member = match (&stream, name.flatten()) {
+        (Some(id), Some(name)) if journal.change_in(id, &name)?.spec.part == Part::Member => Some(name),
         _ => None,
     };
-    let mut seen = 0;
-    if !context.json && context.project.journal()?.head()? == 0 {
+    check_roles(&args.role, &journal, context)?;
+    if !context.json && journal.head()? == 0 {
         eprintln!("Nothing has happened yet. Give the agents a task with `supervisor run TASK`.");
     }
+    let (mut seen, mut sessions) = (0, HashSet::new());
     loop {
         // Opened anew each time, since there may have been no journal before.
-        for record in context.project.journal()?.records_after(seen, stream.as_ref())? {
-            seen = record.seq;
-            if member.is_some_and(|name| record.change.as_ref() != Some(name)) {
-                continue;
+        for entry in context.project.journal()?.entries(seen, stream.as_ref()) {
+            let (record, seq) = entry.and_then(|entry| Ok((entry.record()?, entry.seq)))?;
+            let event = &record.event;
+            seen = seq;
+            let names_role = event.role().is_some_and(|role| args.role.iter().any(|it| it == role.as_str()));
+            sessions.extend(event.session().filter(|_| names_role).cloned());
+            let is_wanted = (member.is_none() || record.change == member)
+                && (args.role.is_empty() || names_role || event.session().is_some_and(|id| sessions.contains(id)))
+                && (args.kind.is_empty() || args.kind.iter().any(|kind| kind == event.kind()));
+            match is_wanted {
+                true if context.json => output::json(&record)?,
+                true => print(record, !args.kind.is_empty(), &blobs),
+                false => {}
             }
-            if context.json { output::json(&record)? } else { print(&record) }
         }
         if !args.follow {
             return Ok(Exit::Done);
@@ -44,11 +79,73 @@ pub fn run(args: Args, context: &Context) -> Result<Exit> {
     }
 }
 
-fn print(record: &Record) {
+/// A role is known if it is configured now, or has ever had a session.
+fn check_roles(roles: &[String], journal: &Journal, context: &Context) -> Result<()> {
+    if roles.is_empty() {
+        return Ok(());
+    }
+    let config = context.project.target(None).and_then(|target| context.project.config(&target));
+    let configured = config.iter().flat_map(|config| config.roles.keys().cloned());
+    let known: BTreeSet<_> = configured.chain(journal.roles()?).map(|role| role.to_string()).collect();
+    if let Some(unknown) = roles.iter().find(|role| !known.contains(*role)) {
+        let known = Vec::from_iter(known).join(", ");
+        refuse!("there is no role called `{unknown}`", "The roles are: {known}.");
+    }
+    Ok(())
+}
+
+/// An event that only keeps the books is shown, as its fields, if it `is_asked_for`.
+fn print(mut record: Record, is_asked_for: bool, blobs: &Blobs) {
+    if let Event::ToolCalled(ToolCall { input, whole: Some(hash), .. }) = &mut record.event
+        && let Ok(whole) = blobs.get(hash)
+    {
+        *input = whole;
+    }
     let time = view::clock(record.at, "%m-%d %H:%M:%S");
     let subject = record.change.as_ref().map_or(record.stream.as_str(), |change| change.as_str());
-    for (tone, line) in view::narrate(&record.event) {
+    let mut lines = view::narrate_in_full(&record.event);
+    if lines.is_empty() && is_asked_for {
+        lines.push((Tone::Quiet, text::inline(&json!(record.event).to_string())));
+    }
+    for (tone, line) in lines {
         let line = format!("{} {subject} {}", output::style(Tone::Quiet).apply_to(&time), output::marked(tone, &line));
         println!("{}", output::fitted(&line));
     }
+}
+
+fn show_session(id: &SessionId, context: &Context) -> Result<Exit> {
+    let (journal, blobs) = (context.project.journal()?, context.project.blobs());
+    let records = journal.stream_with(id)?.map(|stream| journal.records_after(0, Some(&stream))).transpose()?;
+    let Some(exchange) = view::Exchange::of(id, &records.unwrap_or_default(), &blobs)? else {
+        refuse!("there is no session `{id}`", "`supervisor log --kind session-started` lists them.");
+    };
+    context.report(&exchange, || {
+        let parts = exchange.parts().map(|(title, text)| format!("\n\n{title}:\n{}", output::quoted(text)));
+        [exchange.headline()].into_iter().chain(parts).collect()
+    })?;
+    Ok(Exit::Done)
+}
+
+fn verify(context: &Context) -> Result<Exit> {
+    let spinner = output::spinner("verifying");
+    let found = context.project.journal()?.verify(&context.project.blobs());
+    drop(spinner);
+    let mut report = json!(found);
+    report["intact"] = json!(found.fault.is_none());
+    context.report(&report, || match (&found.fault, &found.head) {
+        (Some(Fault { message, .. }), _) => {
+            let next =
+                "All before it is sound. Restore the journal's directory from a backup, or compare with an export.";
+            format!("{}\n{next}", output::marked(Tone::Bad, &text::inline(message)))
+        }
+        (None, Some(head)) => {
+            let events = text::counted(found.events as usize, "event");
+            output::marked(
+                Tone::Good,
+                &format!("{events} and their stored outputs are intact; the last hash is {head}"),
+            )
+        }
+        (None, None) => "Nothing has happened yet.".to_owned(),
+    })?;
+    Ok(Exit::done_if(found.fault.is_none()))
 }

@@ -12,6 +12,7 @@ mod demo;
 mod diff;
 mod dismiss;
 mod doctor;
+mod export;
 mod fork;
 mod gate_check;
 mod gc;
@@ -23,6 +24,8 @@ mod log;
 mod output;
 mod plan;
 mod progress;
+mod replay;
+mod report;
 mod result;
 mod resume;
 mod roles;
@@ -82,11 +85,13 @@ enum Command {
     Comment(comment::Args),
     Dismiss(dismiss::Args),
     Waive(waive::Args),
-    /// List runs and changes
-    Status,
+    Status(status::Args),
     Diff(diff::Args),
     Result(result::Args),
+    Report(report::Args),
     Log(log::Args),
+    Export(export::Args),
+    Replay(replay::Args),
     Cost(cost::Args),
     Attach(attach::Args),
     Shell(shell::Args),
@@ -180,6 +185,7 @@ pub fn main() -> ExitCode {
     let outcome = match command {
         // These run where there is no project to open.
         Command::Doctor(args) => doctor::run(args, &root, json),
+        Command::Export(args) if args.schema => export::print_schema(),
         Command::Demo => demo::run(json),
         Command::Completions(args) => completions::run(args, json),
         Command::Mcp { socket, tools } => crate::agents::mcp::serve(socket, tools).map(|()| Exit::Done),
@@ -217,9 +223,12 @@ fn dispatch(command: Command, context: &Context) -> Result<Exit> {
         Command::Land(args) => land::run(args, context),
         Command::Approve(args) => approve::run(args, context),
         Command::Dismiss(args) => dismiss::run(args, context),
-        Command::Status => status::run(context),
+        Command::Status(args) => status::run(args, context),
         Command::Diff(args) => diff::run(args, context),
         Command::Log(args) => log::run(args, context),
+        Command::Report(args) => report::run(args, context),
+        Command::Export(args) => export::run(args, context),
+        Command::Replay(args) => replay::run(args, context),
         Command::Cost(args) => cost::run(args, context),
         Command::Attach(args) => attach::run(args, context),
         Command::Cancel(args) => cancel::run(args, context),

@@ -42,12 +42,12 @@ struct Progress<'a> {
 
 impl Progress<'_> {
     fn tell(&mut self, record: &Record) {
-        // The command itself reports how things ended.
+        // The command itself reports how things ended, and refusals are for the log.
         let lines = match record.event {
             Event::Halted(Halt::Waiting(_) | Halt::Failed(_) | Halt::Broken(_)) if self.has_several => {
                 view::narrate(&record.event)
             }
-            Event::Halted(_) | Event::Judged { .. } | Event::Landed(_) => Vec::new(),
+            Event::Halted(_) | Event::Judged { .. } | Event::Refused(_) | Event::Landed(_) => Vec::new(),
             _ => view::narrate(&record.event),
         };
         self.has_several |= matches!(&record.event, Event::ChangeOpened(spec) if spec.part == Part::Member);

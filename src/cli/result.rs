@@ -12,7 +12,7 @@ pub struct Args {
 
 pub fn run(args: Args, context: &Context) -> Result<Exit> {
     let (journal, blobs) = (context.project.journal()?, context.project.blobs());
-    let Some(name) = args.run.or(journal.runs()?.pop().map(|run| run.id.to_string())) else {
+    let Some(name) = args.run.or(journal.latest_run()?.map(|run| run.id.to_string())) else {
         refuse!("there is no run yet", "Ask something with `supervisor run --route ask QUESTION`.");
     };
     let (id, names) = journal.resolve(&name)?;

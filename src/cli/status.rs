@@ -5,9 +5,20 @@ use crate::model::{ChangeState, ChangeSummary};
 use crate::view::{self, Overview, Tone};
 use crate::{Result, text};
 
-pub fn run(context: &Context) -> Result<Exit> {
-    let overview = Overview::of(&context.project)?;
-    context.report(&overview, || words(&overview)).map(|()| Exit::Done)
+/// List what is open, and what finished last; with --json, everything
+#[derive(clap::Args)]
+pub struct Args {
+    /// Also list all that finished earlier
+    #[arg(long)]
+    all: bool,
+}
+
+pub fn run(args: Args, context: &Context) -> Result<Exit> {
+    match context.json {
+        true => Overview::write_json(&context.project, &mut std::io::stdout())?,
+        false => println!("{}", words(&Overview::of(&context.project, args.all)?)),
+    }
+    Ok(Exit::Done)
 }
 
 fn words(overview: &Overview) -> String {
@@ -20,6 +31,9 @@ fn words(overview: &Overview) -> String {
         ],
         changes => table(changes),
     };
+    if overview.older > 0 {
+        lines.push(format!("{} more finished earlier; `supervisor status --all` lists them.", overview.older));
+    }
     // Advice on every old failure would bury the table.
     let latest = [&overview.leads, &overview.changes]
         .map(|them| them.iter().filter(|it| it.problem.is_some()).max_by_key(|it| it.updated_at).map(|it| &it.name));

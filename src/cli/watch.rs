@@ -6,6 +6,9 @@ use crate::{Result, refuse, tui};
 /// Open the dashboard
 #[derive(clap::Args)]
 pub struct Args {
+    /// Also list all that finished earlier
+    #[arg(long)]
+    all: bool,
     /// Act with the logins that `launch` was given
     #[arg(long, hide = true)]
     launched: bool,
@@ -18,5 +21,5 @@ pub fn run(args: Args, context: &Context) -> Result<Exit> {
             "In a script, use `supervisor status --json` or `log --follow --json`."
         );
     }
-    tui::watch(&context.project, args.launched).map(|()| Exit::Done)
+    tui::watch(&context.project, args.launched, args.all).map(|()| Exit::Done)
 }

@@ -13,6 +13,7 @@ use crate::engine::cast;
 use crate::model::{Agent, AgentKind, RoleName};
 use crate::process::{Env, Exit, Io, Job, Output, Room, Sandbox, Stop, Tool, Watch};
 use crate::project::Project;
+use crate::repo::Repo;
 use crate::{Problem, Result, agents, refuse, text, workflow};
 
 /// The versions that the tests run.
@@ -58,7 +59,11 @@ pub fn examine(root: &Path, probe: bool, tell: &mut dyn FnMut(Diagnosis)) -> Res
     );
     let Ok(mut config) = users else { return Ok(()) };
     match Project::around(root).and_then(|project| Ok((project.target(None)?, project))) {
-        Err(problem) => _ = note("project", Health::Warning, Err(problem)),
+        Err(problem) => {
+            // Being outside a repository is no fault, but one whose journal cannot be opened allows no run.
+            let is_unusable = Repo::around(root, &env).is_ok() && Project::around(root).is_err();
+            note("project", if is_unusable { Health::Broken } else { Health::Warning }, Err(problem));
+        }
         Ok((target, project)) => {
             let own = project.config(&target);
             let needs_checks = if project.is_blank(&target)? && own.is_ok() { Health::Warning } else { Health::Broken };

@@ -41,7 +41,7 @@ impl Desk {
         let mut heard = Heard::default();
         let Following(meter) = &meter.follow(None)?;
         credential.put_in(room)?;
-        let exit = launch.run(room, watch, |output| {
+        let exit = launch.run(room, watch, &meter.witness, |output| {
             match output {
                 Output::Tick => credential.follow_renewal(room, &self.project.env),
                 // The other kinds print JSON there.

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use super::desk::Desk;
 use super::tools::ToolServer;
+use super::witness::Witness;
 use crate::agents::{self, Login, Turn};
 use crate::model::{Agent, FindingId, McpServer, Role};
 use crate::process::{self, Console, Env, Exit, Fenced, Io, Job, Output, Party, Reach, Room, Sandbox, Watch};
@@ -118,9 +119,16 @@ impl Launch {
         self,
         room: &Room,
         watch: Watch,
-        on_output: impl FnMut(Output) -> Result<ControlFlow<()>> + Send,
+        witness: &Witness,
+        mut on_output: impl FnMut(Output) -> Result<ControlFlow<()>> + Send,
     ) -> Result<Exit> {
-        self.sandbox.run(room, self.job, watch, on_output)
+        self.sandbox.run(room, self.job, watch, |output| {
+            // Each refusal comes as a line of output too.
+            if matches!(output, Output::Other(_)) {
+                witness.note_refusals(&self.sandbox)?;
+            }
+            on_output(output)
+        })
     }
 }
 

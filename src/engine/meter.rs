@@ -13,6 +13,7 @@ use jiff::Timestamp;
 use super::desk::Desk;
 use super::tally::Tally;
 use super::usage_files::UsageFiles;
+use super::witness::Witness;
 use super::{Engine, lock};
 use crate::agents::usage::{self, Reader, Reading, Response};
 use crate::config::Prices;
@@ -30,6 +31,8 @@ pub struct Meter {
     name: ChangeName,
     /// The session that started the process.
     pub start: SessionStart,
+    /// Reads the same lines for what the agent did.
+    pub witness: Witness,
     prices: Prices,
     is_over: AtomicBool,
     state: Mutex<State>,
@@ -55,13 +58,14 @@ impl Meter {
         let state = State {
             files: UsageFiles::under(start.home.clone(), usage::directory(start.agent_kind)),
             reader: Reader::new(start.agent_kind),
-            tally: Tally::new(&desk.name, start.model.clone(), secrets),
+            tally: Tally::new(&desk.name, start.model.clone(), secrets.clone()),
         };
         Self {
             engine: desk.engine.clone(),
             stream: desk.claim.stream.clone(),
             name: desk.name.clone(),
             start: start.clone(),
+            witness: Witness::new(desk, start, secrets),
             prices,
             is_over: AtomicBool::new(false),
             state: Mutex::new(state),
@@ -99,6 +103,7 @@ impl Meter {
     fn sweep(&self, notifier: Option<&Notifier>) -> Result<()> {
         let State { files, reader, tally } = &mut *lock(&self.state);
         files.new_lines(notifier, |place, line| {
+            self.witness.read(place, line);
             for mut reading in reader.read(line) {
                 if let Reading::Response(Response { id, .. }) = &mut reading
                     && id.is_empty()
@@ -108,11 +113,12 @@ impl Meter {
                 tally.note(reading);
             }
         });
-        self.record(tally)
+        self.record(tally).and_then(|()| self.witness.record())
     }
 
     /// Records what a headless CLI prints, which can be ahead of its files.
     pub fn hear(&self, stdout: &str) -> Result<()> {
+        self.witness.hear(stdout)?;
         let mut state = lock(&self.state);
         let State { reader, tally, .. } = &mut *state;
         if self.start.agent_kind != AgentKind::Command {
@@ -132,10 +138,7 @@ impl Meter {
         }
         let mut books = self.engine.books();
         let stream = books.stream(&self.stream)?;
-        // One interactive process serves many turns.
-        let starts = stream.change(&self.name).into_iter().flat_map(|change| &change.sessions).map(|it| &it.start);
-        let turn = starts.rev().find(|start| start.terminal.is_some() && start.terminal == self.start.terminal);
-        let news = tally.news(stream, turn.unwrap_or(&self.start), &self.prices);
+        let news = tally.news(stream, stream.turn_of(&self.name, &self.start), &self.prices);
         if !news.is_empty() {
             let events = news.iter().map(|event| (Some(self.name.clone()), event.clone()));
             self.engine.append(&mut books, &self.stream, events.collect())?;

@@ -47,6 +47,7 @@ impl Desk {
             home: room.part(Room::HOME),
             attempt: brief.attempt,
             messages: if brief.manner == Manner::Steered { change.messages_read() } else { change.messages.len() },
+            system: (brief.manner != Manner::Steered).then(|| blobs.put(&brief.system)).transpose()?,
             prompt: (brief.manner != Manner::Steered).then(|| blobs.put(&brief.prompt)).transpose()?,
             terminal: (brief.manner != Manner::Headless).then(|| self.terminal(&session).id.clone()),
         };

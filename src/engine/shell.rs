@@ -33,6 +33,7 @@ impl Shell<'_> {
                 }
                 Ok(ControlFlow::Continue(()))
             })?;
+        self.checker.engine.record_refused_connections(self.checker.name, &self.sandbox)?;
         if !matches!(exit, Exit::Code(0) | Exit::Stopped)
             && let Some(advice) = self.sandbox.explain(&self.output()?)
         {

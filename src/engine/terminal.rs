@@ -212,13 +212,12 @@ impl Desk {
         let thread = std::thread::Builder::new().spawn(move || {
             // The user may be away or thinking, so no deadline applies.
             let watch = Watch { timeout: Duration::MAX, silence: None, stop: &stopped };
-            let room = worktree.room();
+            let (room, Following(meter)) = (worktree.room(), &following);
             let exit = listener
                 .credential
                 .put_in(&room)
-                .and_then(|()| launch.run(&room, watch, |it| listener.hear(it, &room)));
+                .and_then(|()| launch.run(&room, watch, &meter.witness, |it| listener.hear(it, &room, meter)));
             Credential::take_out(&room);
-            let Following(meter) = &following;
             let exit = meter.close().and(worktree.disarm(&[])).and(exit);
             listener.conclude(exit, is_resumed);
         })?;
@@ -243,9 +242,12 @@ struct Listener {
 }
 
 impl Listener {
-    fn hear(&mut self, output: Output, room: &Room) -> Result<ControlFlow<()>> {
+    fn hear(&mut self, output: Output, room: &Room, meter: &Meter) -> Result<ControlFlow<()>> {
         let reports = match output {
-            Output::Stdout(lines) => hooks::read(&self.credential.redacted(&String::from_utf8_lossy(lines))),
+            Output::Stdout(lines) => {
+                let lines = self.credential.redacted(&String::from_utf8_lossy(lines));
+                meter.witness.hear(&lines).map(|()| hooks::read(&lines))?
+            }
             Output::Other(_) | Output::Unfinished { .. } => Vec::new(),
             Output::Tick => {
                 self.credential.follow_renewal(room, &self.project.env);

@@ -1,5 +1,6 @@
 //! What an agent may ask of us during its session. Its socket says who it is, so it cannot act as another.
 
+use std::cell::Cell;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::os::unix::net::UnixStream;
 use std::path::Path;
@@ -14,13 +15,15 @@ use crate::agents::mcp::Call;
 use crate::model::*;
 use crate::process::{Stop, socket};
 use crate::project::Project;
-use crate::{Context, Result, refuse, text};
+use crate::{Context, Problem, Result, refuse, text};
 
 const LONGEST_CALL: u64 = 16 << 10;
 /// Of each for one change, so that agents cannot keep each other or the user busy for ever.
 const MOST_MAIL: usize = 20;
 const MOST_OPEN_QUESTIONS: usize = 5;
 const MOST_GRANTS: usize = 5;
+/// That are recorded for one process.
+const MOST_REFUSALS: usize = 1000;
 
 /// Serves until it is dropped.
 pub struct ToolServer {
@@ -42,6 +45,7 @@ struct Tools {
     name: ChangeName,
     role: Role,
     stop: Arc<Stop>,
+    refusals: Cell<usize>,
 }
 
 impl Desk {
@@ -50,7 +54,8 @@ impl Desk {
             (socket::listen(path).cannot("open the socket for the agent's tools")?, Arc::new(Stop::new()?));
         let (engine, project, stream, name) =
             (self.engine.clone(), self.project.clone(), self.claim.stream.clone(), self.name.clone());
-        let tools = Tools { engine, project, stream, name, role: role.clone(), stop: stop.clone() };
+        let tools =
+            Tools { engine, project, stream, name, role: role.clone(), stop: stop.clone(), refusals: Cell::new(0) };
         let serve = move || {
             std::iter::from_fn(|| socket::accept(&listener, &tools.stop)).for_each(|caller| _ = tools.attend(caller))
         };
@@ -65,11 +70,30 @@ impl Tools {
             .and(caller.set_write_timeout(Some(Duration::from_secs(2))))?;
         let mut line = String::new();
         BufReader::new((&caller).take(LONGEST_CALL)).read_line(&mut line)?;
-        let call =
-            serde_json::from_str(&line).map_err(|error| format!("That is no valid call of at most 16 KiB: {error}"));
-        let reply: Result<String, String> =
-            call.and_then(|call| self.answer(call).map_err(|problem| problem.to_string()));
-        writeln!(caller, "{}", serde_json::json!(reply))
+        let call = serde_json::from_str::<Call>(&line);
+        let tool = call.as_ref().map_or("a call".to_owned(), |call| call.tool().to_string());
+        let invalid = |error| Problem::new(format!("that is no valid call of at most 16 KiB: {error}"), "Mend it.");
+        let reply = call.map_err(invalid).and_then(|call| self.answer(call));
+        if let Err(problem) = &reply {
+            // The agent is answered even if the journal is not.
+            let _ = self.record_refusal(&tool, problem);
+        }
+        writeln!(caller, "{}", serde_json::json!(reply.map_err(|problem| problem.to_string())))
+    }
+
+    fn record_refusal(&self, tool: &str, problem: &Problem) -> Result<()> {
+        if self.refusals.replace(self.refusals.get() + 1) >= MOST_REFUSALS {
+            return Ok(());
+        }
+        self.engine.amend(&self.stream, &self.name, |change| {
+            let session = change.sessions.iter().rfind(|it| it.start.role == self.role.name);
+            let text = format!("{tool}: {}", text::headline(&problem.cause, 500));
+            Ok(vec![Event::Refused(Refusal::new(
+                Refuser::Supervisor,
+                session.map(|it| it.start.session.clone()),
+                text,
+            ))])
+        })
     }
 
     fn answer(&self, call: Call) -> Result<String> {

@@ -1,7 +1,9 @@
 //! The journal: an append-only, hash-chained event log, with summaries for listings and large outputs beside it.
 
 mod blobs;
+mod chain;
 mod lessons;
+mod listings;
 mod transcript;
 
 use std::path::Path;
@@ -9,23 +11,36 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use rusqlite::{Connection, OptionalExtension, Params, TransactionBehavior, params};
+use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 pub use blobs::Blobs;
+pub use chain::{Entry, Fault, Verification};
+pub use listings::Listed;
 pub use transcript::{Tail, Transcript};
 
 use crate::model::*;
 use crate::{Context, Result, refuse};
 
 const FILE: &str = "journal.db";
-const VERSION: i32 = 1;
+/// The format of the journal, and of what `export` writes.
+pub const VERSION: i32 = 1;
 const SCHEMA: &str = "
     CREATE TABLE events (seq INTEGER PRIMARY KEY, stream TEXT NOT NULL, change TEXT, record TEXT NOT NULL, hash TEXT NOT NULL);
     CREATE INDEX events_by_change ON events (stream, change, seq);
     CREATE INDEX events_by_stream ON events (stream, seq);
+    CREATE TABLE streams (id TEXT PRIMARY KEY, open INTEGER NOT NULL, seq INTEGER NOT NULL);
+    CREATE INDEX streams_by_age ON streams (open, seq);
     CREATE TABLE runs (id TEXT PRIMARY KEY, summary TEXT NOT NULL);
-    CREATE TABLE changes (name TEXT PRIMARY KEY, stream TEXT NOT NULL, active INTEGER NOT NULL, summary TEXT NOT NULL);
+    CREATE TABLE changes (
+        name TEXT PRIMARY KEY, stream TEXT NOT NULL, active INTEGER NOT NULL, lead INTEGER NOT NULL,
+        worktree TEXT NOT NULL, summary TEXT NOT NULL
+    );
+    CREATE INDEX changes_by_stream ON changes (stream);
+    CREATE INDEX changes_by_worktree ON changes (worktree);
+    CREATE INDEX active_changes ON changes (name) WHERE active;
     CREATE TABLE bills (session TEXT PRIMARY KEY, stream TEXT NOT NULL, bill TEXT NOT NULL);
+    CREATE INDEX bills_by_stream ON bills (stream);
     CREATE TABLE checks (work TEXT NOT NULL, result TEXT NOT NULL);
     CREATE INDEX checks_by_work ON checks (work);
     CREATE TABLE lessons (finding TEXT PRIMARY KEY, stream TEXT NOT NULL, lesson TEXT NOT NULL);
@@ -81,44 +96,26 @@ impl Journal {
             .query_row("SELECT seq, hash FROM events ORDER BY seq DESC LIMIT 1", [], |row| row.try_into())
             .optional()?
             .unwrap_or_default();
-        let id = stream.id.clone();
-        let id = id.as_str();
+        let mut records = Vec::new();
         for (change, event) in events {
             seq += 1;
             let event = crate::secrets::redact_within(event)?;
             let record = Record { seq, at: Timestamp::now(), stream: stream.id.clone(), change, event };
-            let json = serde_json::to_string(&record)?;
-            hash = Hash::of(hash + &json).to_string();
-            db.execute(
-                "INSERT INTO events VALUES (?, ?, ?, ?, ?)",
-                params![seq, id, record.change.as_ref().map(ChangeName::as_str), json, hash],
-            )?;
+            let json = encode(&record)?;
+            hash = chain::link(&hash, &json);
+            let change = record.change.as_ref().map(ChangeName::as_str);
+            db.prepare_cached("INSERT INTO events VALUES (?, ?, ?, ?, ?)")?.execute(params![
+                seq,
+                stream.id.as_str(),
+                change,
+                json,
+                hash
+            ])?;
             stream.apply(&record);
             lessons::follow(&db, &record)?;
-
-            let Some(change) = record.change.and_then(|name| stream.change(&name)) else { continue };
-            if let Event::SessionStarted(SessionStart { session, .. })
-            | Event::Used(Usage { session, .. })
-            | Event::SessionEnded { session, .. } = &record.event
-                && let Some(bill) = stream.bill(change, session)
-            {
-                let sql = "INSERT INTO bills VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET bill = ?3";
-                db.execute(sql, [session.as_str(), id, &serde_json::to_string(&bill)?])?;
-            }
-            let name = change.name().as_str();
-            if change.removed {
-                db.execute("DELETE FROM changes WHERE name = ? AND stream = ?", [name, id])?;
-            } else {
-                db.execute(
-                    "INSERT INTO changes VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO UPDATE SET active = ?3, summary = ?4",
-                    params![name, id, change.is_active(), serde_json::to_string(&stream.change_summary(change))?],
-                )?;
-            }
+            records.push(record);
         }
-        if let Some(run) = stream.run_summary() {
-            let summary = serde_json::to_string(&run)?;
-            db.execute("INSERT INTO runs VALUES (?1, ?2) ON CONFLICT DO UPDATE SET summary = ?2", [id, &summary])?;
-        }
+        listings::update(&db, stream, &records)?;
         db.commit().cannot("write the journal")
     }
 
@@ -162,66 +159,10 @@ impl Journal {
         Ok(stream)
     }
 
-    pub fn runs(&self) -> Result<Vec<RunSummary>> {
-        self.select("SELECT summary FROM runs ORDER BY rowid", [])
-    }
-
-    pub fn run(&self, id: &str) -> Result<Option<RunSummary>> {
-        Ok(self.select("SELECT summary FROM runs WHERE id = ?", [id])?.pop())
-    }
-
-    pub fn changes(&self) -> Result<Vec<ChangeSummary>> {
-        self.select("SELECT summary FROM changes ORDER BY rowid", [])
-    }
-
-    pub fn bills(&self, stream: Option<&StreamId>) -> Result<Vec<Bill>> {
-        let sql = "SELECT bill FROM bills WHERE ?1 IS NULL OR stream = ?1 ORDER BY rowid";
-        self.select(sql, [stream.map(StreamId::as_str)])
-    }
-
-    pub fn stream_of(&self, name: &ChangeName) -> Result<Option<StreamId>> {
-        Ok(self.select("SELECT json_quote(stream) FROM changes WHERE name = ?", [name.as_str()])?.pop())
-    }
-
-    pub fn change_at(&self, worktree: &Path) -> Result<Option<ChangeName>> {
-        let sql = "SELECT json_quote(name) FROM changes WHERE summary ->> 'worktree' = ? ORDER BY rowid";
-        Ok(self.select(sql, [worktree.to_string_lossy()])?.pop())
-    }
-
-    pub fn change_with(&self, finding: &FindingId) -> Result<ChangeName> {
-        let sql = "SELECT json_quote(name) FROM changes, json_each(summary, '$.findings') WHERE value = ?";
-        match self.select(sql, [finding.as_str()])?.pop() {
-            Some(name) => Ok(name),
-            None => {
-                refuse!("there is no finding `{finding}`", "`supervisor gate-check CHANGE` lists those that are open.")
-            }
-        }
-    }
-
-    /// The changes that wait for the answer to `question`.
-    pub fn changes_asking(&self, question: &QuestionId) -> Result<Vec<ChangeName>> {
-        let sql = "SELECT json_quote(name) FROM changes, json_each(summary, '$.questions') WHERE value ->> 'id' = ?";
-        match self.select(sql, [question.as_str()])? {
-            none if none.is_empty() => {
-                refuse!("there is no open question `{question}`", "`supervisor status` lists them.")
-            }
-            names => Ok(names),
-        }
-    }
-
-    pub fn changes_of(&self, stream: &StreamId) -> Result<Vec<ChangeSummary>> {
-        self.select("SELECT summary FROM changes WHERE stream = ? ORDER BY rowid", [stream.as_str()])
-    }
-
-    /// The changes that a supervisor is, or was when it died, in the middle of.
-    pub fn active_changes(&self) -> Result<Vec<ChangeName>> {
-        self.select("SELECT json_quote(name) FROM changes WHERE active ORDER BY rowid", [])
-    }
-
     fn select<T: DeserializeOwned>(&self, sql: &str, parameters: impl Params) -> Result<Vec<T>> {
         let mut statement = self.db.prepare_cached(sql)?;
         let rows = statement.query_map(parameters, |row| row.get::<_, String>(0))?;
-        rows.map(|json| serde_json::from_str(&json?).cannot("read the journal")).collect()
+        rows.map(|json| decode(&json?)).collect()
     }
 
     /// The stream and changes that the user means by a run's id or a change's name.
@@ -235,10 +176,31 @@ impl Journal {
         if let Some(stream) = self.stream_of(&name)? {
             return Ok((stream, vec![name]));
         }
-        let changes = self.changes()?;
-        match crate::text::nearest(run_or_change, changes.iter().map(|change| change.name.as_str()), 0.8) {
+        let names: Vec<String> = self.select("SELECT json_quote(name) FROM changes", [])?;
+        match crate::text::nearest(run_or_change, names.iter().map(String::as_str), 0.8) {
             Some(near) => refuse!("there is no change or run called `{name}`", "Did you mean `{near}`?"),
             None => refuse!("there is no change or run called `{name}`", "`supervisor status` lists them."),
+        }
+    }
+
+    /// The stream that has the story of a run or a change, even one that has been removed, and the change if one is meant.
+    pub fn trace(&self, run_or_change: &str) -> Result<(StreamId, Option<ChangeName>)> {
+        let name = ChangeName::new(run_or_change);
+        if let Some(run) = self.run(run_or_change)? {
+            return Ok((run.id, None));
+        }
+        if let Some(stream) = self.stream_of(&name)? {
+            return Ok((stream, Some(name)));
+        }
+        let latest = |column| {
+            let sql =
+                format!("SELECT json_quote(stream) FROM events WHERE {column} = ? GROUP BY stream ORDER BY max(seq)");
+            self.select(&sql, [run_or_change]).map(|mut streams| streams.pop())
+        };
+        match (latest("change")?, latest("stream")?) {
+            (Some(stream), _) => Ok((stream, Some(name))),
+            (None, Some(stream)) => Ok((stream, None)),
+            (None, None) => self.resolve(run_or_change).map(|(stream, _)| (stream, None)),
         }
     }
 
@@ -267,6 +229,20 @@ impl Journal {
         self.select(sql, [id.as_str(), name.as_str()])?.iter().for_each(|record| stream.apply(record));
         stream.changes.pop().ok_or_else(|| crate::Problem::unforeseen(format_args!("the journal has no change {name}")))
     }
+}
+
+/// What is stored can be printed as it is, so an export has the very bytes that were hashed.
+fn encode(value: &impl Serialize) -> Result<String> {
+    Ok(crate::text::inert_json(&serde_json::to_string(value)?))
+}
+
+fn decode<T: DeserializeOwned>(json: &str) -> Result<T> {
+    serde_json::from_str(json).map_err(|error| {
+        crate::Problem::new(
+            format!("cannot read the journal: {}", crate::text::headline(&error.to_string(), 100)),
+            "If a newer supervisor wrote it, upgrade this one. Otherwise `supervisor log --verify` finds the damage.",
+        )
+    })
 }
 
 #[cfg(test)]

@@ -1,11 +1,12 @@
 //! What a run may spend, and how much of it is gone.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::*;
 
 /// An amount that can be a budget.
-#[derive(Clone, Copy, Debug, PartialEq, PartialOrd, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "f64")]
 pub struct Usd(f64);
 
@@ -34,7 +35,7 @@ impl std::str::FromStr for Usd {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Budget {
     pub usd: Usd,
     /// Whether what a subscription covers counts too, at its API equivalent.

@@ -1,5 +1,6 @@
 //! What would land, and the reasons why it may not.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{CommitId, Digest, TreeId};
@@ -40,14 +41,14 @@ pub struct Diff {
 }
 
 /// A path that a merge left for someone to resolve.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Conflict {
     pub path: String,
     /// Lines that looked like markers before the merge, and so may stay.
     pub markers_before: usize,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Code {
     EmptyDiff,
@@ -72,7 +73,7 @@ impl Code {
 }
 
 /// One ground on which the gate refuses.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Reason {
     pub code: Code,
     pub message: String,

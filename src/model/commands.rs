@@ -1,8 +1,9 @@
 //! Commands for a project that has no file of its own: detected ones, or those that a plan proposes.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Commands {
     pub install: Option<String>,
@@ -11,7 +12,7 @@ pub struct Commands {
 }
 
 /// A check with none of the settings that could give it more rights.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct NamedCommand {
     pub name: String,

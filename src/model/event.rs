@@ -3,14 +3,16 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::*;
 use crate::Problem;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Record {
     pub seq: i64,
+    #[schemars(with = "String", extend("format" = "date-time"))]
     pub at: Timestamp,
     pub stream: StreamId,
     pub change: Option<ChangeName>,
@@ -18,8 +20,9 @@ pub struct Record {
     pub event: Event,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema, strum::IntoStaticStr, strum::VariantNames)]
 #[serde(tag = "kind", rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
 pub enum Event {
     RunStarted(Run),
     /// Something that the user should know, which changes no state.
@@ -105,9 +108,12 @@ pub enum Event {
         conversation: String,
     },
     Used(Usage),
+    ToolCalled(ToolCall),
+    Refused(Refusal),
     BudgetSet(Budget),
     /// A usage limit holds the change up, and it goes on by itself.
     Parked {
+        #[schemars(with = "String", extend("format" = "date-time"))]
         until: Timestamp,
     },
     Unparked,
@@ -139,6 +145,8 @@ pub enum Event {
     Forked(Fork),
     Approved(Approval),
     VerifyStarted,
+    /// What the gate said when something turned on it, unless it had said the same before.
+    Ruled(Ruling),
     /// What the gate said at the end of `verify`.
     Judged {
         reasons: Vec<Reason>,
@@ -151,8 +159,55 @@ pub enum Event {
     ChangeRemoved,
 }
 
+impl Event {
+    /// As in JSON.
+    pub fn kind(&self) -> &'static str {
+        self.into()
+    }
+
+    /// The outputs that are stored beside the journal for it.
+    pub fn blobs(&self) -> Vec<&Hash> {
+        match self {
+            Self::RunStarted(run) => run.policy.iter().chain(run.context.values()).collect(),
+            Self::SessionStarted(start) => start.system.iter().chain(&start.prompt).collect(),
+            Self::SessionEnded { answer: blob, .. } | Self::ToolCalled(ToolCall { whole: blob, .. }) => {
+                blob.iter().collect()
+            }
+            Self::DocumentWritten { document, .. } => vec![document],
+            Self::BaseChecked(result) | Self::CheckFinished(result) => vec![&result.log],
+            _ => Vec::new(),
+        }
+    }
+
+    /// The session that it is part of.
+    pub fn session(&self) -> Option<&SessionId> {
+        match self {
+            Self::SessionStarted(SessionStart { session, .. })
+            | Self::ConversationOpened { session, .. }
+            | Self::Used(Usage { session, .. })
+            | Self::ToolCalled(ToolCall { session, .. })
+            | Self::SessionEnded { session, .. }
+            | Self::VerdictGiven(Verdict { session, .. }) => Some(session),
+            Self::Refused(refusal) => refusal.session.as_ref(),
+            _ => None,
+        }
+    }
+
+    /// The role that it names as its author.
+    pub fn role(&self) -> Option<&RoleName> {
+        match self {
+            Self::SessionStarted(SessionStart { role, .. })
+            | Self::DocumentWritten { role, .. }
+            | Self::StageDone { role, .. }
+            | Self::Asked(Question { asked_by: role, .. })
+            | Self::VerdictGiven(Verdict { role, .. }) => Some(role),
+            _ => None,
+        }
+    }
+}
+
 /// How a request is to be carried out, with all that it pinned.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Run {
     pub route: String,
     /// Every route and role that it may come to use.
@@ -210,23 +265,29 @@ impl Run {
 }
 
 /// A change as one commit in its run's stack.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Stacked {
     pub onto: CommitId,
     pub commit: CommitId,
     pub digest: Digest,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Snapshot {
     pub commit: CommitId,
     pub tree: TreeId,
     pub base: CommitId,
     pub digest: Option<Digest>,
     pub files: usize,
+    /// Which those are; of very many, the first thousand.
+    pub paths: Vec<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+impl Snapshot {
+    pub const MOST_PATHS: usize = 1000;
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Sync {
     pub onto: CommitId,
     pub saved: TreeId,
@@ -236,7 +297,7 @@ pub struct Sync {
     pub frozen: BTreeMap<String, String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Landing {
     pub branch: String,
     /// Whether the branch is made for it, rather than moved from `onto`.
@@ -251,7 +312,7 @@ pub struct Landing {
 }
 
 /// Why the workflow put a change down.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "halt", rename_all = "kebab-case")]
 pub enum Halt {
     Accepted {

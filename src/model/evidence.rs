@@ -1,10 +1,11 @@
 //! Check results, verdicts, findings and approvals, each with what it is bound to.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Code, Digest, FindingId, Hash, RoleName, SandboxKind, SessionId, TreeId};
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct CheckResult {
     pub name: String,
     pub digest: Digest,
@@ -27,13 +28,13 @@ impl CheckResult {
 }
 
 /// The user's word that a check which fails on the target need not pass. It holds for that definition only.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Waiver {
     pub check: String,
     pub definition: Hash,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Verdict {
     pub role: RoleName,
     pub digest: Digest,
@@ -52,7 +53,7 @@ impl Verdict {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Finding {
     pub id: FindingId,
     /// The role that raised it; absent for the user's own comment.
@@ -84,7 +85,7 @@ impl std::fmt::Display for Finding {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Objection {
     pub severity: Severity,
     pub summary: String,
@@ -92,7 +93,7 @@ pub struct Objection {
     pub line: Option<u32>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Severity {
     Blocking,
@@ -100,7 +101,7 @@ pub enum Severity {
 }
 
 /// The user's word on one digest, for the reasons that stood when it was given.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Approval {
     pub digest: Digest,
     pub covers: Vec<(Code, String)>,

@@ -1,10 +1,11 @@
 //! A run that starts from a point in another's history.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{ChangeName, Conflict, Finding, RoleName, StreamId};
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Fork {
     pub from_run: StreamId,
     pub from_change: ChangeName,

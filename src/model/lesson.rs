@@ -1,5 +1,6 @@
 //! Findings that blocked earlier changes, for later builders to learn from.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Change, ChangeName, Finding, FindingId};
@@ -10,7 +11,7 @@ const MOST_OFFERED: usize = 10;
 const LONGEST: usize = 300;
 const MOST_PATHS: usize = 20;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Lesson {
     pub finding: FindingId,
     /// The change that it blocked.

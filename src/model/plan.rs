@@ -2,11 +2,12 @@
 
 use std::collections::{BTreeSet, HashMap};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{ChangeName, Check, Commands, Globs, RoleKind, RoleName};
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Plan {
     /// The request that it meets.
@@ -28,7 +29,7 @@ pub struct Plan {
 }
 
 /// A role for one run. It has a prompt of its own and no rights of its own.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct PlannedRole {
     pub name: RoleName,
@@ -36,7 +37,7 @@ pub struct PlannedRole {
     pub prompt: String,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct PlannedChange {
     pub name: ChangeName,
@@ -55,7 +56,7 @@ pub struct PlannedChange {
     pub assumptions: Vec<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(untagged, deny_unknown_fields, expecting = "a statement, or a table with `run` and, if you like, `new`")]
 pub enum Criterion {
     Statement(String),

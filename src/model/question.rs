@@ -1,10 +1,11 @@
 //! What agents ask of the user and of each other.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{ChangeName, Commands, Globs, Hash, QuestionId, RoleName};
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Question {
     pub id: QuestionId,
     pub text: String,
@@ -44,14 +45,14 @@ impl std::fmt::Display for Question {
 }
 
 /// A writer's wish to change more than it owns.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct PathRequest {
     pub paths: Globs,
     pub reason: String,
 }
 
 /// A message from another change's agent. Unlike the user's, it is no part of the task.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Mail {
     pub from: ChangeName,
     pub text: String,

@@ -3,11 +3,12 @@
 use std::path::PathBuf;
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{AgentKind, Hash, RoleKind, RoleName, SessionId, Spending};
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct SessionStart {
     pub session: SessionId,
     pub role: RoleName,
@@ -26,6 +27,8 @@ pub struct SessionStart {
     pub attempt: u32,
     /// How many of the user's messages the prompt holds.
     pub messages: usize,
+    /// The system part of the prompt. Absent when the turn went on in a program that had been given one.
+    pub system: Option<Hash>,
     /// Absent when the user typed it.
     pub prompt: Option<Hash>,
     /// For an interactive turn, the session that opened its terminal.
@@ -66,13 +69,14 @@ impl Session {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Ending {
     pub how: How,
     pub detail: String,
     /// How to mend the login, when that is the trouble.
     pub advice: Option<String>,
     /// When to try again, after a usage limit that ends by itself.
+    #[schemars(with = "Option<String>", extend("format" = "date-time"))]
     pub resets_at: Option<Timestamp>,
 }
 
@@ -101,7 +105,7 @@ impl std::fmt::Display for Ending {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum How {
     Finished,

@@ -1,6 +1,6 @@
 //! The state of one run, or of one hand-made change.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use super::*;
 
@@ -14,11 +14,23 @@ pub struct Stream {
     pub responses: HashMap<String, Tokens>,
     /// The most that a budget was charged at once.
     pub dearest_response: f64,
+    /// The tool calls, and refusals of them, that are on record.
+    pub calls: HashSet<String>,
+    /// The latest for each change.
+    pub rulings: HashMap<ChangeName, Ruling>,
 }
 
 impl Stream {
     pub fn new(id: StreamId) -> Self {
-        Self { id, run: None, changes: Vec::new(), responses: HashMap::new(), dearest_response: 0.0 }
+        Self {
+            id,
+            run: None,
+            changes: Vec::new(),
+            responses: HashMap::new(),
+            dearest_response: 0.0,
+            calls: HashSet::new(),
+            rulings: HashMap::new(),
+        }
     }
 
     pub fn apply(&mut self, record: &Record) {
@@ -27,7 +39,10 @@ impl Stream {
             Event::RunStarted(run) => self.run = Some(run.clone()),
             Event::ChangeOpened(spec) => self.changes.push(Change::new(*spec.clone(), record.at)),
             Event::BudgetSet(budget) => self.run.iter_mut().for_each(|run| run.budget = *budget),
-            // It overtakes no decision, so the change's revision stays.
+            // These overtake no decision, so the change's revision stays.
+            Event::ToolCalled(call) => _ = self.calls.insert(call.call.clone()),
+            Event::Refused(refusal) => self.calls.extend(refusal.call.clone()),
+            Event::Ruled(ruling) => self.rulings.extend(record.change.clone().map(|name| (name, ruling.clone()))),
             Event::Used(usage) => {
                 let counted = self.responses.entry(usage.response.clone()).or_default();
                 *counted = counted.plus(usage.tokens);
@@ -59,6 +74,12 @@ impl Stream {
     /// The changes that are to land.
     pub fn members(&self) -> impl Iterator<Item = &Change> {
         self.changes.iter().filter(|change| change.spec.part != Part::Lead && !change.removed)
+    }
+
+    /// The session that the process begun by `start` is serving. An interactive one serves many turns.
+    pub fn turn_of<'a>(&'a self, name: &ChangeName, start: &'a SessionStart) -> &'a SessionStart {
+        let starts = self.change(name).into_iter().flat_map(|change| &change.sessions).map(|it| &it.start);
+        starts.rev().find(|it| it.terminal.is_some() && it.terminal == start.terminal).unwrap_or(start)
     }
 
     pub fn change(&self, name: &ChangeName) -> Option<&Change> {

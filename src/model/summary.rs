@@ -169,6 +169,15 @@ impl Change {
 }
 
 impl Stream {
+    /// Whether listings show it however old it is. `state` is that of its run.
+    pub fn is_open(&self, state: Option<RunState>) -> bool {
+        let is_cancelled = state == Some(RunState::Cancelled);
+        self.changes.iter().filter(|change| !change.removed).any(|change| {
+            let is_over = is_cancelled || change.state().has_landed() || change.state() == ChangeState::Done;
+            !is_over || change.open_questions().next().is_some()
+        })
+    }
+
     pub fn run_summary(&self) -> Option<RunSummary> {
         let parked_until = self.changes.iter().filter_map(|change| change.parked_until).min();
         // A lead that has only parked changes to conduct is not at work.

@@ -3,12 +3,13 @@
 use std::iter::Sum;
 
 use jiff::civil::Date;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::*;
 
 /// No token is of two kinds, so `input` leaves out the cached ones.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Tokens {
     pub input: u64,
@@ -45,7 +46,7 @@ impl Tokens {
 }
 
 /// What a response added to the tokens that were already known of it, at the prices of that moment.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Usage {
     pub session: SessionId,
     pub response: String,

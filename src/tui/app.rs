@@ -18,6 +18,8 @@ use crate::{Problem, Result};
 
 pub enum News {
     Rows(Result<Vec<Row>>),
+    /// How many finished runs and changes have no row.
+    Older(usize),
     Page(ChangeName, Tab, Page),
     /// A task was started, as this change.
     Started(ChangeName),
@@ -41,6 +43,9 @@ pub struct App {
     pub now: Timestamp,
     /// Absent until the journal has been read.
     pub rows: Option<Vec<Row>>,
+    pub older: usize,
+    /// Where a replay stands, in words. Absent when the dashboard is live.
+    pub replay: Option<String>,
     pub trouble: Option<Problem>,
     pub selected: Option<ChangeName>,
     pub tab: Tab,
@@ -73,6 +78,8 @@ impl App {
             has_colour,
             now: Timestamp::now(),
             rows: None,
+            older: 0,
+            replay: None,
             trouble: None,
             selected: None,
             tab: Tab::Summary,
@@ -153,6 +160,7 @@ impl App {
         match news {
             News::Rows(Ok(rows)) => return self.update(rows),
             News::Rows(Err(problem)) => self.trouble = Some(problem),
+            News::Older(count) => self.older = count,
             News::Page(change, tab, page) if (Some(&change), tab) == (self.selected.as_ref(), self.tab) => {
                 self.page = Some(page);
                 self.destination.take().into_iter().for_each(|subject| self.go_to(subject));
@@ -191,7 +199,8 @@ impl App {
                 .or_insert((group, since));
         }
         rows.sort_by_cached_key(|row| (places[&family(row)], row.summary.part != Part::Lead));
-        let before = |row: &Row| self.rows().iter().find(|old| old.summary.name == row.summary.name);
+        let old: HashMap<_, _> = self.rows().iter().map(|old| (&old.summary.name, old)).collect();
+        let before = |row: &Row| old.get(&row.summary.name);
         let has_stopped = |row: &Row| {
             let was_working = before(row).map_or(self.rows.is_some(), |old| old.summary.state.is_working());
             let has_new_question =

@@ -18,21 +18,26 @@ const TICK: Duration = Duration::from_millis(200);
 /// Between looks at one worktree that keeps changing.
 const REST: Duration = Duration::from_millis(700);
 
-pub fn watch_in_background(project: Project, news: Sender<News>) {
+pub fn watch_in_background(project: Project, shows_all: bool, news: Sender<News>) {
     std::thread::spawn(move || {
         let mut board = Board {
             project,
+            shows_all,
             notifier: Notifier::new(),
             seen: None,
             changes: Vec::new(),
+            older: 0,
             runs: HashMap::new(),
             looks: HashMap::new(),
             tips: None,
         };
-        let mut shown = None;
+        let (mut shown, mut older) = (None, 0);
         loop {
             let rows = board.refresh();
             let is_sound = rows.is_ok();
+            if std::mem::replace(&mut older, board.older) != older {
+                let _ = news.send(News::Older(older));
+            }
             if shown.as_ref() != Some(&rows) && news.send(News::Rows(shown.insert(rows).clone())).is_err() {
                 return;
             }
@@ -43,10 +48,12 @@ pub fn watch_in_background(project: Project, news: Sender<News>) {
 
 struct Board {
     project: Project,
+    shows_all: bool,
     notifier: Notifier,
     /// The journal's head and the daemon, as of `changes`.
     seen: Option<(i64, Option<i32>)>,
     changes: Vec<ChangeSummary>,
+    older: usize,
     runs: HashMap<StreamId, RunSummary>,
     looks: HashMap<ChangeName, Look>,
     tips: Option<(Instant, Surroundings)>,
@@ -87,10 +94,7 @@ impl Board {
         let judgement = |name: &ChangeName| self.looks.get(name).and_then(|look| look.judgement.clone());
         let row = |change: &ChangeSummary| {
             let run = change.run.as_ref().and_then(|id| self.runs.get(id));
-            // A row that stands for a whole run has all of its cost, the planner's included.
-            let cost = run.filter(|_| change.part != Part::Member).map_or(change.cost, |run| run.cost);
-            let summary = ChangeSummary { cost, ..change.clone() };
-            Row { summary, judgement: judgement(&change.name), budget: run.and_then(|run| run.budget) }
+            Row::new(change, run, judgement(&change.name))
         };
         Ok(self.changes.iter().map(row).collect())
     }
@@ -100,7 +104,8 @@ impl Board {
         if seen == self.seen {
             return Ok(());
         }
-        let Overview { leads, changes, runs, .. } = Overview::of(&self.project)?;
+        let Overview { leads, changes, runs, older, .. } = Overview::of(&self.project, self.shows_all)?;
+        self.older = older;
         self.runs = runs.into_iter().map(|run| (run.id.clone(), run)).collect();
         let before = std::mem::replace(&mut self.changes, [leads, changes].concat());
         let mut looks = std::mem::take(&mut self.looks);

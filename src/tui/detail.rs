@@ -88,8 +88,8 @@ impl Loader {
             Tab::Terminal if change.terminal().is_some() => {
                 daemon::call_if_running(project, Request::Peek { change: name.clone() }).ok().flatten().flatten()
             }
-            // It shows other changes than the one in the row.
-            Tab::Plan => Some(project.journal()?.head()?.to_string()),
+            // They show what the row does not: other changes, and refusals.
+            Tab::Plan | Tab::Timeline => Some(project.journal()?.head()?.to_string()),
             Tab::Checks if row.summary.state == ChangeState::Checking => {
                 Tail::of(&project.journal_dir, &Transcript::name_for_checks(name)).read().ok()
             }

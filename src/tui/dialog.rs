@@ -9,13 +9,14 @@ use ratatui::widgets::{Block, BorderType, Padding, Paragraph, Widget};
 use ratatui_textarea::{TextArea, WrapMode};
 
 use super::actions::Action;
-use super::keys::HELP;
+use super::keys::{HELP, REPLAY_HELP};
 use super::theme::{span, style};
 use crate::view::Tone;
 use crate::{Problem, text};
 
 pub enum Dialog {
     Help,
+    ReplayHelp,
     /// With the dialog to go back to, so that an error loses no typing.
     Problem(Problem, Option<Box<Dialog>>),
     Confirm {
@@ -110,7 +111,8 @@ impl Dialog {
                 let keys = format!("Enter send · Ctrl-J new line · {switch}Esc cancel");
                 return boxed(frame, Tone::Busy, &title, &keys, 5, &**editor);
             }
-            Self::Help => (Tone::Busy, "Keys", "any key closes", help()),
+            Self::Help => (Tone::Busy, "Keys", "any key closes", help(&HELP)),
+            Self::ReplayHelp => (Tone::Busy, "Keys", "any key closes", help(&REPLAY_HELP)),
             Self::Problem(Problem { cause, next }, _) => {
                 let lines = [
                     wrapped(Tone::Plain, &text::excerpt(cause, 700)),
@@ -141,11 +143,11 @@ fn boxed(frame: &mut Frame, tone: Tone, title: &str, keys: &str, height: usize, 
     area
 }
 
-fn help() -> Vec<Line<'static>> {
+fn help(keys: &[(&str, &str)]) -> Vec<Line<'static>> {
     let cell = |(key, meaning): &(&str, &str)| {
         [span(Tone::Busy, format!("{key:>9} ")), span(Tone::Plain, format!("{meaning:<26}"))]
     };
-    let (left, right) = HELP.split_at(HELP.len().div_ceil(2));
+    let (left, right) = keys.split_at(keys.len().div_ceil(2));
     let mut lines: Vec<_> =
         left.iter().zip(right).map(|(left, right)| Line::from([cell(left), cell(right)].concat())).collect();
     let marks =

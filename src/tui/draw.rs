@@ -94,7 +94,11 @@ fn draw_header(frame: &mut Frame, area: Rect, app: &App) {
     // A run's row includes its members.
     let cost = app.rows().iter().filter(|row| row.summary.part != Part::Member).map(|row| row.summary.cost).sum();
     let counts = counts.chain(crate::view::cost::in_short(&cost).map(|cost| span(Tone::Plain, format!("  {cost}"))));
-    let title = vec![" supervisor ".bold().reversed(), span(Tone::Plain, format!(" {}", app.project)).bold()];
+    let counts = counts.chain((app.older > 0).then(|| span(Tone::Quiet, format!("  +{} older", app.older))));
+    let mut title = vec![" supervisor ".bold().reversed(), span(Tone::Plain, format!(" {}", app.project)).bold()];
+    if let Some(place) = &app.replay {
+        title = vec![" replay ".bold().reversed(), span(Tone::Plain, format!(" {place}")).bold()];
+    }
     draw_both(frame, area, title.into(), counts.collect());
 }
 

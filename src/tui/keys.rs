@@ -40,8 +40,31 @@ pub const HELP: [(&str, &str); 24] = [
     ("!", "shell in the sandbox"),
 ];
 
+pub const REPLAY_HELP: [(&str, &str); 14] = [
+    ("↑ ↓ j k", "move"),
+    ("Enter", "open; go to the line"),
+    ("Esc", "back"),
+    ("← → 1-7", "pages"),
+    ("PgUp PgDn", "scroll"),
+    ("/ n N", "search, next, previous"),
+    ("z", "zoom the page"),
+    (".", "one step forward"),
+    (",", "one step back"),
+    ("<", "to the start"),
+    (">", "to the end"),
+    ("Space", "play, pause"),
+    ("?", "these keys"),
+    ("q", "quit"),
+];
+
+/// The keys that act on the selection.
+const ACTIONS: &str = "aAsdcvVplrx!";
+
 /// The keys worth showing for the selection, most useful first.
 pub fn hints(app: &App) -> Vec<(&'static str, &'static str)> {
+    if app.replay.is_some() {
+        return vec![(".", "forward"), (",", "back"), ("< >", "start, end"), ("Space", "play"), ("←→", "pages")];
+    }
     let Some(row) = app.row() else { return vec![("n", "new task")] };
     let (state, has_run) = (row.summary.state, row.summary.run.is_some());
     let gate_has =
@@ -57,6 +80,7 @@ pub fn hints(app: &App) -> Vec<(&'static str, &'static str)> {
         (is_idle && row.state().0 == Group::Ready, "l", "land"),
         (is_idle && gate_has(Code::is_approvable), "p", "approve"),
         (state == ChangeState::Interrupted, "r", "resume"),
+        (state == ChangeState::Parked, "r", "try now"),
         (is_idle && gate_has(|code| matches!(code, Code::NoEvidence | Code::StaleEvidence)), "v", "verify"),
         (state.is_working() || (is_idle && is_interactive(row)), "a", "attach"),
         (is_idle && row.digest().is_some() && !is_on_diff, "3", "diff"),
@@ -120,9 +144,13 @@ fn press(app: &mut App, key: KeyEvent) -> Option<Effect> {
         Char('c') if key.modifiers == KeyModifiers::CONTROL => return Some(Effect::Quit),
         _ if key.modifiers.intersects(KeyModifiers::CONTROL | KeyModifiers::ALT) => {}
         Char('q') => return Some(Effect::Quit),
+        Char('?') if app.replay.is_some() => app.dialog = Some(Dialog::ReplayHelp),
         Char('?') => app.dialog = Some(Dialog::Help),
         Char('/') => app.dialog = Some(Dialog::input(None)),
         Char(letter @ ('n' | 'N')) if app.query.is_some() => search(app, letter == 'n'),
+        Char(letter) if app.replay.is_some() && (letter == 'n' || ACTIONS.contains(letter)) => {
+            app.tell(Tone::Attention, "This is a replay, so nothing can be changed.")
+        }
         Char('n') => app.dialog = Some(Dialog::input(Some(Action::Run { task: String::new(), interactive: false }))),
         Esc if app.query.is_some() => app.query = None,
         Esc => (app.is_in_detail, app.is_zoomed) = (false, false),
@@ -141,7 +169,7 @@ fn press(app: &mut App, key: KeyEvent) -> Option<Effect> {
         Down | Char('j') if !app.is_in_detail => app.select(app.position().map_or(0, |position| position + 1)),
         Home | Char('g') if !app.is_in_detail => app.select(0),
         End | Char('G') if !app.is_in_detail => app.select(usize::MAX),
-        Char(letter) if "aAsdcvVplrx!".contains(letter) => {
+        Char(letter) if ACTIONS.contains(letter) => {
             return act(app, letter).unwrap_or_else(|why_not| {
                 app.tell(Tone::Attention, why_not);
                 None

@@ -9,6 +9,7 @@ mod draw;
 mod keys;
 mod pager;
 mod pages;
+mod replay;
 mod row;
 mod syntax;
 #[cfg(test)]
@@ -30,15 +31,16 @@ use crate::process::{self, Tool};
 use crate::project::Project;
 use crate::{Context, Result};
 use app::{App, Effect, News};
+pub use replay::replay;
 
 /// Held while another of our commands has the terminal, which must not be left to it alone.
 static VISIT: std::sync::Mutex<()> = std::sync::Mutex::new(());
 
 /// `is_launched` says that `launch` started this, so that its logins apply rather than tmux's.
-pub fn watch(project: &Project, is_launched: bool) -> Result<()> {
+pub fn watch(project: &Project, is_launched: bool, shows_all: bool) -> Result<()> {
     leave_on_trouble()?;
     let (sender, news) = mpsc::channel();
-    board::watch_in_background(project.clone(), sender.clone());
+    board::watch_in_background(project.clone(), shows_all, sender.clone());
     let focus = detail::load_in_background(project.clone(), sender.clone());
     let mut app = App::new(project.name(), theme::has_colour());
     let mut screen = Screen::take()?;

@@ -7,7 +7,7 @@ use ratatui::text::{Line, Span};
 use super::theme::span;
 use crate::Problem;
 use crate::gate::{Item, Judgement, Standing};
-use crate::model::{BudgetUse, ChangeState, ChangeSummary, Code, Digest, Part, RoleKind};
+use crate::model::{BudgetUse, ChangeState, ChangeSummary, Code, Digest, Part, RoleKind, RunSummary};
 use crate::view::{self, Tone};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -30,6 +30,16 @@ pub enum Group {
 }
 
 impl Row {
+    pub fn new(
+        change: &ChangeSummary,
+        run: Option<&RunSummary>,
+        judgement: Option<Result<Judgement, Problem>>,
+    ) -> Self {
+        // A row that stands for a whole run has all of its cost, the planner's included.
+        let cost = run.filter(|_| change.part != Part::Member).map_or(change.cost, |run| run.cost);
+        Self { summary: ChangeSummary { cost, ..change.clone() }, judgement, budget: run.and_then(|run| run.budget) }
+    }
+
     pub fn judgement(&self) -> Option<&Judgement> {
         self.judgement.as_ref()?.as_ref().ok()
     }

@@ -46,6 +46,7 @@ fn session(role: &str, role_kind: RoleKind) -> SessionStart {
         home: "/home".into(),
         attempt: 1,
         messages: 0,
+        system: None,
         prompt: None,
         terminal: None,
     }

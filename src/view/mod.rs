@@ -2,12 +2,17 @@
 
 mod advice;
 pub mod cost;
+mod exchange;
+pub mod export;
 mod narration;
 mod overview;
+mod report;
 
 pub use advice::next_steps;
-pub use narration::narrate;
+pub use exchange::Exchange;
+pub use narration::{narrate, narrate_in_full};
 pub use overview::Overview;
+pub use report::Report;
 
 use crate::gate::Standing;
 use crate::journal::Blobs;

@@ -11,7 +11,24 @@ pub fn narrate(event: &Event) -> Vec<(Tone, String)> {
         let tone = |finding: &Finding| if finding.is_blocking() { Tone::Bad } else { Tone::Quiet };
         lines.extend(verdict.findings.iter().map(|it| (tone(it), format!("{} {it}", it.objection.severity))));
     }
+    if let Event::Refused(Refusal { reasons, .. }) = event {
+        lines.extend(reasons.iter().map(|it| (Tone::Bad, format!("{}: {}", it.code, it.message))));
+    }
     lines.into_iter().map(|(tone, line)| (tone, text::inline(&line))).collect()
+}
+
+/// As [`narrate`], and with what is too much for a story: each tool call, and the ids of sessions.
+pub fn narrate_in_full(event: &Event) -> Vec<(Tone, String)> {
+    let line = match event {
+        Event::SessionStarted(start) => (Tone::Busy, format!("{} {start}", start.session)),
+        Event::ToolCalled(ToolCall { session, tool, input, by_sub_agent, .. }) => {
+            let who = if *by_sub_agent { " (sub-agent)" } else { "" };
+            let tool = if tool == ToolCall::SHELL { "$" } else { tool };
+            (Tone::Quiet, format!("{session}{who} {tool} {}", input.trim().replace('\n', " ⏎ ")))
+        }
+        _ => return narrate(event),
+    };
+    vec![(line.0, text::inline(&line.1))]
 }
 
 fn headline(event: &Event) -> Option<(Tone, String)> {
@@ -118,7 +135,12 @@ fn headline(event: &Event) -> Option<(Tone, String)> {
             (Plain, format!("you approved {} in diff {}", listed(covers.iter().map(|(_, path)| path)), digest.short()))
         }
         Event::Judged { reasons } if reasons.is_empty() => (Good, "the gate accepts".to_owned()),
-        Event::Judged { reasons } => (Bad, format!("the gate refuses, for {}", counted(reasons.len(), "reason"))),
+        Event::Refused(Refusal { by, text, reasons, .. }) => match by {
+            Refuser::Gate => (Bad, format!("the gate refuses {text}, for {}", counted(reasons.len(), "reason"))),
+            Refuser::Supervisor => (Attention, format!("the supervisor refuses {text}")),
+            Refuser::Cli => (Attention, format!("the agent's own program refuses: {text}")),
+            Refuser::Proxy => (Attention, text.clone()),
+        },
         Event::LandingAbandoned => (Attention, "the landing was called off".to_owned()),
         Event::Landed(Landing { branch, commit, overridden: Some(reason), .. }) => {
             (Attention, format!("overridden onto {branch} as {commit:.12}, past the gate: {reason}"))
@@ -141,6 +163,9 @@ fn headline(event: &Event) -> Option<(Tone, String)> {
         | Event::Halted(Halt::Pending | Halt::Ready | Halt::Done)
         | Event::ConversationOpened { .. }
         | Event::Used(_)
+        | Event::ToolCalled(_)
+        | Event::Ruled(_)
+        | Event::Judged { .. }
         | Event::Unparked
         | Event::Synced
         | Event::CheckStarted { .. }

@@ -356,3 +356,25 @@ fn an_unfinished_line_is_shown_and_ignore_rules_and_the_plan_page_are_kept_curre
     write(world.repo.join(".git/info/exclude"), "");
     pane.shows("! fix stale  make");
 }
+
+#[test]
+fn a_replay_steps_through_a_run_from_its_journal_and_no_key_changes_anything() {
+    let world = World::with_history();
+    let head = world.sup(&["log", "--verify"]).ok().stdout;
+    world.sup(&["replay", "r1"]).exits(2).says("needs a terminal");
+    let pane = Pane::shell(&world);
+    pane.enter(&format!("clear; {PROGRAM} replay r1; echo status $?")).shows("replay  r1 1/").shows("opened on main");
+    assert!(!pane.screen().contains("planned"));
+    pane.write(".").shows("r1 2/").shows("planned 2 changes").write(",").shows("r1 1/").loses("planned");
+    pane.write(">").shows("landed diff").shows("3 done").shows("$0.27");
+    pane.press("j 5").shows("F1 resolved").press("2").shows("$ echo 2 >prices.txt").press("4").shows("1 passed");
+    pane.press("3").shows("no longer has this snapshot").shows("prices.txt").press("7").shows("Prices are in euros");
+
+    pane.press("6").write("<").shows("r1 1/").press("Space").shows("▸").shows("builder on writer").write(".");
+    for key in "naAsdcvVplrx!".chars() {
+        pane.write(&key.to_string()).shows("nothing can be changed").press("y").loses("nothing can be changed");
+    }
+    pane.press("?").shows("one step back").press("x q").shows("status 0");
+    assert_eq!(world.sup(&["log", "--verify"]).ok().stdout, head);
+    assert!(!world.repo.join(".git/supervisor/daemon.lock").exists());
+}

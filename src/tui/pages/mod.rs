@@ -38,7 +38,7 @@ impl Tab {
     }
 }
 
-pub fn timeline(records: &[Record]) -> Page {
+pub fn timeline<'a>(records: impl IntoIterator<Item = &'a Record>) -> Page {
     let mut page = Page::default();
     for record in records {
         for (tone, line) in view::narrate(&record.event) {

@@ -1,0 +1,30 @@
+use std::io::BufWriter;
+
+use super::{Context, Exit};
+use crate::Result;
+use crate::view::export;
+
+/// Write events as JSON Lines, with the hashes that chain them
+#[derive(clap::Args)]
+pub struct Args {
+    /// Only this run, or the one that this change is part of
+    run: Option<String>,
+    /// Make it self-contained: add the prompts, answers, logs and attached files
+    #[arg(long)]
+    blobs: bool,
+    /// Print the JSON Schema of a line instead
+    #[arg(long, conflicts_with_all = ["run", "blobs"])]
+    pub schema: bool,
+}
+
+pub fn run(args: Args, context: &Context) -> Result<Exit> {
+    let (journal, blobs) = (context.project.journal()?, context.project.blobs());
+    let stream = args.run.map(|name| journal.trace(&name)).transpose()?.map(|(id, _)| id);
+    let mut out = BufWriter::new(std::io::stdout().lock());
+    export::write(journal.entries(0, stream.as_ref()), args.blobs.then_some(&blobs), &mut out).map(|()| Exit::Done)
+}
+
+pub fn print_schema() -> Result<Exit> {
+    println!("{}", serde_json::to_string_pretty(&export::schema())?);
+    Ok(Exit::Done)
+}

@@ -1,0 +1,130 @@
+//! Walking the events in bounded memory, and verifying the hashes that bind each to all before it.
+
+use std::collections::HashSet;
+
+use serde::Serialize;
+
+use super::{Blobs, Journal, decode};
+use crate::Result;
+use crate::model::{Hash, Record, StreamId};
+
+/// Read at a time, so that a slow reader holds neither much memory nor the database.
+const PAGE: usize = 256;
+/// Stored outputs that are remembered as sound, since many events share one.
+const MOST_REMEMBERED: usize = 10_000;
+
+pub(super) fn link(previous: &str, record: &str) -> String {
+    Hash::of([previous, record].concat()).to_string()
+}
+
+/// An event as it is stored.
+pub struct Entry {
+    pub seq: i64,
+    pub json: String,
+    pub hash: String,
+    /// The hash of the event before it, in any stream. Empty for the first.
+    pub previous: String,
+    /// The stream and the change under which it is looked up.
+    filed_under: (String, String),
+}
+
+impl Entry {
+    pub fn record(&self) -> Result<Record> {
+        decode(&self.json)
+    }
+}
+
+#[derive(Default, Serialize)]
+pub struct Verification {
+    /// How many are sound, from the first on.
+    pub events: i64,
+    /// The hash of the last of those.
+    pub head: Option<String>,
+    pub fault: Option<Fault>,
+}
+
+#[derive(Serialize)]
+pub struct Fault {
+    pub seq: i64,
+    pub message: String,
+}
+
+impl Journal {
+    /// The events after `seq`, oldest first.
+    pub fn entries<'a>(&'a self, seq: i64, stream: Option<&'a StreamId>) -> impl Iterator<Item = Result<Entry>> + 'a {
+        let mut after = Some(seq);
+        let pages = std::iter::from_fn(move || {
+            let page = self.page(after?, stream);
+            after = page.as_ref().ok().and_then(|page| page.get(PAGE - 1)).map(|last| last.seq);
+            Some(page.map_or_else(|problem| vec![Err(problem)], |page| page.into_iter().map(Ok).collect()))
+        });
+        pages.flatten()
+    }
+
+    fn page(&self, after: i64, stream: Option<&StreamId>) -> Result<Vec<Entry>> {
+        let filter = if stream.is_some() { "stream = ?2" } else { "?2 IS NULL" };
+        let mut statement = self.db.prepare_cached(&format!(
+            "SELECT seq, record, hash, (SELECT hash FROM events WHERE seq = this.seq - 1), stream, change
+             FROM events AS this WHERE seq > ?1 AND {filter} ORDER BY seq LIMIT {PAGE}"
+        ))?;
+        let rows = statement.query_map((after, stream.map(StreamId::as_str)), |row| {
+            // Damaged text is read all the same, so that its event can be named.
+            let text = |column| {
+                let bytes = row.get_ref(column).ok().and_then(|value| value.as_bytes().ok());
+                String::from_utf8_lossy(bytes.unwrap_or_default()).into_owned()
+            };
+            Ok(Entry {
+                seq: row.get(0)?,
+                json: text(1),
+                hash: text(2),
+                previous: text(3),
+                filed_under: (text(4), text(5)),
+            })
+        })?;
+        Ok(rows.collect::<Result<_, _>>()?)
+    }
+
+    /// Stops at the first event that is missing or altered, or whose stored outputs are.
+    pub fn verify(&self, blobs: &Blobs) -> Verification {
+        let (mut found, mut sound) = (Verification::default(), HashSet::new());
+        for entry in self.entries(i64::MIN, None) {
+            let seq = found.events + 1;
+            let entry = entry.map_err(|problem| format!("cannot be read: {}", problem.cause));
+            match entry.and_then(|entry| examine(&entry, seq, blobs, &mut sound).map(|()| entry.hash)) {
+                Ok(hash) => (found.events, found.head) = (seq, Some(hash)),
+                Err(how) => {
+                    return Verification { fault: Some(Fault { seq, message: format!("event {seq} {how}") }), ..found };
+                }
+            }
+        }
+        found
+    }
+}
+
+/// What is wrong with the entry that should be number `seq`, as the rest of a sentence.
+fn examine(entry: &Entry, seq: i64, blobs: &Blobs, sound: &mut HashSet<Hash>) -> Result<(), String> {
+    if entry.seq != seq {
+        return Err(format!("is missing, and {} is in its place", entry.seq));
+    }
+    if link(&entry.previous, &entry.json) != entry.hash {
+        return Err("does not match its hash".to_owned());
+    }
+    let record =
+        entry.record().map_err(|problem| format!("matches its hash, but this supervisor {}", problem.cause))?;
+    let change = record.change.as_ref().map(ToString::to_string).unwrap_or_default();
+    if (record.seq, &(record.stream.to_string(), change)) != (seq, &entry.filed_under) {
+        return Err("is filed under another number, run or change than its own".to_owned());
+    }
+    if sound.len() > MOST_REMEMBERED {
+        sound.clear();
+    }
+    for hash in record.event.blobs().into_iter().filter(|hash| sound.insert((*hash).clone())) {
+        let how = match blobs.bytes(hash) {
+            Ok(content) if Hash::of(&content) == *hash => continue,
+            Ok(_) => "has been altered",
+            Err(_) => "is missing",
+        };
+        return Err(format!("({}) has a stored output that {how}: blobs/{hash}", record.event.kind()));
+    }
+    Ok(())
+}
