@@ -26,6 +26,7 @@ mod preflight;
 mod prompt;
 mod reading;
 mod recovery;
+mod rulings;
 mod scratch;
 mod screen;
 mod session;
@@ -38,6 +39,7 @@ mod turns;
 mod usage_files;
 mod user;
 mod warmth;
+mod witness;
 mod worktrees;
 
 use std::collections::HashMap;

@@ -170,6 +170,7 @@ impl Change {
                 self.private_files.extend(private);
             }
             Event::Used(_) | Event::BudgetSet(_) | Event::Unparked => {}
+            Event::ToolCalled(_) | Event::Refused(_) | Event::Ruled(_) => {}
             Event::Parked { until } => self.parked_until = Some(until),
             Event::WorktreeMade => self.has_worktree = true,
             Event::SetupWrote { before, after } => self.setups.push((before, after)),
