@@ -56,8 +56,8 @@ impl Desk {
     /// The survey as of after its snapshot has been kept.
     pub fn keep(&self, survey: Survey) -> Result<Survey> {
         let Survey { change, candidate, .. } = &survey;
-        let files = candidate.diff.as_ref().map_or(0, |diff| diff.paths.len());
-        self.keep_snapshot(change, &candidate.snapshot, candidate.digest().cloned(), files)?;
+        let paths = candidate.diff.as_ref().map_or(&[][..], |diff| &diff.paths);
+        self.keep_snapshot(change, &candidate.snapshot, candidate.digest().cloned(), paths)?;
         Ok(Survey { change: self.change()?, ..survey })
     }
 
@@ -68,12 +68,12 @@ impl Desk {
         let capture = self.project.repo()?.snapshot(&crate::repo::Worktree::of(&change))?;
         let is_kept = change.snapshot.as_ref().is_some_and(|it| (&it.tree, &it.base) == (&capture.tree, &change.base));
         if !is_kept && self.survey().is_err() {
-            self.keep_snapshot(&change, &capture.tree, None, 0)?;
+            self.keep_snapshot(&change, &capture.tree, None, &[])?;
         }
         Ok(capture)
     }
 
-    fn keep_snapshot(&self, change: &Change, tree: &TreeId, digest: Option<Digest>, files: usize) -> Result<()> {
+    fn keep_snapshot(&self, change: &Change, tree: &TreeId, digest: Option<Digest>, paths: &[String]) -> Result<()> {
         let repo = self.project.repo()?;
         let commit = match &change.snapshot {
             Some(latest) if (&latest.tree, &latest.base) == (tree, &change.base) => {
@@ -94,7 +94,8 @@ impl Desk {
             tree: tree.clone(),
             base: change.base.clone(),
             digest,
-            files,
+            files: paths.len(),
+            paths: paths.iter().take(Snapshot::MOST_PATHS).cloned().collect(),
         }))
     }
 }
