@@ -64,6 +64,7 @@ impl Desk {
                 _ => workflow::next_before_files(&run, change, &config.policy, self.weigher(&run, change))
                     .unwrap_or_else(|| workflow::next(&run, change, candidate, &config.policy)),
             };
+            self.record_ruling_behind(&step, &survey)?;
             let conclusion = match step {
                 Step::Halt(halt) => Event::Halted(halt),
                 Step::Stack => self.stack(&survey, survey.landable()?)?,
@@ -199,6 +200,8 @@ impl Engine {
         }
         // Evidence was made for one snapshot, but the answer is for the worktree as it is by now.
         let judgement = desk.survey()?.judge();
+        desk.record_ruling(&judgement)?;
+        desk.record_refusal("accept", &judgement)?;
         desk.record(Event::Judged { reasons: judgement.reasons.clone() })?;
         let name = desk.name.clone();
         drop(desk);

@@ -96,7 +96,9 @@ impl Desk {
         let may_land = mismatch.is_none() && (judgement.accepted || options.overridden.is_some());
         judgement.accepted &= may_land && options.overridden.is_none();
         judgement.reasons.extend(mismatch);
+        parts.iter().try_for_each(|part| desk_of(part).record_ruling(&part.judge()).map(drop))?;
         let Some(whole) = whole.filter(|_| may_land) else {
+            self.record_refusal("land", &judgement)?;
             return Ok(Attempt::Done(Box::new(LandReport { judgement, landing: None })));
         };
         let (mut top, mut commits) = (tip.clone(), Vec::new());
