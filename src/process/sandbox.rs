@@ -235,6 +235,12 @@ impl Sandbox {
         vars
     }
 
+    /// What the proxy has refused the latest job so far, each once.
+    pub fn refusals(&self) -> Vec<String> {
+        let latest = self.latest.lock().unwrap_or_else(PoisonError::into_inner);
+        latest.iter().flat_map(|(_, refusals)| refusals.after(0)).collect()
+    }
+
     /// A sentence of advice, if the sandbox seems to be why the latest job that it ran failed with `output`.
     pub fn explain(&self, output: &str) -> Option<String> {
         let (reach, refusals) = self.latest.lock().unwrap_or_else(PoisonError::into_inner).clone()?;
