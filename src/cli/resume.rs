@@ -3,7 +3,7 @@ use std::io::IsTerminal;
 use super::{Context, Exit, output, progress};
 use crate::daemon::{self, Request};
 use crate::model::*;
-use crate::view::{self, Overview, Tone};
+use crate::view::{self, Tone};
 use crate::{Problem, Result, text};
 
 /// Continue a run, and wait for it as `run` does
@@ -31,9 +31,9 @@ pub fn wait_and_report(context: &Context, id: &StreamId, seen: i64) -> Result<Ex
     let project = &context.project;
     // If the supervisor dies meanwhile, the journal still says how far the run got.
     let was_answered = progress::follow::<()>(project, id, seen, Request::Wait { stream: id.clone() }).is_ok();
-    let run = Overview::of(project)?.runs.into_iter().find(|run| run.id == *id);
+    let run = project.journal()?.run(id.as_str())?;
     let mut run = run.ok_or_else(|| Problem::unforeseen(format_args!("run {id} is not in the journal")))?;
-    if !was_answered {
+    if !was_answered || project.daemon().pid().is_none() {
         run.lose_supervisor();
     }
     let stream = project.journal()?.stream(id)?;
