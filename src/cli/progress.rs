@@ -1,12 +1,14 @@
 //! Live progress on stderr, read from the journal while the daemon works.
 
+use std::collections::HashSet;
+
 use indicatif::ProgressBar;
 use serde::de::DeserializeOwned;
 
 use super::output;
 use crate::daemon::{self, Request};
 use crate::journal::{Tail, Transcript};
-use crate::model::{Event, Halt, Part, Record, StreamId};
+use crate::model::{Event, Halt, Part, QuestionId, Record, StreamId};
 use crate::project::Project;
 use crate::{Result, text, view};
 
@@ -19,8 +21,13 @@ pub fn follow<T: DeserializeOwned + Send>(
 ) -> Result<T> {
     let (journal, mut seen) = (project.journal()?, seen);
     let has_several = journal.run(stream.as_str())?.is_some_and(|run| run.changes.len() > 1);
-    let mut progress =
-        Progress { project, has_several, activity: None, shows_logs: matches!(request, Request::Wait { .. }) };
+    let mut progress = Progress {
+        project,
+        has_several,
+        questions: HashSet::new(),
+        activity: None,
+        shows_logs: matches!(request, Request::Wait { .. }),
+    };
     daemon::call_with_progress(project, request, || {
         for record in journal.records_after(seen, Some(stream)).unwrap_or_default() {
             seen = record.seq;
@@ -36,6 +43,7 @@ struct Progress<'a> {
     shows_logs: bool,
     /// Whether the run has several changes, so that each line must say which it is about.
     has_several: bool,
+    questions: HashSet<QuestionId>,
     /// A spinner, which draws only on a terminal, and the output of what it stands for.
     activity: Option<(ProgressBar, Tail)>,
 }
@@ -44,6 +52,13 @@ impl Progress<'_> {
     fn tell(&mut self, record: &Record) {
         // The command itself reports how things ended, and refusals are for the log.
         let lines = match record.event {
+            // A plan's question goes to each change that waits for it.
+            Event::Asked(ref question) if !self.questions.insert(question.id.clone()) => Vec::new(),
+            Event::Halted(Halt::Waiting(ref it))
+                if self.questions.iter().any(|id| it.cause.contains(&format!("\n{id}: "))) =>
+            {
+                Vec::new()
+            }
             Event::Halted(Halt::Waiting(_) | Halt::Failed(_) | Halt::Broken(_)) if self.has_several => {
                 view::narrate(&record.event)
             }
