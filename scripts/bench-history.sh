@@ -12,7 +12,7 @@ filler=$(dirname "$program")/examples/history
 [[ -x $filler ]] || die "there is no $filler. Build it with the program: cargo build --bins --examples"
 fixture=$(realpath "$(dirname "${BASH_SOURCE[0]}")/../tests/fixtures/journal-1")
 runs=${2:-10000}
-events_each=100
+events_each=101
 limit_millis=100
 need_programs git tmux jq
 

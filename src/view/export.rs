@@ -30,7 +30,7 @@ pub enum Line {
         previous: String,
         /// The SHA-256 of `previous` followed by the bytes of `record` on this line.
         hash: String,
-        record: Record,
+        record: Box<Record>,
     },
     /// A stored output, before the first event that names it. Either `text` or `base64` has its content.
     Blob { sha256: Hash, text: Option<String>, base64: Option<String> },
