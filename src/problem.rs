@@ -7,6 +7,9 @@ use serde::{Deserialize, Serialize};
 
 pub type Result<T, E = Problem> = std::result::Result<T, E>;
 
+const FREE_SPACE: &str = "Free some space; `supervisor gc --all` may help. All work is kept.\n\
+                          Then go on with `supervisor resume RUN`, or run the command again.";
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Problem {
     pub cause: String,
@@ -20,7 +23,23 @@ impl Problem {
 
     /// A failure of the machine or of a library, for which there is no better advice.
     pub fn unforeseen(cause: impl Display) -> Self {
-        Self::new(cause.to_string(), "Mend that and run the command again; all work is kept.")
+        match cause.to_string() {
+            cause if Self::tells_of_no_space(&cause) => Self::lack_of_space(cause),
+            cause => Self::new(cause, "Mend that and run the command again; all work is kept."),
+        }
+    }
+
+    pub fn lack_of_space(cause: impl Display) -> Self {
+        Self::new(cause.to_string(), FREE_SPACE)
+    }
+
+    pub fn is_lack_of_space(&self) -> bool {
+        self.next == FREE_SPACE
+    }
+
+    /// In the words of the C library, Go, Node or SQLite.
+    pub fn tells_of_no_space(text: &str) -> bool {
+        ["o space left on device", "isk quota exceeded", "database or disk is full"].iter().any(|it| text.contains(it))
     }
 }
 

@@ -3,11 +3,11 @@ use std::io::IsTerminal;
 use serde_json::json;
 
 use super::{Context, Exit, output};
-use crate::Result;
 use crate::daemon::{self, Request};
-use crate::model::{RunState, StreamId};
+use crate::model::{RunState, RunSummary, StreamId};
 use crate::process::{self, tmux};
 use crate::project::Project;
+use crate::{Problem, Result};
 
 /// Start the supervisor, with a tmux session that has the dashboard and a window for each agent
 #[derive(clap::Args)]
@@ -41,7 +41,17 @@ pub fn run(args: Args, context: &Context) -> Result<Exit> {
     let session = (!args.no_tmux).then(|| tmux_session(project, args.session.as_deref())).transpose()?;
     let pid: u32 = daemon::call(project, Request::Launch { tmux: session.clone(), stay: true })?;
 
-    for run in project.journal()?.runs()?.into_iter().filter(|run| run.state == RunState::Interrupted) {
+    let journal = project.journal()?;
+    let met_full_disk = |run: &RunSummary| {
+        let changes = journal.changes_of(&run.id).unwrap_or_default();
+        changes.iter().any(|change| change.problem.as_ref().is_some_and(Problem::is_lack_of_space))
+    };
+    let is_interrupted = |run: &RunSummary| match run.state {
+        RunState::Interrupted => true,
+        RunState::Failed | RunState::Accepted => met_full_disk(run),
+        _ => false,
+    };
+    for run in journal.runs()?.into_iter().filter(is_interrupted) {
         if args.resume {
             daemon::call::<StreamId>(project, Request::Resume { run: run.id.to_string() })?;
         } else {

@@ -30,7 +30,10 @@ pub fn run(args: Args, context: &Context) -> Result<Exit> {
 pub fn wait_and_report(context: &Context, id: &StreamId, seen: i64) -> Result<Exit> {
     let project = &context.project;
     // If the supervisor dies meanwhile, the journal still says how far the run got.
-    let was_answered = progress::follow::<()>(project, id, seen, Request::Wait { stream: id.clone() }).is_ok();
+    let was_answered = match progress::follow::<()>(project, id, seen, Request::Wait { stream: id.clone() }) {
+        Err(problem) if problem.is_lack_of_space() => return Err(problem),
+        answer => answer.is_ok(),
+    };
     let run = project.journal()?.run(id.as_str())?;
     let mut run = run.ok_or_else(|| Problem::unforeseen(format_args!("run {id} is not in the journal")))?;
     if !was_answered || project.daemon().pid().is_none() {

@@ -14,7 +14,7 @@ use crate::project::Project;
 use crate::{Problem, Result, refuse, text};
 
 pub fn call<T: DeserializeOwned>(project: &Project, request: Request) -> Result<T> {
-    exchange(&mut connect(project)?, project, request)
+    exchange(&mut connect(project).map_err(|problem| project.blame_disk(problem))?, project, request)
 }
 
 /// For those who only look, and so must not start the daemon.

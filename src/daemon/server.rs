@@ -33,7 +33,7 @@ enum Arrival {
 
 pub fn serve(project: &Project) -> Result<()> {
     let daemon = project.daemon();
-    let Some((_lock, listener)) = daemon.claim()? else { return Ok(()) };
+    let Some((lock, listener)) = daemon.claim()? else { return Ok(()) };
     let (sender, arrivals) = mpsc::channel();
     let (mut signals, signalled) = (signal_hook::iterator::Signals::new([SIGTERM, SIGINT, SIGHUP])?, sender.clone());
     thread::spawn(move || signals.forever().try_for_each(|_| signalled.send(Arrival::Signal)));
@@ -41,11 +41,9 @@ pub fn serve(project: &Project) -> Result<()> {
 
     let (observer, updates) = mpsc::channel();
     let windows = Arc::new(Windows::default());
-    let server = Arc::new(Server {
-        engine: Engine::start(project, observer)?,
-        windows: windows.clone(),
-        launcher: Mutex::default(),
-    });
+    let engine = Engine::start(project, observer)?;
+    engine.recover(project, lock.unclean_since)?;
+    let server = Arc::new(Server { engine, windows: windows.clone(), launcher: Mutex::default() });
     let (engine, first_caller) = (server.engine.clone(), project.clone());
     thread::spawn(move || {
         // The tmux session may have outlived an earlier supervisor.
@@ -59,7 +57,9 @@ pub fn serve(project: &Project) -> Result<()> {
     let mut last_needed = Instant::now();
     // Without its socket the repository has been deleted, and nobody could reach us to stop us.
     while last_needed.elapsed() < LINGER && daemon.has_socket() {
-        match arrivals.recv_timeout(Duration::from_secs(1)) {
+        let arrival = arrivals.recv_timeout(Duration::from_secs(1));
+        server.engine.catch_up(project);
+        match arrival {
             Ok(Arrival::Signal) => break,
             Ok(Arrival::Caller(socket)) => {
                 let server = server.clone();
@@ -75,6 +75,9 @@ pub fn serve(project: &Project) -> Result<()> {
     let closed = Instant::now();
     while has_callers() && closed.elapsed() < Duration::from_secs(2) {
         thread::sleep(Duration::from_millis(2));
+    }
+    if project.flush().is_ok() {
+        lock.end_in_order();
     }
     Ok(())
 }
@@ -95,7 +98,8 @@ impl Server {
         {
             return protocol::send(&socket, &Result::<_>::Ok(true)).and_then(|()| console.serve(reader));
         }
-        protocol::send(&socket, &call.and_then(|Call { project, request }| self.answer(&project, request)))
+        let answer = |Call { project, request }| self.answer(&project, request).map_err(|it| project.blame_disk(it));
+        protocol::send(&socket, &call.and_then(answer))
     }
 
     fn answer(&self, project: &Project, request: Request) -> Result<Value> {
@@ -116,10 +120,7 @@ impl Server {
                 to_value(engine.comment(project, &change, digest.as_deref(), objection)?)
             }
             Request::Open(order) => to_value(engine.open(project, *order)?),
-            Request::Wait { stream } => {
-                engine.wait_for(&stream);
-                Ok(Value::Null)
-            }
+            Request::Wait { stream } => engine.wait_for(&stream).map(to_value)?,
             Request::Answer { question, text } => to_value(engine.answer(project, &question, &text)?),
             Request::Resume { run } => to_value(engine.resume(project, &run)?),
             Request::Budget { run, usd } => engine.set_budget(&run, usd).map(to_value)?,

@@ -1,11 +1,22 @@
 //! Setup and checks as steps of a change.
 
+use std::fs;
+
 use super::checker::Checker;
 use super::desk::Desk;
 use crate::model::*;
+use crate::process::{Room, remove_tree};
 use crate::project::Survey;
 use crate::repo::Worktree;
 use crate::{Result, gate};
+
+/// Names the worktree's content before setup, for as long as the journal does not know what setup wrote.
+const BEFORE_SETUP: &str = "before-setup";
+
+/// Without regard to what any setup wrote.
+fn as_it_is(change: &Change) -> Worktree {
+    Worktree { setups: Vec::new(), ..Worktree::of(change) }
+}
 
 impl Desk {
     pub fn checker<'a>(&'a self, Survey { config, tip, .. }: &'a Survey) -> Checker<'a> {
@@ -20,10 +31,13 @@ impl Desk {
         if commands.is_empty() && paths.is_empty() && warmth.build_output().is_empty() {
             return self.record(Event::Prepared);
         }
-        self.record(Event::Furnished { paths, private: warmth.included.identities() })?;
-        let worktree = Worktree { setups: Vec::new(), ..Worktree::of(&self.change()?) };
+        let mut worktree = as_it_is(&survey.change);
+        worktree.furnished.extend(paths.clone());
+        worktree.private_files.extend(warmth.included.identities());
         let (repo, room) = (self.project.repo()?, worktree.room());
         let (mut shell, before) = (checker.shell(&room)?, repo.snapshot(&worktree)?.tree);
+        fs::write(room.part(BEFORE_SETUP), before.as_str())?;
+        self.record(Event::Furnished { paths, private: warmth.included.identities() })?;
         if let Some(times) = warmth.times.as_ref().filter(|_| !warmth.build_output().is_empty()) {
             repo.set_times(&worktree.dir, &worktree.stat_cache(), |path| times.of(path))?;
         }
@@ -39,8 +53,9 @@ impl Desk {
             repo.keep(&self.name, "setup", &repo.draft_commit(&after, &earlier, "After setup")?)?;
             self.record(Event::SetupWrote { before, after })?;
         }
-        let spec = &survey.change.spec;
-        match failure? {
+        let (spec, failure) = (&survey.change.spec, failure?);
+        fs::remove_file(room.part(BEFORE_SETUP))?;
+        match failure {
             _ if self.stop().is_requested() => Ok(()),
             None => self.record(Event::Prepared),
             // The project has yet to be written, or is in the middle of the user's own work.
@@ -52,6 +67,22 @@ impl Desk {
                 Err(self.broken_environment(survey, &format!("the setup command `{command}` {exit}"), &shell.output()?))
             }
         }
+    }
+
+    /// What a setup that was cut short wrote would pass for the builder's work, and half a copy for a whole one.
+    pub fn undo_unfinished_setup(&self, change: &Change) -> Result<()> {
+        let worktree = as_it_is(change);
+        let room = worktree.room();
+        let Ok(before) = fs::read_to_string(room.part(BEFORE_SETUP)) else { return Ok(()) };
+        let repo = self.project.repo()?;
+        // After a power cut the note may be torn, but then nothing had been done.
+        if !change.prepared && repo.has_tree(&before) {
+            worktree.disarm(&[])?;
+            repo.reset(&worktree, &TreeId::new(before))?;
+            [Room::HOME, Room::CACHES].iter().try_for_each(|part| remove_tree(&room.part(part)))?;
+            self.project.flush()?;
+        }
+        Ok(fs::remove_file(room.part(BEFORE_SETUP))?)
     }
 
     /// A check that the change already has a result for is being repeated.
@@ -74,6 +105,6 @@ impl Desk {
         });
         let mut events: Vec<_> = results.iter().flatten().skip(recorded).cloned().map(Event::CheckFinished).collect();
         events.extend(events.is_empty().then_some(Event::CheckAbandoned));
-        self.engine.amend(&self.claim.stream, &self.name, |_| Ok(events)).and(results.map(drop))
+        self.record_all(events).and(results.map(drop))
     }
 }

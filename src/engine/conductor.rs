@@ -145,7 +145,7 @@ impl Desk {
             match self.land(&LandOptions::default(), &lock(&self.engine.landing)) {
                 Ok(Attempt::Done(report)) if report.landing.is_none() => {}
                 Ok(_) => return Ok(None),
-                Err(problem) => return Ok(Some(Halt::Unlanded(problem))),
+                Err(problem) => return Ok(Some(Halt::Unlanded(self.project.blame_disk(problem)))),
             }
         }
         let series = self.project.series(&repo.keeping_nothing()?, &lead, members)?;

@@ -17,7 +17,7 @@ pub(super) struct Desk {
 
 impl Drop for Desk {
     fn drop(&mut self) {
-        self.engine.release(&self.name);
+        self.engine.release(&self.name, &self.claim);
     }
 }
 
@@ -34,12 +34,46 @@ impl Desk {
         Ok(self.engine.books().stream(&self.claim.stream)?.run.clone())
     }
 
+    /// The journal must never speak of an object, a ref or a file that a power cut could still take away.
+    pub fn flush_for<'a>(&self, events: impl IntoIterator<Item = &'a Event>) -> Result<()> {
+        let rests_on_files = |event: &Event| {
+            use Event::*;
+            match event {
+                WorktreeMade | Furnished { .. } | SetupWrote { .. } | Prepared | SnapshotTaken(_) | Stacked(_) => true,
+                SyncStarted(_) | Synced | LandingStarted(_) | LandingAbandoned | Landed(_) => true,
+                // What they held must be under refs for good.
+                WorktreeFreed | ChangeRemoved => true,
+                SessionEnded { .. } => self.change().is_ok_and(|it| it.state() == ChangeState::Building),
+                _ => false,
+            }
+        };
+        if events.into_iter().any(rests_on_files) { self.project.flush() } else { Ok(()) }
+    }
+
     pub fn record(&self, event: Event) -> Result<()> {
-        self.engine.amend(&self.claim.stream, &self.name, |_| Ok(vec![event]))
+        self.record_all(vec![event])
+    }
+
+    /// All or none.
+    pub fn record_all(&self, events: Vec<Event>) -> Result<()> {
+        self.flush_for(&events)?;
+        self.engine.amend(&self.claim.stream, &self.name, |_| Ok(events))
+    }
+
+    pub fn halt(&self, why: Halt) -> Result<()> {
+        self.record(Event::Halted(self.with_cause(why)))
+    }
+
+    pub fn with_cause(&self, why: Halt) -> Halt {
+        match why {
+            Halt::Broken(problem) => Halt::Broken(self.project.blame_disk(problem)),
+            why => why,
+        }
     }
 
     /// Records a decision, unless the user has said something since `seen`. Says whether it did.
     pub fn record_unless_overtaken(&self, seen: &Change, event: Event) -> Result<bool> {
+        self.flush_for([&event])?;
         let mut is_current = false;
         self.engine.amend(&self.claim.stream, &self.name, |change| {
             is_current = change.revision == seen.revision;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::cast::cast;
 use super::desk::Desk;
 use super::landing::{Attempt, LandOptions};
+use super::recovery::log_failure;
 use super::scratch::Scratch;
 use super::{Engine, lock};
 use crate::gate::Judgement;
@@ -16,25 +17,30 @@ use crate::{Problem, Result, refuse};
 impl Desk {
     pub fn drive_in_background(mut self) -> Result<()> {
         std::thread::Builder::new().spawn(move || {
-            if let Err(problem) = self
-                .drive()
-                .or_else(|problem| self.put_down(self.claim.why.get().cloned().unwrap_or(Halt::Broken(problem))))
-                .and_then(|()| self.notify())
-            {
-                eprintln!("{}: {problem}", self.name);
-            }
+            let outcome = self.drive().or_else(|problem| {
+                self.put_down(self.claim.why.get_or_init(|| self.with_cause(Halt::Broken(problem))).clone())
+            });
+            log_failure(&self.name, outcome.and_then(|()| self.notify()));
         })?;
         Ok(())
     }
 
     fn put_down(&self, halt: Halt) -> Result<()> {
         self.engine.close_terminal(&self.name);
+        self.close_steps()?;
         // The worktree stays, so a snapshot that cannot be taken loses nothing.
         let _ = self.save();
-        self.record(Event::Halted(halt))
+        self.halt(halt)
     }
 
     fn drive(&mut self) -> Result<()> {
+        self.settle()?;
+        if self.change()?.landed().is_some() {
+            let changes = self.engine.books().journal.changes_of(&self.claim.stream)?;
+            self.engine.free_landed(&self.project, changes.iter().filter(|change| change.name != self.name));
+            self.change()?.landed_snapshot.inspect(|tree| log_failure(&self.name, self.free_if_unchanged(tree)));
+            return Ok(());
+        }
         let mut before_turn = None;
         loop {
             if let Some(halt) = self.claim.why.get() {
@@ -71,7 +77,7 @@ impl Desk {
                 Step::Land => match self.land(&LandOptions::default(), &lock(&self.engine.landing)) {
                     Ok(Attempt::Done(report)) if report.landing.is_some() => return Ok(()),
                     Ok(_) => continue,
-                    Err(problem) => Event::Halted(Halt::Unlanded(problem)),
+                    Err(problem) => Event::Halted(Halt::Unlanded(self.project.blame_disk(problem))),
                 },
                 // What fails only on top of the stack is mended there, and the queue moves on meanwhile.
                 Step::Build { .. } | Step::Sync if change.queued_on.is_some() => {

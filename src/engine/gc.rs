@@ -75,7 +75,12 @@ impl Engine {
     }
 
     /// Frees a change's worktree, or says why not.
-    fn free(self: &Arc<Self>, project: &Project, change: &Change, is_dry_run: bool) -> Result<Option<String>> {
+    pub(super) fn free(
+        self: &Arc<Self>,
+        project: &Project,
+        change: &Change,
+        is_dry_run: bool,
+    ) -> Result<Option<String>> {
         let Some(landed) = change.landed().and(change.landed_snapshot.as_ref()) else {
             return Ok(Some(format!("{}, and not landed", change.state())));
         };

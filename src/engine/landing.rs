@@ -119,6 +119,7 @@ impl Desk {
             parts: if is_lead { commits } else { Vec::new() },
         };
         repo.check_landing(&landing)?;
+        self.project.flush()?;
         {
             let (mut books, id) = (self.engine.books(), &self.claim.stream);
             for (part, judged) in parts.iter().zip(judged) {
@@ -128,15 +129,17 @@ impl Desk {
             }
             self.engine.append(&mut books, id, self.for_each_part(&landing, Event::LandingStarted))?;
         }
-        let outcome = repo.land(&landing);
-        if outcome != Ok(LandingOutcome::Landed) {
+        // After an error it is neither made nor undone, and whoever takes the change up next settles it.
+        let outcome = repo.land(&landing)?;
+        if outcome != LandingOutcome::Landed {
             self.record_for_each_part(&landing, |_| Event::LandingAbandoned)?;
-            return outcome.map(|_| Attempt::Overtaken);
+            return if let LandingOutcome::Undone(problem) = outcome { Err(problem) } else { Ok(Attempt::Overtaken) };
         }
         self.record_for_each_part(&landing, Event::Landed)?;
         for part in parts.iter().filter(|part| !part.change.spec.by_hand) {
             if let Err(problem) = desk_of(part).free_if_unchanged(&part.candidate.snapshot) {
-                desk_of(part).record(Event::Notice { text: format!("the worktree stays: {}", problem.cause) })?;
+                // It has landed, whether or not this can be said.
+                let _ = desk_of(part).record(Event::Notice { text: format!("the worktree stays: {}", problem.cause) });
             }
         }
         Ok(Attempt::Done(Box::new(LandReport { judgement, landing: Some(landing) })))
@@ -153,7 +156,9 @@ impl Desk {
     }
 
     pub(super) fn record_for_each_part(&self, whole: &Landing, event: impl Fn(Landing) -> Event) -> Result<()> {
-        self.engine.append(&mut self.engine.books(), &self.claim.stream, self.for_each_part(whole, event))
+        let events = self.for_each_part(whole, event);
+        self.flush_for(events.iter().map(|(_, event)| event))?;
+        self.engine.append(&mut self.engine.books(), &self.claim.stream, events)
     }
 
     fn written_message(&self, survey: &Survey, options: &LandOptions) -> Result<Option<Written>> {

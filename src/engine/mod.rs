@@ -25,6 +25,7 @@ mod order;
 mod preflight;
 mod prompt;
 mod reading;
+mod receipt;
 mod recovery;
 mod rulings;
 mod scratch;
@@ -88,6 +89,7 @@ struct Books {
     callers: HashMap<ChangeName, Project>,
     terminals: HashMap<ChangeName, Arc<terminal::Terminal>>,
     leases: Vec<checker::Lease>,
+    stranded: Vec<recovery::Stranded>,
     /// How many claims have been given up.
     releases: u64,
     is_closing: bool,
@@ -137,7 +139,7 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 impl Engine {
-    /// Opens the journal, and settles whatever the last supervisor left unfinished.
+    /// Opens the journal. If it is not new, [`Self::recover`] must come next.
     pub fn start(project: &Project, observer: Sender<Update>) -> Result<Arc<Self>> {
         let books = Books {
             journal: Journal::create(&project.journal_dir)?,
@@ -146,18 +148,17 @@ impl Engine {
             callers: HashMap::new(),
             terminals: HashMap::new(),
             leases: Vec::new(),
+            stranded: Vec::new(),
             releases: 0,
             is_closing: false,
         };
-        let engine = Arc::new(Self {
+        Ok(Arc::new(Self {
             books: Mutex::new(books),
             changed: Condvar::new(),
             landing: Mutex::new(()),
             worktrees: Mutex::new(()),
             observer,
-        });
-        engine.recover(project)?;
-        Ok(engine)
+        }))
     }
 
     fn books(&self) -> MutexGuard<'_, Books> {
@@ -244,7 +245,7 @@ impl Engine {
     fn insist(self: &Arc<Self>, project: &Project, name: &str, may_wait: impl Fn(&Change) -> bool) -> Result<Desk> {
         let (_, located) = self.books().journal.locate(name)?;
         match self.claim(project, &located, may_wait)? {
-            Some(desk) => Ok(desk),
+            Some(desk) => desk.settle().map(|()| desk),
             None => refuse!(
                 "{name} is being worked on",
                 "Wait for it with `supervisor resume {name}`, or stop it with `supervisor cancel {name}`."
@@ -271,8 +272,9 @@ impl Engine {
         Ok(Desk { engine: self.clone(), project: project.clone(), name: name.clone(), claim })
     }
 
-    fn release(&self, name: &ChangeName) {
+    fn release(&self, name: &ChangeName, claim: &Claim) {
         let mut books = self.books();
+        books.note_release(&claim.stream, name, claim.why.get());
         let Books { claims, streams, releases, .. } = &mut *books;
         claims.remove(name);
         *releases += 1;
@@ -280,12 +282,16 @@ impl Engine {
         self.changed.notify_all();
     }
 
-    /// Waits until nothing more is being done for a run or change.
-    pub fn wait_for(&self, stream: &StreamId) {
+    /// Waits until nothing more is being done for a run or change. Fails if the journal could not be told why.
+    pub fn wait_for(&self, stream: &StreamId) -> Result<()> {
         let mut books = self.books();
         while books.claims.values().any(|claim| claim.stream == *stream) {
             books = self.wait(books);
         }
+        books.stranded.iter().filter(|it| it.stream == *stream).try_for_each(|it| match &it.why {
+            Halt::Broken(problem) => Err(problem.clone()),
+            _ => Ok(()),
+        })
     }
 
     pub fn is_idle(&self) -> bool {

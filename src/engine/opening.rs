@@ -27,6 +27,7 @@ impl Engine {
             let checker = Checker { engine: self, project, config: &config, tip, name, stop: &Stop::new()? };
             order::refuse_plan(checker.idle_criteria(plan)?)?;
         }
+        order.seed.iter().try_for_each(|_| project.flush())?;
         let desk = self.enter(project, order)?;
         let change = desk.change()?;
         match desk.run()? {
@@ -131,11 +132,12 @@ impl Desk {
         let (repo, change) = (self.project.repo()?, self.change()?);
         let (worktree, seed) = (Worktree::of(&change), change.spec.seed.as_ref());
         // Git fails when it lists the worktrees while another is half registered.
-        let _alone = super::lock(&self.engine.worktrees);
-        if worktree.dir.exists() {
+        let alone = super::lock(&self.engine.worktrees);
+        if worktree.private.exists() || worktree.dir.exists() {
             repo.remove_worktree(&worktree)?;
         }
         repo.add_worktree(&worktree, seed)?;
+        drop(alone);
         // What the user brought along is theirs to bring, whatever the builder may touch.
         let mut brought = change
             .uncommitted()
@@ -145,7 +147,6 @@ impl Desk {
         brought.retain(|path| change.limit_on(path, &change.spec.writes).is_some());
         let paths = Globs::try_from(brought.iter().map(|path| globset::escape(path)).collect::<Vec<_>>())?;
         let granted = (!brought.is_empty()).then_some(Event::PathsGranted { paths });
-        self.engine
-            .amend(&self.claim.stream, &self.name, |_| Ok(granted.into_iter().chain([Event::WorktreeMade]).collect()))
+        self.record_all(granted.into_iter().chain([Event::WorktreeMade]).collect())
     }
 }

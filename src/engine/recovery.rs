@@ -1,11 +1,14 @@
-//! Settling what a supervisor that died left unfinished. Every step here is safe to repeat.
+//! Settling what was left unfinished, by a supervisor that died or by a journal that could not be written.
+//! Every step here is safe to repeat.
 
+use std::io::Write;
 use std::sync::Arc;
+use std::time::SystemTime;
 
-use super::Engine;
 use super::desk::Desk;
 use super::meter::Meter;
 use super::scratch::Scratch;
+use super::{Books, Engine, lock};
 use crate::Result;
 use crate::config::Prices;
 use crate::model::*;
@@ -13,24 +16,72 @@ use crate::process::remove_tree;
 use crate::project::Project;
 use crate::repo::Worktree;
 
+/// A change that the journal has at work, and that nobody works on.
+#[derive(Clone)]
+pub(super) struct Stranded {
+    pub stream: StreamId,
+    pub name: ChangeName,
+    pub why: Halt,
+}
+
+/// To the daemon's log. `eprintln!` would panic on a full disk.
+pub(super) fn log_failure<T>(subject: impl std::fmt::Display, result: Result<T>) {
+    if let Err(problem) = result {
+        let _ = writeln!(std::io::stderr(), "{subject}: {problem}");
+    }
+}
+
+impl Books {
+    /// Notes how a change was left by whoever held it.
+    pub(super) fn note_release(&mut self, stream: &StreamId, name: &ChangeName, why: Option<&Halt>) {
+        self.stranded.retain(|it| it.name != *name);
+        if self.change(stream, name).is_ok_and(Change::is_at_work) {
+            let why = why.cloned().unwrap_or(Halt::Interrupted);
+            self.stranded.push(Stranded { stream: stream.clone(), name: name.clone(), why });
+        }
+    }
+}
+
 impl Engine {
-    pub(super) fn recover(self: &Arc<Self>, project: &Project) -> Result<()> {
+    /// `unclean_since` is the start of the last supervisor, if it did not end in order.
+    pub fn recover(self: &Arc<Self>, project: &Project, unclean_since: Option<SystemTime>) -> Result<()> {
+        log_failure("git", unclean_since.map_or(Ok(()), |since| project.repo()?.clear_debris(since)));
         let names = self.books().journal.active_changes()?;
         // First, since a reviewer's home is among the scratch directories.
         for name in &names {
-            if let Some(Err(problem)) = self.claim(project, name, |_| false)?.map(|desk| desk.count_last_responses()) {
-                eprintln!("{name}: {problem}");
-            }
+            self.claim(project, name, |_| false)?.inspect(|desk| log_failure(name, desk.count_last_responses()));
         }
         let _ = remove_tree(&Scratch::parent(project));
-        for name in names {
-            let Some(desk) = self.claim(project, &name, |_| false)? else { continue };
-            // One change's trouble must not keep the supervisor from all the others.
-            if let Err(problem) = desk.recover() {
-                desk.record(Event::Halted(Halt::Broken(problem)))?;
+        for name in &names {
+            self.claim(project, name, |_| false)?.inspect(|desk| log_failure(name, desk.recover(Halt::Interrupted)));
+        }
+        let Some(since) = unclean_since else { return Ok(()) };
+        let (changes, since) = (self.books().journal.changes()?, since.duration_since(SystemTime::UNIX_EPOCH)?);
+        self.free_landed(
+            project,
+            changes.iter().filter(|change| change.updated_at.as_second() >= since.as_secs() as i64),
+        );
+        Ok(())
+    }
+
+    /// Tries again to put down the changes whose halt could not be recorded.
+    pub fn catch_up(self: &Arc<Self>, project: &Project) {
+        let stranded = self.books().stranded.clone();
+        for Stranded { name, why, .. } in stranded {
+            if let Ok(Some(desk)) = self.claim(project, &name, |_| false) {
+                desk.claim.interrupt(why.clone());
+                // It stays stranded, for the same reason.
+                let _ = desk.recover(why);
             }
         }
-        Ok(())
+    }
+
+    /// Frees the worktrees that a landing would have, had it not been cut short.
+    pub(super) fn free_landed<'a>(self: &Arc<Self>, project: &Project, among: impl Iterator<Item = &'a ChangeSummary>) {
+        let is_left = |it: &&ChangeSummary| it.state.has_landed() && it.run.is_some() && it.worktree.exists();
+        for ChangeSummary { name, .. } in among.filter(is_left) {
+            log_failure(name, self.find(name.as_str()).and_then(|(_, change)| self.free(project, &change, false)));
+        }
     }
 }
 
@@ -45,7 +96,8 @@ impl Desk {
         })
     }
 
-    fn recover(&self) -> Result<()> {
+    /// One change's trouble is recorded as its own, and keeps the supervisor from no other.
+    fn recover(&self, why: Halt) -> Result<()> {
         let change = self.change()?;
         if !change.is_active() {
             return Ok(());
@@ -53,35 +105,72 @@ impl Desk {
         if change.is_half_made() {
             return self.discard(&change);
         }
-        if let Some(session) = change.live_session() {
-            let (session, ending) = (session.start.session.clone(), Ending::new(How::Stopped, ""));
-            self.record(Event::SessionEnded { session, ending, answer: None })?;
+        let outcome = self.clear_up(&change).and_then(|()| self.settle()).and_then(|()| match self.change()? {
+            change if change.has_worktree && change.landed().is_none() => self.save().map(drop),
+            _ => Ok(()),
+        });
+        self.close_steps()?;
+        match (outcome, self.change()?.phase) {
+            (Err(problem), _) => self.halt(Halt::Broken(problem)),
+            (Ok(()), Phase::Working) => self.halt(why),
+            _ => Ok(()),
+        }
+    }
+
+    /// Removes what processes that were killed left in the change's way.
+    fn clear_up(&self, change: &Change) -> Result<()> {
+        let (repo, worktree) = (self.project.repo()?, Worktree::of(change));
+        if !change.has_worktree {
+            // One that is half registered can make the user's own git fail.
+            let _alone = lock(&self.engine.worktrees);
+            return repo.remove_worktree(&worktree);
+        }
+        change.snapshot.iter().try_for_each(|snapshot| repo.keep_snapshot(&self.name, &snapshot.commit))?;
+        if !change.spec.by_hand {
+            super::launch::Credential::take_out(&worktree.room());
+            worktree.disarm(&[])?;
+        }
+        repo.clear_debris_of(&worktree)
+    }
+
+    /// Ends the session or the check that the journal has open.
+    pub fn close_steps(&self) -> Result<()> {
+        let change = self.change()?;
+        if let Some(Session { start, .. }) = change.live_session() {
+            let is_safe = || start.role_kind != RoleKind::Writer || Worktree::of(&change).disarm(&[]).is_ok();
+            let answer = self.noted_answer(start).filter(|_| is_safe());
+            let ending = Ending::new(if answer.is_some() { How::Finished } else { How::Stopped }, "");
+            let answer = answer.filter(|it| !it.is_empty()).map(|it| self.project.blobs().put(it)).transpose()?;
+            self.record(Event::SessionEnded { session: start.session.clone(), ending, answer })?;
+            self.close_receipt()?;
         }
         if change.checking.is_some() {
             self.record(Event::CheckAbandoned)?;
         }
-        let (repo, worktree) = (self.project.repo()?, Worktree::of(&change));
-        // A run's lead comes first, and settles the landing for all of its changes.
-        if let Some(landing) = &change.landing {
-            if repo.settle(landing)? {
-                return self.record_for_each_part(landing, Event::Landed);
-            }
-            self.record_for_each_part(landing, |_| Event::LandingAbandoned)?;
+        Ok(())
+    }
+
+    /// Completes or undoes each side effect that was begun and not concluded. Nothing else may be done before.
+    pub fn settle(&self) -> Result<()> {
+        self.close_steps()?;
+        let change = self.change()?;
+        // A run's lead settles the landing for all of its changes.
+        if let Some(landing) = change.landing.as_ref().filter(|_| change.spec.part != Part::Member) {
+            let _alone = lock(&self.engine.landing);
+            return match self.project.repo()?.settle(landing)? {
+                true => self.record_for_each_part(landing, Event::Landed),
+                false => self.record_for_each_part(landing, |_| Event::LandingAbandoned),
+            };
         }
-        if change.has_worktree && !change.spec.by_hand {
-            worktree.disarm(&[])?;
-            super::launch::Credential::take_out(&worktree.room());
-        }
-        if change.has_worktree {
-            self.save()?;
+        if !change.has_worktree || !change.spec.worktree.is_dir() {
+            return Ok(());
         }
         if let Some(sync) = &change.syncing {
-            repo.apply_sync(worktree, sync)?;
+            // The user may have been at work there since.
+            self.save()?;
+            self.project.repo()?.apply_sync(Worktree::of(&change), sync)?;
             self.record(Event::Synced)?;
         }
-        if change.phase == Phase::Working {
-            self.record(Event::Halted(Halt::Interrupted))?;
-        }
-        Ok(())
+        self.undo_unfinished_setup(&change)
     }
 }

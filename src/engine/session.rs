@@ -25,6 +25,9 @@ impl Desk {
         brief: Brief,
         conclude: impl FnOnce(&SessionId, Option<&str>) -> Result<Harvest>,
     ) -> Result<()> {
+        if let Some(session) = self.unheard_session(survey, &brief) {
+            return self.hear(session, conclude);
+        }
         let role = &super::cast::unredacted(brief.role, &survey.config, &self.project.env)?;
         let (change, brief, blobs) = (&survey.change, Brief { role, ..brief }, self.project.blobs());
         let credential = Credential::of(&role.agent, &self.project.env)?;
@@ -52,6 +55,7 @@ impl Desk {
             terminal: (brief.manner != Manner::Headless).then(|| self.terminal(&session).id.clone()),
         };
         let mut screen = Screen::open(&self.project.journal_dir, &self.name, &start)?;
+        self.open_receipt(&session, survey, &brief)?;
         Meter::prepare(room, role.agent.kind)?;
         let meter = Meter::new(self, &start, survey.config.prices()?, credential.login.secrets.clone());
         // What came since the prompt was written would count as delivered, so the workflow is asked again.
@@ -70,6 +74,7 @@ impl Desk {
                 .interactive_turn(survey, &session, &brief, credential, meter)
                 .and_then(|outcome| screen.show(&Report::Said(outcome.1.clone())).map(|()| outcome)),
         };
+        outcome.iter().for_each(|(ending, answer)| _ = self.note_outcome(ending, answer));
         let (ending, answer) =
             outcome.map_or_else(|problem| (Err(problem), String::new()), |(ending, answer)| (Ok(ending), answer));
         let has_finished = ending.as_ref().is_ok_and(|ending| ending.how == How::Finished);
@@ -78,6 +83,10 @@ impl Desk {
         let (mut ending, events, result) = match ending.and_then(|ending| Ok((ending, harvest?))) {
             Ok((ending, Ok(events))) => (ending, events, Ok(())),
             Ok((_, Err(fault))) => (Ending::new(How::Malformed, fault), Vec::new(), Ok(())),
+            // Its answer is paid for, and is taken in when the change goes on.
+            Err(problem) if has_finished && role.kind != RoleKind::Writer => {
+                (Ending::new(How::Finished, ""), Vec::new(), Err(problem))
+            }
             Err(problem) => (Ending::new(How::Stopped, ""), Vec::new(), Err(problem)),
         };
         ending.detail = crate::text::headline(&ending.detail, if ending.how == How::Malformed { 3000 } else { 300 })
@@ -91,7 +100,8 @@ impl Desk {
         let closed = screen.close(&ending, &events);
         let answer = (!answer.is_empty()).then(|| blobs.put(&answer)).transpose()?;
         let events = [Event::SessionEnded { session, ending, answer }].into_iter().chain(events).collect();
-        self.engine.amend(&self.claim.stream, &self.name, |_| Ok(events))?;
+        self.record_all(events)?;
+        self.close_receipt()?;
         result.and(closed)
     }
 

@@ -8,7 +8,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::model::Hash;
-use crate::process::{Stop, remove_tree};
+use crate::process::{Stop, flush, remove_tree};
 use crate::project::Project;
 use crate::{Context, Result};
 
@@ -71,6 +71,8 @@ impl Shelf {
         let (earlier, time) = (self.layers(), jiff::Timestamp::now().as_nanosecond());
         fs::create_dir_all(draft).and(fs::create_dir_all(&self.0))?;
         fs::write(draft.join(LABEL), serde_json::to_vec(label)?)?;
+        // A layer whose files a power cut had emptied would fail every later check.
+        flush(&[draft])?;
         fs::rename(draft, self.0.join(time.to_string())).cannot(format_args!("write to {}", self.0.display()))?;
         earlier.iter().try_for_each(|layer| discard(layer, false).map(drop))
     }

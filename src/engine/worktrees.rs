@@ -52,7 +52,10 @@ impl Desk {
             repo.check_room_for(&worktree, &sync)?;
         }
         repo.keep_hand_work(&worktree)?;
-        if self.keep_builder_commits(&worktree).is_err() {
+        if let Err(problem) = self.keep_builder_commits(&worktree).map_err(|it| self.project.blame_disk(it)) {
+            if problem.is_lack_of_space() {
+                return Err(problem);
+            }
             std::fs::rename(worktree.room().part(Room::GIT), worktree.place_aside("builder")?)?;
         }
         self.record(Event::SyncStarted(sync.clone()))?;

@@ -32,7 +32,8 @@ impl Blobs {
             file.write_all(content)?;
             file.as_file().sync_all()?;
             file.persist(self.dir.join(hash.as_str()))?;
-            Ok(())
+            // Its name must last too, as must the directory's own.
+            Ok(self.dir.ancestors().take(2).try_for_each(|dir| fs::File::open(dir)?.sync_all())?)
         };
         write().cannot(format_args!("write to {}", self.dir.display()))?;
         Ok(hash)

@@ -41,6 +41,8 @@ pub struct Change {
     /// A comment, an answer or mail has come since the builder was last prompted.
     pub has_news: bool,
     pub sessions: Vec<Session>,
+    /// A reader or a judge has finished, and a crash or a stop came before its answer had led to anything.
+    pub has_unheard_answer: bool,
     /// Attempts made before the user last spoke. Their word renews the allowance.
     pub attempts_before_message: u32,
     /// Sessions held before the change was last taken up. Their setbacks are forgotten.
@@ -118,6 +120,7 @@ impl Change {
             is_steered: false,
             has_news: false,
             sessions: Vec::new(),
+            has_unheard_answer: false,
             attempts_before_message: 0,
             sessions_before_resume: 0,
             parked_until: None,
@@ -147,6 +150,8 @@ impl Change {
 
     pub fn apply(&mut self, event: &Event) {
         self.parked_until.take_if(|_| matches!(event, Event::Unparked | Event::Resumed | Event::Halted(_)));
+        self.has_unheard_answer &=
+            !matches!(event, Event::SessionStarted(_) | Event::VerdictGiven(_) | Event::DocumentWritten { .. });
         match event.clone() {
             Event::RunStarted(_) | Event::Notice { .. } | Event::ChangeOpened(_) | Event::BaseCheckStarted { .. } => {}
             Event::BaseChecked(result) => {
@@ -213,11 +218,7 @@ impl Change {
                 self.attempts_before_message = 0;
             }
             Event::Enqueued { onto } => self.queued_on = Some(onto),
-            Event::Dequeued => {
-                // Losing a race to a sibling is no fault of the builder's. The stack's growth bounds how often it can.
-                self.attempts_before_message += u32::from(!self.unseen_conflicts.is_empty());
-                self.queued_on = None;
-            }
+            Event::Dequeued => self.queued_on = None,
             Event::Stacked(entry) => {
                 (self.phase, self.queued_on) = (Phase::Halted(Halt::Accepted { digest: entry.digest.clone() }), None);
                 self.last_stacked = Some((entry, self.revision));
@@ -249,7 +250,10 @@ impl Change {
             Event::SessionEnded { session, ending, answer } => {
                 let Some(session) = self.session_mut(&session) else { return };
                 (session.ending, session.answer) = (Some(ending), answer);
-                if session.start.role_kind == RoleKind::Writer && session.ended(How::Finished) {
+                let (is_writer, has_finished) =
+                    (session.start.role_kind == RoleKind::Writer, session.ended(How::Finished));
+                self.has_unheard_answer = has_finished && !is_writer;
+                if has_finished && is_writer {
                     self.unseen_conflicts.clear();
                 }
             }
@@ -259,7 +263,11 @@ impl Change {
                 }
                 self.snapshot = Some(snapshot);
             }
-            Event::SyncStarted(sync) => self.syncing = Some(sync),
+            Event::SyncStarted(sync) => {
+                // Losing a race to a sibling is no fault of the builder's. The stack's growth bounds how often it can.
+                self.attempts_before_message += u32::from(self.queued_on.is_some() && !sync.conflicts.is_empty());
+                self.syncing = Some(sync);
+            }
             Event::Synced => {
                 let Some(sync) = self.syncing.take() else { return };
                 self.base = sync.onto;
@@ -432,18 +440,17 @@ impl Change {
         }
     }
 
+    /// A run makes its worktree again; a hand-made change is nothing without it.
     pub fn is_half_made(&self) -> bool {
-        self.spec.part == Part::Alone && !self.has_worktree && self.landed().is_none()
+        self.spec.by_hand && !self.has_worktree && self.landed().is_none()
     }
 
-    /// Whether only a living supervisor could be in the middle of this.
+    pub fn is_at_work(&self) -> bool {
+        self.phase == Phase::Working || self.live_session().is_some() || self.checking.is_some()
+    }
+
+    /// Whether a new supervisor has anything to settle.
     pub fn is_active(&self) -> bool {
-        !self.removed
-            && (self.phase == Phase::Working
-                || self.is_half_made()
-                || self.live_session().is_some()
-                || self.checking.is_some()
-                || self.syncing.is_some()
-                || self.landing.is_some())
+        !self.removed && (self.is_at_work() || self.is_half_made() || self.syncing.is_some() || self.landing.is_some())
     }
 }

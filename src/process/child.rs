@@ -18,6 +18,7 @@ use rustix::process::{self, Pid, PidfdFlags, Resource, Signal};
 use tokio_util::sync::DropGuard;
 
 use super::host::memory_file;
+use super::keeper::Keeper;
 use super::network::Gateway;
 use super::stop::ready;
 use super::{Console, Exit, Io, Output, Watch, descriptors};
@@ -61,6 +62,7 @@ struct Running {
     status: Option<BufReader<PipeReader>>,
     sources: Vec<Source>,
     gateway: Option<DropGuard>,
+    keeper: Option<Keeper>,
 }
 
 impl Running {
@@ -87,9 +89,12 @@ impl Running {
             }
         };
         let open_files = *descriptors::USERS_LIMIT;
+        let keeper = Keeper::start().cannot("start /bin/sh")?;
+        let enrol = keeper.enrolment()?;
         let prepare = move || {
             process::setrlimit(Resource::Nofile, open_files)?;
             process::setsid()?;
+            enrol()?;
             if has_terminal {
                 process::ioctl_tiocsctty(rustix::stdio::stderr())?;
             }
@@ -104,7 +109,7 @@ impl Running {
         drop(command); // It holds the child's ends, which would keep ours from ever closing.
         let exited = process::pidfd_open(Pid::from_child(&child), PidfdFlags::empty())?;
         let (status, gateway) = confinement.map(|it| (BufReader::new(it.status), it.gateway)).unzip();
-        let mut running = Self { child, exited, init: None, status, sources, gateway: None };
+        let mut running = Self { child, exited, init: None, status, sources, gateway: None, keeper: Some(keeper) };
         let init = running.reported("child-pid").and_then(|pid| Pid::from_raw(pid as i32));
         running.init = init.and_then(|pid| process::pidfd_open(pid, PidfdFlags::empty()).ok());
         if let (Some(init), Some((gateway, _hold))) = (init, gateway.flatten()) {
@@ -181,6 +186,7 @@ impl Running {
     /// Must come before the child is reaped, while its process group's id cannot be anyone else's.
     fn end(&mut self) {
         let _ = process::kill_process_group(Pid::from_child(&self.child), Signal::KILL);
+        self.keeper = None;
         if let Some(init) = self.init.take() {
             ready(&[init.as_fd()], Duration::from_secs(10));
         }

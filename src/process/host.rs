@@ -3,10 +3,10 @@
 use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{Seek, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
 
-use super::Env;
+use super::{Env, instance};
 use crate::{Context, Problem, Result, refuse, text};
 
 pub struct Tool {
@@ -20,7 +20,7 @@ impl Tool {
             refuse!("`{program}` is not installed", "Install {program}, or add its directory to PATH.");
         };
         let mut command = Command::new(path);
-        command.env_clear().envs(env.for_host()).stdin(Stdio::null());
+        command.env_clear().envs(env.for_host()).stdin(instance::shift());
         Ok(Self { name: program.to_owned(), command })
     }
 
@@ -70,7 +70,8 @@ impl Tool {
 
     /// Lets it run for as long as it likes. Only its complaints are kept, among our own.
     pub fn in_background(mut self) -> Result<()> {
-        let mut child = self.command.stdout(Stdio::null()).spawn().cannot(format_args!("run {}", self.name))?;
+        let child = self.command.stdin(Stdio::null()).stdout(Stdio::null()).spawn();
+        let mut child = child.cannot(format_args!("run {}", self.name))?;
         Ok(std::thread::Builder::new().spawn(move || child.wait()).map(drop)?)
     }
 
@@ -87,6 +88,14 @@ impl Tool {
     pub fn text(self) -> Result<String> {
         Ok(String::from_utf8_lossy(&self.run()?).trim_end().to_owned())
     }
+}
+
+/// Whether any git that we can see is working in one of `dirs`.
+pub fn is_git_running_in(dirs: &[PathBuf]) -> bool {
+    std::fs::read_dir("/proc").into_iter().flatten().flatten().map(|entry| entry.path()).any(|process| {
+        std::fs::read(process.join("comm")).is_ok_and(|name| name == b"git\n")
+            && process.join("cwd").read_link().is_ok_and(|place| dirs.iter().any(|dir| place.starts_with(dir)))
+    })
 }
 
 /// Input for a program that it can read at its own pace, or never, without blocking us.

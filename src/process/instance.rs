@@ -6,7 +6,8 @@ use std::os::fd::AsFd;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
-use std::time::Duration;
+use std::sync::OnceLock;
+use std::time::{Duration, Instant, SystemTime};
 
 use rustix::fs::{FlockOperation, fcntl_lock};
 use rustix::io::Errno;
@@ -17,6 +18,16 @@ use super::{Env, socket};
 use crate::{Context, Result};
 
 const SOCKET: &str = "control.sock";
+/// An empty file that is there from a daemon's start to its orderly end, and locked while any of its helpers lives.
+const SHIFT: &str = "daemon.shift";
+const LONGEST_WAIT_FOR_ORPHANS: Duration = Duration::from_secs(60);
+
+static OWN_SHIFT: OnceLock<File> = OnceLock::new();
+
+/// In place of /dev/null, for a helper that the next daemon must wait for if it outlives this one.
+pub(super) fn shift() -> Stdio {
+    OWN_SHIFT.get().and_then(|file| file.try_clone().ok()).map_or_else(Stdio::null, Stdio::from)
+}
 
 pub struct Instance {
     dir: PathBuf,
@@ -25,6 +36,16 @@ pub struct Instance {
 /// Held by the daemon, which must not open the lock file again: closing any handle on it drops the lock.
 pub struct InstanceLock {
     _file: File,
+    shift: PathBuf,
+    /// When the last daemon started, if it did not end in order.
+    pub unclean_since: Option<SystemTime>,
+}
+
+impl InstanceLock {
+    /// Tells the next daemon that this one has left nothing half written.
+    pub fn end_in_order(&self) {
+        let _ = fs::remove_file(&self.shift);
+    }
 }
 
 impl Instance {
@@ -69,7 +90,17 @@ impl Instance {
             result => result.cannot(format_args!("lock {}", self.lock_path().display()))?,
         }
         let listener = socket::listen(&self.dir.join(SOCKET)).cannot("open the control socket")?;
-        Ok(Some((InstanceLock { _file: file }, listener)))
+        let (shift, started) = (self.dir.join(SHIFT), Instant::now());
+        let unclean_since = shift.metadata().and_then(|it| it.modified()).ok();
+        let own = File::options().create(true).read(true).append(true).open(&shift)?;
+        // A git that the last daemon started may still be moving a branch or writing a checkout.
+        while matches!(own.try_lock(), Err(fs::TryLockError::WouldBlock))
+            && started.elapsed() < LONGEST_WAIT_FOR_ORPHANS
+        {
+            std::thread::sleep(Duration::from_millis(5));
+        }
+        let _ = OWN_SHIFT.set(own);
+        Ok(Some((InstanceLock { _file: file, shift, unclean_since }, listener)))
     }
 
     pub fn connect(&self) -> io::Result<UnixStream> {

@@ -14,7 +14,7 @@ use super::explain::Scene;
 use super::mounts::Mounts;
 use super::network::{Endpoint, Gateway, Refusals, Routes};
 use super::registries::{Places, Registries};
-use super::{Env, Exit, Io, Job, Output, Party, Reach, Room, Stop, Vars, Watch, caches, env, layers};
+use super::{Env, Exit, Io, Job, Output, Party, Reach, Room, Stop, Vars, Watch, caches, disk, env, layers};
 use crate::config::{self, Credentials, Network};
 use crate::model::SandboxKind;
 use crate::{Context, Problem, Result, refuse, text};
@@ -141,6 +141,10 @@ impl Sandbox {
         watch: Watch,
         mut on_output: impl FnMut(Output) -> Result<ControlFlow<()>> + Send,
     ) -> Result<Exit> {
+        // How a program fares on a full disk says nothing of the work. The user may be there to make room.
+        let minds_space = job.party != Party::User;
+        let check_space = || if minds_space { disk::check_space(&room.work) } else { Ok(()) };
+        check_space()?;
         for part in [Room::HOME, Room::GIT, Room::FILES] {
             fs::create_dir_all(room.part(part)).cannot(format_args!("make {}", room.part(part).display()))?;
         }
@@ -192,11 +196,14 @@ impl Sandbox {
         };
         command.args(&job.args).current_dir(&room.work).env_clear().envs(vars).envs(&job.vars);
 
-        let mut told = 0;
+        let (mut told, mut ran_out) = (0, false);
         let mut pass_on = |output: Output| {
             for refusal in refusals.after(told) {
                 told += 1;
                 let _ = on_output(Output::Other(format!("{refusal}\n").as_bytes()))?;
+            }
+            if let Output::Stdout(lines) | Output::Other(lines) = output {
+                ran_out |= minds_space && disk::ran_out(&room.work, lines);
             }
             match output {
                 Output::Stdout(lines) => on_output(Output::Stdout(&registries.redacted(lines))),
@@ -204,11 +211,15 @@ impl Sandbox {
                 Output::Unfinished { is_stdout, end } => {
                     on_output(Output::Unfinished { is_stdout, end: &registries.redacted(end) })
                 }
-                Output::Tick => on_output(Output::Tick),
+                Output::Tick => check_space().and_then(|()| on_output(Output::Tick)),
             }
         };
-        let exit = child::run(command, job.io, confinement, watch, &mut pass_on)?;
-        if refusals.after(0).is_empty() { Ok(exit) } else { pass_on(Output::Tick).map(|_| exit) }
+        let exit = child::run(command, job.io, confinement, watch, &mut pass_on);
+        let exit = check_space().and(exit)?;
+        if !refusals.after(0).is_empty() {
+            let _ = pass_on(Output::Tick)?;
+        }
+        if ran_out && exit != Exit::Code(0) { Err(disk::full(&room.work)) } else { Ok(exit) }
     }
 
     fn credentials_for(&self, job: &Job) -> Credentials {

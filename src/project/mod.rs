@@ -12,9 +12,9 @@ use serde::{Deserialize, Serialize};
 use crate::config::{Config, UserFiles};
 use crate::journal::{Blobs, Journal};
 use crate::model::*;
-use crate::process::{Env, Instance, Sandbox, make_private_dir};
+use crate::process::{self, Env, Instance, Sandbox, make_private_dir};
 use crate::repo::Repo;
-use crate::{Result, agents, refuse};
+use crate::{Problem, Result, agents, refuse};
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Project {
@@ -41,7 +41,7 @@ impl Project {
     pub fn around(dir: &Path) -> Result<Self> {
         let env = Self::environment()?;
         let dir = dir.canonicalize().map_err(|error| {
-            crate::Problem::new(format!("cannot open {}: {error}", dir.display()), "Name a git repository with --root.")
+            Problem::new(format!("cannot open {}: {error}", dir.display()), "Name a git repository with --root.")
         })?;
         // Start from the top of a worktree, since a repository further down is an agent's making.
         let state = env.state_dir();
@@ -64,7 +64,22 @@ impl Project {
     }
 
     pub fn journal(&self) -> Result<Journal> {
-        Journal::open(&self.journal_dir)
+        Journal::open(&self.journal_dir).map_err(|problem| self.blame_disk(problem))
+    }
+
+    /// Waits until all that has been written for the project is on disk.
+    pub fn flush(&self) -> Result<()> {
+        process::flush(&[&self.journal_dir, &self.root, &self.state_dir()])
+    }
+
+    /// Names a full disk as the cause, if there is one. Git and SQLite often do not.
+    pub fn blame_disk(&self, problem: Problem) -> Problem {
+        let dirs = [&self.journal_dir, &self.root, &self.state_dir(), &std::env::temp_dir()];
+        match dirs.into_iter().find_map(|dir| process::check_space(dir).err()) {
+            Some(full) if problem.cause.contains(&full.cause) => Problem { cause: problem.cause, ..full },
+            Some(full) => Problem { cause: format!("{}: {}", full.cause, problem.cause), ..full },
+            None => problem,
+        }
     }
 
     pub fn blobs(&self) -> Blobs {

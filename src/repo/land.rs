@@ -1,7 +1,8 @@
 //! Moving a branch by compare-and-swap, with its checkout. Either both move or neither does.
 
 use std::collections::HashSet;
-use std::fs;
+use std::fs::{self, File};
+use std::io::{Read, Write};
 use std::path::PathBuf;
 
 use git2::RepositoryState;
@@ -11,7 +12,7 @@ use super::checkout::in_the_way;
 use super::delta::{Delta, SUBMODULE, Side};
 use super::{Repo, as_path, shown};
 use crate::model::{CommitId, Landing};
-use crate::process::{Fenced, Kind};
+use crate::process::{Fenced, Kind, check_space};
 use crate::{Context, Problem, Result, refuse, text};
 
 #[derive(Debug, PartialEq)]
@@ -19,7 +20,16 @@ pub enum Outcome {
     Landed,
     /// Someone else moved the branch first.
     Overtaken,
+    /// Nothing has moved.
+    Undone(Problem),
 }
+
+/// Git does not otherwise wait for a ref or an index to reach the disk.
+const DURABLY: [&str; 2] = ["-c", "core.fsync=all"];
+/// Bytes held during a landing, and given up to undo it, in case the disk has filled.
+const SPARE: usize = 256 << 10;
+/// A write that is cut short ends at a multiple of this.
+const BLOCK: usize = 512;
 
 impl Repo {
     /// Refuses a landing that would disturb the user's work. Changes nothing.
@@ -43,56 +53,75 @@ impl Repo {
                 }
             }
         }
-        self.followers(landing)?.iter().try_for_each(|checkout| checkout.check_can_follow(landing))
+        self.followers(landing)?.iter().try_for_each(|checkout| checkout.check_files(landing))
     }
 
+    /// After an error the landing is half made, and needs [`Self::settle`].
     pub fn land(&self, landing: &Landing) -> Result<Outcome> {
         let Landing { branch, onto, commit, new_branch, .. } = landing;
         let expected = Some(onto.clone()).filter(|_| !new_branch);
-        let checkouts = self.followers(landing)?;
-        if let Err(problem) = self.swap(branch, expected.as_ref(), commit) {
-            return if self.find_tip(branch)? == expected { Err(problem) } else { Ok(Outcome::Overtaken) };
+        let spare =
+            tempfile::tempfile_in(self.git.commondir()).and_then(|mut it| it.write_all(&[0; SPARE]).map(|()| it));
+        let moved = self.followers(landing).and_then(|checkouts| {
+            // This takes the index's lock, so it too has to wait until the landing is on record.
+            checkouts.iter().try_for_each(|checkout| checkout.switch(onto, commit, &["--dry-run"]))?;
+            self.swap(branch, expected.as_ref(), commit).map(|()| checkouts)
+        });
+        match moved {
+            Ok(checkouts) => self.bring_along(&checkouts, landing, spare.ok()),
+            Err(problem) => match self.find_tip(branch)? {
+                tip if tip == expected => Ok(Outcome::Undone(problem)),
+                Some(tip) if tip == *commit => Err(problem),
+                _ => Ok(Outcome::Overtaken),
+            },
         }
-        self.bring_along(&checkouts, landing).map(|()| Outcome::Landed)
     }
 
     /// Completes a landing that was interrupted, or undoes it. Says whether it has landed.
     pub fn settle(&self, landing: &Landing) -> Result<bool> {
+        let checkouts = self.followers(landing)?;
+        self.clear_locks_of(landing, &checkouts)?;
         let Some(tip) = self.find_tip(&landing.branch)? else { return Ok(false) };
         if tip != landing.commit {
             return self.contains(&tip, &landing.commit);
         }
         let mut behind = Vec::new();
-        for checkout in self.followers(landing)? {
+        for checkout in checkouts {
+            checkout.take_back_files(landing)?;
             if !checkout.pending(landing)?.is_empty() {
-                checkout.take_back_files(landing)?;
                 behind.push(checkout);
             }
         }
-        Ok(self.bring_along(&behind, landing).is_ok() || self.find_tip(&landing.branch)? == Some(tip))
+        Ok(self.bring_along(&behind, landing, None)? == Outcome::Landed)
     }
 
     fn swap(&self, branch: &str, from: Option<&CommitId>, to: &CommitId) -> Result<()> {
-        let git = self.cli()?.args(["update-ref", "-m", "supervisor land", &format!("refs/heads/{branch}")]);
+        let git =
+            self.cli()?.args(DURABLY).args(["update-ref", "-m", "supervisor land", &format!("refs/heads/{branch}")]);
         git.args([to.as_str(), from.map_or("", CommitId::as_str)]).run().map(drop).cannot(format_args!("move {branch}"))
     }
 
     /// Has `checkouts` follow the branch, or else moves it back.
-    fn bring_along(&self, checkouts: &[Repo], landing: &Landing) -> Result<()> {
+    fn bring_along(&self, checkouts: &[Repo], landing: &Landing, mut spare: Option<File>) -> Result<Outcome> {
         let Landing { branch, onto, commit, .. } = landing;
+        let undo = |problem| self.swap(branch, Some(commit), onto).map(|()| Outcome::Undone(problem));
         // The user may have been at work since the first look, for days if the landing was interrupted.
         if let Err(problem) = checkouts.iter().try_for_each(|checkout| checkout.check_files(landing)) {
-            return self.swap(branch, Some(commit), onto).and(Err(problem));
+            drop(spare);
+            return undo(problem);
         }
         for (position, checkout) in checkouts.iter().enumerate() {
-            if let Err(problem) = checkout.switch(onto, commit, &[]) {
-                self.swap(branch, Some(commit), onto)?;
-                checkout.take_back_files(landing)?;
-                checkouts[..position].iter().try_for_each(|done| done.switch(commit, onto, &[]))?;
-                return Err(problem);
+            let Err(problem) = checkout.switch(onto, commit, &[]) else { continue };
+            drop(spare.take());
+            // The branch goes back last, since only while it has moved do we know to look at the files.
+            let restored = checkout.take_back_files(landing);
+            if restored.is_err() {
+                check_space(&checkout.root)?;
             }
+            let followed = checkouts[..position].iter().try_for_each(|done| done.switch(commit, onto, &[]));
+            return undo(restored.and(followed).err().unwrap_or(problem));
         }
-        Ok(())
+        Ok(Outcome::Landed)
     }
 
     /// The checkouts that have the landing's branch.
@@ -128,13 +157,9 @@ impl Repo {
         Ok(deltas.into_iter().filter(|delta| !staged.contains(&delta.path)).collect())
     }
 
-    fn check_can_follow(&self, landing: &Landing) -> Result<()> {
-        self.check_files(landing)?;
-        self.switch(&landing.onto, &landing.commit, &["--dry-run"])
-    }
-
     fn check_files(&self, landing: &Landing) -> Result<()> {
         let place = self.root.display();
+        check_space(&self.root)?;
         if self.git.state() != RepositoryState::Clean {
             refuse!("a merge, rebase or the like is in progress in {place}", "Finish or abort it, then land again.");
         }
@@ -169,16 +194,37 @@ impl Repo {
 
     /// Fast-forwards this checkout's index and files, keeping local changes to other paths.
     fn switch(&self, from: &CommitId, to: &CommitId, options: &[&str]) -> Result<()> {
-        let switched = self.cli()?.args(["update-index", "--ignore-submodules", "--refresh"]).run_allowing(&[0, 1]);
-        let read_tree = self.cli()?.args(["read-tree", "-m", "-u"]).args(options).args([from.as_str(), to.as_str()]);
+        let git = || self.cli().map(|git| git.args(DURABLY));
+        let switched = git()?.args(["update-index", "--ignore-submodules", "--refresh"]).run_allowing(&[0, 1]);
+        let read_tree = git()?.args(["read-tree", "-m", "-u"]).args(options).args([from.as_str(), to.as_str()]);
         switched.and_then(|_| read_tree.run()).map(drop).map_err(|problem| {
             let cause = format!("the checkout {} cannot follow: {}", self.root.display(), problem.cause);
             Problem::new(cause, "Mend that and land again, or use `land --branch NAME`. Nothing has moved.")
         })
     }
 
+    /// Writes anew each of the landing's files that holds only the first blocks of its old or new content.
+    fn mend_torn_files(&self, Landing { onto, commit, .. }: &Landing) -> Result<()> {
+        let dir = Fenced::open(&self.root)?;
+        let is_torn = |delta: &Delta| -> Option<bool> {
+            let mut file = dir.file(as_path(&delta.path)).ok()?;
+            file.metadata().ok().filter(|it| it.len() % BLOCK as u64 == 0)?;
+            let mut start = Vec::new();
+            file.read_to_end(&mut start).ok()?;
+            let sides = [delta.old, delta.new].into_iter().flatten();
+            let blobs: Vec<_> = sides.filter_map(|side| self.git.find_blob(side.id).ok()).collect();
+            Some(
+                blobs.iter().all(|it| it.content() != start) && blobs.iter().any(|it| it.content().starts_with(&start)),
+            )
+        };
+        let mut deltas = self.deltas(Some(&self.tree(onto)?), &self.tree(commit)?)?;
+        deltas.retain(|delta| is_torn(delta) == Some(true));
+        if deltas.is_empty() { Ok(()) } else { self.rewrite(&self.root, &deltas, commit, commit) }
+    }
+
     /// Undoes a half-made switch: files that it wrote or removed, while the index does not know of it.
     fn take_back_files(&self, landing: &Landing) -> Result<()> {
+        self.mend_torn_files(landing)?;
         let (deltas, onto) = (self.pending(landing)?, &landing.onto);
         let on_disk = self.files_on_disk(&deltas, &landing.commit)?;
         let removed = self.listed_paths(&["diff-files", "-z", "--name-only", "--diff-filter=D"])?;

@@ -4,6 +4,7 @@ mod blobs;
 mod candidate;
 mod checkout;
 mod commit;
+mod debris;
 mod delta;
 mod inputs;
 mod land;
@@ -93,6 +94,10 @@ impl Repo {
     /// The tree that a tree's or a commit's id stands for.
     fn tree(&self, id: impl AsRef<str>) -> Result<Tree<'_>> {
         Ok(self.git.find_object(self.oid(id)?, None)?.peel_to_tree()?)
+    }
+
+    pub fn has_tree(&self, id: &str) -> bool {
+        self.tree(id).is_ok()
     }
 
     pub fn tree_of(&self, commit: &CommitId) -> Result<TreeId> {

@@ -15,7 +15,7 @@ use super::delta::{Delta, SUBMODULE, SYMLINK, Side};
 use super::submodules::stat_cache_of;
 use super::{Repo, Worktree, as_path, nul_separated, shown};
 use crate::model::{Code, CommitId, Hash, Reason, TreeId};
-use crate::process::{Fenced, Kind, Status};
+use crate::process::{Fenced, Kind, Status, check_space};
 use crate::{Context, Result};
 
 const LARGEST_FILE: u64 = 256 << 20;
@@ -336,7 +336,12 @@ impl<'a> Walk<'a> {
             match reader.store(path, status.kind, before) {
                 Ok(side) if Some(side) == before => {}
                 Ok(side) => edits.push((path.clone(), Some(side))),
-                Err(problem) => self.obstacles.push(unsupported(path, &format!("cannot be stored: {}", problem.cause))),
+                Err(problem) if problem.is_lack_of_space() => return Err(problem),
+                Err(problem) => {
+                    // An obstacle is the builder's to remove, and a full disk is not.
+                    check_space(self.repo.git.commondir())?;
+                    self.obstacles.push(unsupported(path, &format!("cannot be stored: {}", problem.cause)));
+                }
             }
         }
         Ok(edits)

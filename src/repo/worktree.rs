@@ -7,7 +7,7 @@ use super::checkout::in_the_way;
 use super::delta::SUBMODULE;
 use super::{Repo, as_path, recorded_checkout};
 use crate::model::{Change, ChangeName, CommitId, Hash, Sync, TreeId};
-use crate::process::{Fenced, Kind, Room, Tool, remove_tree};
+use crate::process::{Fenced, Kind, Room, Tool, check_space, remove_tree};
 use crate::{Context, Result, refuse, text};
 
 pub struct Worktree {
@@ -123,13 +123,16 @@ impl Repo {
     }
 
     /// Found from the repository's side: the worktree's own `.git` is not to be trusted.
-    fn admin_dir(&self, worktree: &Worktree) -> Result<Option<PathBuf>> {
+    pub(super) fn admin_dir(&self, worktree: &Worktree) -> Result<Option<PathBuf>> {
         let is_its = |admin: &PathBuf| {
             recorded_checkout(admin).is_some_and(|dir| dir.canonicalize().unwrap_or(dir) == worktree.dir)
         };
         // Git names it after the checkout where it can, which spares reading all the others.
         let usual = self.common_dir()?.join("worktrees").join(worktree.dir.file_name().unwrap_or_default());
-        Ok([usual].into_iter().chain(self.admin_dirs()?).find(is_its))
+        // One that names no checkout was cut short in the making or the removing.
+        let half_made =
+            Some(usual.clone()).filter(|it| it.is_dir() && fs::read(it.join("gitdir")).unwrap_or_default().is_empty());
+        Ok([usual].into_iter().chain(self.admin_dirs()?).find(is_its).or(half_made))
     }
 
     fn cli_for(&self, admin: &Path) -> Result<Tool> {
@@ -184,6 +187,9 @@ impl Repo {
         }
         // An index in the middle of a merge has no tree; its sides are commits already.
         let staged = self.cli_for(&admin)?.arg("write-tree").text().ok().map(TreeId::new);
+        if staged.is_none() {
+            check_space(&admin)?;
+        }
         match staged.filter(|staged| self.tree_of(&head).is_ok_and(|tree| tree != *staged)) {
             Some(staged) => self.keep(&worktree.name, "staged", &self.draft_commit(&staged, &head, "Staged work")?),
             None => Ok(()),
@@ -248,10 +254,26 @@ impl Repo {
         self.point_git_at_base(&moved)
     }
 
+    /// Leaves the worktree with the files of `tree` alone. What it held, ignored files apart, is kept under a ref.
+    pub fn reset(&self, worktree: &Worktree, tree: &TreeId) -> Result<()> {
+        let (capture, fenced) = (self.snapshot(worktree)?, Fenced::open(&worktree.dir)?);
+        self.keep(&worktree.name, "reset", &self.draft_commit(&capture.tree, &worktree.base, "Before a reset")?)?;
+        for path in capture.ignored.iter().map(Path::new) {
+            match fenced.status(path)?.map(|status| status.kind) {
+                Some(Kind::Directory) => remove_tree(&worktree.dir.join(path))?,
+                _ => fenced.remove(path)?,
+            }
+        }
+        let deltas = self.deltas(Some(&self.tree(&capture.tree)?), &self.tree(tree)?)?;
+        self.rewrite(&worktree.dir, &deltas, tree, &worktree.base)
+    }
+
+    /// The checkout goes last, so that while anything is left, it is.
     pub fn remove_worktree(&self, worktree: &Worktree) -> Result<()> {
-        for dir in
-            [Some(worktree.dir.clone()), self.admin_dir(worktree)?, Some(worktree.private.clone())].iter().flatten()
-        {
+        let admin = self.admin_dir(worktree)?;
+        // Without this file git overlooks the rest.
+        admin.iter().for_each(|admin| _ = fs::remove_file(admin.join("gitdir")));
+        for dir in admin.iter().chain([&worktree.private, &worktree.dir]) {
             remove_tree(dir).cannot(format_args!("remove {}", dir.display()))?;
         }
         Ok(())
