@@ -197,6 +197,10 @@ fn an_interrupted_landing_is_finished_or_undone_at_the_next_start() {
         (MOVING_THE_BRANCH, r#"git "$@""#, ":", true, "good\nnew"),
         (MOVING_THE_FILES, "rm other; echo good > value", ":", true, "good\nnew"),
         (MOVING_THE_FILES, r#"git "$@""#, ":", true, "good\nnew"),
+        // Git dies too, or the power fails.
+        (MOVING_THE_BRANCH, "touch .git/HEAD.lock .git/refs/heads/main.lock", ":", false, "old\n1111"),
+        (MOVING_THE_FILES, "touch .git/index.lock; : > value", ":", true, "good\nnew"),
+        (MOVING_THE_FILES, r#"git "$@"; : > value; : > dir/new"#, ":", true, "good\nnew"),
         (MOVING_THE_FILES, r#"git "$@""#, "git commit -q --allow-empty -m later", true, "good\nnew"),
         (MOVING_THE_FILES, r#"git "$@""#, "echo mine > value; git add value", true, "mine\nnew\nM  value"),
         (MOVING_THE_FILES, "rm other", "echo mine > value", false, "mine\n1111\n M value"),
@@ -215,7 +219,38 @@ fn an_interrupted_landing_is_finished_or_undone_at_the_next_start() {
         assert_eq!(world.change("fix")["state"], if lands { "landed" } else { "accepted" }, "{case}");
         assert_eq!(world.git(&["show", "main:value"]), if lands { "good" } else { "old" }, "{case}");
         assert_eq!(world.shell("cat value other other/* dir/new || :; git status -s"), files, "{case}");
+        assert_eq!(world.shell("find .git -name '*.lock' ! -name daemon.lock"), "", "{case}");
     }
+}
+
+#[test]
+fn a_git_that_outlives_its_supervisor_is_waited_for() {
+    let (mut world, nap) = (world_ready_to_land(), Nap::new());
+    world.intercept_git(MOVING_THE_BRANCH, &format!(r#"kill -9 $PPID; {{ {nap}; }} 2>/dev/null; git "$@""#));
+    world.sup(&["land", "fix"]).exits(2);
+    wait_for("the supervisor to be gone", || world.status()["supervisor"].is_null());
+    std::thread::scope(|scope| {
+        scope.spawn(|| world.new_change("next", &[]));
+        wait_for("the next supervisor", || !world.status()["supervisor"].is_null());
+        nap.wake();
+    });
+    assert_eq!(world.change("fix")["state"], "landed");
+    assert_eq!(world.shell("cat value; git status -s"), "good");
+}
+
+#[test]
+fn a_lock_that_the_users_own_git_may_hold_is_left_alone() {
+    let (mut world, nap) = (world_ready_to_land(), Nap::new());
+    world.intercept_git(MOVING_THE_BRANCH, "kill -9 $PPID");
+    world.sup(&["land", "fix"]).exits(2);
+    write(world.repo.join("spare"), "mine\n");
+    std::thread::scope(|scope| {
+        scope.spawn(|| world.shell(&format!("GIT_EDITOR='{nap}; echo mine >' git commit -qa")));
+        nap.wait_until_asleep();
+        world.new_change("next", &[]);
+        nap.wake();
+    });
+    assert_eq!(world.shell("git log -1 --format=%s; git status -s"), "mine");
 }
 
 #[test]
