@@ -47,6 +47,11 @@ pub fn learn<'a>(values: impl IntoIterator<Item = &'a str>) {
         .extend(values.into_iter().filter(is_secret).map(str::to_owned));
 }
 
+/// For another of our processes to learn.
+pub fn known() -> Vec<String> {
+    KNOWN.read().unwrap_or_else(PoisonError::into_inner).iter().cloned().collect()
+}
+
 /// Learns the values of those variables whose names say that they are secret.
 pub fn learn_variables<'a>(variables: impl IntoIterator<Item = (&'a str, &'a str)>) {
     let is_secret = |name: &str| {

@@ -34,6 +34,7 @@ enum Arrival {
 pub fn serve(project: &Project) -> Result<()> {
     let daemon = project.daemon();
     let Some((lock, listener)) = daemon.claim()? else { return Ok(()) };
+    crate::secrets::learn(std::io::read_to_string(std::io::stdin())?.split('\0'));
     let (sender, arrivals) = mpsc::channel();
     let (mut signals, signalled) = (signal_hook::iterator::Signals::new([SIGTERM, SIGINT, SIGHUP])?, sender.clone());
     thread::spawn(move || signals.forever().try_for_each(|_| signalled.send(Arrival::Signal)));

@@ -78,7 +78,9 @@ impl Instance {
         command.args(args).env_clear().envs(env.for_host()).current_dir("/");
         // Otherwise each of its many quiet threads would keep a heap of its own.
         command.env("MALLOC_ARENA_MAX", "2");
-        command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(log).spawn().cannot("start the supervisor")
+        // What it recovers before its first request may hold the caller's keys.
+        command.stdin(super::host::memory_file(crate::secrets::known().join("\0").as_bytes())?);
+        command.stdout(Stdio::null()).stderr(log).spawn().cannot("start the supervisor")
     }
 
     /// Makes this process the daemon, unless there is one.
