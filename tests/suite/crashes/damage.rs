@@ -38,7 +38,7 @@ fn a_check_that_runs_out_of_space_has_not_failed_unless_there_is_plenty() {
         world.run(&["--land"]).exits(2).says(&format!("the disk at {} is full", world.dir.display()));
         assert_eq!(events(&world, "check-finished").len(), 0);
 
-        world.shell("mount -o remount,size=2g ..");
+        world.shell("mount --options-mode ignore -o remount,size=2g ..");
         world.sup(&["launch", "--no-tmux", "--detach", "--resume"]).ok();
         wait_for("the landing", || tally(&world) == json!(["landed", 1, 1]));
 
