@@ -72,9 +72,12 @@ impl Desk {
             }
             Ok(if heard.is_doomed { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
         });
+        let ending = exit.map(|exit| heard.ending(exit, brief));
+        // Before anything else, so that a crash from here on costs nothing.
+        ending.iter().for_each(|ending| _ = self.note_outcome(ending, &heard.answer));
         Credential::take_out(room);
         meter.close()?;
-        Ok((heard.ending(exit?, brief), heard.answer))
+        Ok((ending?, heard.answer))
     }
 }
 

@@ -135,7 +135,10 @@ impl Journal {
     /// A new id: `prefix` and the next number.
     pub fn next_id(&self, prefix: &str) -> Result<String> {
         let sql = "INSERT INTO counters VALUES (?, 1) ON CONFLICT DO UPDATE SET value = value + 1 RETURNING value";
-        let number: i64 = self.db.query_row(sql, [prefix], |row| row.get(0))?;
+        // `query_row` would not notice that the statement's own commit had failed, as on a full disk.
+        let db = self.db.unchecked_transaction()?;
+        let number: i64 = db.query_row(sql, [prefix], |row| row.get(0))?;
+        db.commit().cannot("write the journal")?;
         Ok(format!("{prefix}{number}"))
     }
 
