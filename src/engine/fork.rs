@@ -65,8 +65,9 @@ impl Order {
         let is_lead = change.spec.part == Part::Lead;
         let is_built = role.kind == RoleKind::Judge && !is_lead;
         let digest = snapshot.and_then(|snapshot| snapshot.digest.as_ref());
-        // A reviewer is to form its own opinion.
-        let findings = digest.filter(|_| !is_built).into_iter().flat_map(|digest| then.open_findings(digest));
+        // A reviewer is to form its own opinion. What the user and other reviewers objected to still stands.
+        let is_its_own = |finding: &Finding| is_built && finding.role.as_ref() == Some(&role.name);
+        let findings = digest.into_iter().flat_map(|digest| then.open_findings(digest)).filter(|it| !is_its_own(it));
         let fork = Fork {
             from_run: id,
             from_change: change.name().clone(),

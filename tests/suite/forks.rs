@@ -67,6 +67,18 @@ fn another_reviewer_gets_what_an_attempt_left_and_no_earlier_verdict_counts() {
 }
 
 #[test]
+fn another_reviewer_does_not_wipe_out_what_the_others_objected_to() {
+    let world = World::new();
+    world.policy("gate.reviewers = ['reviewer', 'verifier']\nlimits.attempts = 1", "true");
+    world.agents(GOOD, PASS);
+    world.amend_config(&script_agent("reviewer", BLOCK));
+    world.run(&[]).exits(1);
+    add_agent(&world, "lenient", PASS);
+    world.sup(&["fork", "fix", "--role", "verifier", "--agent", "lenient", "--land"]).exits(1);
+    assert_eq!(events(&world, "forked")[0]["findings"][0]["role"], "reviewer");
+}
+
+#[test]
 fn a_fork_keeps_the_users_words_and_limits_but_not_their_approval() {
     let world = World::new();
     world.agents(&by_attempt(&[GOOD, "echo stray > other"]), PASS);
