@@ -61,6 +61,7 @@ pub fn schema(role: &Role, strict: bool) -> Option<String> {
             let answer = json!({
                 "findings": list(finding, &["severity", "summary"]),
                 "resolved": texts("Open findings that no longer hold"),
+                "accepts_changed_tests": {"type": ["boolean", "null"], "description": "Only if you are asked"},
                 "verdict": {"type": "string", "enum": ["pass", "fail"]},
             });
             object(answer, &["verdict"])

@@ -185,7 +185,11 @@ fn without_window(model: &str) -> String {
 fn command(entry: Value) -> Option<Reading> {
     let model = entry["model"].as_str().map(str::to_owned);
     let stage = if entry["last"] == true { Stage::EndsTurn } else { Stage::Continues };
-    let tokens = serde_json::from_value(entry).ok().filter(|tokens: &Tokens| tokens.total() > 0)?;
+    // One odd field must not make the others free.
+    let [input, output, cache_read, cache_write, cache_write_1h] =
+        ["input", "output", "cache_read", "cache_write", "cache_write_1h"]
+            .map(|kind| entry[kind].as_f64().unwrap_or(0.0) as u64);
+    let tokens = Some(Tokens { input, output, cache_read, cache_write, cache_write_1h }).filter(|it| it.total() > 0)?;
     Some(Reading::Response(Response { id: String::new(), model, tokens, stage, is_sub_agents: false }))
 }
 
@@ -200,6 +204,12 @@ pub fn is_same_model(asked: &str, reported: &str) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_null_or_fractional_count_loses_no_other() {
+        let reading = command(serde_json::json!({"input": 1000.0, "output": 20, "cache_read": null}));
+        assert!(matches!(reading, Some(Reading::Response(it)) if it.tokens.total() == 1020));
+    }
 
     #[test]
     fn an_alias_or_a_date_is_no_fallback_but_another_version_is() {

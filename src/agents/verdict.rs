@@ -8,6 +8,7 @@ use crate::model::{FindingId, Objection, Severity};
 pub struct Answer {
     pub objections: Vec<Objection>,
     pub resolved: Vec<FindingId>,
+    pub accepts_changed_tests: bool,
 }
 
 #[derive(Deserialize)]
@@ -15,6 +16,7 @@ struct Given {
     verdict: Word,
     findings: Option<Vec<Objection>>,
     resolved: Option<Vec<FindingId>>,
+    accepts_changed_tests: Option<bool>,
 }
 
 #[derive(Deserialize, PartialEq)]
@@ -32,7 +34,11 @@ pub fn parse(answer: &str) -> Result<Answer, String> {
         (Word::Pass, true) => Err("`pass` came with a blocking finding".to_owned()),
         (Word::Fail, false) => Err("`fail` came without a blocking finding".to_owned()),
         _ if objections.iter().any(|it| it.summary.trim().is_empty()) => Err("a finding had no summary".to_owned()),
-        _ => Ok(Answer { objections, resolved: given.resolved.unwrap_or_default() }),
+        _ => Ok(Answer {
+            objections,
+            resolved: given.resolved.unwrap_or_default(),
+            accepts_changed_tests: given.accepts_changed_tests == Some(true),
+        }),
     }
 }
 
@@ -42,7 +48,10 @@ mod tests {
 
     #[test]
     fn optional_parts_may_be_left_out_or_null() {
-        assert_eq!(parse(r#"{"verdict": "pass"}"#), Ok(Answer { objections: vec![], resolved: vec![] }));
+        assert_eq!(
+            parse(r#"{"verdict": "pass"}"#),
+            Ok(Answer { objections: vec![], resolved: vec![], accepts_changed_tests: false })
+        );
         let answer =
             r#"{"verdict":"fail","findings":[{"severity":"blocking","summary":"x","path":null}],"resolved":["F1"]}"#;
         assert_eq!(parse(answer).unwrap().resolved, [FindingId::new("F1")]);

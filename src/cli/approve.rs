@@ -3,7 +3,7 @@ use crate::daemon::{self, Request};
 use crate::engine::ApprovalReport;
 use crate::{Result, text};
 
-/// Allow the protected or out-of-scope paths in one exact diff
+/// Allow what needs your word in one exact diff: protected paths, changed tests, false alarms
 #[derive(clap::Args)]
 pub struct Args {
     /// [default: the change whose worktree this is]

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::Context;
 use crate::gate::Judgement;
-use crate::model::{Code, Reason, SandboxKind};
+use crate::model::{Code, Reason, SandboxKind, TrialOutcome};
 use crate::view::{self, Tone};
 use crate::{Problem, Result, text};
 
@@ -87,6 +87,8 @@ pub fn judgement(judgement: &Judgement, by_hand: bool) -> String {
             lines.push(format!("  {}", marked(tone, &format!("{kind} {} {words}", text::inline(&item.name)))));
         }
     }
+    let trials = judgement.trials.iter().filter(|item| item.outcome != TrialOutcome::Missing).map(view::trial);
+    lines.extend(trials.map(|(tone, words)| format!("  {}", marked(tone, &words))));
     if judgement.sandbox == Some(SandboxKind::None) {
         lines.push(format!("  {}", marked(Tone::Attention, "sandbox: none, so agents and checks were not confined")));
     }

@@ -1,6 +1,7 @@
 use super::{Context, Exit, output, progress};
 use crate::daemon::Request;
 use crate::gate::Judgement;
+use crate::model::{Change, Trial, TrialItem};
 use crate::{Result, text};
 
 /// Take a snapshot of a change, and run whichever checks and reviews it lacks
@@ -21,13 +22,17 @@ pub fn run(args: Args, context: &Context) -> Result<Exit> {
     let request = Request::Verify { change: name.clone(), again: args.again };
     let judgement: Judgement = progress::follow(project, &stream, journal.head()?, request)?;
 
-    let results = journal.change(&name)?.1.checks;
-    for check in judgement.checks.iter().filter(|check| check.standing.is_failed() && !context.json) {
-        let result = results.iter().rfind(|it| it.name == check.name && Some(&it.tree) == judgement.tree.as_ref());
-        if let Some(log) =
-            result.map(|result| project.blobs().get(&result.log)).transpose()?.filter(|log| !log.is_empty())
-        {
-            println!("Check {} printed:\n{}", text::inline(&check.name), output::quoted(&text::excerpt(&log, 4000)));
+    let Change { checks, trials, .. } = journal.change(&name)?.1;
+    let failed = judgement.checks.iter().filter(|check| check.standing.is_failed()).filter_map(|check| {
+        let result = checks.iter().rfind(|it| it.name == check.name && Some(&it.tree) == judgement.tree.as_ref())?;
+        Some((check.name.clone(), &result.log))
+    });
+    let is_broken = judgement.trials.contains(&TrialItem::BROKEN_TESTS);
+    let broken = trials.iter().rfind(|it| it.trial == Trial::TargetsTests && it.result.failure.is_some() && is_broken);
+    for (name, log) in failed.chain(broken.map(|it| (it.trial.name(&it.result.name), &it.result.log))) {
+        let log = project.blobs().get(log)?;
+        if !log.is_empty() && !context.json {
+            println!("Check {} printed:\n{}", text::inline(&name), output::quoted(&text::excerpt(&log, 4000)));
         }
     }
     context.report(&judgement, || output::judgement(&judgement, change.spec.by_hand))?;

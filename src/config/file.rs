@@ -11,7 +11,7 @@ use toml::Spanned;
 use super::prices::Price;
 use super::roles::{RoleSettings, Routes};
 use super::sandbox::Sandbox;
-use crate::model::{Agent, AgentKind, Check, Globs, McpServer, Usd};
+use crate::model::{Agent, AgentKind, Check, FailBefore, Globs, McpServer, Ready, Usd};
 use crate::{Problem, Result, refuse, text};
 
 const LARGEST: usize = 1 << 20;
@@ -52,6 +52,8 @@ pub enum CommandLine {
 pub struct Gate {
     pub reviewers: Option<Vec<Spanned<String>>>,
     pub protected: Globs,
+    pub tests: Globs,
+    pub fail_before: Option<FailBefore>,
 }
 
 #[derive(Default, Deserialize)]
@@ -195,7 +197,14 @@ impl Source {
             if check.name.trim().is_empty() || check.run.trim().is_empty() {
                 return fault("has an empty `name` or `run`", "Give it a name and a command.");
             }
-            if check.timeout.is_zero() {
+            if check
+                .server
+                .as_ref()
+                .is_some_and(|it| it.run.trim().is_empty() || it.ready == Ready::Text(String::new()))
+            {
+                return fault("has a server with an empty `run` or `ready`", "Give it a command and, say, its port.");
+            }
+            if check.timeout.is_zero() || check.server.as_ref().is_some_and(|it| it.timeout.is_zero()) {
                 return fault("has a `timeout` of zero", WRITE_A_TIME);
             }
             if checks[..index].iter().any(|earlier| earlier.get_ref().name == check.name) {

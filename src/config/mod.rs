@@ -5,6 +5,7 @@ mod file;
 mod prices;
 mod roles;
 mod sandbox;
+mod testing;
 mod trust;
 mod user;
 
@@ -17,6 +18,7 @@ pub use file::Source;
 pub use prices::{Prices, Quote};
 pub use roles::{DEFAULT_REVIEWER, DEFAULT_WRITER, RoleSettings, Routes};
 pub use sandbox::{Credentials, Network, Sandbox};
+pub use testing::{TestFiles, TestPart};
 pub use trust::{Consent, INCLUDE_FILE};
 pub use user::{USER_FILE, UserFiles};
 
@@ -54,6 +56,7 @@ const PROTECTED: &[&str] = &[
 #[derive(Clone)]
 pub struct Config {
     pub policy: Policy,
+    test_patterns: Vec<String>,
     pub sandbox: Sandbox,
     pub agents: BTreeMap<String, Agent>,
     own_prices: BTreeMap<String, prices::Price>,
@@ -152,6 +155,7 @@ impl Config {
                 checks: upper.checks.or(lower.checks).map(|all| all.into_iter().map(|it| it.into_inner()).collect()),
                 reviewers,
                 protected: Globs::new(protected, true)?,
+                fail_before: upper.gate.fail_before.or(lower.gate.fail_before).unwrap_or_default(),
                 limits: Limits {
                     attempts: high.attempts.or(low.attempts).map_or(default.attempts, Into::into),
                     session: high.session.or(low.session).unwrap_or(default.session),
@@ -163,6 +167,7 @@ impl Config {
                 },
                 sandbox: lower.sandbox.kind,
             },
+            test_patterns: [upper.gate.tests.patterns(), lower.gate.tests.patterns()].concat(),
             sandbox: lower.sandbox,
             own_prices: lower.prices,
             agents: built_in.into_iter().chain(declared).collect(),
@@ -180,6 +185,10 @@ impl Config {
             }
         }
         Ok(config)
+    }
+
+    pub fn test_files(&self) -> Result<TestFiles> {
+        Ok(TestFiles::new(&self.test_patterns, &self.policy)?)
     }
 
     pub fn prices(&self) -> Result<Prices> {

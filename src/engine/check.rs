@@ -8,7 +8,7 @@ use crate::model::*;
 use crate::process::{Room, remove_tree};
 use crate::project::Survey;
 use crate::repo::Worktree;
-use crate::{Result, gate};
+use crate::{Problem, Result, gate};
 
 /// Names the worktree's content before setup, for as long as the journal does not know what setup wrote.
 const BEFORE_SETUP: &str = "before-setup";
@@ -83,6 +83,26 @@ impl Desk {
             self.project.flush()?;
         }
         Ok(fs::remove_file(room.part(BEFORE_SETUP))?)
+    }
+
+    /// One that the change already has a result for is being repeated.
+    pub fn run_trial(&self, survey: &Survey, diff: &Diff, mix: &Mix, check: &Check) -> Result<()> {
+        let Survey { change, candidate: Candidate { onto, .. }, config, .. } = survey;
+        let again = gate::trials::result(change, diff, &config.policy, mix, check).is_some();
+        self.record(Event::CheckStarted { name: mix.trial.name(&check.name) })?;
+        let (repo, checker) = (self.project.repo()?, self.checker(survey));
+        let run = |tree, again| Ok::<_, Problem>(checker.results(onto, &repo.diff(onto, tree)?, check, again)?.pop());
+        let outcome = run(mix.tree.clone(), again).and_then(|result| {
+            let Some(result) = result else { return Ok(None) };
+            let fails_anyway = match mix.trial == Trial::NewTests && result.failure.is_some() {
+                true => run(repo.tree_of(onto)?, false)?.map(|on_base| on_base.failure.is_some()),
+                false => Some(false),
+            };
+            let result = CheckResult { digest: diff.digest.clone(), ..result };
+            Ok(fails_anyway
+                .map(|fails_anyway| Event::TrialFinished(TrialResult { trial: mix.trial, result, fails_anyway })))
+        });
+        self.record(outcome.clone().ok().flatten().unwrap_or(Event::CheckAbandoned)).and(outcome.map(drop))
     }
 
     /// A check that the change already has a result for is being repeated.

@@ -6,10 +6,11 @@ use super::Engine;
 use super::built::Built;
 use super::scratch::{Checkout, Outline};
 use super::shell::{Shell, missing_program};
+use super::smoke;
 use crate::config::Config;
 use crate::model::*;
 use crate::process::{Exit, Reach, Stop};
-use crate::project::Project;
+use crate::project::{Included, Project};
 use crate::{Result, text};
 
 pub(super) struct Checker<'a> {
@@ -65,6 +66,10 @@ impl Checker<'_> {
 
     fn work(&self, diff: &Diff, check: &Check) -> Hash {
         Hash::of(format!("{} {} {}", diff.tree, self.config.policy.definition(check), self.config.policy.sandbox))
+    }
+
+    pub(super) fn included(&self) -> Result<Included> {
+        Included::read(&self.project.repo()?, &self.config.policy)
     }
 
     fn no_diff(&self) -> Result<Diff> {
@@ -202,9 +207,11 @@ impl Checker<'_> {
             return Ok(Some(how));
         }
         let reach = if check.network == CheckNetwork::Host { Reach::Host } else { Reach::Nothing };
-        let exit = shell.run(&check.run, reach, check.timeout)?;
-        Ok(match missing_program(exit, &shell.output()?) {
+        let exit = shell.run(&smoke::script(check)?, reach, check.timeout)?;
+        let log = shell.output()?;
+        Ok(match missing_program(exit, &log) {
             _ if exit == Exit::Code(0) => tampering("")?,
+            _ if let Some(how) = smoke::failure(check, &log) => Some(how),
             Some(program) => Some(format!("{not_started} there is no program `{}`", text::headline(program, 100))),
             None => Some(tampering(&format!("{exit}, and "))?.unwrap_or(exit.to_string())),
         })

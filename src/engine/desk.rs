@@ -92,6 +92,14 @@ impl Desk {
         let Survey { change, candidate, .. } = &survey;
         let paths = candidate.diff.as_ref().map_or(&[][..], |diff| &diff.paths);
         self.keep_snapshot(change, &candidate.snapshot, candidate.digest().cloned(), paths)?;
+        if let Some(digest) = candidate.digest().cloned() {
+            let is_news =
+                |it: &&Reason| it.code == Code::Secret && !change.secrets.contains(&(digest.clone(), (*it).clone()));
+            let reasons: Vec<_> = candidate.hazards.iter().filter(is_news).cloned().collect();
+            if !reasons.is_empty() {
+                self.record(Event::SecretsFound { digest, reasons })?;
+            }
+        }
         Ok(Survey { change: self.change()?, ..survey })
     }
 

@@ -131,6 +131,7 @@ impl Desk {
             Step::Sync => self.sync().map(drop),
             Step::OpenPlan => self.open_plan(in_run()?, &survey.config.policy),
             Step::Check(check) => self.check(survey, survey.landable()?, &check),
+            Step::Trial(mix, check) => self.run_trial(survey, survey.landable()?, &mix, &check),
             // A message may have come during the pause.
             Step::Build { attempt, after } if !after.is_zero() => self.build(&self.survey()?, writer()?, attempt),
             Step::Build { attempt, .. } => self.build(survey, writer()?, attempt),
@@ -176,9 +177,7 @@ impl Engine {
         }
         let mut survey = desk.survey()?;
         let policy = survey.config.policy.clone();
-        let failed = policy.checks().iter().zip(survey.judge().checks).filter(|(_, item)| item.standing.is_failed());
-        let has_candidate = survey.candidate.landable().is_some();
-        let mut repeats = failed.filter(|_| again && has_candidate).map(|(check, _)| Step::Check(check.clone()));
+        let mut repeats = workflow::repeats(&survey.change, &survey.candidate, &policy).into_iter().filter(|_| again);
 
         desk.record(Event::VerifyStarted)?;
         survey.change = desk.change()?;

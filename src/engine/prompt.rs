@@ -92,7 +92,7 @@ impl Desk {
                 failed.map(|it| blobs.get(&it.log).map(|log| text::excerpt(&log, ROOM_FOR_LOGS / 4 / on_base.len())));
             let on_base = failed.zip(log.transpose()?).map(|(it, log)| json!({"outcome": it.failure, "log": log}));
             Ok(
-                json!({"name": check.name, "run": check.run, "on_base": on_base, "is_waived": change.is_waived(check, policy)}),
+                json!({"name": check.name, "run": check.run, "server": check.server, "on_base": on_base, "is_waived": change.is_waived(check, policy)}),
             )
         };
         let background = json!({
@@ -192,7 +192,8 @@ impl Prompter<'_> {
         let has_had_a_turn = change.turns().any(|turn| turn.ended(How::Finished));
         let is_for_the_builder = |reason: &&Reason| match reason.code {
             Code::OutOfScope => self.is_last_writer,
-            Code::UnsupportedFile | Code::TooLarge => true,
+            Code::UnsupportedFile | Code::TooLarge | Code::Secret => true,
+            Code::CheckFailed => reason.approvable,
             Code::EmptyDiff => has_had_a_turn,
             Code::Conflict => change.unseen_conflicts.is_empty() && candidate.diff.is_some(),
             _ => false,
@@ -227,7 +228,17 @@ impl Prompter<'_> {
 
     pub fn review(&self, role: &Role, findings: &[&Finding], diff: &str, diff_file: Option<&Path>) -> Result<String> {
         let survey = self.survey;
-        let Survey { change, config, .. } = survey;
+        let Survey { change, candidate, config, .. } = survey;
+        let (judgement, broken) = (survey.judge(), gate::trials::broken(change, candidate, &config.policy));
+        let breakage = |result: &&CheckResult| {
+            let log = text::excerpt(&self.blobs.get(&result.log)?, ROOM_FOR_LOGS / broken.len());
+            Ok(json!({"name": result.name, "outcome": result.failure, "log": log}))
+        };
+        let trial = |item: &TrialItem| {
+            let paths = candidate.mixes.iter().filter(|mix| mix.trial == item.trial).flat_map(|mix| &mix.paths);
+            let is_idle = item.trial == Trial::NewTests && item.outcome == TrialOutcome::DoesNotHold;
+            json!({"words": item.to_string(), "paths": text::listed(paths), "is_idle": is_idle})
+        };
         let check = |(check, item): (&Check, gate::Item)| {
             let outcome = match item.standing {
                 Standing::Flaky => "passed, after failing on this same code",
@@ -243,8 +254,10 @@ impl Prompter<'_> {
         let dismissed = change.findings.iter().filter(|it| it.is_for(&role.name) && change.dismissed.contains(&it.id));
         let values = json!({
             "dismissed": dismissed.map(ToString::to_string).collect::<Vec<_>>(),
-            "checks": config.policy.checks().iter().zip(survey.judge().checks).map(check).collect::<Vec<_>>(),
+            "checks": config.policy.checks().iter().zip(judgement.checks.clone()).map(check).collect::<Vec<_>>(),
             "findings": findings.iter().map(ToString::to_string).collect::<Vec<_>>(),
+            "trials": judgement.trials.iter().map(trial).collect::<Vec<_>>(),
+            "broken": broken.iter().map(breakage).collect::<Result<Vec<_>>>()?,
             "diff": diff_file.is_none().then_some(diff),
             "diff_file": diff_file,
             "diff_lines": diff.lines().count(),

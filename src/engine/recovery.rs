@@ -130,7 +130,8 @@ impl Desk {
             super::launch::Credential::take_out(&worktree.room());
             worktree.disarm(&[])?;
         }
-        repo.clear_debris_of(&worktree)
+        // In a hand-made worktree a lock is the user's, unless we were writing there.
+        repo.clear_debris_of(&worktree, !change.spec.by_hand || change.syncing.is_some())
     }
 
     /// Ends the session or the check that the journal has open.
@@ -167,7 +168,14 @@ impl Desk {
         }
         if let Some(sync) = &change.syncing {
             // The user may have been at work there since.
-            self.save()?;
+            let found = self.save()?.tree;
+            if let Some(kept) = self.change()?.snapshot.filter(|_| found != sync.saved && found != sync.merged) {
+                let text = format!(
+                    "an interrupted merge is written again; the files as they were are commit {:.12}",
+                    kept.commit
+                );
+                self.record(Event::Notice { text })?;
+            }
             self.project.repo()?.apply_sync(Worktree::of(&change), sync)?;
             self.record(Event::Synced)?;
         }

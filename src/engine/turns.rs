@@ -20,8 +20,6 @@ impl Desk {
     pub fn build(&self, survey: &Survey, role: &Role, attempt: u32) -> Result<()> {
         let change = &survey.change;
         let Some(role) = &self.player(change, role)? else { return Ok(()) };
-        // It may print the user's ignored files, whose keys a supervisor that has just started does not know yet.
-        self.checker(survey).included()?;
         let worktree = Worktree::of(change);
         let turns = change.turns().rev().filter(|turn| turn.start.agent == role.agent_name);
         let turns = turns.take_while(|turn| !turn.ended(How::ConversationLost));
@@ -69,6 +67,7 @@ impl Desk {
         let findings: Vec<_> =
             change.open_findings(&diff.digest).filter(|finding| finding.is_for(&role.name)).collect();
         let considered: Vec<_> = findings.iter().map(|finding| finding.id.clone()).collect();
+        let is_asked = !crate::gate::trials::broken(change, candidate, &config.policy).is_empty();
         let brief = Brief {
             role,
             attempt: change.attempts().max(1),
@@ -79,7 +78,7 @@ impl Desk {
             open_findings: considered.clone(),
         };
         self.hold_session(survey, &checkout.room, brief, |session, answer| {
-            let verdict::Answer { objections, mut resolved } = match answer.map(verdict::parse) {
+            let verdict::Answer { objections, mut resolved, accepts_changed_tests } = match answer.map(verdict::parse) {
                 None => return Ok(Ok(Vec::new())),
                 Some(Err(fault)) => return Ok(Err(fault)),
                 Some(Ok(answer)) => answer,
@@ -101,6 +100,7 @@ impl Desk {
                 findings,
                 considered,
                 resolved,
+                accepts_changed_tests: is_asked.then_some(accepts_changed_tests),
             };
             Ok(Ok([Event::VerdictGiven(verdict)].into_iter().chain(lessons).collect()))
         })

@@ -263,7 +263,7 @@ impl Engine {
             return Ok(ApprovalReport { reasons: survey.candidate.obstacles, ..report });
         };
         if report.reasons.is_empty() {
-            report.approved = judgement.reasons.into_iter().filter(|reason| reason.code.is_approvable()).collect();
+            report.approved = judgement.reasons.into_iter().filter(|reason| reason.approvable).collect();
         }
         if !report.approved.is_empty() {
             let covers =

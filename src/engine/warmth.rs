@@ -5,12 +5,12 @@ use std::path::{Path, PathBuf};
 use super::built::{self, Built, COMPILED, GENERATED, Times};
 use super::cargo_output::spares_build_scripts;
 use super::checker::Checker;
-use super::included::Included;
 use super::installed::{DOWNLOADS, Installed, RESULT};
 use super::shelf::{Layer, Shelf};
 use crate::Result;
 use crate::config::OUTPUT_DIRS;
 use crate::model::*;
+use crate::project::Included;
 
 /// What is installed or built for one of these may not work with its successor.
 const TOOLCHAINS: [&str; 4] = ["cargo", "go", "node", "python3"];

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{CommitId, Digest, TreeId};
+use super::{CommitId, Digest, Mix, TreeId};
 
 /// A snapshot merged with the commit that it would land on.
 #[derive(Clone, Debug, PartialEq)]
@@ -18,11 +18,20 @@ pub struct Candidate {
     pub contents: std::collections::BTreeMap<String, String>,
     /// Why this is not exactly the work in the worktree. Neither approval nor override passes these.
     pub obstacles: Vec<Reason>,
+    /// Credentials, links that lead out and large files, which need the user's approval.
+    pub hazards: Vec<Reason>,
+    pub mixes: Vec<Mix>,
     /// What git ignores in the worktree, and so is no part of the change.
     pub ignored: Vec<String>,
 }
 
 impl Candidate {
+    /// For a change whose files do not matter.
+    pub fn without_files(onto: CommitId, snapshot: TreeId) -> Self {
+        let (paths, obstacles, hazards, mixes, ignored, contents) = Default::default();
+        Self { onto, snapshot, diff: None, paths, contents, obstacles, hazards, mixes, ignored }
+    }
+
     pub fn digest(&self) -> Option<&Digest> {
         self.diff.as_ref().map(|diff| &diff.digest)
     }
@@ -62,14 +71,8 @@ pub enum Code {
     Conflict,
     UnsupportedFile,
     TooLarge,
+    Secret,
     OpenQuestion,
-}
-
-impl Code {
-    /// Whether the user's word is enough to pass it.
-    pub fn is_approvable(self) -> bool {
-        matches!(self, Self::OutOfScope | Self::ProtectedPath)
-    }
 }
 
 /// One ground on which the gate refuses.
@@ -79,14 +82,21 @@ pub struct Reason {
     pub message: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub path: Option<String>,
+    /// Whether the user's word is enough to pass it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub approvable: bool,
 }
 
 impl Reason {
     pub fn new(code: Code, message: impl Into<String>) -> Self {
-        Self { code, message: message.into(), path: None }
+        Self { code, message: message.into(), path: None, approvable: false }
     }
 
     pub fn at(code: Code, path: &str, predicate: &str) -> Self {
-        Self { code, message: format!("{path} {predicate}"), path: Some(path.to_owned()) }
+        Self { code, message: format!("{path} {predicate}"), path: Some(path.to_owned()), approvable: false }
+    }
+
+    pub fn approvable(self) -> Self {
+        Self { approvable: true, ..self }
     }
 }

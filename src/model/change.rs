@@ -71,6 +71,10 @@ pub struct Change {
     pub unseen_conflicts: BTreeSet<String>,
 
     pub checks: Vec<CheckResult>,
+    pub trials: Vec<TrialResult>,
+    pub secrets: Vec<(Digest, Reason)>,
+    /// The attempt in which the first of them turned up.
+    pub first_secret_in: Option<u32>,
     pub verdicts: Vec<Verdict>,
     pub findings: Vec<Finding>,
     pub dismissed: BTreeSet<FindingId>,
@@ -138,6 +142,9 @@ impl Change {
             conflicts: Vec::new(),
             unseen_conflicts: BTreeSet::new(),
             checks: Vec::new(),
+            trials: Vec::new(),
+            secrets: Vec::new(),
+            first_secret_in: None,
             verdicts: Vec::new(),
             findings: Vec::new(),
             dismissed: BTreeSet::new(),
@@ -279,6 +286,14 @@ impl Change {
             Event::CheckFinished(result) => {
                 self.checking = None;
                 self.checks.push(result);
+            }
+            Event::TrialFinished(result) => {
+                self.checking = None;
+                self.trials.push(result);
+            }
+            Event::SecretsFound { digest, reasons } => {
+                self.secrets.extend(reasons.into_iter().map(|reason| (digest.clone(), reason)));
+                self.first_secret_in = self.first_secret_in.or(Some(self.attempts()));
             }
             Event::CheckAbandoned => self.checking = None,
             Event::VerdictGiven(verdict) => {

@@ -20,6 +20,10 @@ pub struct NamedCommand {
 }
 
 impl Commands {
+    /// It would be stored redacted, and what then ran would be another command.
+    pub const HOLDS_A_SECRET: &str =
+        "a command holds what looks like a key or token; leave it out, or pass it through `sandbox.env`";
+
     pub fn fault(&self) -> Option<&'static str> {
         let is_sound = |(position, check): (usize, &NamedCommand)| {
             let is_first = self.checks[..position].iter().all(|earlier| earlier.name != check.name);
@@ -27,6 +31,9 @@ impl Commands {
         };
         if self.checks.is_empty() || !self.checks.iter().enumerate().all(is_sound) {
             return Some("`commands` needs at least one check, each with a command and a name of its own");
+        }
+        if crate::secrets::would_garble(&self.to_string()) {
+            return Some(Self::HOLDS_A_SECRET);
         }
         // The user is shown them in one question, which must not be cut short.
         (self.to_string().len() > 1500).then_some("`commands` is longer than 1500 bytes")

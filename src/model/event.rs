@@ -130,6 +130,12 @@ pub enum Event {
         name: String,
     },
     CheckFinished(CheckResult),
+    TrialFinished(TrialResult),
+    /// Credentials were found in this diff. Whoever judges it later may not know the same keys.
+    SecretsFound {
+        digest: Digest,
+        reasons: Vec<Reason>,
+    },
     /// The check was stopped, or could not run, and so proves nothing.
     CheckAbandoned,
     VerdictGiven(Verdict),
@@ -175,6 +181,7 @@ impl Event {
             }
             Self::DocumentWritten { document, .. } => vec![document],
             Self::BaseChecked(result) | Self::CheckFinished(result) => vec![&result.log],
+            Self::TrialFinished(trial) => vec![&trial.result.log],
             _ => Vec::new(),
         }
     }

@@ -45,6 +45,9 @@ pub struct Verdict {
     /// The open findings that the reviewer was shown.
     pub considered: Vec<FindingId>,
     pub resolved: Vec<FindingId>,
+    /// Its word on the target's tests failing on the new code. Absent if it was not asked.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub accepts_changed_tests: Option<bool>,
 }
 
 impl Verdict {

@@ -20,6 +20,7 @@ mod session;
 mod spec;
 mod stream;
 mod summary;
+mod trial;
 mod usage;
 
 pub use budget::*;
@@ -42,6 +43,7 @@ pub use session::*;
 pub use spec::*;
 pub use stream::*;
 pub use summary::*;
+pub use trial::*;
 pub use usage::*;
 
 /// Displays an enum of plain variants under the names that it has in JSON.

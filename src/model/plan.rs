@@ -117,6 +117,8 @@ impl Plan {
             let is_empty =
                 |(Criterion::Statement(it) | Criterion::Command { run: it, .. }): &Criterion| it.trim().is_empty();
             faults.extend(criteria.iter().any(is_empty).then(|| format!("`{name}` has an empty criterion")));
+            let has_secret = criteria_checks(criteria).any(|(check, _)| crate::secrets::would_garble(&check.run));
+            faults.extend(has_secret.then(|| format!("in `{name}`, {}", Commands::HOLDS_A_SECRET)));
         }
         for PlannedChange { name, after, owns, .. } in &self.changes {
             let unknown = after.iter().filter(|other| !names.contains(other));

@@ -19,6 +19,7 @@ pub struct Policy {
     pub checks: Option<Vec<Check>>,
     pub reviewers: Vec<RoleName>,
     pub protected: Globs,
+    pub fail_before: FailBefore,
     pub limits: Limits,
     pub sandbox: SandboxKind,
 }
@@ -31,6 +32,16 @@ impl Policy {
     /// Without a change's criteria.
     pub fn own_checks(&self) -> impl Iterator<Item = &Check> {
         self.checks().iter().filter(|check| !check.is_criterion)
+    }
+
+    /// Those that trials take. A linter would object to a mix for reasons that say nothing of its tests.
+    pub fn test_checks(&self) -> Vec<&Check> {
+        let sounds_so = |check: &Check| {
+            let text = format!("{} {}", check.name, check.run).to_lowercase();
+            ["test", "spec", "jest", "mocha", "tox", "nox"].iter().any(|word| text.contains(word))
+        };
+        let does_any = self.own_checks().any(|check| check.runs_tests.unwrap_or_else(|| sounds_so(check)));
+        self.own_checks().filter(|check| check.runs_tests.unwrap_or_else(|| sounds_so(check) || !does_any)).collect()
     }
 
     /// The commands that run before a check or a builder.
@@ -47,7 +58,8 @@ impl Policy {
 
     /// Everything that decides what running `check` means.
     pub fn definition(&self, check: &Check) -> Hash {
-        let Check { run, timeout, may_modify, keep, network, .. } = check;
+        let Check { run, timeout, may_modify, keep, network, server, .. } = check;
+        let run = server.as_ref().map_or(serde_json::json!(run), |server| serde_json::json!([run, server]));
         let own = serde_json::json!([run, timeout.as_millis() as u64, may_modify, keep, network]);
         Hash::of(serde_json::json!([self.install, self.setup, self.included, own]).to_string())
     }
@@ -69,9 +81,46 @@ pub struct Check {
     pub keep: Globs,
     #[serde(default)]
     pub network: CheckNetwork,
+    /// Started first, for `run` to probe.
+    pub server: Option<Server>,
+    /// Absent when its name and command are to tell.
+    pub runs_tests: Option<bool>,
     /// It comes from a plan, and is no check of the project's.
     #[serde(skip)]
     pub is_criterion: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Server {
+    pub run: String,
+    pub ready: Ready,
+    /// For becoming ready.
+    #[serde(default = "Server::default_timeout", with = "humantime_serde")]
+    pub timeout: Duration,
+}
+
+impl Server {
+    fn default_timeout() -> Duration {
+        Duration::from_secs(120)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(untagged, expecting = "a port, an http:// address, or a command that succeeds once the server is ready")]
+pub enum Ready {
+    Port(std::num::NonZeroU16),
+    Text(String),
+}
+
+/// What comes of running a change's tests without the rest of it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum FailBefore {
+    Off,
+    #[default]
+    Report,
+    Require,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]

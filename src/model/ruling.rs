@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Digest, Reason, SandboxKind, TreeId};
+use super::{Digest, Reason, SandboxKind, TreeId, TrialItem};
 
 /// It is no evidence: the gate never reads one.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -14,6 +14,8 @@ pub struct Ruling {
     /// None means accepted.
     pub reasons: Vec<Reason>,
     pub checks: Vec<Item>,
+    #[serde(default)]
+    pub trials: Vec<TrialItem>,
     pub reviews: Vec<Item>,
     /// `none` if any of the evidence was made without a sandbox.
     pub sandbox: Option<SandboxKind>,

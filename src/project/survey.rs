@@ -1,6 +1,6 @@
 //! How a change, or a run's series of them, stands just now.
 
-use super::Project;
+use super::{Included, Project};
 use crate::config::Config;
 use crate::gate::{self, Judgement};
 use crate::model::*;
@@ -95,16 +95,7 @@ impl Project {
     /// For a change whose files do not matter yet, or a lead, which has none.
     pub fn survey_without_files(&self, repo: &Repo, change: Change) -> Result<Survey> {
         let tip = repo.tip(&change.spec.target)?;
-        let (onto, snapshot) = (change.base.clone(), repo.tree_of(&change.base)?);
-        let candidate = Candidate {
-            onto,
-            snapshot,
-            diff: None,
-            contents: Default::default(),
-            paths: Vec::new(),
-            obstacles: Vec::new(),
-            ignored: Vec::new(),
-        };
+        let candidate = Candidate::without_files(change.base.clone(), repo.tree_of(&change.base)?);
         Ok(Survey { config: with_criteria(self.config_at(repo, &tip, None)?, &change), change, candidate, tip })
     }
 
@@ -191,12 +182,13 @@ impl Project {
 
 fn survey(repo: &Repo, change: Change, onto: CommitId, config: Config, tip: CommitId) -> Result<Survey> {
     let capture = repo.snapshot(&Worktree::of(&change)).cannot(format_args!("take a snapshot of {}", change.name()))?;
-    Ok(Survey {
-        candidate: repo.candidate(&change, capture, onto)?,
-        config: with_criteria(config, &change),
-        change,
-        tip,
-    })
+    // Reading them makes their keys known to the search for credentials.
+    Included::read(repo, &config.policy)?;
+    let (mut candidate, config) = (repo.candidate(&change, capture, onto)?, with_criteria(config, &change));
+    if let Some(diff) = candidate.landable() {
+        candidate.mixes = repo.mixes(&candidate.onto, diff, &config.test_files()?)?;
+    }
+    Ok(Survey { candidate, config, change, tip })
 }
 
 /// A change's criteria add to the project's checks, and never stand in for them. Only what the user agreed to does.

@@ -20,11 +20,12 @@ impl Repo {
             obstacles.extend(unmerged.keys().map(|path| Reason::at(Code::Conflict, &shown(path), &predicate)));
             tree = if unmerged.is_empty() { Some(TreeId::new(clean.write_tree_to(&self.git)?)) } else { None };
         }
-        let mut diff = None;
+        let (mut diff, mut hazards) = (None, Vec::new());
         if let Some(tree) = tree {
             let deltas = self.deltas(Some(&self.tree(&onto)?), &self.tree(&tree)?)?;
             obstacles.extend(self.markers_left(&deltas, change));
             obstacles.extend(deltas.iter().filter_map(|delta| self.unseen_submodule(delta)));
+            hazards = self.hazards(&deltas, &self.tree(&tree)?, &change.base)?;
             diff = Some(self.diff_of(&deltas, tree)?);
         }
         let paths = match &diff {
@@ -37,7 +38,7 @@ impl Repo {
         };
         let contents = self
             .contents(&snapshot, change.frozen.keys().chain(paths.iter().filter(|_| change.open_stage().is_some())))?;
-        Ok(Candidate { onto, snapshot, diff, paths, contents, obstacles, ignored })
+        Ok(Candidate { onto, snapshot, diff, paths, contents, obstacles, hazards, mixes: Vec::new(), ignored })
     }
 
     pub fn diff(&self, from: &CommitId, to: TreeId) -> Result<Diff> {

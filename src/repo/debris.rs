@@ -34,13 +34,21 @@ impl Repo {
         let torn: Vec<_> = recent("objects").filter(is_torn).collect();
         torn.iter().try_for_each(|path| remove(path))?;
 
-        let git = || Ok(self.cli()?.args(["rev-list", "--quiet", "--objects"]));
+        // A ref may be all that keeps some work, so no other trouble of git's counts against it.
+        let lacks_objects = |id: &str| {
+            let git =
+                self.cli()?.var("LC_ALL", "C").args(["rev-list", "--quiet", "--objects", id, "--not", "--branches"]);
+            let signs = ["missing", "bad ", "corrupt", "Could not read", "unable to read"];
+            git.run()
+                .map(|_| false)
+                .or_else(|it| if signs.iter().any(|sign| it.cause.contains(sign)) { Ok(true) } else { Err(it) })
+        };
         for path in recent("refs/supervisor").chain(recent("refs/supervisor-history")) {
             let content = fs::read(&path)?;
             let id = String::from_utf8_lossy(content.trim_ascii_end());
             let is_whole = path.extension().is_none_or(|it| it != "lock")
                 && self.oid(&id).is_ok_and(|id| objects.exists(id))
-                && (torn.is_empty() || git().and_then(|git| git.args([&id, "--not", "--branches"]).run()).is_ok());
+                && (torn.is_empty() || !lacks_objects(&id)?);
             if !is_whole {
                 remove(&path)?;
             }
@@ -49,7 +57,7 @@ impl Repo {
     }
 
     /// For a worktree in which nothing runs.
-    pub fn clear_debris_of(&self, worktree: &Worktree) -> Result<()> {
+    pub fn clear_debris_of(&self, worktree: &Worktree, with_gits_locks: bool) -> Result<()> {
         let cache = worktree.stat_cache();
         for index in [&cache, &worktree.private.join("index-draft")] {
             remove(&index.with_added_extension("lock"))?;
@@ -58,7 +66,7 @@ impl Repo {
             remove(&cache)?;
             self.write_index(&worktree.base, &cache)?;
         }
-        if let Some(admin) = self.admin_dir(worktree)? {
+        if let Some(admin) = self.admin_dir(worktree)?.filter(|_| with_gits_locks) {
             self.clear_locks([admin.join("HEAD.lock"), admin.join("index.lock")], Some(&worktree.dir))?;
         }
         let Ok(builders) = Fenced::open(&worktree.room().part(Room::GIT)) else { return Ok(()) };

@@ -8,7 +8,7 @@ use super::app::{App, Effect};
 use super::dialog::{Answer, Dialog};
 use super::pages::Tab;
 use super::row::{Group, Row};
-use crate::model::{ChangeState, Code, Part};
+use crate::model::{ChangeState, Code, Part, Reason};
 use crate::text;
 use crate::view::{self, Tone};
 
@@ -67,8 +67,7 @@ pub fn hints(app: &App) -> Vec<(&'static str, &'static str)> {
     }
     let Some(row) = app.row() else { return vec![("n", "new task")] };
     let (state, has_run) = (row.summary.state, row.summary.run.is_some());
-    let gate_has =
-        |test: fn(Code) -> bool| row.judgement().is_some_and(|it| it.reasons.iter().any(|reason| test(reason.code)));
+    let gate_has = |test: fn(&Reason) -> bool| row.judgement().is_some_and(|it| it.reasons.iter().any(test));
     let subject = app.subject().filter(|_| app.is_in_detail && !state.has_landed());
     let is_idle = !state.is_working() && !state.has_landed();
     let is_on_diff = app.tab == Tab::Diff;
@@ -78,10 +77,10 @@ pub fn hints(app: &App) -> Vec<(&'static str, &'static str)> {
         (subject.is_some_and(|it| it.finding.is_some()), "d", "dismiss"),
         (subject.is_some_and(|it| it.path.is_some()) && is_on_diff, "c", "comment"),
         (is_idle && row.state().0 == Group::Ready, "l", "land"),
-        (is_idle && gate_has(Code::is_approvable), "p", "approve"),
+        (is_idle && gate_has(|it| it.approvable), "p", "approve"),
         (state == ChangeState::Interrupted, "r", "resume"),
         (state == ChangeState::Parked, "r", "try now"),
-        (is_idle && gate_has(|code| matches!(code, Code::NoEvidence | Code::StaleEvidence)), "v", "verify"),
+        (is_idle && gate_has(|it| matches!(it.code, Code::NoEvidence | Code::StaleEvidence)), "v", "verify"),
         (state.is_working() || (is_idle && is_interactive(row)), "a", "attach"),
         (is_idle && row.digest().is_some() && !is_on_diff, "3", "diff"),
         (has_run && !state.has_landed() && row.summary.part != Part::Lead, "s", "send"),
@@ -256,7 +255,7 @@ fn act(app: &mut App, letter: char) -> Result<Option<Effect>, String> {
             Some(Dialog::Confirm { question: format!("Cancel {change}?"), details, action: Action::Cancel { change } })
         }
         'p' => {
-            let approvable: Vec<_> = reasons.iter().filter(|reason| reason.code.is_approvable()).collect();
+            let approvable: Vec<_> = reasons.iter().filter(|reason| reason.approvable).collect();
             let shown = approvable.iter().take(10).map(|reason| (Tone::Plain, text::inline(&reason.message)));
             let more = approvable
                 .get(10..)
@@ -283,6 +282,8 @@ fn act(app: &mut App, letter: char) -> Result<Option<Effect>, String> {
                 let (tone, words) = view::standing(&item.standing);
                 (tone, format!("{} {} {words}", tone.mark(), text::inline(&item.name)))
             });
+            let trials = judgement.trials.iter().map(view::trial);
+            let evidence = evidence.chain(trials.map(|(tone, words)| (tone, format!("{} {words}", tone.mark()))));
             let (digest, target) = (digest?, &row.summary.target);
             let details =
                 [(Tone::Plain, format!("{change}: {}", row.summary.title))].into_iter().chain(evidence).collect();

@@ -121,7 +121,7 @@ impl Film {
         let ruling = ruling.or((summary.state == ChangeState::Accepted).then(of_run));
         // Checks and reviews that are under way are about to overtake it.
         let is_overtaken = matches!(summary.state, ChangeState::Checking | ChangeState::Reviewing);
-        let Ruling { digest, tree, reasons, checks, reviews, sandbox } = ruling.filter(|_| !is_overtaken)?;
+        let Ruling { digest, tree, reasons, checks, trials, reviews, sandbox } = ruling.filter(|_| !is_overtaken)?;
         let (accepted, change, part) = (reasons.is_empty(), summary.name.clone(), summary.part);
         Some(Judgement {
             accepted,
@@ -131,6 +131,7 @@ impl Film {
             tree,
             reasons,
             checks,
+            trials,
             reviews,
             ignored: Vec::new(),
             sandbox,

@@ -98,12 +98,16 @@ fn row(name: &str, state: ChangeState, [check, review]: [Standing; 2], reason: O
     }
     summary.run = summary.session.as_ref().map(|_| StreamId::new("r1"));
     let judgement = Judgement {
+        trials: Vec::new(),
         part: Part::Alone,
         accepted: reason.is_none(),
         change: summary.name.clone(),
         diff_sha256: Some(digest()),
         tree: None,
-        reasons: Vec::from_iter(reason.map(|(code, message)| Reason::new(code, message.to_owned()))),
+        reasons: Vec::from_iter(reason.map(|(code, message)| Reason {
+            approvable: code == Code::ProtectedPath,
+            ..Reason::new(code, message.to_owned())
+        })),
         checks: vec![Item { name: "tests".to_owned(), standing: check }],
         reviews: vec![Item { name: "verifier".to_owned(), standing: review }],
         ignored: Vec::new(),

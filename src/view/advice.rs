@@ -1,7 +1,7 @@
 //! What the user can do about the gate's answer.
 
 use crate::gate::{Judgement, Standing};
-use crate::model::{CheckResult, Code, Part};
+use crate::model::{CheckResult, Code, Part, Reason};
 
 pub fn next_steps(judgement: &Judgement, by_hand: bool) -> Vec<String> {
     let name = &judgement.change;
@@ -27,8 +27,15 @@ pub fn next_steps(judgement: &Judgement, by_hand: bool) -> Vec<String> {
         .reviews
         .iter()
         .any(|review| review.standing == Standing::Owed || matches!(review.standing, Standing::Stale(_)));
-    let is_red = judgement.has(Code::CheckFailed) || judgement.has(Code::NoChecks);
-    let step = |code: Code| match code {
+    let is_red = judgement.has(Code::CheckFailed) || judgement.has(Code::NoChecks) || judgement.is_withheld();
+    let approve = format!("`supervisor approve {name} --digest {digest}`");
+    let step = |reason: &Reason| match reason.code {
+        Code::Secret => {
+            Some(format!("{mend}. If it is no credential, read `supervisor diff {name}` and run {approve}."))
+        }
+        _ if reason.approvable => {
+            Some(format!("Read `supervisor diff {name}`, then allow those paths with {approve}."))
+        }
         Code::EmptyDiff => None,
         Code::OpenQuestion => Some("Answer with `supervisor answer ID TEXT`.".to_owned()),
         Code::NoChecks => Some(crate::workflow::no_checks().next),
@@ -44,16 +51,13 @@ pub fn next_steps(judgement: &Judgement, by_hand: bool) -> Vec<String> {
         Code::CheckFailed => {
             Some(format!("{mend}. If the check is flaky, repeat it with `supervisor verify {name} --again`."))
         }
-        Code::OutOfScope | Code::ProtectedPath => Some(format!(
-            "Read `supervisor diff {name}`, then allow those paths with `supervisor approve {name} --digest {digest}`."
-        )),
         Code::Conflict if judgement.tree.is_none() => {
             Some(format!("Write the merge into the worktree with `supervisor change sync {name}`."))
         }
-        Code::Conflict | Code::UnsupportedFile | Code::TooLarge => Some(format!("{mend}.")),
+        _ => Some(format!("{mend}.")),
     };
     let mut steps: Vec<String> = Vec::new();
-    for step in judgement.reasons.iter().filter_map(|reason| step(reason.code)) {
+    for step in judgement.reasons.iter().filter_map(step) {
         if !steps.contains(&step) {
             steps.push(step);
         }

@@ -16,7 +16,7 @@ pub use report::Report;
 
 use crate::gate::Standing;
 use crate::journal::Blobs;
-use crate::model::{Change, ChangeState, RoleKind, Stream};
+use crate::model::{Change, ChangeState, RoleKind, Stream, TrialItem, TrialOutcome};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Tone {
@@ -62,8 +62,17 @@ pub fn standing(standing: &Standing) -> (Tone, String) {
         Standing::Waived(how) => (Tone::Attention, format!("{}, but you waived it", crate::text::inline(how))),
         Standing::Never => (Tone::Quiet, "has not run".to_owned()),
         Standing::Stale(why) => (Tone::Attention, format!("is stale: {}", crate::text::inline(why))),
-        Standing::Owed => (Tone::Attention, "has yet to consider an open finding".to_owned()),
+        Standing::Owed => (Tone::Attention, "has yet to consider an open finding or a changed test".to_owned()),
     }
+}
+
+pub fn trial(item: &TrialItem) -> (Tone, String) {
+    let tone = match item.outcome {
+        TrialOutcome::Missing => Tone::Quiet,
+        TrialOutcome::Holds => Tone::Good,
+        _ => Tone::Attention,
+    };
+    (tone, item.to_string())
 }
 
 pub fn clock(at: jiff::Timestamp, format: &str) -> String {

@@ -119,6 +119,16 @@ fn headline(event: &Event) -> Option<(Tone, String)> {
             let caveat = if *sandbox == SandboxKind::None { ", without a sandbox" } else { "" };
             (Good, format!("check {name} passed in {:.1}s{caveat}", *millis as f64 / 1000.0))
         }
+        Event::TrialFinished(TrialResult { trial, result, fails_anyway }) => {
+            let (name, how) = (trial.name(&result.name), result.failure.as_deref().unwrap_or("passed"));
+            match (trial, result.failure.is_some()) {
+                _ if *fails_anyway => (Attention, format!("check {name} {how}, as it does without them")),
+                (Trial::TargetsTests, false) => (Good, format!("check {name} passed")),
+                (Trial::NewTests, true) => (Good, format!("check {name} {how}, as it should")),
+                _ => (Attention, format!("check {name} {how}")),
+            }
+        }
+        Event::SecretsFound { reasons, .. } => (Bad, listed(reasons.iter().map(|reason| &reason.message))),
         Event::CheckAbandoned => (Attention, "the check did not run to its end".to_owned()),
         Event::VerdictGiven(verdict) => {
             let unresolved = listed(verdict.considered.iter().filter(|id| !verdict.resolved.contains(id)));
@@ -128,6 +138,7 @@ fn headline(event: &Event) -> Option<(Tone, String)> {
             for (label, ids) in [("resolved", listed(&verdict.resolved)), ("still open", unresolved)] {
                 line.extend((!ids.is_empty()).then(|| format!("; {label}: {ids}")));
             }
+            line.extend((verdict.accepts_changed_tests == Some(true)).then_some("; accepts the changed tests"));
             (tone, line)
         }
         Event::FindingDismissed { finding, reason } => (Plain, format!("you dismissed {finding}: {reason}")),

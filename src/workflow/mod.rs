@@ -9,7 +9,7 @@ use std::time::Duration;
 
 pub use lead::{Move, landing_order, next_for_lead, next_move, stack};
 
-use crate::gate::{self, Judgement};
+use crate::gate::{self, Judgement, trials};
 use crate::model::*;
 use crate::{Problem, text};
 
@@ -46,6 +46,7 @@ pub enum Step {
     /// Write the merge with the target into the worktree.
     Sync,
     Check(Check),
+    Trial(Mix, Check),
     Review {
         role: RoleName,
         after: Duration,
@@ -172,6 +173,13 @@ pub fn next(run: &Run, change: &Change, candidate: &Candidate, policy: &Policy) 
             step => step,
         };
     };
+    // A credential goes back to its writer once. If it stays, it may be a false alarm, and the user decides.
+    if judgement.has(Code::Secret)
+        && change.first_secret_in == Some(change.attempts())
+        && let step @ Step::Build { .. } = repair()
+    {
+        return step;
+    }
     if let [role, _, ..] = writers(run, change).collect::<Vec<_>>()[..] {
         let faults = stage_faults(role, change, candidate, &judgement);
         let frozen = if role.must_fail { candidate.contents.clone() } else { BTreeMap::new() };
@@ -188,11 +196,17 @@ pub fn next(run: &Run, change: &Change, candidate: &Candidate, policy: &Policy) 
     if judgement.has(Code::CheckFailed) || objected_to {
         return repair();
     }
-    if judgement.has(Code::ProtectedPath) {
+    if let Some(step) = missing_trial(change, candidate, policy) {
+        return step;
+    }
+    if !gate::unapproved_paths(change, candidate, policy).is_empty() {
         return Step::Halt(Halt::Waiting(approval_wanted(&judgement, &diff.digest)));
     }
     match missing_review(change, &judgement, policy) {
         Some(step) => step,
+        None if !judgement.accepted && judgement.reasons.iter().all(|reason| reason.approvable) => {
+            Step::Halt(Halt::Waiting(approval_wanted(&judgement, &diff.digest)))
+        }
         None if !judgement.accepted && judgement.reviews.is_empty() => {
             let comments = text::listed(change.open_findings(&diff.digest).map(|finding| &finding.id));
             Step::Halt(Halt::Waiting(Problem::new(
@@ -213,7 +227,30 @@ pub fn next_evidence(change: &Change, candidate: &Candidate, policy: &Policy) ->
     candidate.landable()?;
     let judgement = gate::judge(change, candidate, policy);
     let is_red = judgement.has(Code::CheckFailed) || judgement.has(Code::NoChecks);
-    missing_check(&judgement, policy).or_else(|| missing_review(change, &judgement, policy).filter(|_| !is_red))
+    let if_green = || {
+        let review = || missing_review(change, &judgement, policy).filter(|_| !judgement.is_withheld());
+        missing_trial(change, candidate, policy).or_else(review)
+    };
+    missing_check(&judgement, policy).or_else(|| if is_red { None } else { if_green() })
+}
+
+/// What `verify --again` repeats: all that failed on this candidate.
+pub fn repeats(change: &Change, candidate: &Candidate, policy: &Policy) -> Vec<Step> {
+    let (judgement, broken) = (gate::judge(change, candidate, policy), trials::broken(change, candidate, policy));
+    let checks = policy.checks().iter().zip(judgement.checks).filter(|(_, item)| item.standing.is_failed());
+    let is_broken =
+        |(mix, check): &(&Mix, &Check)| broken.iter().any(|it| (&it.tree, &it.name) == (&mix.tree, &check.name));
+    let trials = trials::due(change, candidate, policy).into_iter().filter(is_broken);
+    let steps = checks.map(|(check, _)| Step::Check(check.clone()));
+    let steps = steps.chain(trials.map(|(mix, check)| Step::Trial(mix.clone(), check.clone())));
+    steps.filter(|_| candidate.landable().is_some()).collect()
+}
+
+fn missing_trial(change: &Change, candidate: &Candidate, policy: &Policy) -> Option<Step> {
+    let (diff, due) = (candidate.landable()?, trials::due(change, candidate, policy));
+    let (mix, check) =
+        due.into_iter().find(|(mix, check)| trials::result(change, diff, policy, mix, check).is_none())?;
+    Some(Step::Trial(mix.clone(), check.clone()))
 }
 
 fn missing_check(judgement: &Judgement, policy: &Policy) -> Option<Step> {
@@ -233,9 +270,10 @@ fn remedies(judgement: &Judgement) -> Vec<String> {
     let all = [
         (Code::CheckFailed, "That command also shows what a failed check printed.".to_owned()),
         (Code::OpenFinding, format!("To overrule a finding, use `supervisor dismiss FINDING REASON`, {then}")),
-        (Code::OutOfScope, format!("To allow the paths, use `supervisor approve {name} --digest {digest}`, {then}")),
     ];
-    all.into_iter().filter(|(code, _)| judgement.has(*code)).map(|(_, remedy)| remedy).collect()
+    let approval = format!("To allow the paths, use `supervisor approve {name} --digest {digest}`, {then}");
+    let approval = judgement.reasons.iter().any(|reason| reason.approvable).then_some(approval);
+    all.into_iter().filter(|(code, _)| judgement.has(*code)).map(|(_, remedy)| remedy).chain(approval).collect()
 }
 
 /// Another attempt, or else the end of the run because of `trouble`.
@@ -289,10 +327,10 @@ fn pause_before(change: &Change, role: &RoleName, policy: &Policy) -> Result<Dur
 }
 
 fn approval_wanted(judgement: &Judgement, digest: &Digest) -> Problem {
-    let protected = judgement.reasons.iter().filter(|reason| reason.code == Code::ProtectedPath);
+    let reasons = judgement.reasons.iter().filter(|reason| reason.approvable);
     let name = &judgement.change;
     Problem::new(
-        format!("it changes protected paths: {}", text::listed(protected.filter_map(|reason| reason.path.as_ref()))),
+        format!("it needs your approval: {}", text::listed(reasons.map(|reason| &reason.message))),
         format!("Read `supervisor diff {name}`, then run `supervisor approve {name} --digest {}`.", digest.short()),
     )
 }

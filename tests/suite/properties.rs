@@ -171,13 +171,10 @@ impl History {
     fn judge(&self) -> gate::Judgement {
         let obstacle = self.oracle.obstacle;
         let candidate = Candidate {
-            onto: CommitId::new("onto"),
-            snapshot: TreeId::new("snapshot"),
             diff: Some(self.diff()).filter(|_| obstacle != Some(Code::Conflict)),
-            contents: Default::default(),
             paths: self.diff().paths,
             obstacles: Vec::from_iter(obstacle.map(|code| Reason::at(code, "src/a", "is in the way"))),
-            ignored: Vec::new(),
+            ..Candidate::without_files(CommitId::new("onto"), TreeId::new("snapshot"))
         };
         gate::judge(&self.change, &candidate, &self.policy())
     }
@@ -224,6 +221,7 @@ impl History {
                     objection: Objection { severity, summary: "wrong".to_owned(), path: None, line: None },
                 });
                 self.change.apply(&Event::VerdictGiven(Verdict {
+                    accepts_changed_tests: None,
                     role: RoleName::new(role),
                     digest,
                     task: self.change.task_hash(),
@@ -241,7 +239,7 @@ impl History {
             Step::Approve if oracle.obstacle == Some(Code::Conflict) => {}
             Step::Approve => {
                 oracle.approved.extend(oracle.doubts());
-                let reasons = self.judge().reasons.into_iter().filter(|reason| reason.code.is_approvable());
+                let reasons = self.judge().reasons.into_iter().filter(|reason| reason.approvable);
                 let covers = reasons.map(|reason| (reason.code, reason.path.unwrap())).collect();
                 self.change.apply(&Event::Approved(Approval { digest, covers }));
             }

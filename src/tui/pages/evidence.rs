@@ -3,7 +3,7 @@
 use ratatui::style::Stylize;
 
 use crate::gate::Judgement;
-use crate::model::{Change, Digest, Finding, Hash};
+use crate::model::{Change, Digest, Finding, Hash, TrialResult};
 use crate::tui::pager::{Page, Subject};
 use crate::tui::theme::span;
 use crate::view::{self, Tone};
@@ -47,6 +47,19 @@ pub fn checks(
         let then = format!("{} on diff {}", result.failure.as_deref().unwrap_or("passed"), result.digest.short());
         let (tone, words) = item.map_or((Tone::Quiet, then), |item| view::standing(&item.standing));
         section(tone, format!("{} {words} ({:.1}s)", result.name, result.millis as f64 / 1000.0), &log(&result.log));
+    }
+    let mut shown = Vec::new();
+    let current = |it: &&TrialResult| judgement.is_some_and(|now| now.diff_sha256.as_ref() == Some(&it.result.digest));
+    for TrialResult { trial, result, .. } in change.trials.iter().rev().filter(current) {
+        let name = trial.name(&result.name);
+        if !shown.contains(&name) {
+            section(
+                Tone::Quiet,
+                format!("{name} {}", result.failure.as_deref().unwrap_or("passed")),
+                &log(&result.log),
+            );
+            shown.push(name);
+        }
     }
     if page.lines.is_empty() {
         page.say(Tone::Quiet, "No check has run yet.");

@@ -86,8 +86,9 @@ fn gate(page: &mut Page, judgement: &Judgement) {
             page.push(vec![span(tone, format!("{mark} "))], span(Tone::Plain, format!("{kind} {} {words}", item.name)));
         }
     }
+    judgement.trials.iter().map(view::trial).for_each(|(tone, words)| _ = page.marked(tone, &words));
     let is_told = |code| matches!(code, Code::NoEvidence | Code::StaleEvidence | Code::CheckFailed);
-    for reason in judgement.reasons.iter().filter(|reason| !is_told(reason.code)) {
-        page.marked(if reason.code.is_approvable() { Tone::Attention } else { Tone::Bad }, &reason.message);
+    for reason in judgement.reasons.iter().filter(|reason| reason.approvable || !is_told(reason.code)) {
+        page.marked(if reason.approvable { Tone::Attention } else { Tone::Bad }, &reason.message);
     }
 }

@@ -127,7 +127,7 @@ impl Work {
     fn proven(&self) -> String {
         let findings = list(self.findings.iter().filter(|it| it.dismissed.is_none()).map(Outcome::line));
         let findings = if findings.is_empty() { findings } else { format!("Blocking findings:\n\n{findings}") };
-        let Some(Ruling { digest, tree, reasons, checks, reviews, sandbox }) = &self.ruling else {
+        let Some(Ruling { digest, tree, reasons, checks, trials, reviews, sandbox }) = &self.ruling else {
             return blocks(["**Nothing:** the gate has not ruled on it.".to_owned(), findings]);
         };
         let is_behind = *digest != self.diff_sha256 && self.files > 0;
@@ -143,7 +143,7 @@ impl Work {
             let by = self.reviewers.iter().rfind(|by| by.role.as_str() == it.name).map(Reviewer::words);
             format!("Review by {}{} {}.", code(&it.name), by.unwrap_or_default(), standing(&it.standing))
         });
-        let mut lines: Vec<_> = checks.chain(reviews).collect();
+        let mut lines: Vec<_> = checks.chain(trials.iter().map(|it| format!("Trial: {it}."))).chain(reviews).collect();
         if lines.is_empty() && reasons.is_empty() {
             lines.push("**No check or review was required.**".to_owned());
         }

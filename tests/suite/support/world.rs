@@ -12,6 +12,7 @@ use super::wait_for;
 
 /// Scripts for a reviewer.
 pub const PASS: &str = r#"echo "{\"verdict\":\"pass\",\"resolved\":$SUPERVISOR_OPEN_FINDINGS}""#;
+pub const ACCEPT_TESTS: &str = r#"echo '{"verdict":"pass","accepts_changed_tests":true}'"#;
 pub const BLOCK: &str =
     r#"echo '{"verdict":"fail","findings":[{"severity":"blocking","summary":"zebra case","path":"value","line":1}]}'"#;
 

@@ -1,5 +1,7 @@
 //! The gate: whether this candidate may land, given the evidence and the policy. Pure.
 
+pub mod trials;
+
 use serde::{Deserialize, Serialize};
 
 use crate::model::*;
@@ -15,6 +17,7 @@ pub struct Judgement {
     pub tree: Option<TreeId>,
     pub reasons: Vec<Reason>,
     pub checks: Vec<Item>,
+    pub trials: Vec<TrialItem>,
     pub reviews: Vec<Item>,
     /// What is in the worktree but no part of the change, because git ignores it.
     pub ignored: Vec<String>,
@@ -32,6 +35,7 @@ impl Judgement {
             tree: diff.map(|diff| diff.tree.clone()),
             reasons: Vec::new(),
             checks: Vec::new(),
+            trials: Vec::new(),
             reviews: Vec::new(),
             ignored: Vec::new(),
             sandbox,
@@ -39,8 +43,13 @@ impl Judgement {
     }
 
     pub fn into_ruling(self) -> Ruling {
-        let Self { diff_sha256, tree, reasons, checks, reviews, sandbox, .. } = self;
-        Ruling { digest: diff_sha256, tree, reasons, checks, reviews, sandbox }
+        let Self { diff_sha256, tree, reasons, checks, trials, reviews, sandbox, .. } = self;
+        Ruling { digest: diff_sha256, tree, reasons, checks, trials, reviews, sandbox }
+    }
+
+    /// Whether the diff may hold credentials, and so must not go to a reviewer.
+    pub fn is_withheld(&self) -> bool {
+        self.has(Code::Secret) || self.has(Code::TooLarge)
     }
 
     pub fn has(&self, code: Code) -> bool {
@@ -84,7 +93,7 @@ pub fn judge(change: &Change, candidate: &Candidate, policy: &Policy) -> Judgeme
     let sandbox = verdicts.find(|verdict| verdict.sandbox == SandboxKind::None).map_or(policy.sandbox, |it| it.sandbox);
     let mut judgement = Judgement::new(change, Some(sandbox), candidate.diff.as_ref());
     judgement.ignored.clone_from(&candidate.ignored);
-    let Judgement { reasons, checks, reviews, .. } = &mut judgement;
+    let Judgement { reasons, checks, trials, reviews, .. } = &mut judgement;
     reasons.extend(candidate.obstacles.iter().cloned());
     reasons
         .extend(change.open_questions().map(|it| Reason::new(Code::OpenQuestion, format!("{}: {}", it.id, it.text))));
@@ -102,8 +111,12 @@ pub fn judge(change: &Change, candidate: &Candidate, policy: &Policy) -> Judgeme
                 reasons.extend(evidence_reason(&format!("check `{}`", check.name), &standing));
                 checks.push(Item { name: check.name.clone(), standing });
             }
+            let (items, objections) = trials::judge(change, candidate, diff, policy);
+            reasons.extend(objections);
+            *trials = items;
+            let has_broken_tests = trials.contains(&TrialItem::BROKEN_TESTS);
             for role in reviewers(change, diff, policy) {
-                let standing = review_standing(change, diff, role);
+                let standing = review_standing(change, diff, role, has_broken_tests);
                 if !standing.is_failed() {
                     let last =
                         change.sessions.iter().rfind(|it| it.start.role == *role).and_then(|it| it.ending.as_ref());
@@ -134,9 +147,14 @@ fn evidence_reason(subject: &str, standing: &Standing) -> Option<Reason> {
     }
 }
 
-fn unapproved_paths(change: &Change, candidate: &Candidate, policy: &Policy) -> Vec<Reason> {
+/// Whether the user's word on this very diff covers `reason`.
+fn is_approved(change: &Change, candidate: &Candidate, reason: &Reason) -> bool {
     let approvals = change.approvals.iter().filter(|approval| Some(&approval.digest) == candidate.digest());
-    let approved: Vec<_> = approvals.flat_map(|approval| &approval.covers).collect();
+    approvals.flat_map(|it| &it.covers).any(|(code, path)| (*code, Some(path)) == (reason.code, reason.path.as_ref()))
+}
+
+/// What the diff touches or holds that only the user can allow.
+pub fn unapproved_paths(change: &Change, candidate: &Candidate, policy: &Policy) -> Vec<Reason> {
     let outside =
         |limit: &Globs| format!("is outside the paths that the change owns ({})", limit.patterns().join(", "));
     let mut reasons = Vec::new();
@@ -150,10 +168,13 @@ fn unapproved_paths(change: &Change, candidate: &Candidate, policy: &Policy) -> 
     reasons.extend(altered.map(|(path, _)| {
         Reason::at(Code::OutOfScope, path, "holds the tests that were written first, and must stay as it was")
     }));
-    reasons.retain(|reason| {
-        !approved.iter().any(|covered| (covered.0, Some(&covered.1)) == (reason.code, reason.path.as_ref()))
-    });
-    reasons
+    reasons.extend(candidate.hazards.iter().cloned());
+    for (_, reason) in change.secrets.iter().filter(|(digest, _)| Some(digest) == candidate.digest()) {
+        if !reasons.iter().any(|it| (it.code, &it.path) == (reason.code, &reason.path)) {
+            reasons.push(reason.clone());
+        }
+    }
+    reasons.into_iter().filter(|reason| !is_approved(change, candidate, reason)).map(Reason::approvable).collect()
 }
 
 /// The results that are bound to exactly this candidate, definition and sandbox, oldest first.
@@ -201,7 +222,7 @@ fn reviewers<'a>(change: &'a Change, diff: &'a Diff, policy: &'a Policy) -> Vec<
     roles
 }
 
-fn review_standing(change: &Change, diff: &Diff, role: &RoleName) -> Standing {
+fn review_standing(change: &Change, diff: &Diff, role: &RoleName, has_broken_tests: bool) -> Standing {
     let by_role = || change.verdicts.iter().filter(|verdict| verdict.role == *role);
     let task = change.task_hash();
     let Some(verdict) = by_role().rfind(|verdict| verdict.digest == diff.digest && verdict.task == task) else {
@@ -212,7 +233,8 @@ fn review_standing(change: &Change, diff: &Diff, role: &RoleName) -> Standing {
         };
     };
     let open: Vec<_> = change.open_findings(&diff.digest).filter(|finding| finding.is_for(role)).collect();
-    if open.iter().any(|finding| finding.digest != diff.digest && !verdict.considered.contains(&finding.id)) {
+    let is_unseen = |finding: &&Finding| finding.digest != diff.digest && !verdict.considered.contains(&finding.id);
+    if open.iter().any(is_unseen) || (has_broken_tests && verdict.accepts_changed_tests.is_none()) {
         return Standing::Owed;
     }
     let upheld = open.iter().filter(|finding| finding.role.is_some() || finding.digest != diff.digest);

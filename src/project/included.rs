@@ -4,10 +4,10 @@ use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use super::checker::Checker;
 use crate::config::INCLUDE_FILE;
-use crate::model::Hash;
+use crate::model::{Hash, Policy};
 use crate::process::Fenced;
+use crate::repo::Repo;
 use crate::{Context, Result, refuse};
 
 const MOST_FILES: usize = 1000;
@@ -15,9 +15,9 @@ const MOST_BYTES: u64 = 100 << 20;
 
 pub struct Included(Vec<(PathBuf, Vec<u8>, Permissions)>);
 
-impl Checker<'_> {
-    pub(super) fn included(&self) -> Result<Included> {
-        let (root, paths) = (&self.project.root, self.project.repo()?.ignored_files(&self.config.policy.included)?);
+impl Included {
+    pub fn read(repo: &Repo, policy: &Policy) -> Result<Self> {
+        let (root, paths) = (repo.root(), repo.ignored_files(&policy.included)?);
         let with_status = |path: PathBuf| Some((root.join(&path).metadata().ok().filter(|it| it.is_file())?, path));
         let files: Vec<_> = paths.into_iter().filter_map(with_status).collect();
         if files.len() > MOST_FILES || files.iter().map(|(status, _)| status.len()).sum::<u64>() > MOST_BYTES {
@@ -31,11 +31,9 @@ impl Checker<'_> {
             crate::secrets::learn_from_env_file(&String::from_utf8_lossy(&content));
             Ok((path, content, Permissions::from_mode(0o600 | status.permissions().mode() & 0o100)))
         };
-        files.into_iter().map(read).collect::<Result<_>>().map(Included)
+        files.into_iter().map(read).collect::<Result<_>>().map(Self)
     }
-}
 
-impl Included {
     pub fn paths(&self) -> impl Iterator<Item = String> {
         self.0.iter().map(|(path, ..)| path.to_string_lossy().into_owned())
     }

@@ -1,7 +1,11 @@
-//! Keeping keys and tokens out of all that is stored: those that we were given, and those that have a known shape.
+//! Keeping keys and tokens out of all that is stored or landed: those that we were given, and those that have a known shape.
+
+mod rules;
+mod scan;
 
 use std::borrow::Cow;
 use std::collections::BTreeSet;
+use std::ops::Range;
 use std::sync::{LazyLock, PoisonError, RwLock};
 
 use regex_automata::meta::Regex;
@@ -9,27 +13,30 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+pub use scan::{Found, scan};
+
 pub const MARK: &str = "[redacted]";
 
 /// Anything shorter may be a placeholder or a word, and replacing it would garble the text.
 const SHORTEST: usize = 12;
 
+/// Each counts only at the start of a word.
 const SHAPES: &[&str] = &[
-    r"\bsk-(ant|proj|svcacct|admin|or)-[\w-]{16,}",
-    r"\bsk-[A-Za-z0-9]{32,}",
-    r"\b[sr]k_live_[A-Za-z0-9]{16,}",
-    r"\b(gh[pousr]|npm|hf)_[A-Za-z0-9]{30,}",
-    r"\bgithub_pat_\w{30,}",
-    r"\bglpat-[\w-]{20,}",
-    r"\bpypi-AgE[\w-]{30,}",
-    r"\bxox[abeprs]-[\w-]{20,}",
-    r"\b(AKIA|ASIA)[A-Z0-9]{16}\b",
-    r"\bAIza[\w-]{35}",
-    r"\beyJ[\w-]{10,}\.eyJ[\w-]{10,}\.[\w-]*",
-    r"\bBearer [\w.~+/-]{24,}=*",
+    r"sk-(ant|proj|svcacct|admin|or)-[\w-]{16,}",
+    r"sk-[A-Za-z0-9]{32,}",
+    r"[sr]k_live_[A-Za-z0-9]{16,}",
+    r"(gh[pousr]|npm|hf)_[A-Za-z0-9]{30,}",
+    r"github_pat_\w{30,}",
+    r"glpat-[\w-]{20,}",
+    r"pypi-AgE[\w-]{30,}",
+    r"xox[abeprs]-[\w-]{20,}",
+    r"(AKIA|ASIA)[A-Z0-9]{16}\b",
+    r"AIza[\w-]{35}",
+    r"eyJ[\w-]{10,}\.eyJ[\w-]{10,}\.[\w-]*",
+    r"Bearer [\w.~+/-]{24,}=*",
     // Its lines may be those of a diff.
     r"-----BEGIN [A-Z ]*PRIVATE KEY-----(\s+[-+]?[A-Za-z0-9+/=]{16,})+(\s+[-+]?[A-Za-z0-9+/=]*\s*[-+]+END [A-Z ]*-----)?",
-    r"://[^\s/:@]+:[^\s/@$]{12,}@",
+    r"://[\w.~%+-]+:[\w.~%+!*=&-]{12,}@",
 ];
 
 /// Fields by which things are found again. They hold names, and a changed name would be another.
@@ -52,36 +59,72 @@ pub fn known() -> Vec<String> {
     KNOWN.read().unwrap_or_else(PoisonError::into_inner).iter().cloned().collect()
 }
 
+/// Bits a byte.
+fn entropy(bytes: &[u8]) -> f64 {
+    let mut counts = [0u32; 256];
+    bytes.iter().for_each(|&byte| counts[usize::from(byte)] += 1);
+    let shares = counts.into_iter().filter(|&count| count > 0).map(|count| f64::from(count) / bytes.len() as f64);
+    shares.map(|share| -share * share.log2()).sum()
+}
+
+/// Without Unicode's classes, which are slow to compile.
+fn ascii_regex(patterns: &[impl AsRef<str>]) -> Regex {
+    let ascii = regex_automata::util::syntax::Config::new().unicode(false).utf8(false);
+    let bytewise = Regex::config().utf8_empty(false);
+    Regex::builder().syntax(ascii).configure(bytewise).build_many(patterns).expect("our patterns are valid")
+}
+
+/// Where `text` has one of the [`SHAPES`].
+fn shaped(text: &[u8]) -> impl Iterator<Item = Range<usize>> {
+    static SHAPED: LazyLock<Regex> = LazyLock::new(|| ascii_regex(SHAPES));
+    SHAPED.find_iter(text).filter_map(|found| {
+        let (before, shape) = (&text[..found.start()], &text[found.range()]);
+        // A word also starts after a colour code, and after an escape such as `\n`.
+        let is_after_escape = matches!(before, [.., b'\\', _] | [.., b'0'..=b'9' | b'[', b'm']);
+        let is_inside_word = before.last().is_some_and(u8::is_ascii_alphanumeric) && !is_after_escape;
+        match shape {
+            [b':', ..] => Some(found.start() + 3..found.end() - 1),
+            [first, ..] if first.is_ascii_alphanumeric() && is_inside_word => None,
+            _ => Some(found.range()),
+        }
+    })
+}
+
 /// Learns the values of those variables whose names say that they are secret.
 pub fn learn_variables<'a>(variables: impl IntoIterator<Item = (&'a str, &'a str)>) {
     let is_secret = |name: &str| {
-        let is_telling = |word: &str| ["KEY", "TOKEN", "SECRET", "PASSWORD"].iter().any(|it| word.ends_with(it));
+        let is_telling = |word: &str| {
+            ["KEY", "TOKEN", "SECRET", "PASSWORD", "PASSWD", "PASSPHRASE"].iter().any(|it| word.ends_with(it))
+        };
         !name.starts_with("GIT_CONFIG_") && name.to_uppercase().split('_').any(is_telling)
     };
     learn(variables.into_iter().filter(|(name, _)| is_secret(name)).map(|(_, value)| value));
 }
 
-/// The same for a file of `NAME=value` lines.
+/// The same for a file of `NAME=value` lines, and under any name a value that looks random or a URL's password.
 pub fn learn_from_env_file(text: &str) {
-    let pairs = text.lines().filter_map(|line| line.split_once('='));
-    learn_variables(pairs.map(|(name, value)| (name.trim(), value.trim().trim_matches(['"', '\'']))));
+    let pairs = text.lines().filter_map(|line| line.split_once('=')).map(|(name, value)| {
+        let value = value.trim();
+        let quoted = ['"', '\''].into_iter().find_map(|quote| value.strip_prefix(quote)?.split(quote).next());
+        (name.trim(), quoted.or(value.split(" #").next()).unwrap_or(value).trim_end())
+    });
+    learn_variables(pairs.clone());
+    let is_random = |value: &&str| {
+        let longest_word = value.split(['-', '_', '.', '/', ':', ' ']).map(str::len).max().unwrap_or(0);
+        longest_word >= 16 && value.contains(char::is_numeric) && entropy(value.as_bytes()) > 3.3
+    };
+    let values = pairs.map(|(_, value)| value);
+    learn(values.clone().filter(is_random));
+    learn(values.filter_map(|value| Some(value.split_once("://")?.1.rsplit_once('@')?.0.split_once(':')?.1)));
 }
 
 pub fn redact(text: &str) -> Cow<'_, str> {
-    static SHAPED: LazyLock<Regex> = LazyLock::new(|| {
-        let ascii = regex_automata::util::syntax::Config::new().unicode(false).utf8(false);
-        Regex::builder().syntax(ascii).build_many(SHAPES).expect("the shapes are valid")
-    });
     if text.len() < SHORTEST {
         return text.into();
     }
     let known = KNOWN.read().unwrap_or_else(PoisonError::into_inner);
     let copies = known.iter().flat_map(|secret| text.match_indices(secret).map(|(at, it)| at..at + it.len()));
-    let shaped = SHAPED.find_iter(text).map(|found| match text[found.range()].starts_with("://") {
-        true => found.start() + 3..found.end() - 1,
-        false => found.range(),
-    });
-    let mut places: Vec<_> = copies.chain(shaped).collect();
+    let mut places: Vec<_> = copies.chain(shaped(text.as_bytes())).collect();
     if places.is_empty() {
         return text.into();
     }
@@ -94,6 +137,11 @@ pub fn redact(text: &str) -> Cow<'_, str> {
         done = done.max(place.end);
     }
     (redacted + &text[done..]).into()
+}
+
+/// Whether `text` has been redacted, or would be.
+pub fn would_garble(text: &str) -> bool {
+    redact(text).contains(MARK)
 }
 
 /// Leaves alone what is not text.
@@ -142,11 +190,15 @@ mod tests {
         {
             assert_eq!(redact(&format!("é=\"{secret}\"\nnext")), "é=\"[redacted]\"\nnext");
         }
+        for before in ["\x1b[1m", "\\n", "my_"] {
+            assert_eq!(redact(&format!("{before}ghp_{body}")), format!("{before}[redacted]"));
+        }
         assert_eq!(redact(&format!("https://me:{body}@host/x")), "https://[redacted]@host/x");
         for text in [
             "git checkout sk-1234-fix-the-thing-about-the-login-page",
             &format!("task-{body}"),
             "postgres://postgres:postgres@localhost, https://me:${SOME_LONG_TOKEN}@host",
+            r#"{"site":"http://localhost:3000","administrator":"ann@host.test"}"#,
             "it looks for -----BEGIN PRIVATE KEY----- in the file",
         ] {
             assert_eq!(redact(text), text);
@@ -161,6 +213,13 @@ mod tests {
         assert_eq!(
             redact("<zebra-okapi-1-and-more> postgresdefault giraffe-12345"),
             "<[redacted]> postgresdefault giraffe-12345"
+        );
+        learn_from_env_file(
+            "A=9fK2mQ7xLp4RtZ8v # for staging\r\nB='db://me:lemur-Tapir-7@host'\nC=my-project-eu-west-1",
+        );
+        assert_eq!(
+            redact("9fK2mQ7xLp4RtZ8v lemur-Tapir-7 my-project-eu-west-1"),
+            "[redacted] [redacted] my-project-eu-west-1"
         );
         let event = serde_json::json!({"name": "zebra-okapi-1", "changes": [{"task": "use zebra-okapi-1"}]});
         let expected = serde_json::json!({"name": "zebra-okapi-1", "changes": [{"task": "use [redacted]"}]});

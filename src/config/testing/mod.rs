@@ -1,0 +1,130 @@
+//! Which files, or which parts of them, are tests and the settings of their runner.
+
+mod parts;
+
+use std::path::Path;
+
+pub use parts::TestPart;
+
+use crate::model::{Globs, Policy};
+
+const TEST_DIRS: [&str; 10] =
+    ["test", "tests", "spec", "e2e", "testdata", "__tests__", "__snapshots__", "__mocks__", "__fixtures__", "cypress"];
+
+const RUNNER_FILES: [&str; 9] = [
+    "conftest.py",
+    "pytest.ini",
+    ".pytest.ini",
+    "pytest.toml",
+    "tox.ini",
+    "noxfile.py",
+    "nextest.toml",
+    ".rspec",
+    ".taprc",
+];
+/// Each may have any extension.
+const RUNNER_STEMS: [&str; 11] = [
+    "jest.config",
+    "jest.setup",
+    "vitest.config",
+    "vitest.setup",
+    "vitest.workspace",
+    "playwright.config",
+    "cypress.config",
+    "ava.config",
+    "karma.conf",
+    ".mocharc",
+    "phpunit.xml",
+];
+
+#[derive(Clone, Default)]
+pub struct TestFiles {
+    named: Globs,
+    excepted: Globs,
+    /// The words of the project's check commands.
+    words: Vec<String>,
+}
+
+impl TestFiles {
+    /// A pattern that starts with `!` is for what only looks like a test.
+    pub fn new(patterns: &[String], policy: &Policy) -> Result<Self, globset::Error> {
+        let (excepted, named): (Vec<_>, Vec<_>) = patterns.iter().cloned().partition(|it| it.starts_with('!'));
+        let words = policy
+            .own_checks()
+            .flat_map(|check| check.run.split(|c: char| c.is_whitespace() || "'\";&|()".contains(c)));
+        Ok(Self {
+            named: named.try_into()?,
+            excepted: excepted.iter().map(|it| it[1..].to_owned()).collect::<Vec<_>>().try_into()?,
+            words: words.map(|word| word.trim_start_matches("./").to_owned()).collect(),
+        })
+    }
+
+    pub fn part_of(&self, path: &str) -> Option<TestPart> {
+        let (dir, name) = path.rsplit_once('/').unwrap_or(("", path));
+        let (stem, extension) = name.rsplit_once('.').unwrap_or((name, ""));
+        let is_cargo_config = Path::new(dir).ends_with(".cargo") && stem == "config";
+        // A check may just as well run the product itself, so the name has to tell.
+        let is_telling =
+            |word: &str| matches!(word, "test" | "tests" | "runtests" | "check" | "checks" | "verify" | "ci");
+        let is_script = matches!(dir, "" | "scripts" | "script" | "bin" | "ci") && matches!(extension, "" | "sh");
+        let is_check_script =
+            (is_script || self.words.iter().any(|word| word == path)) && stem.split(['-', '_']).any(is_telling);
+        Some(match name {
+            _ if self.excepted.covers(path) => return None,
+            _ if RUNNER_FILES.contains(&name) || [name, stem].iter().any(|it| RUNNER_STEMS.contains(it)) => {
+                TestPart::Runner
+            }
+            _ if self.named.covers(path) => TestPart::Tests,
+            _ if matches!(extension, "md" | "rst") && !dir.contains('/') && stem.to_lowercase() == "readme" => {
+                return None;
+            }
+            _ if dir.split('/').any(|dir| TEST_DIRS.contains(&dir)) || is_named_as_test(stem, extension) => {
+                TestPart::Tests
+            }
+            _ if is_check_script => TestPart::Runner,
+            _ if is_cargo_config => TestPart::CargoConfig,
+            "package.json" => TestPart::PackageJson,
+            "pyproject.toml" => TestPart::Pyproject,
+            "setup.cfg" => TestPart::SetupCfg,
+            "Cargo.toml" => TestPart::CargoToml,
+            "Makefile" | "makefile" | "GNUmakefile" | "justfile" | "Justfile" | ".justfile" => TestPart::Recipes,
+            _ if extension == "rs" => TestPart::RustModules,
+            _ => return None,
+        })
+    }
+}
+
+fn is_named_as_test(stem: &str, extension: &str) -> bool {
+    let ends = |endings: &[&str]| endings.iter().any(|ending| stem.ends_with(ending));
+    match extension {
+        "js" | "jsx" | "mjs" | "cjs" | "ts" | "tsx" | "mts" | "cts" | "py" | "sh" | "c" | "cc" | "cpp" => {
+            matches!(stem, "test" | "tests")
+                || stem.starts_with("test_")
+                || ends(&[".test", ".spec", "_test", "-test", ".cy"])
+        }
+        "go" | "rb" | "exs" | "dart" => ends(&["_test", "_spec"]),
+        "rs" => stem == "tests" || ends(&["_tests"]),
+        "java" | "kt" | "cs" | "php" | "swift" | "scala" => ends(&["Test", "Tests"]),
+        "bats" | "snap" => true,
+        _ => false,
+    }
+}
+
+#[test]
+fn files_are_told_apart_by_each_ecosystems_custom_and_by_the_projects_word() {
+    use TestPart::*;
+    let check = crate::model::Check::new("a".into(), "./scripts/check.sh && python3 app.py".into());
+    let policy = Policy { checks: Some(vec![check]), ..Policy::default() };
+    let files = TestFiles::new(&["golden/**".into(), "!src/test/helpers.py".into()], &policy).unwrap();
+    for (part, paths) in [
+        (Some(Tests), "tests/a.rs a/b_test.go src/a.test.tsx test_a.py src/a/tests.rs golden/a a/FooTest.java test.js"),
+        (
+            Some(Runner),
+            "conftest.py tests/conftest.py jest.config.ts .mocharc.yml scripts/check.sh run-tests.sh phpunit.xml.dist",
+        ),
+        (Some(RustModules), "src/latest.rs"),
+        (None, "app.py src/contest.py src/test/helpers.py src/check.sh docs/testing.md tests/README.md"),
+    ] {
+        paths.split(' ').for_each(|path| assert_eq!(files.part_of(path), part, "{path}"));
+    }
+}

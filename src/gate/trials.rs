@@ -1,0 +1,82 @@
+//! Whether the checks mean anything: what became of the target's tests, and what the new ones show.
+
+use super::is_approved;
+use crate::model::*;
+
+/// Each trial that this candidate needs, with each check that it takes.
+pub fn due<'a>(change: &Change, candidate: &'a Candidate, policy: &'a Policy) -> Vec<(&'a Mix, &'a Check)> {
+    let is_wanted = |mix: &&Mix| mix.trial == Trial::TargetsTests || policy.fail_before != FailBefore::Off;
+    let checks: Vec<_> = policy.test_checks().into_iter().filter(|check| !change.is_waived(check, policy)).collect();
+    candidate.mixes.iter().filter(is_wanted).flat_map(|mix| checks.iter().map(move |check| (mix, *check))).collect()
+}
+
+/// The latest. That new tests fail without the change is a fact about the diff, and outlasts a move of the target.
+pub fn result<'a>(
+    change: &'a Change,
+    diff: &Diff,
+    policy: &Policy,
+    mix: &Mix,
+    check: &Check,
+) -> Option<&'a TrialResult> {
+    let definition = policy.definition(check);
+    change.trials.iter().rfind(|TrialResult { trial, result, .. }| {
+        (*trial, &result.name, &result.digest, &result.definition, result.sandbox)
+            == (mix.trial, &check.name, &diff.digest, &definition, policy.sandbox)
+            && (result.tree == mix.tree || mix.trial == Trial::NewTests)
+    })
+}
+
+/// The runs of the target's tests that failed on the new code.
+pub fn broken<'a>(change: &'a Change, candidate: &Candidate, policy: &Policy) -> Vec<&'a CheckResult> {
+    let due = due(change, candidate, policy).into_iter().filter(|(mix, _)| mix.trial == Trial::TargetsTests);
+    let results = due.filter_map(|(mix, check)| result(change, candidate.diff.as_ref()?, policy, mix, check));
+    results.map(|it| &it.result).filter(|result| result.failure.is_some()).collect()
+}
+
+pub(super) fn judge(
+    change: &Change,
+    candidate: &Candidate,
+    diff: &Diff,
+    policy: &Policy,
+) -> (Vec<TrialItem>, Vec<Reason>) {
+    let (mut items, mut reasons) = (Vec::new(), Vec::new());
+    for due in due(change, candidate, policy).chunk_by(|(one, _), (next, _)| one.trial == next.trial) {
+        let Mix { trial, paths, .. } = due[0].0;
+        let results: Option<Vec<_>> = due.iter().map(|(mix, check)| result(change, diff, policy, mix, check)).collect();
+        let objection = |path: &String| match trial {
+            Trial::TargetsTests => Reason::at(Code::ProtectedPath, path, WEAKENED).approvable(),
+            Trial::NewTests => Reason::at(Code::CheckFailed, path, IDLE).approvable(),
+        };
+        let mut objections: Vec<_> = paths.iter().map(objection).collect();
+        objections.retain(|reason| !is_approved(change, candidate, reason));
+        let accepts = |it: &Verdict| {
+            (&it.digest, &it.task, it.accepts_changed_tests) == (&diff.digest, &change.task_hash(), Some(true))
+        };
+        let tells = |it: &&TrialResult| it.result.failure.is_some() && !it.fails_anyway;
+        let outcome = match (trial, &results) {
+            (_, None) => TrialOutcome::Missing,
+            (Trial::TargetsTests, Some(all)) if all.iter().all(|it| it.result.failure.is_none()) => TrialOutcome::Holds,
+            (Trial::NewTests, Some(all)) if all.iter().any(tells) => TrialOutcome::Holds,
+            _ if objections.is_empty() => TrialOutcome::Approved,
+            (Trial::TargetsTests, _) if change.verdicts.iter().any(accepts) => TrialOutcome::Accepted,
+            _ => TrialOutcome::DoesNotHold,
+        };
+        let item = TrialItem { trial: *trial, outcome };
+        match outcome {
+            TrialOutcome::Missing => {
+                let has_run = change.trials.iter().any(|it| it.trial == *trial);
+                reasons
+                    .push(Reason::new(if has_run { Code::StaleEvidence } else { Code::NoEvidence }, item.to_string()));
+            }
+            TrialOutcome::DoesNotHold if *trial == Trial::TargetsTests || policy.fail_before == FailBefore::Require => {
+                reasons.extend(objections);
+            }
+            _ => {}
+        }
+        items.push(item);
+    }
+    (items, reasons)
+}
+
+const WEAKENED: &str = "changes the tests, and the target's own fail on the new code; no reviewer has accepted that";
+const IDLE: &str = "has tests that are not shown to fail without the change, as `gate.fail_before` requires";
