@@ -11,6 +11,7 @@ use crate::{Result, daemon, refuse};
 /// Watch a change's agent, or step into an interactive one (Ctrl-] leaves); with no change, enter tmux
 #[derive(clap::Args)]
 pub struct Args {
+    /// The change, or its run
     change: Option<String>,
     /// An earlier session, like s1
     #[arg(long, value_name = "ID", requires = "change")]

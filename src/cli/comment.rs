@@ -8,6 +8,7 @@ use crate::model::{FindingId, Objection, Severity};
 /// Raise a blocking finding of your own, which goes to the builder
 #[derive(clap::Args)]
 pub struct Args {
+    /// The change, or its run
     change: String,
     /// The file, with a line of its new version if you like
     #[arg(value_name = "PATH[:LINE]")]

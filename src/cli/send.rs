@@ -6,6 +6,7 @@ use crate::model::StreamId;
 /// Steer a change's builder at its next turn, or reopen a finished change
 #[derive(clap::Args)]
 pub struct Args {
+    /// The change, or its run
     change: String,
     /// What to say, or `-` to read it from stdin
     #[arg(allow_hyphen_values = true, value_parser = super::free_text)]

@@ -14,7 +14,7 @@ use crate::{Result, refuse, text};
 pub struct Args {
     /// [default: the change whose worktree this is]
     change: Option<String>,
-    /// Forward this port of 127.0.0.1 into the sandbox, to try a server there; repeatable
+    /// Forward this port of 127.0.0.1 into the sandbox, to try a server there; can be repeated
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
     port: Vec<u16>,
 }

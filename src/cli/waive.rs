@@ -10,6 +10,7 @@ use crate::{Result, text};
 pub struct Args {
     /// A change or a run; the waiver is for the whole run
     change: String,
+    /// The check's name
     check: String,
 }
 

@@ -179,6 +179,7 @@ impl Config {
             detected: None,
             consent,
         };
+        config.route(&config.default_route)?;
         for name in &config.policy.reviewers {
             if config.role(name)?.kind != Some(RoleKind::Judge) {
                 refuse!("`gate.reviewers` names `{name}`, which is not a reviewing role", "Take it out of the list.");

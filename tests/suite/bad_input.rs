@@ -96,6 +96,9 @@ fn a_task_that_is_empty_too_long_or_not_text() {
 fn a_route_or_scope_that_cannot_be_meant() {
     let world = World::new();
     refuses(&world, &["run", "do it", "--route", "biuld"], "no route called `biuld`", "build");
+    let mistyped = World::new();
+    mistyped.amend_config("route = 'biuld'");
+    refuses(&mistyped, &["roles"], "no route called `biuld`", "build");
     for glob in ["src/[", "", " ", "../other", "src/../..", "!tests", world.repo.join("value").to_str().unwrap()] {
         for command in [RUN, NEW] {
             refuses(&world, &[command, &["--own", glob]].concat(), "--own", "from the repository's root");

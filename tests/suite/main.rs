@@ -21,6 +21,7 @@ mod gc;
 mod interactive;
 mod landing;
 mod launch;
+mod layout;
 mod lessons;
 mod local;
 mod logins;
