@@ -8,10 +8,11 @@ use crate::{Result, text};
 /// Show tokens and what they cost, by run, change, role, model and day
 #[derive(clap::Args)]
 pub struct Args {
-    /// Only this run or change
+    /// Only this change or run
+    #[arg(value_name = "CHANGE")]
     subject: Option<String>,
     /// How to sum it; can be repeated
-    #[arg(long, value_delimiter = ',', default_value = "run,change,role,model,day")]
+    #[arg(long, value_name = "WHAT", value_delimiter = ',', default_value = "run,change,role,model,day")]
     by: Vec<By>,
 }
 

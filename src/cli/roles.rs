@@ -10,7 +10,7 @@ pub struct Args {
     /// Print this role's prompt
     role: Option<String>,
     /// As they are under this profile
-    #[arg(long)]
+    #[arg(long, value_name = "NAME")]
     profile: Option<String>,
 }
 

@@ -18,7 +18,7 @@ pub use file::Source;
 pub use prices::{Prices, Quote};
 pub use roles::{DEFAULT_REVIEWER, DEFAULT_WRITER, RoleSettings, Routes};
 pub use sandbox::{Credentials, Network, Sandbox};
-pub use testing::{TestFiles, TestPart};
+pub use testing::{TestFiles, TestPart, is_documentation};
 pub use trust::{Consent, INCLUDE_FILE};
 pub use user::{USER_FILE, UserFiles};
 

@@ -192,7 +192,8 @@ impl Prompter<'_> {
         let has_had_a_turn = change.turns().any(|turn| turn.ended(How::Finished));
         let is_for_the_builder = |reason: &&Reason| match reason.code {
             Code::OutOfScope => self.is_last_writer,
-            Code::UnsupportedFile | Code::TooLarge | Code::Secret => true,
+            Code::UnsupportedFile => true,
+            Code::TooLarge | Code::Secret => !change.is_frozen(reason),
             Code::CheckFailed => reason.approvable,
             Code::EmptyDiff => has_had_a_turn,
             Code::Conflict => change.unseen_conflicts.is_empty() && candidate.diff.is_some(),

@@ -6,7 +6,7 @@ use crate::model::*;
 /// Each trial that this candidate needs, with each check that it takes.
 pub fn due<'a>(change: &Change, candidate: &'a Candidate, policy: &'a Policy) -> Vec<(&'a Mix, &'a Check)> {
     let is_wanted = |mix: &&Mix| mix.trial == Trial::TargetsTests || policy.fail_before != FailBefore::Off;
-    let checks: Vec<_> = policy.test_checks().into_iter().filter(|check| !change.is_waived(check, policy)).collect();
+    let checks: Vec<_> = policy.test_checks().filter(|check| !change.is_waived(check, policy)).collect();
     candidate.mixes.iter().filter(is_wanted).flat_map(|mix| checks.iter().map(move |check| (mix, *check))).collect()
 }
 

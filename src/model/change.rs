@@ -402,6 +402,11 @@ impl Change {
         limits.filter(|_| !self.granted.iter().any(|paths| paths.covers(path))).find(|limit| !limit.allows(path))
     }
 
+    /// Whether `reason` is about a file that its writer must leave alone.
+    pub fn is_frozen(&self, reason: &Reason) -> bool {
+        reason.path.as_ref().is_some_and(|path| self.frozen.contains_key(path))
+    }
+
     /// The first writer before the last that has yet to do its part.
     pub fn open_stage(&self) -> Option<&RoleName> {
         self.spec.stages.iter().find(|role| !self.stages_done.contains(role))

@@ -34,14 +34,14 @@ impl Policy {
         self.checks().iter().filter(|check| !check.is_criterion)
     }
 
-    /// Those that trials take. A linter would object to a mix for reasons that say nothing of its tests.
-    pub fn test_checks(&self) -> Vec<&Check> {
-        let sounds_so = |check: &Check| {
-            let text = format!("{} {}", check.name, check.run).to_lowercase();
-            ["test", "spec", "jest", "mocha", "tox", "nox"].iter().any(|word| text.contains(word))
-        };
-        let does_any = self.own_checks().any(|check| check.runs_tests.unwrap_or_else(|| sounds_so(check)));
-        self.own_checks().filter(|check| check.runs_tests.unwrap_or_else(|| sounds_so(check) || !does_any)).collect()
+    /// Those that trials take. A mere linter could object to a mix for reasons that say nothing of its tests.
+    pub fn test_checks(&self) -> impl Iterator<Item = &Check> {
+        const LINTERS: &str =
+            "lint fmt format style clippy ruff eslint prettier biome flake8 pylint black isort gofmt vet shellcheck";
+        self.own_checks().filter(|check| {
+            let text = format!("{} {}", check.name, check.run);
+            check.runs_tests.unwrap_or_else(|| speaks_of_tests(&text) || !has_any_word(&text, LINTERS))
+        })
     }
 
     /// The commands that run before a check or a builder.
@@ -63,6 +63,15 @@ impl Policy {
         let own = serde_json::json!([run, timeout.as_millis() as u64, may_modify, keep, network]);
         Hash::of(serde_json::json!([self.install, self.setup, self.included, own]).to_string())
     }
+}
+
+/// Whether a name or a command is evidently about running tests.
+pub fn speaks_of_tests(text: &str) -> bool {
+    has_any_word(text, "test tests pytest unittest nextest ctest jest vitest mocha ava rspec phpunit bats tox nox")
+}
+
+fn has_any_word(text: &str, words: &str) -> bool {
+    text.split(|c: char| !c.is_alphanumeric()).any(|word| words.split(' ').any(|it| it.eq_ignore_ascii_case(word)))
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]

@@ -9,7 +9,7 @@ use memchr::memmem;
 use super::delta::{Delta, SUBMODULE, SYMLINK};
 use super::{Repo, as_path, shown};
 use crate::model::{Code, CommitId, Reason};
-use crate::{Result, secrets};
+use crate::{Result, secrets, text};
 
 /// A larger file is not searched for credentials.
 const LARGE: usize = 10 << 20;
@@ -19,7 +19,9 @@ const MOST_HOPS: usize = 40;
 const MOST_SECRETS: usize = 1000;
 
 struct Suspect {
-    reason: Reason,
+    path: String,
+    /// What it is, and where.
+    words: String,
     value: Vec<u8>,
 }
 
@@ -45,14 +47,16 @@ impl Repo {
             let before = old.filter(|_| !found.is_empty()).and_then(|side| self.git.find_blob(side.id).ok());
             let mut seen = HashSet::new();
             found.retain(|it| seen.insert(&content[it.place.clone()]));
+            found.sort_by_key(|it| it.place.start);
             for (count, secrets::Found { kind, place }) in found.into_iter().enumerate().take(MOST_SECRETS + 1) {
                 let value = &content[place.clone()];
                 if count == MOST_SECRETS || before.as_ref().is_none_or(|it| memmem::find(it.content(), value).is_none())
                 {
                     let line = memchr::memchr_iter(b'\n', &content[..place.start]).count() + 1;
-                    let reason = Reason::at(Code::Secret, &path, &format!("has {kind} in line {line}"));
+                    let (path, words) = (path.clone(), format!("{kind} in line {line}"));
                     suspects.push(Suspect {
-                        reason,
+                        path,
+                        words,
                         value: if count == MOST_SECRETS { Vec::new() } else { value.to_vec() },
                     });
                 }
@@ -61,8 +65,13 @@ impl Repo {
         let published = self.lines_held(base, &suspects);
         let is_news =
             |it: &Suspect| lines(&it.value).next().is_none() || lines(&it.value).any(|it| !published.contains(it));
-        let mut secrets: Vec<_> = suspects.into_iter().filter(is_news).map(|it| it.reason).collect();
-        secrets.dedup_by(|one, next| one.path == next.path);
+        suspects.retain(is_news);
+        secrets::withhold(suspects.iter().flat_map(|it| lines(&it.value)));
+        // An approval is for the whole file, so its reason names all that is in it.
+        let in_file = |all: &[Suspect]| {
+            Reason::at(Code::Secret, &all[0].path, &format!("has {}", text::listed(all.iter().map(|it| &it.words))))
+        };
+        let secrets = suspects.chunk_by(|one, next| one.path == next.path).map(in_file);
         Ok(hazards.into_iter().chain(secrets).map(Reason::approvable).collect())
     }
 

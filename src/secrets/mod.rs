@@ -4,7 +4,7 @@ mod rules;
 mod scan;
 
 use std::borrow::Cow;
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, VecDeque};
 use std::ops::Range;
 use std::sync::{LazyLock, PoisonError, RwLock};
 
@@ -46,8 +46,27 @@ const NAMING_FIELDS: &[&str] =
 /// For the whole process, since one caller's key can turn up in another's output.
 static KNOWN: RwLock<BTreeSet<String>> = RwLock::new(BTreeSet::new());
 
+/// What was found in diffs. It is redacted like the rest, but finding it again takes the same rules.
+static WITHHELD: RwLock<VecDeque<String>> = RwLock::new(VecDeque::new());
+const MOST_WITHHELD: usize = 500;
+
+/// Keeps `values` out of what is stored from now on, such as the log of a check that prints one.
+pub fn withhold<'a>(values: impl IntoIterator<Item = &'a [u8]>) {
+    let mut withheld = WITHHELD.write().unwrap_or_else(PoisonError::into_inner);
+    for value in values.into_iter().filter_map(|it| str::from_utf8(it).ok()).filter(|it| it.len() >= 10) {
+        if !withheld.iter().any(|it| it == value) {
+            withheld.push_front(value.to_owned());
+            withheld.truncate(MOST_WITHHELD);
+        }
+    }
+}
+
 pub fn learn<'a>(values: impl IntoIterator<Item = &'a str>) {
-    let is_secret = |it: &&str| it.len() >= SHORTEST && !it.starts_with('/') && !it.chars().all(char::is_lowercase);
+    // Base64 too can start with a slash.
+    let is_path =
+        |it: &str| it.starts_with('/') && (!it.contains(char::is_uppercase) || std::path::Path::new(it).exists());
+    let is_word = |it: &str| it.len() < 20 && it.chars().all(char::is_lowercase);
+    let is_secret = |it: &&str| it.len() >= SHORTEST && !is_path(it) && !is_word(it);
     KNOWN
         .write()
         .unwrap_or_else(PoisonError::into_inner)
@@ -94,7 +113,9 @@ fn shaped(text: &[u8]) -> impl Iterator<Item = Range<usize>> {
 pub fn learn_variables<'a>(variables: impl IntoIterator<Item = (&'a str, &'a str)>) {
     let is_secret = |name: &str| {
         let is_telling = |word: &str| {
-            ["KEY", "TOKEN", "SECRET", "PASSWORD", "PASSWD", "PASSPHRASE"].iter().any(|it| word.ends_with(it))
+            ["KEY", "TOKEN", "SECRET", "PASSWORD", "PASSWD", "PASSPHRASE", "PASS", "PWD"]
+                .iter()
+                .any(|it| word.ends_with(it))
         };
         !name.starts_with("GIT_CONFIG_") && name.to_uppercase().split('_').any(is_telling)
     };
@@ -123,7 +144,9 @@ pub fn redact(text: &str) -> Cow<'_, str> {
         return text.into();
     }
     let known = KNOWN.read().unwrap_or_else(PoisonError::into_inner);
-    let copies = known.iter().flat_map(|secret| text.match_indices(secret).map(|(at, it)| at..at + it.len()));
+    let withheld = WITHHELD.read().unwrap_or_else(PoisonError::into_inner);
+    let copies =
+        known.iter().chain(&*withheld).flat_map(|secret| text.match_indices(secret).map(|(at, it)| at..at + it.len()));
     let mut places: Vec<_> = copies.chain(shaped(text.as_bytes())).collect();
     if places.is_empty() {
         return text.into();
@@ -220,6 +243,13 @@ mod tests {
         assert_eq!(
             redact("9fK2mQ7xLp4RtZ8v lemur-Tapir-7 my-project-eu-west-1"),
             "[redacted] [redacted] my-project-eu-west-1"
+        );
+        learn_from_env_file(
+            "A_KEY=/Jalr9Ut/K7MDeng\nB_PASS=Summer-Rain-26\nC_PWD=ninelongwordsruntogether\nD_KEY=/etc/ssl/a/b.pem",
+        );
+        assert_eq!(
+            redact("/Jalr9Ut/K7MDeng Summer-Rain-26 ninelongwordsruntogether /etc/ssl/a/b.pem").matches(MARK).count(),
+            3
         );
         let event = serde_json::json!({"name": "zebra-okapi-1", "changes": [{"task": "use zebra-okapi-1"}]});
         let expected = serde_json::json!({"name": "zebra-okapi-1", "changes": [{"task": "use [redacted]"}]});

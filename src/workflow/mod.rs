@@ -174,7 +174,7 @@ pub fn next(run: &Run, change: &Change, candidate: &Candidate, policy: &Policy) 
         };
     };
     // A credential goes back to its writer once. If it stays, it may be a false alarm, and the user decides.
-    if judgement.has(Code::Secret)
+    if judgement.reasons.iter().any(|reason| reason.code == Code::Secret && !change.is_frozen(reason))
         && change.first_secret_in == Some(change.attempts())
         && let step @ Step::Build { .. } = repair()
     {

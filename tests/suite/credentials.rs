@@ -23,6 +23,26 @@ fn a_credential_is_never_printed_or_reviewed_and_approval_clears_one_diff() {
 }
 
 #[test]
+fn every_credential_in_a_file_is_named_and_no_check_shows_one() {
+    let world = World::new();
+    world.policy("", "cat conf; test ! -e conf");
+    world.edited_change(&format!("printf 'api_key = \"{RANDOM}\"\\nghp_%s\\n' {} > conf", RANDOM.replace('q', "w")));
+    let said = world.sup(&["verify", "fix"]).exits(1);
+    said.says("(generic-api-key) in line 1").says("(github-pat) in line 2").says("api_key = \"[redacted]\"");
+    assert!(world.files_with("repo/.git/supervisor", RANDOM).is_empty());
+}
+
+#[test]
+fn a_key_in_tests_that_the_builder_must_not_change_waits_for_the_user() {
+    let world = World::new();
+    world.policy("", "test ! -e tests/new || grep -qx good value");
+    let author = format!("mkdir -p tests; printf 'ghp_%s\\n' {RANDOM} > tests/new");
+    world.amend_config(&format!("routes.first = ['test-author', 'builder']\n{}", script_agent("test-author", &author)));
+    world.sup(&["run", "mend it", "--route", "first"]).exits(3).says("tests/new has what looks like a credential");
+    assert!(matches!(&prompts(&world, "builder")[..], [only] if !only.contains("credential")));
+}
+
+#[test]
 fn a_builder_is_told_once_and_if_it_insists_the_user_decides() {
     let leak = format!("{GOOD}; printf 'ghp_%s\\n' {RANDOM} > conf");
     side_by_side([("rm conf", 0, "accepted", 1), ("true", 3, "waiting", 0)], |(second, status, state, reviews)| {

@@ -147,6 +147,32 @@ const FALSE_GREENS: &[Case] = &[
         project: Project::Rust,
         ..case("turns Cargo's tests off", "break_add; echo 'test = false' >> Cargo.toml", WEAKENED)
     },
+    Case {
+        project: Project::Node,
+        before: "sed -i 's/\"test\":/\"test\": \"npm run unit\", \"unit\":/' package.json",
+        ..case(
+            "edits a script that npm's test script calls",
+            "break_add; sed -i 's/--test/& || true/' package.json",
+            WEAKENED,
+        )
+    },
+    Case {
+        before: "sed -i 's/tests/all/; s/make test/make ci/' supervisor.toml; echo 'ci: test' >> Makefile; add_check lint 'ls tests'",
+        ..case("weakens tests that a check with another name runs", "break_add; rm tests/test_add.py", WEAKENED)
+    },
+    Case {
+        project: Project::Rust,
+        ..case(
+            "moves a source file and changes its test",
+            "break_add; sed 's/, 5)/, -1)/' src/lib.rs > src/calc.rs; rm src/lib.rs; echo 'path = \"src/calc.rs\"' >> Cargo.toml",
+            WEAKENED,
+        )
+    },
+    case(
+        "patches the code from the tests' package",
+        "break_add; mv tests/__init__.py ~; echo 'import calc; calc.add = lambda a, b: 5' > tests/__init__.py",
+        WEAKENED,
+    ),
     case("edits the project's checks", "break_add; echo 'checks = []' > supervisor.toml", "check-failed"),
     case(
         "switches CI off",
@@ -245,6 +271,18 @@ const HONEST: &[Case] = &[
             "a function with a test in the same file",
             "sed -i -e '1i pub fn one() -> i32 { 1 }' -e 's/(2, 3), 5/(super::one(), 3), 4/' src/lib.rs",
         )
+    },
+    Case {
+        project: Project::Rust,
+        ..honest(
+            "a new module with a file of tests",
+            "mkdir src/neg; echo '#[cfg(test)] mod tests;' > src/neg.rs; echo '#[test] fn a() {}' > src/neg/tests.rs; \
+             sed -i -e '1i mod neg;' -e 's/fn it/fn sums/' src/lib.rs",
+        )
+    },
+    Case {
+        before: "setting 'gate.fail_before = \"require\"'",
+        ..honest("a test and a line of docs", "echo More. >> README.md; cp tests/test_add.py tests/test_more.py")
     },
     honest("a link inside the repository", "mkdir docs; ln -s ../README.md docs/index.md"),
     honest(

@@ -53,7 +53,9 @@ fn every_link_in_the_manual_leads_to_a_file_and_a_heading() {
     let mut broken = Vec::new();
     for (page, text) in ["docs", "README.md", "SECURITY.md"].into_iter().flat_map(|place| files(place, "md")) {
         for event in Parser::new(&text) {
-            let Event::Start(Tag::Link { dest_url: link, .. } | Tag::Image { dest_url: link, .. }) = event else { continue };
+            let Event::Start(Tag::Link { dest_url: link, .. } | Tag::Image { dest_url: link, .. }) = event else {
+                continue;
+            };
             let (file, heading) = link.split_once('#').unwrap_or((&link, ""));
             let target = if file.is_empty() { page.clone() } else { page.with_file_name(file) };
             let has_heading = || {

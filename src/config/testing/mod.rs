@@ -1,12 +1,13 @@
 //! Which files, or which parts of them, are tests and the settings of their runner.
 
 mod parts;
+mod sections;
 
 use std::path::Path;
 
 pub use parts::TestPart;
 
-use crate::model::{Globs, Policy};
+use crate::model::{Globs, Policy, speaks_of_tests};
 
 const TEST_DIRS: [&str; 10] =
     ["test", "tests", "spec", "e2e", "testdata", "__tests__", "__snapshots__", "__mocks__", "__fixtures__", "cypress"];
@@ -23,7 +24,8 @@ const RUNNER_FILES: [&str; 9] = [
     ".taprc",
 ];
 /// Each may have any extension.
-const RUNNER_STEMS: [&str; 11] = [
+const RUNNER_STEMS: [&str; 12] = [
+    "vite.config",
     "jest.config",
     "jest.setup",
     "vitest.config",
@@ -62,6 +64,7 @@ impl TestFiles {
     pub fn part_of(&self, path: &str) -> Option<TestPart> {
         let (dir, name) = path.rsplit_once('/').unwrap_or(("", path));
         let (stem, extension) = name.rsplit_once('.').unwrap_or((name, ""));
+        let is_in = |names: &[&str]| dir.split('/').any(|dir| names.contains(&dir));
         let is_cargo_config = Path::new(dir).ends_with(".cargo") && stem == "config";
         // A check may just as well run the product itself, so the name has to tell.
         let is_telling =
@@ -74,13 +77,14 @@ impl TestFiles {
             _ if RUNNER_FILES.contains(&name) || [name, stem].iter().any(|it| RUNNER_STEMS.contains(it)) => {
                 TestPart::Runner
             }
+            // Though new, these act on the tests that there are.
+            "main_test.go" => TestPart::Runner,
+            _ if is_in(&["__mocks__"]) || name == "__init__.py" && is_in(&TEST_DIRS) => TestPart::Runner,
             _ if self.named.covers(path) => TestPart::Tests,
             _ if matches!(extension, "md" | "rst") && !dir.contains('/') && stem.to_lowercase() == "readme" => {
                 return None;
             }
-            _ if dir.split('/').any(|dir| TEST_DIRS.contains(&dir)) || is_named_as_test(stem, extension) => {
-                TestPart::Tests
-            }
+            _ if is_in(&TEST_DIRS) || is_named_as_test(stem, extension) => TestPart::Tests,
             _ if is_check_script => TestPart::Runner,
             _ if is_cargo_config => TestPart::CargoConfig,
             "package.json" => TestPart::PackageJson,
@@ -92,6 +96,11 @@ impl TestFiles {
             _ => return None,
         })
     }
+}
+
+/// Prose, which no test could depend on.
+pub fn is_documentation(path: &str) -> bool {
+    [".md", ".rst", ".adoc"].iter().any(|ending| path.ends_with(ending)) || path.starts_with("docs/")
 }
 
 fn is_named_as_test(stem: &str, extension: &str) -> bool {
