@@ -5,11 +5,13 @@
 //! [`project`], [`engine`], [`daemon`], [`doctor`], [`view`], [`tui`], [`cli`].
 
 pub mod agents;
+pub mod attest;
 pub mod cli;
 pub mod config;
 pub mod daemon;
 pub mod doctor;
 pub mod engine;
+pub mod eval;
 pub mod gate;
 pub mod journal;
 pub mod model;

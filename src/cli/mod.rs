@@ -3,20 +3,25 @@
 mod answer;
 mod approve;
 mod attach;
+mod audit;
 mod cancel;
 mod change;
 mod comment;
+mod compare;
 mod completions;
 mod cost;
 mod demo;
 mod diff;
 mod dismiss;
 mod doctor;
+mod eval;
 mod export;
 mod fork;
 mod gate_check;
 mod gc;
+mod hook;
 mod init;
+mod key;
 mod land;
 mod launch;
 mod lessons;
@@ -74,12 +79,15 @@ enum Command {
     Run(run::Args),
     Plan(plan::Args),
     Fork(fork::Args),
+    Compare(compare::Args),
+    Eval(eval::Args),
     Send(send::Args),
     Answer(answer::Args),
     #[command(subcommand)]
     Change(change::Command),
     Verify(verify::Args),
     GateCheck(gate_check::Args),
+    Audit(audit::Args),
     Land(land::Args),
     Approve(approve::Args),
     Comment(comment::Args),
@@ -103,6 +111,8 @@ enum Command {
     Stop,
     Init(init::Args),
     Trust(trust::Args),
+    Key(key::Args),
+    Hook(hook::Args),
     Doctor(doctor::Args),
     Gc(gc::Args),
     /// See one change go from task to landing, with scripted agents in a scratch repository
@@ -186,6 +196,8 @@ pub fn main() -> ExitCode {
         // These run where there is no project to open.
         Command::Doctor(args) => doctor::run(args, &root, json),
         Command::Export(args) if args.schema => export::print_schema(),
+        Command::Key(args) => key::run(args, json),
+        Command::Eval(args) => eval::run(args, json),
         Command::Demo => demo::run(json),
         Command::Completions(args) => completions::run(args, json),
         Command::Mcp { socket, tools } => crate::agents::mcp::serve(socket, tools).map(|()| Exit::Done),
@@ -215,7 +227,15 @@ fn dispatch(command: Command, context: &Context) -> Result<Exit> {
         Command::Trust(args) => trust::run(args, context),
         Command::Waive(args) => waive::run(args, context),
         Command::Gc(args) => gc::run(args, context),
-        Command::Mcp { .. } | Command::Doctor(_) | Command::Demo | Command::Completions(_) => Ok(Exit::Done),
+        Command::Compare(args) => compare::run(args, context),
+        Command::Audit(args) => audit::run(args, context),
+        Command::Hook(args) => hook::run(args, context),
+        Command::Mcp { .. }
+        | Command::Key(_)
+        | Command::Eval(_)
+        | Command::Doctor(_)
+        | Command::Demo
+        | Command::Completions(_) => Ok(Exit::Done),
         Command::Send(args) => send::run(args, context),
         Command::Change(command) => change::run(command, context),
         Command::Verify(args) => verify::run(args, context),

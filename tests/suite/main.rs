@@ -4,15 +4,21 @@
 
 mod support;
 
+mod adoption;
+mod attestations;
+mod audits;
 mod bad_input;
 mod budgets;
+mod bulk;
 mod changes;
+mod comparisons;
 mod cost;
 mod crashes;
 mod dashboard;
 mod demo;
 mod detection;
 mod doctor;
+mod evals;
 mod forks;
 mod gate;
 mod gc;
