@@ -12,7 +12,7 @@ install_clis() (
   stamp=node_modules/.installed
   cat package.json package-lock.json | cmp -s - "$stamp" && return
 
-  echo "Installing the pinned Claude Code and Codex into tests/clis/node_modules" >&2
+  echo "Installing the pinned Claude Code, Codex and Sigstore libraries into tests/clis/node_modules" >&2
   npm ci --ignore-scripts --no-audit --no-fund >&2
   # The only install script needed: it puts the native program in place of a stub.
   node node_modules/@anthropic-ai/claude-code/install.cjs >&2

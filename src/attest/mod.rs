@@ -1,1 +1,25 @@
-//! To come.
+//! Attestations: the signed statement in each landed commit, and checking it from nothing but a clone.
+//!
+//! What `envelope`, `statement`, `terms` and `trailers` write or hash is a stored format. Every later release must
+//! verify it, so a change of meaning takes a new predicate type, and a new field a default.
+
+mod commit;
+mod envelope;
+mod history;
+pub mod hook;
+mod key;
+mod notary;
+mod range;
+mod statement;
+mod terms;
+pub mod trailers;
+mod trust;
+
+pub use commit::{Examined, Fault, Kind, Objection};
+pub use key::Key;
+pub use notary::Notary;
+pub use range::{Report, check_push, check_range};
+pub use trust::signers_from;
+
+/// Git keeps a header that it does not know through every push and clone, and `git log` does not show it.
+const HEADER: &str = "supervisor-attestation";

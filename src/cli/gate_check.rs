@@ -1,11 +1,23 @@
-use super::{Context, Exit, output};
-use crate::Result;
+use std::collections::BTreeSet;
+use std::path::Path;
 
-/// Judge a change as it is now, and give every reason against it; runs nothing
+use super::{Context, Exit, output};
+use crate::attest::{self, Examined, Fault, Objection, Report};
+use crate::view::Tone;
+use crate::{Result, text};
+
+/// Judge a change as it is now, or commits that have landed, and give every reason against; runs nothing
 #[derive(clap::Args)]
 pub struct Args {
     /// [default: the change whose worktree this is]
+    #[arg(conflicts_with_all = ["range", "signer"])]
     change: Option<String>,
+    /// Check the attestations of these commits instead; needs only a clone
+    #[arg(long, value_name = "A..B")]
+    pub range: Option<String>,
+    /// Trust this public key, or those in this file, as well as `gate.signers` at A; repeatable
+    #[arg(long, value_name = "KEY", requires = "range")]
+    signer: Vec<String>,
 }
 
 pub fn run(args: Args, context: &Context) -> Result<Exit> {
@@ -15,4 +27,65 @@ pub fn run(args: Args, context: &Context) -> Result<Exit> {
     context.warn_about_config(&spec.target)?;
     context.report(&judgement, || output::judgement(&judgement, spec.by_hand))?;
     Ok(Exit::done_if(judgement.accepted))
+}
+
+pub fn run_on_range(Args { range, signer, .. }: Args, root: &Path, json: bool) -> Result<Exit> {
+    let signers = signer.iter().map(|it| attest::signers_from(it)).collect::<Result<Vec<_>>>()?.concat();
+    let (range, spinner) = (range.unwrap_or_default(), output::spinner("Checking attestations"));
+    let report = attest::check_range(root, &range, &signers)?;
+    drop(spinner);
+    output::report(json, &report, || describe(&format!("{}:", text::inline(&range)), &report, report.commits.iter()))?;
+    Ok(Exit::done_if(report.accepted))
+}
+
+/// The answer, then `commits` with all that stands against each, then what to do.
+pub fn describe<'a>(title: &str, report: &Report, commits: impl Iterator<Item = &'a Examined>) -> String {
+    let (tone, word) = if report.accepted { (Tone::Good, "accepted") } else { (Tone::Bad, "refused") };
+    let mut lines = vec![format!("{title} {}", output::style(tone).bold().apply_to(word))];
+    let against = |objection: &Objection| {
+        let (tone, remark) = if objection.allowed { (Tone::Attention, " (allowed)") } else { (Tone::Bad, "") };
+        format!(
+            "  {}",
+            output::marked(tone, &format!("{}{remark}: {}", objection.code, text::inline(&objection.message)))
+        )
+    };
+    lines.extend(report.reasons.iter().filter(|reason| reason.commit.is_none()).map(against));
+    for commit in commits {
+        lines.push(format!("{:.12} {}", commit.commit, text::inline(&commit.subject)));
+        lines.extend(commit.objections.iter().map(against));
+        if commit.objections.is_empty() {
+            lines.push(format!("  {}", output::marked(Tone::Good, &text::inline(&evidence(commit)))));
+        }
+    }
+    let steps: BTreeSet<_> = report.reasons.iter().map(|reason| next_step(reason.code)).collect();
+    lines.extend(steps.into_iter().map(str::to_owned));
+    lines.join("\n")
+}
+
+fn evidence(commit: &Examined) -> String {
+    let Some(attested) = commit.attestation.as_ref() else {
+        return "a clean merge".to_owned();
+    };
+    let checks = attested.checks.iter().map(|it| format!("check {} {}", it.name, it.outcome));
+    let reviews = attested.reviews.iter().map(|it| format!("review by {} {}", it.name, it.outcome));
+    let approvals = attested.approvals.keys().map(|code| format!("{code} approved"));
+    let all = [format!("diff {}", attested.diff_sha256.short())].into_iter().chain(checks).chain(reviews);
+    all.chain(approvals).collect::<Vec<_>>().join(", ")
+}
+
+fn next_step(fault: Fault) -> &'static str {
+    match fault {
+        Fault::EmptyDiff => "In A..B, A is the target and B is the work on top of it.",
+        Fault::NoSigners | Fault::UntrustedSigner => {
+            "Get the line that `supervisor key` prints from each person you trust, for `gate.signers` or --signer."
+        }
+        Fault::Unattested | Fault::Altered | Fault::Overridden => {
+            "Put that work through `supervisor verify` and `supervisor land`, and leave the commit as it lands."
+        }
+        Fault::Unconfined => "Turn the sandbox on in your config.toml, then verify and land that work again.",
+        Fault::OtherPolicy => "Commit the settings that you use to supervisor.toml first, then land that work again.",
+        Fault::MergeAddsContent => {
+            "Let `supervisor change sync` resolve conflicts instead, and land on the target's tip."
+        }
+    }
 }

@@ -112,7 +112,8 @@ enum Command {
     Init(init::Args),
     Trust(trust::Args),
     Key(key::Args),
-    Hook(hook::Args),
+    #[command(subcommand)]
+    Hook(hook::Command),
     Doctor(doctor::Args),
     Gc(gc::Args),
     /// See one change go from task to landing, with scripted agents in a scratch repository
@@ -197,6 +198,8 @@ pub fn main() -> ExitCode {
         Command::Doctor(args) => doctor::run(args, &root, json),
         Command::Export(args) if args.schema => export::print_schema(),
         Command::Key(args) => key::run(args, json),
+        Command::Hook(command) => hook::run(command, &root, json),
+        Command::GateCheck(args) if args.range.is_some() => gate_check::run_on_range(args, &root, json),
         Command::Eval(args) => eval::run(args, json),
         Command::Demo => demo::run(json),
         Command::Completions(args) => completions::run(args, json),
@@ -229,9 +232,9 @@ fn dispatch(command: Command, context: &Context) -> Result<Exit> {
         Command::Gc(args) => gc::run(args, context),
         Command::Compare(args) => compare::run(args, context),
         Command::Audit(args) => audit::run(args, context),
-        Command::Hook(args) => hook::run(args, context),
         Command::Mcp { .. }
         | Command::Key(_)
+        | Command::Hook(_)
         | Command::Eval(_)
         | Command::Doctor(_)
         | Command::Demo

@@ -31,14 +31,18 @@ pub fn json(value: &impl Serialize) -> Result<()> {
     Ok(())
 }
 
+/// Prints a command's result: `value` under `--json`, and otherwise `words`.
+pub fn report(as_json: bool, value: &impl Serialize, words: impl FnOnce() -> String) -> Result<()> {
+    if as_json {
+        return json(value);
+    }
+    println!("{}", words());
+    Ok(())
+}
+
 impl Context {
-    /// Prints a command's result: `value` under `--json`, and otherwise `words`.
     pub fn report(&self, value: &impl Serialize, words: impl FnOnce() -> String) -> Result<()> {
-        if self.json {
-            return json(value);
-        }
-        println!("{}", words());
-        Ok(())
+        report(self.json, value, words)
     }
 
     pub fn warn_about_config(&self, target: &str) -> Result<()> {

@@ -11,7 +11,7 @@ use toml::Spanned;
 use super::prices::Price;
 use super::roles::{RoleSettings, Routes};
 use super::sandbox::Sandbox;
-use crate::model::{Agent, AgentKind, Check, Globs, McpServer, Usd};
+use crate::model::{Agent, AgentKind, Check, Globs, McpServer, Signer, Usd};
 use crate::{Problem, Result, refuse, text};
 
 const LARGEST: usize = 1 << 20;
@@ -50,6 +50,13 @@ pub enum CommandLine {
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Gate {
+    /// Whose attestations count. This and the `allow_` keys are for commits that have landed.
+    pub signers: Option<Vec<Signer>>,
+    /// Unset, hand-written commits pass the pre-push hook and fail a range.
+    pub allow_unattested: Option<bool>,
+    pub allow_overridden: Option<bool>,
+    pub allow_unconfined: Option<bool>,
+    pub allow_other_policy: Option<bool>,
     pub reviewers: Option<Vec<Spanned<String>>>,
     pub protected: Globs,
 }
@@ -167,7 +174,7 @@ impl Source {
         let keys: BTreeMap<Spanned<String>, serde::de::IgnoredAny> = self.parse()?;
         match keys.keys().find(|key| !PROJECT_KEYS.contains(&key.get_ref().as_str())) {
             None => {
-                let file = self.parse_user()?;
+                let file = self.parse_file()?;
                 let Some((name, _)) = file.roles.iter().find(|(_, settings)| settings.grants_access()) else {
                     return Ok(file);
                 };
@@ -186,6 +193,20 @@ impl Source {
     }
 
     pub fn parse_user(&self) -> Result<File> {
+        let (file, name) = (self.parse_file()?, &self.name);
+        let Gate { signers, allow_unattested, allow_overridden, allow_unconfined, allow_other_policy, .. } = &file.gate;
+        if signers.is_some()
+            || allow_unattested.or(*allow_overridden).or(*allow_unconfined).or(*allow_other_policy).is_some()
+        {
+            refuse!(
+                "{name} sets `gate.signers` or a `gate.allow_` key, which count only where every clone can read them",
+                "Move that to the project's supervisor.toml."
+            );
+        }
+        Ok(file)
+    }
+
+    fn parse_file(&self) -> Result<File> {
         let file: File = self.parse()?;
         let checks = file.checks.as_deref().unwrap_or_default();
         for (index, spanned) in checks.iter().enumerate() {

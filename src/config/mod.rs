@@ -65,6 +65,8 @@ pub struct Config {
     pub project_file: Option<String>,
     /// What stands in for that file.
     pub detected: Option<Commands>,
+    /// The text of the user's file, if they have one.
+    pub user_file: Option<String>,
     pub consent: Consent,
 }
 
@@ -172,6 +174,7 @@ impl Config {
             default_route,
             project_file: project.map(|source| source.text.clone()),
             detected: None,
+            user_file: user.config.as_ref().map(|source| source.text.clone()),
             consent,
         };
         for name in &config.policy.reviewers {

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::desk::Desk;
 use super::message::{self, Written};
 use super::{Engine, lock};
+use crate::attest::Notary;
 use crate::gate::Judgement;
 use crate::model::*;
 use crate::project::{Project, Series, Survey};
@@ -101,11 +102,13 @@ impl Desk {
             self.record_refusal("land", &judgement)?;
             return Ok(Attempt::Done(Box::new(LandReport { judgement, landing: None })));
         };
+        let (notary, overridden) = (Notary::at(&self.project, &repo, &tip)?, options.overridden.as_deref());
         let (mut top, mut commits) = (tip.clone(), Vec::new());
         for part in &parts {
             let (diff, written) = (part.landable()?, self.written_message(part, options)?);
-            let message = message::compose(&part.change, diff, &part.judge(), written, options.overridden.as_deref());
-            let commit = repo.user_commit(&diff.tree, &top, &message)?;
+            let message = message::compose(&part.change, diff, &part.judge(), written, overridden);
+            let header = notary.header(part, repo.tree_of(&top)?, &message, overridden)?;
+            let commit = repo.user_commit(&diff.tree, &top, &header, &message)?;
             let onto = std::mem::replace(&mut top, commit.clone());
             commits.push((part.change.name().clone(), Stacked { onto, commit, digest: diff.digest.clone() }));
         }

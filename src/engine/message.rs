@@ -1,5 +1,6 @@
 //! The message of a commit that lands.
 
+use crate::attest::trailers;
 use crate::gate::{Item, Judgement, Standing};
 use crate::model::{Change, Diff, SandboxKind};
 use crate::text;
@@ -39,9 +40,9 @@ pub fn compose(
         ),
         (None, asked) => subject_and_body(asked, name),
     };
-    let mut trailers = vec![format!("Diff-SHA256: {}", diff.digest)];
+    let mut trailers = vec![format!("{} {}", trailers::DIGEST, diff.digest)];
     match overridden {
-        Some(reason) => trailers.push(format!("Supervisor-Override: {}", text::inline(reason))),
+        Some(reason) => trailers.push(format!("{} {}", trailers::OVERRIDE, text::inline(reason))),
         None => {
             let passed = |kind: &str, Item { name, standing }: &Item| {
                 let remark = match standing {
@@ -66,8 +67,7 @@ pub fn compose(
 
 /// Whether a line does not pose as one of our trailers.
 fn is_honest(line: &str) -> bool {
-    let line = line.trim_start().to_lowercase();
-    !(line.contains(':') && ["diff-sha256", "supervisor-"].iter().any(|start| line.starts_with(start)))
+    !trailers::is_ours(line)
 }
 
 /// The user's own words are neither cut nor wrapped.

@@ -21,8 +21,9 @@ impl Project {
     pub fn config_at(&self, repo: &Repo, tip: &CommitId, profile: Option<&str>) -> Result<Config> {
         let project = self.applying(repo, tip, PROJECT_FILE)?;
         let hooks = repo.tracked_hooks_dir().map(|dir| globset::escape(&dir));
+        let hooks = hooks.into_iter().flat_map(|dir| [format!("{dir}{}", Repo::HOOKS_ASIDE), dir]);
         let user = UserFiles { trusted: self.trusted()?, ..UserFiles::read(&self.env.config_dir())? };
-        let mut config = Config::layered(project.as_ref(), &user, profile, hooks.into_iter().collect())?;
+        let mut config = Config::layered(project.as_ref(), &user, profile, hooks.collect())?;
         if project.is_none() && config.policy.checks.is_none() {
             config.detected = self.detect(repo, tip)?;
             config.detected.iter().for_each(|commands| config.policy.adopt(commands));

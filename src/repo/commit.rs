@@ -1,5 +1,8 @@
 //! Commit objects: our own drafts, and those that land, made in memory as the user's git would make them.
 
+mod history;
+mod hooks;
+
 use std::io::Write;
 
 use git2::{ObjectFormat, ObjectType, Signature};
@@ -17,8 +20,8 @@ impl Repo {
         Ok(CommitId::new(self.git.commit(None, &author, &author, message, &self.tree(tree)?, &[&parent])?))
     }
 
-    /// A commit by the user, signed if their configuration says so.
-    pub fn user_commit(&self, tree: &TreeId, parent: &CommitId, message: &str) -> Result<CommitId> {
+    /// A commit by the user, with one more `header` line. If their configuration has it signed, that covers the line.
+    pub fn user_commit(&self, tree: &TreeId, parent: &CommitId, header: &str, message: &str) -> Result<CommitId> {
         let identity = |variable: &str| {
             self.cli()?.args(["var", variable]).text().map_err(|_| {
                 let next = "Run `git config --global user.name \"Your Name\"`, and the same for user.email.";
@@ -26,7 +29,7 @@ impl Repo {
             })
         };
         let (author, committer) = (identity("GIT_AUTHOR_IDENT")?, identity("GIT_COMMITTER_IDENT")?);
-        let mut headers = format!("tree {tree}\nparent {parent}\nauthor {author}\ncommitter {committer}\n");
+        let mut headers = format!("tree {tree}\nparent {parent}\nauthor {author}\ncommitter {committer}\n{header}\n");
         if self.setting("commit.gpgsign").is_some() && self.flag("commit.gpgsign") != Some(false) {
             let signature = self.sign(&format!("{headers}\n{message}"), &committer).map_err(|problem| {
                 let next = "Make `git commit -S` work in this repository, then land again. Nothing has moved.";

@@ -1,0 +1,21 @@
+//! Our trailers in a commit's message.
+
+use crate::model::Hash;
+
+pub const DIGEST: &str = "Diff-SHA256:";
+pub const OVERRIDE: &str = "Supervisor-Override:";
+
+/// Whether a line is one of ours, or could be taken for one.
+pub fn is_ours(line: &str) -> bool {
+    let line = line.trim_start().to_lowercase();
+    line.contains(':') && ["diff-sha256", "supervisor-"].iter().any(|start| line.starts_with(start))
+}
+
+pub(super) fn values<'a>(message: &'a str, key: &str) -> Vec<&'a str> {
+    message.lines().filter_map(|line| line.strip_prefix(key)).map(str::trim).collect()
+}
+
+/// Of our lines alone, so that signing a commit off or rewording it keeps its proof.
+pub(super) fn hash(message: &str) -> Hash {
+    Hash::of(message.lines().filter(|line| is_ours(line)).map(|line| format!("{}\n", line.trim())).collect::<String>())
+}
