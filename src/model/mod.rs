@@ -22,6 +22,7 @@ mod signer;
 mod spec;
 mod stream;
 mod summary;
+mod trial;
 mod usage;
 
 pub use budget::*;
@@ -46,6 +47,7 @@ pub use signer::*;
 pub use spec::*;
 pub use stream::*;
 pub use summary::*;
+pub use trial::*;
 pub use usage::*;
 
 /// Displays an enum of plain variants under the names that it has in JSON.
