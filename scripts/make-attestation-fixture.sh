@@ -47,7 +47,7 @@ land policy '' supervisor.toml "setup = 'true'
 checks = [{ name = 'tests', run = 'make test', timeout = '1m' }]
 gate = { protected = ['Makefile'], signers = ['$(supervisor key)'] }
 roles.verifier.prompt = 'Review this.'"
-land honest '' value 'still good'
+land honest '' test_value.py 'assert True'
 land unconfined 'sandbox.kind = "none"' value 'good enough'
 land other-policy 'gate.reviewers = []' value 'good as it is'
 land overridden '' value bad --override 'No time'

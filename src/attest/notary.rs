@@ -48,6 +48,7 @@ impl Notary {
             policy: Applied::of(&survey.config, self.detected.as_ref())?,
             sandbox: judgement.sandbox.unwrap_or(SandboxKind::None).to_string(),
             checks: judgement.checks.iter().map(|it| evidence(it, || of_check(change, diff, &it.name))).collect(),
+            trials: judgement.trials.iter().map(of_trial).collect(),
             reviews: judgement.reviews.iter().map(|it| evidence(it, || of_review(change, diff, &it.name))).collect(),
             approvals: approvals(change, diff),
             dismissed_findings: change.dismissed.len(),
@@ -59,9 +60,17 @@ impl Notary {
     }
 }
 
+fn word(variant: &Value) -> String {
+    variant.as_str().unwrap_or_default().to_owned()
+}
+
+fn of_trial(item: &TrialItem) -> Evidence {
+    Evidence { name: word(&json!(item.trial)), outcome: word(&json!(item.outcome)), details: BTreeMap::new() }
+}
+
 /// Of a standing only its name is kept, since the rest is free text.
 fn evidence(item: &Item, details: impl FnOnce() -> Option<Value>) -> Evidence {
-    let outcome = json!(item.standing)["standing"].as_str().unwrap_or_default().to_owned();
+    let outcome = word(&json!(item.standing)["standing"]);
     let details = (!item.standing.is_missing()).then(details).flatten().and_then(|it| serde_json::from_value(it).ok());
     Evidence { name: item.name.clone(), outcome, details: details.unwrap_or_default() }
 }

@@ -41,6 +41,7 @@ pub struct Predicate {
     pub policy: Applied,
     pub sandbox: String,
     pub checks: Vec<Evidence>,
+    pub trials: Vec<Evidence>,
     pub reviews: Vec<Evidence>,
     /// How many paths the user approved, by the code of the reason.
     pub approvals: BTreeMap<String, usize>,
@@ -49,7 +50,7 @@ pub struct Predicate {
     pub overridden: Option<Override>,
 }
 
-/// A check or a review.
+/// A check, a trial or a review.
 #[derive(Serialize, Deserialize)]
 pub struct Evidence {
     pub name: String,

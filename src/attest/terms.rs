@@ -61,6 +61,10 @@ impl Applied {
         let adopted = policy.own_checks().map(|it| NamedCommand { name: it.name.clone(), run: it.run.clone() });
         let written = settings.get("checks").or(user.get("checks")).cloned();
         settings["checks"] = written.unwrap_or_else(|| json!(adopted.collect::<Vec<_>>()));
+        // The two files' test paths add up, and code that is taken for a test escapes the trials.
+        if let Some(own) = user["gate"]["tests"].as_array().filter(|own| !own.is_empty()) {
+            settings["gate"]["tests"] = json!([settings["gate"]["tests"], own]);
+        }
         // What the user protects is only ever added.
         let mut all = terms(&json!({"gate": user["gate"]}));
         all.remove("gate.protected");
@@ -85,6 +89,7 @@ impl Applied {
             _ if asked.contains_key(*name) => true,
             // More of these can only ask more.
             Some(("checks", _) | ("gate", "protected")) => false,
+            Some(("gate", "fail_before")) => self.terms.get(*name) == Some(&hash(&json!("off"))),
             Some(_) => true,
             // A step is part of each check that follows it.
             None => names_checks,
@@ -134,6 +139,9 @@ mod tests {
             (TESTS, "gate.reviewers = []", "gate.reviewers"),
             (TESTS, "gate.reviewers = ['reviewer']", "gate.reviewers"),
             (TESTS, "setup = 'rm -r tests'", "setup"),
+            (TESTS, "gate.fail_before = 'require'", ""),
+            (TESTS, "gate.fail_before = 'off'", "gate.fail_before"),
+            (&format!("gate.tests = ['spec']\n{TESTS}"), "gate.tests = ['src']", "gate.tests"),
             ("checks = []\ngate.reviewers = []", "", ""),
             ("setup = 'make'", LINT, ""),
             ("setup = 'make'", "checks = []", "checks"),

@@ -67,9 +67,10 @@ fn evidence(commit: &Examined) -> String {
         return "a clean merge".to_owned();
     };
     let checks = attested.checks.iter().map(|it| format!("check {} {}", it.name, it.outcome));
+    let trials = attested.trials.iter().map(|it| format!("trial {} {}", it.name, it.outcome));
     let reviews = attested.reviews.iter().map(|it| format!("review by {} {}", it.name, it.outcome));
     let approvals = attested.approvals.keys().map(|code| format!("{code} approved"));
-    let all = [format!("diff {}", attested.diff_sha256.short())].into_iter().chain(checks).chain(reviews);
+    let all = [format!("diff {}", attested.diff_sha256.short())].into_iter().chain(checks).chain(trials).chain(reviews);
     all.chain(approvals).collect::<Vec<_>>().join(", ")
 }
 

@@ -85,7 +85,8 @@ fn the_statement_has_hashes_names_and_outcomes_and_sigstore_verifies_it() {
     let world = World::new();
     world.policy("gate.protected = ['value']", "echo zebra log; grep -qx good value");
     world.agents("true", BLOCK);
-    write(world.new_change("fix", &["--task", "zebra task"]).join("value"), "good\n");
+    let worktree = world.new_change("fix", &["--task", "zebra task"]);
+    world.shell_in(&worktree, "echo good > value; mkdir tests; echo zebra > tests/test_zebra.py");
     world.sup(&["verify", "fix"]).exits(1);
     world.sup(&["dismiss", "F1", "zebra dismissal"]).ok();
     world.sup(&["approve", "fix"]).ok();
@@ -104,6 +105,8 @@ fn the_statement_has_hashes_names_and_outcomes_and_sigstore_verifies_it() {
         ("/sandbox", json!("bubblewrap")),
         ("/checks/0/name", json!("tests")),
         ("/checks/0/outcome", json!("passed")),
+        // The check fails on the target with or without the new test.
+        ("/trials", json!([{"name": "new-tests", "outcome": "does-not-hold"}])),
         ("/reviews/0/name", json!("verifier")),
         ("/reviews/0/outcome", json!("passed")),
         ("/reviews/0/verdict", json!("fail")),
