@@ -2,14 +2,16 @@
 //!
 //! Each module depends only on those before it here:
 //! [`text`], [`secrets`], [`model`], [`gate`], [`workflow`], [`config`], [`journal`], [`process`], [`repo`], [`agents`],
-//! [`project`], [`engine`], [`daemon`], [`doctor`], [`view`], [`tui`], [`cli`].
+//! [`project`], [`attest`], [`engine`], [`daemon`], [`doctor`], [`view`], [`tui`], [`cli`].
 
 pub mod agents;
+pub mod attest;
 pub mod cli;
 pub mod config;
 pub mod daemon;
 pub mod doctor;
 pub mod engine;
+pub mod eval;
 pub mod gate;
 pub mod journal;
 pub mod model;

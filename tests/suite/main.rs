@@ -4,9 +4,14 @@
 
 mod support;
 
+mod adoption;
+mod attestations;
+mod audits;
 mod bad_input;
 mod budgets;
+mod bulk;
 mod changes;
+mod comparisons;
 mod cost;
 mod crashes;
 mod credentials;
@@ -14,6 +19,7 @@ mod dashboard;
 mod demo;
 mod detection;
 mod doctor;
+mod evals;
 mod false_greens;
 mod forks;
 mod gate;
