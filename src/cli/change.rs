@@ -2,11 +2,11 @@ use serde_json::json;
 
 use super::{Context, Exit, output, text_or_stdin};
 use crate::daemon::{self, Request};
-use crate::engine::{Order, Origin};
-use crate::model::{ChangeSummary, StreamId, Sync};
+use crate::engine::{AdoptOptions, Adopted, Order, Origin};
+use crate::model::{ChangeSpec, ChangeSummary, StreamId, Sync};
 use crate::{Result, text};
 
-/// Make, sync or remove a worktree to edit by hand or with any tool
+/// Make, adopt, sync or remove a change to edit by hand or with any tool
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Make a change, and print the path of its worktree
@@ -18,12 +18,29 @@ pub enum Command {
         #[command(flatten)]
         scope: Scope,
     },
+    /// Put an existing branch or worktree under the gate, and print its name as a change; it is only ever read
+    Adopt {
+        /// A local branch, or the path of a worktree
+        branch: String,
+        /// [default: made from the branch's]
+        #[arg(long)]
+        name: Option<String>,
+        /// What it is for, which the reviewer holds it to; `-` reads it from stdin
+        #[arg(long, value_name = "TEXT")]
+        task: Option<String>,
+        /// Allow edits only to these paths; can be repeated
+        #[arg(long, value_name = "GLOB")]
+        own: Vec<String>,
+        /// The branch to land on [default: the one that is checked out here, or else in the main checkout]
+        #[arg(long, value_name = "BRANCH")]
+        target: Option<String>,
+    },
     /// Merge the target into the worktree, with markers where they conflict
     Sync {
         /// [default: the change whose worktree this is]
         change: Option<String>,
     },
-    /// Remove a change and its worktree; its content stays under refs/supervisor/
+    /// Remove a change and its worktree; its content stays under refs/supervisor/. An adopted one is only forgotten
     Rm {
         change: String,
         /// Even if that loses what no snapshot holds, such as ignored files
@@ -63,6 +80,16 @@ pub fn run(command: Command, context: &Context) -> Result<Exit> {
             eprintln!("Edit the files in this worktree, then run `supervisor verify {name}`.");
             context.report(&change, || change.worktree.display().to_string())?;
         }
+        Command::Adopt { branch, name, task, own, target } => {
+            let options = AdoptOptions { name, task: task.map(text_or_stdin).transpose()?, owns: own, target };
+            let request = Request::Adopt { adoption: project.adoptable(&branch)?, options };
+            let adopted: Adopted = daemon::call(project, request)?;
+            let Adopted { name, adoption, target } = &adopted;
+            let words =
+                format!("Adopted {adoption}, to land on {target}. `supervisor verify {name}` judges its commits.");
+            eprintln!("{}", text::inline(&words));
+            context.report(&adopted, || name.to_string())?;
+        }
         Command::Sync { change } => {
             let spec = named(&context.change(change)?)?;
             let sync: Sync = daemon::call(project, Request::Sync { change: spec.name.to_string() })?;
@@ -80,10 +107,11 @@ pub fn run(command: Command, context: &Context) -> Result<Exit> {
             })?;
         }
         Command::Rm { change, force } => {
-            let name = named(&change)?.name;
+            let ChangeSpec { name, adoption, .. } = named(&change)?;
             let is_kept: bool = daemon::call(project, Request::Remove { change, force })?;
             let kept = is_kept.then(|| format!("refs/supervisor/{name}"));
             context.report(&json!({"removed": name, "kept": kept}), || match &kept {
+                _ if let Some(it) = &adoption => text::inline(&format!("Forgot {name}, and did nothing to {it}.")),
                 Some(reference) => format!("Removed {name}. Its work is kept as {reference}."),
                 None => format!("Removed {name}."),
             })?;

@@ -150,7 +150,8 @@ struct Context {
 impl Context {
     /// The change that the user named, or else the one whose worktree they are in.
     fn change(&self, named: Option<String>) -> Result<String> {
-        match named.or(self.project.here.as_ref().map(ToString::to_string)) {
+        let named = named.or(self.project.here.as_ref().map(ToString::to_string));
+        match if named.is_some() { named } else { self.project.adopted_here()?.map(|name| name.to_string()) } {
             Some(name) => Ok(name),
             None => {
                 refuse!("no change is named, and this is not the worktree of one", "Name one from `supervisor status`.")

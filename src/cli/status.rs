@@ -2,6 +2,7 @@ use jiff::Timestamp;
 
 use super::{Context, Exit, output};
 use crate::model::{ChangeState, ChangeSummary};
+use crate::project::Project;
 use crate::view::{self, Overview, Tone};
 use crate::{Result, text};
 
@@ -16,12 +17,19 @@ pub struct Args {
 pub fn run(args: Args, context: &Context) -> Result<Exit> {
     match context.json {
         true => Overview::write_json(&context.project, &mut std::io::stdout())?,
-        false => println!("{}", words(&Overview::of(&context.project, args.all)?)),
+        false => println!("{}", words(&Overview::of(&context.project, args.all)?, &context.project)),
     }
     Ok(Exit::Done)
 }
 
-fn words(overview: &Overview) -> String {
+/// What the other tool has done with an adopted change, of which the journal knows nothing.
+fn fate(project: &Project, summary: &ChangeSummary) -> Option<String> {
+    summary.adoption.as_ref().filter(|_| !summary.state.has_landed())?;
+    let (_, change) = project.journal().ok()?.change(summary.name.as_str()).ok()?;
+    project.fate(&change).ok()?.in_words(&change.spec)
+}
+
+fn words(overview: &Overview, project: &Project) -> String {
     let mut all: Vec<_> = overview.leads.iter().chain(&overview.changes).cloned().collect();
     all.sort_by_key(|change| change.opened_at);
     let mut lines = match &all[..] {
@@ -48,6 +56,8 @@ fn words(overview: &Overview) -> String {
                 Some(text::inert(&problem.next))
                     .filter(|_| change.state == ChangeState::Waiting || latest.contains(&Some(&change.name))),
             );
+        } else if let Some(fate) = fate(project, change) {
+            lines.push(format!("\n{0}: {1}. `supervisor change rm {0}` forgets it.", change.name, text::inline(&fate)));
         } else if let Some(until) = change.parked_until {
             lines.push(format!("\n{}: {}", change.name, view::parked(until)));
         } else if let Some(session) = change.session.as_ref().filter(|_| change.state.is_working()) {

@@ -5,8 +5,8 @@ use std::io::{BufRead, Write};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::engine::{GcOptions, LandOptions, Order};
-use crate::model::{ChangeName, FindingId, Objection, QuestionId, StreamId};
+use crate::engine::{AdoptOptions, AuditOrder, GcOptions, LandOptions, Order};
+use crate::model::{Adoption, ChangeName, FindingId, Objection, QuestionId, StreamId};
 use crate::process::tmux;
 use crate::project::Project;
 
@@ -47,6 +47,15 @@ pub enum Request {
         objection: Objection,
     },
     Open(Box<Order>),
+    Adopt {
+        adoption: Adoption,
+        options: AdoptOptions,
+    },
+    OpenAudit(Box<AuditOrder>),
+    /// Carries out an audit that has been opened, and forgets it.
+    Audit {
+        change: String,
+    },
     Wait {
         stream: StreamId,
     },

@@ -121,6 +121,9 @@ impl Server {
                 to_value(engine.comment(project, &change, digest.as_deref(), objection)?)
             }
             Request::Open(order) => to_value(engine.open(project, *order)?),
+            Request::Adopt { adoption, options } => to_value(engine.adopt(project, adoption, options)?),
+            Request::OpenAudit(order) => to_value(engine.open_audit(project, *order)?),
+            Request::Audit { change } => to_value(engine.audit(project, &change)?),
             Request::Wait { stream } => engine.wait_for(&stream).map(to_value)?,
             Request::Answer { question, text } => to_value(engine.answer(project, &question, &text)?),
             Request::Resume { run } => to_value(engine.resume(project, &run)?),

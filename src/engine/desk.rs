@@ -90,6 +90,13 @@ impl Desk {
     /// The survey as of after its snapshot has been kept.
     pub fn keep(&self, survey: Survey) -> Result<Survey> {
         let Survey { change, candidate, .. } = &survey;
+        // An audit leaves no ref, and a branch that has been merged is remembered as it was before.
+        if change.spec.part == Part::Audit || candidate.obstacles.iter().any(|it| it.code == Code::EmptyDiff) {
+            return Ok(survey);
+        }
+        if change.spec.part == Part::Adopted && change.base != self.change()?.base {
+            self.record(Event::Based { base: change.base.clone() })?;
+        }
         let paths = candidate.diff.as_ref().map_or(&[][..], |diff| &diff.paths);
         self.keep_snapshot(change, &candidate.snapshot, candidate.digest().cloned(), paths)?;
         Ok(Survey { change: self.change()?, ..survey })

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::Engine;
 use super::shelf::{self, Shelf};
 use crate::model::*;
-use crate::project::Project;
+use crate::project::{Fate, Project};
 use crate::repo::Worktree;
 use crate::{Result, text};
 
@@ -40,7 +40,12 @@ fn size(dir: &Path) -> u64 {
 
 impl Engine {
     pub fn gc(self: &Arc<Self>, project: &Project, options: GcOptions) -> Result<Vec<Stored>> {
-        let (mut items, changes) = (Vec::new(), self.books().journal.changes()?);
+        let (mut items, all) = (Vec::new(), self.books().journal.changes()?);
+        let (adopted, changes): (Vec<_>, Vec<_>) = all.into_iter().partition(|change| change.adoption.is_some());
+        for ChangeSummary { name, worktree: path, .. } in adopted {
+            let kept = self.forget_if_over(project, &name, options.dry_run).unwrap_or_else(|it| Some(it.cause));
+            items.push(Stored { what: format!("adoption of {name}"), path, bytes: 0, kept });
+        }
         for ChangeSummary { name, worktree, .. } in changes.iter().filter(|change| change.worktree.exists()) {
             let (_, change) = self.find(name.as_str())?;
             // A later change may have been given the place of one that was freed.
@@ -72,6 +77,22 @@ impl Engine {
         let (path, kept) = (project.journal_dir.clone(), Some("evidence".to_owned()));
         items.push(Stored { what: "journal and logs".to_owned(), bytes: size(&path), path, kept });
         Ok(items)
+    }
+
+    /// Forgets an adopted change that has been merged and deleted, or says why not.
+    fn forget_if_over(
+        self: &Arc<Self>,
+        project: &Project,
+        name: &ChangeName,
+        is_dry_run: bool,
+    ) -> Result<Option<String>> {
+        let desk = self.insist(project, name.as_str(), |_| false)?;
+        let change = desk.change()?;
+        match project.fate(&change)? {
+            Fate::MergedAndDeleted if is_dry_run => Ok(None),
+            Fate::MergedAndDeleted => desk.discard(&change).map(|()| None),
+            fate => Ok(fate.in_words(&change.spec).or(Some("another tool manages it".to_owned()))),
+        }
     }
 
     /// Frees a change's worktree, or says why not.

@@ -1,6 +1,8 @@
 //! The engine carries out what the workflow decides and what the user asks for, and records all of it.
 
+mod adoption;
 mod allowance;
+mod audit;
 mod built;
 mod cargo_output;
 mod cast;
@@ -49,6 +51,8 @@ use std::sync::mpsc::Sender;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
 
+pub use adoption::{AdoptOptions, Adopted};
+pub use audit::{AuditOptions, AuditOrder, AuditReport, Conclusion};
 pub use cast::cast;
 pub use fork::ForkOptions;
 pub use gc::{GcOptions, Stored};

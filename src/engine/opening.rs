@@ -53,12 +53,7 @@ impl Engine {
         let mut books = self.books();
         books.check_open()?;
         let planned = order.plan.iter().flat_map(|plan| &plan.changes).map(|change| &change.name);
-        if let Some(name) = order.name.iter().chain(planned).find(|name| !books.is_free(name)) {
-            refuse!(
-                "there is already a change called `{name}`",
-                "Choose another name, or free this one with `supervisor change rm {name}`."
-            );
-        }
+        order.name.iter().chain(planned).try_for_each(|name| books.check_free(name))?;
         order.store_blobs(project)?;
         let Order { name, task, owns, target, base, seed, mut run, plan, notices, inheritance, .. } = order;
         let id = StreamId::new(books.journal.next_id(if run.is_some() { "r" } else { "h" })?);
@@ -114,6 +109,16 @@ impl Engine {
 impl Books {
     pub(super) fn is_free(&self, name: &ChangeName) -> bool {
         !self.claims.contains_key(name) && matches!(self.journal.stream_of(name), Ok(None))
+    }
+
+    pub(super) fn check_free(&self, name: &ChangeName) -> Result<()> {
+        if !self.is_free(name) {
+            refuse!(
+                "there is already a change called `{name}`",
+                "Choose another name, or free this one with `supervisor change rm {name}`."
+            );
+        }
+        Ok(())
     }
 
     /// A worktree and a private directory that no change has, or has left behind.

@@ -91,6 +91,8 @@ impl Desk {
             };
             let findings: Vec<_> = objections.into_iter().map(raise).collect::<Result<_>>()?;
             let lessons = findings.iter().filter_map(|finding| Lesson::from(finding, &self.name, &diff.paths));
+            // What is said of a stranger's diff must not find its way into builders' prompts.
+            let lessons = lessons.filter(|_| change.spec.part != Part::Audit);
             let lessons: Vec<_> = lessons.map(Event::LessonLearnt).collect();
             let verdict = Verdict {
                 role: role.name.clone(),

@@ -35,6 +35,12 @@ fn is_unlanded(phase: &Phase) -> bool {
 
 fn check_has_run(change: &Change) -> Result<()> {
     let (name, dir) = (change.name(), change.spec.worktree.display());
+    if let Some(adoption) = &change.spec.adoption {
+        refuse!(
+            "{name} is adopted, so it has no builder or run",
+            "Commit to {adoption}, then run `supervisor verify {name}`."
+        );
+    }
     if change.spec.by_hand {
         refuse!(
             "{name} is made by hand, so it has no builder or run",
@@ -232,7 +238,7 @@ impl Engine {
         let Some(diff) = candidate.diff.filter(|diff| !diff.paths.is_empty()) else {
             refuse!("{name} has no diff to comment on", "See why with `supervisor gate-check {name}`.");
         };
-        let is_unknown = |path: &&String| !diff.paths.contains(path) && !change.spec.worktree.join(path).exists();
+        let is_unknown = |path: &&String| !diff.paths.contains(path) && !change.spec.files().join(path).exists();
         if let Some(path) = objection.path.as_ref().filter(is_unknown) {
             refuse!("{name} has no file `{path}`", "`supervisor diff {name} --stat` lists those that it changes.");
         }

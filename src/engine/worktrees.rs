@@ -14,6 +14,7 @@ impl Engine {
     pub fn sync(self: &Arc<Self>, project: &Project, name: &str) -> Result<Sync> {
         let desk = self.insist(project, name, |change| change.phase != Phase::Working)?;
         super::user::check_open(&desk.change()?)?;
+        project.check_worktree(&desk.change()?)?;
         desk.sync()
     }
 

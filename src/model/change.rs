@@ -182,6 +182,7 @@ impl Change {
             Event::Prepared => self.prepared = true,
             Event::Resumed => (self.phase, self.sessions_before_resume) = (Phase::Working, self.sessions.len()),
             Event::Halted(halt) => (self.phase, self.queued_on) = (Phase::Halted(halt), None),
+            Event::Readopted(spec) => (self.spec, self.phase) = (*spec, Phase::Editing),
             Event::Based { base } => self.base = base,
             Event::DocumentWritten { role, document } => self.documents.push((role, document)),
             Event::PlanAccepted(plan) => self.plan = Some(plan),
@@ -442,7 +443,7 @@ impl Change {
 
     /// A run makes its worktree again; a hand-made change is nothing without it.
     pub fn is_half_made(&self) -> bool {
-        self.spec.by_hand && !self.has_worktree && self.landed().is_none()
+        self.spec.by_hand && self.spec.part != Part::Adopted && !self.has_worktree && self.landed().is_none()
     }
 
     pub fn is_at_work(&self) -> bool {

@@ -31,7 +31,9 @@ pub enum Event {
     },
     /// Recorded before the worktree is made.
     ChangeOpened(Box<ChangeSpec>),
-    /// A change that has no worktree yet is to start from here.
+    /// An adopted change has been adopted again, with another task, scope, target or worktree.
+    Readopted(Box<ChangeSpec>),
+    /// A change that has no worktree of ours starts from here.
     Based {
         base: CommitId,
     },

@@ -54,7 +54,10 @@ pub struct ChangeSummary {
     pub questions: Vec<Question>,
     pub title: String,
     pub target: String,
+    /// Empty for an adopted branch that is checked out nowhere.
     pub worktree: PathBuf,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub adoption: Option<Adoption>,
     pub attempts: u32,
     pub reviews: usize,
     pub cost: Cost,
@@ -70,6 +73,12 @@ pub struct ChangeSummary {
     pub problem: Option<Problem>,
     pub opened_at: Timestamp,
     pub updated_at: Timestamp,
+}
+
+impl ChangeSummary {
+    pub fn adopts(&self, adoption: &Adoption) -> bool {
+        self.adoption.as_ref().is_some_and(|own| own.is(adoption))
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -178,13 +187,18 @@ impl Stream {
         })
     }
 
+    /// An audit has a run only for its budget.
+    fn listed_run(&self) -> Option<&Run> {
+        self.run.as_ref().filter(|_| self.changes.first().is_none_or(|head| head.spec.part != Part::Audit))
+    }
+
     pub fn run_summary(&self) -> Option<RunSummary> {
         let parked_until = self.changes.iter().filter_map(|change| change.parked_until).min();
         // A lead that has only parked changes to conduct is not at work.
         let speaking = self.changes.iter().filter(|change| parked_until.is_none() || !change.has_opened_plan);
         let state = speaking.filter_map(Change::run_state).min().unwrap_or(RunState::Accepted);
         let cost: Cost = self.sessions().map(Session::cost).sum();
-        self.run.as_ref().map(|_| RunSummary {
+        self.listed_run().map(|_| RunSummary {
             id: self.id.clone(),
             state,
             changes: self
@@ -205,7 +219,7 @@ impl Stream {
         ChangeSummary {
             name: change.name().clone(),
             state: change.state(),
-            run: self.run.as_ref().map(|_| self.id.clone()),
+            run: self.listed_run().map(|_| self.id.clone()),
             part: change.spec.part,
             after: change.spec.after.clone(),
             stacked: change.stacked().cloned(),
@@ -215,7 +229,8 @@ impl Stream {
                 None => text::headline(&change.spec.task, 100),
             },
             target: change.spec.target.clone(),
-            worktree: change.spec.worktree.clone(),
+            worktree: change.spec.files(),
+            adoption: change.spec.adoption.clone(),
             attempts: change.attempts(),
             reviews: change.sessions_of(RoleKind::Judge).count(),
             cost: change.sessions.iter().map(Session::cost).sum(),

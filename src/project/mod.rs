@@ -1,10 +1,12 @@
 //! One repository as one caller sees it: where things are, what is configured, and how a change stands.
 
+mod outside;
 mod settings;
 mod survey;
 
 use std::path::{Path, PathBuf};
 
+pub use outside::Fate;
 pub use survey::{Patch, Series, Survey};
 
 use serde::{Deserialize, Serialize};

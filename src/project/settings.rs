@@ -19,7 +19,16 @@ impl Project {
     }
 
     pub fn config_at(&self, repo: &Repo, tip: &CommitId, profile: Option<&str>) -> Result<Config> {
-        let project = self.applying(repo, tip, PROJECT_FILE)?;
+        self.gather(repo, tip, profile, None)
+    }
+
+    /// For judging `work`, which may be what the user has checked out.
+    pub fn config_against(&self, repo: &Repo, tip: &CommitId, work: &CommitId) -> Result<Config> {
+        self.gather(repo, tip, None, Some(work))
+    }
+
+    fn gather(&self, repo: &Repo, tip: &CommitId, profile: Option<&str>, work: Option<&CommitId>) -> Result<Config> {
+        let project = self.applying(repo, tip, work, PROJECT_FILE)?;
         let hooks = repo.tracked_hooks_dir().map(|dir| globset::escape(&dir));
         let user = UserFiles { trusted: self.trusted()?, ..UserFiles::read(&self.env.config_dir())? };
         let mut config = Config::layered(project.as_ref(), &user, profile, hooks.into_iter().collect())?;
@@ -27,7 +36,7 @@ impl Project {
             config.detected = self.detect(repo, tip)?;
             config.detected.iter().for_each(|commands| config.policy.adopt(commands));
         }
-        self.applying(repo, tip, INCLUDE_FILE)?.iter().for_each(|file| config.include(&file.text));
+        self.applying(repo, tip, work, INCLUDE_FILE)?.iter().for_each(|file| config.include(&file.text));
         // Whoever can change what a protected link leads to has no need to change the link.
         let protected = &mut config.policy.protected;
         let behind_links =
@@ -39,9 +48,12 @@ impl Project {
         Ok(config)
     }
 
-    /// A file of the project's as committed at `tip`, or else as it is in the checkout.
-    fn applying(&self, repo: &Repo, tip: &CommitId, name: &str) -> Result<Option<Source>> {
-        committed(repo, tip, name)?.map_or_else(|| Source::read(&self.root.join(name)), |source| Ok(Some(source)))
+    /// A file of the project's as committed at `tip`, or else as it is in the checkout, unless `work` brings one.
+    fn applying(&self, repo: &Repo, tip: &CommitId, work: Option<&CommitId>, name: &str) -> Result<Option<Source>> {
+        match committed(repo, tip, name)? {
+            None if !work.map_or(Ok(false), |work| repo.has_entry(work, name))? => Source::read(&self.root.join(name)),
+            source => Ok(source),
+        }
     }
 
     pub fn detect(&self, repo: &Repo, tip: &CommitId) -> Result<Option<Commands>> {

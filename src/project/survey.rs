@@ -49,6 +49,14 @@ impl Project {
                 "Name one from `supervisor status`, or use `supervisor resume {name}`."
             );
         }
+        if let Some(adoption) = &change.spec.adoption {
+            let target = &change.spec.target;
+            refuse!(
+                "{name} is adopted, so its files are only ever read",
+                "Work on {adoption} with your own tools, and merge or rebase {target} there."
+            );
+        }
+        check_not_audit(change)?;
         if !change.has_worktree && change.landed().is_none() && change.spec.part != Part::Alone {
             refuse!("{name} has not started yet", "Wait for it with `supervisor resume {name}`.");
         }
@@ -86,7 +94,11 @@ impl Project {
     }
 
     pub fn survey(&self, repo: &Repo, change: Change) -> Result<Survey> {
-        self.check_worktree(&change)?;
+        match (change.spec.adoption.clone(), change.spec.audit.clone()) {
+            (Some(adoption), _) => return self.survey_adopted(repo, change, &adoption),
+            (_, Some(audit)) => return self.survey_audited(repo, change, &audit),
+            _ => self.check_worktree(&change)?,
+        }
         let tip = repo.tip(&change.spec.target)?;
         let (onto, config) = (self.onto(repo, &change, &tip)?, self.config_at(repo, &tip, None)?);
         survey(repo, change, onto, config, tip)
@@ -110,6 +122,7 @@ impl Project {
 
     /// `members` count only if `head` is a lead.
     pub fn series(&self, repo: &Repo, head: &Change, members: Vec<Change>) -> Result<Series> {
+        check_not_audit(head)?;
         if head.spec.part != Part::Lead {
             let only = self.survey(repo, head.clone())?;
             return Ok(Series {
@@ -187,6 +200,17 @@ impl Project {
             None => Ok(self.look_at_series(&repo, &change)?.judgement),
         }
     }
+}
+
+fn check_not_audit(change: &Change) -> Result<()> {
+    let name = change.name();
+    if change.spec.part == Part::Audit {
+        refuse!(
+            "{name} is an audit, which only reviews",
+            "Put a branch under the gate with `supervisor change adopt`."
+        );
+    }
+    Ok(())
 }
 
 fn survey(repo: &Repo, change: Change, onto: CommitId, config: Config, tip: CommitId) -> Result<Survey> {

@@ -1,6 +1,7 @@
 //! Git: worktrees, snapshots, candidates and landing. No hook ever runs, and nothing that an agent wrote.
 
 mod blobs;
+mod branches;
 mod candidate;
 mod checkout;
 mod commit;
@@ -13,6 +14,7 @@ mod merge;
 mod partial;
 mod patch;
 mod private_git;
+mod revisions;
 mod settings;
 mod snapshot;
 mod submodules;
@@ -29,6 +31,7 @@ use git2::{ErrorClass, ErrorCode, Index, ObjectType, Oid, Repository, Repository
 pub use inputs::Inputs;
 pub use land::Outcome as LandingOutcome;
 pub use patch::FilePatch;
+pub use revisions::Span;
 pub use snapshot::Capture;
 pub use worktree::Worktree;
 

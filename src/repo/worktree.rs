@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use super::checkout::in_the_way;
 use super::delta::SUBMODULE;
 use super::{Repo, as_path, recorded_checkout};
-use crate::model::{Change, ChangeName, CommitId, Hash, Sync, TreeId};
+use crate::model::{Adoption, Change, ChangeName, CommitId, Hash, Sync, TreeId};
 use crate::process::{Fenced, Kind, Room, Tool, check_space, remove_tree};
 use crate::{Context, Result, refuse, text};
 
@@ -16,6 +16,8 @@ pub struct Worktree {
     pub private: PathBuf,
     pub base: CommitId,
     pub by_hand: bool,
+    /// With one, `dir` and `private` are never made.
+    pub adoption: Option<Adoption>,
     pub setups: Vec<(TreeId, TreeId)>,
     pub furnished: Vec<String>,
     pub private_files: Vec<(u64, Hash)>,
@@ -30,6 +32,7 @@ impl Worktree {
             private: spec.private,
             base: change.base.clone(),
             by_hand: spec.by_hand,
+            adoption: spec.adoption,
             setups: change.setups.clone(),
             furnished: change.furnished.clone(),
             private_files: change.private_files.clone(),
@@ -124,6 +127,9 @@ impl Repo {
 
     /// Found from the repository's side: the worktree's own `.git` is not to be trusted.
     pub(super) fn admin_dir(&self, worktree: &Worktree) -> Result<Option<PathBuf>> {
+        if worktree.adoption.is_some() {
+            return Ok(None);
+        }
         let is_its = |admin: &PathBuf| {
             recorded_checkout(admin).is_some_and(|dir| dir.canonicalize().unwrap_or(dir) == worktree.dir)
         };
@@ -198,10 +204,13 @@ impl Repo {
 
     /// The messages of the user's own commits in the worktree that `onto` lacks, oldest first.
     pub fn hand_written_messages(&self, worktree: &Worktree, onto: &CommitId) -> Result<Vec<String>> {
-        let Some(admin) = self.admin_dir(worktree)? else { return Ok(Vec::new()) };
-        let git =
-            self.cli_for(&admin)?.args(["log", "-z", "--no-show-signature", "--format=%B", "--reverse", "--no-merges"]);
-        let log = git.args(["HEAD", "--not", worktree.base.as_str(), onto.as_str(), "--"]).text()?;
+        let head = match &worktree.adoption {
+            Some(adoption) => self.head_of_adopted(adoption)?,
+            None => self.admin_dir(worktree)?.map(|admin| self.head_of(&admin)).transpose()?,
+        };
+        let Some(head) = head else { return Ok(Vec::new()) };
+        let git = self.cli()?.args(["log", "-z", "--no-show-signature", "--format=%B", "--reverse", "--no-merges"]);
+        let log = git.args([head.as_str(), "--not", worktree.base.as_str(), onto.as_str(), "--"]).text()?;
         Ok(log.split('\0').map(str::trim).filter(|message| !message.is_empty()).map(str::to_owned).collect())
     }
 

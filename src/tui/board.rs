@@ -130,8 +130,9 @@ impl Board {
             return Ok(());
         }
         let repo = self.project.repo()?;
-        let targets: HashSet<_> =
-            self.changes.iter().filter(|it| !it.state.has_landed()).map(|it| &it.target).collect();
+        let open = self.changes.iter().filter(|it| !it.state.has_landed());
+        let adopted = open.clone().filter_map(|it| it.adoption.as_ref()?.branch.as_ref());
+        let targets: HashSet<_> = open.map(|it| &it.target).chain(adopted).collect();
         let now = Surroundings {
             tips: targets.into_iter().map(|target| (target.clone(), repo.find_tip(target).ok().flatten())).collect(),
             config_files: self
@@ -177,12 +178,12 @@ impl Board {
     fn judge(&self, summary: &ChangeSummary) -> Result<(Option<Result<Judgement>>, Watches)> {
         let journal = self.project.journal()?;
         let change = journal.change_in(&journal.resolve(summary.name.as_str())?.0, &summary.name)?;
-        if !change.has_worktree {
+        if !change.has_worktree && (change.spec.part != Part::Adopted || change.landed().is_some()) {
             let is_whole_run = summary.part == Part::Lead && summary.state == ChangeState::Accepted;
             return Ok((is_whole_run.then(|| self.project.judge(change)), Some(HashSet::new())));
         }
         let survey = self.project.survey(&self.project.repo()?.keeping_nothing()?, change)?;
-        Ok((Some(Ok(survey.judge())), self.watch(&survey.change.spec.worktree, &survey.candidate.ignored)))
+        Ok((Some(Ok(survey.judge())), self.watch(&survey.change.spec.files(), &survey.candidate.ignored)))
     }
 
     fn watch(&self, worktree: &Path, ignored: &[String]) -> Watches {

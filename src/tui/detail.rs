@@ -108,7 +108,12 @@ impl Loader {
         Ok(Some(match tab {
             Tab::Summary => pages::summary(row, change, view::account(change, &blobs).or_else(answer).as_deref()),
             Tab::Terminal => self.scrollback.page(self.live.as_deref()),
-            Tab::Diff if !change.has_worktree && change.landed().is_none() && !change.has_opened_plan => {
+            Tab::Diff
+                if !change.has_worktree
+                    && !change.spec.by_hand
+                    && change.landed().is_none()
+                    && !change.has_opened_plan =>
+            {
                 pages::saying(Tone::Quiet, "Nothing has been written yet.")
             }
             Tab::Diff => {

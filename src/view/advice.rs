@@ -17,7 +17,10 @@ pub fn next_steps(judgement: &Judgement, by_hand: bool) -> Vec<String> {
             "`supervisor resume {name}` goes on with the run. `supervisor gate-check CHANGE` has advice for each change."
         )];
     }
-    let mend = if by_hand {
+    let is_adopted = judgement.part == Part::Adopted;
+    let mend = if is_adopted {
+        "Mend it in a commit".to_owned()
+    } else if by_hand {
         "Mend it in the worktree".to_owned()
     } else {
         format!("Tell the builder with `supervisor send {name} \"...\"`")
@@ -47,6 +50,7 @@ pub fn next_steps(judgement: &Judgement, by_hand: bool) -> Vec<String> {
         Code::OutOfScope | Code::ProtectedPath => Some(format!(
             "Read `supervisor diff {name}`, then allow those paths with `supervisor approve {name} --digest {digest}`."
         )),
+        Code::Conflict if is_adopted => Some("Merge the target into it, or rebase it, with git.".to_owned()),
         Code::Conflict if judgement.tree.is_none() => {
             Some(format!("Write the merge into the worktree with `supervisor change sync {name}`."))
         }

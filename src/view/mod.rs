@@ -13,6 +13,7 @@ pub use exchange::Exchange;
 pub use narration::{narrate, narrate_in_full};
 pub use overview::Overview;
 pub use report::Report;
+pub use report::audit::audit_page;
 
 use crate::gate::Standing;
 use crate::journal::Blobs;

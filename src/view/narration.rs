@@ -39,6 +39,7 @@ fn headline(event: &Event) -> Option<(Tone, String)> {
         Event::ChangeOpened(spec) if spec.part == Part::Only => {
             (Quiet, format!("one change, {}, by {}", spec.name, listed(&spec.steps)))
         }
+        Event::Readopted(spec) => (Quiet, format!("adopted again, for {}", spec.target)),
         Event::ChangeOpened(spec) => (Quiet, format!("opened on {} at {:.12}", spec.target, spec.base)),
         Event::BaseChecked(CheckResult { name, failure: None, .. }) => {
             (Good, format!("check {name} passes on the base"))

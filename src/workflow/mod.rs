@@ -59,7 +59,7 @@ pub fn needs_preflight(run: &Run, change: &Change) -> bool {
     let may_write = match change.spec.part {
         Part::Alone => true,
         Part::Lead => !run.plan_only && (change.has_opened_plan || run.plans_on(&run.route)),
-        Part::Only | Part::Member => false,
+        Part::Only | Part::Member | Part::Adopted | Part::Audit => false,
     };
     may_write && !change.is_preflighted
 }
@@ -264,7 +264,10 @@ fn pause_before(change: &Change, role: &RoleName, policy: &Policy) -> Result<Dur
     let setbacks: Vec<_> = endings.take_while(|ending| ending.how != How::Finished).collect();
     let Some(last) = setbacks.first() else { return Ok(Duration::ZERO) };
     let name = change.name();
-    let again = format!("`supervisor {} {name}`", if change.spec.by_hand { "verify" } else { "resume" });
+    let (look, again) = match change.spec.part {
+        Part::Audit => ("log", "`supervisor audit` again".to_owned()),
+        _ => ("attach", format!("`supervisor {} {name}`", if change.spec.by_hand { "verify" } else { "resume" })),
+    };
     let problem = |next: String| Problem::new(format!("the {role} {last}"), next);
 
     let transient = setbacks.iter().filter(|ending| ending.how.is_transient()).count() as u32;
@@ -282,7 +285,7 @@ fn pause_before(change: &Change, role: &RoleName, policy: &Policy) -> Result<Dur
         }
         how if how.is_transient() => Ok(Duration::from_secs(2u64.saturating_pow(transient).min(60))),
         how if how.is_fault() && faults >= if is_reader { READING_TRIES } else { REVIEW_TRIES } => {
-            Err(Halt::Failed(problem(format!("See its output with `supervisor attach {name}`, then run {again}."))))
+            Err(Halt::Failed(problem(format!("See its output with `supervisor {look} {name}`, then run {again}."))))
         }
         _ => Ok(Duration::ZERO),
     }

@@ -1,0 +1,138 @@
+//! Putting another tool's branch or worktree under the gate.
+//!
+//! An adopted change has no worktree of ours. Its spec names a place in our state directory that is never made, so
+//! nothing that resets, cleans or removes a worktree is ever handed the user's.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::desk::Desk;
+use super::{Engine, Order, Origin};
+use crate::model::*;
+use crate::project::{Fate, Project};
+use crate::{Result, refuse, text};
+
+/// What is left out stays as it was, if the branch has been adopted before.
+#[derive(Serialize, Deserialize)]
+pub struct AdoptOptions {
+    pub name: Option<String>,
+    pub task: Option<String>,
+    pub owns: Vec<String>,
+    pub target: Option<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Adopted {
+    pub name: ChangeName,
+    #[serde(flatten)]
+    pub adoption: Adoption,
+    pub target: String,
+}
+
+impl Engine {
+    pub fn adopt(self: &Arc<Self>, project: &Project, adoption: Adoption, options: AdoptOptions) -> Result<Adopted> {
+        let desk = loop {
+            let known = self.books().journal.changes()?.into_iter().find(|change| change.adopts(&adoption));
+            // A hook may have met another one that is still verifying.
+            let earlier = known.map(|change| self.insist(project, change.name.as_str(), |_| true)).transpose()?;
+            let before = earlier.as_ref().map(Desk::change).transpose()?;
+            let is_over = before.as_ref().map_or(Ok(false), |change| is_superseded(project, change, &options))?;
+            let spec = specify(project, &adoption, &options, before.as_ref().filter(|_| !is_over))?;
+            match earlier.zip(before) {
+                Some((desk, before)) if is_over => desk.discard(&before)?,
+                Some((desk, before)) => {
+                    if before.landed().is_none() && spec != before.spec {
+                        desk.record(Event::Readopted(Box::new(spec)))?;
+                    }
+                    break desk;
+                }
+                None => {
+                    if let Some(desk) = self.enter_adopted(project, spec, options.name.is_some())? {
+                        break desk;
+                    }
+                }
+            }
+        };
+        if desk.change()?.landed().is_none() {
+            // So that a merge can be told from a deletion later.
+            desk.survey()?;
+        }
+        let ChangeSpec { name, target, .. } = desk.change()?.spec;
+        Ok(Adopted { name, adoption, target })
+    }
+
+    /// Gives nothing if another caller has adopted the same meanwhile.
+    fn enter_adopted(
+        self: &Arc<Self>,
+        project: &Project,
+        mut spec: ChangeSpec,
+        is_named: bool,
+    ) -> Result<Option<Desk>> {
+        project.make_state_dir()?;
+        let mut books = self.books();
+        books.check_open()?;
+        if books.journal.changes()?.iter().any(|change| spec.adoption.iter().any(|it| change.adopts(it))) {
+            return Ok(None);
+        }
+        if is_named {
+            books.check_free(&spec.name)?;
+        }
+        let name = ChangeName::new(text::first_free(spec.name.as_str(), |it| books.is_free(&ChangeName::new(it))));
+        ((spec.worktree, spec.private), spec.name) = (books.place_for(project, &name), name.clone());
+        let id = StreamId::new(books.journal.next_id("h")?);
+        self.append(&mut books, &id, vec![(Some(name.clone()), Event::ChangeOpened(Box::new(spec)))])?;
+        self.claim_free(&mut books, project, id, &name).map(Some)
+    }
+}
+
+/// Whether the branch's name now stands for new work, which owes nothing to the old task, scope and findings.
+fn is_superseded(project: &Project, change: &Change, options: &AdoptOptions) -> Result<bool> {
+    Ok(match project.fate(change)? {
+        Fate::Reused => true,
+        Fate::Merged => change.landed().is_some() || options.task.is_some() || !options.owns.is_empty(),
+        Fate::Open | Fate::Copied | Fate::MergedAndDeleted | Fate::Deleted => false,
+    })
+}
+
+/// Checks all that was asked for, and lays it over what was asked `before`.
+fn specify(
+    project: &Project,
+    adoption: &Adoption,
+    options: &AdoptOptions,
+    before: Option<&Change>,
+) -> Result<ChangeSpec> {
+    let (repo, before) = (project.repo()?, before.map(|change| &change.spec));
+    let target = options.target.clone().or(before.map(|spec| spec.target.clone()));
+    let target = target.map_or_else(|| project.target_for(adoption), Ok)?;
+    if adoption.branch.as_ref() == Some(&target) {
+        refuse!("{adoption} cannot land on itself", "Name another branch with --target.");
+    }
+    let origin = Origin { owns: options.owns.clone(), target: Some(target), ..Origin::default() };
+    let Order { name, task, owns, target, base: tip, .. } =
+        Order::by_hand(project, options.name.as_deref(), options.task.clone().unwrap_or_default(), origin)?;
+    let Some(head) = repo.head_of_adopted(adoption)? else {
+        refuse!("{adoption} has no commit", "Commit your work, then adopt it.");
+    };
+    let base = repo.fork_point((&adoption.to_string(), &head), (&target, &tip))?;
+    let mut spec = match (before, name) {
+        (Some(ChangeSpec { name, .. }), Some(other)) if *name != other => refuse!(
+            "{adoption} is already the change {name}",
+            "Use that name, or forget it first with `supervisor change rm {name}`."
+        ),
+        (Some(before), _) => ChangeSpec { target, ..before.clone() },
+        (None, name) => ChangeSpec {
+            part: Part::Adopted,
+            root: project.root.clone(),
+            ..ChangeSpec::new(name.unwrap_or_else(|| adoption.change_name()), target, base)
+        },
+    };
+    spec.adoption = Some(adoption.clone());
+    if options.task.is_some() {
+        spec.task = task;
+    }
+    if !options.owns.is_empty() {
+        spec.owns = owns;
+    }
+    Ok(spec)
+}
