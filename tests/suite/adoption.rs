@@ -237,7 +237,7 @@ fn what_cannot_be_adopted_is_refused_and_leaves_nothing() {
         (&["orphan"], "no commit in common"),
         (&["fix", "--target", "fix"], "cannot land on itself"),
         (&["fix", "--name", "taken"], "already a change"),
-        (&["fix", "--own", "/etc"], "--own"),
+        (&["fix", "--own", "../etc"], "--own"),
     ] {
         world.sup(&[&["change", "adopt"], args].concat()).exits(2).says(complaint);
     }

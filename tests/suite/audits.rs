@@ -100,7 +100,7 @@ fn nothing_passes_without_a_diff_and_a_verdict() {
         (&["-", "--task", "-"], "cannot both"),
         (&["feature", "--base", "main"], "--base is for"),
         (&["feature", "--role", "builder"], "gives no verdict"),
-        (&["feature", "--role", "verifyer"], "verifier"),
+        (&["feature", "--role", "verifyer"], "no role called"),
     ] {
         world.sup(&[&["audit"], args].concat()).exits(2).says(complaint);
     }
