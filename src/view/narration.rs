@@ -39,6 +39,12 @@ fn headline(event: &Event) -> Option<(Tone, String)> {
         Event::ChangeOpened(spec) if spec.part == Part::Only => {
             (Quiet, format!("one change, {}, by {}", spec.name, listed(&spec.steps)))
         }
+        Event::ChangeOpened(spec) if let Some(Audit { head, policy }) = &spec.audit => {
+            (Quiet, format!("audit of {:.12}..{head:.12}, under the policy of {policy:.12}", spec.base))
+        }
+        Event::ChangeOpened(spec) if let Some(adoption) = &spec.adoption => {
+            (Quiet, format!("adopted {adoption}, for {}", spec.target))
+        }
         Event::Readopted(spec) => (Quiet, format!("adopted again, for {}", spec.target)),
         Event::ChangeOpened(spec) => (Quiet, format!("opened on {} at {:.12}", spec.target, spec.base)),
         Event::BaseChecked(CheckResult { name, failure: None, .. }) => {

@@ -59,7 +59,7 @@ fn a_range_is_reviewed_in_a_checkout_of_its_own_and_is_no_evidence() {
     }
     assert_eq!(world.sessions_held(), 3);
     world.sup(&["cost"]).ok().says("audit-3");
-    world.sup(&["log", "audit-1"]).ok().says("verifier");
+    world.sup(&["log", "audit-1"]).ok().says("under the policy of").says("verifier");
     world.assert_no_audit_is_left();
 
     world.sup(&["change", "adopt", "feature"]).ok();
