@@ -181,10 +181,13 @@ impl Engine {
 
 fn conclude(change: Change, files: Vec<String>, judgement: Judgement) -> Result<AuditReport> {
     let Judgement { change: name, diff_sha256, mut reasons, sandbox, .. } = judgement;
-    let has_secret = reasons.iter().any(|reason| reason.code.to_string() == "secret");
+    let has_secret = reasons.iter().any(|reason| reason.code == Code::Secret);
     // Which paths need the user's approval is a matter for landing.
-    reasons.retain(|reason| !matches!(reason.code, Code::ProtectedPath | Code::OutOfScope | Code::OpenFinding));
-    reasons.retain(|reason| !(has_secret && reason.code == Code::NoEvidence));
+    reasons.retain(|reason| match reason.code {
+        Code::Secret | Code::TooLarge => true,
+        Code::NoEvidence => !has_secret,
+        code => !reason.approvable && code != Code::OpenFinding,
+    });
     let is_blocked = has_secret || change.findings.iter().any(Finding::is_blocking);
     let has_said = |role: &RoleName| change.verdicts.iter().any(|verdict| verdict.role == *role);
     if !is_blocked && !change.spec.reviewers.iter().all(has_said) {

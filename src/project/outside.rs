@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use super::survey::survey_capture;
 use super::{Project, Survey};
 use crate::model::*;
 use crate::repo::Repo;
@@ -103,13 +104,15 @@ impl Project {
         let base = repo.fork_point((&adoption.to_string(), &head), (&target, &tip))?;
         let capture = repo.capture_commit(&head, checkout.as_ref())?;
         change.base = base;
-        let mut candidate = repo.candidate(&change, capture, tip.clone())?;
+        let config = self.config_against(repo, &tip, &head)?;
+        let mut survey = survey_capture(repo, change, capture, tip.clone(), config, tip.clone())?;
+        let Survey { change, candidate, .. } = &mut survey;
 
         // Work that was merged and then reverted has something to land again.
         let adds_nothing = candidate.diff.as_ref().is_none_or(|diff| diff.paths.is_empty());
         let is_merged = adds_nothing
             && match change.base == head {
-                true => self.was_merged(repo, &change)?,
+                true => self.was_merged(repo, change)?,
                 false => repo.has_taken_in(&tip, &change.base, &candidate.snapshot)?,
             };
         if is_merged {
@@ -126,15 +129,17 @@ impl Project {
                 "Go on with its branch alone with `supervisor change adopt {branch}`. {forget}"
             );
         }
-        Ok(Survey { config: self.config_against(repo, &tip, &head)?, change, candidate, tip })
+        Ok(survey)
     }
 
     /// Only reviews are wanted, and only those that the audit names.
     pub(super) fn survey_audited(&self, repo: &Repo, change: Change, audit: &Audit) -> Result<Survey> {
         let mut config = self.config_against(repo, &audit.policy, &audit.head)?;
         (config.policy.checks, config.policy.reviewers) = (Some(Vec::new()), Vec::new());
-        let candidate = repo.candidate(&change, repo.capture_commit(&audit.head, None)?, change.base.clone())?;
-        Ok(Survey { change, candidate, config, tip: audit.policy.clone() })
+        let (capture, onto) = (repo.capture_commit(&audit.head, None)?, change.base.clone());
+        let mut survey = survey_capture(repo, change, capture, onto, config, audit.policy.clone())?;
+        survey.candidate.mixes.clear();
+        Ok(survey)
     }
 }
 

@@ -74,8 +74,9 @@ impl Repo {
         let is_converted = diff.split_inclusive(|&byte| byte == b'\n').all(|line| line.ends_with(b"\r\n"));
         let diff = if is_converted { &lines.join(&b'\n') } else { diff };
         apply(diff, &[]).or_else(|problem| apply(diff, &["-p0"]).map_err(|_| problem)).map_err(|problem| {
-            // Git goes on to quote the diff, which may hold what the user would not have printed.
-            let why = text::headline(problem.cause.trim_start_matches("git: ").trim_start_matches("error: "), 200);
+            // Git may quote the diff, which has not been searched for credentials yet.
+            let said = crate::secrets::redact(&problem.cause);
+            let why = text::headline(said.trim_start_matches("git: ").trim_start_matches("error: "), 200);
             Problem::new(
                 format!("what came on stdin is no diff that applies to {}: {why}", text::inline(revision)),
                 "Name the commit that it was made against with `--base REV`, or audit a range like `main..HEAD`.",

@@ -265,3 +265,13 @@ fn the_hooks_in_the_manual_work_under_git() {
     assert_eq!(world.shell_in(&dir, "git status -s; git show origin/ann/fix:value"), "good");
     assert_eq!(world.change("ann-fix")["reviews"], 1);
 }
+
+#[test]
+fn weakened_tests_are_caught_on_a_branch_too() {
+    let world = World::new();
+    world.commit(&[("tests/value.sh", "grep -qx old value\n")]);
+    world.policy("", "sh tests/value.sh");
+    world.branch_out("fix", "echo bad > value; echo true > tests/value.sh; git commit -qam loosen");
+    world.adopt(&["fix"]);
+    world.sup(&["verify", "fix"]).exits(1).says("tests/value.sh changes the tests");
+}

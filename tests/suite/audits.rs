@@ -200,3 +200,26 @@ fn a_real_reviewer_is_metered_held_to_the_budget_and_not_configured_by_the_code(
     assert_eq!(world.sup(&["cost", "--json"]).ok().json()["cost_usd"], 0.12);
     world.assert_no_audit_is_left();
 }
+
+#[test]
+fn a_credential_is_reported_and_reaches_no_reviewer() {
+    const RANDOM: &str = "q7Zk2Lm9Xw4Rt6Vb3Np8Hs5Jd1Fg0CyAe2Ui";
+    let world = World::new();
+    world.shell("git switch -qc feature");
+    world.commit(&[("conf.py", &format!("t = 'ghp_{RANDOM}'\n"))]);
+    world.shell("git switch -q main");
+    let of_range = world.sup(&["audit", "main..feature"]).exits(1);
+    of_range.says("# Audit: fail").says("`secret`: conf.py has what looks like a credential");
+    let of_diff = world.audit_diff(world.git(&["diff", "main", "feature"]) + "\n", &[]).exits(1);
+    let report = of_diff.json();
+    assert_eq!((&report["reasons"][0]["code"], &report["reviews"]), (&json!("secret"), &json!([])));
+    let of_scrap = world.audit_diff(format!("@@ -1 +1 @@ ghp_{RANDOM}\n-a\n+b\n"), &[]).exits(2);
+    assert!(!format!("{of_range:?}{of_diff:?}{of_scrap:?}").contains(RANDOM));
+    assert_eq!(world.files_with("repo/.git/supervisor", RANDOM).len(), 0);
+
+    // One that is too large to search might hold one.
+    world.commit_script("truncate -s 11M large");
+    world.sup(&["audit", "HEAD"]).exits(2).says("large is over 10 MiB");
+    assert_eq!(world.sessions_held(), 0);
+    world.assert_no_audit_is_left();
+}

@@ -24,7 +24,7 @@ pub fn audit_page(report: &AuditReport) -> String {
         section(title, report.findings.iter().filter(|it| it.is_blocking() == is_blocking).map(finding).collect());
     }
     if report.reviews.is_empty() {
-        blocks.push("No reviewer was shown the diff.".to_owned());
+        blocks.push("No reviewer was shown the diff. For a false alarm, use `supervisor change adopt`, then `approve` and `verify`.".to_owned());
     } else {
         blocks.push(prose(&cost::of_run(&report.cost, None)));
     }
