@@ -33,7 +33,7 @@ impl World {
         assert_eq!((&status["changes"], &status["runs"]), (&json!([]), &json!([])));
         assert_eq!(self.git(&["for-each-ref", "refs/supervisor*", "refs/supervisor*/**"]), "");
         assert_eq!(self.git(&["worktree", "list"]).lines().count(), 1);
-        assert_eq!(self.shell("find ~/.local/state/supervisor -type f"), "");
+        assert_eq!(self.shell("find ~ -path '*/state/supervisor/*' -type f"), "");
     }
 }
 
