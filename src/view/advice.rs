@@ -17,7 +17,10 @@ pub fn next_steps(judgement: &Judgement, by_hand: bool) -> Vec<String> {
             "`supervisor resume {name}` goes on with the run. `supervisor gate-check CHANGE` has advice for each change."
         )];
     }
-    let mend = if by_hand {
+    let is_adopted = judgement.part == Part::Adopted;
+    let mend = if is_adopted {
+        "Mend it in a commit".to_owned()
+    } else if by_hand {
         "Mend it in the worktree".to_owned()
     } else {
         format!("Tell the builder with `supervisor send {name} \"...\"`")
@@ -51,6 +54,7 @@ pub fn next_steps(judgement: &Judgement, by_hand: bool) -> Vec<String> {
         Code::CheckFailed => {
             Some(format!("{mend}. If the check is flaky, repeat it with `supervisor verify {name} --again`."))
         }
+        Code::Conflict if is_adopted => Some("Merge the target into it, or rebase it, with git.".to_owned()),
         Code::Conflict if judgement.tree.is_none() => {
             Some(format!("Write the merge into the worktree with `supervisor change sync {name}`."))
         }
