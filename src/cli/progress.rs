@@ -62,7 +62,9 @@ impl Progress<'_> {
             Event::Halted(Halt::Waiting(_) | Halt::Failed(_) | Halt::Broken(_)) if self.has_several => {
                 view::narrate(&record.event)
             }
-            Event::Halted(_) | Event::Judged { .. } | Event::Refused(_) | Event::Landed(_) => Vec::new(),
+            Event::Halted(_) | Event::Judged { .. } | Event::Refused(_) | Event::Landed(_) | Event::ChangeRemoved => {
+                Vec::new()
+            }
             _ => view::narrate(&record.event),
         };
         self.has_several |= matches!(&record.event, Event::ChangeOpened(spec) if spec.part == Part::Member);
@@ -99,7 +101,9 @@ impl Progress<'_> {
             }
             (Event::Furnished { .. }, Some(change)) => self.begin("setting up", &Transcript::name_for_checks(change)),
             (Event::SessionEnded { .. } | Event::CheckFinished(_) | Event::CheckAbandoned, _)
-            | (Event::BaseChecked(_) | Event::Prepared | Event::Halted(_), _) => self.activity = None,
+            | (Event::TrialFinished(_) | Event::BaseChecked(_) | Event::Prepared | Event::Halted(_), _) => {
+                self.activity = None
+            }
             _ => {}
         }
     }

@@ -15,8 +15,6 @@ use crate::workflow::budget;
 use crate::{Problem, Result, refuse, text};
 
 const MOST_MIB_OF_DIFF: u64 = 32;
-const CAVEAT: &str =
-    "This is a review on its own. No check has been run on this code, whatever checks the project has.";
 
 #[derive(Default)]
 pub struct AuditOptions {
@@ -142,7 +140,6 @@ impl AuditOrder {
             task: crate::secrets::redact(&options.task).into_owned(),
             root: project.root.clone(),
             reviewers,
-            assumptions: vec![CAVEAT.to_owned()],
             audit: Some(Audit { head, policy: policy.clone() }),
             ..ChangeSpec::new(ChangeName::new("audit"), format!("{policy:.12}"), base)
         };

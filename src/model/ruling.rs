@@ -14,7 +14,7 @@ pub struct Ruling {
     /// None means accepted.
     pub reasons: Vec<Reason>,
     pub checks: Vec<Item>,
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub trials: Vec<TrialItem>,
     pub reviews: Vec<Item>,
     /// `none` if any of the evidence was made without a sandbox.

@@ -148,14 +148,15 @@ impl Running {
         let cut_short = loop {
             let silence_left = watch.silence.map_or(Duration::MAX, |time| time.saturating_sub(heard.elapsed()));
             let time_left = watch.timeout.saturating_sub(started.elapsed());
-            let sources = self.sources.iter().map(|source| source.file.as_fd());
+            // Those that have ended stay open, since closing a terminal would hang up on the program.
+            let sources = self.sources.iter().filter(|source| source.is_open).map(|source| source.file.as_fd());
             let fds: Vec<_> = [self.exited.as_fd(), watch.stop.as_fd()].into_iter().chain(sources).collect();
             let is_ready = ready(&fds, TICK.min(silence_left).min(time_left));
-            for (source, _) in self.sources.iter_mut().zip(&is_ready[2..]).filter(|(_, is_ready)| **is_ready) {
+            let sources = self.sources.iter_mut().filter(|source| source.is_open);
+            for (source, _) in sources.zip(&is_ready[2..]).filter(|(_, is_ready)| **is_ready) {
                 source.read(&mut deliver)?;
                 heard = Instant::now();
             }
-            self.sources.retain(|source| source.is_open);
             if ticked.elapsed() >= TICK {
                 ticked = Instant::now();
                 self.sources.iter_mut().try_for_each(|source| source.show_unfinished(&mut deliver))?;

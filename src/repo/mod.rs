@@ -8,6 +8,8 @@ mod commit;
 mod debris;
 mod delta;
 mod hazards;
+mod history;
+mod hooks;
 mod inputs;
 mod land;
 mod local;

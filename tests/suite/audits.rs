@@ -55,7 +55,7 @@ fn a_range_is_reviewed_in_a_checkout_of_its_own_and_is_no_evidence() {
             .ok()
             .says("mend the zebra")
             .says("+fresh")
-            .says("No check has been run");
+            .says("No checks have been run");
     }
     assert_eq!(world.sessions_held(), 3);
     world.sup(&["cost"]).ok().says("audit-3");

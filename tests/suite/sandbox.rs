@@ -418,3 +418,11 @@ fn an_ordinary_user_can_do_a_whole_run() {
     let left = walkdir::WalkDir::new(world.home.join(".local/state")).into_iter().flatten();
     assert_eq!(left.filter(|entry| entry.file_name() == "locked").count(), 0);
 }
+
+#[test]
+fn an_agent_that_closes_its_terminal_before_it_ends_is_not_hung_up_on() {
+    let world = World::new();
+    world.agents("true", &format!("exec 2>&-; sleep 0.2; {PASS}"));
+    world.amend_config("sandbox.kind = 'none'");
+    world.verified_change();
+}
