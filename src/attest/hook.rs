@@ -64,7 +64,15 @@ impl<'a> Hook<'a> {
         Ok(path.strip_prefix(self.repo.root()).ok().filter(|_| !is_gits).map(Path::to_owned))
     }
 
-    fn check_untracked(&self) -> Result<()> {
+    /// Refuses if writing or removing the hook would lose something, or change the project.
+    fn check_replaceable(&self) -> Result<()> {
+        let is_ours = |line: &str| {
+            SCRIPT.lines().any(|it| it == line) || line.starts_with("program=") || line.starts_with("has_earlier=")
+        };
+        if self.is_installed() && !fs::read_to_string(self.path())?.lines().all(is_ours) {
+            let path = self.path().display().to_string();
+            refuse!("{path} has been edited since it was installed", "Take your lines out, or keep it up by hand.");
+        }
         let Some(path) = self.in_checkout(&self.path())? else { return Ok(()) };
         if self.repo.is_tracked(&path)? {
             let path = path.display();
@@ -78,7 +86,7 @@ impl<'a> Hook<'a> {
 
     /// Has the hook call `program`, or else the one on PATH.
     pub fn install(&self, program: &Path) -> Result<()> {
-        self.check_untracked()?;
+        self.check_replaceable()?;
         let program = shlex::try_quote(&program.to_string_lossy())?.into_owned();
         let mut draft =
             tempfile::NamedTempFile::new_in(&self.dir).cannot(format_args!("write in {}", self.dir.display()))?;
@@ -97,6 +105,15 @@ impl<'a> Hook<'a> {
     /// The user's hook stays in place until ours replaces it, so that no push finds neither.
     fn set_aside(&self) -> Result<()> {
         let (path, kept) = (self.path(), self.aside.join(NAME));
+        // A hook that runs what is in such a directory may not follow a link to it, and would run nothing.
+        let is_its_own = |dir: &PathBuf| dir.is_dir() && dir.file_stem().is_some_and(|stem| stem == NAME);
+        if let Some(dir) = fs::read_dir(&self.dir)?.flatten().map(|entry| entry.path()).find(is_its_own) {
+            let dir = dir.display();
+            refuse!(
+                "your hook has its parts in {dir}, and might not find them if it were moved",
+                "Add a script there that runs `supervisor hook pre-push` with the hook's stdin."
+            );
+        }
         if exists(&kept) {
             // Some tool has written its hook over ours.
             if fs::read(&kept).ok() == fs::read(&path).ok() {
@@ -128,7 +145,7 @@ impl<'a> Hook<'a> {
         if !self.is_installed() {
             return Ok(false);
         }
-        self.check_untracked()?;
+        self.check_replaceable()?;
         let undone = self.earlier().map_or_else(|| fs::remove_file(self.path()), |kept| fs::rename(kept, self.path()));
         undone.cannot(format_args!("replace {}", self.path().display()))?;
         // Only links go. What the user's hook may have written there stays, and with it the directory.

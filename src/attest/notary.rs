@@ -38,6 +38,9 @@ impl Notary {
     ) -> Result<String> {
         let (change, diff, judgement) = (&survey.change, survey.landable()?, survey.judge());
         let against: BTreeSet<_> = judgement.reasons.iter().map(|reason| reason.code.to_string()).collect();
+        let mut policy = Applied::of(&survey.config, self.detected.as_ref())?;
+        let strays = change.verdicts_on(Some(&diff.digest)).filter(|verdict| survey.has_other_prompt(verdict));
+        strays.for_each(|verdict| policy.forget_prompt(verdict.role.as_str()));
         let predicate = Predicate {
             version: env!("CARGO_PKG_VERSION").to_owned(),
             diff_sha256: diff.digest.clone(),
@@ -45,7 +48,7 @@ impl Notary {
             tree: diff.tree.clone(),
             trailers: trailers::hash(message),
             task: change.task_hash(),
-            policy: Applied::of(&survey.config, self.detected.as_ref())?,
+            policy,
             sandbox: judgement.sandbox.unwrap_or(SandboxKind::None).to_string(),
             checks: judgement.checks.iter().map(|it| evidence(it, || of_check(change, diff, &it.name))).collect(),
             trials: judgement.trials.iter().map(of_trial).collect(),

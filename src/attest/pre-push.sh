@@ -17,4 +17,4 @@ fi
   echo "Install it, or push with --no-verify." >&2
   exit 2
 }
-printf %s "$refs" | "$program" hook pre-push
+printf %s "$refs" | "$program" hook pre-push || exit

@@ -91,10 +91,18 @@ pub fn check_push(dir: &Path, updates: &str, own: &[Signer]) -> Result<Report> {
         // A new ref has no old commit, and a forced push may replace one that was never fetched.
         let (old, new) = (history.refs.commit_named(old).ok(), history.resolve(new)?);
         let commits = history.since(&[&published[..], old.as_slice()].concat(), &new)?;
-        if !commits.is_empty() {
-            let trust = Trust::at(&history, old.as_ref().or(grown_from(&commits, &new)), own)?;
-            let mut held = commits.iter().rev().filter(|it| trust.bars_hand_written || Kind::of(it) == Kind::Landed);
-            held.try_for_each(|commit| report.examine(&history, commit, &trust))?;
+        // A broken file must not hold up the push that mends it, and allows nothing.
+        let trust_at = |base| Trust::at(&history, base, own).or_else(|_| Trust::at(&history, None, own));
+        let at_start = old.as_ref().or(grown_from(&commits, &new)).map(|base| trust_at(Some(base))).transpose()?;
+        for commit in commits.iter().rev() {
+            // A first push has no start, so each commit answers to its parent.
+            let trust = match &at_start {
+                Some(trust) => trust,
+                None => &trust_at(commit.parents.first())?,
+            };
+            if trust.bars_hand_written || Kind::of(commit) == Kind::Landed {
+                report.examine(&history, commit, trust)?;
+            }
         }
     }
     Ok(report.concluded())

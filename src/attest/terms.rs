@@ -72,6 +72,11 @@ impl Applied {
         Ok(Self { file: config.project_file.as_ref().map(Hash::of), terms: all, detected: terms(&json!(detected)) })
     }
 
+    /// For a role whose review was held under some other prompt.
+    pub fn forget_prompt(&mut self, role: &str) {
+        self.terms.remove(&format!("roles.{role}.prompt"));
+    }
+
     /// The settings in which this may ask less than the `parent` commit's file does. `reviewed_by` are roles.
     pub fn departures(&self, parent: Option<&[u8]>, reviewed_by: &[&str]) -> Vec<String> {
         let read = |bytes| {

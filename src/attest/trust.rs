@@ -2,6 +2,8 @@
 
 use std::path::Path;
 
+use serde::Deserialize;
+
 use super::Fault;
 use super::history::History;
 use crate::config::{PROJECT_FILE, Source};
@@ -15,12 +17,29 @@ pub struct Trust {
     pub bars_hand_written: bool,
 }
 
+/// Other keys are passed over, since they may be those of a later release.
+#[derive(Deserialize)]
+struct File {
+    #[serde(default)]
+    gate: Gate,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Gate {
+    signers: Vec<Signer>,
+    allow_unattested: Option<bool>,
+    allow_overridden: Option<bool>,
+    allow_unconfined: Option<bool>,
+    allow_other_policy: Option<bool>,
+}
+
 impl Trust {
     /// As committed at `base`, with the `given` signers too.
     pub fn at(history: &History, base: Option<&CommitId>, given: &[Signer]) -> Result<Self> {
         let file = base.map_or(Ok(None), |base| history.project_file(base))?;
         let name = base.map(|base| format!("{base:.12}:{PROJECT_FILE}")).unwrap_or_default();
-        let gate = Source::new(name, &file.unwrap_or_default())?.parse_project()?.gate;
+        let File { gate } = Source::new(name, &file.unwrap_or_default())?.parse()?;
         let allowances = [
             (Fault::Unattested, gate.allow_unattested),
             // A stranger's attestation is worth as much as none.
@@ -30,7 +49,7 @@ impl Trust {
             (Fault::OtherPolicy, gate.allow_other_policy),
         ];
         Ok(Self {
-            signers: [given, &gate.signers.unwrap_or_default()].concat(),
+            signers: [given, &gate.signers].concat(),
             allowed: allowances.into_iter().filter(|(_, it)| *it == Some(true)).map(|(fault, _)| fault).collect(),
             bars_hand_written: gate.allow_unattested == Some(false),
         })

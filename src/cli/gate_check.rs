@@ -83,7 +83,7 @@ fn next_step(fault: Fault) -> &'static str {
         Fault::Unattested | Fault::Altered | Fault::Overridden => {
             "Put that work through `supervisor verify` and `supervisor land`, and leave the commit as it lands."
         }
-        Fault::Unconfined => "Turn the sandbox on in your config.toml, then verify and land that work again.",
+        Fault::Unconfined => "Turn the sandbox on in your config.toml, then `verify --again` and land that work again.",
         Fault::OtherPolicy => "Commit the settings that you use to supervisor.toml first, then land that work again.",
         Fault::MergeAddsContent => {
             "Let `supervisor change sync` resolve conflicts instead, and land on the target's tip."

@@ -9,7 +9,7 @@ use crate::{Result, text};
 pub struct Args {
     /// [default: the change whose worktree this is]
     change: Option<String>,
-    /// Also repeat the checks that failed; a pass then shows as flaky
+    /// Also repeat failed checks, whose pass then shows as flaky, and reviews that had another prompt or no sandbox
     #[arg(long)]
     again: bool,
 }

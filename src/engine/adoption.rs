@@ -31,13 +31,21 @@ pub struct Adopted {
 }
 
 impl Engine {
-    pub fn adopt(self: &Arc<Self>, project: &Project, adoption: Adoption, options: AdoptOptions) -> Result<Adopted> {
+    pub fn adopt(
+        self: &Arc<Self>,
+        project: &Project,
+        adoption: Adoption,
+        mut options: AdoptOptions,
+    ) -> Result<Adopted> {
         let desk = loop {
             let known = self.books().journal.changes()?.into_iter().find(|change| change.adopts(&adoption));
             // A hook may have met another one that is still verifying.
             let earlier = known.map(|change| self.insist(project, change.name.as_str(), |_| true)).transpose()?;
             let before = earlier.as_ref().map(Desk::change).transpose()?;
             let is_over = before.as_ref().map_or(Ok(false), |change| is_superseded(project, change, &options))?;
+            let former_target = before.as_ref().map(|change| change.spec.target.clone());
+            let is_there = |target: &String| project.repo().is_ok_and(|repo| repo.tip(target).is_ok());
+            options.target = options.target.or(former_target.filter(is_there));
             let spec = specify(project, &adoption, &options, before.as_ref().filter(|_| !is_over))?;
             match earlier.zip(before) {
                 Some((desk, before)) if is_over => desk.discard(&before)?,

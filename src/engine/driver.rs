@@ -177,7 +177,14 @@ impl Engine {
         }
         let mut survey = desk.survey()?;
         let policy = survey.config.policy.clone();
-        let mut repeats = workflow::repeats(&survey.change, &survey.candidate, &policy).into_iter().filter(|_| again);
+        let is_outdated = |it: &&Verdict| {
+            survey.has_other_prompt(it) || it.sandbox == SandboxKind::None && it.sandbox != policy.sandbox
+        };
+        let outdated =
+            survey.change.verdicts_on(survey.candidate.landable().map(|diff| &diff.digest)).filter(is_outdated);
+        let mut repeats = workflow::repeats(&survey.change, &survey.candidate, &policy);
+        repeats.extend(outdated.map(|verdict| Step::Review { role: verdict.role.clone(), after: Default::default() }));
+        let mut repeats = repeats.into_iter().filter(|_| again);
 
         desk.record(Event::VerifyStarted)?;
         survey.change = desk.change()?;

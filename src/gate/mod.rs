@@ -89,7 +89,7 @@ pub fn judge_series(
 }
 
 pub fn judge(change: &Change, candidate: &Candidate, policy: &Policy) -> Judgement {
-    let mut verdicts = change.verdicts.iter().filter(|verdict| Some(&verdict.digest) == candidate.digest());
+    let mut verdicts = change.verdicts_on(candidate.digest());
     let sandbox = verdicts.find(|verdict| verdict.sandbox == SandboxKind::None).map_or(policy.sandbox, |it| it.sandbox);
     let mut judgement = Judgement::new(change, Some(sandbox), candidate.diff.as_ref());
     judgement.ignored.clone_from(&candidate.ignored);

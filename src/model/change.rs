@@ -442,6 +442,12 @@ impl Change {
         Hash::of(serde_json::json!([self.spec.task, self.spec.criteria, self.messages, self.questions]).to_string())
     }
 
+    /// Each role's latest verdict on `digest`.
+    pub fn verdicts_on(&self, digest: Option<&Digest>) -> impl Iterator<Item = &Verdict> {
+        let all = self.verdicts.iter().filter(|verdict| Some(&verdict.digest) == digest);
+        all.map(|verdict| (&verdict.role, verdict)).collect::<BTreeMap<_, _>>().into_values()
+    }
+
     /// The blocking findings that stand against `digest`.
     pub fn open_findings<'a>(&'a self, digest: &'a Digest) -> impl Iterator<Item = &'a Finding> {
         let resolves = move |verdict: &Verdict, finding: &Finding| {

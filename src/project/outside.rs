@@ -102,7 +102,11 @@ impl Project {
         };
         let tip = repo.tip(&target)?;
         let base = repo.fork_point((&adoption.to_string(), &head), (&target, &tip))?;
-        let capture = repo.capture_commit(&head, checkout.as_ref())?;
+        let mut capture = repo.capture_commit(&head, checkout.as_ref())?;
+        let predicate =
+            format!("has changed on {target} too, and git merges it by its own rule; merge {target} in first");
+        let by_rule = repo.merged_by_attribute(&base, &head, &tip)?;
+        capture.obstacles.extend(by_rule.iter().map(|path| Reason::at(Code::Conflict, path, &predicate)));
         change.base = base;
         let config = self.config_against(repo, &tip, &head)?;
         let mut survey = survey_capture(repo, change, capture, tip.clone(), config, tip.clone())?;

@@ -5,7 +5,7 @@ use crate::config::Config;
 use crate::gate::{self, Judgement};
 use crate::model::*;
 use crate::repo::{Capture, FilePatch, Repo, Worktree};
-use crate::{Context, Result, refuse, workflow};
+use crate::{Context, Result, refuse, secrets, workflow};
 
 /// A change, its candidate and its policy, all as of one tip of the target.
 pub struct Survey {
@@ -18,6 +18,13 @@ pub struct Survey {
 impl Survey {
     pub fn landable(&self) -> Result<&Diff> {
         self.candidate.landable().ok_or_else(|| crate::Problem::unforeseen("there is no candidate"))
+    }
+
+    /// Whether a review was held under another prompt than its role has now.
+    pub fn has_other_prompt(&self, verdict: &Verdict) -> bool {
+        let session = self.change.sessions.iter().find(|it| it.start.session == verdict.session);
+        let now = self.config.role(&verdict.role).ok().and_then(|role| role.prompt.as_ref());
+        now.is_some_and(|now| session.and_then(|it| it.start.system.clone()) != Some(Hash::of(&*secrets::redact(now))))
     }
 
     pub fn judge(&self) -> Judgement {

@@ -1,5 +1,6 @@
 //! Branches and checkouts that are someone else's to manage. They are only ever read.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use git2::{ErrorCode, Repository, RepositoryState};
@@ -11,6 +12,22 @@ use crate::model::{Adoption, Code, CommitId, Reason, TreeId};
 use crate::{Result, refuse};
 
 impl Repo {
+    /// The paths that both sides have changed and whose `merge` attribute could make git's result differ from ours.
+    pub fn merged_by_attribute(&self, base: &CommitId, head: &CommitId, tip: &CommitId) -> Result<Vec<String>> {
+        let changed = |from, to| -> Result<BTreeSet<_>> {
+            Ok(self.deltas(Some(&self.tree(from)?), &self.tree(to)?)?.into_iter().map(|delta| delta.path).collect())
+        };
+        let contested = &(&changed(base, head)? & &changed(base, tip)?) & &changed(tip, head)?;
+        if contested.is_empty() {
+            return Ok(Vec::new());
+        }
+        let git = self.cli_with_attributes(tip)?.args(["check-attr", "-z", "--stdin", "merge"]);
+        let report = git.input(&super::nul_separated(&contested))?.run()?;
+        let fields: Vec<_> = report.split(|&byte| byte == 0).collect();
+        let has_a_rule = |[_, _, value]: &&[&[u8]; 3]| !matches!(*value, b"unspecified" | b"set" | b"text");
+        Ok(fields.as_chunks().0.iter().filter(has_a_rule).map(|[path, ..]| super::shown(path)).collect())
+    }
+
     /// The repository's checkouts, apart from the worktrees of our own changes.
     fn checkouts(&self) -> Result<impl Iterator<Item = Repo>> {
         let common = self.common_dir()?;

@@ -73,7 +73,19 @@ impl Repo {
         let lines: Vec<_> = diff.split(|&byte| byte == b'\n').map(|it| it.strip_suffix(b"\r").unwrap_or(it)).collect();
         let is_converted = diff.split_inclusive(|&byte| byte == b'\n').all(|line| line.ends_with(b"\r\n"));
         let diff = if is_converted { &lines.join(&b'\n') } else { diff };
-        apply(diff, &[]).or_else(|problem| apply(diff, &["-p0"]).map_err(|_| problem)).map_err(|problem| {
+        // Git would pass over these in silence.
+        let omissions: [&[u8]; 3] = [b"diff --cc ", b"diff --combined ", b"Only in "];
+        if lines.iter().any(|line| omissions.iter().any(|start| line.starts_with(start))) {
+            refuse!(
+                "the diff has an unresolved merge, or names a file without its content",
+                "Give a whole diff, as `git diff HEAD` or `diff -ruN` prints it."
+            );
+        }
+        let header = lines.iter().find_map(|line| line.strip_prefix(b"diff --git "));
+        let has_no_prefix =
+            header.is_some_and(|names| names.get(names.len() / 2 + 1..) == Some(&names[..names.len() / 2]));
+        let [likely, other] = if has_no_prefix { ["-p0", "-p1"] } else { ["-p1", "-p0"] };
+        apply(diff, &[likely]).or_else(|problem| apply(diff, &[other]).map_err(|_| problem)).map_err(|problem| {
             // Git may quote the diff, which has not been searched for credentials yet.
             let said = crate::secrets::redact(&problem.cause);
             let why = text::headline(said.trim_start_matches("git: ").trim_start_matches("error: "), 200);

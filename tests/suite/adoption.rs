@@ -275,3 +275,25 @@ fn weakened_tests_are_caught_on_a_branch_too() {
     world.adopt(&["fix"]);
     world.sup(&["verify", "fix"]).exits(1).says("tests/value.sh changes the tests");
 }
+
+#[test]
+fn a_merge_that_git_would_make_differently_is_not_accepted() {
+    let world = World::new();
+    world.commit(&[("lines", "1\n2\n3\n4\n5\n"), (".gitattributes", "lines merge=ours\n")]);
+    let dir = world.branch_out("fix", &format!("sed -i s/1/one/ lines; {GOOD}"));
+    world.commit_script("sed -i s/5/five/ lines");
+    world.adopt(&["fix"]);
+    world.sup(&["verify", "fix"]).exits(1).says("lines has changed on main too");
+    world.shell_in(&dir, "git merge -q --no-edit main");
+    world.sup(&["verify", "fix"]).ok();
+}
+
+#[test]
+fn new_work_on_a_landed_branch_keeps_its_target() {
+    let world = World::new();
+    let dir = world.branch_out("fix", &format!("git branch release; {GOOD}"));
+    world.adopt(&["fix", "--target", "release"]);
+    world.sup(&["land", "fix", "--override", "No time"]).ok();
+    world.shell_in(&dir, "echo 2 > other; git commit -qam more");
+    assert_eq!(world.sup(&["change", "adopt", "fix", "--json"]).ok().json()["target"], "release");
+}

@@ -134,6 +134,10 @@ fn a_diff_on_stdin_is_the_same_as_its_commits_and_leaves_the_checkout_alone() {
     }
     assert_eq!(world.shell("git status -s; cat value"), "M  other\n M value\nmine");
 
+    world.audit_diff(format!("Only in b: new\n{diff}"), &[]).exits(2).says("diff -ruN");
+    let addition = "diff --git src/b src/b\nnew file mode 100644\n--- /dev/null\n+++ src/b\n@@ -0,0 +1 @@\n+b\n";
+    assert_eq!(world.audit_diff(addition, &[]).ok().json()["files"], serde_json::json!(["src/b"]));
+
     world.shell("git switch -qf feature");
     world.audit_diff(&diff, &[]).exits(2).says("--base REV");
     assert_eq!(digest(world.audit_diff(&diff, &["--base", "main"])), expected);

@@ -125,6 +125,32 @@ fn no_hook_is_lost_and_no_tracked_one_changed() {
 }
 
 #[test]
+fn an_edited_hook_still_refuses_and_stays_and_one_in_parts_is_not_moved() {
+    let world = world_with_a_remote();
+    world.sup(&["hook", "install"]).ok();
+    world.shell("echo 'echo mine' >> .git/hooks/pre-push");
+    world.land_file("one", &["--override", "No time"]);
+    push(&world, &["main"]).exits(1).says("overridden");
+    for command in ["install", "uninstall"] {
+        world.sup(&["hook", command]).exits(2).says("has been edited");
+    }
+    world.shell("echo mine > .git/hooks/pre-push; mkdir .git/hooks/pre-push.d");
+    world.sup(&["hook", "install"]).exits(2).says("pre-push.d");
+}
+
+#[test]
+fn a_first_push_follows_the_committed_policy_and_a_broken_one_can_be_mended() {
+    let world = world_with_a_remote();
+    world.sup(&["hook", "install"]).ok();
+    world.policy("gate.allow_overridden = true", "true");
+    world.land_file("one", &["--override", "No time"]);
+    for file in ["typo = 1", "checks = [", "checks = []"] {
+        world.commit(&[("supervisor.toml", file)]);
+        push(&world, &["main"]).ok();
+    }
+}
+
+#[test]
 fn no_change_can_slip_in_a_hook_beside_ours() {
     let world = world_with_a_remote();
     world.git(&["config", "core.hooksPath", "hooks"]);

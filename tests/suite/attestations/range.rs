@@ -131,6 +131,20 @@ fn weaker_landings_pass_only_where_the_project_allows_them() {
 }
 
 #[test]
+fn a_review_under_another_prompt_or_no_sandbox_is_attested_so_unless_it_is_repeated() {
+    for (options, faults) in [(&[][..], &["other-policy", "unconfined"][..]), (&["--again"], &[])] {
+        let world = World::new();
+        world.amend_config("sandbox.kind = 'none'");
+        world.verified_change();
+        world.agents("true", PASS);
+        world.policy("roles.verifier.prompt = 'Be strict.'", CHECK);
+        world.sup(&[&["verify", "fix"], options].concat()).ok();
+        world.sup(&["land", "fix"]).ok();
+        assert_eq!(world.faults("HEAD~..HEAD"), faults);
+    }
+}
+
+#[test]
 fn without_a_committed_file_the_policy_is_what_is_detected() {
     let world = World::new();
     world.commit_script(&format!("rm supervisor.toml; printf 'test:\\n\\t{CHECK}\\n' > Makefile"));
