@@ -2,7 +2,7 @@
 //!
 //! Each module depends only on those before it here:
 //! [`text`], [`secrets`], [`model`], [`gate`], [`workflow`], [`config`], [`journal`], [`process`], [`repo`], [`agents`],
-//! [`project`], [`engine`], [`daemon`], [`doctor`], [`view`], [`tui`], [`cli`].
+//! [`project`], [`engine`], [`daemon`], [`doctor`], [`view`], [`eval`], [`tui`], [`cli`].
 
 pub mod agents;
 pub mod attest;

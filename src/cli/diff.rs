@@ -47,7 +47,7 @@ pub fn run(args: Args, context: &Context) -> Result<Exit> {
     Ok(Exit::Done)
 }
 
-fn coloured(line: &str) -> console::StyledObject<&str> {
+pub fn coloured(line: &str) -> console::StyledObject<&str> {
     match line.as_bytes() {
         [b'+', ..] => output::style(Tone::Good),
         [b'-', ..] => output::style(Tone::Bad),

@@ -1,21 +1,23 @@
 use super::{Context, Exit};
-use crate::Result;
-use crate::engine::{ForkOptions, Order};
+use crate::engine::{ForkOptions, Order, Player, Variant};
 use crate::model::Usd;
+use crate::{Result, refuse};
 
-/// Start a new run from an attempt of an earlier one, with another agent or model in one role
+/// Start a new run from an attempt of an earlier one, with other agents or models
 #[derive(clap::Args)]
 pub struct Args {
     /// The run's id, or one of its changes
     run: String,
-    /// The role that is played differently [default: the builder]
+    #[command(flatten)]
+    contenders: super::compare::Contenders,
+    /// The role whose turn it starts from [default: the first that --agents names, or the builder]
     #[arg(long)]
     role: Option<String>,
-    /// Who plays it [default: the same agent]
-    #[arg(long)]
+    /// Short for --agents AGENT
+    #[arg(long, conflicts_with = "agents")]
     agent: Option<String>,
-    /// On which model [default: that agent's own]
-    #[arg(long)]
+    /// Short for --agents :MODEL
+    #[arg(long, conflicts_with = "agents")]
     model: Option<String>,
     /// The attempt that a writer makes again, or whose result a reviewer gets [default: the first; the last]
     #[arg(long, value_name = "N")]
@@ -35,7 +37,14 @@ pub struct Args {
 }
 
 pub fn run(args: Args, context: &Context) -> Result<Exit> {
-    let Args { run, role, agent, model, attempt, name, budget, land, detach } = args;
-    let order = Order::fork(&context.project, &run, ForkOptions { role, agent, model, attempt, name, budget, land })?;
-    super::run::start(order, detach, context, |_, _| Ok(()))
+    let Args { run, contenders, role, agent, model, attempt, name, budget, land, detach } = args;
+    let mut lineup = contenders.lineup()?;
+    if agent.is_some() || model.is_some() {
+        lineup.variants = vec![Variant { profile: None, players: vec![Player { role: None, agent, model }] }];
+    }
+    if land && lineup.entries().count() > 1 {
+        refuse!("only one of several forks can land", "Leave out --land, and choose when they have finished.");
+    }
+    let orders = Order::fork(&context.project, &run, ForkOptions { role, lineup, attempt, name, budget, land })?;
+    super::compare::start(orders, detach, context)
 }

@@ -101,13 +101,17 @@ pub fn judgement(judgement: &Judgement, by_hand: bool) -> String {
 
 /// Cells may have colours, and must be inert.
 pub fn table<const N: usize>(header: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {
-    let rows: Vec<_> =
-        [header.map(|title| style(Tone::Quiet).apply_to(title).to_string())].into_iter().chain(rows).collect();
+    let header = header.map(|title| style(Tone::Quiet).apply_to(title).to_string());
+    grid(&[header].into_iter().chain(rows).map(Vec::from).collect::<Vec<_>>())
+}
+
+/// A table of any width, with no header of its own. The rows must be of one length.
+pub fn grid(rows: &[Vec<String>]) -> String {
     let width = |column: usize| rows.iter().map(|row| console::measure_text_width(&row[column])).max().unwrap_or(0) + 2;
-    let widths: [usize; N] = std::array::from_fn(width);
-    let padded = |row: &[String; N]| {
+    let widths: Vec<_> = (0..rows.first().map_or(0, Vec::len)).map(width).collect();
+    let padded = |row: &Vec<String>| {
         let cells =
-            row.iter().zip(widths).map(|(cell, width)| console::pad_str(cell, width, console::Alignment::Left, None));
+            row.iter().zip(&widths).map(|(cell, &width)| console::pad_str(cell, width, console::Alignment::Left, None));
         cells.collect::<String>().trim_end().to_owned()
     };
     rows.iter().map(padded).collect::<Vec<_>>().join("\n")

@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 
 use super::output;
 use crate::daemon::{self, Request};
-use crate::journal::{Tail, Transcript};
+use crate::journal::{Journal, Tail, Transcript};
 use crate::model::{Event, Halt, Part, QuestionId, Record, StreamId};
 use crate::project::Project;
 use crate::{Result, text, view};
@@ -19,26 +19,22 @@ pub fn follow<T: DeserializeOwned + Send>(
     seen: i64,
     request: Request,
 ) -> Result<T> {
-    let (journal, mut seen) = (project.journal()?, seen);
-    let has_several = journal.run(stream.as_str())?.is_some_and(|run| run.changes.len() > 1);
-    let mut progress = Progress {
-        project,
-        has_several,
-        questions: HashSet::new(),
-        activity: None,
-        shows_logs: matches!(request, Request::Wait { .. }),
-    };
-    daemon::call_with_progress(project, request, || {
-        for record in journal.records_after(seen, Some(stream)).unwrap_or_default() {
-            seen = record.seq;
-            progress.tell(&record);
-        }
-        progress.show_latest_output();
-    })
+    let has_several = project.journal()?.run(stream.as_str())?.is_some_and(|run| run.changes.len() > 1);
+    let mut progress = Progress::new(project, seen, has_several, matches!(request, Request::Wait { .. }))?;
+    daemon::call_with_progress(project, request, || progress.catch_up(std::slice::from_ref(stream)))
+}
+
+/// Waits for all of `runs`, and meanwhile tells of their events that come after `seen`.
+pub fn follow_all(project: &Project, runs: &[StreamId], seen: i64) -> Result<()> {
+    let mut progress = Progress::new(project, seen, true, false)?;
+    let mut waits = runs.iter().map(|run| Request::Wait { stream: run.clone() });
+    waits.try_for_each(|wait| daemon::call_with_progress(project, wait, || progress.catch_up(runs)))
 }
 
 struct Progress<'a> {
     project: &'a Project,
+    journal: Journal,
+    seen: i64,
     /// Not for `verify`, which prints them at its end.
     shows_logs: bool,
     /// Whether the run has several changes, so that each line must say which it is about.
@@ -48,7 +44,23 @@ struct Progress<'a> {
     activity: Option<(ProgressBar, Tail)>,
 }
 
-impl Progress<'_> {
+impl<'a> Progress<'a> {
+    fn new(project: &'a Project, seen: i64, has_several: bool, shows_logs: bool) -> Result<Self> {
+        let journal = project.journal()?;
+        Ok(Self { project, journal, seen, shows_logs, has_several, questions: HashSet::new(), activity: None })
+    }
+
+    fn catch_up(&mut self, streams: &[StreamId]) {
+        let only = streams.first().filter(|_| streams.len() == 1);
+        for record in self.journal.records_after(self.seen, only).unwrap_or_default() {
+            self.seen = record.seq;
+            if streams.contains(&record.stream) {
+                self.tell(&record);
+            }
+        }
+        self.show_latest_output();
+    }
+
     fn tell(&mut self, record: &Record) {
         // The command itself reports how things ended, and refusals are for the log.
         let lines = match record.event {

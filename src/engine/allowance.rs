@@ -26,9 +26,10 @@ impl Desk {
         let (id, mut has_told) = (&self.claim.stream, false);
         let mut books = self.engine.books();
         while self.claim.why.get().is_none() {
-            let others = books.claims.values().filter(|it| it.stream == *id && it.has_reserved.load(Ordering::Relaxed));
-            let reservations = if has_begun { 0 } else { others.count() };
-            match budget::admit(books.stream(id)?, role, is_subscription, reservations) {
+            let family = books.family(id)?;
+            let claims = books.claims.values().filter(|it| family.contains(&it.stream));
+            let reservations = claims.filter(|it| !has_begun && it.has_reserved.load(Ordering::Relaxed)).count();
+            match budget::admit(&books.purse(id)?, role, is_subscription, reservations) {
                 Admission::Hold(problem) => self.claim.interrupt(Halt::Waiting(problem)),
                 Admission::Wait if has_told => books = self.engine.wait_briefly(books),
                 Admission::Wait => {
@@ -111,19 +112,27 @@ impl Engine {
         Ok(())
     }
 
-    /// Gives a run a new total to spend, whether it waits or works.
+    /// Gives a run, with its siblings, a new total to spend, whether it waits or works.
     pub fn set_budget(&self, run: &str, usd: Usd) -> Result<()> {
         let mut books = self.books();
         let (id, _) = books.journal.resolve(run)?;
-        let stream = books.stream(&id)?;
-        let Some(Run { budget, .. }) = &stream.run else {
+        // One that has yet to ask for a share may not be known.
+        books.families.clear();
+        let (family, purse) = (books.family(&id)?, books.purse(&id)?);
+        let Some(budget) = purse.budget() else {
             refuse!("{run} is made by hand, so it has no run or budget", "Use `supervisor verify {run}`.");
         };
         // For a run that only subscriptions have paid for, a budget could mean nothing else.
-        let counts_subscriptions = budget.counts_subscriptions || stream.budget_use().is_none();
-        self.append(&mut books, &id, vec![(None, Event::BudgetSet(Budget { usd, counts_subscriptions }))])?;
+        let counts_subscriptions = budget.counts_subscriptions || purse.used().is_none();
+        for id in &family {
+            self.append(&mut books, id, vec![(None, Event::BudgetSet(Budget { usd, counts_subscriptions }))])?;
+        }
         // A change that the old budget is stopping must be at rest before it can be resumed.
-        while books.claims.values().any(|it| it.stream == id && matches!(it.why.get(), Some(Halt::Waiting(_)))) {
+        while books
+            .claims
+            .values()
+            .any(|it| family.contains(&it.stream) && matches!(it.why.get(), Some(Halt::Waiting(_))))
+        {
             books = self.wait(books);
         }
         Ok(())

@@ -181,7 +181,7 @@ fn next_move(books: &mut Books, id: &StreamId, run: &Run, tip: &CommitId) -> Res
         [only] if only.spec.part == Part::Only && only.phase != Phase::Halted(Halt::Pending) => Move::Halt(Halt::Done),
         _ => match workflow::next_move(id, run, &members, tip, |name| books.claims.contains_key(name)) {
             Move::Halt(Halt::Waiting(problem)) => {
-                Move::Halt(Halt::Waiting(workflow::budget::used_up(&books.streams[id]).unwrap_or(problem)))
+                Move::Halt(Halt::Waiting(workflow::budget::used_up(&books.purse(id)?).unwrap_or(problem)))
             }
             next => next,
         },

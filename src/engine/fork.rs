@@ -1,12 +1,12 @@
-//! Ordering a run that starts from a point in another's history, with one role played differently.
+//! Ordering a run that starts from a point in another's history, with its roles played differently.
 
 use std::collections::HashMap;
 
 use serde::{Deserialize, Serialize};
 
 use super::cast::cast;
-use super::{Order, Origin};
-use crate::config::{DEFAULT_WRITER, RoleSettings};
+use super::{Lineup, Order, Origin, Variant};
+use crate::config::{Config, DEFAULT_WRITER, RoleSettings};
 use crate::journal::Journal;
 use crate::model::*;
 use crate::project::Project;
@@ -14,8 +14,7 @@ use crate::{Problem, Result, refuse, text};
 
 pub struct ForkOptions {
     pub role: Option<String>,
-    pub agent: Option<String>,
-    pub model: Option<String>,
+    pub lineup: Lineup,
     pub attempt: Option<u32>,
     pub name: Option<String>,
     pub budget: Option<Usd>,
@@ -23,7 +22,7 @@ pub struct ForkOptions {
 }
 
 /// What a fork takes over from its original. No verdict or approval is among it.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Inheritance {
     pub spec: ChangeSpec,
     fork: Fork,
@@ -31,14 +30,15 @@ pub(super) struct Inheritance {
 }
 
 impl Order {
-    pub fn fork(project: &Project, original: &str, options: ForkOptions) -> Result<Self> {
+    pub fn fork(project: &Project, original: &str, options: ForkOptions) -> Result<Vec<Self>> {
         let journal = project.journal()?;
         let (id, named) = journal.change(original)?;
         let stream = journal.stream(&id)?;
         let Some(run) = stream.run.clone() else {
             refuse!("{original} was made by hand, so it has no run to fork", "Name a run from `supervisor status`.");
         };
-        let role = chosen_role(&run, &named, options.role.as_deref())?;
+        let role = chosen_role(&run, &named, options.role.as_deref().or(first_recast(&run, &options.lineup)))?.clone();
+        let role = &role;
         let is_leads = |lead: &&Change| lead.spec.steps.contains(&role.name) && !named.spec.steps.contains(&role.name);
         let change = stream.lead().filter(is_leads).unwrap_or(&named);
         let is_unlanded = |name: &&ChangeName| stream.change(name).is_none_or(|it| it.landed().is_none());
@@ -83,24 +83,35 @@ impl Order {
         spec.assumptions.extend(request.map(|request| format!("This is one part of a larger request: {request}")));
         order.inheritance = Some(Inheritance { spec, fork, events: what_still_holds(history, &stream, digest) });
 
-        let config = project.config(&order.target)?;
-        let player = recast(project, config.clone(), role, &options)?;
-        let roles = run.roles.iter().map(|it| if it.name == role.name { player.clone() } else { it.clone() }).collect();
-        let budget = Budget::of(options.budget, &config.policy.limits);
-        let name = order.name.clone();
-        order.run = Some(Run { roles, name, budget, land: options.land, interactive: false, plan_only: false, ..run });
-        Ok(order)
+        let budget = Budget::of(options.budget, &project.config(&order.target)?.policy.limits);
+        let (name, land) = (order.name.clone(), options.land);
+        let run = Run { name, budget, land, interactive: false, plan_only: false, sibling: None, ..run };
+        order.into_siblings(project, &options.lineup, |mut order, variant| {
+            let roles = recast(project, &order.target, &run, &role.name, variant)?;
+            order.run = Some(Run { roles, ..run.clone() });
+            Ok(order)
+        })
     }
+}
+
+/// The role that comes first of those that `lineup` names, unless it also has a player for the usual one.
+fn first_recast<'a>(run: &Run, lineup: &'a Lineup) -> Option<&'a str> {
+    let players = lineup.variants.iter().flat_map(|variant| &variant.players);
+    let named: Option<Vec<_>> = players.map(|player| player.role.as_ref()).collect();
+    named?.into_iter().min_by_key(|name| run.role(name).map(|role| role.kind)).map(RoleName::as_str)
 }
 
 /// By default, the change's last writer.
 fn chosen_role<'a>(run: &'a Run, change: &Change, named: Option<&str>) -> Result<&'a Role> {
     let mut steps = change.spec.steps.iter().filter_map(|name| run.role(name));
     let usual = steps.clone().rfind(|role| role.kind == RoleKind::Writer).or(run.role(&RoleName::new(DEFAULT_WRITER)));
-    named.map_or(usual.or(steps.next_back()), |name| run.role(&RoleName::new(name))).ok_or_else(|| {
-        let roles = run.roles.iter().map(|role| role.name.as_str()).collect::<Vec<_>>().join(", ");
-        Problem::new(format!("the run has no role `{}`", named.unwrap_or_default()), format!("Its roles are {roles}."))
-    })
+    let role = named.map_or(usual.or(steps.next_back()), |name| run.role(&RoleName::new(name)));
+    role.ok_or_else(|| no_such_role(run, named.unwrap_or_default()))
+}
+
+fn no_such_role(run: &Run, name: &str) -> Problem {
+    let roles = run.roles.iter().map(|role| role.name.as_str()).collect::<Vec<_>>().join(", ");
+    Problem::new(format!("the run has no role `{name}`"), format!("Its roles are {roles}."))
 }
 
 /// The attempt, and how much of `history` came before `role` had its part in it.
@@ -169,17 +180,29 @@ fn what_still_holds(history: &[Record], stream: &Stream, digest: Option<&Digest>
     events
 }
 
-/// `role` with its prompt and its rights as they were, and another player.
-fn recast(project: &Project, mut config: crate::config::Config, role: &Role, options: &ForkOptions) -> Result<Role> {
-    if options.agent.is_none() && options.model.is_none() {
-        return Ok(role.clone());
+/// The roles of `run` with their prompts and rights as they were, and the players that `variant` names.
+fn recast(project: &Project, target: &str, run: &Run, usual: &RoleName, variant: &Variant) -> Result<Vec<Role>> {
+    let mut named = variant.players.iter().flat_map(|player| &player.role);
+    named.find(|name| run.role(name).is_none()).map_or(Ok(()), |name| Err(no_such_role(run, name.as_str())))?;
+    let (plain, mut config) =
+        (project.config(target)?, project.config_with_profile(target, variant.profile.as_deref())?);
+    let player =
+        |config: &Config, name| config.roles.get(name).map(|it| (it.agents(), it.model.clone(), it.effort.clone()));
+    let mut changed = Vec::new();
+    for Role { name, agent_name, effort, .. } in &run.roles {
+        if player(&plain, name) == player(&config, name) {
+            let (agent, effort) = (Some(agent_name.clone()), effort.clone());
+            config.roles.insert(name.clone(), RoleSettings { agent, effort, ..RoleSettings::default() });
+        } else {
+            changed.push(name.clone());
+        }
     }
-    let agent = options.agent.clone().unwrap_or(role.agent_name.clone());
-    let effort = role.effort.clone().filter(|_| agent == role.agent_name);
-    let settings = RoleSettings { agent: Some(agent), model: options.model.clone(), effort, ..RoleSettings::default() };
-    config.roles.insert(role.name.clone(), settings);
-    let Role { agent_name, agent, effort, fallback, .. } = cast(&role.name, &config, &project.env)?.0;
-    Ok(Role { agent_name, agent, effort, fallback, ..role.clone() })
+    changed.extend(variant.apply(&mut config, std::slice::from_ref(usual))?);
+    let played = |role: &Role| {
+        let Role { agent_name, agent, effort, fallback, .. } = cast(&role.name, &config, &project.env)?.0;
+        Ok(Role { agent_name, agent, effort, fallback, ..role.clone() })
+    };
+    run.roles.iter().map(|role| if changed.contains(&role.name) { played(role) } else { Ok(role.clone()) }).collect()
 }
 
 impl Inheritance {

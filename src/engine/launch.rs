@@ -5,6 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::desk::Desk;
+use super::loan::Loan;
 use super::tools::ToolServer;
 use super::witness::Witness;
 use crate::agents::{self, Login, Turn};
@@ -36,6 +37,7 @@ pub struct Launch {
     pub sandbox: Sandbox,
     job: Job,
     _tools: Option<ToolServer>,
+    _loan: Option<Loan>,
 }
 
 impl Launch {
@@ -111,7 +113,7 @@ impl Launch {
                 Some(console) => Io::Terminal { console, reports: Some(room.pipe(REPORTS)?) },
             },
         };
-        Ok(Self { sandbox, job, _tools: tools })
+        Ok(Self { sandbox, job, _tools: tools, _loan: desk.engine.lend_objects(&desk.project, &desk.name, room)? })
     }
 
     /// The agent's tools end with it.

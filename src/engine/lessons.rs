@@ -12,9 +12,17 @@ const MEMORY: u32 = 1000;
 impl Desk {
     /// Each as a line for a prompt.
     pub fn lessons(&self, Survey { change, candidate, .. }: &Survey) -> Result<Vec<String>> {
-        // A fork would otherwise know how its original went on.
-        let original = change.fork.as_ref().map(|fork| &fork.from_run);
-        let all = self.engine.books().journal.lessons(Some(MEMORY), original)?;
+        // A fork would otherwise know how its original went on, and a sibling how the others fare.
+        let mut books = self.engine.books();
+        let mut others = books.family(&self.claim.stream)?;
+        others.extend(change.fork.as_ref().map(|fork| books.family(&fork.from_run)).transpose()?.unwrap_or_default());
+        others.retain(|run| *run != self.claim.stream);
+        let mut all = Vec::new();
+        for lesson in books.journal.lessons(Some(MEMORY), None)? {
+            let source = (!others.is_empty()).then(|| books.journal.stream_that_learnt(&lesson.finding)).transpose()?;
+            all.extend(source.flatten().is_none_or(|run| !others.contains(&run)).then_some(lesson));
+        }
+        drop(books);
         let offered = Lesson::for_change(&all, change, &candidate.paths).into_iter();
         Ok(offered.map(|lesson| format!("{}: {}", lesson.place(), lesson.summary)).collect())
     }

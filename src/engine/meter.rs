@@ -154,9 +154,9 @@ impl Meter {
             return Ok(None);
         }
         let mut books = self.engine.books();
-        let stream = books.stream(&self.stream)?;
-        let counts = stream.run.as_ref().is_some_and(|run| run.budget.counts(self.start.is_subscription));
-        let problem = budget::used_up(stream).filter(|_| counts);
+        let purse = books.purse(&self.stream)?;
+        let counts = purse.budget().is_some_and(|budget| budget.counts(self.start.is_subscription));
+        let problem = budget::used_up(&purse).filter(|_| counts);
         Ok(if tally.may_go_on(problem.is_some()) { None } else { problem })
     }
 

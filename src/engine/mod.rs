@@ -9,6 +9,7 @@ mod checker;
 mod conductor;
 mod desk;
 mod driver;
+mod examiner;
 mod fork;
 mod gc;
 mod headless;
@@ -17,6 +18,7 @@ mod installed;
 mod landing;
 mod launch;
 mod lessons;
+mod loan;
 mod message;
 mod meter;
 mod notify;
@@ -33,12 +35,14 @@ mod screen;
 mod session;
 mod shelf;
 mod shell;
+mod siblings;
 mod tally;
 mod terminal;
 mod tools;
 mod turns;
 mod usage_files;
 mod user;
+mod variant;
 mod warmth;
 mod witness;
 mod worktrees;
@@ -50,11 +54,14 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
 
 pub use cast::cast;
+pub use examiner::examine;
 pub use fork::ForkOptions;
 pub use gc::{GcOptions, Stored};
 pub use landing::{LandOptions, LandReport};
 pub use order::{LONGEST_TASK, Order, Origin, RunOptions};
+pub use siblings::Lineup;
 pub use user::ApprovalReport;
+pub use variant::{Player, Variant};
 
 use crate::journal::Journal;
 use crate::model::*;
@@ -84,6 +91,8 @@ struct Books {
     journal: Journal,
     /// The streams that are in use, so that they are folded once.
     streams: HashMap<StreamId, Stream>,
+    /// The runs of each comparison, by the first of them.
+    families: HashMap<StreamId, Vec<StreamId>>,
     claims: HashMap<ChangeName, Arc<Claim>>,
     /// Who started each waiting change, so that it can go on with their login.
     callers: HashMap<ChangeName, Project>,
@@ -144,6 +153,7 @@ impl Engine {
         let books = Books {
             journal: Journal::create(&project.journal_dir)?,
             streams: HashMap::new(),
+            families: HashMap::new(),
             claims: HashMap::new(),
             callers: HashMap::new(),
             terminals: HashMap::new(),
@@ -152,6 +162,7 @@ impl Engine {
             releases: 0,
             is_closing: false,
         };
+        loan::call_in(project, &books.journal);
         Ok(Arc::new(Self {
             books: Mutex::new(books),
             changed: Condvar::new(),

@@ -19,7 +19,7 @@ pub const LONGEST_TASK: usize = 768 << 10;
 const MOST_CHANGES: usize = 500;
 const MOST_CONTEXT: usize = 20 << 20;
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Order {
     /// Made from the task when absent.
     pub(super) name: Option<ChangeName>,
@@ -46,11 +46,13 @@ pub struct Origin {
     pub with_uncommitted: bool,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct RunOptions {
     pub route: Option<String>,
     pub plan: Option<PathBuf>,
     pub profile: Option<String>,
+    /// Its own profile, if it has one, replaces that.
+    pub variant: super::Variant,
     pub context: Vec<PathBuf>,
     pub jobs: Option<usize>,
     pub waived: Vec<String>,
@@ -132,13 +134,16 @@ impl Order {
         } else if self.task.trim().is_empty() {
             refuse!("the task is empty", "Say what to do, like `supervisor run \"fix the off-by-one in pager.rs\"`.");
         }
-        let config = project.config_with_profile(&self.target, options.profile.as_deref())?;
+        let profile = options.variant.profile.as_ref().or(options.profile.as_ref());
+        let mut config = project.config_with_profile(&self.target, profile.map(String::as_str))?;
         let route = match &self.plan {
             Some(plan) => plan.route.clone().unwrap_or(planning::PLAIN_ROUTE.to_owned()),
             // Someone who steps in does their own planning.
             None if options.interactive => options.route.unwrap_or(planning::PLAIN_ROUTE.to_owned()),
             None => options.route.unwrap_or(config.default_route.clone()),
         };
+        let usual = super::Variant::usual_roles(&config, &route)?;
+        options.variant.apply(&mut config, &usual)?;
         let (roles, writes) = self.cast_all(project, &config, &route, options.interactive)?;
         let is_playable = |route: &Vec<RoleName>| route.iter().all(|name| roles.iter().any(|role| role.name == *name));
         let run = Run {
@@ -158,8 +163,14 @@ impl Order {
             land: options.land,
             interactive: options.interactive,
             plan_only: options.plan_only,
+            sibling: None,
             roles,
         };
+        let mut named = options.variant.players.iter().flat_map(|player| &player.role);
+        if let Some(role) = named.find(|role| run.role(role).is_none()) {
+            let (route, roles) = (&run.route, text::listed(run.roles.iter().map(|role| &role.name)));
+            refuse!("the {role} has no part on the route `{route}`", "Name one of {roles}, or another --route.");
+        }
         if options.plan_only && !run.plans_on(&run.route) {
             return Err(Problem::new(
                 format!("the route `{}` has no planner", run.route),

@@ -13,12 +13,14 @@ pub(super) struct Shell<'a> {
     sandbox: Sandbox,
     room: &'a Room,
     log: Transcript,
+    _loan: Option<super::loan::Loan>,
 }
 
 impl Checker<'_> {
     pub(super) fn shell<'s>(&'s self, room: &'s Room) -> Result<Shell<'s>> {
         let log = Transcript::create(&self.project.journal_dir, &Transcript::name_for_checks(self.name))?;
-        Ok(Shell { checker: self, sandbox: self.project.sandbox(self.config)?, room, log })
+        let _loan = self.engine.lend_objects(self.project, self.name, room)?;
+        Ok(Shell { checker: self, sandbox: self.project.sandbox(self.config)?, room, log, _loan })
     }
 }
 

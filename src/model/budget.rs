@@ -65,6 +65,32 @@ impl BudgetUse {
     }
 }
 
+/// The runs that draw on one budget: a run alone, or the siblings of a comparison.
+pub struct Purse<'a> {
+    /// The one that asks. It is among `all`.
+    pub own: &'a Stream,
+    pub all: Vec<&'a Stream>,
+}
+
+impl Purse<'_> {
+    pub fn budget(&self) -> Option<Budget> {
+        self.own.run.as_ref().map(|run| run.budget)
+    }
+
+    pub fn used(&self) -> Option<BudgetUse> {
+        let used_usd = self.all.iter().filter_map(|run| run.budget_use()).map(|it| it.used_usd).reduce(add_usd)?;
+        Some(BudgetUse { usd: self.budget()?.usd.get(), used_usd })
+    }
+
+    pub fn sessions(&self) -> impl Iterator<Item = &Session> {
+        self.all.iter().flat_map(|run| run.sessions())
+    }
+
+    pub fn dearest_response(&self) -> f64 {
+        self.all.iter().map(|run| run.dearest_response).fold(0.0, f64::max)
+    }
+}
+
 impl Stream {
     /// Nothing until the run has had a session that its budget applies to.
     pub fn budget_use(&self) -> Option<BudgetUse> {

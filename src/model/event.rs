@@ -227,6 +227,8 @@ pub struct Run {
     pub interactive: bool,
     /// It ends when it has a plan.
     pub plan_only: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sibling: Option<Sibling>,
 }
 
 impl Run {

@@ -1,9 +1,9 @@
-//! A run that starts from a point in another's history.
+//! How runs are related: a fork starts from a point in another's history, and siblings start from the same one.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{ChangeName, Conflict, Finding, RoleName, StreamId};
+use super::{ChangeName, Conflict, Finding, RoleName, RunSummary, Stream, StreamId};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Fork {
@@ -17,4 +17,33 @@ pub struct Fork {
     /// What stood against those files, the findings under new ids.
     pub findings: Vec<Finding>,
     pub conflicts: Vec<Conflict>,
+}
+
+/// A run's place in a comparison.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Sibling {
+    /// The comparison's first run. Absent in that one.
+    pub eldest: Option<StreamId>,
+    /// Its configuration, as `--agents` spells it.
+    pub variant: String,
+    /// The name of the git objects that it sees in place of the repository's.
+    pub loan: String,
+}
+
+impl Stream {
+    pub fn sibling(&self) -> Option<&Sibling> {
+        self.run.as_ref()?.sibling.as_ref()
+    }
+
+    /// A comparison goes by the id of its first run.
+    pub fn comparison(&self) -> Option<&StreamId> {
+        self.sibling().map(|it| it.eldest.as_ref().unwrap_or(&self.id))
+    }
+}
+
+impl RunSummary {
+    /// Those of `runs` that belong to `comparison`.
+    pub fn siblings(runs: &[Self], comparison: &StreamId) -> Vec<StreamId> {
+        runs.iter().filter(|run| run.comparison.as_ref() == Some(comparison)).map(|run| run.id.clone()).collect()
+    }
 }

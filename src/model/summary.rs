@@ -18,6 +18,9 @@ pub struct RunSummary {
     pub budget: Option<BudgetUse>,
     /// When it goes on by itself, if usage limits are all that it waits for.
     pub parked_until: Option<Timestamp>,
+    /// The first run of the comparison that it is part of.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub comparison: Option<StreamId>,
 }
 
 impl RunSummary {
@@ -197,6 +200,7 @@ impl Stream {
             cost,
             budget: self.budget_use(),
             parked_until: parked_until.filter(|_| state == RunState::Waiting),
+            comparison: self.comparison().cloned(),
         })
     }
 

@@ -16,6 +16,8 @@ use crate::process::{self, Env, Instance, Sandbox, make_private_dir};
 use crate::repo::Repo;
 use crate::{Problem, Result, agents, refuse};
 
+const HIDDEN: &str = "hidden.json";
+
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Project {
     /// The user's checkout.
@@ -128,6 +130,20 @@ impl Project {
 
     pub fn sandbox(&self, config: &Config) -> Result<Sandbox> {
         let repo = self.repo()?;
-        Sandbox::new(&config.sandbox, &self.env, &repo.private_dirs()?, &repo.borrowed_objects()?)
+        let private = [repo.private_dirs()?, self.hidden()?].concat();
+        Sandbox::new(&config.sandbox, &self.env, &private, &repo.borrowed_objects()?)
+    }
+
+    /// Keeps `paths` out of every sandbox of this repository, whoever starts it.
+    pub fn hide(&self, paths: &[PathBuf]) -> Result<()> {
+        make_private_dir(&self.journal_dir)?;
+        Ok(std::fs::write(self.journal_dir.join(HIDDEN), serde_json::to_vec(paths)?)?)
+    }
+
+    fn hidden(&self) -> Result<Vec<PathBuf>> {
+        match std::fs::read(self.journal_dir.join(HIDDEN)) {
+            Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(Vec::new()),
+            json => Ok(serde_json::from_slice(&json?)?),
+        }
     }
 }

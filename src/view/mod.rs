@@ -1,6 +1,7 @@
 //! Words for what the journal and the gate say. Whatever came from outside is inert by the time it leaves here.
 
 mod advice;
+mod contender;
 pub mod cost;
 mod exchange;
 pub mod export;
@@ -9,6 +10,7 @@ mod overview;
 mod report;
 
 pub use advice::next_steps;
+pub use contender::Contender;
 pub use exchange::Exchange;
 pub use narration::{narrate, narrate_in_full};
 pub use overview::Overview;

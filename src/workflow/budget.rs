@@ -24,27 +24,28 @@ pub enum Admission {
 }
 
 /// For a session of `role`, while `reservations` others hold one. Each covers its session's next response.
-pub fn admit(stream: &Stream, role: &Role, is_subscription: bool, reservations: usize) -> Admission {
-    let Some(budget) = stream.run.as_ref().map(|run| run.budget) else { return Admission::Free };
+pub fn admit(purse: &Purse, role: &Role, is_subscription: bool, reservations: usize) -> Admission {
+    let Some(budget) = purse.budget() else { return Admission::Free };
     let has_reported = |it: &Session| it.start.agent == role.agent_name && !it.spending.lines.is_empty();
-    let reports = role.agent.kind != AgentKind::Command || stream.sessions().any(has_reported);
-    let left = stream.budget_use().map_or(budget.usd.get(), |budget| budget.left());
-    match used_up(stream) {
+    let reports = role.agent.kind != AgentKind::Command || purse.sessions().any(has_reported);
+    let left = purse.used().map_or(budget.usd.get(), |budget| budget.left());
+    match used_up(purse) {
         _ if !reports || !budget.counts(is_subscription) => Admission::Free,
         Some(problem) => Admission::Hold(problem),
-        None if left <= reservations as f64 * stream.dearest_response.max(LEAST_RESERVE) => Admission::Wait,
+        None if left <= reservations as f64 * purse.dearest_response().max(LEAST_RESERVE) => Admission::Wait,
         None => Admission::Reserve,
     }
 }
 
-pub fn used_up(stream: &Stream) -> Option<Problem> {
-    let BudgetUse { usd, used_usd } = stream.budget_use().filter(|budget| budget.left() <= 0.0)?;
-    let has_unpriced = stream.sessions().any(|session| session.cost().unpriced_tokens > 0);
+pub fn used_up(purse: &Purse) -> Option<Problem> {
+    let BudgetUse { usd, used_usd } = purse.used().filter(|budget| budget.left() <= 0.0)?;
+    let has_unpriced = purse.sessions().any(|session| session.cost().unpriced_tokens > 0);
     let caveat = if has_unpriced { ", with unpriced tokens at the highest known rate" } else { "" };
-    let (id, more) = (&stream.id, (used_usd + usd).ceil());
+    let command = if purse.own.sibling().is_some() { "compare --resume" } else { "resume" };
+    let (id, more) = (&purse.own.id, (used_usd + usd).ceil());
     Some(Problem::new(
         format!("the budget of {} is used up: {} is spent{caveat}", text::dollars(usd), text::dollars(used_usd)),
-        format!("The work is kept. Go on with a higher total, like `supervisor resume {id} --budget {more}`."),
+        format!("The work is kept. Go on with a higher total, like `supervisor {command} {id} --budget {more}`."),
     ))
 }
 

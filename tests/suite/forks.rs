@@ -6,7 +6,7 @@ use crate::runs::{GOOD, assert_has, by_attempt, events, prompts, tally};
 use crate::support::clis::*;
 use crate::support::*;
 
-fn add_agent(world: &World, name: &str, script: &str) {
+pub fn add_agent(world: &World, name: &str, script: &str) {
     world.amend_config(&format!("agents.{name} = {{ kind = 'command', command = {} }}", json!(["sh", "-c", script])));
 }
 
@@ -24,7 +24,7 @@ fn file(world: &World, change: &str, path: &str) -> String {
 }
 
 /// Each session of a run, as its role and its agent.
-fn sessions(world: &World, run: &str) -> Vec<String> {
+pub fn sessions(world: &World, run: &str) -> Vec<String> {
     let word = |it: &Value| format!("{}:{}", it["role"].as_str().unwrap(), it["agent"].as_str().unwrap());
     events(world, "session-started").iter().filter(|it| it["stream"] == run).map(word).collect()
 }
@@ -64,6 +64,18 @@ fn another_reviewer_gets_what_an_attempt_left_and_no_earlier_verdict_counts() {
     world.sup(&["fork", "fix", "--role", "verifier", "--agent", "strict", "--land"]).exits(1);
     assert_eq!(sessions(&world, "r3")[..2], ["verifier:strict", "builder:builder-script"]);
     assert_eq!(world.git(&["show", "main:value"]), "old");
+}
+
+#[test]
+fn several_configurations_fork_into_a_comparison() {
+    let world = world_after_a_run();
+    add_agent(&world, "lenient", PASS);
+    world.amend_config("profiles.second.roles.verifier.agent = 'lenient'");
+    let agents = ["fork", "fix", "--attempt", "2", "--agents", "verifier=lenient,@second,default"];
+    world.sup(&[&agents[..], &["--land"]].concat()).exits(2).says("only one of several");
+    world.sup(&agents).ok().says("supervisor land fix-fork-a --digest").says("@second");
+    assert_eq!([sessions(&world, "r2"), sessions(&world, "r3")], [["verifier:lenient"]; 2]);
+    assert_eq!(sessions(&world, "r4")[..2], ["verifier:verifier-script", "builder:builder-script"]);
 }
 
 #[test]

@@ -1,0 +1,2 @@
+#!/bin/sh
+[ "$(sh greet.sh Ada)" = "Hello, Ada!" ]

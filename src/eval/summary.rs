@@ -1,0 +1,188 @@
+//! What the trials come to, for each configuration and for each pair of them.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+
+use serde::Serialize;
+
+use super::statistics::{Rate, sign_test};
+use super::trials::LIMITS;
+use super::{Bundle, Manifest, Outcome, Trial};
+use crate::engine::Variant;
+use crate::model::{BudgetUse, Cost, add_usd};
+
+/// The chance of any false alarm among all the pairs of one eval.
+const ALPHA: f64 = 0.05;
+
+#[derive(Serialize)]
+pub struct Summary {
+    pub bundle: PathBuf,
+    pub configurations: Vec<Standings>,
+    pub comparisons: Vec<Pairing>,
+    pub cost_usd: Option<f64>,
+    pub cost: Cost,
+    pub budget: BudgetUse,
+    pub trials: Vec<Trial>,
+}
+
+#[derive(Serialize)]
+pub struct Standings {
+    pub configuration: Variant,
+    pub passed: usize,
+    pub failed: usize,
+    pub errors: usize,
+    pub pending: usize,
+    pub pass_rate: Option<Rate>,
+    /// By the gate, of those that have a score.
+    pub accepted: usize,
+    /// Accepted, and failed by the hidden tests.
+    pub false_accepts: usize,
+    pub false_accept_rate: Option<Rate>,
+    /// Not accepted, and passed by them.
+    pub false_refusals: usize,
+    pub seconds: f64,
+    pub cost_usd: Option<f64>,
+    pub cost: Cost,
+    pub reported_models: BTreeSet<String>,
+    /// The settings that were not the same in all of its trials.
+    pub unsteady: BTreeSet<String>,
+}
+
+#[derive(Serialize)]
+pub struct Pairing {
+    pub a: Variant,
+    pub b: Variant,
+    /// Those on which both have a score.
+    pub tasks: usize,
+    pub a_better: usize,
+    pub b_better: usize,
+    pub p: f64,
+    /// What `p` must be below.
+    pub threshold: f64,
+    pub significant: bool,
+    /// The settings that differ, on the task where most do.
+    pub differences: BTreeSet<String>,
+    /// More than one does, so no difference in the scores can be put down to any one.
+    pub confounded: bool,
+}
+
+impl Summary {
+    pub(super) fn of(bundle: &Bundle, manifest: &Manifest, trials: Vec<Trial>) -> Self {
+        let own = |variant: &Variant| trials.iter().filter(|it| it.configuration == *variant).collect();
+        let sides: Vec<Side> = manifest.lineup.variants.iter().map(|variant| (variant, own(variant))).collect();
+        let pairs: Vec<_> =
+            sides.iter().enumerate().flat_map(|(at, a)| sides[at + 1..].iter().map(move |b| (a, b))).collect();
+        let cost: Cost = trials.iter().map(|trial| trial.cost).sum();
+        let used_usd = trials.iter().map(|trial| trial.charged_usd).fold(0.0, add_usd);
+        Self {
+            bundle: bundle.dir.clone(),
+            configurations: sides.iter().map(Standings::of).collect(),
+            comparisons: pairs.iter().map(|(a, b)| Pairing::of(a, b, ALPHA / pairs.len() as f64)).collect(),
+            cost_usd: cost.usd(),
+            cost,
+            budget: BudgetUse { usd: manifest.budget.usd.get(), used_usd },
+            trials,
+        }
+    }
+}
+
+type Side<'a> = (&'a Variant, Vec<&'a Trial>);
+
+/// For each task, the share of its trials for which `test` says yes, of those for which it says anything.
+fn shares<'a>(trials: &[&'a Trial], test: fn(&Trial) -> Option<bool>) -> BTreeMap<&'a str, f64> {
+    let mut counts: BTreeMap<_, (f64, f64)> = BTreeMap::new();
+    for (trial, is_so) in trials.iter().filter_map(|trial| Some((trial, test(trial)?))) {
+        let (yes, all) = counts.entry(trial.task.as_str()).or_default();
+        (*yes, *all) = (*yes + f64::from(is_so), *all + 1.0);
+    }
+    counts.into_iter().map(|(task, (yes, all))| (task, yes / all)).collect()
+}
+
+fn has_passed(trial: &Trial) -> Option<bool> {
+    trial.outcome.score()
+}
+
+fn is_false_accept(trial: &Trial) -> Option<bool> {
+    has_passed(trial).filter(|_| trial.accepted == Some(true)).map(|has_passed| !has_passed)
+}
+
+impl Standings {
+    fn of((variant, trials): &Side) -> Self {
+        let count = |test: fn(&Trial) -> bool| trials.iter().filter(|trial| test(trial)).count();
+        let rate = |test| Rate::of(&shares(trials, test).into_values().collect::<Vec<_>>());
+        let (cost, mut first): (Cost, _) = (trials.iter().map(|trial| trial.cost).sum(), BTreeMap::new());
+        let settings = trials.iter().flat_map(|trial| &trial.settings).filter(|(name, _)| *name != LIMITS);
+        let unsteady = settings.filter(|(name, value)| first.entry(*name).or_insert(*value) != value);
+        Self {
+            configuration: (*variant).clone(),
+            passed: count(|it| has_passed(it) == Some(true)),
+            failed: count(|it| has_passed(it) == Some(false)),
+            errors: count(|it| matches!(it.outcome, Outcome::Error(_))),
+            pending: count(|it| it.outcome == Outcome::Pending),
+            pass_rate: rate(has_passed),
+            accepted: count(|it| is_false_accept(it).is_some()),
+            false_accepts: count(|it| is_false_accept(it) == Some(true)),
+            false_accept_rate: rate(is_false_accept),
+            false_refusals: count(|it| it.accepted == Some(false) && it.outcome == Outcome::Passed),
+            seconds: trials.iter().map(|trial| trial.seconds).sum(),
+            cost_usd: cost.usd(),
+            cost,
+            reported_models: trials.iter().flat_map(|trial| trial.reported_models.clone()).collect(),
+            unsteady: unsteady.map(|(name, _)| name.clone()).collect(),
+        }
+    }
+}
+
+impl Pairing {
+    fn of((a, of_a): &Side, (b, of_b): &Side, threshold: f64) -> Self {
+        let (left, right) = (shares(of_a, has_passed), shares(of_b, has_passed));
+        let leads: Vec<_> = left.iter().filter_map(|(task, share)| Some(share - right.get(task)?)).collect();
+        let [a_better, b_better] = [1.0, -1.0].map(|sign| leads.iter().filter(|lead| **lead * sign > 0.0).count());
+        // Both sides have the same tasks and runs, in the same order.
+        let twins = of_a.iter().zip(of_b).filter(|(a, b)| !a.settings.is_empty() && !b.settings.is_empty());
+        let differences = twins.map(|(a, b)| {
+            let names = a.settings.keys().chain(b.settings.keys());
+            names.filter(|name| a.settings.get(*name) != b.settings.get(*name)).cloned().collect::<BTreeSet<_>>()
+        });
+        let (differences, p) =
+            (differences.rev().max_by_key(BTreeSet::len).unwrap_or_default(), sign_test(a_better, b_better));
+        Self {
+            a: (*a).clone(),
+            b: (*b).clone(),
+            tasks: leads.len(),
+            a_better,
+            b_better,
+            p,
+            threshold,
+            significant: p < threshold,
+            confounded: differences.len() > 1,
+            differences,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn trials(tasks: usize, runs: usize, outcome: &Outcome) -> Vec<Trial> {
+        let trial = |at| Trial { task: format!("{}", at % tasks), outcome: outcome.clone(), ..Trial::default() };
+        (0..tasks * runs).map(trial).collect()
+    }
+
+    #[test]
+    fn only_more_tasks_make_a_difference_significant_and_an_error_is_no_loss() {
+        let (variant, failed) = (Variant::default(), Outcome::Failed(String::new()));
+        for (tasks, runs, other, is_significant) in [
+            (6, 1, &failed, true),
+            (5, 1, &failed, false),
+            (2, 13, &failed, false),
+            (9, 1, &Outcome::Error("".into()), false),
+        ] {
+            let (good, bad) = (trials(tasks, runs, &Outcome::Passed), trials(tasks, runs, other));
+            let (a, b) = ((&variant, good.iter().collect()), (&variant, bad.iter().collect()));
+            assert_eq!(Pairing::of(&a, &b, ALPHA).significant, is_significant, "{tasks} tasks, {runs} runs");
+            assert_eq!(Standings::of(&a).pass_rate, Rate::of(&vec![1.0; tasks]));
+        }
+    }
+}

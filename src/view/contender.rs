@@ -1,0 +1,82 @@
+//! How one run went, in the terms by which it is set beside others. All of it comes from the journal.
+
+use std::collections::HashMap;
+
+use serde::Serialize;
+
+use crate::model::*;
+use crate::project::Project;
+use crate::{Problem, Result};
+
+#[derive(Serialize)]
+pub struct Contender {
+    #[serde(flatten)]
+    pub run: RunSummary,
+    /// What `diff` and `land` know it by.
+    pub name: ChangeName,
+    pub configuration: Option<String>,
+    /// As the gate last saw them.
+    pub checks: Vec<Item>,
+    pub reviews: Vec<Item>,
+    pub attempts: u32,
+    /// In sessions and checks, and so not in waiting for a sibling, a budget or the user.
+    pub seconds: f64,
+    pub problem: Option<Problem>,
+    #[serde(skip)]
+    pub stream: Stream,
+}
+
+impl Contender {
+    pub fn read(project: &Project, id: &StreamId) -> Result<Self> {
+        let (records, mut stream) = (project.journal()?.records_after(0, Some(id))?, Stream::new(id.clone()));
+        records.iter().for_each(|record| stream.apply(record));
+        let mut run = stream.run_summary().ok_or_else(|| Problem::unforeseen(format_args!("{id} is no run")))?;
+        if project.daemon().pid().is_none() {
+            run.lose_supervisor();
+        }
+        let rulings = || stream.changes.iter().filter_map(|change| stream.rulings.get(change.name()));
+        Ok(Self {
+            name: if let [only] = &run.changes[..] { only.clone() } else { ChangeName::new(id) },
+            configuration: stream.sibling().map(|it| it.variant.clone()),
+            checks: rulings().flat_map(|ruling| ruling.checks.clone()).collect(),
+            reviews: rulings().flat_map(|ruling| ruling.reviews.clone()).collect(),
+            attempts: stream.changes.iter().map(Change::attempts).sum(),
+            seconds: working_millis(&records) as f64 / 1000.0,
+            problem: stream.changes.iter().rev().filter(|it| !it.removed).find_map(Change::problem).cloned(),
+            run,
+            stream,
+        })
+    }
+
+    /// Whether the machine, a login or a provider stopped it, and not its own work.
+    pub fn is_broken(&self) -> bool {
+        let is_outage = |change: &Change| {
+            let ending = change.sessions.last().and_then(|session| session.ending.as_ref());
+            ending.is_some_and(|ending| ending.how.is_transient() || ending.how == How::UsageLimit)
+        };
+        self.stream.changes.iter().filter(|change| !change.removed).any(|change| match change.phase {
+            Phase::Halted(Halt::Broken(_)) => true,
+            Phase::Halted(Halt::Failed(_)) => is_outage(change),
+            _ => false,
+        })
+    }
+}
+
+fn working_millis(records: &[Record]) -> u64 {
+    let (mut millis, mut last_heard) = (0, HashMap::new());
+    for Record { at, event, .. } in records {
+        match (event, event.session()) {
+            (Event::CheckFinished(result), _) => millis += result.millis,
+            // After a crash, the end is recorded only by the next supervisor.
+            (Event::SessionEnded { ending, session, .. }, _) if ending.how == How::Stopped => {
+                last_heard.remove(session);
+            }
+            (Event::VerdictGiven(_), _) | (_, None) => {}
+            (_, Some(session)) => {
+                let since = last_heard.insert(session, at).unwrap_or(at);
+                millis += (at.as_millisecond() - since.as_millisecond()).max(0) as u64;
+            }
+        }
+    }
+    millis
+}
