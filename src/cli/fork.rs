@@ -25,7 +25,7 @@ pub struct Args {
     /// The new change's name [default: the original's, with -fork]
     #[arg(long)]
     name: Option<String>,
-    /// The most that the new run may spend before it waits for you [default: `limits.budget`, or 20]
+    /// The most to spend in all, before waiting for you [default: `limits.budget`, or 20]
     #[arg(long, value_name = "USD")]
     budget: Option<Usd>,
     /// Land it once it is accepted

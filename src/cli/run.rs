@@ -54,7 +54,7 @@ pub struct Briefing {
     /// Use the role settings of this profile in your config.toml
     #[arg(long, value_name = "NAME")]
     profile: Option<String>,
-    /// The most that the run may spend before it waits for you [default: `limits.budget`, or 20]
+    /// The most to spend in all, before waiting for you [default: `limits.budget`, or 20]
     #[arg(long, value_name = "USD")]
     budget: Option<crate::model::Usd>,
 }
