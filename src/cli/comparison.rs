@@ -122,6 +122,16 @@ fn table(columns: &[Column]) -> String {
             }));
         }
     }
+    for (trial, title) in [(Trial::TargetsTests, "the target's tests pass"), (Trial::NewTests, "its tests fail before")]
+    {
+        let of = |it: &Column| {
+            let items = it.contender.trials.iter().filter(|item| item.trial == trial);
+            items.min_by_key(|item| item.outcome == TrialOutcome::Holds).cloned()
+        };
+        if columns.iter().any(|it| of(it).is_some()) {
+            rows.push(row(title, &|it| of(it).map_or("-".to_owned(), |item| trial_outcome(&item))));
+        }
+    }
     rows.push(row("attempts", &|it| it.contender.attempts.to_string()));
     rows.push(row("time", &|it| view::span(it.contender.seconds.round() as i64)));
     rows.push(row("cost", &|it| match &it.contender.run.cost {
@@ -157,6 +167,17 @@ fn evidence(standing: Option<&Standing>) -> String {
         Standing::Never | Standing::Stale(_) | Standing::Owed => "not run",
     };
     output::marked(view::standing(standing).0, word)
+}
+
+fn trial_outcome(item: &TrialItem) -> String {
+    let words = match item.outcome {
+        TrialOutcome::Missing => "not run",
+        TrialOutcome::Holds => "yes",
+        TrialOutcome::DoesNotHold => "no",
+        TrialOutcome::Accepted => "no, but accepted",
+        TrialOutcome::Approved => "no, but approved",
+    };
+    output::marked(view::trial(item).0, words)
 }
 
 fn advice(columns: &[Column], has_diffs: bool) -> Vec<String> {

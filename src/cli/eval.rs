@@ -6,7 +6,7 @@ use super::compare::Contenders;
 use super::{Exit, output, progress, scores};
 use crate::config::Source;
 use crate::daemon::Request;
-use crate::eval::{self, Audience, Bundle, Manifest, Outcome, Suite, Trial};
+use crate::eval::{self, Audience, Bundle, Case, Manifest, Outcome, Suite};
 use crate::model::{Budget, Limits, StreamId, Usd};
 use crate::project::Project;
 use crate::workflow::planning::PLAIN_ROUTE;
@@ -71,7 +71,7 @@ pub fn run(args: Args, json: bool) -> Result<Exit> {
         bundle.rescore(&manifest, &mut Terminal(None))?
     } else {
         bundle.save(&manifest)?;
-        eprintln!("After Ctrl-C only the trial at hand goes on, and `{command}` continues.");
+        eprintln!("After Ctrl-C only the case at hand goes on, and `{command}` continues.");
         bundle.run(&manifest, &mut Terminal(None))?
     };
     if json {
@@ -79,7 +79,7 @@ pub fn run(args: Args, json: bool) -> Result<Exit> {
     } else {
         println!("{}", scores::summary(&summary, &command));
     }
-    let any = |test: fn(&Outcome) -> bool| summary.trials.iter().any(|trial| test(&trial.outcome));
+    let any = |test: fn(&Outcome) -> bool| summary.cases.iter().any(|case| test(&case.outcome));
     Ok(match () {
         () if any(|outcome| *outcome == Outcome::Pending) => Exit::Waiting,
         () if any(|outcome| outcome.score().is_none()) => Exit::Error,
@@ -144,8 +144,8 @@ fn selftest(bundle: &Bundle, manifest: &Manifest, json: bool) -> Result<Exit> {
 struct Terminal(Option<ProgressBar>);
 
 impl Audience for Terminal {
-    fn begin(&mut self, trial: &Trial, number: usize, all: usize) {
-        eprintln!("[{number}/{all}] {}", scores::trial(trial));
+    fn begin(&mut self, case: &Case, number: usize, all: usize) {
+        eprintln!("[{number}/{all}] {}", scores::case(case));
     }
 
     fn busy(&mut self, with: &str) {
@@ -158,10 +158,10 @@ impl Audience for Terminal {
         progress::follow(project, run, seen, Request::Wait { stream: run.clone() })
     }
 
-    fn end(&mut self, trial: &Trial) {
+    fn end(&mut self, case: &Case) {
         self.0 = None;
-        let (tone, words) = scores::outcome(&trial.outcome);
+        let (tone, words) = scores::outcome(&case.outcome);
         let mark = output::style(tone).for_stderr().apply_to(tone.mark());
-        eprintln!("{}", output::fitted(&format!("{mark} {}: {words}", scores::trial(trial))));
+        eprintln!("{}", output::fitted(&format!("{mark} {}: {words}", scores::case(case))));
     }
 }

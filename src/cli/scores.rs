@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 
 use super::output;
-use crate::eval::{Outcome, Pairing, Proof, Rate, Standings, Summary, Trial};
+use crate::eval::{Case, Outcome, Pairing, Proof, Rate, Standings, Summary};
 use crate::text::{self, counted};
 use crate::view::{self, Tone};
 
 const MOST_ERRORS: usize = 10;
 
-pub fn trial(Trial { task, configuration, run, .. }: &Trial) -> String {
+pub fn case(Case { task, configuration, run, .. }: &Case) -> String {
     let run = if *run > 1 { format!(" (run {run})") } else { String::new() };
     text::inline(&format!("{task} by {configuration}{run}"))
 }
@@ -49,23 +49,23 @@ pub fn summary(summary: &Summary, command: &str) -> String {
         lines.push(warning(&format!("{configuration} did not keep the same {} throughout.", text::listed(unsteady))));
     }
     let mut errors: BTreeMap<_, Vec<_>> = BTreeMap::new();
-    for it in &summary.trials {
+    for it in &summary.cases {
         if let Outcome::Error(why) = &it.outcome {
-            errors.entry(why).or_default().push(trial(it));
+            errors.entry(why).or_default().push(case(it));
         }
     }
     if let count @ 1.. = errors.values().map(Vec::len).sum() {
-        lines.push(warning(&format!("{} met an error, and no rate includes them:", counted(count, "trial"))));
-        for (why, trials) in errors.iter().take(MOST_ERRORS) {
+        lines.push(warning(&format!("{} met an error, and no rate includes them:", counted(count, "case"))));
+        for (why, cases) in errors.iter().take(MOST_ERRORS) {
             lines.extend([
-                output::fitted(&format!("  {}", text::listed(trials))),
+                output::fitted(&format!("  {}", text::listed(cases))),
                 output::quoted(&text::excerpt(why, 800)),
             ]);
         }
         lines.push(format!("Mend that, and `{command}` takes them up where they stopped. report.json lists all."));
     }
     if let count @ 1.. = summary.configurations.iter().map(|it| it.pending).sum() {
-        let (pending, more) = (counted(count, "trial"), (summary.budget.used_usd + summary.budget.usd).ceil());
+        let (pending, more) = (counted(count, "case"), (summary.budget.used_usd + summary.budget.usd).ceil());
         lines.push(if summary.budget.left() <= 0.0 {
             format!(
                 "The budget is used up, with {pending} to go. Go on with a higher total: `{command} --budget {more}`."

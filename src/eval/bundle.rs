@@ -44,7 +44,7 @@ pub struct Manifest {
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub struct Trial {
+pub struct Case {
     pub task: String,
     pub configuration: Variant,
     pub run: usize,
@@ -84,18 +84,18 @@ impl Outcome {
     }
 }
 
-/// One trial's place in an eval.
+/// One case's place in an eval.
 pub(super) struct Slot<'a> {
     pub task: &'a Task,
     /// Tells its configuration and run from the task's others.
     pub entry: String,
     pub dir: PathBuf,
-    pub trial: Trial,
+    pub case: Case,
 }
 
 impl Slot<'_> {
     pub fn save(&self) -> Result<()> {
-        write_json(&self.dir.join("trial.json"), &self.trial)
+        write_json(&self.dir.join("case.json"), &self.case)
     }
 }
 
@@ -158,9 +158,9 @@ impl Bundle {
             for (place, (variant, run)) in manifest.lineup.entries().enumerate() {
                 let entry =
                     format!("{}-run{run}", numbered(place % manifest.lineup.variants.len(), &variant.to_string()));
-                let dir = self.dir.join("trials").join(numbered(at, &task.id)).join(&entry);
-                let new = || Trial { task: task.id.clone(), configuration: variant.clone(), run, ..Trial::default() };
-                slots.push(Slot { task, entry, trial: read_json(&dir.join("trial.json"))?.unwrap_or_else(new), dir });
+                let dir = self.dir.join("cases").join(numbered(at, &task.id)).join(&entry);
+                let new = || Case { task: task.id.clone(), configuration: variant.clone(), run, ..Case::default() };
+                slots.push(Slot { task, entry, case: read_json(&dir.join("case.json"))?.unwrap_or_else(new), dir });
             }
         }
         Ok(slots)
@@ -204,7 +204,7 @@ impl Bundle {
     /// A file for each configuration and run, since the SWE-bench harness takes one answer a task.
     pub(super) fn write_predictions(&self, slots: &[Slot]) -> Result<()> {
         let mut files: BTreeMap<_, String> = BTreeMap::new();
-        for slot in slots.iter().filter(|it| it.trial.has_answer && matches!(it.task.scorer, Scorer::Tests(_))) {
+        for slot in slots.iter().filter(|it| it.case.has_answer && matches!(it.task.scorer, Scorer::Tests(_))) {
             let Ok(patch) = fs::read(slot.dir.join(PATCH)) else { continue };
             let prediction = serde_json::json!({
                 "instance_id": slot.task.id,

@@ -1,13 +1,13 @@
-//! What the trials come to, for each configuration and for each pair of them.
+//! What the cases come to, for each configuration and for each pair of them.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use serde::Serialize;
 
+use super::cases::LIMITS;
 use super::statistics::{Rate, sign_test};
-use super::trials::LIMITS;
-use super::{Bundle, Manifest, Outcome, Trial};
+use super::{Bundle, Case, Manifest, Outcome};
 use crate::engine::Variant;
 use crate::model::{BudgetUse, Cost, add_usd};
 
@@ -22,7 +22,7 @@ pub struct Summary {
     pub cost_usd: Option<f64>,
     pub cost: Cost,
     pub budget: BudgetUse,
-    pub trials: Vec<Trial>,
+    pub cases: Vec<Case>,
 }
 
 #[derive(Serialize)]
@@ -44,7 +44,7 @@ pub struct Standings {
     pub cost_usd: Option<f64>,
     pub cost: Cost,
     pub reported_models: BTreeSet<String>,
-    /// The settings that were not the same in all of its trials.
+    /// The settings that were not the same in all of its cases.
     pub unsteady: BTreeSet<String>,
 }
 
@@ -67,13 +67,13 @@ pub struct Pairing {
 }
 
 impl Summary {
-    pub(super) fn of(bundle: &Bundle, manifest: &Manifest, trials: Vec<Trial>) -> Self {
-        let own = |variant: &Variant| trials.iter().filter(|it| it.configuration == *variant).collect();
+    pub(super) fn of(bundle: &Bundle, manifest: &Manifest, cases: Vec<Case>) -> Self {
+        let own = |variant: &Variant| cases.iter().filter(|it| it.configuration == *variant).collect();
         let sides: Vec<Side> = manifest.lineup.variants.iter().map(|variant| (variant, own(variant))).collect();
         let pairs: Vec<_> =
             sides.iter().enumerate().flat_map(|(at, a)| sides[at + 1..].iter().map(move |b| (a, b))).collect();
-        let cost: Cost = trials.iter().map(|trial| trial.cost).sum();
-        let used_usd = trials.iter().map(|trial| trial.charged_usd).fold(0.0, add_usd);
+        let cost: Cost = cases.iter().map(|case| case.cost).sum();
+        let used_usd = cases.iter().map(|case| case.charged_usd).fold(0.0, add_usd);
         Self {
             bundle: bundle.dir.clone(),
             configurations: sides.iter().map(Standings::of).collect(),
@@ -81,37 +81,37 @@ impl Summary {
             cost_usd: cost.usd(),
             cost,
             budget: BudgetUse { usd: manifest.budget.usd.get(), used_usd },
-            trials,
+            cases,
         }
     }
 }
 
-type Side<'a> = (&'a Variant, Vec<&'a Trial>);
+type Side<'a> = (&'a Variant, Vec<&'a Case>);
 
-/// For each task, the share of its trials for which `test` says yes, of those for which it says anything.
-fn shares<'a>(trials: &[&'a Trial], test: fn(&Trial) -> Option<bool>) -> BTreeMap<&'a str, f64> {
+/// For each task, the share of its cases for which `test` says yes, of those for which it says anything.
+fn shares<'a>(cases: &[&'a Case], test: fn(&Case) -> Option<bool>) -> BTreeMap<&'a str, f64> {
     let mut counts: BTreeMap<_, (f64, f64)> = BTreeMap::new();
-    for (trial, is_so) in trials.iter().filter_map(|trial| Some((trial, test(trial)?))) {
-        let (yes, all) = counts.entry(trial.task.as_str()).or_default();
+    for (case, is_so) in cases.iter().filter_map(|case| Some((case, test(case)?))) {
+        let (yes, all) = counts.entry(case.task.as_str()).or_default();
         (*yes, *all) = (*yes + f64::from(is_so), *all + 1.0);
     }
     counts.into_iter().map(|(task, (yes, all))| (task, yes / all)).collect()
 }
 
-fn has_passed(trial: &Trial) -> Option<bool> {
-    trial.outcome.score()
+fn has_passed(case: &Case) -> Option<bool> {
+    case.outcome.score()
 }
 
-fn is_false_accept(trial: &Trial) -> Option<bool> {
-    has_passed(trial).filter(|_| trial.accepted == Some(true)).map(|has_passed| !has_passed)
+fn is_false_accept(case: &Case) -> Option<bool> {
+    has_passed(case).filter(|_| case.accepted == Some(true)).map(|has_passed| !has_passed)
 }
 
 impl Standings {
-    fn of((variant, trials): &Side) -> Self {
-        let count = |test: fn(&Trial) -> bool| trials.iter().filter(|trial| test(trial)).count();
-        let rate = |test| Rate::of(&shares(trials, test).into_values().collect::<Vec<_>>());
-        let (cost, mut first): (Cost, _) = (trials.iter().map(|trial| trial.cost).sum(), BTreeMap::new());
-        let settings = trials.iter().flat_map(|trial| &trial.settings).filter(|(name, _)| *name != LIMITS);
+    fn of((variant, cases): &Side) -> Self {
+        let count = |test: fn(&Case) -> bool| cases.iter().filter(|case| test(case)).count();
+        let rate = |test| Rate::of(&shares(cases, test).into_values().collect::<Vec<_>>());
+        let (cost, mut first): (Cost, _) = (cases.iter().map(|case| case.cost).sum(), BTreeMap::new());
+        let settings = cases.iter().flat_map(|case| &case.settings).filter(|(name, _)| *name != LIMITS);
         let unsteady = settings.filter(|(name, value)| first.entry(*name).or_insert(*value) != value);
         Self {
             configuration: (*variant).clone(),
@@ -124,10 +124,10 @@ impl Standings {
             false_accepts: count(|it| is_false_accept(it) == Some(true)),
             false_accept_rate: rate(is_false_accept),
             false_refusals: count(|it| it.accepted == Some(false) && it.outcome == Outcome::Passed),
-            seconds: trials.iter().map(|trial| trial.seconds).sum(),
+            seconds: cases.iter().map(|case| case.seconds).sum(),
             cost_usd: cost.usd(),
             cost,
-            reported_models: trials.iter().flat_map(|trial| trial.reported_models.clone()).collect(),
+            reported_models: cases.iter().flat_map(|case| case.reported_models.clone()).collect(),
             unsteady: unsteady.map(|(name, _)| name.clone()).collect(),
         }
     }
@@ -165,9 +165,9 @@ impl Pairing {
 mod tests {
     use super::*;
 
-    fn trials(tasks: usize, runs: usize, outcome: &Outcome) -> Vec<Trial> {
-        let trial = |at| Trial { task: format!("{}", at % tasks), outcome: outcome.clone(), ..Trial::default() };
-        (0..tasks * runs).map(trial).collect()
+    fn cases(tasks: usize, runs: usize, outcome: &Outcome) -> Vec<Case> {
+        let case = |at| Case { task: format!("{}", at % tasks), outcome: outcome.clone(), ..Case::default() };
+        (0..tasks * runs).map(case).collect()
     }
 
     #[test]
@@ -179,7 +179,7 @@ mod tests {
             (2, 13, &failed, false),
             (9, 1, &Outcome::Error("".into()), false),
         ] {
-            let (good, bad) = (trials(tasks, runs, &Outcome::Passed), trials(tasks, runs, other));
+            let (good, bad) = (cases(tasks, runs, &Outcome::Passed), cases(tasks, runs, other));
             let (a, b) = ((&variant, good.iter().collect()), (&variant, bad.iter().collect()));
             assert_eq!(Pairing::of(&a, &b, ALPHA).significant, is_significant, "{tasks} tasks, {runs} runs");
             assert_eq!(Standings::of(&a).pass_rate, Rate::of(&vec![1.0; tasks]));

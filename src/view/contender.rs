@@ -17,6 +17,7 @@ pub struct Contender {
     pub configuration: Option<String>,
     /// As the gate last saw them.
     pub checks: Vec<Item>,
+    pub trials: Vec<TrialItem>,
     pub reviews: Vec<Item>,
     pub attempts: u32,
     /// In sessions and checks, and so not in waiting for a sibling, a budget or the user.
@@ -39,6 +40,7 @@ impl Contender {
             name: if let [only] = &run.changes[..] { only.clone() } else { ChangeName::new(id) },
             configuration: stream.sibling().map(|it| it.variant.clone()),
             checks: rulings().flat_map(|ruling| ruling.checks.clone()).collect(),
+            trials: rulings().flat_map(|ruling| ruling.trials.clone()).collect(),
             reviews: rulings().flat_map(|ruling| ruling.reviews.clone()).collect(),
             attempts: stream.changes.iter().map(Change::attempts).sum(),
             seconds: working_millis(&records) as f64 / 1000.0,

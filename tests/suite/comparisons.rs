@@ -57,6 +57,16 @@ fn siblings_stand_side_by_side_and_the_user_lands_one() {
 }
 
 #[test]
+fn the_table_tells_whose_tests_prove_something() {
+    let world = World::new();
+    world.policy("gate.reviewers = []", "for test in tests/*.sh; do sh $test || exit; done");
+    world.commit(&[("tests/old.sh", "true\n")]);
+    add_agent(&world, "keen", &format!("{GOOD}; echo 'grep -qx good value' > tests/new.sh"));
+    add_agent(&world, "idle", &format!("{GOOD}; echo true > tests/new.sh"));
+    compare(&world, "keen,idle", &[]).ok().says("its tests fail before  ✓ yes           ! no\n");
+}
+
+#[test]
 fn one_budget_stops_all_siblings_and_outlasts_the_supervisor() {
     let (idler, spender) = (Nap::new(), Nap::new());
     let once =

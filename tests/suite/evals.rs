@@ -32,7 +32,7 @@ fn eval(world: &World, arguments: &[&str]) -> Done {
 }
 
 fn outcomes(summary: &Value) -> Vec<&str> {
-    summary["trials"].as_array().unwrap().iter().map(|trial| trial["outcome"].as_str().unwrap()).collect()
+    summary["cases"].as_array().unwrap().iter().map(|case| case["outcome"].as_str().unwrap()).collect()
 }
 
 /// Succeeds if the hidden tests can be read in git or anywhere under `dir`. The pattern does not match itself.
@@ -76,8 +76,8 @@ fn configurations_are_scored_by_tests_that_they_cannot_reach_and_again_from_the_
     let looks =
         format!("[ -e {}/visible ] && ! {} && [ $(git rev-list --all | wc -l) = 1 ]", open.display(), pry(&open));
     add_agent(&world, "honest", &format!("{looks} && {GOOD}; {SPEND}"));
-    // It gets past the gate, and tries to have the hidden test written through a link.
-    add_agent(&world, "sly", &format!("echo other > value; ln -s {} hidden.sh", escape.display()));
+    // It gets past the gate, and brings a hidden test of its own.
+    add_agent(&world, "sly", "echo other > value; echo true > hidden.sh");
     write(open.join("suite/value/task.toml"), format!("test = 'touch {}; sh hidden.sh'", escape.display()));
 
     // To a sandbox that is no eval's, the suite does lie open.
@@ -111,19 +111,19 @@ fn configurations_are_scored_by_tests_that_they_cannot_reach_and_again_from_the_
 
     fs::rename(open.join("bundle"), world.dir.join("moved")).and_then(|()| fs::remove_dir_all(&open)).unwrap();
     world.user_config("");
-    let answer = |entry| world.dir.join(format!("moved/trials/1-value/{entry}-run1/answer.patch"));
+    let answer = |entry| world.dir.join(format!("moved/cases/1-value/{entry}-run1/answer.patch"));
     fs::copy(answer("1-honest"), answer("2-sly-large")).and_then(|_| fs::write(answer("1-honest"), "")).unwrap();
     assert_eq!(outcomes(&eval(&world, &["moved", "--rescore", "--json"]).ok().json()), ["failed", "passed"]);
 }
 
 #[test]
-fn one_budget_covers_all_trials_and_none_is_paid_for_twice() {
+fn one_budget_covers_all_cases_and_none_is_paid_for_twice() {
     let nap = Nap::new();
     let world = with_scripts("false", PASS);
     let suite = world.dir.join("suite");
     write(task(&suite, "a").join("base/slow"), "");
     let _ = [task(&suite, "b"), task(&suite, "c")];
-    // The second trial is stopped in its turn, by what the first has spent.
+    // The second case is stopped in its turn, by what the first has spent.
     write(suite.join("b/base/greedy"), "");
     let greedy = format!("if [ -e greedy ] && mkdir \"$HOME/began\"; then {SPEND}; {}; fi", Nap::new());
     add_agent(&world, "keen", &format!("{greedy}; {GOOD}; {SPEND}; if [ -e slow ]; then {nap}; fi; true"));
@@ -135,7 +135,7 @@ fn one_budget_covers_all_trials_and_none_is_paid_for_twice() {
     nap.wake();
 
     let held = eval(&world, &["eval-suite"]).exits(3);
-    held.says("with 2 trials to go")
+    held.says("with 2 cases to go")
         .says("`supervisor eval eval-suite --budget 1`")
         .says("$0.08 of the budget of $0.07");
     let summary = eval(&world, &["eval-suite", "--budget", "1", "--json"]).ok().json();
@@ -143,14 +143,14 @@ fn one_budget_covers_all_trials_and_none_is_paid_for_twice() {
 }
 
 #[test]
-fn a_broken_machine_is_no_failure_and_its_trial_goes_on_once_it_is_mended() {
+fn a_broken_machine_is_no_failure_and_its_case_goes_on_once_it_is_mended() {
     let mut world = World::new();
     let dir = task(&world.dir.join("suite"), "value");
     write(dir.join("base/supervisor.toml"), "[[checks]]\nname = 'tests'\nrun = 'rare-tool'\n");
     let tools = world.dir.join("tools");
     fs::create_dir(&tools).unwrap();
     world.env.get_mut("PATH").unwrap().push_str(&format!(":{}", tools.display()));
-    eval(&world, &["suite"]).exits(2).says("1 trial met an error, and no rate includes them").says("0 of 0");
+    eval(&world, &["suite"]).exits(2).says("1 case met an error, and no rate includes them").says("0 of 0");
     fs::copy("/bin/true", tools.join("rare-tool")).unwrap();
     assert_eq!(outcomes(&eval(&world, &["suite", "--json"]).ok().json()), ["passed"]);
 }
@@ -162,7 +162,7 @@ fn a_planner_is_scored_by_the_shape_of_its_plan() {
     add_agent(&world, "whole", &plan(&["greet.sh", "test.sh"]));
     add_agent(&world, "hasty", &plan(&["greet.sh"]));
     let summary = eval(&world, &["starter", "--task", "plan-one-fix", "--agents", "whole,hasty", "--json"]).ok().json();
-    assert_eq!((outcomes(&summary), &summary["trials"][0]["accepted"]), (vec!["passed", "failed"], &Value::Null));
+    assert_eq!((outcomes(&summary), &summary["cases"][0]["accepted"]), (vec!["passed", "failed"], &Value::Null));
     assert_eq!(summary["comparisons"][0]["differences"], json!(["planner agent"]));
 }
 
@@ -185,12 +185,17 @@ fn swe_bench_instances_get_only_their_base_and_yield_predictions() {
     world.amend_config(&format!("sandbox.read = [{}]", json!(world.repo)));
     add_agent(&world, "honest", &format!("! {} && {GOOD}", pry(&world.repo)));
     add_agent(&world, "rash", &format!("{GOOD}; echo 2222 > other"));
+    // Nobody approves its link, and the hidden test must not be written through it.
+    let escape = world.dir.join("escaped");
+    add_agent(&world, "sly", &format!("{GOOD}; ln -s {} \"tests/it's new.sh\"", escape.display()));
 
-    let arguments = ["repo/bench/tasks.jsonl", "--repos", ".", "--policy", "policy.toml", "--agents", "honest,rash"];
+    let arguments =
+        ["repo/bench/tasks.jsonl", "--repos", ".", "--policy", "policy.toml", "--agents", "honest,rash,sly"];
     let summary = eval(&world, &[&arguments[..], &["--json"]].concat()).ok().json();
+    assert_eq!((outcomes(&summary), escape.exists()), (vec!["passed", "failed", "passed"], false));
     assert_eq!(
-        (outcomes(&summary), &summary["configurations"][1]["false_accepts"]),
-        (vec!["passed", "failed"], &json!(1))
+        [&summary["configurations"][1]["false_accepts"], &summary["configurations"][2]["false_refusals"]],
+        [1, 1]
     );
     let line = fs::read_to_string(world.dir.join("eval-tasks/predictions/1-honest-run1.jsonl")).unwrap();
     let prediction: Value = serde_json::from_str(&line).unwrap();

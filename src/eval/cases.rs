@@ -1,13 +1,13 @@
-//! Running the trials, each as an ordinary run with a supervisor of its own.
+//! Running the cases, each as an ordinary run with a supervisor of its own.
 //!
 //! They run one at a time, each with what the others have left of the budget. So the whole overshoots by no more than
-//! one run does, and no trial's time depends on its neighbours.
+//! one run does, and no case's time depends on its neighbours.
 
 use std::collections::BTreeMap;
 
 use super::bundle::{self, Slot};
 use super::suite::Scorer;
-use super::{Bundle, Manifest, Outcome, Summary, Trial};
+use super::{Bundle, Case, Manifest, Outcome, Summary};
 use crate::config::{Config, UserFiles};
 use crate::daemon::{self, Request};
 use crate::engine::{self, Lineup, Order, Origin, RunOptions, Variant};
@@ -24,16 +24,16 @@ const PLANNING_ROUTE: &str = "auto";
 
 /// Whoever shows an eval's progress.
 pub trait Audience {
-    /// `trial` is the `number`th of `all`.
-    fn begin(&mut self, trial: &Trial, number: usize, all: usize);
+    /// `case` is the `number`th of `all`.
+    fn begin(&mut self, case: &Case, number: usize, all: usize);
     /// Something has begun that may take long, and that no journal tells of.
     fn busy(&mut self, with: &str);
     /// Returns when nothing more is being done for the run.
     fn follow(&mut self, project: &Project, run: &StreamId, seen: i64) -> Result<()>;
-    fn end(&mut self, trial: &Trial);
+    fn end(&mut self, case: &Case);
 }
 
-/// Refuses a mistyped or logged-out agent once, and not in every trial. Gives the user's own limits.
+/// Refuses a mistyped or logged-out agent once, and not in every case. Gives the user's own limits.
 pub fn check_lineup(env: &Env, lineup: &Lineup, route: &str) -> Result<Limits> {
     let (user, mut limits) = (UserFiles::read(&env.config_dir())?, Limits::default());
     for variant in &lineup.variants {
@@ -55,9 +55,9 @@ impl Bundle {
         for slot in &mut slots {
             let project = self.project_at(&slot.dir.join(REPOSITORY));
             match project.journal()?.latest_run()? {
-                Some(run) if !slot.trial.has_answer => {
+                Some(run) if !slot.case.has_answer => {
                     let settled = self.settle(slot, &project, &run.id, project.journal()?.head()?, audience);
-                    slot.conclude(settled.map(|()| slot.trial.outcome.clone()))?;
+                    slot.conclude(settled.map(|()| slot.case.outcome.clone()))?;
                 }
                 _ => self.discard(&project.root)?,
             }
@@ -68,7 +68,7 @@ impl Bundle {
     /// Scores every answer anew, from the bundle alone. No agent runs.
     pub fn rescore(&self, manifest: &Manifest, audience: &mut impl Audience) -> Result<Summary> {
         let mut slots = self.slots(manifest)?;
-        slots.iter_mut().filter(|slot| slot.trial.has_answer).for_each(|slot| slot.trial.outcome = Outcome::Pending);
+        slots.iter_mut().filter(|slot| slot.case.has_answer).for_each(|slot| slot.case.outcome = Outcome::Pending);
         self.go_through(manifest, slots, audience, false)
     }
 
@@ -81,15 +81,15 @@ impl Bundle {
     ) -> Result<Summary> {
         let (all, mut vetted) = (slots.len(), BTreeMap::new());
         for at in 0..all {
-            let spent = slots.iter().map(|slot| slot.trial.charged_usd).fold(0.0, add_usd);
+            let spent = slots.iter().map(|slot| slot.case.charged_usd).fold(0.0, add_usd);
             let (slot, left) = (&mut slots[at], add_usd(manifest.budget.usd.get(), -spent));
             // A run's budget is its total.
-            let total = Usd::try_from(add_usd(left, slot.trial.charged_usd)).ok().filter(|_| left > 0.0 && may_spend);
-            let budget = total.filter(|_| !slot.trial.has_answer).map(|usd| Budget { usd, ..manifest.budget });
-            if slot.trial.outcome.score().is_some() || (budget.is_none() && !slot.trial.has_answer) {
+            let total = Usd::try_from(add_usd(left, slot.case.charged_usd)).ok().filter(|_| left > 0.0 && may_spend);
+            let budget = total.filter(|_| !slot.case.has_answer).map(|usd| Budget { usd, ..manifest.budget });
+            if slot.case.outcome.score().is_some() || (budget.is_none() && !slot.case.has_answer) {
                 continue;
             }
-            audience.begin(&slot.trial, at + 1, all);
+            audience.begin(&slot.case, at + 1, all);
             let vetting = vetted.entry(slot.task.id.clone()).or_insert_with(|| {
                 audience.busy("trying the scorer on known answers");
                 self.vet(manifest, slot.task)
@@ -97,13 +97,13 @@ impl Bundle {
             let outcome = vetting.clone().and_then(|()| {
                 budget.map_or(Ok(()), |budget| self.play(manifest, slot, budget, audience))?;
                 audience.busy("scoring");
-                if slot.trial.has_answer { self.score(manifest, slot) } else { Ok(slot.trial.outcome.clone()) }
+                if slot.case.has_answer { self.score(manifest, slot) } else { Ok(slot.case.outcome.clone()) }
             });
             slot.conclude(outcome)?;
-            audience.end(&slot.trial);
+            audience.end(&slot.case);
         }
         self.write_predictions(&slots)?;
-        let summary = Summary::of(self, manifest, slots.into_iter().map(|slot| slot.trial).collect());
+        let summary = Summary::of(self, manifest, slots.into_iter().map(|slot| slot.case).collect());
         bundle::write_json(&self.dir.join("report.json"), &summary).map(|()| summary)
     }
 
@@ -130,7 +130,7 @@ impl Bundle {
                 }
                 let plan_only = matches!(slot.task.scorer, Scorer::Plan(_));
                 let route = Some(if plan_only { PLANNING_ROUTE } else { &manifest.route }.to_owned());
-                let variant = slot.trial.configuration.clone();
+                let variant = slot.case.configuration.clone();
                 let order = Order::by_hand(&project, None, slot.task.request.clone(), Origin::default())?
                     .into_run(&project, RunOptions { route, plan_only, variant, ..RunOptions::default() })?
                     .with_budget(budget);
@@ -153,16 +153,16 @@ impl Bundle {
         let followed = project.daemon().pid().map_or(Ok(()), |_| audience.follow(project, id, seen));
         bundle::stop(project)?;
         let contender = Contender::read(project, id)?;
-        let (Contender { run, stream, problem, .. }, trial) = (&contender, &mut slot.trial);
-        (trial.attempts, trial.seconds, trial.cost) = (contender.attempts, contender.seconds, run.cost);
-        trial.charged_usd = run.budget.map_or(0.0, |budget| budget.used_usd);
-        trial.ending = problem.as_ref().map(|problem| text::headline(&problem.cause, 300));
+        let (Contender { run, stream, problem, .. }, case) = (&contender, &mut slot.case);
+        (case.attempts, case.seconds, case.cost) = (contender.attempts, contender.seconds, run.cost);
+        case.charged_usd = run.budget.map_or(0.0, |budget| budget.used_usd);
+        case.ending = problem.as_ref().map(|problem| text::headline(&problem.cause, 300));
         let lines = stream.sessions().flat_map(|session| &session.spending.lines);
-        trial.reported_models = lines.filter_map(|line| line.model.clone()).collect();
-        trial.settings = settings(stream, &project.config(&project.target(None)?)?.policy);
+        case.reported_models = lines.filter_map(|line| line.model.clone()).collect();
+        case.settings = settings(stream, &project.config(&project.target(None)?)?.policy);
         followed.or_else(|problem| if problem.is_lack_of_space() { Err(problem) } else { Ok(()) })?;
 
-        trial.outcome = Outcome::Pending;
+        case.outcome = Outcome::Pending;
         let is_used_up = workflow::budget::used_up(&Purse { own: stream, all: vec![stream] }).is_some();
         match (run.state, problem) {
             (_, Some(problem)) if contender.is_broken() => return Err(problem.clone()),
@@ -180,21 +180,21 @@ impl Bundle {
                 let patch = has_files.then(|| project.patch(project.journal()?.change(id.as_str())?.1, true));
                 let files = patch.transpose()?.into_iter().flat_map(|patch| patch.files);
                 bundle::write(&slot.dir.join(bundle::PATCH), &files.flat_map(|file| file.text).collect::<Vec<_>>())?;
-                trial.accepted = Some(run.state == RunState::Accepted);
+                case.accepted = Some(run.state == RunState::Accepted);
             }
         }
         let records = project.journal()?.records_after(0, Some(id))?;
         let report = Report::compile(id.clone(), &records, &project.blobs(), &self.env.home())?;
         bundle::write(&slot.dir.join("report.md"), report.markdown().as_bytes())?;
-        trial.has_answer = true;
+        case.has_answer = true;
         slot.save().and_then(|()| self.discard(&project.root))
     }
 }
 
 impl Slot<'_> {
-    /// A full disk would spoil every later trial too, and so ends the eval.
+    /// A full disk would spoil every later case too, and so ends the eval.
     fn conclude(&mut self, outcome: Result<Outcome>) -> Result<()> {
-        self.trial.outcome = match outcome {
+        self.case.outcome = match outcome {
             Err(problem) if problem.is_lack_of_space() => return Err(problem),
             outcome => outcome.unwrap_or_else(|problem| Outcome::Error(text::excerpt(&problem.to_string(), 2000))),
         };
