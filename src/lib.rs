@@ -1,8 +1,6 @@
 //! Runs coding agents in sandboxed worktrees, and lands only the diff that was checked and reviewed.
 //!
-//! Each module depends only on those before it here:
-//! [`text`], [`secrets`], [`model`], [`gate`], [`workflow`], [`config`], [`journal`], [`process`], [`repo`], [`agents`],
-//! [`project`], [`attest`], [`engine`], [`daemon`], [`doctor`], [`view`], [`tui`], [`cli`].
+//! `docs/ARCHITECTURE.md` has the code map, and `demo/library.rs` an example. Start from [`project::Project`].
 
 pub mod agents;
 pub mod attest;

@@ -11,6 +11,7 @@ use crate::{Result, text};
 pub enum Command {
     /// Make a change, and print the path of its worktree
     New {
+        /// Letters, digits and hyphens
         name: String,
         /// What it is for, which the reviewer holds it to; `-` reads it from stdin
         #[arg(long, value_name = "TEXT")]
@@ -40,8 +41,9 @@ pub enum Command {
         /// [default: the change whose worktree this is]
         change: Option<String>,
     },
-    /// Remove a change and its worktree; its content stays under refs/supervisor/. An adopted one is only forgotten
+    /// Remove a change and our worktree for it; its content stays under refs/supervisor/
     Rm {
+        /// Its name
         change: String,
         /// Even if that loses what no snapshot holds, such as ignored files
         #[arg(long)]

@@ -8,6 +8,7 @@ mod cancel;
 mod change;
 mod comment;
 mod compare;
+mod comparison;
 mod completions;
 mod cost;
 mod demo;
@@ -19,6 +20,7 @@ mod export;
 mod fork;
 mod gate_check;
 mod gc;
+mod help;
 mod hook;
 mod init;
 mod key;
@@ -35,6 +37,7 @@ mod result;
 mod resume;
 mod roles;
 mod run;
+mod scores;
 mod send;
 mod shell;
 mod status;
@@ -45,10 +48,10 @@ mod waive;
 mod watch;
 
 use std::io::Read;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::engine::LONGEST_TASK;
 use crate::project::Project;
@@ -74,50 +77,50 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    Launch(launch::Args),
-    Watch(watch::Args),
     Run(run::Args),
     Plan(plan::Args),
-    Fork(fork::Args),
-    Compare(compare::Args),
-    Eval(eval::Args),
     Send(send::Args),
     Answer(answer::Args),
+    Resume(resume::Args),
+    Cancel(cancel::Args),
+    /// End the supervisor and its sessions; `resume` continues them
+    Stop,
     #[command(subcommand)]
     Change(change::Command),
     Verify(verify::Args),
     GateCheck(gate_check::Args),
-    Audit(audit::Args),
     Land(land::Args),
     Approve(approve::Args),
     Comment(comment::Args),
     Dismiss(dismiss::Args),
     Waive(waive::Args),
+    Launch(launch::Args),
+    Watch(watch::Args),
     Status(status::Args),
     Diff(diff::Args),
+    Attach(attach::Args),
+    Shell(shell::Args),
     Result(result::Args),
     Report(report::Args),
     Log(log::Args),
-    Export(export::Args),
-    Replay(replay::Args),
     Cost(cost::Args),
-    Attach(attach::Args),
-    Shell(shell::Args),
+    Replay(replay::Args),
+    Export(export::Args),
     Lessons(lessons::Args),
-    Roles(roles::Args),
-    Cancel(cancel::Args),
-    Resume(resume::Args),
-    /// End the supervisor and its sessions; `resume` continues them
-    Stop,
-    Init(init::Args),
-    Trust(trust::Args),
+    Fork(fork::Args),
+    Compare(compare::Args),
+    Eval(eval::Args),
+    Audit(audit::Args),
     Key(key::Args),
     #[command(subcommand)]
     Hook(hook::Command),
-    Doctor(doctor::Args),
-    Gc(gc::Args),
     /// See one change go from task to landing, with scripted agents in a scratch repository
     Demo,
+    Doctor(doctor::Args),
+    Init(init::Args),
+    Trust(trust::Args),
+    Roles(roles::Args),
+    Gc(gc::Args),
     Completions(completions::Args),
     #[command(hide = true)]
     Daemon,
@@ -187,77 +190,67 @@ pub fn main() -> ExitCode {
             let problem = crate::Problem::new(cause.trim_start_matches("error: "), "See `supervisor --help`.");
             let _ = output::json(&serde_json::json!({"error": problem}));
         }
-        error.exit()
+        help::with_headings(Cli::command()).try_get_matches().err().unwrap_or(error).exit()
     });
     if !matches!(command, Command::Daemon) {
         // End quietly under `| head`, like other commands.
         sigpipe::reset();
     }
-    let root = root.unwrap_or(".".into());
-    let outcome = match command {
-        // These run where there is no project to open.
-        Command::Doctor(args) => doctor::run(args, &root, json),
-        Command::Export(args) if args.schema => export::print_schema(),
-        Command::Key(args) => key::run(args, json),
-        Command::Hook(command) => hook::run(command, &root, json),
-        Command::GateCheck(args) if args.range.is_some() => gate_check::run_on_range(args, &root, json),
-        Command::Eval(args) => eval::run(args, json),
-        Command::Demo => demo::run(json),
-        Command::Completions(args) => completions::run(args, json),
-        Command::Mcp { socket, tools } => crate::agents::mcp::serve(socket, tools).map(|()| Exit::Done),
-        _ => Project::around(&root).and_then(|project| dispatch(command, &Context { project, json })),
-    };
-    let exit = outcome.unwrap_or_else(|problem| {
+    let exit = dispatch(command, &root.unwrap_or(".".into()), json).unwrap_or_else(|problem| {
         output::problem(&problem, json);
         Exit::Error
     });
     ExitCode::from(exit as u8)
 }
 
-fn dispatch(command: Command, context: &Context) -> Result<Exit> {
+fn dispatch(command: Command, root: &Path, json: bool) -> Result<Exit> {
+    // Some commands run where there is no project to open.
+    let context = || Project::around(root).map(|project| Context { project, json });
     match command {
-        Command::Launch(args) => launch::run(args, context),
-        Command::Watch(args) => watch::run(args, context),
-        Command::Comment(args) => comment::run(args, context),
-        Command::Shell(args) => shell::run(args, context),
-        Command::Run(args) => run::run(args, context),
-        Command::Plan(args) => plan::run(args, context),
-        Command::Answer(args) => answer::run(args, context),
-        Command::Result(args) => result::run(args, context),
-        Command::Roles(args) => roles::run(args, context),
-        Command::Fork(args) => fork::run(args, context),
-        Command::Lessons(args) => lessons::run(args, context),
-        Command::Init(args) => init::run(args, context),
-        Command::Trust(args) => trust::run(args, context),
-        Command::Waive(args) => waive::run(args, context),
-        Command::Gc(args) => gc::run(args, context),
-        Command::Compare(args) => compare::run(args, context),
-        Command::Audit(args) => audit::run(args, context),
-        Command::Mcp { .. }
-        | Command::Key(_)
-        | Command::Hook(_)
-        | Command::Eval(_)
-        | Command::Doctor(_)
-        | Command::Demo
-        | Command::Completions(_) => Ok(Exit::Done),
-        Command::Send(args) => send::run(args, context),
-        Command::Change(command) => change::run(command, context),
-        Command::Verify(args) => verify::run(args, context),
-        Command::GateCheck(args) => gate_check::run(args, context),
-        Command::Land(args) => land::run(args, context),
-        Command::Approve(args) => approve::run(args, context),
-        Command::Dismiss(args) => dismiss::run(args, context),
-        Command::Status(args) => status::run(args, context),
-        Command::Diff(args) => diff::run(args, context),
-        Command::Log(args) => log::run(args, context),
-        Command::Report(args) => report::run(args, context),
-        Command::Export(args) => export::run(args, context),
-        Command::Replay(args) => replay::run(args, context),
-        Command::Cost(args) => cost::run(args, context),
-        Command::Attach(args) => attach::run(args, context),
-        Command::Cancel(args) => cancel::run(args, context),
-        Command::Resume(args) => resume::run(args, context),
-        Command::Stop => stop::run(context),
-        Command::Daemon => crate::daemon::serve(&context.project).map(|()| Exit::Done),
+        Command::Run(args) => run::run(args, &context()?),
+        Command::Plan(args) => plan::run(args, &context()?),
+        Command::Send(args) => send::run(args, &context()?),
+        Command::Answer(args) => answer::run(args, &context()?),
+        Command::Resume(args) => resume::run(args, &context()?),
+        Command::Cancel(args) => cancel::run(args, &context()?),
+        Command::Stop => stop::run(&context()?),
+        Command::Change(args) => change::run(args, &context()?),
+        Command::Verify(args) => verify::run(args, &context()?),
+        Command::GateCheck(args) if args.range.is_some() => gate_check::run_on_range(args, root, json),
+        Command::GateCheck(args) => gate_check::run(args, &context()?),
+        Command::Land(args) => land::run(args, &context()?),
+        Command::Approve(args) => approve::run(args, &context()?),
+        Command::Comment(args) => comment::run(args, &context()?),
+        Command::Dismiss(args) => dismiss::run(args, &context()?),
+        Command::Waive(args) => waive::run(args, &context()?),
+        Command::Launch(args) => launch::run(args, &context()?),
+        Command::Watch(args) => watch::run(args, &context()?),
+        Command::Status(args) => status::run(args, &context()?),
+        Command::Diff(args) => diff::run(args, &context()?),
+        Command::Attach(args) => attach::run(args, &context()?),
+        Command::Shell(args) => shell::run(args, &context()?),
+        Command::Result(args) => result::run(args, &context()?),
+        Command::Report(args) => report::run(args, &context()?),
+        Command::Log(args) => log::run(args, &context()?),
+        Command::Cost(args) => cost::run(args, &context()?),
+        Command::Replay(args) => replay::run(args, &context()?),
+        Command::Export(args) if args.schema => export::print_schema(),
+        Command::Export(args) => export::run(args, &context()?),
+        Command::Lessons(args) => lessons::run(args, &context()?),
+        Command::Fork(args) => fork::run(args, &context()?),
+        Command::Compare(args) => compare::run(args, &context()?),
+        Command::Eval(args) => eval::run(args, json),
+        Command::Audit(args) => audit::run(args, &context()?),
+        Command::Key(args) => key::run(args, json),
+        Command::Hook(args) => hook::run(args, root, json),
+        Command::Demo => demo::run(json),
+        Command::Doctor(args) => doctor::run(args, root, json),
+        Command::Init(args) => init::run(args, &context()?),
+        Command::Trust(args) => trust::run(args, &context()?),
+        Command::Roles(args) => roles::run(args, &context()?),
+        Command::Gc(args) => gc::run(args, &context()?),
+        Command::Completions(args) => completions::run(args, json),
+        Command::Daemon => crate::daemon::serve(&context()?.project).map(|()| Exit::Done),
+        Command::Mcp { socket, tools } => crate::agents::mcp::serve(socket, tools).map(|()| Exit::Done),
     }
 }

@@ -134,6 +134,7 @@ impl AuditOrder {
             land: false,
             interactive: false,
             plan_only: false,
+            sibling: None,
         };
         let spec = ChangeSpec {
             part: Part::Audit,
@@ -165,7 +166,7 @@ impl Engine {
         let Ok(desk) = self.insist(project, name, |_| true) else {
             refuse!("the audit was stopped", "Run `supervisor audit` again.");
         };
-        let (change, over_budget) = (desk.change()?, budget::used_up(self.books().stream(&desk.claim.stream)?));
+        let (change, over_budget) = (desk.change()?, budget::used_up(&self.books().purse(&desk.claim.stream)?));
         let survey = project.survey(&project.repo()?.keeping_nothing()?, change.clone());
         desk.discard(&change)?;
         let judgement = judgement.map_err(|problem| match over_budget {

@@ -1,1 +1,23 @@
-//! To come.
+//! Measuring configurations on a set of tasks, by tests that the agents never see.
+//!
+//! A *case* is one run of one configuration on one task, in a repository of its own. The *bundle* is the directory
+//! that has the tasks, every answer and every score.
+
+mod bundle;
+mod cases;
+mod folder;
+mod rubric;
+mod scoring;
+mod starter;
+mod statistics;
+mod store;
+mod suite;
+mod summary;
+mod swe_bench;
+
+pub use bundle::{Bundle, Case, Manifest, Outcome};
+pub use cases::{Audience, check_lineup};
+pub use scoring::Proof;
+pub use statistics::Rate;
+pub use suite::Suite;
+pub use summary::{Pairing, Standings, Summary};
