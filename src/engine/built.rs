@@ -33,7 +33,7 @@ pub struct Built {
 }
 
 /// When each path last changed, since the first build.
-#[derive(Clone, Default, Serialize, Deserialize)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Times(BTreeMap<PathBuf, SystemTime>);
 
 impl Times {

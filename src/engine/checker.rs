@@ -141,13 +141,10 @@ impl Checker<'_> {
         self.config.check_consent(check)?;
         let (repo, policy) = (self.project.repo()?, &self.config.policy);
         let warmth = self.warmth(&diff.tree, self.warm_twin(check))?;
-        let (started, mut checkout) = (Instant::now(), Checkout::of(self.project, onto, diff)?);
-        if let Some(times) = &warmth.times {
-            repo.set_times(&checkout.room.work, &checkout.stat_cache(), |path| times.of(path))?;
-        }
-        warmth.included.copy_to(&checkout.room.work)?;
         let (mut layers, is_target) = (warmth.dependencies(), diff.tree == repo.tree_of(self.tip)?);
         let shelf = if is_target { self.shelf_for(check, &warmth.included)? } else { None };
+        let (started, mut checkout) = (Instant::now(), self.checkout(onto, diff, &warmth, shelf.is_some())?);
+        warmth.included.copy_to(&checkout.room.work)?;
         let before = shelf.as_ref().map(|_| Outline::of(&checkout.room.work)).transpose()?;
         match shelf {
             // The next layer must be whole by itself.

@@ -63,9 +63,7 @@ impl Engine {
                     true => Some("used this week; --all frees it"),
                     false => (!shelf::discard(path, options.dry_run)?).then_some("in use"),
                 };
-                let is_build =
-                    path.parent().and_then(Path::file_name).is_some_and(|it| it.to_string_lossy().starts_with("build"));
-                let what = if is_build { "warm build output" } else { "warm dependencies" }.to_owned();
+                let what = shelf::describe(path).to_owned();
                 items.push(Stored { what, path: path.clone(), bytes, kept: kept.map(str::to_owned) });
             }
         }

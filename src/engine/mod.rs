@@ -11,6 +11,7 @@ mod desk;
 mod driver;
 mod fork;
 mod gc;
+mod ground;
 mod headless;
 mod included;
 mod installed;

@@ -6,9 +6,13 @@ use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use super::built::Times;
+use super::ground::{Ground, STAT_CACHE};
+use super::shelf::Layer;
 use crate::model::{CommitId, Diff};
 use crate::process::{Fenced, Room, remove_tree};
 use crate::project::Project;
+use crate::repo::{Repo, Upper};
 use crate::{Context, Result};
 
 pub struct Scratch(PathBuf);
@@ -41,6 +45,8 @@ pub struct Checkout {
     pub room: Room,
     commit: CommitId,
     onto: CommitId,
+    /// Absent when the room's own directory has every file.
+    layers: Option<(Layer<Ground>, Upper)>,
     scratch: Scratch,
 }
 
@@ -52,23 +58,46 @@ impl Checkout {
     /// Of `commit`, under the git attributes of `onto`.
     pub fn at(project: &Project, commit: CommitId, onto: CommitId) -> Result<Self> {
         let (repo, scratch) = (project.repo()?, Scratch::new(project)?);
-        let room = Room::within(scratch.dir());
-        let checkout = Self { room, commit, onto, scratch };
-        let Self { room, commit, onto, .. } = &checkout;
-        repo.check_out(commit, onto, &room.work, &checkout.stat_cache())?;
-        repo.fill_submodules(commit, &room.work, &checkout.stat_cache())?;
-        repo.make_private_git(room, commit, &checkout.stat_cache())?;
-        fs::write(room.work.join(".git"), format!("gitdir: ../{}\n", Room::GIT))?;
-        Ok(checkout)
+        let (room, stat_cache) = (Room::within(scratch.dir()), scratch.dir().join(STAT_CACHE));
+        repo.check_out(&commit, &onto, &room.work, &stat_cache)?;
+        repo.fill_submodules(&commit, &room.work, &stat_cache)?;
+        Self { room, commit, onto, layers: None, scratch }.with_git(&repo)
     }
 
-    pub fn stat_cache(&self) -> PathBuf {
-        self.scratch.dir().join("index")
+    /// The same to a sandbox, though only `upper` is written.
+    pub fn over(
+        repo: &Repo,
+        scratch: Scratch,
+        ground: Layer<Ground>,
+        upper: Upper,
+        commit: CommitId,
+        onto: CommitId,
+    ) -> Result<Self> {
+        let room = Room { layers: vec![ground.dir.clone()], ..Room::within(scratch.dir()) };
+        let stat_cache = scratch.dir().join(STAT_CACHE);
+        fs::copy(ground.dir.join(STAT_CACHE), &stat_cache)?;
+        repo.check_out_upper(&upper, &onto, &room.work, &stat_cache)?;
+        Self { room, commit, onto, layers: Some((ground, upper)), scratch }.with_git(repo)
+    }
+
+    fn with_git(self, repo: &Repo) -> Result<Self> {
+        repo.make_private_git(&self.room, &self.commit, &self.stat_cache())?;
+        fs::write(self.room.work.join(".git"), format!("gitdir: ../{}\n", Room::GIT))?;
+        Ok(self)
+    }
+
+    fn stat_cache(&self) -> PathBuf {
+        self.scratch.dir().join(STAT_CACHE)
+    }
+
+    pub fn set_times(&self, project: &Project, times: &Times) -> Result<()> {
+        project.repo()?.set_times(&self.room.work, &self.stat_cache(), |path| times.of(path))
     }
 
     /// The tracked files that have been changed since.
     pub fn modified(&self, project: &Project) -> Result<Vec<String>> {
-        project.repo()?.keeping_nothing()?.modified(&self.room.work, &self.stat_cache(), &self.commit, &self.onto)
+        let (repo, upper) = (project.repo()?.keeping_nothing()?, self.layers.as_ref().map(|(_, upper)| upper));
+        repo.modified(&self.room.work, upper, &self.stat_cache(), &self.commit, &self.onto)
     }
 
     /// Moves `paths` of the checkout, and whole `parts` of its room, to the same places in `layer`.

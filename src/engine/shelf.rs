@@ -84,6 +84,15 @@ fn sorted_entries(dir: &Path) -> Vec<PathBuf> {
     entries
 }
 
+pub fn describe(layer: &Path) -> &'static str {
+    let shelf = layer.parent().and_then(Path::file_name).unwrap_or_default().to_string_lossy();
+    match shelf.split('-').next() {
+        Some("build") => "warm build output",
+        Some("checkout") => "shared checkout",
+        _ => "warm dependencies",
+    }
+}
+
 pub fn last_use(layer: &Path) -> Option<SystemTime> {
     layer.join(LABEL).metadata().and_then(|it| it.modified()).ok()
 }

@@ -38,6 +38,11 @@ impl Warmth {
         halves.filter_map(|half| Some(self.built.as_ref()?.dir.join(half))).collect()
     }
 
+    /// The shelf of the build output, and the times that its own sources had.
+    pub fn built_with(&self) -> Option<(&Path, &Times)> {
+        self.built.as_ref().and_then(|layer| Some((layer.dir.parent()?, &layer.label.times)))
+    }
+
     /// The paths that are no part of any change. Others that `install` made, such as a lock file, could be.
     pub fn furnishings(&self) -> Vec<String> {
         let installed = self.installed.iter().flat_map(|layer| &layer.label.outputs);

@@ -1,5 +1,8 @@
 //! Patterns on paths from the repository's root. One that matches a directory covers all that is in it.
 
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, PoisonError};
+
 use globset::{GlobBuilder, GlobSet};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -10,7 +13,7 @@ const SPECIAL: [char; 7] = ['*', '?', '[', ']', '{', '}', '\\'];
 #[serde(try_from = "Vec<String>", into = "Vec<String>")]
 pub struct Globs {
     patterns: Vec<String>,
-    set: GlobSet,
+    set: Arc<GlobSet>,
 }
 
 fn rooted(pattern: &str) -> &str {
@@ -22,13 +25,23 @@ fn rooted(pattern: &str) -> &str {
 
 impl Globs {
     pub fn new(patterns: Vec<String>, ignore_case: bool) -> Result<Self, globset::Error> {
+        // The configuration is read anew at every step, and compiling its patterns would be most of that.
+        static KNOWN: Mutex<BTreeMap<(Vec<String>, bool), Arc<GlobSet>>> = Mutex::new(BTreeMap::new());
+        const MOST_KNOWN: usize = 64;
+        let (mut known, key) = (KNOWN.lock().unwrap_or_else(PoisonError::into_inner), (patterns.clone(), ignore_case));
+        if let Some(set) = known.get(&key) {
+            return Ok(Self { patterns, set: set.clone() });
+        }
         let mut set = GlobSet::builder();
         for pattern in patterns.iter().map(|pattern| rooted(pattern)) {
-            for glob in [pattern, &format!("{pattern}/**")] {
-                set.add(GlobBuilder::new(glob).literal_separator(true).case_insensitive(ignore_case).build()?);
-            }
+            set.add(GlobBuilder::new(pattern).literal_separator(true).case_insensitive(ignore_case).build()?);
         }
-        Ok(Self { patterns, set: set.build()? })
+        let set = Arc::new(set.build()?);
+        if known.len() == MOST_KNOWN {
+            known.clear();
+        }
+        known.insert(key, set.clone());
+        Ok(Self { patterns, set })
     }
 
     pub fn patterns(&self) -> &[String] {
@@ -36,7 +49,7 @@ impl Globs {
     }
 
     pub fn covers(&self, path: &str) -> bool {
-        self.set.is_match(path)
+        self.set.is_match(path) || path.match_indices('/').any(|(end, _)| self.set.is_match(&path[..end]))
     }
 
     /// As a scope, no patterns mean no limit.

@@ -1,8 +1,13 @@
 //! The caller's environment, cut down to an allowlist.
 
 use std::collections::BTreeMap;
+use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
 
+use rustix::fs::{Mode, OFlags};
+use rustix::io::Errno;
 use serde::{Deserialize, Serialize};
 
 use super::{caches, mounts, registries};
@@ -54,6 +59,9 @@ pub(super) fn is_listed(name: &str, patterns: &[&str]) -> bool {
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Env {
     vars: Vars,
+    /// Shared by the copies of one request's environment, so that each new request asks anew.
+    #[serde(skip)]
+    answers: Arc<Mutex<BTreeMap<PathBuf, (Instant, String)>>>,
 }
 
 impl Env {
@@ -63,7 +71,7 @@ impl Env {
         let is_wanted = |name: &str| [BASIC, PROXIES, HOST, &of_tools, also].iter().any(|list| is_listed(name, list));
         let text =
             std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
-        let mut env = Self { vars: text.filter(|(name, _)| is_wanted(name)).collect() };
+        let mut env = Self { vars: text.filter(|(name, _)| is_wanted(name)).collect(), answers: Arc::default() };
         if env.path("HOME").is_none() {
             refuse!("HOME is not set to an absolute path", "Set HOME to your home directory.");
         }
@@ -78,6 +86,16 @@ impl Env {
     /// Has the keys and tokens among these kept out of all that this process stores.
     pub fn guard_secrets(&self) {
         crate::secrets::learn_variables(self.vars.iter().map(|(name, value)| (name.as_str(), value.as_str())));
+    }
+
+    /// What `ask` says of `subject`, or said within the last half second. One step of work would ask many times.
+    pub fn recently(&self, subject: &Path, ask: impl FnOnce() -> Result<String>) -> Result<String> {
+        let mut answers = self.answers.lock().unwrap_or_else(PoisonError::into_inner);
+        answers.retain(|_, (asked, _)| asked.elapsed() < Duration::from_millis(500));
+        if !answers.contains_key(subject) {
+            answers.insert(subject.to_owned(), (Instant::now(), ask()?));
+        }
+        Ok(answers[subject].1.clone())
     }
 
     pub fn get(&self, name: &str) -> Option<&str> {
@@ -139,9 +157,17 @@ impl Env {
 
 /// `path` without symbolic links, as far as it exists.
 pub(super) fn real(path: &Path) -> PathBuf {
-    match (path.canonicalize(), path.parent().zip(path.file_name())) {
-        (Ok(real), _) => real,
-        (Err(_), Some((parent, name))) => real(parent).join(name),
-        (Err(_), None) => path.to_owned(),
+    // The kernel does in three calls what `canonicalize` does in one for each step of the way.
+    let resolved = match rustix::fs::open(path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty()) {
+        Err(Errno::NOENT) => None,
+        handle => {
+            let named = handle.ok().and_then(|it| std::fs::read_link(format!("/proc/self/fd/{}", it.as_raw_fd())).ok());
+            named.filter(|it| it.is_absolute()).or_else(|| path.canonicalize().ok())
+        }
+    };
+    match (resolved, path.parent().zip(path.file_name())) {
+        (Some(real), _) => real,
+        (None, Some((parent, name))) => real(parent).join(name),
+        (None, None) => path.to_owned(),
     }
 }

@@ -3,12 +3,12 @@
 use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io::{self, Write};
+use std::mem::MaybeUninit;
 use std::os::fd::{AsRawFd, OwnedFd};
-use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::Path;
 
-use rustix::fs::{self as at, AtFlags, Dir, FileType, Mode, OFlags, ResolveFlags};
+use rustix::fs::{self as at, AtFlags, FileType, Mode, OFlags, RawDir, ResolveFlags};
 use rustix::io::Errno;
 
 pub struct Fenced(OwnedFd);
@@ -75,21 +75,45 @@ impl Fenced {
         }
     }
 
+    /// The same for `paths` that are all in one directory.
+    pub fn statuses(&self, paths: &[&Path]) -> io::Result<Vec<Option<Status>>> {
+        let Some(Ok((dir, _))) = paths.first().map(|path| self.parent_of(path)) else {
+            return paths.iter().map(|path| self.status(path)).collect();
+        };
+        let quickly = |path: &Path| at::statat(&dir, path.file_name()?, AtFlags::SYMLINK_NOFOLLOW).ok();
+        paths.iter().map(|path| quickly(path).map_or_else(|| self.status(path), |it| Ok(Some(it.into())))).collect()
+    }
+
     pub fn list(&self, path: &Path) -> io::Result<Vec<(Vec<u8>, Status)>> {
-        let dir = self.open_at(path, OFlags::RDONLY | OFlags::DIRECTORY, Mode::empty())?;
         let mut entries = Vec::new();
-        for entry in Dir::read_from(&dir)? {
-            let name = entry?.file_name().to_bytes().to_owned();
-            if name == b"." || name == b".." {
+        self.scan(path, |name, status| entries.push((name.to_owned(), status))).map(|()| entries)
+    }
+
+    /// As [`Self::list`], in constant memory.
+    pub fn scan(&self, path: &Path, mut each: impl FnMut(&[u8], Status)) -> io::Result<()> {
+        let dir = self.open_at(path, OFlags::RDONLY | OFlags::DIRECTORY, Mode::empty())?;
+        let mut buffer = [MaybeUninit::uninit(); 32 << 10];
+        let mut entries = RawDir::new(&dir, &mut buffer);
+        // A directory that is removed meanwhile has no more entries.
+        while let Some(entry) = entries.next().filter(|entry| !matches!(entry, Err(Errno::NOENT))).transpose()? {
+            let name = entry.file_name();
+            if name == c"." || name == c".." {
                 continue;
             }
-            match at::statat(&dir, OsStr::from_bytes(&name), AtFlags::SYMLINK_NOFOLLOW) {
-                Ok(stat) => entries.push((name, stat.into())),
+            match at::statat(&dir, name, AtFlags::SYMLINK_NOFOLLOW) {
+                Ok(stat) => each(name.to_bytes(), stat.into()),
                 Err(Errno::NOENT) => {}
                 Err(error) => return Err(error.into()),
             }
         }
-        Ok(entries)
+        Ok(())
+    }
+
+    /// Whether a directory in an overlay's upper layer is certain to be merged with those at the same path below.
+    pub fn shows_lower_layers(&self, dir: &Path) -> bool {
+        let Ok(dir) = self.open_at(dir, OFlags::RDONLY | OFlags::DIRECTORY, Mode::empty()) else { return false };
+        let lacks = |mark: &&str| at::fgetxattr(&dir, *mark, &mut [0u8; 0][..]) == Err(Errno::NODATA);
+        ["user.overlay.opaque", "user.overlay.redirect"].iter().all(lacks)
     }
 
     pub fn file(&self, path: &Path) -> io::Result<File> {

@@ -2,7 +2,7 @@
 
 use std::ffi::OsStr;
 use std::fs::File;
-use std::io::{Seek, Write};
+use std::io::{Read, Seek, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
 
@@ -66,6 +66,25 @@ impl Tool {
 
     pub fn run(self) -> Result<Vec<u8>> {
         self.run_allowing(&[0])
+    }
+
+    /// For output too large to hold.
+    pub fn stream(mut self, mut each: impl FnMut(&[u8])) -> Result<()> {
+        let (mut output, writer) = std::io::pipe()?;
+        self.command.stdout(writer);
+        std::thread::scope(|scope| {
+            let (run, mut piece) = (scope.spawn(|| self.run()), vec![0; 64 << 10]);
+            let read = loop {
+                match output.read(&mut piece) {
+                    Ok(0) => break Ok(()),
+                    Ok(count) => each(&piece[..count]),
+                    Err(error) if error.kind() == std::io::ErrorKind::Interrupted => {}
+                    Err(error) => break Err(error),
+                }
+            };
+            drop(output);
+            run.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)).and(Ok(read?))
+        })
     }
 
     /// Lets it run for as long as it likes. Only its complaints are kept, among our own.

@@ -8,6 +8,8 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::{Mutex, PoisonError};
 
+use rustix::fs::{CWD, FileType, Mode};
+
 use super::Room;
 
 /// The arguments that mount `upper` at `inside`, over those of `lowers` that exist. The last of them is on top.
@@ -51,6 +53,12 @@ pub(super) fn can_overlay(bwrap: &Path, dir: &Path, others: &[PathBuf]) -> bool 
     };
     let mut known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
     *known.entry((bwrap.to_owned(), others.to_vec())).or_insert_with(|| attempt().unwrap_or(false))
+}
+
+/// Makes an upper layer hide whatever lies below `path`.
+pub fn white_out(path: &Path) -> io::Result<()> {
+    fs::create_dir_all(path.with_file_name(""))?;
+    Ok(rustix::fs::mknodat(CWD, path, FileType::CharacterDevice, Mode::empty(), 0)?)
 }
 
 /// Copies whatever `to` lacks of `from`, with its times. No link is followed, on either side.

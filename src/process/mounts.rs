@@ -247,7 +247,9 @@ fn linked_programs(dir: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     let links = entries.filter(|entry| entry.file_type().is_ok_and(|it| it.is_symlink())).map(|entry| entry.path());
     let leads_away = |link: &PathBuf| match link.read_link() {
         Ok(sibling) if sibling.parent() == Some(Path::new("")) => false,
-        Ok(next) if next.starts_with("/etc/alternatives") || next.starts_with("/usr") => {
+        Ok(next)
+            if next.starts_with("/etc/alternatives") || link.with_file_name("").join(&next).starts_with("/usr") =>
+        {
             !real(link).starts_with("/usr")
         }
         _ => true,
@@ -272,7 +274,8 @@ fn secrets(env: &Env) -> impl Iterator<Item = PathBuf> {
 fn private_in_etc() -> Vec<PathBuf> {
     let mut private = Vec::new();
     let is_public = |entry: &walkdir::DirEntry| {
-        let is_public = entry.path().symlink_metadata().is_ok_and(|metadata| metadata.mode() & 0o004 != 0);
+        let is_public = entry.file_type().is_symlink()
+            || entry.path().symlink_metadata().is_ok_and(|metadata| metadata.mode() & 0o004 != 0);
         private.extend((!is_public).then(|| entry.path().to_owned()));
         is_public
     };

@@ -6,7 +6,7 @@ use std::net::{Ipv4Addr, TcpListener};
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use super::bubblewrap::{Bubblewrap, INSIDE};
 use super::child::{self, Confinement};
@@ -26,8 +26,10 @@ pub(super) const OWN: [&str; 5] = [INSIDE, "/dev", "/proc", "/tmp", "/var/tmp"];
 pub struct Sandbox {
     /// Absent when the user has turned the sandbox off.
     bwrap: Option<PathBuf>,
-    mounts: Mounts,
-    vars: Vars,
+    private: Vec<PathBuf>,
+    borrowed: Vec<PathBuf>,
+    /// Planned when first needed, since that looks through /etc and all of PATH.
+    mounts: OnceLock<Mounts>,
     env: Env,
     settings: config::Sandbox,
     hosts: Vec<Endpoint>,
@@ -72,12 +74,24 @@ impl Sandbox {
                 "Write it like `npm.example.com`."
             );
         }
-        let mut mounts = Mounts::plan(env, private, &settings.read);
-        borrowed.iter().for_each(|objects| _ = mounts.show_anyway(objects));
-        let mut vars = env.pick(env::BASIC);
-        vars.extend([("TERM", "xterm-256color"), ("USER", "sandbox")].map(|(k, v)| (k.to_owned(), v.to_owned())));
-        vars.extend(mounts.vars.clone());
-        Ok(Self { bwrap, mounts, vars, env: env.clone(), settings: settings.clone(), hosts, latest: Arc::default() })
+        Ok(Self {
+            bwrap,
+            private: private.to_vec(),
+            borrowed: borrowed.to_vec(),
+            mounts: OnceLock::new(),
+            env: env.clone(),
+            settings: settings.clone(),
+            hosts,
+            latest: Arc::default(),
+        })
+    }
+
+    fn mounts(&self) -> &Mounts {
+        self.mounts.get_or_init(|| {
+            let mut mounts = Mounts::plan(&self.env, &self.private, &self.settings.read);
+            self.borrowed.iter().for_each(|objects| _ = mounts.show_anyway(objects));
+            mounts
+        })
     }
 
     pub fn is_confined(&self) -> bool {
@@ -94,12 +108,12 @@ impl Sandbox {
         if self.is_confined() { Path::new(INSIDE).join(Room::WORK) } else { room.work.clone() }
     }
 
-    /// Puts `layers` under a room that has none: as overlays where this machine has them, and otherwise as a copy.
+    /// Puts `layers` under all that a room has: as overlays where this machine has them, and otherwise as a copy.
     pub fn lay_under(&self, room: &mut Room, layers: Vec<PathBuf>) -> Result<()> {
         if layers.is_empty() || !self.has_overlays(room) {
             return room.fill_from(&layers);
         }
-        room.layers = layers;
+        room.layers.splice(..0, layers);
         Ok(())
     }
 
@@ -109,7 +123,7 @@ impl Sandbox {
 
     fn users_caches(&self, dir: &Path) -> Vec<(&'static str, PathBuf)> {
         let bwrap = self.bwrap.as_ref().filter(|_| self.settings.caches);
-        bwrap.map_or(Vec::new(), |bwrap| caches::of_user(bwrap, &self.env, &self.mounts, dir))
+        bwrap.map_or(Vec::new(), |bwrap| caches::of_user(bwrap, &self.env, self.mounts(), dir))
     }
 
     /// The packages that rooms in `dir` borrow from the user's caches. What was installed while one of them was
@@ -179,7 +193,7 @@ impl Sandbox {
                 (Command::new(&job.program), None, None)
             }
             Some(program) => {
-                let mut mounts = self.mounts.clone();
+                let mut mounts = self.mounts().clone();
                 job.installation.iter().for_each(|path| _ = mounts.show_anyway(path));
                 registries.found.paths.iter().for_each(|path| _ = mounts.show_narrow(path));
                 let users = self.users_caches(&room.dir);
@@ -233,7 +247,9 @@ impl Sandbox {
     }
 
     fn vars_for(&self, room: &Room, job: &Job, registries: &Registries) -> Vars {
-        let (mut vars, home) = (self.vars.clone(), self.inside(room, Room::HOME));
+        let (mut vars, home) = (self.env.pick(env::BASIC), self.inside(room, Room::HOME));
+        vars.extend([("TERM", "xterm-256color"), ("USER", "sandbox")].map(|(k, v)| (k.to_owned(), v.to_owned())));
+        vars.extend(self.mounts().vars.clone());
         // Where `cargo install`, `pip install --user` and `uv tool install` put programs.
         vars.entry("PATH".to_owned()).or_default().push_str(&format!(":{}/.local/bin", home.display()));
         vars.extend(registries.vars.clone());
@@ -255,7 +271,7 @@ impl Sandbox {
     /// A sentence of advice, if the sandbox seems to be why the latest job that it ran failed with `output`.
     pub fn explain(&self, output: &str) -> Option<String> {
         let (reach, refusals) = self.latest.lock().unwrap_or_else(PoisonError::into_inner).clone()?;
-        let scene = Scene { env: &self.env, mounts: &self.mounts, reach, has_proxy: self.has_proxy(reach) };
+        let scene = Scene { env: &self.env, mounts: self.mounts(), reach, has_proxy: self.has_proxy(reach) };
         refusals.after(0).pop().or_else(|| scene.explain(output)).filter(|_| self.is_confined())
     }
 

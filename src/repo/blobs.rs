@@ -1,15 +1,20 @@
 //! Files as git would store them. git2 knows no filters, so whatever needs converting goes through git itself.
 
-use std::collections::HashMap;
-use std::io::{Read, Seek};
+use std::collections::{HashMap, HashSet};
+use std::io::{ErrorKind, Read, Seek};
+use std::path::{Path, PathBuf};
 
-use git2::Oid;
+use git2::{ErrorClass, Oid};
 
 use super::delta::{EXECUTABLE, FILE, SYMLINK, Side};
 use super::{Repo, as_path, nul_separated};
 use crate::Result;
 use crate::model::CommitId;
 use crate::process::{Fenced, Kind, Tool};
+
+pub const ATTRIBUTES: &str = ".gitattributes";
+/// Has git read a large file piece by piece.
+pub const STREAMING: [&str; 2] = ["-c", "core.bigFileThreshold=1m"];
 
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 enum Conversion {
@@ -34,10 +39,14 @@ pub struct Reader<'a> {
 impl<'a> Reader<'a> {
     pub fn new(repo: &'a Repo, dir: &'a Fenced, attributes: &'a CommitId, paths: &[&[u8]]) -> Result<Self> {
         let mut conversions = HashMap::new();
-        if !paths.is_empty() {
+        if !paths.is_empty() && repo.may_have_attributes(attributes, paths)? {
             let names = ["filter", "ident", "working-tree-encoding", "text", "crlf", "eol"];
             let git = repo.cli_with_attributes(attributes)?.args(["check-attr", "-z", "--stdin"]).args(names);
-            let report = git.input(&nul_separated(paths))?.run()?;
+            // It would load the user's whole index, which `hash-object` does not consult.
+            let report = git
+                .var("GIT_INDEX_FILE", repo.git.path().join("supervisor/no-index"))
+                .input(&nul_separated(paths))?
+                .run()?;
             let fields: Vec<_> = report.split(|&byte| byte == 0).collect();
             for [path, name, value] in fields.as_chunks().0 {
                 let known = conversions.get(*path).copied();
@@ -70,16 +79,32 @@ impl<'a> Reader<'a> {
 
     /// Stores the file or link at `path`, which was `before`.
     pub fn store(&self, path: &[u8], kind: Kind, before: Option<Side>) -> Result<Side> {
-        let mode = match (kind, before.map(|side| side.mode)) {
-            (Kind::Symlink, _) => {
-                return Ok(Side { mode: SYMLINK, id: self.repo.git.blob(&self.dir.link_target(as_path(path))?)? });
-            }
+        let id = match kind {
+            Kind::Symlink => self.repo.git.blob(&self.dir.link_target(as_path(path))?)?,
+            _ => self.store_file(path, before)?,
+        };
+        Ok(Side { mode: self.mode(kind, before), id })
+    }
+
+    /// For a file too large to hold in memory. Nothing if it has other content than `before`, and no filter takes it.
+    pub fn recognise(&self, path: &[u8], kind: Kind, before: Side) -> Result<Option<Side>> {
+        if self.conversions.get(path) == Some(&Conversion::Filter) {
+            return self.store(path, kind, Some(before)).map(Some);
+        }
+        let git = self.repo.cli_with_attributes(self.attributes)?.args(STREAMING);
+        let git = git.args(["hash-object", "--stdin", "--path"]).arg(as_path(path));
+        let id = self.repo.oid(git.input_file(self.dir.file(as_path(path))?).text()?)?;
+        Ok((id == before.id).then(|| Side { mode: self.mode(kind, Some(before)), id }))
+    }
+
+    fn mode(&self, kind: Kind, before: Option<Side>) -> u32 {
+        match (kind, before.map(|side| side.mode)) {
+            (Kind::Symlink, _) => SYMLINK,
             (_, Some(SYMLINK)) if !self.has_symlinks => SYMLINK,
             (_, Some(EXECUTABLE)) if !self.trusts_modes => EXECUTABLE,
             (Kind::File { executable: true }, _) if self.trusts_modes => EXECUTABLE,
             _ => FILE,
-        };
-        Ok(Side { mode, id: self.store_file(path, before)? })
+        }
     }
 
     fn store_file(&self, path: &[u8], before: Option<Side>) -> Result<Oid> {
@@ -118,6 +143,29 @@ impl Repo {
     /// Before 2.41, git ignores this variable and takes the attributes of the user's checkout.
     pub(super) fn cli_with_attributes(&self, commit: &CommitId) -> Result<Tool> {
         Ok(self.cli()?.var("GIT_ATTR_SOURCE", commit.as_str()))
+    }
+
+    /// The files of attributes that are in no checkout.
+    pub(super) fn outer_attributes(&self) -> [PathBuf; 3] {
+        let usual = self.env.dir("XDG_CONFIG_HOME", ".config").join("git/attributes");
+        let global = self.setting("core.attributesFile").map_or(usual, |path| self.root.join(self.env.expand(path)));
+        ["/etc/gitattributes".into(), global, self.git.commondir().join("info/attributes")]
+    }
+
+    /// False only if there is no file in which git would find any for `paths`, so that it need not be asked.
+    fn may_have_attributes(&self, commit: &CommitId, paths: &[&[u8]]) -> Result<bool> {
+        let is_there = |file: &Path| !file.symlink_metadata().is_err_and(|it| it.kind() == ErrorKind::NotFound);
+        // Another build of git has its own place for the system's, and git expands more in a setting than we do.
+        let is_usual = self.env.find_program("git").and_then(|it| it.canonicalize().ok())
+            == Some("/usr/bin/git".into())
+            && self.setting("core.attributesFile").is_none();
+        let tree = self.tree(commit)?;
+        let has_rules = |dir: &Path| {
+            let file = dir.join(ATTRIBUTES);
+            is_there(&self.root.join(&file)) || !tree.get_path(&file).is_err_and(|it| it.class() == ErrorClass::Tree)
+        };
+        let dirs: HashSet<_> = paths.iter().flat_map(|path| as_path(path).ancestors().skip(1)).collect();
+        Ok(!is_usual || self.outer_attributes().iter().any(|file| is_there(file)) || dirs.into_iter().any(has_rules))
     }
 
     fn writing_objects(&self, git: Tool) -> Result<Tool> {

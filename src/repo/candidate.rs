@@ -15,10 +15,10 @@ impl Repo {
         let Capture { tree: snapshot, mut obstacles, ignored } = capture;
         let mut tree = Some(snapshot.clone());
         if onto != change.base {
-            let Merge { mut clean, unmerged } = self.merge(&change.base, &snapshot, &onto)?;
+            let Merge { clean, unmerged } = self.merge(&change.base, &snapshot, &onto)?;
             let predicate = format!("conflicts with {}", change.ground());
             obstacles.extend(unmerged.keys().map(|path| Reason::at(Code::Conflict, &shown(path), &predicate)));
-            tree = if unmerged.is_empty() { Some(TreeId::new(clean.write_tree_to(&self.git)?)) } else { None };
+            tree = unmerged.is_empty().then_some(clean);
         }
         let mut diff = None;
         if let Some(tree) = tree {

@@ -1,15 +1,16 @@
 //! Writing trees to directories.
 
+use std::io;
 use std::path::Path;
 
 use git2::Index;
 use rustix::fs::{Timespec, Timestamps, UTIME_NOW, fstat, futimens};
 
 use super::delta::{Delta, SUBMODULE, Side};
-use super::snapshot::entry;
+use super::stat_cache::entry;
 use super::{Repo, as_path, nul_separated, shown};
 use crate::model::CommitId;
-use crate::process::{Fenced, Kind, Status};
+use crate::process::{Fenced, Kind, Status, in_parallel};
 use crate::{Context, Result};
 
 impl Repo {
@@ -19,15 +20,10 @@ impl Repo {
         std::fs::create_dir_all(dir)?;
         let mut index = self.write_index(commit, stat_cache)?;
         self.write_files(stat_cache, attributes, dir, None)?;
-        let fenced = Fenced::open(dir)?;
-        let mut newest = (0, 0);
-        for file in index.iter().collect::<Vec<_>>() {
-            let (side, status) = (Side::of(&file), fenced.status(as_path(&file.path))?);
-            newest = status.map_or(newest, |status| status.changed.max(newest));
-            index.add(&entry(file.path, side, status))?;
-        }
-        // This caches the subtrees, so that a snapshot need only write those that changed.
-        index.write_tree_to(&self.git)?;
+        let files = index.iter().map(|file| (file.path.clone(), Side::of(&file))).collect();
+        let newest = stamp(&mut index, files, dir)?;
+        // This brings back the cache of subtrees, by which git is quicker in the checkout.
+        index.read_tree(&self.tree(commit)?)?;
         index.write()?;
         stamp_after(stat_cache, newest)
     }
@@ -41,10 +37,21 @@ impl Repo {
     }
 
     /// With `--prefix`, git stays in the user's checkout, and so do the filters that it starts.
-    fn write_files(&self, index: &Path, attributes: &CommitId, dir: &Path, only: Option<Vec<u8>>) -> Result<()> {
+    pub(super) fn write_files(
+        &self,
+        index: &Path,
+        attributes: &CommitId,
+        dir: &Path,
+        only: Option<Vec<u8>>,
+    ) -> Result<()> {
         let git = self.cli_with_attributes(attributes)?.var("GIT_INDEX_FILE", index);
-        let git =
-            git.args(["-c", "core.sparseCheckout=false", "checkout-index", "--force", "--prefix"]).arg(dir.join(""));
+        let git = git.args(["-c", "core.sparseCheckout=false"]);
+        // A worker for each processor, unless the user knows their disk better.
+        let git = match self.setting("checkout.workers") {
+            None => git.args(["-c", "checkout.workers=0", "-c", "checkout.thresholdForParallelism=500"]),
+            Some(_) => git,
+        };
+        let git = git.args(["checkout-index", "--force", "--prefix"]).arg(dir.join(""));
         let git = match only {
             Some(paths) => git.args(["-z", "--stdin"]).input(&paths)?,
             None => git.arg("--all"),
@@ -77,6 +84,19 @@ impl Repo {
         let written = deltas.iter().filter(|delta| delta.new.is_some()).map(|delta| &delta.path);
         self.write_files(&index, attributes, dir, Some(nul_separated(written)))
     }
+}
+
+/// Notes in `index` how `files` are now in `dir`, and gives the time of the latest change to any.
+pub(super) fn stamp(index: &mut Index, files: Vec<(Vec<u8>, Side)>, dir: &Path) -> Result<(i64, u32)> {
+    let (dir, mut newest) = (Fenced::open(dir)?, (0, 0));
+    let paths: Vec<_> = files.iter().map(|(path, _)| as_path(path)).collect();
+    let neighbours: Vec<_> = paths.chunk_by(|a, b| a.parent() == b.parent()).collect();
+    let statuses = in_parallel(&neighbours, |paths| dir.statuses(paths)).into_iter().collect::<io::Result<Vec<_>>>()?;
+    for ((path, side), status) in files.into_iter().zip(statuses.into_iter().flatten()) {
+        newest = status.map_or(newest, |status| status.changed.max(newest));
+        index.add(&entry(path, side, status))?;
+    }
+    Ok(newest)
 }
 
 /// Waits for the clock to tick. A file as young as its index is read again, and may not convert back to its blob.

@@ -6,6 +6,8 @@ use git2::{Oid, Tree};
 use sha2::{Digest as _, Sha256};
 
 use super::Repo;
+use super::blobs::STREAMING;
+use super::snapshot::LARGEST_FILE;
 use crate::Result;
 use crate::model::{Digest, Hash};
 
@@ -13,7 +15,7 @@ pub const FILE: u32 = 0o100644;
 pub const EXECUTABLE: u32 = 0o100755;
 pub const SYMLINK: u32 = 0o120000;
 pub const SUBMODULE: u32 = 0o160000;
-const DIRECTORY: u32 = 0o040000;
+pub const DIRECTORY: u32 = 0o040000;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Side {
@@ -63,12 +65,22 @@ impl Repo {
         Ok(deltas)
     }
 
+    /// No snapshot stores a blob past the limit, but the target may have one that a change deletes.
+    fn hash_of_blob(&self, id: Oid) -> Result<String> {
+        if self.git.odb()?.read_header(id)?.0 as u64 <= LARGEST_FILE {
+            return Ok(Hash::of(self.git.find_blob(id)?.content()).to_string());
+        }
+        let (git, mut hash) = (self.cli()?.args(STREAMING).args(["cat-file", "blob", &id.to_string()]), Sha256::new());
+        git.stream(|piece| hash.update(piece))?;
+        Ok(hex::encode(hash.finalize()))
+    }
+
     pub(super) fn digest(&self, deltas: &[Delta]) -> Result<Digest> {
         let content = |side: Option<Side>| -> Result<String> {
             Ok(match side {
                 None => "-".to_owned(),
                 Some(Side { mode: SUBMODULE, id }) => Hash::of(id.to_string()).to_string(),
-                Some(Side { id, .. }) => Hash::of(self.git.find_blob(id)?.content()).to_string(),
+                Some(Side { id, .. }) => self.hash_of_blob(id)?,
             })
         };
         let mut digest = Sha256::new_with_prefix("supervisor-diff-v1\n");

@@ -5,8 +5,9 @@ use std::collections::BTreeMap;
 use git2::{Index, IndexEntry, MergeFileInput, MergeFileOptions};
 
 use super::candidate::is_marker;
-use super::delta::{EXECUTABLE, FILE, Side};
-use super::snapshot::entry;
+use super::delta::{Delta, EXECUTABLE, FILE, Side};
+use super::edits::{Edit, dirs_above};
+use super::stat_cache::entry;
 use super::{Repo, as_path, shown};
 use crate::Result;
 use crate::model::*;
@@ -16,7 +17,7 @@ pub const DISPLACED: &str = "~conflict";
 
 pub struct Merge {
     /// Every path that merged cleanly.
-    pub clean: Index,
+    pub clean: TreeId,
     pub unmerged: BTreeMap<Vec<u8>, Sides>,
 }
 
@@ -30,8 +31,19 @@ pub struct Sides {
 impl Repo {
     pub(super) fn merge(&self, base: &CommitId, snapshot: &TreeId, onto: &CommitId) -> Result<Merge> {
         self.fetch_missing(onto)?;
-        let mut index = self.git.merge_trees(&self.tree(base)?, &self.tree(onto)?, &self.tree(snapshot)?, None)?;
+        let (ancestor, target) = (self.tree(base)?, self.tree(onto)?);
+        let (moved, worked) =
+            (self.deltas(Some(&ancestor), &target)?, self.deltas(Some(&ancestor), &self.tree(snapshot)?)?);
         let mut unmerged = BTreeMap::new();
+        if !reaches_into(&moved, &worked) && !reaches_into(&worked, &moved) {
+            return Ok(Merge { clean: TreeId::new(self.edited(Some(&target), &new_sides(&worked))?.id()), unmerged });
+        }
+        // git2 would go through every file, so it gets only those that either side changed.
+        let at_stake: Vec<_> = moved.iter().chain(&worked).map(|it| (it.path.clone(), it.old)).collect();
+        let few = self.edited(None, &at_stake)?;
+        let (ours, theirs) =
+            (self.edited(Some(&few), &new_sides(&moved))?, self.edited(Some(&few), &new_sides(&worked))?);
+        let mut index = self.git.merge_trees(&few, &ours, &theirs, None)?;
         for conflict in index.conflicts()? {
             let conflict = conflict?;
             let entries = [conflict.ancestor, conflict.our, conflict.their];
@@ -50,7 +62,9 @@ impl Repo {
             self.follow_renames(&mut unmerged, base, snapshot.as_str(), |sides| &mut sides.work)?;
             self.follow_renames(&mut unmerged, base, onto.as_str(), |sides| &mut sides.target)?;
         }
-        Ok(Merge { clean: index, unmerged })
+        let merged = index.iter().map(|file| (file.path.clone(), Some(Side::of(&file))));
+        let edits: Vec<_> = at_stake.into_iter().map(|(path, _)| (path, None)).chain(merged).collect();
+        Ok(Merge { clean: TreeId::new(self.edited(Some(&target), &edits)?.id()), unmerged })
     }
 
     /// Joins the halves of a conflict in a file that `tree` renamed, which git2 leaves under two names.
@@ -79,8 +93,9 @@ impl Repo {
 
     /// The merge as it should appear in the worktree: with markers, or else with the side that has the file.
     pub fn merge_for_repair(&self, change: &Change, snapshot: &TreeId, onto: &CommitId) -> Result<Sync> {
-        let Merge { clean: mut index, unmerged } = self.merge(&change.base, snapshot, onto)?;
-        let mut conflicts = Vec::new();
+        let Merge { clean, unmerged } = self.merge(&change.base, snapshot, onto)?;
+        let (mut index, mut conflicts) = (Index::new_ext(self.git.object_format())?, Vec::new());
+        index.read_tree(&self.tree(clean)?)?;
         // Backwards, so that a directory is there before the file that has its name.
         for (mut path, Sides { base, target, work }) in unmerged.into_iter().rev() {
             let Some(mut kept) = work.or(target) else { continue };
@@ -122,6 +137,16 @@ impl Repo {
         let mode = if base.is_some_and(|base| base.mode == work.mode) { target.mode } else { work.mode };
         Ok(Some(Side { mode, id: self.git.blob(merged.content())? }))
     }
+}
+
+fn new_sides(deltas: &[Delta]) -> Vec<Edit> {
+    deltas.iter().map(|delta| (delta.path.clone(), delta.new)).collect()
+}
+
+/// Whether any path of `these` is one of `those`, or lies under one.
+fn reaches_into(these: &[Delta], those: &[Delta]) -> bool {
+    let is_theirs = |path: &[u8]| those.binary_search_by(|delta| delta.path[..].cmp(path)).is_ok();
+    these.iter().any(|delta| is_theirs(&delta.path) || dirs_above(&delta.path).any(is_theirs))
 }
 
 fn has_dir(index: &Index, path: &[u8]) -> bool {

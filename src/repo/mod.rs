@@ -6,15 +6,18 @@ mod checkout;
 mod commit;
 mod debris;
 mod delta;
+mod edits;
 mod inputs;
 mod land;
 mod local;
 mod merge;
+mod overlay;
 mod partial;
 mod patch;
 mod private_git;
 mod settings;
 mod snapshot;
+mod stat_cache;
 mod submodules;
 mod times;
 mod worktree;
@@ -28,6 +31,7 @@ use git2::{ErrorClass, ErrorCode, Index, ObjectType, Oid, Repository, Repository
 
 pub use inputs::Inputs;
 pub use land::Outcome as LandingOutcome;
+pub use overlay::Upper;
 pub use patch::FilePatch;
 pub use snapshot::Capture;
 pub use worktree::Worktree;

@@ -3,24 +3,30 @@
 //! Git's own ways trust an index and settings that the directory's writer controls, and miss an edit that keeps a
 //! file's size and time. This walk compares change times in nanoseconds with an index that only we write.
 
-use std::collections::{HashMap, HashSet};
-use std::io::Read;
-use std::os::unix::fs::MetadataExt;
+use std::collections::HashSet;
+use std::io::{self, Read};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 
-use git2::{Index, IndexEntry, IndexTime, Repository, StatusOptions};
+use git2::{Index, Repository, StatusOptions};
 
 use super::blobs::Reader;
-use super::delta::{Delta, SUBMODULE, SYMLINK, Side};
+use super::delta::{DIRECTORY, Delta, SUBMODULE, SYMLINK, Side};
+use super::edits::{Edit, side_at};
+use super::stat_cache::{StatCache, entry};
 use super::submodules::stat_cache_of;
-use super::{Repo, Worktree, as_path, nul_separated, shown};
+use super::{Repo, Upper, Worktree, as_path, nul_separated, shown};
 use crate::model::{Code, CommitId, Hash, Reason, TreeId};
-use crate::process::{Fenced, Kind, Status, check_space};
+use crate::process::{Fenced, Kind, Status, check_space, in_parallel};
 use crate::{Context, Result};
 
-const LARGEST_FILE: u64 = 256 << 20;
+pub(super) const LARGEST_FILE: u64 = 256 << 20;
 const MOST_BYTES: u64 = 1 << 30;
 const MOST_NEW_FILES: usize = 50_000;
+/// New or ignored, outside the ignored directories. Each is held in memory until git has said which it is.
+const MOST_UNTRACKED: usize = 500_000;
 
 pub struct Capture {
     pub tree: TreeId,
@@ -35,69 +41,46 @@ impl Repo {
         (walk.may_open_submodules, walk.furnished) = (worktree.by_hand, &worktree.furnished);
         walk.run(true)?;
         walk.refuse_copies_of(&worktree.private_files);
-        let edits = walk.edits(&worktree.base)?;
-        let Walk { mut index, mut obstacles, mut ignored, .. } = walk;
-        for (path, side) in edits {
-            let is_stored = match side {
-                None => index.remove(as_path(&path), 0).is_ok(),
-                Some(side) if side.mode == SYMLINK && is_gitmodules(&path) => false,
-                Some(side) => index.add(&entry(path.clone(), side, None)).is_ok(),
-            };
-            if !is_stored {
-                obstacles.push(unsupported(&path, "has a name that git does not allow"));
-            }
-        }
+        let mut edits = walk.edits(&worktree.base)?;
+        let Walk { mut obstacles, mut ignored, .. } = walk;
+        // An index takes no name that git would refuse.
+        let mut names = Index::new_ext(self.git.object_format())?;
+        let mut is_allowed = |path: &[u8], side: Side| {
+            !(side.mode == SYMLINK && is_gitmodules(path))
+                && names.add(&entry(path.to_owned(), side, None)).and_then(|()| names.remove(as_path(path), 0)).is_ok()
+        };
+        let refused = edits.extract_if(.., |(path, side)| side.is_some_and(|side| !is_allowed(path, side)));
+        obstacles.extend(refused.map(|(path, _)| unsupported(&path, "has a name that git does not allow")));
+        let mut tree = self.edited(Some(&self.tree(&worktree.base)?), &edits)?;
         for (before, after) in worktree.setups.iter().rev() {
-            for Delta { path, old, new } in self.deltas(Some(&self.tree(before)?), &self.tree(after)?)? {
-                match (index.get_path(as_path(&path), 0).as_ref().map(Side::of) == new, old) {
-                    (true, Some(old)) => index.add(&entry(path, old, None))?,
-                    (true, None) => index.remove(as_path(&path), 0)?,
-                    (false, _) => {}
-                }
-            }
+            let mut wrote = self.deltas(Some(&self.tree(before)?), &self.tree(after)?)?;
+            wrote.retain(|delta| side_at(&tree, &delta.path).filter(|side| side.mode != DIRECTORY) == delta.new);
+            let undoing: Vec<_> = wrote.into_iter().map(|Delta { path, old, .. }| (path, old)).collect();
+            tree = self.edited(Some(&tree), &undoing)?;
         }
         obstacles.sort_by(|a, b| a.path.cmp(&b.path));
         ignored.sort();
-        Ok(Capture { tree: TreeId::new(index.write_tree_to(&self.git)?), obstacles, ignored })
+        Ok(Capture { tree: TreeId::new(tree.id()), obstacles, ignored })
     }
 
-    /// The files of `commit` that are no longer as they were checked out in `dir`.
+    /// The files of `commit` that are no longer as they were checked out in `dir`, which may be only an `upper` layer.
     pub fn modified(
         &self,
         dir: &Path,
+        upper: Option<&Upper>,
         stat_cache: &Path,
         commit: &CommitId,
         attributes: &CommitId,
     ) -> Result<Vec<String>> {
         let mut walk = Walk::new(self, dir, stat_cache, commit)?;
+        if let Some(upper) = upper {
+            walk.pass_over(walk.cache.all());
+            upper.answers_for(&walk.dir, &walk.cache).into_iter().for_each(|file| walk.seen[file] = false.into());
+        }
         walk.run(false)?;
         let edited: Vec<_> = walk.edits(attributes)?.iter().map(|(path, _)| shown(path)).collect();
         Ok(edited.into_iter().chain(walk.obstacles.into_iter().filter_map(|reason| reason.path)).collect())
     }
-}
-
-pub(super) fn entry(path: Vec<u8>, side: Side, status: Option<Status>) -> IndexEntry {
-    let time = |(seconds, nanoseconds): (i64, u32)| IndexTime::new(seconds as i32, nanoseconds);
-    IndexEntry {
-        ctime: time(status.map_or((0, 0), |status| status.changed)),
-        mtime: time(status.map_or((0, 0), |status| status.modified)),
-        dev: 0,
-        ino: status.map_or(0, |status| status.inode as u32),
-        mode: side.mode,
-        uid: status.map_or(0, |status| status.owner.0),
-        gid: status.map_or(0, |status| status.owner.1),
-        file_size: status.map_or(0, |status| status.size as u32),
-        id: side.id,
-        flags: 0,
-        flags_extended: 0,
-        path,
-    }
-}
-
-pub(super) fn is_untouched(cached: &IndexEntry, status: Status, cached_at: IndexTime) -> bool {
-    let now = entry(Vec::new(), Side::of(cached), Some(status));
-    let stamp = |entry: &IndexEntry| (entry.ctime, entry.mtime, entry.ino, entry.file_size);
-    stamp(cached) == stamp(&now) && cached.ctime < cached_at
 }
 
 fn unsupported(path: &[u8], predicate: &str) -> Reason {
@@ -112,26 +95,24 @@ fn is_gitmodules(path: &[u8]) -> bool {
     })
 }
 
-/// A path's new content, or its deletion.
-type Edit = (Vec<u8>, Option<Side>);
+/// A path, how it is now, and its place in the stat cache if it is tracked.
+type Found = (Vec<u8>, Status, Option<usize>);
 
 struct Walk<'a> {
     repo: &'a Repo,
     root: &'a Path,
     stat_cache: PathBuf,
     dir: Fenced,
-    index: Index,
-    /// A file stamped at or after this could have changed again within the same tick of the clock.
-    cached_at: IndexTime,
-    /// Tracked files that the walk has not met yet.
-    unseen: HashMap<Vec<u8>, IndexEntry>,
-    tracked_dirs: HashSet<Vec<u8>>,
+    cache: StatCache,
+    /// For each tracked file, whether it is accounted for. The others have been deleted.
+    seen: Vec<AtomicBool>,
+    untracked_count: AtomicUsize,
     may_open_submodules: bool,
     furnished: &'a [String],
     with_untracked: bool,
 
-    /// Files that are new or may have changed, with what they were.
-    suspects: Vec<(Vec<u8>, Status, Option<IndexEntry>)>,
+    /// Files that are new or may have changed.
+    suspects: Vec<Found>,
     moved_submodules: Vec<Edit>,
     obstacles: Vec<Reason>,
     ignored: Vec<String>,
@@ -140,30 +121,15 @@ struct Walk<'a> {
 impl<'a> Walk<'a> {
     fn new(repo: &'a Repo, root: &'a Path, stat_cache: &Path, commit: &CommitId) -> Result<Self> {
         let dir = Fenced::open(root).cannot(format_args!("read {}", root.display()))?;
-        let mut index = Index::open_ext(stat_cache, repo.git.object_format())?;
-        let cached_at = match stat_cache.metadata() {
-            Ok(metadata) => IndexTime::new(metadata.mtime() as i32, metadata.mtime_nsec() as u32),
-            Err(_) => index.read_tree(&repo.tree(commit)?).map(|()| IndexTime::new(0, 0))?,
-        };
-        let unseen: HashMap<_, _> = index.iter().map(|entry| (entry.path.clone(), entry)).collect();
-        let mut tracked_dirs = HashSet::new();
-        for path in unseen.keys() {
-            for end in (0..path.len()).rev().filter(|&at| path[at] == b'/') {
-                if tracked_dirs.contains(&path[..end]) {
-                    break;
-                }
-                tracked_dirs.insert(path[..end].to_vec());
-            }
-        }
+        let cache = repo.stat_cache(stat_cache, commit)?;
         Ok(Self {
             repo,
             root,
             stat_cache: stat_cache.to_owned(),
             dir,
-            index,
-            cached_at,
-            unseen,
-            tracked_dirs,
+            seen: cache.all().map(|_| false.into()).collect(),
+            cache,
+            untracked_count: 0.into(),
             may_open_submodules: false,
             furnished: &[],
             with_untracked: false,
@@ -174,76 +140,127 @@ impl<'a> Walk<'a> {
         })
     }
 
+    fn pass_over(&self, files: Range<usize>) {
+        self.seen[files].iter().for_each(|seen| seen.store(true, Relaxed));
+    }
+
     /// Walks level by level, so that an ignored directory is never entered.
     fn run(&mut self, with_untracked: bool) -> Result<()> {
         self.with_untracked = with_untracked;
-        let mut dirs = vec![Vec::new()];
-        let mut new_files = 0;
+        let (mut dirs, mut new_files) = (vec![Vec::new()], 0);
         while !dirs.is_empty() {
             let mut untracked = Vec::new();
-            while let Some(dir) = dirs.pop() {
-                self.visit(&dir, &mut dirs, &mut untracked);
+            while !dirs.is_empty() {
+                let level = std::mem::take(&mut dirs);
+                for (prefix, found) in level.iter().zip(self.sift(&level)) {
+                    self.visit(prefix, found, &mut dirs, &mut untracked)?;
+                }
             }
-            if !with_untracked {
-                break;
+            if let Some((path, _)) = untracked.last().filter(|_| self.untracked_count.load(Relaxed) > MOST_UNTRACKED) {
+                self.give_up(
+                    path,
+                    &format!("{MOST_UNTRACKED} untracked paths; remove them, or ignore their directory"),
+                );
+                return Ok(());
             }
-            for (path, status) in self.not_ignored(untracked)? {
-                let (parent, name) = path.split_at(path.iter().rposition(|&byte| byte == b'/').map_or(0, |at| at + 1));
-                if name == b".git" {
-                    self.obstacles
-                        .push(unsupported(parent, "is a git repository of its own; remove its .git, or ignore it"));
-                } else if name.eq_ignore_ascii_case(b".git") || name.eq_ignore_ascii_case(b"git~1") {
-                    self.obstacles.push(unsupported(&path, "has a name that git does not allow"));
-                } else if status.kind == Kind::Directory {
-                    dirs.push(path);
-                } else if new_files < MOST_NEW_FILES {
-                    new_files += 1;
-                    self.suspects.push((path, status, None));
-                } else {
-                    let predicate = format!("is one of more than {MOST_NEW_FILES} new files; remove or ignore them");
-                    self.obstacles.push(Reason::at(Code::TooLarge, &shown(&path), &predicate));
-                    self.suspects.retain(|(_, _, before)| before.is_some());
-                    return Ok(());
+            // In batches, so that git is not asked about more than it takes to pass the limit.
+            while !untracked.is_empty() {
+                let batch = untracked.split_off(untracked.len().saturating_sub(MOST_NEW_FILES + 1));
+                for (path, status) in self.not_ignored(batch)? {
+                    let (parent, name) =
+                        path.split_at(path.iter().rposition(|&byte| byte == b'/').map_or(0, |at| at + 1));
+                    if name == b".git" {
+                        self.obstacles
+                            .push(unsupported(parent, "is a git repository of its own; remove its .git, or ignore it"));
+                    } else if name.eq_ignore_ascii_case(b".git") || name.eq_ignore_ascii_case(b"git~1") {
+                        self.obstacles.push(unsupported(&path, "has a name that git does not allow"));
+                    } else if status.kind == Kind::Directory {
+                        dirs.push([&path[..], b"/"].concat());
+                    } else if new_files < MOST_NEW_FILES {
+                        new_files += 1;
+                        self.suspects.push((path, status, None));
+                    } else {
+                        self.give_up(&path, &format!("{MOST_NEW_FILES} new files; remove or ignore them"));
+                        return Ok(());
+                    }
                 }
             }
         }
         Ok(())
     }
 
-    fn visit(&mut self, dir: &[u8], dirs: &mut Vec<Vec<u8>>, untracked: &mut Vec<(Vec<u8>, Status)>) {
-        let prefix = if dir.is_empty() { Vec::new() } else { [dir, b"/"].concat() };
-        let entries = self.dir.list(as_path(dir)).unwrap_or_else(|error| {
-            self.obstacles.push(unsupported(&prefix, &format!("cannot be read: {error}")));
-            self.unseen.retain(|path, _| !path.starts_with(&prefix));
+    /// Leaves out every new file.
+    fn give_up(&mut self, path: &[u8], limit: &str) {
+        self.obstacles.push(Reason::at(Code::TooLarge, &shown(path), &format!("is one of more than {limit}")));
+        self.suspects.retain(|(_, _, before)| before.is_some());
+    }
+
+    /// What each of `dirs` holds but untouched files. Each is a prefix of the paths in it.
+    fn sift(&self, dirs: &[Vec<u8>]) -> Vec<io::Result<Vec<Found>>> {
+        let Self { dir, cache, seen, untracked_count, with_untracked, .. } = self;
+        in_parallel(dirs, |prefix| {
+            let (inside, mut path, mut found) = (cache.under(prefix), prefix.clone(), Vec::new());
+            let scanned = dir.scan(as_path(prefix), |name, status| {
+                path.truncate(prefix.len());
+                path.extend(name);
+                let file = cache.find(&path, inside.clone());
+                let is_wanted = match file {
+                    Some(file) if status.kind != Kind::Directory && cache.is_untouched(file, status) => {
+                        return seen[file].store(true, Relaxed);
+                    }
+                    Some(_) => true,
+                    None if status.kind == Kind::Directory && !cache.within(&path).is_empty() => true,
+                    None => {
+                        *with_untracked && path != b".git" && untracked_count.fetch_add(1, Relaxed) < MOST_UNTRACKED
+                    }
+                };
+                found.extend(is_wanted.then(|| (path.clone(), status, file)));
+            });
+            scanned.map(|()| found)
+        })
+    }
+
+    fn visit(
+        &mut self,
+        prefix: &[u8],
+        found: io::Result<Vec<Found>>,
+        dirs: &mut Vec<Vec<u8>>,
+        untracked: &mut Vec<(Vec<u8>, Status)>,
+    ) -> Result<()> {
+        let found = found.unwrap_or_else(|error| {
+            self.obstacles.push(unsupported(prefix, &format!("cannot be read: {error}")));
+            self.pass_over(self.cache.under(prefix));
             Vec::new()
         });
-        for (name, status) in entries.into_iter().filter(|(name, _)| !(dir.is_empty() && name == b".git")) {
-            let path = [&prefix[..], &name].concat();
-            let tracked_mode = self.unseen.get(&path).map(|entry| entry.mode);
-            match (status.kind, tracked_mode) {
-                (Kind::Directory, Some(SUBMODULE)) => self.visit_submodule(path),
-                (Kind::Directory, _) if self.tracked_dirs.contains(&path) => dirs.push(path),
-                (Kind::Special, None) if name != b".gitignore" && name != b".gitattributes" => {}
+        for (path, status, file) in found {
+            let is_rules = matches!(&path[prefix.len()..], b".gitignore" | b".gitattributes");
+            match (status.kind, file) {
+                (Kind::Directory, Some(file)) if self.cache.mode(file) == SUBMODULE => {
+                    self.pass_over(file..file + 1);
+                    self.visit_submodule(path, self.cache.side(file)?.id);
+                }
+                (Kind::Directory, None) if !self.cache.within(&path).is_empty() => {
+                    dirs.push([&path[..], b"/"].concat())
+                }
+                (Kind::Special, None) if !is_rules => {}
                 (Kind::Special, _) => {
-                    self.unseen.remove(&path);
+                    file.inspect(|&file| self.pass_over(file..file + 1));
                     self.obstacles.push(unsupported(&path, "is not a file, a directory or a link"));
                 }
                 (_, None) if self.furnished.iter().any(|it| it.as_bytes() == path) => self.ignored.push(shown(&path)),
-                (Kind::Directory, _) | (_, None) => untracked.push((path, status)),
-                (_, Some(_)) => {
-                    let before = self.unseen.remove(&path);
-                    if !before.as_ref().is_some_and(|before| is_untouched(before, status, self.cached_at)) {
-                        self.suspects.push((path, status, before));
-                    }
+                (Kind::Directory, _) | (_, None) => untracked.extend(self.with_untracked.then_some((path, status))),
+                (_, Some(file)) => {
+                    self.pass_over(file..file + 1);
+                    self.suspects.push((path, status, Some(file)));
                 }
             }
         }
+        Ok(())
     }
 
-    fn visit_submodule(&mut self, path: Vec<u8>) {
-        let recorded = self.unseen.remove(&path).map(|entry| entry.id);
+    fn visit_submodule(&mut self, path: Vec<u8>, recorded: git2::Oid) {
         let is_empty = self.dir.list(as_path(&path)).is_ok_and(|entries| entries.is_empty());
-        if is_empty || recorded.is_some_and(|commit| self.is_as_filled(as_path(&path), commit).unwrap_or(false)) {
+        if is_empty || self.is_as_filled(as_path(&path), recorded).unwrap_or(false) {
             return;
         }
         // Its own commits and branches go when the worktree does.
@@ -257,7 +274,7 @@ impl<'a> Walk<'a> {
             None => {
                 self.obstacles.push(unsupported(&path, "is a submodule with edits inside, which a diff cannot hold"))
             }
-            head if head == recorded => {}
+            Some(head) if head == recorded => {}
             Some(id) => self.moved_submodules.push((path, Some(Side { mode: SUBMODULE, id }))),
         }
     }
@@ -304,7 +321,8 @@ impl<'a> Walk<'a> {
             self.dir.file(as_path(path)).and_then(|file| file.take(size).read_to_end(&mut content)).ok()?;
             let id =
                 git2::Oid::hash_object_ext(git2::ObjectType::Blob, &content, self.repo.git.object_format()).ok()?;
-            Some(private.contains(&(size, Hash::of(&content))) && self.index.iter().all(|entry| entry.id != id))
+            let is_in_base = || self.cache.all().any(|file| self.cache.side(file).is_ok_and(|side| side.id == id));
+            Some(private.contains(&(size, Hash::of(&content))) && !is_in_base())
         };
         let copies = self.suspects.extract_if(.., |(path, Status { size, .. }, _)| {
             *size > 0 && private.iter().any(|(known, _)| known == size) && is_copy(path, *size) == Some(true)
@@ -313,10 +331,10 @@ impl<'a> Walk<'a> {
         self.obstacles.extend(copies.map(|(path, ..)| unsupported(&path, predicate)));
     }
 
-    /// Stores the suspects, and returns what really changed. Deletions come first, to make room.
+    /// Stores the suspects, and returns what really changed.
     fn edits(&mut self, attributes: &CommitId) -> Result<Vec<Edit>> {
-        let mut edits: Vec<Edit> = self.unseen.drain().map(|(path, _)| (path, None)).collect();
-        edits.sort_by(|a, b| a.0.cmp(&b.0));
+        let deleted = self.cache.all().filter(|&file| !self.seen[file].load(Relaxed));
+        let mut edits: Vec<Edit> = deleted.map(|file| (self.cache.path(file).to_owned(), None)).collect();
         edits.append(&mut self.moved_submodules);
         // Small files first, so that a limit costs as little of the work as it can.
         self.suspects.sort_by_key(|(_, status, _)| status.size);
@@ -324,18 +342,27 @@ impl<'a> Walk<'a> {
         let reader = Reader::new(self.repo, &self.dir, attributes, &paths)?;
         let mut new_bytes = 0;
         for (path, status, before) in &self.suspects {
-            let growth =
-                if before.as_ref().is_some_and(|it| u64::from(it.file_size) == status.size) { 0 } else { status.size };
+            let growth = if before.is_some_and(|file| u64::from(self.cache.size(file)) == status.size) {
+                0
+            } else {
+                status.size
+            };
             new_bytes += growth;
-            if growth > LARGEST_FILE || (growth > 0 && new_bytes > MOST_BYTES) {
-                let predicate = "is past the limit of 256 MiB for a file or 1 GiB for a change; remove or ignore it";
-                self.obstacles.push(Reason::at(Code::TooLarge, &shown(path), predicate));
-                continue;
-            }
-            let before = before.as_ref().map(Side::of);
-            match reader.store(path, status.kind, before) {
-                Ok(side) if Some(side) == before => {}
-                Ok(side) => edits.push((path.clone(), Some(side))),
+            let before = before.map(|file| self.cache.side(file)).transpose()?;
+            let is_too_large = growth > LARGEST_FILE || (growth > 0 && new_bytes > MOST_BYTES);
+            let stored = match before {
+                _ if is_too_large => Ok(None),
+                Some(before) if status.size > LARGEST_FILE => reader.recognise(path, status.kind, before),
+                _ => reader.store(path, status.kind, before).map(Some),
+            };
+            match stored {
+                Ok(None) => {
+                    let predicate =
+                        "is past the limit of 256 MiB for a file or 1 GiB for a change; remove or ignore it";
+                    self.obstacles.push(Reason::at(Code::TooLarge, &shown(path), predicate));
+                }
+                Ok(side) if side == before => {}
+                Ok(side) => edits.push((path.clone(), side)),
                 Err(problem) if problem.is_lack_of_space() => return Err(problem),
                 Err(problem) => {
                     // An obstacle is the builder's to remove, and a full disk is not.

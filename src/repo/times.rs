@@ -1,15 +1,14 @@
 //! Setting the times of a checkout's files, by which build tools tell what has changed.
 
 use std::collections::BTreeSet;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use git2::{Index, IndexTime};
+use git2::Index;
 
 use super::checkout::stamp_after;
-use super::delta::{Delta, SUBMODULE, SYMLINK, Side};
-use super::snapshot::{entry, is_untouched};
+use super::delta::{Delta, SUBMODULE, SYMLINK};
+use super::stat_cache::{StatCache, entry};
 use super::{Repo, as_path, shown};
 use crate::Result;
 use crate::model::{CommitId, TreeId};
@@ -35,22 +34,22 @@ impl Repo {
         Ok(self.deltas(Some(&self.tree(commit)?), &tree)?.iter().map(reach).collect())
     }
 
-    /// Gives each tracked file and directory in `dir` its time, and keeps `stat_cache` true.
+    /// Gives each tracked file and directory that is in `dir` its time, and keeps `stat_cache` true.
     pub fn set_times(&self, dir: &Path, stat_cache: &Path, time_of: impl Fn(&Path) -> SystemTime) -> Result<()> {
         let (fenced, mut index) = (Fenced::open(dir)?, Index::open_ext(stat_cache, self.git.object_format())?);
-        let cached_at = stat_cache.metadata().map(|it| IndexTime::new(it.mtime() as i32, it.mtime_nsec() as u32))?;
+        let cache = StatCache::read(stat_cache, self.git.object_format())?;
         let time_of = |path: &Path| time_of(Path::new(&*path.to_string_lossy()));
         let (mut dirs, mut newest) = (BTreeSet::new(), (0, 0));
-        for file in index.iter().collect::<Vec<_>>() {
-            let path = as_path(&file.path).to_owned();
+        for file in cache.all() {
+            let path = as_path(cache.path(file)).to_owned();
             match fenced.status(&path)? {
                 Some(status) if matches!(status.kind, Kind::File { .. }) => {
                     fenced.file(&path)?.set_modified(time_of(&path))?;
-                    let now = fenced.status(&path)?.filter(|_| is_untouched(&file, status, cached_at));
+                    let now = fenced.status(&path)?.filter(|_| cache.is_untouched(file, status));
                     newest = now.map_or(newest, |now| now.changed.max(newest));
-                    index.add(&entry(file.path.clone(), Side::of(&file), now))?;
+                    index.add(&entry(cache.path(file).to_owned(), cache.side(file)?, now))?;
                 }
-                Some(status) if status.kind == Kind::Directory && file.mode == SUBMODULE => {
+                Some(status) if status.kind == Kind::Directory && cache.mode(file) == SUBMODULE => {
                     let inside = walkdir::WalkDir::new(dir.join(&path)).into_iter().flatten();
                     for entry in inside.filter(|it| it.file_type().is_file() || it.file_type().is_dir()) {
                         std::fs::File::open(entry.path())?.set_modified(time_of(&path))?;

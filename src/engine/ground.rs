@@ -1,0 +1,98 @@
+//! One checkout of a commit, which lies read-only under many checks so that each need only write what differs.
+
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+use super::built::Times;
+use super::checker::Checker;
+use super::scratch::{Checkout, Scratch};
+use super::shelf::{Layer, Shelf};
+use super::warmth::Warmth;
+use crate::Result;
+use crate::model::{CommitId, Diff, Hash};
+use crate::process::Room;
+
+/// So many files are written about as fast as an overlay is set up.
+const FEW_FILES: usize = 300;
+pub const STAT_CACHE: &str = "index";
+
+#[derive(Serialize, Deserialize)]
+pub struct Ground {
+    pub commit: CommitId,
+    /// Those of the build output that it goes with.
+    times: Option<Times>,
+}
+
+impl Checker<'_> {
+    /// A fresh checkout of `diff` with the times that `warmth` needs. Only one that `must_be_whole` is sure to have all
+    /// of its files in its own directory.
+    pub(super) fn checkout(
+        &self,
+        onto: &CommitId,
+        diff: &Diff,
+        warmth: &Warmth,
+        must_be_whole: bool,
+    ) -> Result<Checkout> {
+        let commit = self.project.repo()?.draft_commit(&diff.tree, onto, "The change")?;
+        let layered = if must_be_whole { None } else { self.layered(onto, &commit, warmth)? };
+        let checkout = layered.map_or_else(|| Checkout::at(self.project, commit, onto.clone()), Ok)?;
+        warmth.times.iter().try_for_each(|times| checkout.set_times(self.project, times))?;
+        Ok(checkout)
+    }
+
+    /// Nothing where it would gain nothing, or could differ from a whole checkout.
+    fn layered(&self, onto: &CommitId, commit: &CommitId, warmth: &Warmth) -> Result<Option<Checkout>> {
+        let repo = self.project.repo()?;
+        if !repo.has_more_files_than(FEW_FILES, onto)?
+            || warmth.times.is_some() != warmth.built_with().is_some()
+            || repo.occupies(onto, Path::new(".gitmodules"))?
+            || repo.distance(onto, commit)?.is_none()
+        {
+            return Ok(None);
+        }
+        let scratch = Scratch::new(self.project)?;
+        if !self.project.sandbox(self.config)?.has_overlays(&Room::within(scratch.dir())) {
+            return Ok(None);
+        }
+        let Some(ground) = self.ground(onto, warmth)? else { return Ok(None) };
+        let times = warmth.times.as_ref().zip(ground.label.times.as_ref());
+        let is_stale = times.map(|(wanted, present)| move |path: &Path| wanted.of(path) != present.of(path));
+        let upper = repo.upper(&ground.label.commit, commit, is_stale)?;
+
+        // What covers a deleted file would also cover what the warm layers, or the user, have in its place.
+        let layers = [warmth.dependencies(), warmth.build_output()].concat();
+        let is_warm = |path: &Path| layers.iter().any(|it| it.join(Room::WORK).join(path).symlink_metadata().is_ok());
+        let mut clashes = upper.covered().any(is_warm);
+        for path in warmth.included.paths() {
+            let path = Path::new(&path);
+            clashes |= repo.occupies(commit, path)? || upper.covered().any(|gone| path.starts_with(gone));
+        }
+        (!clashes).then(|| Checkout::over(&repo, scratch, ground, upper, commit.clone(), onto.clone())).transpose()
+    }
+
+    /// The shared checkout, made anew of `onto` if it has fallen far behind. Nothing if a stop comes first.
+    fn ground(&self, onto: &CommitId, warmth: &Warmth) -> Result<Option<Layer<Ground>>> {
+        let (repo, (builder, times)) = (self.project.repo()?, warmth.built_with().unzip());
+        let shelf = Shelf::of(self.project, "checkout", &Hash::of(format!("{} {builder:?}", repo.conversions()?)));
+        let serves = |Layer { label, .. }: &Layer<Ground>| {
+            // Its commit may since have been dropped from the repository.
+            label.times.as_ref() == times && matches!(repo.distance(&label.commit, onto), Ok(Some(..=FEW_FILES)))
+        };
+        if let Some(ground) = shelf.latest().filter(serves) {
+            return Ok(Some(ground));
+        }
+        let Some(_reserved) = shelf.reserve(self.stop)? else { return Ok(None) };
+        // Someone else may have made it while we waited.
+        if let Some(ground) = shelf.latest().filter(serves) {
+            return Ok(Some(ground));
+        }
+        let scratch = Scratch::new(self.project)?;
+        let draft = scratch.dir().join("layer");
+        let (work, stat_cache) = (draft.join(Room::WORK), draft.join(STAT_CACHE));
+        repo.check_out(onto, onto, &work, &stat_cache)?;
+        times.iter().try_for_each(|times| repo.set_times(&work, &stat_cache, |path| times.of(path)))?;
+        shelf.put(&draft, &Ground { commit: onto.clone(), times: times.cloned() })?;
+        Ok(shelf.latest())
+    }
+}
