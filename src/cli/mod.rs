@@ -112,7 +112,8 @@ enum Command {
     Init(init::Args),
     Trust(trust::Args),
     Key(key::Args),
-    Hook(hook::Args),
+    #[command(subcommand)]
+    Hook(hook::Command),
     Doctor(doctor::Args),
     Gc(gc::Args),
     /// See one change go from task to landing, with scripted agents in a scratch repository
@@ -150,7 +151,8 @@ struct Context {
 impl Context {
     /// The change that the user named, or else the one whose worktree they are in.
     fn change(&self, named: Option<String>) -> Result<String> {
-        match named.or(self.project.here.as_ref().map(ToString::to_string)) {
+        let named = named.or(self.project.here.as_ref().map(ToString::to_string));
+        match if named.is_some() { named } else { self.project.adopted_here()?.map(|name| name.to_string()) } {
             Some(name) => Ok(name),
             None => {
                 refuse!("no change is named, and this is not the worktree of one", "Name one from `supervisor status`.")
@@ -197,6 +199,8 @@ pub fn main() -> ExitCode {
         Command::Doctor(args) => doctor::run(args, &root, json),
         Command::Export(args) if args.schema => export::print_schema(),
         Command::Key(args) => key::run(args, json),
+        Command::Hook(command) => hook::run(command, &root, json),
+        Command::GateCheck(args) if args.range.is_some() => gate_check::run_on_range(args, &root, json),
         Command::Eval(args) => eval::run(args, json),
         Command::Demo => demo::run(json),
         Command::Completions(args) => completions::run(args, json),
@@ -229,9 +233,9 @@ fn dispatch(command: Command, context: &Context) -> Result<Exit> {
         Command::Gc(args) => gc::run(args, context),
         Command::Compare(args) => compare::run(args, context),
         Command::Audit(args) => audit::run(args, context),
-        Command::Hook(args) => hook::run(args, context),
         Command::Mcp { .. }
         | Command::Key(_)
+        | Command::Hook(_)
         | Command::Eval(_)
         | Command::Doctor(_)
         | Command::Demo

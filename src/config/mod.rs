@@ -5,6 +5,7 @@ mod file;
 mod prices;
 mod roles;
 mod sandbox;
+mod testing;
 mod trust;
 mod user;
 
@@ -17,6 +18,7 @@ pub use file::Source;
 pub use prices::{Prices, Quote};
 pub use roles::{DEFAULT_REVIEWER, DEFAULT_WRITER, RoleSettings, Routes};
 pub use sandbox::{Credentials, Network, Sandbox};
+pub use testing::{TestFiles, TestPart, is_documentation};
 pub use trust::{Consent, INCLUDE_FILE};
 pub use user::{USER_FILE, UserFiles};
 
@@ -54,6 +56,7 @@ const PROTECTED: &[&str] = &[
 #[derive(Clone)]
 pub struct Config {
     pub policy: Policy,
+    test_patterns: Vec<String>,
     pub sandbox: Sandbox,
     pub agents: BTreeMap<String, Agent>,
     own_prices: BTreeMap<String, prices::Price>,
@@ -65,6 +68,8 @@ pub struct Config {
     pub project_file: Option<String>,
     /// What stands in for that file.
     pub detected: Option<Commands>,
+    /// The text of the user's file, if they have one.
+    pub user_file: Option<String>,
     pub consent: Consent,
 }
 
@@ -152,6 +157,7 @@ impl Config {
                 checks: upper.checks.or(lower.checks).map(|all| all.into_iter().map(|it| it.into_inner()).collect()),
                 reviewers,
                 protected: Globs::new(protected, true)?,
+                fail_before: upper.gate.fail_before.or(lower.gate.fail_before).unwrap_or_default(),
                 limits: Limits {
                     attempts: high.attempts.or(low.attempts).map_or(default.attempts, Into::into),
                     session: high.session.or(low.session).unwrap_or(default.session),
@@ -163,6 +169,7 @@ impl Config {
                 },
                 sandbox: lower.sandbox.kind,
             },
+            test_patterns: [upper.gate.tests.patterns(), lower.gate.tests.patterns()].concat(),
             sandbox: lower.sandbox,
             own_prices: lower.prices,
             agents: built_in.into_iter().chain(declared).collect(),
@@ -172,14 +179,20 @@ impl Config {
             default_route,
             project_file: project.map(|source| source.text.clone()),
             detected: None,
+            user_file: user.config.as_ref().map(|source| source.text.clone()),
             consent,
         };
+        config.route(&config.default_route)?;
         for name in &config.policy.reviewers {
             if config.role(name)?.kind != Some(RoleKind::Judge) {
                 refuse!("`gate.reviewers` names `{name}`, which is not a reviewing role", "Take it out of the list.");
             }
         }
         Ok(config)
+    }
+
+    pub fn test_files(&self) -> Result<TestFiles> {
+        Ok(TestFiles::new(&self.test_patterns, &self.policy)?)
     }
 
     pub fn prices(&self) -> Result<Prices> {

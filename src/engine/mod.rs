@@ -1,6 +1,8 @@
 //! The engine carries out what the workflow decides and what the user asks for, and records all of it.
 
+mod adoption;
 mod allowance;
+mod audit;
 mod built;
 mod cargo_output;
 mod cast;
@@ -13,7 +15,6 @@ mod fork;
 mod gc;
 mod ground;
 mod headless;
-mod included;
 mod installed;
 mod landing;
 mod launch;
@@ -34,6 +35,7 @@ mod screen;
 mod session;
 mod shelf;
 mod shell;
+mod smoke;
 mod tally;
 mod terminal;
 mod tools;
@@ -50,6 +52,8 @@ use std::sync::mpsc::Sender;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
 
+pub use adoption::{AdoptOptions, Adopted};
+pub use audit::{AuditOptions, AuditOrder, AuditReport, Conclusion};
 pub use cast::cast;
 pub use fork::ForkOptions;
 pub use gc::{GcOptions, Stored};

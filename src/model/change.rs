@@ -71,6 +71,10 @@ pub struct Change {
     pub unseen_conflicts: BTreeSet<String>,
 
     pub checks: Vec<CheckResult>,
+    pub trials: Vec<TrialResult>,
+    pub secrets: Vec<(Digest, Reason)>,
+    /// The attempt in which the first of them turned up.
+    pub first_secret_in: Option<u32>,
     pub verdicts: Vec<Verdict>,
     pub findings: Vec<Finding>,
     pub dismissed: BTreeSet<FindingId>,
@@ -138,6 +142,9 @@ impl Change {
             conflicts: Vec::new(),
             unseen_conflicts: BTreeSet::new(),
             checks: Vec::new(),
+            trials: Vec::new(),
+            secrets: Vec::new(),
+            first_secret_in: None,
             verdicts: Vec::new(),
             findings: Vec::new(),
             dismissed: BTreeSet::new(),
@@ -182,6 +189,7 @@ impl Change {
             Event::Prepared => self.prepared = true,
             Event::Resumed => (self.phase, self.sessions_before_resume) = (Phase::Working, self.sessions.len()),
             Event::Halted(halt) => (self.phase, self.queued_on) = (Phase::Halted(halt), None),
+            Event::Readopted(spec) => (self.spec, self.phase) = (*spec, Phase::Editing),
             Event::Based { base } => self.base = base,
             Event::DocumentWritten { role, document } => self.documents.push((role, document)),
             Event::PlanAccepted(plan) => self.plan = Some(plan),
@@ -279,6 +287,14 @@ impl Change {
             Event::CheckFinished(result) => {
                 self.checking = None;
                 self.checks.push(result);
+            }
+            Event::TrialFinished(result) => {
+                self.checking = None;
+                self.trials.push(result);
+            }
+            Event::SecretsFound { digest, reasons } => {
+                self.secrets.extend(reasons.into_iter().map(|reason| (digest.clone(), reason)));
+                self.first_secret_in = self.first_secret_in.or(Some(self.attempts()));
             }
             Event::CheckAbandoned => self.checking = None,
             Event::VerdictGiven(verdict) => {
@@ -387,6 +403,11 @@ impl Change {
         limits.filter(|_| !self.granted.iter().any(|paths| paths.covers(path))).find(|limit| !limit.allows(path))
     }
 
+    /// Whether `reason` is about a file that its writer must leave alone.
+    pub fn is_frozen(&self, reason: &Reason) -> bool {
+        reason.path.as_ref().is_some_and(|path| self.frozen.contains_key(path))
+    }
+
     /// The first writer before the last that has yet to do its part.
     pub fn open_stage(&self) -> Option<&RoleName> {
         self.spec.stages.iter().find(|role| !self.stages_done.contains(role))
@@ -442,7 +463,7 @@ impl Change {
 
     /// A run makes its worktree again; a hand-made change is nothing without it.
     pub fn is_half_made(&self) -> bool {
-        self.spec.by_hand && !self.has_worktree && self.landed().is_none()
+        self.spec.by_hand && self.spec.part != Part::Adopted && !self.has_worktree && self.landed().is_none()
     }
 
     pub fn is_at_work(&self) -> bool {

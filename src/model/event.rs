@@ -31,7 +31,9 @@ pub enum Event {
     },
     /// Recorded before the worktree is made.
     ChangeOpened(Box<ChangeSpec>),
-    /// A change that has no worktree yet is to start from here.
+    /// An adopted change has been adopted again, with another task, scope, target or worktree.
+    Readopted(Box<ChangeSpec>),
+    /// A change that has no worktree of ours starts from here.
     Based {
         base: CommitId,
     },
@@ -130,6 +132,12 @@ pub enum Event {
         name: String,
     },
     CheckFinished(CheckResult),
+    TrialFinished(TrialResult),
+    /// Credentials were found in this diff. Whoever judges it later may not know the same keys.
+    SecretsFound {
+        digest: Digest,
+        reasons: Vec<Reason>,
+    },
     /// The check was stopped, or could not run, and so proves nothing.
     CheckAbandoned,
     VerdictGiven(Verdict),
@@ -175,6 +183,7 @@ impl Event {
             }
             Self::DocumentWritten { document, .. } => vec![document],
             Self::BaseChecked(result) | Self::CheckFinished(result) => vec![&result.log],
+            Self::TrialFinished(trial) => vec![&trial.result.log],
             _ => Vec::new(),
         }
     }

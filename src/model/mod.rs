@@ -4,6 +4,7 @@ mod budget;
 mod candidate;
 mod change;
 mod commands;
+mod commit;
 mod conduct;
 mod event;
 mod evidence;
@@ -17,15 +18,18 @@ mod question;
 mod role;
 mod ruling;
 mod session;
+mod signer;
 mod spec;
 mod stream;
 mod summary;
+mod trial;
 mod usage;
 
 pub use budget::*;
 pub use candidate::*;
 pub use change::*;
 pub use commands::*;
+pub use commit::*;
 pub use conduct::*;
 pub use event::*;
 pub use evidence::*;
@@ -39,9 +43,11 @@ pub use question::*;
 pub use role::*;
 pub use ruling::*;
 pub use session::*;
+pub use signer::*;
 pub use spec::*;
 pub use stream::*;
 pub use summary::*;
+pub use trial::*;
 pub use usage::*;
 
 /// Displays an enum of plain variants under the names that it has in JSON.

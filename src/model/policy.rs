@@ -19,6 +19,7 @@ pub struct Policy {
     pub checks: Option<Vec<Check>>,
     pub reviewers: Vec<RoleName>,
     pub protected: Globs,
+    pub fail_before: FailBefore,
     pub limits: Limits,
     pub sandbox: SandboxKind,
 }
@@ -31,6 +32,16 @@ impl Policy {
     /// Without a change's criteria.
     pub fn own_checks(&self) -> impl Iterator<Item = &Check> {
         self.checks().iter().filter(|check| !check.is_criterion)
+    }
+
+    /// Those that trials take. A mere linter could object to a mix for reasons that say nothing of its tests.
+    pub fn test_checks(&self) -> impl Iterator<Item = &Check> {
+        const LINTERS: &str =
+            "lint fmt format style clippy ruff eslint prettier biome flake8 pylint black isort gofmt vet shellcheck";
+        self.own_checks().filter(|check| {
+            let text = format!("{} {}", check.name, check.run);
+            check.runs_tests.unwrap_or_else(|| speaks_of_tests(&text) || !has_any_word(&text, LINTERS))
+        })
     }
 
     /// The commands that run before a check or a builder.
@@ -47,10 +58,20 @@ impl Policy {
 
     /// Everything that decides what running `check` means.
     pub fn definition(&self, check: &Check) -> Hash {
-        let Check { run, timeout, may_modify, keep, network, .. } = check;
+        let Check { run, timeout, may_modify, keep, network, server, .. } = check;
+        let run = server.as_ref().map_or(serde_json::json!(run), |server| serde_json::json!([run, server]));
         let own = serde_json::json!([run, timeout.as_millis() as u64, may_modify, keep, network]);
         Hash::of(serde_json::json!([self.install, self.setup, self.included, own]).to_string())
     }
+}
+
+/// Whether a name or a command is evidently about running tests.
+pub fn speaks_of_tests(text: &str) -> bool {
+    has_any_word(text, "test tests pytest unittest nextest ctest jest vitest mocha ava rspec phpunit bats tox nox")
+}
+
+fn has_any_word(text: &str, words: &str) -> bool {
+    text.split(|c: char| !c.is_alphanumeric()).any(|word| words.split(' ').any(|it| it.eq_ignore_ascii_case(word)))
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -69,9 +90,46 @@ pub struct Check {
     pub keep: Globs,
     #[serde(default)]
     pub network: CheckNetwork,
+    /// Started first, for `run` to probe.
+    pub server: Option<Server>,
+    /// Absent when its name and command are to tell.
+    pub runs_tests: Option<bool>,
     /// It comes from a plan, and is no check of the project's.
     #[serde(skip)]
     pub is_criterion: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Server {
+    pub run: String,
+    pub ready: Ready,
+    /// For becoming ready.
+    #[serde(default = "Server::default_timeout", with = "humantime_serde")]
+    pub timeout: Duration,
+}
+
+impl Server {
+    fn default_timeout() -> Duration {
+        Duration::from_secs(120)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(untagged, expecting = "a port, an http:// address, or a command that succeeds once the server is ready")]
+pub enum Ready {
+    Port(std::num::NonZeroU16),
+    Text(String),
+}
+
+/// What comes of running a change's tests without the rest of it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum FailBefore {
+    Off,
+    #[default]
+    Report,
+    Require,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -1,20 +1,24 @@
 //! Git: worktrees, snapshots, candidates and landing. No hook ever runs, and nothing that an agent wrote.
 
 mod blobs;
+mod branches;
 mod candidate;
 mod checkout;
 mod commit;
 mod debris;
 mod delta;
 mod edits;
+mod hazards;
 mod inputs;
 mod land;
 mod local;
 mod merge;
+mod mixes;
 mod overlay;
 mod partial;
 mod patch;
 mod private_git;
+mod revisions;
 mod settings;
 mod snapshot;
 mod stat_cache;
@@ -33,6 +37,7 @@ pub use inputs::Inputs;
 pub use land::Outcome as LandingOutcome;
 pub use overlay::Upper;
 pub use patch::FilePatch;
+pub use revisions::Span;
 pub use snapshot::Capture;
 pub use worktree::Worktree;
 
