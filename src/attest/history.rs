@@ -36,7 +36,7 @@ impl History {
         // Steps to a parent are taken among the objects, where no graft can lead them astray.
         let (name, steps) = revision.split_at(revision.find(['~', '^']).unwrap_or(revision.len()));
         let commit = self.refs.commit_named(name).and_then(|id| self.objects.commit_named(&format!("{id}{steps}")));
-        commit.ok_or_else(|| {
+        commit.map_err(|_| {
             let cause = format!("`{}` is no commit of this clone", text::headline(revision, 80));
             self.lacking(cause, "Check the name, or get the commit with `git fetch`.")
         })

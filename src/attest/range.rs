@@ -84,12 +84,12 @@ pub fn check_push(dir: &Path, updates: &str, own: &[Signer]) -> Result<Report> {
             );
         };
         let is_deletion = new.bytes().all(|digit| digit == b'0');
-        let is_no_commit = history.refs.has_object(new) && history.refs.commit_named(new).is_none();
+        let is_no_commit = history.refs.has_object(new) && history.refs.commit_named(new).is_err();
         if is_deletion || is_no_commit || name.starts_with("refs/notes/") {
             continue;
         }
         // A new ref has no old commit, and a forced push may replace one that was never fetched.
-        let (old, new) = (history.refs.commit_named(old), history.resolve(new)?);
+        let (old, new) = (history.refs.commit_named(old).ok(), history.resolve(new)?);
         let commits = history.since(&[&published[..], old.as_slice()].concat(), &new)?;
         if !commits.is_empty() {
             let trust = Trust::at(&history, old.as_ref().or(grown_from(&commits, &new)), own)?;

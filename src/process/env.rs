@@ -56,7 +56,7 @@ pub(super) fn is_listed(name: &str, patterns: &[&str]) -> bool {
 }
 
 /// Holds credentials, so it is never stored and has no `Debug`.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Env {
     vars: Vars,
     /// Shared by the copies of one request's environment, so that each new request asks anew.

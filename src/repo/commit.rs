@@ -1,8 +1,5 @@
 //! Commit objects: our own drafts, and those that land, made in memory as the user's git would make them.
 
-mod history;
-mod hooks;
-
 use std::io::Write;
 
 use git2::{ObjectFormat, ObjectType, Signature};

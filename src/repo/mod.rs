@@ -9,6 +9,8 @@ mod debris;
 mod delta;
 mod edits;
 mod hazards;
+mod history;
+mod hooks;
 mod inputs;
 mod land;
 mod local;

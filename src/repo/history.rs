@@ -4,8 +4,8 @@ use std::path::Path;
 
 use git2::{ErrorCode, ObjectType, Repository, RepositoryOpenFlags};
 
+use super::{Repo, shown};
 use crate::model::{CommitId, StoredCommit, TreeId};
-use crate::repo::{Repo, shown};
 use crate::{Problem, Result};
 
 impl Repo {
@@ -25,17 +25,12 @@ impl Repo {
     }
 
     fn reading(git: Repository, root: &Path) -> Result<Self> {
-        let env = serde_json::from_value(serde_json::json!({"vars": {}}))?;
+        let env = Default::default();
         Ok(Self { git, root: root.to_owned(), env, settings: Default::default(), scratch_objects: None })
     }
 
     pub fn is_shallow(&self) -> bool {
         self.git.is_shallow()
-    }
-
-    /// The commit that `revision` names or tags, if it is here.
-    pub fn commit_named(&self, revision: &str) -> Option<CommitId> {
-        Some(CommitId::new(self.git.revparse_single(revision).ok()?.peel(ObjectType::Commit).ok()?.id()))
     }
 
     pub fn has_object(&self, id: &str) -> bool {

@@ -2,8 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
+use super::Repo;
 use crate::Result;
-use crate::repo::Repo;
 
 impl Repo {
     /// After the name of the hooks' directory, this names the one where ours keeps the hook that it found.
