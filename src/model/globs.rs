@@ -26,7 +26,8 @@ fn rooted(pattern: &str) -> &str {
 impl Globs {
     pub fn new(patterns: Vec<String>, ignore_case: bool) -> Result<Self, globset::Error> {
         // The configuration is read anew at every step, and compiling its patterns would be most of that.
-        static KNOWN: Mutex<BTreeMap<(Vec<String>, bool), Arc<GlobSet>>> = Mutex::new(BTreeMap::new());
+        type Source = (Vec<String>, bool);
+        static KNOWN: Mutex<BTreeMap<Source, Arc<GlobSet>>> = Mutex::new(BTreeMap::new());
         const MOST_KNOWN: usize = 64;
         let (mut known, key) = (KNOWN.lock().unwrap_or_else(PoisonError::into_inner), (patterns.clone(), ignore_case));
         if let Some(set) = known.get(&key) {
