@@ -14,6 +14,7 @@ mod driver;
 mod examiner;
 mod fork;
 mod gc;
+mod ground;
 mod headless;
 mod installed;
 mod landing;

@@ -141,7 +141,7 @@ impl Repo {
             }
         }
         // They may have been merged with others' edits to the same files.
-        let Merge { mut clean, unmerged } = self.merge(base, work, tip)?;
-        Ok(unmerged.is_empty() && clean.write_tree_to(&self.git)? == self.tree(tip)?.id())
+        let Merge { clean, unmerged } = self.merge(base, work, tip)?;
+        Ok(unmerged.is_empty() && clean == self.tree_of(tip)?)
     }
 }

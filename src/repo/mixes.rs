@@ -1,21 +1,15 @@
 //! Trees with the tests of one side of a diff and the code of the other.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::HashSet;
 
-use git2::build::TreeUpdateBuilder;
-use git2::{FileMode, ObjectType, Tree};
-
-use super::delta::{Delta, EXECUTABLE, FILE, SYMLINK, Side};
-use super::{Repo, as_path, shown};
+use super::delta::{Delta, EXECUTABLE, FILE, Side};
+use super::{Repo, shown};
 use crate::Result;
 use crate::config::{TestFiles, TestPart, is_documentation};
 use crate::model::*;
 
 /// Of deleted files, to compare each new one with.
 const MOST_MOVES: usize = 100;
-
-/// A path's content, or its absence.
-type Edit = (Vec<u8>, Option<Side>);
 
 impl Repo {
     pub fn mixes(&self, onto: &CommitId, diff: &Diff, files: &TestFiles) -> Result<Vec<Mix>> {
@@ -50,7 +44,7 @@ impl Repo {
         written.retain(|_| has_code);
         let sides = [(Trial::TargetsTests, altered, &after, undoing), (Trial::NewTests, written, &before, redoing)];
         let mix = |(trial, paths, tree, edits): (_, _, _, Vec<_>)| {
-            Ok(Mix { trial, tree: TreeId::new(self.edited(tree, &edits)?.id()), paths })
+            Ok(Mix { trial, tree: TreeId::new(self.edited(Some(tree), &edits)?.id()), paths })
         };
         sides.into_iter().filter(|(_, paths, ..)| !paths.is_empty()).map(mix).collect()
     }
@@ -88,32 +82,5 @@ impl Repo {
         let Some(grafted) = text(code)?.and_then(|host| part.graft(&donor, &host)) else { return Ok(code) };
         let id = self.git.blob(grafted.as_bytes())?;
         Ok(code.map(|side| Side { id, ..side }))
-    }
-
-    /// Whatever stands in the way of a file makes room for it.
-    fn edited<'r>(&'r self, tree: &Tree<'r>, edits: &[Edit]) -> Result<Tree<'r>> {
-        let update =
-            |tree: &Tree, builder: &mut TreeUpdateBuilder| self.git.find_tree(builder.create_updated(&self.git, tree)?);
-        let (mut removals, mut obstacles, mut additions) =
-            (TreeUpdateBuilder::new(), BTreeSet::new(), TreeUpdateBuilder::new());
-        for (path, _) in edits.iter().filter(|(path, side)| side.is_none() && tree.get_path(as_path(path)).is_ok()) {
-            removals.remove(as_path(path))?;
-        }
-        let tree = update(tree, &mut removals)?;
-        for (path, Side { mode, id }) in edits.iter().filter_map(|(path, side)| Some((as_path(path), (*side)?))) {
-            let is_in_the_way =
-                |place: &&_| tree.get_path(place).is_ok_and(|it| *place == path || it.kind() != Some(ObjectType::Tree));
-            obstacles.extend(path.ancestors().find(is_in_the_way));
-            let mode = match mode {
-                FILE => FileMode::Blob,
-                EXECUTABLE => FileMode::BlobExecutable,
-                SYMLINK => FileMode::Link,
-                _ => FileMode::Commit,
-            };
-            additions.upsert(path, id, mode)?;
-        }
-        let mut clearing = TreeUpdateBuilder::new();
-        obstacles.into_iter().try_for_each(|path| clearing.remove(path).map(drop))?;
-        Ok(update(&update(&tree, &mut clearing)?, &mut additions)?)
     }
 }
