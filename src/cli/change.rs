@@ -11,7 +11,7 @@ use crate::{Result, text};
 pub enum Command {
     /// Make a change, and print the path of its worktree
     New {
-        /// Letters, digits and hyphens
+        /// A short name, like `fix-login`
         name: String,
         /// What it is for, which the reviewer holds it to; `-` reads it from stdin
         #[arg(long, value_name = "TEXT")]
