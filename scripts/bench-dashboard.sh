@@ -3,29 +3,14 @@
 #
 #   scripts/bench-dashboard.sh target/release/supervisor [SESSIONS]
 set -euo pipefail
-# shellcheck source=scripts/lib.sh
-source "$(dirname "${BASH_SOURCE[0]}")/lib.sh"
+# shellcheck source=scripts/scratch.sh
+source "$(dirname "${BASH_SOURCE[0]}")/scratch.sh"
 
-[[ -x ${1:-} ]] || die "name the program to measure, such as target/release/supervisor"
-program=$(realpath "$1")
 sessions=${2:-64}
 quiet_seconds=15
 need_programs git bwrap tmux
-
-scratch=$(mktemp -d)
-mkdir -p "$scratch"/{home/.config/supervisor,run,repo}
-cd "$scratch/repo"
-inside() {
-  env -i PATH="$PATH" HOME="$scratch/home" XDG_RUNTIME_DIR="$scratch/run" TMUX_TMPDIR="$scratch/run" \
-    LANG=C.UTF-8 TERM=xterm-256color "$@"
-}
-clean_up() {
-  # The dashboard goes first, so that nothing writes to the directory once the daemon has stopped.
-  inside tmux kill-server 2>/dev/null || true
-  inside "$program" stop >/dev/null 2>&1 || true
-  rm -rf "$scratch"
-}
-trap clean_up EXIT
+enter_scratch "${1:-}"
+mkdir repo && cd repo
 
 wait_until() {
   local deadline=$((SECONDS + 120))
@@ -36,7 +21,7 @@ wait_until() {
 }
 
 # Every agent prints a line and rests, but the loud one prints 100 MB once it finds the file `go`.
-cat >"$scratch/home/.config/supervisor/config.toml" <<'TOML'
+cat >"$config" <<'TOML'
 roles.builder.agent = "script"
 roles.verifier.agent = "script"
 [agents.script]
@@ -51,16 +36,14 @@ fi
 exec sleep 3600"""]
 TOML
 printf '[[checks]]\nname = "tests"\nrun = "true"\n' >supervisor.toml
-inside git init -q -b main
-inside git add -A
-inside git -c user.name=Bench -c user.email=bench@example.com commit -q -m Start
+commit_all
 
-daemon=$(inside "$program" launch --detach --session bench --json | sed -nE 's/.*"pid": *([0-9]+).*/\1/p')
+daemon=$(supervisor launch --detach --session bench --json | sed -nE 's/.*"pid": *([0-9]+).*/\1/p')
 dashboard=$(inside tmux display-message -p -t bench:dashboard '#{pane_pid}')
 for ((number = 1; number < sessions; number++)); do
-  inside "$program" run "be quiet" --name "quiet-$number" --detach >/dev/null 2>&1
+  supervisor run "be quiet" --name "quiet-$number" --detach >/dev/null 2>&1
 done
-inside "$program" run "be loud" --name loud --detach >/dev/null 2>&1
+supervisor run "be loud" --name loud --detach >/dev/null 2>&1
 all_are_building() {
   [[ $(inside tmux list-windows -t bench -F '#W' | grep -c building) == "$sessions" ]]
 }

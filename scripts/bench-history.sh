@@ -3,41 +3,25 @@
 #
 #   cargo build --release --bins --examples && scripts/bench-history.sh target/release/supervisor [RUNS]
 set -euo pipefail
-# shellcheck source=scripts/lib.sh
-source "$(dirname "${BASH_SOURCE[0]}")/lib.sh"
+# shellcheck source=scripts/scratch.sh
+source "$(dirname "${BASH_SOURCE[0]}")/scratch.sh"
 
-[[ -x ${1:-} ]] || die "name the program to measure, such as target/release/supervisor"
-program=$(realpath "$1")
-filler=$(dirname "$program")/examples/history
-[[ -x $filler ]] || die "there is no $filler. Build it with the program: cargo build --bins --examples"
 fixture=$(realpath "$(dirname "${BASH_SOURCE[0]}")/../tests/fixtures/journal-1")
 runs=${2:-10000}
 events_each=101
 limit_millis=100
 need_programs git tmux jq
+enter_scratch "${1:-}"
+filler=$(dirname "$program")/examples/history
+[[ -x $filler ]] || die "there is no $filler. Build it with the program: cargo build --bins --examples"
 
-scratch=$(mktemp -d)
-mkdir -p "$scratch"/{home,run,repo}
-cd "$scratch/repo"
-inside() {
-  env -i PATH="$PATH" HOME="$scratch/home" XDG_RUNTIME_DIR="$scratch/run" TMUX_TMPDIR="$scratch/run" \
-    LANG=C.UTF-8 TERM=xterm-256color "$@"
-}
-clean_up() {
-  inside tmux kill-server 2>/dev/null || true
-  inside "$program" stop >/dev/null 2>&1 || true
-  rm -rf "$scratch"
-}
-trap clean_up EXIT
-
+mkdir repo && cd repo
 printf 'checks = []\n' >supervisor.toml
-inside git init -q -b main
-inside git add -A
-inside git -c user.name=Bench -c user.email=bench@example.com commit -q -m Start
+commit_all
 cp -r "$fixture" .git/supervisor
 echo "$runs runs, $("$filler" .git/supervisor "$runs" "$events_each"), $(du -m .git/supervisor/journal.db | cut -f1) MB"
-inside "$program" change new still-open >/dev/null 2>&1
-inside "$program" stop >/dev/null
+supervisor change new still-open >/dev/null 2>&1
+supervisor stop >/dev/null
 inside tmux new-session -d -s idle -x 120 -y 40 'sleep 3600'
 
 # Until it shows the open change and the latest run. The time includes tmux's own.
@@ -67,16 +51,16 @@ measure() {
   printf '  %-16s median %6d ms, worst %6d ms\n' "$label" "$median" "${all[-1]}"
 }
 
-echo "$(nproc) cores; load $(cut -d' ' -f1-3 /proc/loadavg)"
-measure status 11 inside "$program" status
+describe_machine
+measure status 11 supervisor status
 slowest=$median
 measure dashboard 11 dashboard
 slowest=$((median > slowest ? median : slowest))
-measure "status --json" 11 inside "$program" status --json
+measure "status --json" 11 supervisor status --json
 [[ $(jq '.runs | length' "$scratch/output") == "$runs" ]] || die "status --json does not list every run"
-measure "report RUN" 11 inside "$program" report "r$runs"
-measure "log RUN" 11 inside "$program" log "r$runs"
-measure "status --all" 1 inside "$program" status --all
+measure "report RUN" 11 supervisor report "r$runs"
+measure "log RUN" 11 supervisor log "r$runs"
+measure "status --all" 1 supervisor status --all
 # shellcheck disable=SC2016 # The inner shell expands it.
 measure "log --verify" 1 inside sh -c 'ulimit -d 65536 && exec "$0" log --verify' "$program"
 cat "$scratch/output"

@@ -3,30 +3,16 @@
 #
 #   scripts/bench-plan.sh target/release/supervisor [SMALL [LARGE]]
 set -euo pipefail
-# shellcheck source=scripts/lib.sh
-source "$(dirname "${BASH_SOURCE[0]}")/lib.sh"
+# shellcheck source=scripts/scratch.sh
+source "$(dirname "${BASH_SOURCE[0]}")/scratch.sh"
 
-[[ -x ${1:-} ]] || die "name the program to measure, such as target/release/supervisor"
-program=$(realpath "$1")
 small=${2:-30}
 large=${3:-300}
 jobs=4
 need_programs git bwrap jq
+enter_scratch "${1:-}"
 
-scratch=$(mktemp -d)
-mkdir -p "$scratch"/{home/.config/supervisor,run}
-inside() {
-  env -i PATH="$PATH" HOME="$scratch/home" XDG_RUNTIME_DIR="$scratch/run" LANG=C.UTF-8 "$@"
-}
-clean_up() {
-  inside "$program" stop >/dev/null 2>&1 || true
-  rm -rf "$scratch"
-}
-cd "$scratch"
-trap clean_up EXIT
-
-printf '[user]\nname = Bench\nemail = bench@example.com\n' >"$scratch/home/.gitconfig"
-cat >"$scratch/home/.config/supervisor/config.toml" <<'TOML'
+cat >"$config" <<'TOML'
 roles.builder.agent = "write"
 roles.verifier.agent = "pass"
 agents.write = { kind = "command", command = ["sh", "-c", "echo $SUPERVISOR_CHANGE > $SUPERVISOR_CHANGE.txt"] }
@@ -49,19 +35,17 @@ measure() {
   local size=$1 number started
   cd "$(mktemp -d "$scratch/repo-XXXX")"
   printf '[[checks]]\nname = "tests"\nrun = "true"\n' >supervisor.toml
-  inside git init -q -b main
-  inside git add -A
-  inside git commit -q -m Start
+  commit_all
   for ((number = 1; number <= size; number++)); do
     printf '[[changes]]\nname = "c%d"\ntask = "Add a file"\nowns = ["c%d.txt"]\n' "$number" "$number"
   done >"$scratch/plan.toml"
 
   started=${EPOCHREALTIME/[.,]/}
-  inside "$program" run --plan "$scratch/plan.toml" --jobs "$jobs" --land >"$scratch/output" 2>&1 ||
+  supervisor run --plan "$scratch/plan.toml" --jobs "$jobs" --land >"$scratch/output" 2>&1 ||
     die "the run did not land: $(tail "$scratch/output")"
   millis=$(((${EPOCHREALTIME/[.,]/} - started) / 1000))
-  inside "$program" log --json >"$scratch/events"
-  inside "$program" stop >/dev/null 2>&1
+  supervisor log --json >"$scratch/events"
+  supervisor stop >/dev/null 2>&1
 
   echo "$size changes: $millis ms, $((millis / size)) ms each"
   expect "commits landed" $(($(inside git rev-list --count main) - 1)) -eq "$size"
@@ -77,7 +61,7 @@ measure() {
   expect "worktrees left" $(($(inside git worktree list | wc -l) - 1)) -eq 0
 }
 
-echo "$(nproc) cores; load $(cut -d' ' -f1-3 /proc/loadavg)"
+describe_machine
 measure "$small"
 small_millis=$millis
 measure "$large"

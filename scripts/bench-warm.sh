@@ -23,7 +23,7 @@ median() {
   tail -n "$rounds" "$scratch/$1" | sort -n | sed -n "$(((rounds + 1) / 2))p"
 }
 
-echo "$(nproc) cores; load $(cut -d' ' -f1-3 /proc/loadavg)"
+describe_machine
 for name; do
   start_project "$name"
   commands=$(supervisor init --json)

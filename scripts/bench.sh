@@ -3,11 +3,9 @@
 #
 #   scripts/bench.sh target/release/supervisor [FILES]... [gate|moved|change|checkout|run|memory]...
 set -euo pipefail
-# shellcheck source=scripts/lib.sh
-source "$(dirname "${BASH_SOURCE[0]}")/lib.sh"
+# shellcheck source=scripts/scratch.sh
+source "$(dirname "${BASH_SOURCE[0]}")/scratch.sh"
 
-[[ -x ${1:-} ]] || die "name the program to measure, such as target/release/supervisor"
-program=$(realpath "$1")
 sizes=() rows=()
 for choice in "${@:2}"; do
   case $choice in
@@ -22,21 +20,13 @@ small=100
 edited=20
 most_megabytes=100
 need_programs git bwrap jq time
+enter_scratch "${1:-}"
 
-scratch=$(mktemp -d)
-mkdir -p "$scratch"/{home/.config/supervisor,run}
 # In this shell, since starting `env` for each command would bring every ratio closer to 1.
 for name in $(compgen -e); do [[ $name == PATH ]] || export -n "${name?}"; done
 export HOME=$scratch/home XDG_RUNTIME_DIR=$scratch/run LANG=C.UTF-8 GIT_CONFIG_NOSYSTEM=1
-clean_up() {
-  "$program" stop >/dev/null 2>&1 || true
-  rm -rf "$scratch"
-}
-cd "$scratch"
-trap clean_up EXIT
 
-printf '[user]\nname = Bench\nemail = bench@example.com\n[gc]\nauto = 0\n' >"$HOME/.gitconfig"
-cat >"$HOME/.config/supervisor/config.toml" <<'TOML'
+cat >"$config" <<'TOML'
 roles.builder.agent = "write"
 roles.verifier.agent = "pass"
 agents.write = { kind = "command", command = ["sh", "-c", "echo $SUPERVISOR_CHANGE >> d0/d0/f0.txt"] }
@@ -187,7 +177,7 @@ bulk() {
   quietly "$program" change rm bulk --force
 }
 
-echo "$(nproc) cores; $(git --version); $(stat -f -c %T .); load $(cut -d' ' -f1-3 /proc/loadavg)"
+describe_machine
 for size in "${sizes[@]}"; do
   wants gate || wants moved || wants change || wants checkout || break
   enter_repository "$size" "gate.reviewers = []"

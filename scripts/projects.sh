@@ -2,8 +2,8 @@
 # shellcheck disable=SC2034 # The scripts that source this use its variables.
 # Published projects, fetched from their registries into a scratch home, for the scripts that try the supervisor on them.
 
-# shellcheck source=scripts/lib.sh
-source "$(dirname "${BASH_SOURCE[0]}")/lib.sh"
+# shellcheck source=scripts/scratch.sh
+source "$(dirname "${BASH_SOURCE[0]}")/scratch.sh"
 
 # describe NAME sets its registry and version, a source file, a sed script that breaks that file, and how that shows.
 describe() {
@@ -52,45 +52,23 @@ start_project() {
   "fetch_$registry" "$1"
   mv project "$PWD.git"
   cd "$PWD.git" || return
-  inside git init -q -b main
-  inside git add -A
-  inside git commit -q -m "$1 $version, as published"
+  commit_all
 }
 
-# Runs a command with this machine's toolchains and registries, and with no login or other setting of the user's.
-inside() {
-  env -i "${passed[@]}" HOME="$scratch/home" LANG=C.UTF-8 "$@"
-}
-
-supervisor() {
-  inside "$program" "$@"
-}
-
-clean_up() {
-  supervisor stop >/dev/null 2>&1 || true
-  chmod -R u+rwX "$scratch"
-  rm -rf "$scratch"
-}
-
+# Like `enter_scratch`, with this machine's toolchains and registries.
 use_program() {
-  [[ -x $1 ]] || die "name the program to try, such as target/release/supervisor"
-  program=$(realpath "$1")
   need_cargo
   need_programs cc git bwrap node npm python3
   python3 -c 'import ensurepip' 2>/dev/null || need_programs python3-venv
 
-  scratch=$(mktemp -d)
-  cd "$scratch" || return
-  trap clean_up EXIT
-  mkdir -p home/.config/supervisor
-  printf '[user]\nname = Test\nemail = test@example.com\n' >home/.gitconfig
-  echo 'gate.reviewers = []' >home/.config/supervisor/config.toml
+  enter_scratch "$1"
+  echo 'gate.reviewers = []' >"$config"
 
-  passed=("RUSTUP_HOME=${RUSTUP_HOME:-$HOME/.rustup}" "PYENV_ROOT=${PYENV_ROOT:-$HOME/.pyenv}")
+  passed+=("RUSTUP_HOME=${RUSTUP_HOME:-$HOME/.rustup}" "PYENV_ROOT=${PYENV_ROOT:-$HOME/.pyenv}")
   local variable
   for variable in $(compgen -e); do
     case ${variable^^} in
-      PATH | *_PROXY | SSL_CERT_* | *_CA_BUNDLE | NODE_EXTRA_CA_CERTS | PIP_CERT | PIP_INDEX_URL | NPM_CONFIG_REGISTRY)
+      *_PROXY | SSL_CERT_* | *_CA_BUNDLE | NODE_EXTRA_CA_CERTS | PIP_CERT | PIP_INDEX_URL | NPM_CONFIG_REGISTRY)
         passed+=("$variable=${!variable}")
         ;;
     esac

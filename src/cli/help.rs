@@ -37,7 +37,7 @@ fn every_command_and_option_is_described_and_in_the_manual() {
         for subcommand in command.get_subcommands().filter(|it| !it.is_hide_set()) {
             let name = subcommand.get_name();
             assert!(subcommand.get_about().is_some() && manual.contains(name), "{name}");
-            for argument in subcommand.get_arguments() {
+            for argument in subcommand.get_arguments().filter(|it| !it.is_hide_set()) {
                 assert!(argument.get_help().is_some(), "{name} {}", argument.get_id());
                 assert!(
                     argument.get_long().is_none_or(

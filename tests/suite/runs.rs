@@ -342,7 +342,7 @@ fn a_project_may_do_without_reviewers_or_checks_and_is_told_when_it_has_neither(
     world.agents("echo $SUPERVISOR_ATTEMPT > value", &by_attempt(&[BLOCK, PASS]));
     world.run(&[]).ok();
     assert_eq!(tally(&world), json!(["accepted", 2, 2]));
-    assert_has(&prompts(&world, "verifier")[0], "nothing has been run");
+    assert_has(&prompts(&world, "verifier")[0], "No checks have been run on this change");
 }
 
 #[test]
