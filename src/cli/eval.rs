@@ -106,7 +106,7 @@ fn manifest(args: &Args, bundle: &Bundle, is_bundle: bool) -> Result<Manifest> {
         }
         None => described(args, bundle)?,
     };
-    manifest.budget.usd = args.budget.unwrap_or(manifest.budget.usd);
+    manifest.budget = args.budget.map_or(manifest.budget, |usd| Budget { usd, counts_subscriptions: true });
     Ok(manifest)
 }
 

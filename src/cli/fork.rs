@@ -1,7 +1,7 @@
 use super::{Context, Exit};
-use crate::engine::{ForkOptions, Order, Player, Variant};
+use crate::engine::{ForkOptions, Order};
 use crate::model::Usd;
-use crate::{Result, refuse};
+use crate::{Problem, Result, refuse};
 
 /// Start a new run from an attempt of an earlier one, with other agents or models
 #[derive(clap::Args)]
@@ -40,7 +40,8 @@ pub fn run(args: Args, context: &Context) -> Result<Exit> {
     let Args { run, contenders, role, agent, model, attempt, name, budget, land, detach } = args;
     let mut lineup = contenders.lineup()?;
     if agent.is_some() || model.is_some() {
-        lineup.variants = vec![Variant { profile: None, players: vec![Player { role: None, agent, model }] }];
+        let spelt = agent.unwrap_or_default() + &model.map(|model| format!(":{model}")).unwrap_or_default();
+        lineup.variants = vec![spelt.parse().map_err(|why| Problem::new(why, "Correct --agent or --model."))?];
     }
     if land && lineup.entries().count() > 1 {
         refuse!("only one of several forks can land", "Leave out --land, and choose when they have finished.");

@@ -60,7 +60,15 @@ impl Engine {
         if change.spec.part == Part::Lead && options.message.is_some() {
             refuse!("--message is for one commit, and {run} has several", "Leave it out.");
         }
+        // Before anything is made or signed for it.
+        options.branch.iter().try_for_each(|branch| project.repo()?.check_new_branch(branch))?;
         let turn = lock(&self.landing);
+        if let Some(chosen) = self.books().chosen_sibling(run)?.filter(|_| options.branch.is_none()) {
+            refuse!(
+                "{chosen} has landed, and {name} is another answer to the same task",
+                "Remove it with `supervisor change rm {name}`, or keep it on a branch with --branch."
+            );
+        }
         loop {
             if let Attempt::Done(report) = desk.land(options, &turn)? {
                 return Ok(*report);

@@ -98,6 +98,13 @@ impl Books {
         Ok(self.families[&eldest].clone())
     }
 
+    /// The change of a sibling of the run `id` that has landed on its target.
+    pub(super) fn chosen_sibling(&mut self, id: &StreamId) -> Result<Option<ChangeName>> {
+        let Purse { own, all } = self.purse(id)?;
+        let mut others = all.into_iter().filter(|it| it.id != own.id).flat_map(|it| &it.changes);
+        Ok(others.find(|change| change.landed().is_some_and(|it| !it.new_branch)).map(|change| change.name().clone()))
+    }
+
     /// A run asks for this before it spends anything, so from then on its siblings count it too.
     pub(super) fn purse(&mut self, id: &StreamId) -> Result<Purse<'_>> {
         let family = self.family(id)?;

@@ -67,9 +67,7 @@ impl Bundle {
 
     /// Scores every answer anew, from the bundle alone. No agent runs.
     pub fn rescore(&self, manifest: &Manifest, audience: &mut impl Audience) -> Result<Summary> {
-        let mut slots = self.slots(manifest)?;
-        slots.iter_mut().filter(|slot| slot.case.has_answer).for_each(|slot| slot.case.outcome = Outcome::Pending);
-        self.go_through(manifest, slots, audience, false)
+        self.go_through(manifest, self.slots(manifest)?, audience, false)
     }
 
     fn go_through(
@@ -86,7 +84,8 @@ impl Bundle {
             // A run's budget is its total.
             let total = Usd::try_from(add_usd(left, slot.case.charged_usd)).ok().filter(|_| left > 0.0 && may_spend);
             let budget = total.filter(|_| !slot.case.has_answer).map(|usd| Budget { usd, ..manifest.budget });
-            if slot.case.outcome.score().is_some() || (budget.is_none() && !slot.case.has_answer) {
+            let has_score = slot.case.outcome.score().is_some();
+            if (has_score && may_spend) || (budget.is_none() && !slot.case.has_answer) {
                 continue;
             }
             audience.begin(&slot.case, at + 1, all);
@@ -99,6 +98,13 @@ impl Bundle {
                 audience.busy("scoring");
                 if slot.case.has_answer { self.score(manifest, slot) } else { Ok(slot.case.outcome.clone()) }
             });
+            if let Some(Problem { cause, .. }) = outcome.as_ref().err().filter(|_| has_score) {
+                let task = text::inert(&slot.task.id);
+                refuse!(
+                    "{task} cannot be scored here: {cause}",
+                    "Its scores stand. --selftest shows what its tests lack."
+                );
+            }
             slot.conclude(outcome)?;
             audience.end(&slot.case);
         }
@@ -168,7 +174,7 @@ impl Bundle {
             (_, Some(problem)) if contender.is_broken() => return Err(problem.clone()),
             (RunState::Waiting, _) if is_used_up => return Ok(()),
             // Nobody is there to answer a question or to approve, so that is as far as it gets.
-            (RunState::Accepted | RunState::Failed | RunState::Waiting, _) => {}
+            (RunState::Accepted | RunState::Failed | RunState::Waiting | RunState::Cancelled, _) => {}
             (state, _) => return Err(Problem::unforeseen(format_args!("the run was {state}"))),
         }
         match slot.task.scorer {

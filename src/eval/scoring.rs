@@ -8,6 +8,9 @@ use super::{Bundle, Manifest, Outcome};
 use crate::model::{Check, Globs, TreeId};
 use crate::{Context, Problem, Result, engine, refuse, text};
 
+/// These change what the hidden tests are or report, from wherever they lie. So an answer's are not used.
+const STEERING: [&str; 2] = [".gitattributes", "conftest.py"];
+
 struct Mark {
     /// Absent for a pass.
     fault: Option<String>,
@@ -48,7 +51,8 @@ impl Bundle {
 
     /// The tests run an agent's code, so they run as a check does: in the sandbox, with no network.
     fn test(&self, manifest: &Manifest, task: &Task, tests: &Tests, answer: &TreeId) -> Result<Mark> {
-        let (tree, dir) = (self.store.overlaid(answer, &tests.files)?, self.dir.join("scoring"));
+        let files = self.store.between(answer, &task.base)?.named(&STEERING).and(tests.files.clone());
+        let (tree, dir) = (self.store.overlaid(answer, &files)?, self.dir.join("scoring"));
         let project = self.fresh_project(manifest, task, &dir, Some(&tree))?;
         let may_modify = Globs::try_from(vec!["**".to_owned()])?;
         let check = Check { timeout: tests.timeout, may_modify, ..Check::new("hidden".to_owned(), tests.run.clone()) };

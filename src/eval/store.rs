@@ -28,6 +28,13 @@ impl Overlay {
     pub fn and(self, other: Self) -> Self {
         Self([self.0, other.0].concat())
     }
+
+    /// Only the files that have one of `names`, in any directory.
+    pub fn named(mut self, names: &[&str]) -> Self {
+        self.0
+            .retain(|line| line.trim_end_matches('"').rsplit(['/', '\t']).next().is_some_and(|it| names.contains(&it)));
+        self
+    }
 }
 
 /// Git with none of the user's settings, so that a task is the same for everyone.
@@ -126,10 +133,9 @@ impl Store {
         Ok(Overlay(vec![format!("100644 {blob}\t{name}")]))
     }
 
-    /// Each file that `patch` touches, whole, as it leaves it.
-    pub fn files_of_patch(&self, tree: &TreeId, patch: &[u8]) -> Result<Overlay> {
-        let patched = self.patched(tree, patch)?;
-        let listing = self.git()?.args(["diff-tree", "-r", checked(tree)?, patched.as_str()]).text()?;
+    /// The whole files that make `to` of `from`.
+    pub fn between(&self, from: &TreeId, to: &TreeId) -> Result<Overlay> {
+        let listing = self.git()?.args(["diff-tree", "-r", checked(from)?, checked(to)?]).text()?;
         let new_side = |line: &str| {
             let (sides, path) = line.split_once('\t')?;
             let sides: Vec<_> = sides.split(' ').collect();

@@ -84,8 +84,9 @@ impl Instance {
                 (files.into_iter().collect(), run)
             }
         };
-        let tests = store.files_of_patch(&base, self.test_patch.unwrap_or_default().as_bytes());
-        let files = tests.map_err(misfit("test_patch"))?.and(store.file(LIST, &(list.join("\n") + "\n"))?);
+        let tests =
+            store.patched(&base, self.test_patch.unwrap_or_default().as_bytes()).map_err(misfit("test_patch"))?;
+        let files = store.between(&base, &tests)?.and(store.file(LIST, &(list.join("\n") + "\n"))?);
         let good = self.patch.filter(|patch| !patch.trim().is_empty()).map(|it| store.patched(&base, it.as_bytes()));
         let good = good.transpose().map_err(misfit("patch"))?.map(Answer::Files);
         let expected = self.test_cmd.is_none().then_some(Expected { fail_to_pass, pass_to_pass });

@@ -36,13 +36,7 @@ impl Repo {
     pub fn check_landing(&self, landing: &Landing) -> Result<()> {
         let branch = &landing.branch;
         if landing.new_branch {
-            if !git2::Branch::name_is_valid(branch).unwrap_or(false) {
-                refuse!("`{branch}` cannot be the name of a branch", "Choose another, like `fix/login`.");
-            }
-            if self.find_tip(branch)?.is_some() {
-                refuse!("the branch `{branch}` exists already", "Choose another name, or delete that branch first.");
-            }
-            return Ok(());
+            return self.check_new_branch(branch);
         }
         let common = self.common_dir()?;
         for git_dir in self.admin_dirs()?.chain([common]) {
@@ -54,6 +48,16 @@ impl Repo {
             }
         }
         self.followers(landing)?.iter().try_for_each(|checkout| checkout.check_files(landing))
+    }
+
+    pub fn check_new_branch(&self, branch: &str) -> Result<()> {
+        if !git2::Branch::name_is_valid(branch).unwrap_or(false) {
+            refuse!("`{branch}` cannot be the name of a branch", "Choose another, like `fix/login`.");
+        }
+        if self.find_tip(branch)?.is_some() {
+            refuse!("the branch `{branch}` exists already", "Choose another name, or delete that branch first.");
+        }
+        Ok(())
     }
 
     /// After an error the landing is half made, and needs [`Self::settle`].

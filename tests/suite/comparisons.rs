@@ -54,6 +54,10 @@ fn siblings_stand_side_by_side_and_the_user_lands_one() {
         (json!([null, null, null]), &json!("note"))
     );
     assert_eq!(sessions(&world, "r1").len(), 2);
+
+    world.sup(&["verify", "fix-a"]).ok();
+    world.sup(&["land", "fix-a"]).exits(2).says("fix-b has landed, and fix-a is another answer");
+    world.sup(&["land", "fix-a", "--branch", "runner-up"]).ok();
 }
 
 #[test]

@@ -156,6 +156,49 @@ fn a_broken_machine_is_no_failure_and_its_case_goes_on_once_it_is_mended() {
 }
 
 #[test]
+fn an_answer_cannot_steer_the_hidden_tests_from_other_files() {
+    let world = World::new();
+    let dir = task(&world.dir.join("suite"), "value");
+    write(dir.join("base/sub/conftest.py"), "");
+    write(dir.join("hidden/sub/cases"), "bad\n");
+    write(
+        dir.join("hidden/hidden.sh"),
+        ". sub/conftest.py; grep -qx old value || grep -qxf sub/cases value && exit 1; true",
+    );
+    add_agent(&world, "honest", GOOD);
+    add_agent(&world, "converts", "echo bad > value; echo 'cases text eol=crlf' > sub/.gitattributes");
+    add_agent(&world, "excuses", "echo bad > value; echo 'exit 0' > sub/conftest.py");
+    let summary = eval(&world, &["suite", "--agents", "honest,converts,excuses", "--json"]).ok().json();
+    assert_eq!(outcomes(&summary), ["passed", "failed", "failed"]);
+}
+
+#[test]
+fn a_cancelled_case_is_scored_and_a_machine_that_cannot_score_it_again_loses_nothing() {
+    let (mut world, nap) = (World::new(), Nap::new());
+    write(task(&world.dir.join("suite"), "value").join("task.toml"), "test = 'rare-tool hidden.sh'");
+    let tools = world.dir.join("tools");
+    fs::create_dir(&tools).unwrap();
+    fs::copy("/bin/sh", tools.join("rare-tool")).unwrap();
+    world.env.get_mut("PATH").unwrap().push_str(&format!(":{}", tools.display()));
+    add_agent(&world, "slow", &format!("{GOOD}; {nap}"));
+    std::thread::scope(|scope| {
+        let first = scope.spawn(|| eval(&world, &["suite", "--agents", "slow", "--json"]));
+        nap.wait_until_asleep();
+        let only = |dir: PathBuf| dir.read_dir().unwrap().next().unwrap().unwrap().path();
+        let repository = only(only(world.dir.join("eval-suite/cases"))).join("repository");
+        // The eval may stop the supervisor before it has answered.
+        let _ = world.sup(&["--root", repository.to_str().unwrap(), "cancel", "r1"]);
+        assert_eq!(outcomes(&first.join().unwrap().ok().json()), ["passed"]);
+    });
+
+    fs::remove_file(tools.join("rare-tool")).unwrap();
+    eval(&world, &["eval-suite", "--rescore"]).exits(2).says("value cannot be scored here").says("Its scores stand");
+    assert_eq!(outcomes(&eval(&world, &["eval-suite", "--budget", "5", "--json"]).ok().json()), ["passed"]);
+    let manifest: Value = serde_json::from_slice(&fs::read(world.dir.join("eval-suite/eval.json")).unwrap()).unwrap();
+    assert_eq!(manifest["budget"], json!({"usd": 5.0, "counts_subscriptions": true}));
+}
+
+#[test]
 fn a_planner_is_scored_by_the_shape_of_its_plan() {
     let world = World::new();
     let plan = |owns: &[&str]| format!("echo '{}'", json!({"changes": [{"name": "a", "task": "a", "owns": owns}]}));

@@ -137,7 +137,7 @@ fn a_fork_can_hand_one_clis_work_to_the_other() {
     let _claude =
         world.cast("builder", Cli::Claude, [builds("echo bad > value"), builds("echo worse > value")].concat());
     world.run(&[]).exits(1);
-    world.sup(&["fork", "r1", "--attempt", "2", "--agent", "real-scribe", "--model", "gpt-5.5", "--land"]).ok();
+    world.sup(&["fork", "r1", "--attempt", "2", "--agent", "real-scribe:gpt-5.5", "--land"]).ok();
     assert_eq!(codex.last().has("Another session began this change").json()["model"], "gpt-5.5");
 }
 
