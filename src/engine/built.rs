@@ -39,6 +39,7 @@ pub struct Times(BTreeMap<PathBuf, SystemTime>);
 impl Times {
     /// A directory changes with what is in it, and the files of a submodule with it.
     pub fn of(&self, path: &Path) -> SystemTime {
+        let path = &PathBuf::from(&*path.to_string_lossy());
         let above = path.ancestors().filter_map(|place| self.0.get(place));
         let below = self.0.range(path.to_owned()..).take_while(|(it, _)| it.starts_with(path)).map(|(_, time)| time);
         above.chain(below).copied().max().unwrap_or(SystemTime::UNIX_EPOCH + LONG_AGO)

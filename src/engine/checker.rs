@@ -56,7 +56,7 @@ impl Checker<'_> {
             // Someone else may have done this very work while we waited.
             if again || known()?.is_empty() {
                 self.warm_up(diff, check)?;
-                if !self.run(onto, diff, check)? {
+                if !self.run(onto, diff, check, again)? {
                     return Ok(Vec::new());
                 }
             }
@@ -136,19 +136,20 @@ impl Checker<'_> {
             && let Some(_reserved) = shelf.reserve(self.stop)?
             && self.last_built(&shelf)?.is_none()
         {
-            self.run(self.tip, &nothing, check)?;
+            self.run(self.tip, &nothing, check, true)?;
         }
         Ok(())
     }
 
     /// Remembers the result. Says whether there is one, which there is not after a stop.
-    fn run(&self, onto: &CommitId, diff: &Diff, check: &Check) -> Result<bool> {
+    fn run(&self, onto: &CommitId, diff: &Diff, check: &Check, in_a_copy: bool) -> Result<bool> {
         self.config.check_consent(check)?;
         let (repo, policy) = (self.project.repo()?, &self.config.policy);
         let warmth = self.warmth(&diff.tree, self.warm_twin(check))?;
         let (mut layers, is_target) = (warmth.dependencies(), diff.tree == repo.tree_of(self.tip)?);
         let shelf = if is_target { self.shelf_for(check, &warmth.included)? } else { None };
-        let (started, mut checkout) = (Instant::now(), self.checkout(onto, diff, &warmth, shelf.is_some())?);
+        let (started, mut checkout) =
+            (Instant::now(), self.checkout(onto, diff, &warmth, in_a_copy || shelf.is_some())?);
         warmth.included.copy_to(&checkout.room.work)?;
         let before = shelf.as_ref().map(|_| Outline::of(&checkout.room.work)).transpose()?;
         match shelf {
@@ -163,6 +164,10 @@ impl Checker<'_> {
         if self.stop.is_requested() {
             return Ok(false);
         }
+        let log = shell.output()?;
+        if failure.is_some() && checkout.may_have_caused(&log) {
+            return self.run(onto, diff, check, true);
+        }
         let result = CheckResult {
             name: check.name.clone(),
             digest: diff.digest.clone(),
@@ -170,7 +175,7 @@ impl Checker<'_> {
             definition: policy.definition(check),
             sandbox: policy.sandbox,
             failure,
-            log: self.project.blobs().put(shell.output()?)?,
+            log: self.project.blobs().put(log)?,
             millis: started.elapsed().as_millis() as u64,
         };
         if let (Some(shelf), Some(before), Some(times)) = (shelf, before, warmth.times.clone()) {

@@ -1,5 +1,6 @@
 //! One checkout of a commit, which lies read-only under many checks so that each need only write what differs.
 
+use std::collections::HashSet;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
@@ -12,6 +13,7 @@ use super::warmth::Warmth;
 use crate::Result;
 use crate::model::{CommitId, Diff, Hash};
 use crate::process::Room;
+use crate::repo::Repo;
 
 /// So many files are written about as fast as an overlay is set up.
 const FEW_FILES: usize = 300;
@@ -22,6 +24,8 @@ pub struct Ground {
     pub commit: CommitId,
     /// Those of the build output that it goes with.
     times: Option<Times>,
+    /// Each check has these written anew.
+    filtered: HashSet<String>,
 }
 
 impl Checker<'_> {
@@ -56,9 +60,13 @@ impl Checker<'_> {
             return Ok(None);
         }
         let Some(ground) = self.ground(onto, warmth)? else { return Ok(None) };
-        let times = warmth.times.as_ref().zip(ground.label.times.as_ref());
-        let is_stale = times.map(|(wanted, present)| move |path: &Path| wanted.of(path) != present.of(path));
-        let upper = repo.upper(&ground.label.commit, commit, is_stale)?;
+        let (times, filtered) = (warmth.times.as_ref().zip(ground.label.times.as_ref()), &ground.label.filtered);
+        let is_stale = |path: &Path| {
+            filtered.contains(&*path.to_string_lossy())
+                || times.is_some_and(|(wanted, present)| wanted.of(path) != present.of(path))
+        };
+        let may_be_stale = times.is_some() || !filtered.is_empty();
+        let upper = repo.upper(&ground.label.commit, commit, may_be_stale.then_some(is_stale))?;
 
         // What covers a deleted file would also cover what the warm layers, or the user, have in its place.
         let layers = [warmth.dependencies(), warmth.build_output()].concat();
@@ -71,13 +79,16 @@ impl Checker<'_> {
         (!clashes).then(|| Checkout::over(&repo, scratch, ground, upper, commit.clone(), onto.clone())).transpose()
     }
 
-    /// The shared checkout, made anew of `onto` if it has fallen far behind. Nothing if a stop comes first.
+    /// The shared checkout, made anew of `onto` if it is far behind or has been touched. Nothing if a stop comes first.
     fn ground(&self, onto: &CommitId, warmth: &Warmth) -> Result<Option<Layer<Ground>>> {
         let (repo, (builder, times)) = (self.project.repo()?, warmth.built_with().unzip());
         let shelf = Shelf::of(self.project, "checkout", &Hash::of(format!("{} {builder:?}", repo.conversions()?)));
-        let serves = |Layer { label, .. }: &Layer<Ground>| {
+        let serves = |Layer { label, dir, .. }: &Layer<Ground>| {
+            let is_intact = |repo: Repo| repo.is_intact(&dir.join(Room::WORK), &dir.join(STAT_CACHE), &label.commit);
             // Its commit may since have been dropped from the repository.
-            label.times.as_ref() == times && matches!(repo.distance(&label.commit, onto), Ok(Some(..=FEW_FILES)))
+            label.times.as_ref() == times
+                && matches!(repo.distance(&label.commit, onto), Ok(Some(..=FEW_FILES)))
+                && self.project.repo().and_then(Repo::keeping_nothing).and_then(is_intact).unwrap_or(false)
         };
         if let Some(ground) = shelf.latest().filter(serves) {
             return Ok(Some(ground));
@@ -92,7 +103,7 @@ impl Checker<'_> {
         let (work, stat_cache) = (draft.join(Room::WORK), draft.join(STAT_CACHE));
         repo.check_out(onto, onto, &work, &stat_cache)?;
         times.iter().try_for_each(|times| repo.set_times(&work, &stat_cache, |path| times.of(path)))?;
-        shelf.put(&draft, &Ground { commit: onto.clone(), times: times.cloned() })?;
-        Ok(shelf.latest())
+        shelf.put(&draft, &Ground { commit: onto.clone(), times: times.cloned(), filtered: repo.filtered(onto)? })?;
+        Ok(shelf.latest().filter(serves))
     }
 }

@@ -86,6 +86,11 @@ impl Checkout {
         Ok(self)
     }
 
+    /// Whether a failure with this `log` may be the overlay's doing, which cannot rename a directory from below.
+    pub fn may_have_caused(&self, log: &str) -> bool {
+        self.layers.is_some() && ["EXDEV", "ross-device link"].iter().any(|sign| log.contains(sign))
+    }
+
     fn stat_cache(&self) -> PathBuf {
         self.scratch.dir().join(STAT_CACHE)
     }

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use git2::{ErrorClass, Oid};
 
 use super::delta::{EXECUTABLE, FILE, SYMLINK, Side};
-use super::{Repo, as_path, nul_separated};
+use super::{Repo, as_path, nul_separated, shown};
 use crate::Result;
 use crate::model::CommitId;
 use crate::process::{Fenced, Kind, Tool};
@@ -38,39 +38,13 @@ pub struct Reader<'a> {
 
 impl<'a> Reader<'a> {
     pub fn new(repo: &'a Repo, dir: &'a Fenced, attributes: &'a CommitId, paths: &[&[u8]]) -> Result<Self> {
-        let mut conversions = HashMap::new();
-        if !paths.is_empty() && repo.may_have_attributes(attributes, paths)? {
-            let names = ["filter", "ident", "working-tree-encoding", "text", "crlf", "eol"];
-            let git = repo.cli_with_attributes(attributes)?.args(["check-attr", "-z", "--stdin"]).args(names);
-            // It would load the user's whole index, which `hash-object` does not consult.
-            let report = git
-                .var("GIT_INDEX_FILE", repo.git.path().join("supervisor/no-index"))
-                .input(&nul_separated(paths))?
-                .run()?;
-            let fields: Vec<_> = report.split(|&byte| byte == 0).collect();
-            for [path, name, value] in fields.as_chunks().0 {
-                let known = conversions.get(*path).copied();
-                let conversion = match (*name, *value) {
-                    (_, b"unspecified") => continue,
-                    (b"text" | b"crlf", b"unset") => Conversion::None,
-                    (_, b"unset") => continue,
-                    (b"text", b"auto") => Conversion::AutomaticLineEndings,
-                    (b"eol", _) => known.unwrap_or(Conversion::LineEndings),
-                    (b"text" | b"crlf", _) => Conversion::LineEndings,
-                    _ => Conversion::Filter,
-                };
-                if known.is_none_or(|known| known < conversion) {
-                    conversions.insert(path.to_vec(), conversion);
-                }
-            }
-        }
         let autocrlf =
             repo.flag("core.autocrlf") == Some(true) || repo.setting("core.autocrlf").as_deref() == Some("input");
         Ok(Self {
             repo,
             dir,
             attributes,
-            conversions,
+            conversions: repo.conversions_of(paths, attributes)?,
             by_default: if autocrlf { Conversion::AutomaticLineEndings } else { Conversion::None },
             trusts_modes: repo.flag("core.filemode") != Some(false),
             has_symlinks: repo.flag("core.symlinks") != Some(false),
@@ -140,6 +114,47 @@ fn is_text_with_crlf(content: &[u8]) -> bool {
 }
 
 impl Repo {
+    fn conversions_of(&self, paths: &[&[u8]], attributes: &CommitId) -> Result<HashMap<Vec<u8>, Conversion>> {
+        let mut conversions = HashMap::new();
+        if !paths.is_empty() && self.may_have_attributes(attributes, paths)? {
+            let names = ["filter", "ident", "working-tree-encoding", "text", "crlf", "eol"];
+            let git = self.cli_with_attributes(attributes)?.args(["check-attr", "-z", "--stdin"]).args(names);
+            // It would load the user's whole index, which `hash-object` does not consult.
+            let report = git
+                .var("GIT_INDEX_FILE", self.git.path().join("supervisor/no-index"))
+                .input(&nul_separated(paths))?
+                .run()?;
+            let fields: Vec<_> = report.split(|&byte| byte == 0).collect();
+            for [path, name, value] in fields.as_chunks().0 {
+                let known = conversions.get(*path).copied();
+                let conversion = match (*name, *value) {
+                    (_, b"unspecified") => continue,
+                    (b"text" | b"crlf", b"unset") => Conversion::None,
+                    (_, b"unset") => continue,
+                    (b"text", b"auto") => Conversion::AutomaticLineEndings,
+                    (b"eol", _) => known.unwrap_or(Conversion::LineEndings),
+                    (b"text" | b"crlf", _) => Conversion::LineEndings,
+                    _ => Conversion::Filter,
+                };
+                if known.is_none_or(|known| known < conversion) {
+                    conversions.insert(path.to_vec(), conversion);
+                }
+            }
+        }
+        Ok(conversions)
+    }
+
+    /// The files of `commit` that go through a filter, which may write something else each time.
+    pub fn filtered(&self, commit: &CommitId) -> Result<HashSet<String>> {
+        let files = self.deltas(None, &self.tree(commit)?)?;
+        let conversions = self.conversions_of(&files.iter().map(|file| &file.path[..]).collect::<Vec<_>>(), commit)?;
+        Ok(conversions
+            .into_iter()
+            .filter(|(_, how)| *how == Conversion::Filter)
+            .map(|(path, _)| shown(&path))
+            .collect())
+    }
+
     /// Before 2.41, git ignores this variable and takes the attributes of the user's checkout.
     pub(super) fn cli_with_attributes(&self, commit: &CommitId) -> Result<Tool> {
         Ok(self.cli()?.var("GIT_ATTR_SOURCE", commit.as_str()))

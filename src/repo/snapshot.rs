@@ -81,6 +81,13 @@ impl Repo {
         let edited: Vec<_> = walk.edits(attributes)?.iter().map(|(path, _)| shown(path)).collect();
         Ok(edited.into_iter().chain(walk.obstacles.into_iter().filter_map(|reason| reason.path)).collect())
     }
+
+    /// Whether `dir` still has the files of `commit` as they were checked out, and nothing else.
+    pub fn is_intact(&self, dir: &Path, stat_cache: &Path, commit: &CommitId) -> Result<bool> {
+        let mut walk = Walk::new(self, dir, stat_cache, commit)?;
+        walk.run(true)?;
+        Ok(walk.untracked_count.load(Relaxed) == 0 && walk.edits(commit)?.is_empty() && walk.obstacles.is_empty())
+    }
 }
 
 fn unsupported(path: &[u8], predicate: &str) -> Reason {
@@ -156,9 +163,9 @@ impl<'a> Walk<'a> {
                     self.visit(prefix, found, &mut dirs, &mut untracked)?;
                 }
             }
-            if let Some((path, _)) = untracked.last().filter(|_| self.untracked_count.load(Relaxed) > MOST_UNTRACKED) {
+            if self.untracked_count.load(Relaxed) > MOST_UNTRACKED {
                 self.give_up(
-                    path,
+                    untracked.last().map_or(b".", |(path, _)| path),
                     &format!("{MOST_UNTRACKED} untracked paths; remove them, or ignore their directory"),
                 );
                 return Ok(());

@@ -38,7 +38,6 @@ impl Repo {
     pub fn set_times(&self, dir: &Path, stat_cache: &Path, time_of: impl Fn(&Path) -> SystemTime) -> Result<()> {
         let (fenced, mut index) = (Fenced::open(dir)?, Index::open_ext(stat_cache, self.git.object_format())?);
         let cache = StatCache::read(stat_cache, self.git.object_format())?;
-        let time_of = |path: &Path| time_of(Path::new(&*path.to_string_lossy()));
         let (mut dirs, mut newest) = (BTreeSet::new(), (0, 0));
         for file in cache.all() {
             let path = as_path(cache.path(file)).to_owned();

@@ -174,3 +174,46 @@ fn what_is_installed_or_included_shows_where_a_shared_checkout_has_a_deleted_fil
     world.commit_script("rm flat");
     assert_eq!(seen_after("git checkout -q .gitignore; rm own.cache"), "installed\nthe user's\n");
 }
+
+#[test]
+fn a_check_never_sees_a_shared_checkout_that_was_touched_or_a_filters_old_output() {
+    let world = large_world("", "");
+    let outside = world.dir.join("outside");
+    write(&outside, "one\n");
+    world.git(&["config", "filter.outside.smudge", &format!("cat {}", outside.display())]);
+    world.git(&["config", "filter.outside.clean", "echo text"]);
+    world.commit(&[(".gitattributes", "dir/a filter=outside\n"), ("check", "cat dir/a flat swap/*")]);
+    let worktree = world.new_change("fix", &[]);
+    let seen = || {
+        assert_eq!(world.failure_after(&worktree, "echo more >> value"), Value::Null);
+        world.check_log()
+    };
+    assert_eq!(seen(), "one\ntext\ntext\n");
+    write(&outside, "two\n");
+    for damage in ["true", "echo TEXT > flat", "rm swap/d", "echo stray > swap/e.cache"] {
+        world.shell_in(&world.shared_checkouts()[0].join("work"), damage);
+        assert_eq!(seen(), "two\ntext\ntext\n", "{damage}");
+    }
+}
+
+#[test]
+fn a_check_that_renames_a_tracked_directory_gets_a_copy() {
+    let world = large_world("", "");
+    world.commit(&[("check", "git mv dir aside && git mv aside dir")]);
+    assert_eq!(world.failure_after(&world.new_change("fix", &[]), "echo good > value"), Value::Null);
+    assert_eq!(world.shared_checkouts().len(), 1);
+}
+
+#[test]
+fn a_file_whose_name_is_not_text_is_newer_than_the_output_built_before_it_changed() {
+    let world = large_world("", "keep = ['out.cache']");
+    world.commit(&[("check", "find dir -type f -newer out.cache | wc -l; touch out.cache")]);
+    world.commit_script(r"echo 1 > $(printf 'dir/caf\351')");
+    let worktree = world.new_change("fix", &[]);
+    assert_eq!(world.failure_after(&worktree, "echo 1 > value"), Value::Null);
+    world.commit_script(r"echo 2 > $(printf 'dir/caf\351')");
+    // Another setting makes another shared checkout, which has the new content with the old time.
+    world.git(&["config", "core.editor", "vi"]);
+    assert_eq!(world.failure_after(&worktree, "echo 2 > value"), Value::Null);
+    assert_eq!(world.check_log(), "1\n");
+}
