@@ -23,5 +23,8 @@ need_cargo
 need_programs cc cmp curl git git-lfs make python3 bwrap tmux node npm ssh-keygen gpg ip setpriv unshare
 install_clis
 
+# Tests also wait, for the disk and for the CLIs, so a thread for each processor would leave some idle.
+export RUST_TEST_THREADS=${RUST_TEST_THREADS:-$(($(nproc) + 2))}
+
 # Cargo fetches and builds with the network; only what it runs is isolated.
 exec cargo --config 'target."cfg(unix)".runner = ["scripts/isolate.sh"]' test --locked "$@"

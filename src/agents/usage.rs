@@ -8,6 +8,9 @@ use crate::model::{AgentKind, Tokens};
 /// A `command` agent's usage file, in its home.
 pub const COMMAND_FILE: &str = ".supervisor/usage.jsonl";
 
+/// Of one kind in one response. A larger number is no count.
+const MOST_TOKENS: f64 = 1e15;
+
 #[derive(Debug, PartialEq)]
 pub enum Reading {
     Response(Response),
@@ -188,7 +191,7 @@ fn command(entry: Value) -> Option<Reading> {
     // One odd field must not make the others free.
     let [input, output, cache_read, cache_write, cache_write_1h] =
         ["input", "output", "cache_read", "cache_write", "cache_write_1h"]
-            .map(|kind| entry[kind].as_f64().unwrap_or(0.0) as u64);
+            .map(|kind| entry[kind].as_f64().filter(|count| *count <= MOST_TOKENS).unwrap_or(0.0) as u64);
     let tokens = Some(Tokens { input, output, cache_read, cache_write, cache_write_1h }).filter(|it| it.total() > 0)?;
     Some(Reading::Response(Response { id: String::new(), model, tokens, stage, is_sub_agents: false }))
 }

@@ -17,8 +17,15 @@ fn a_builder_goes_on_in_its_own_conversation_and_only_when_asked() {
         let turn =
             |index: usize| [Turn::shell(format!("echo $((40 + {index}))-noted")), Turn::shell(naps[index].to_string())];
         let builder = world.cast("builder", cli, turn(0));
+        // A CLI saves its conversation a moment after it has gone on.
+        let crash_once_saved = |words: &str| {
+            let mut search = world.command("grep", &["-rq", "--include=*.jsonl", words]);
+            search.arg(world.home.join(".local/state"));
+            wait_for("the conversation to be saved", || search.status().unwrap().success());
+            world.crash();
+        };
         run_until(&world, &naps[0], &["--land"]);
-        world.crash();
+        crash_once_saved("40-noted");
         wait_for("the builder to end", || !naps[0].is_sleeping());
 
         let asked = builder.asked().len();
@@ -33,7 +40,7 @@ fn a_builder_goes_on_in_its_own_conversation_and_only_when_asked() {
         std::thread::scope(|scope| {
             let waiter = scope.spawn(|| world.sup(resumes[0]));
             naps[1].wait_until_asleep();
-            world.crash();
+            crash_once_saved("41-noted");
             waiter.join().unwrap().exits(1);
         });
         builder.play(builds(GOOD));
