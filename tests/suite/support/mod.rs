@@ -8,13 +8,14 @@ use std::time::{Duration, Instant};
 
 pub use world::*;
 
-/// Polls fast under a generous deadline.
+/// Polls under a generous deadline. A costly condition is tried less often, to leave the processors to the work.
 #[track_caller]
 pub fn wait_for(what: &str, mut condition: impl FnMut() -> bool) {
-    let started = Instant::now();
+    let (started, mut asked) = (Instant::now(), Instant::now());
     while !condition() {
         assert!(started.elapsed() < Duration::from_secs(60), "gave up waiting for {what}");
-        std::thread::sleep(Duration::from_millis(20));
+        std::thread::sleep((4 * asked.elapsed()).clamp(Duration::from_millis(20), Duration::from_millis(250)));
+        asked = Instant::now();
     }
 }
 
