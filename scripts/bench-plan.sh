@@ -62,9 +62,14 @@ measure() {
 }
 
 describe_machine
-measure "$small"
-small_millis=$millis
-measure "$large"
+# One short run varies too much to divide by, so it is the median of three, around the long one.
+times=()
+for size in "$small" "$small" "$large" "$small"; do
+  measure "$size"
+  times+=("$millis")
+done
+millis=${times[2]}
+small_millis=$(printf '%s\n' "${times[@]:0:2}" "${times[3]}" | sort -n | sed -n 2p)
 echo "load $(cut -d' ' -f1-3 /proc/loadavg)"
 
 # A fifth more than in proportion: 12 times the time for 10 times the changes.

@@ -64,6 +64,12 @@ impl Order {
         order.base = then.base.clone();
         let is_lead = change.spec.part == Part::Lead;
         let is_built = role.kind == RoleKind::Judge && !is_lead;
+        if let Some(Landing { onto, commit, branch, .. }) = change.landed().filter(|it| is_built && !it.new_branch) {
+            refuse!(
+                "{original} has landed on {branch}, so it has no diff left to review",
+                "Get a second opinion with `supervisor audit {onto:.12}..{commit:.12}`."
+            );
+        }
         let digest = snapshot.and_then(|snapshot| snapshot.digest.as_ref());
         // A reviewer is to form its own opinion. What the user and other reviewers objected to still stands.
         let is_its_own = |finding: &Finding| is_built && finding.role.as_ref() == Some(&role.name);

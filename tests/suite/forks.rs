@@ -154,5 +154,7 @@ fn what_cannot_be_forked_is_refused_before_anything_is_made() {
     ] {
         world.sup(&[&["fork"], arguments].concat()).exits(2).says(cause).says(next);
     }
+    world.sup(&["land", "fix"]).ok();
+    world.sup(&["fork", "r1", "--role", "verifier"]).exits(2).says("has landed on main").says("supervisor audit");
     assert_eq!(world.status()["runs"].as_array().unwrap().len(), 1);
 }
