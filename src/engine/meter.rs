@@ -22,7 +22,9 @@ use crate::process::{Fenced, Notifier, Room, Stop};
 use crate::workflow::budget;
 use crate::{Problem, Result};
 
-/// How soon a session learns that another has used the budget up.
+/// How soon a quiet session learns that another has used the budget up. Its own next line tells it at once.
+const REST: Duration = Duration::from_secs(1);
+/// Between looks at files that cannot be watched.
 const TICK: Duration = Duration::from_millis(100);
 
 pub struct Meter {
@@ -88,9 +90,9 @@ impl Meter {
         std::thread::Builder::new().spawn(move || {
             let notifier = Notifier::new();
             while !meter.is_over.load(Ordering::Relaxed) {
-                match meter.sweep(Some(&notifier)).and_then(|()| meter.overrun()) {
-                    Ok(None) => _ = notifier.changes(TICK),
-                    Ok(Some(problem)) => return meter.cut_off(Halt::Waiting(problem), stop.as_deref()),
+                match meter.sweep(Some(&notifier)).and_then(|is_watched| Ok((is_watched, meter.overrun()?))) {
+                    Ok((is_watched, None)) => _ = notifier.changes(if is_watched { REST } else { TICK }),
+                    Ok((_, Some(problem))) => return meter.cut_off(Halt::Waiting(problem), stop.as_deref()),
                     // What cannot be counted cannot be kept within a budget.
                     Err(problem) => return meter.cut_off(Halt::Broken(problem), stop.as_deref()),
                 }
@@ -99,10 +101,10 @@ impl Meter {
         Ok(following)
     }
 
-    /// Records what is new in the agent's files.
-    fn sweep(&self, notifier: Option<&Notifier>) -> Result<()> {
+    /// Records what is new in the agent's files. Says whether `notifier` will tell of more.
+    fn sweep(&self, notifier: Option<&Notifier>) -> Result<bool> {
         let State { files, reader, tally } = &mut *lock(&self.state);
-        files.new_lines(notifier, |place, line| {
+        let is_watched = files.new_lines(notifier, |place, line| {
             self.witness.read(place, line);
             for mut reading in reader.read(line) {
                 if let Reading::Response(Response { id, .. }) = &mut reading
@@ -113,7 +115,7 @@ impl Meter {
                 tally.note(reading);
             }
         });
-        self.record(tally).and_then(|()| self.witness.record())
+        self.record(tally).and_then(|()| self.witness.record()).map(|()| is_watched)
     }
 
     /// Records what a headless CLI prints, which can be ahead of its files.

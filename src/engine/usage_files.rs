@@ -25,12 +25,12 @@ impl UsageFiles {
         Self { home, dir, read: HashMap::new() }
     }
 
-    /// The whole lines that are new, each with its place in its file. `notifier` is to tell of the next.
-    pub fn new_lines(&mut self, notifier: Option<&Notifier>, mut take: impl FnMut(u64, &str)) {
-        let Ok(home) = Fenced::open(&self.home) else { return };
-        let (mut dirs, mut room) = (vec![PathBuf::from(self.dir)], MOST_ENTRIES);
+    /// The whole lines that are new, each with its place in its file. Says whether `notifier` will tell of the next.
+    pub fn new_lines(&mut self, notifier: Option<&Notifier>, mut take: impl FnMut(u64, &str)) -> bool {
+        let Ok(home) = Fenced::open(&self.home) else { return false };
+        let (mut dirs, mut room, mut is_watched) = (vec![PathBuf::from(self.dir)], MOST_ENTRIES, true);
         while let Some(dir) = dirs.pop() {
-            notifier.inspect(|notifier| _ = notifier.watch(&self.home.join(&dir)));
+            is_watched &= notifier.and_then(|notifier| notifier.watch(&self.home.join(&dir))).is_some();
             for (name, status) in home.list(&dir).unwrap_or_default().into_iter().take(room) {
                 let path = dir.join(OsStr::from_bytes(&name));
                 room -= 1;
@@ -50,6 +50,7 @@ impl UsageFiles {
                 }
             }
         }
+        is_watched
     }
 }
 
