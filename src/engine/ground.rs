@@ -16,7 +16,7 @@ use crate::process::Room;
 use crate::repo::Repo;
 
 /// So many files are written about as fast as an overlay is set up.
-const FEW_FILES: usize = 300;
+const FEW_FILES: usize = 50;
 pub const STAT_CACHE: &str = "index";
 
 #[derive(Serialize, Deserialize)]
@@ -87,7 +87,7 @@ impl Checker<'_> {
             let is_intact = |repo: Repo| repo.is_intact(&dir.join(Room::WORK), &dir.join(STAT_CACHE), &label.commit);
             // Its commit may since have been dropped from the repository.
             label.times.as_ref() == times
-                && matches!(repo.distance(&label.commit, onto), Ok(Some(..=FEW_FILES)))
+                && is_near(&repo, &label.commit, onto).unwrap_or(false)
                 && self.project.repo().and_then(Repo::keeping_nothing).and_then(is_intact).unwrap_or(false)
         };
         if let Some(ground) = shelf.latest().filter(serves) {
@@ -106,4 +106,12 @@ impl Checker<'_> {
         shelf.put(&draft, &Ground { commit: onto.clone(), times: times.cloned(), filtered: repo.filtered(onto)? })?;
         Ok(shelf.latest().filter(serves))
     }
+}
+
+/// Whether a shared checkout of `ground` costs checks on `onto` less than a new one would.
+fn is_near(repo: &Repo, ground: &CommitId, onto: &CommitId) -> Result<bool> {
+    let Some(apart) = repo.distance(ground, onto)? else { return Ok(false) };
+    // Each check writes the files that differ. That adds up while the ground falls behind, but not if it is ahead.
+    let written = if repo.contains(ground, onto)? { apart } else { apart * apart / 2 };
+    repo.has_more_files_than(written, onto)
 }

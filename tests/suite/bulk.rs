@@ -146,6 +146,23 @@ fn a_shared_checkout_serves_a_moved_target_until_files_would_be_written_otherwis
 }
 
 #[test]
+fn a_shared_checkout_is_renewed_when_far_behind_and_kept_when_as_far_ahead() {
+    let world = large_world("", "");
+    let worktree = world.new_change("fix", &[]);
+    let seen = || {
+        assert_eq!(world.failure_after(&worktree, "echo 'cat many/* | wc -l' >> check"), Value::Null);
+        (world.check_log().lines().last().unwrap().to_owned(), world.shared_checkouts())
+    };
+    let (_, first) = seen();
+    world.commit_script("for file in $(seq 40); do echo > many/$file; done");
+    let (lines, second) = seen();
+    assert_eq!((lines.as_str(), second.len()), ("40", 1));
+    assert_ne!(first, second);
+    world.git(&["reset", "--hard", "HEAD~"]);
+    assert_eq!(seen(), ("0".to_owned(), second));
+}
+
+#[test]
 fn build_output_over_a_shared_checkout_is_older_than_just_what_changed() {
     let world = large_world("", "keep = ['out.cache']");
     world.commit(&[("check", "find dir flat -type f -newer out.cache | sort; touch out.cache")]);
