@@ -26,6 +26,8 @@ use crate::{Problem, Result};
 const REST: Duration = Duration::from_secs(1);
 /// Between looks at files that cannot be watched.
 const TICK: Duration = Duration::from_millis(100);
+/// Between looks at watched files, since a watch misses a directory above them being replaced.
+const WATCHED_TICK: Duration = Duration::from_secs(10);
 
 pub struct Meter {
     engine: Arc<Engine>,
@@ -88,17 +90,29 @@ impl Meter {
         let meter = Arc::new(self);
         let following = Following(meter.clone());
         std::thread::Builder::new().spawn(move || {
-            let notifier = Notifier::new();
-            while !meter.is_over.load(Ordering::Relaxed) {
-                match meter.sweep(Some(&notifier)).and_then(|is_watched| Ok((is_watched, meter.overrun()?))) {
-                    Ok((is_watched, None)) => _ = notifier.changes(if is_watched { REST } else { TICK }),
-                    Ok((_, Some(problem))) => return meter.cut_off(Halt::Waiting(problem), stop.as_deref()),
-                    // What cannot be counted cannot be kept within a budget.
-                    Err(problem) => return meter.cut_off(Halt::Broken(problem), stop.as_deref()),
-                }
-            }
+            // What cannot be counted cannot be kept within a budget.
+            let halt = meter.await_overrun().map_or_else(|it| Some(Halt::Broken(it)), |it| it.map(Halt::Waiting));
+            halt.into_iter().for_each(|why| meter.cut_off(why, stop.as_deref()));
         })?;
         Ok(following)
+    }
+
+    /// Counts until the process must stop, and says why. Nothing if it ends first.
+    fn await_overrun(&self) -> Result<Option<Problem>> {
+        let (notifier, mut due) = (Notifier::new(), Instant::now());
+        while !self.is_over.load(Ordering::Relaxed) {
+            if due <= Instant::now() {
+                let is_watched = self.sweep(Some(&notifier))?;
+                due = Instant::now() + if is_watched { WATCHED_TICK } else { TICK };
+            }
+            if let Some(problem) = self.overrun()? {
+                return Ok(Some(problem));
+            }
+            if !notifier.changes(REST.min(due.saturating_duration_since(Instant::now()))).is_empty() {
+                due = Instant::now();
+            }
+        }
+        Ok(None)
     }
 
     /// Records what is new in the agent's files. Says whether `notifier` will tell of more.
