@@ -6,6 +6,7 @@ use crate::Result;
 /// Print completions for your shell, as in `source <(supervisor completions bash)`
 #[derive(clap::Args)]
 pub struct Args {
+    /// The shell that will read them
     shell: clap_complete::Shell,
 }
 
