@@ -26,7 +26,7 @@ use crate::{Problem, Result};
 const REST: Duration = Duration::from_secs(1);
 /// Between looks at files that cannot be watched.
 const TICK: Duration = Duration::from_millis(100);
-/// Between looks at watched files, since a watch misses a directory above them being replaced.
+/// Between looks at watched files, since a watch misses writes through a mapping or another link.
 const WATCHED_TICK: Duration = Duration::from_secs(10);
 
 pub struct Meter {

@@ -28,10 +28,14 @@ impl UsageFiles {
     /// The whole lines that are new, each with its place in its file. Says whether `notifier` will tell of the next.
     pub fn new_lines(&mut self, notifier: Option<&Notifier>, mut take: impl FnMut(u64, &str)) -> bool {
         let Ok(home) = Fenced::open(&self.home) else { return false };
-        let (mut dirs, mut room, mut is_watched) = (vec![PathBuf::from(self.dir)], MOST_ENTRIES, true);
+        let mut above = Path::new(self.dir).ancestors().skip(1).map(|dir| self.home.join(dir));
+        let mut is_watched = notifier.is_some_and(|notifier| above.all(|dir| notifier.watch_place(&dir).is_some()));
+        let (mut dirs, mut room) = (vec![PathBuf::from(self.dir)], MOST_ENTRIES);
         while let Some(dir) = dirs.pop() {
             is_watched &= notifier.and_then(|notifier| notifier.watch(&self.home.join(&dir))).is_some();
-            for (name, status) in home.list(&dir).unwrap_or_default().into_iter().take(room) {
+            let entries = home.list(&dir);
+            is_watched &= entries.is_ok();
+            for (name, status) in entries.unwrap_or_default().into_iter().take(room) {
                 let path = dir.join(OsStr::from_bytes(&name));
                 room -= 1;
                 match status.kind {
@@ -42,8 +46,8 @@ impl UsageFiles {
                             *read = 0;
                         }
                         if status.size > *read {
-                            // It may have gone meanwhile, and what is left unread is tried again.
-                            let _ = read_on(&home, &path, read, &mut take);
+                            // No event will tell of what a failure has left unread.
+                            is_watched &= read_on(&home, &path, read, &mut take).is_ok();
                         }
                     }
                     _ => {}
@@ -69,4 +73,29 @@ fn read_on(home: &Fenced, path: &Path, read: &mut u64, take: &mut impl FnMut(u64
         }
         *read += length;
     }
+}
+
+#[test]
+fn a_home_whose_directories_are_replaced_is_followed_without_a_gap() {
+    let (home, notifier) = (tempfile::tempdir().unwrap(), Notifier::new());
+    let (top, dir) = (home.path().join(".codex"), home.path().join(".codex/sessions"));
+    let mut files = UsageFiles::under(home.path().to_owned(), ".codex/sessions");
+    let mut sweep = || {
+        let mut lines = String::new();
+        (files.new_lines(Some(&notifier), |_, line| lines.push_str(line)), lines)
+    };
+    let is_told = || !notifier.changes(std::time::Duration::ZERO).is_empty();
+    std::fs::create_dir_all(&dir).unwrap();
+    assert_eq!(sweep(), (true, String::new()));
+    std::fs::write(top.join("log"), "no usage\n").unwrap();
+    assert!(!is_told());
+
+    std::fs::rename(&top, home.path().join("old")).unwrap();
+    assert!(is_told());
+    assert_eq!(sweep(), (false, String::new()));
+    std::fs::create_dir_all(&dir).unwrap();
+    assert_eq!(sweep(), (true, String::new()));
+    std::fs::write(dir.join("a.jsonl"), "{}\n").unwrap();
+    assert!(is_told());
+    assert_eq!(sweep(), (true, "{}\n".to_owned()));
 }

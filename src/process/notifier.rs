@@ -28,7 +28,16 @@ impl Notifier {
     pub fn watch(&self, path: &Path) -> Option<WatchId> {
         let edits = WatchFlags::MODIFY | WatchFlags::CLOSE_WRITE | WatchFlags::ATTRIB;
         let moves = WatchFlags::CREATE | WatchFlags::DELETE | WatchFlags::MOVE | WatchFlags::MOVE_SELF;
-        inotify::add_watch(self.0.as_ref()?, path, edits | moves | WatchFlags::DONT_FOLLOW).ok()
+        self.watch_for(edits | moves, path)
+    }
+
+    /// Watches only for `path` itself being moved away.
+    pub fn watch_place(&self, path: &Path) -> Option<WatchId> {
+        self.watch_for(WatchFlags::MOVE_SELF, path)
+    }
+
+    fn watch_for(&self, events: WatchFlags, path: &Path) -> Option<WatchId> {
+        inotify::add_watch(self.0.as_ref()?, path, events | WatchFlags::DONT_FOLLOW).ok()
     }
 
     pub fn forget(&self, id: WatchId) {
