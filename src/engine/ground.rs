@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 use std::path::Path;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
@@ -17,6 +18,8 @@ use crate::repo::Repo;
 
 /// So many files are written about as fast as an overlay is set up.
 const FEW_FILES: usize = 50;
+/// Checks on lines of history that have parted would otherwise take turns replacing the shared checkout.
+const TENURE: Duration = Duration::from_mins(10);
 pub const STAT_CACHE: &str = "index";
 
 #[derive(Serialize, Deserialize)]
@@ -83,11 +86,11 @@ impl Checker<'_> {
     fn ground(&self, onto: &CommitId, warmth: &Warmth) -> Result<Option<Layer<Ground>>> {
         let (repo, (builder, times)) = (self.project.repo()?, warmth.built_with().unzip());
         let shelf = Shelf::of(self.project, "checkout", &Hash::of(format!("{} {builder:?}", repo.conversions()?)));
-        let serves = |Layer { label, dir, .. }: &Layer<Ground>| {
+        let serves = |layer @ Layer { label, dir, .. }: &Layer<Ground>| {
             let is_intact = |repo: Repo| repo.is_intact(&dir.join(Room::WORK), &dir.join(STAT_CACHE), &label.commit);
             // Its commit may since have been dropped from the repository.
             label.times.as_ref() == times
-                && is_near(&repo, &label.commit, onto).unwrap_or(false)
+                && is_near(&repo, layer, onto).unwrap_or(false)
                 && self.project.repo().and_then(Repo::keeping_nothing).and_then(is_intact).unwrap_or(false)
         };
         if let Some(ground) = shelf.latest().filter(serves) {
@@ -108,10 +111,10 @@ impl Checker<'_> {
     }
 }
 
-/// Whether a shared checkout of `ground` costs checks on `onto` less than a new one would.
-fn is_near(repo: &Repo, ground: &CommitId, onto: &CommitId) -> Result<bool> {
-    let Some(apart) = repo.distance(ground, onto)? else { return Ok(false) };
-    // Each check writes the files that differ. That adds up while the ground falls behind, but not if it is ahead.
-    let written = if repo.contains(ground, onto)? { apart } else { apart * apart / 2 };
-    repo.has_more_files_than(written, onto)
+/// Whether `ground` costs checks on `onto` less than a new shared checkout would.
+fn is_near(repo: &Repo, ground: &Layer<Ground>, onto: &CommitId) -> Result<bool> {
+    let Some(apart) = repo.distance(&ground.label.commit, onto)? else { return Ok(false) };
+    let is_young = ground.dir.metadata()?.modified()?.elapsed().is_ok_and(|age| age < TENURE);
+    // Each check writes the files that differ, which adds up while the ground falls behind.
+    Ok(repo.has_more_files_than(apart * apart / 2, onto)? || is_young && !repo.contains(onto, &ground.label.commit)?)
 }

@@ -146,7 +146,7 @@ fn a_shared_checkout_serves_a_moved_target_until_files_would_be_written_otherwis
 }
 
 #[test]
-fn a_shared_checkout_is_renewed_when_far_behind_and_kept_when_as_far_ahead() {
+fn a_far_shared_checkout_is_renewed_only_when_behind_or_old() {
     let world = large_world("", "");
     let worktree = world.new_change("fix", &[]);
     let seen = || {
@@ -159,7 +159,13 @@ fn a_shared_checkout_is_renewed_when_far_behind_and_kept_when_as_far_ahead() {
     assert_eq!((lines.as_str(), second.len()), ("40", 1));
     assert_ne!(first, second);
     world.git(&["reset", "--hard", "HEAD~"]);
-    assert_eq!(seen(), ("0".to_owned(), second));
+    assert_eq!(seen(), ("0".to_owned(), second.clone()));
+    world.commit_script("for file in $(seq 50 79); do echo > many/$file; done");
+    assert_eq!(seen(), ("30".to_owned(), second.clone()));
+    fs::File::open(&second[0]).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
+    let (lines, third) = seen();
+    assert_eq!((lines.as_str(), third.len()), ("30", 1));
+    assert_ne!(second, third);
 }
 
 #[test]
