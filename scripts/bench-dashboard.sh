@@ -111,6 +111,7 @@ latency() {
 
 # The newest change is first in the list. Its diff is opened once, so that the syntaxes count as memory.
 echo 'fn main() {}' >"$loud/main.rs"
+wait_until shows "$sessions working"
 ask send-keys -t bench:dashboard g 3
 wait_until shows 'fn main'
 sleep 1

@@ -133,8 +133,10 @@ fn draw_list(frame: &mut Frame, area: Rect, app: &mut App) {
     let mut places = area.rows();
     for (position, row) in app.rows().iter().enumerate().skip(first).take(room) {
         let [heading, mut evidence] = row.lines(area.width.into(), name_width, app.now);
-        if position == first + room - 1 && below > 0 {
-            evidence.1 = span(Tone::Quiet, format!("↓ {below} more")).into();
+        for (edge, arrow, hidden) in [(first, '↑', first), (first + room - 1, '↓', below)] {
+            if position == edge && hidden > 0 {
+                evidence.1 = span(Tone::Quiet, format!("{arrow} {hidden} more")).into();
+            }
         }
         for ((mut left, right), place) in [heading, evidence].into_iter().zip(places.by_ref()) {
             let tone = if app.is_in_detail { Tone::Quiet } else { Tone::Busy };

@@ -262,6 +262,14 @@ fn what_needs_the_user_comes_first() {
 }
 
 #[test]
+fn a_scrolled_list_counts_the_changes_above_it_and_below() {
+    let mut app = showing(every_state());
+    press(&mut app, "jjjjjj");
+    let screen = screen(&mut app, 80, 24);
+    assert!(screen.contains("↑ 2 more") && screen.contains("↓ 8 more"), "{screen}");
+}
+
+#[test]
 fn pages_and_dialogs_fit_a_small_terminal() {
     let red = || row("paging", ChangeState::Failed, [failed(), Standing::Never], Some((Code::CheckFailed, "")));
     for (name, row, keys) in [
