@@ -89,10 +89,11 @@ impl Meter {
         lock(&self.state).tally.begin();
         let meter = Arc::new(self);
         let following = Following(meter.clone());
-        std::thread::Builder::new().spawn(move || {
+        std::thread::Builder::new().spawn(move || match meter.await_overrun() {
+            Ok(None) => {}
+            Ok(Some(problem)) => meter.cut_off(Halt::Waiting(problem), stop.as_deref()),
             // What cannot be counted cannot be kept within a budget.
-            let halt = meter.await_overrun().map_or_else(|it| Some(Halt::Broken(it)), |it| it.map(Halt::Waiting));
-            halt.into_iter().for_each(|why| meter.cut_off(why, stop.as_deref()));
+            Err(problem) => meter.cut_off(Halt::Broken(problem), stop.as_deref()),
         })?;
         Ok(following)
     }
