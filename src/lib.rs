@@ -2,6 +2,9 @@
 //!
 //! `docs/ARCHITECTURE.md` has the code map, and `demo/library.rs` an example. Start from [`project::Project`].
 
+// They panic when their output is full.
+#![warn(clippy::print_stdout, clippy::print_stderr)]
+
 pub mod agents;
 pub mod attest;
 pub mod cli;

@@ -76,6 +76,25 @@ pub fn as_typed(text: &str) -> String {
     text.trim_start_matches('\u{feff}').replace("\r\n", "\n")
 }
 
+/// A document without the block of metadata that may open it. A `title` there becomes its first line.
+pub fn without_front_matter(document: &str) -> String {
+    let typed = as_typed(document);
+    let split =
+        |fence: &str| typed.trim_start().strip_prefix(&format!("{fence}\n"))?.split_once(&format!("\n{fence}\n"));
+    let Some((metadata, body)) = split("---").or_else(|| split("+++")) else { return typed };
+    let title = metadata.lines().find_map(|line| line.strip_prefix("title")?.trim_start().strip_prefix([':', '=']));
+    match title.map(|title| title.trim().trim_matches(['"', '\''])) {
+        Some(title) if !title.is_empty() => format!("{title}\n\n{}", body.trim_start()),
+        _ => body.trim_start().to_owned(),
+    }
+}
+
+/// What a task is called in a list.
+pub fn title(task: &str, width: usize) -> String {
+    // Its start is enough, and a task can be very long.
+    headline(&without_front_matter(&task[..task.floor_char_boundary(16 << 10)]), width)
+}
+
 /// The first few of `items`, and how many more there are.
 pub fn listed<T: AsRef<str>>(items: impl IntoIterator<Item = T>) -> String {
     let mut items = items.into_iter();
@@ -174,6 +193,18 @@ mod tests {
     fn a_headline_ends_at_a_word() {
         assert_eq!(headline("\n fix the off-by-one error\nmore", 20), "fix the off-by-one…");
         assert_eq!(headline("修复修复修复", 4), "修复修…");
+    }
+
+    #[test]
+    fn front_matter_is_no_title() {
+        for (task, expected) in [
+            ("---\nlabels: [bug]\n---\n\nFix the pager\n", "Fix the pager"),
+            ("\u{feff}---\r\ntitle: \"Fix it\"\r\n---\r\nThe pager drops a line.", "Fix it"),
+            ("+++\ntitle = 'Fix it'\n+++\n", "Fix it"),
+            ("Fix it\n---\nmore\n---\n", "Fix it"),
+        ] {
+            assert_eq!(title(task, 72), expected);
+        }
     }
 
     #[test]

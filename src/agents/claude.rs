@@ -6,38 +6,6 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::model::How;
-use crate::text;
-
-pub const VARIABLES: &[&str] = &[
-    "ANTHROPIC_*",
-    "CLAUDE_CODE_OAUTH_TOKEN",
-    "CLAUDE_CODE_USE_*",
-    "AWS_*",
-    "CLOUD_ML_REGION",
-    "VERTEX_REGION_*",
-    "GOOGLE_APPLICATION_CREDENTIALS",
-];
-
-/// Each cloud provider: its switch, its name, and its settings.
-const CLOUDS: [(&str, &str, &[&str]); 3] = [
-    (
-        "CLAUDE_CODE_USE_BEDROCK",
-        "Amazon Bedrock",
-        &[
-            "AWS_ACCESS_KEY_ID",
-            "AWS_SECRET_ACCESS_KEY",
-            "AWS_SESSION_TOKEN",
-            "AWS_BEARER_TOKEN_BEDROCK",
-            "AWS_REGION",
-            "AWS_DEFAULT_REGION",
-            "ANTHROPIC_BEDROCK_*",
-        ],
-    ),
-    ("CLAUDE_CODE_USE_VERTEX", "Google Vertex AI", &["ANTHROPIC_VERTEX_*", "CLOUD_ML_REGION", "VERTEX_REGION_*"]),
-    ("CLAUDE_CODE_USE_FOUNDRY", "Microsoft Foundry", &["ANTHROPIC_FOUNDRY_*"]),
-];
-
-pub const SERVICE_ACCOUNT_FILE: &str = ".config/gcloud/application_default_credentials.json";
 
 /// What it adds to the conversation, in the user's name, on Esc or Ctrl-C.
 const INTERRUPTION: &str = "[Request interrupted by user";
@@ -45,38 +13,12 @@ const INTERRUPTION: &str = "[Request interrupted by user";
 pub struct Claude;
 
 impl Adapter for Claude {
-    /// In the order in which Claude Code itself prefers them. Its login file is never read.
     fn login(&self, agent: &Agent, env: &Env) -> Result<Login> {
-        let own = |variable, what| Login::from_variable(env, variable, variable, what);
-        let subscription = || {
-            let advice = "Run `claude setup-token`, and export the token as CLAUDE_CODE_OAUTH_TOKEN.".to_owned();
-            own("CLAUDE_CODE_OAUTH_TOKEN", "the Claude subscription").map(|login| Login {
-                advice,
-                is_subscription: true,
-                ..login
-            })
-        };
-        let login = match Login::configured(agent, env, Some("ANTHROPIC_API_KEY"))? {
-            None => cloud_login(env)?,
-            configured => configured,
-        };
-        let login = login
-            .or_else(|| own("ANTHROPIC_AUTH_TOKEN", "the token"))
-            .or_else(|| own("ANTHROPIC_API_KEY", "the API key"));
-        let Some(mut login) = login.or_else(subscription) else {
-            refuse!(
-                "Claude Code has no login for unattended use",
-                "Run `claude setup-token` and export the token as CLAUDE_CODE_OAUTH_TOKEN, or export ANTHROPIC_API_KEY."
-            );
-        };
-        login.vars.extend(env.pick(&["ANTHROPIC_DEFAULT_*"]));
-        Ok(login)
+        claude_login::login(agent, env)
     }
 
     fn preferences(&self, env: &Env) -> Preferences {
-        let dir = env.dir("CLAUDE_CONFIG_DIR", ".claude");
-        let settings = std::fs::read_to_string(dir.join("settings.json")).unwrap_or_default();
-        let settings: Value = serde_json::from_str(&text::as_typed(&settings)).unwrap_or_default();
+        let settings = claude_login::settings(env);
         let model =
             env.get("ANTHROPIC_MODEL").or(settings["env"]["ANTHROPIC_MODEL"].as_str()).or(settings["model"].as_str());
         let effort = model.and_then(|model| settings["modelSettings"][model]["effortLevel"].as_str());
@@ -88,7 +30,7 @@ impl Adapter for Claude {
                 .or(settings["env"]["ANTHROPIC_BASE_URL"].as_str())
                 .map(str::to_owned),
             api_key_env: None,
-            instructions: Some(dir.join("CLAUDE.md")),
+            instructions: Some(env.dir("CLAUDE_CONFIG_DIR", ".claude").join("CLAUDE.md")),
         }
     }
 
@@ -125,6 +67,7 @@ impl Adapter for Claude {
         }
         let mut vars = vars([
             ("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1"),
+            ("CLAUDE_CODE_DISABLE_OFFICIAL_MARKETPLACE_AUTOINSTALL", "1"),
             ("CLAUDE_CODE_DISABLE_AUTO_MEMORY", "1"),
             ("ENABLE_CLAUDEAI_MCP_SERVERS", "false"),
             // A title costs a request that it reports nowhere.
@@ -203,36 +146,6 @@ fn make_interactive(invocation: &mut Invocation, turn: &Turn, reports: &Path) ->
         hooks::prompt_argument(turn.prompt, &turn.files),
     ]);
     Ok(())
-}
-
-fn cloud_login(env: &Env) -> Result<Option<Login>> {
-    let is_on = |switch| env.get(switch).is_some_and(|value| !matches!(value, "0" | "false"));
-    let Some((switch, name, settings)) = CLOUDS.into_iter().find(|(switch, ..)| is_on(switch)) else { return Ok(None) };
-    let vars = env.pick(&[&[switch], settings].concat());
-    let is_secret = |name: &str| ["KEY", "TOKEN"].iter().any(|word| name.contains(word));
-    let mut secrets: Vec<_> = vars.iter().filter(|(name, _)| is_secret(name)).map(|(_, value)| value.clone()).collect();
-    let mut file = None;
-    if let Some(path) = env.path("GOOGLE_APPLICATION_CREDENTIALS").filter(|_| switch.ends_with("VERTEX")) {
-        let content = crate::Context::cannot(std::fs::read_to_string(&path), format_args!("read {}", path.display()))?;
-        if content.contains("\"refresh_token\"") {
-            refuse!(
-                "GOOGLE_APPLICATION_CREDENTIALS holds a refresh token, and none may enter a sandbox",
-                "Point it at the key of a service account."
-            );
-        }
-        let account: Value = serde_json::from_str(&content).unwrap_or_default();
-        secrets.extend(string(&account["private_key"]).lines().filter(|it| !it.starts_with('-')).map(str::to_owned));
-        file = Some((SERVICE_ACCOUNT_FILE, content));
-    }
-    let advice = format!("Export valid credentials for {name}; files in your home directory are hidden from agents.");
-    Ok(Some(Login {
-        description: Some(format!("your {name} account")),
-        is_subscription: false,
-        advice,
-        vars,
-        file,
-        secrets,
-    }))
 }
 
 fn read_event(event: &Value, role: RoleKind) -> Vec<Report> {

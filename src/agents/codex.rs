@@ -25,33 +25,13 @@ const KEY_VARIABLE: &str = "SUPERVISOR_API_KEY";
 pub struct Codex;
 
 impl Adapter for Codex {
-    /// In the order in which Codex itself prefers them.
     fn login(&self, agent: &Agent, env: &Env) -> Result<Login> {
-        let key = |source: &str| Login::from_variable(env, source, KEY_VARIABLE, "the API key");
-        if let Some(login) = Login::configured(agent, env, Some(KEY_VARIABLE))? {
-            return Ok(login);
+        let mut login = chosen_login(agent, env)?;
+        let vendor = if login.is_subscription { "https://chatgpt.com" } else { "https://api.openai.com" };
+        if agent.base_url.as_deref().is_none_or(|url| is_same_endpoint(url, vendor)) {
+            login.endpoints.push(vendor.to_owned());
         }
-        match own_provider(&user_config(env)) {
-            Some((name, _)) if agent.base_url.is_none() => refuse!(
-                "Codex is set to use the provider `{name}`, whose address its config.toml does not give",
-                "Give the agent a `base_url` under [agents] in your config.toml."
-            ),
-            // No login for OpenAI may go to a provider that does not ask for it.
-            Some((_, provider))
-                if agent.base_url == owned(&provider["base_url"]) && provider["requires_openai_auth"] != true =>
-            {
-                let advice = "Name the variable that holds its key as `env_key` in Codex's config.toml.".to_owned();
-                return Ok(provider["env_key"].as_str().and_then(key).unwrap_or(Login { advice, ..Login::default() }));
-            }
-            _ => {}
-        }
-        if let Some(login) = key("CODEX_API_KEY") {
-            return Ok(login);
-        }
-        match stored_login(env)?.or_else(|| key("OPENAI_API_KEY")) {
-            Some(login) => Ok(login),
-            None => refuse!("Codex is not logged in", "Run `codex login`, or export CODEX_API_KEY."),
-        }
+        Ok(login)
     }
 
     fn preferences(&self, env: &Env) -> Preferences {
@@ -61,7 +41,7 @@ impl Adapter for Codex {
             (None, Some(url)) => (Some(url), None),
             // Other tools read this variable too, so it goes only with an exported key, never with a stored login.
             (None, None) => {
-                let key = ["CODEX_API_KEY", "OPENAI_API_KEY"].into_iter().find(|name| env.get(name).is_some());
+                let key = ["OPENAI_API_KEY", "CODEX_API_KEY"].into_iter().find(|name| env.get(name).is_some());
                 env.get("OPENAI_BASE_URL").map(str::to_owned).zip(key.map(str::to_owned)).unzip()
             }
         };
@@ -75,6 +55,11 @@ impl Adapter for Codex {
                 .into_iter()
                 .find(|it| it.exists()),
         }
+    }
+
+    fn needless_urls(&self) -> &[&str] {
+        // For its announcements. No setting turns that off.
+        &["https://raw.githubusercontent.com"]
     }
 
     fn invocation(&self, turn: &Turn) -> Result<Invocation> {
@@ -134,6 +119,35 @@ impl Adapter for Codex {
     }
 }
 
+/// In the order in which Codex itself prefers them.
+fn chosen_login(agent: &Agent, env: &Env) -> Result<Login> {
+    let key = |source: &str| Login::from_variable(env, source, KEY_VARIABLE, "the API key");
+    if let Some(login) = Login::configured(agent, env, Some(KEY_VARIABLE))? {
+        return Ok(login);
+    }
+    match own_provider(&user_config(env)) {
+        Some((name, _)) if agent.base_url.is_none() => refuse!(
+            "Codex is set to use the provider `{name}`, whose address its config.toml does not give",
+            "Give the agent a `base_url` under [agents] in your config.toml."
+        ),
+        // No login for OpenAI may go to a provider that does not ask for it.
+        Some((_, provider))
+            if agent.base_url == owned(&provider["base_url"]) && provider["requires_openai_auth"] != true =>
+        {
+            let advice = "Name the variable that holds its key as `env_key` in Codex's config.toml.".to_owned();
+            return Ok(provider["env_key"].as_str().and_then(key).unwrap_or(Login { advice, ..Login::default() }));
+        }
+        _ => {}
+    }
+    if let Some(login) = key("CODEX_API_KEY") {
+        return Ok(login);
+    }
+    match stored_login(env)?.or_else(|| key("OPENAI_API_KEY")) {
+        Some(login) => Ok(login),
+        None => refuse!("Codex is not logged in", "Run `codex login`, or export CODEX_API_KEY."),
+    }
+}
+
 fn owned(value: &Value) -> Option<String> {
     value.as_str().map(str::to_owned)
 }
@@ -163,6 +177,7 @@ fn stored_login(env: &Env) -> Result<Option<Login>> {
             vars: vars([(KEY_VARIABLE, key)]),
             file: None,
             secrets: vec![key.to_owned()],
+            endpoints: Vec::new(),
         }));
     };
     if expiry(access).is_some_and(|second| second <= Timestamp::now().as_second()) {
@@ -180,6 +195,7 @@ fn stored_login(env: &Env) -> Result<Option<Login>> {
         vars: Vars::new(),
         file: Some((LOGIN_FILE, file.to_string())),
         secrets: vec![access.to_owned(), string(&tokens["id_token"])],
+        endpoints: Vec::new(),
     }))
 }
 

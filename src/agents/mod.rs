@@ -3,6 +3,7 @@
 pub mod answers;
 pub mod calls;
 mod claude;
+mod claude_login;
 mod codex;
 mod command;
 pub mod hooks;
@@ -14,6 +15,8 @@ pub mod verdict;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+
+use url::{Position, Url};
 
 use crate::model::{Agent, AgentKind, Ending, McpServer, Role, RoleKind};
 use crate::process::{Env, Fenced, Vars};
@@ -43,6 +46,11 @@ pub trait Adapter: Sync {
         false
     }
 
+    /// The URLs that its interface always tries, and works as well without.
+    fn needless_urls(&self) -> &[&str] {
+        &[]
+    }
+
     /// What it needs to see beside its program, which is given by its real path.
     fn companions(&self, _program: &Path) -> Vec<PathBuf> {
         Vec::new()
@@ -69,14 +77,33 @@ pub fn with_preferences(mut agent: Agent, env: &Env) -> Agent {
     agent
 }
 
+/// The one credential that a session of `agent` will run on. Its description names any endpoint but the vendor's.
+pub fn login(agent: &Agent, env: &Env) -> Result<Login> {
+    let mut login = adapter(agent.kind).login(agent, env)?;
+    let of_clouds = login.vars.iter().filter(|(name, _)| name.ends_with("_BASE_URL")).map(|(_, url)| url);
+    let own: Vec<_> = agent.base_url.iter().chain(of_clouds).cloned().collect();
+    if let Some(url) = own.last().filter(|url| !login.endpoints.iter().any(|usual| is_same_endpoint(usual, url))) {
+        // Without its path, which can hold a key.
+        let place = Url::parse(url)
+            .map_or("an invalid address".to_owned(), |url| url[Position::BeforeHost..Position::AfterPort].to_owned());
+        login.description = Some(format!("{}, at {place}", login.description.as_deref().unwrap_or("no login")));
+    }
+    login.endpoints.extend(own);
+    Ok(login)
+}
+
+fn is_same_endpoint(one: &str, other: &str) -> bool {
+    one == other || Url::parse(one).is_ok_and(|one| Url::parse(other).is_ok_and(|other| one.origin() == other.origin()))
+}
+
 /// The variables in which logins may be found.
 pub fn variables(env: &Env) -> Vec<String> {
-    let usual = claude::VARIABLES.iter().chain(codex::VARIABLES).map(ToString::to_string);
+    let usual = claude_login::VARIABLES.iter().chain(codex::VARIABLES).map(ToString::to_string);
     usual.chain(codex::provider_variable(env)).collect()
 }
 
 /// Every place in a session's home where a [`Login::file`] can be.
-pub const LOGIN_FILES: [&str; 2] = [claude::SERVICE_ACCOUNT_FILE, codex::LOGIN_FILE];
+pub const LOGIN_FILES: [&str; 2] = [claude_login::SERVICE_ACCOUNT_FILE, codex::LOGIN_FILE];
 
 #[derive(Default)]
 pub struct Login {
@@ -91,6 +118,8 @@ pub struct Login {
     pub file: Option<(&'static str, String)>,
     /// Values to keep out of everything that we store or show.
     pub secrets: Vec<String>,
+    /// The URLs that a session on it must reach.
+    pub endpoints: Vec<String>,
 }
 
 impl Login {
@@ -104,6 +133,7 @@ impl Login {
             vars: Vars::from([(variable.to_owned(), secret.clone())]),
             file: None,
             secrets: vec![secret],
+            endpoints: Vec::new(),
         })
     }
 

@@ -68,8 +68,9 @@ impl Typing {
         self.after.find('\n').unwrap_or(self.after.len())
     }
 
-    pub fn has_draft(&self) -> bool {
-        !self.before.is_empty() || !self.after.is_empty()
+    /// What has been typed and not entered.
+    pub fn draft(&self) -> Option<String> {
+        Some(format!("{}{}", self.before, self.after)).filter(|draft| !draft.is_empty())
     }
 
     /// Each Enter vouches for one prompt at most. Lines that were queued during a turn may arrive as one.

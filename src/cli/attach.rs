@@ -38,15 +38,17 @@ pub fn run(args: Args, context: &Context) -> Result<Exit> {
     match may_step_in.then(|| daemon::attach(project, change.name())).transpose()?.flatten() {
         Some(console) => {
             if viewer::view(console, true)? == Parting::Detached {
-                println!("Detached. The builder goes on; come back with `supervisor attach {name}`.");
+                output::line(format_args!(
+                    "Detached. The builder goes on; come back with `supervisor attach {name}`."
+                ))?;
                 return Ok(Exit::Done);
             }
-            println!("The builder has ended. `supervisor send {name} \"...\"` brings it back.");
+            output::line(format_args!("The builder has ended. `supervisor send {name} \"...\"` brings it back."))?;
         }
         None => follow(context, &change, args.session.as_deref())?,
     }
     if args.stay {
-        println!("\nPress Enter to close this window.");
+        output::line("\nPress Enter to close this window.")?;
         std::io::stdin().read_line(&mut String::new())?;
     }
     Ok(Exit::Done)
@@ -76,8 +78,8 @@ fn follow(context: &Context, change: &Change, session: Option<&str>) -> Result<(
             plain if context.json => {
                 plain.lines().try_for_each(|line| output::json(&serde_json::json!({"line": line})))?
             }
-            _ if console::colors_enabled() => print!("{lines}"),
-            plain => print!("{plain}"),
+            _ if console::colors_enabled() => output::print(&lines)?,
+            plain => output::print(plain)?,
         }
         if has_ended {
             return Ok(());

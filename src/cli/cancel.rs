@@ -2,7 +2,7 @@ use serde_json::json;
 
 use super::{Context, Exit};
 use crate::Result;
-use crate::daemon::{self, Request};
+use crate::daemon::Request;
 use crate::model::{Change, ChangeState, Part, StreamId};
 
 /// Stop a run or a verification, and keep its work
@@ -15,7 +15,7 @@ pub struct Args {
 pub fn run(args: Args, context: &Context) -> Result<Exit> {
     let journal = context.project.journal()?;
     let (_, named) = journal.resolve(&args.run)?;
-    let id: StreamId = daemon::call(&context.project, Request::Cancel { run: args.run })?;
+    let id: StreamId = context.call(Request::Cancel { run: args.run })?;
     let stream = journal.stream(&id)?;
     let outcome = |change: &Change| match change.state() {
         ChangeState::Cancelled if named.len() == 1 && change.spec.part == Part::Member => format!(

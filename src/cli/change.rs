@@ -1,9 +1,10 @@
 use serde_json::json;
 
 use super::{Context, Exit, output, text_or_stdin};
-use crate::daemon::{self, Request};
-use crate::engine::{AdoptOptions, Adopted, Order, Origin};
+use crate::daemon::Request;
+use crate::engine::{AdoptOptions, Adopted, Order, Origin, Removal};
 use crate::model::{ChangeSpec, ChangeSummary, StreamId, Sync};
+use crate::view::Tone;
 use crate::{Result, text};
 
 /// Make, adopt, sync or remove a change to edit by hand or with any tool
@@ -40,6 +41,9 @@ pub enum Command {
     Sync {
         /// [default: the change whose worktree this is]
         change: Option<String>,
+        /// Land on this branch from now on, as when the target has been deleted
+        #[arg(long, value_name = "BRANCH")]
+        target: Option<String>,
     },
     /// Remove a change and our worktree for it; its content stays under refs/supervisor/
     Rm {
@@ -78,29 +82,35 @@ pub fn run(command: Command, context: &Context) -> Result<Exit> {
             let task = text_or_stdin(task.unwrap_or_default())?;
             let order = Order::by_hand(project, Some(&name), task, scope.into())?.with_base_notices(project)?;
             order.notices.iter().for_each(|notice| output::note(notice));
-            let (_, change): (StreamId, ChangeSummary) = daemon::call(project, Request::Open(Box::new(order)))?;
-            eprintln!("Edit the files in this worktree, then run `supervisor verify {name}`.");
+            let (_, change): (StreamId, ChangeSummary) = context.call(Request::Open(Box::new(order)))?;
+            output::aside(format_args!("Edit the files in this worktree, then run `supervisor verify {name}`."));
             context.report(&change, || change.worktree.display().to_string())?;
         }
         Command::Adopt { branch, name, task, own, target } => {
             let options = AdoptOptions { name, task: task.map(text_or_stdin).transpose()?, owns: own, target };
             let request = Request::Adopt { adoption: project.adoptable(&branch)?, options };
-            let adopted: Adopted = daemon::call(project, request)?;
+            let adopted: Adopted = context.call(request)?;
             let Adopted { name, adoption, target } = &adopted;
             let words =
                 format!("Adopted {adoption}, to land on {target}. `supervisor verify {name}` judges its commits.");
-            eprintln!("{}", text::inline(&words));
+            output::aside(text::inline(&words));
             context.report(&adopted, || name.to_string())?;
         }
-        Command::Sync { change } => {
-            let spec = named(&context.change(change)?)?;
-            let sync: Sync = daemon::call(project, Request::Sync { change: spec.name.to_string() })?;
+        Command::Sync { change, target } => {
+            let change = context.change(change)?;
+            let sync: Sync = context.call(Request::Sync { change: change.clone(), target })?;
+            let spec = named(&change)?;
             let conflicts: Vec<_> = sync.conflicts.iter().map(|conflict| &conflict.path).collect();
             context.report(&json!({"base": sync.onto, "conflicts": conflicts}), || {
                 let mut lines = vec![format!("{} now starts from {} at {:.12}.", spec.name, spec.target, sync.onto)];
-                lines.extend(
-                    conflicts.iter().map(|path| output::marked(crate::view::Tone::Attention, &text::inline(path))),
-                );
+                for conflict in &sync.conflicts {
+                    let remark = if conflict.unmarked.is_some() {
+                        ", with no markers: edit it, or approve it as it is"
+                    } else {
+                        ""
+                    };
+                    lines.push(output::marked(Tone::Attention, &format!("{}{remark}", text::inline(&conflict.path))));
+                }
                 if !conflicts.is_empty() {
                     let (dir, name) = (spec.worktree.display(), &spec.name);
                     lines.push(format!("Resolve those conflicts in {dir}, then run `supervisor verify {name}`."));
@@ -110,8 +120,9 @@ pub fn run(command: Command, context: &Context) -> Result<Exit> {
         }
         Command::Rm { change, force } => {
             let ChangeSpec { name, adoption, .. } = named(&change)?;
-            let is_kept: bool = daemon::call(project, Request::Remove { change, force })?;
-            let kept = is_kept.then(|| format!("refs/supervisor/{name}"));
+            let removal: Removal = context.call(Request::Remove { change, force })?;
+            removal.notices.iter().for_each(|notice| output::note(notice));
+            let kept = removal.has_snapshot.then(|| format!("refs/supervisor/{name}"));
             context.report(&json!({"removed": name, "kept": kept}), || match &kept {
                 _ if let Some(it) = &adoption => text::inline(&format!("Forgot {name}, and did nothing to {it}.")),
                 Some(reference) => format!("Removed {name}. Its work is kept as {reference}."),

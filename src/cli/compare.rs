@@ -155,13 +155,13 @@ fn open(project: &Project, orders: Vec<Order>) -> Result<Vec<StreamId>> {
             None => Problem { cause, next },
         })?;
         let variant = Contender::read(project, &id)?.configuration.unwrap_or_default();
-        eprintln!("Run {id}: {}, by {}", change.name, text::inline(&variant));
+        output::aside(format_args!("Run {id}: {}, by {}", change.name, text::inline(&variant)));
         runs.push(id);
     }
     let id = &runs[0];
-    eprintln!(
+    output::aside(format_args!(
         "They go on after Ctrl-C. `supervisor compare --resume {id}` follows them, and `--cancel {id}` stops them."
-    );
+    ));
     Ok(runs)
 }
 

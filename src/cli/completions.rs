@@ -20,7 +20,7 @@ pub fn run(args: Args, json: bool) -> Result<Exit> {
     if json {
         output::json(&serde_json::json!({"script": script}))?
     } else {
-        print!("{script}")
+        output::print(script)?
     }
     Ok(Exit::Done)
 }

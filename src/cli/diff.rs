@@ -32,15 +32,15 @@ pub fn run(args: Args, context: &Context) -> Result<Exit> {
             let count = |tone, sign: &str, lines: usize| {
                 output::style(tone).apply_to(format!("{:>6}", format!("{sign}{lines}")))
             };
-            println!(
+            output::line(format_args!(
                 "{}{}  {}",
                 count(Tone::Good, "+", file.added),
                 count(Tone::Bad, "-", file.removed),
                 text::inline(&file.path)
-            );
+            ))?;
         }
     } else if is_for_a_person {
-        text::inert(&String::from_utf8_lossy(&patch)).lines().for_each(|line| println!("{}", coloured(line)));
+        text::inert(&String::from_utf8_lossy(&patch)).lines().try_for_each(|line| output::line(coloured(line)))?;
     } else {
         std::io::stdout().write_all(&patch)?;
     }

@@ -17,13 +17,15 @@ pub struct Args {
 
 pub fn run(args: Args, root: &Path, json: bool) -> Result<Exit> {
     let (spinner, mut all) = (output::spinner("checking"), Vec::new());
+    let mut written = Ok(());
     doctor::examine(root, args.probe, &mut |diagnosis| {
         if !json {
-            spinner.suspend(|| println!("{}", words(&diagnosis)));
+            written = written.clone().and_then(|()| spinner.suspend(|| output::line(words(&diagnosis))));
         }
         all.push(diagnosis);
     })?;
     drop(spinner);
+    written?;
     let is_ready = all.iter().all(|diagnosis| diagnosis.health != Health::Broken);
     if json {
         output::json(&json!({"ok": is_ready, "checks": all}))?;

@@ -71,13 +71,13 @@ pub fn run(args: Args, json: bool) -> Result<Exit> {
         bundle.rescore(&manifest, &mut Terminal(None))?
     } else {
         bundle.save(&manifest)?;
-        eprintln!("After Ctrl-C only the case at hand goes on, and `{command}` continues.");
+        output::aside(format_args!("After Ctrl-C only the case at hand goes on, and `{command}` continues."));
         bundle.run(&manifest, &mut Terminal(None))?
     };
     if json {
         output::json(&summary)?;
     } else {
-        println!("{}", scores::summary(&summary, &command));
+        output::line(scores::summary(&summary, &command))?;
     }
     let any = |test: fn(&Outcome) -> bool| summary.cases.iter().any(|case| test(&case.outcome));
     Ok(match () {
@@ -127,16 +127,19 @@ fn described(args: &Args, bundle: &Bundle) -> Result<Manifest> {
 fn selftest(bundle: &Bundle, manifest: &Manifest, json: bool) -> Result<Exit> {
     let spinner = output::spinner("scoring the known answers");
     let proofs = bundle.selftest(manifest, |proof| {
+        // The last line reports a failure to write.
         spinner
-            .suspend(|| if json { eprintln!("{}", scores::proof(proof)) } else { println!("{}", scores::proof(proof)) })
+            .suspend(|| if json { output::aside(scores::proof(proof)) } else { _ = output::line(scores::proof(proof)) })
     });
     drop(spinner);
     let wrong = proofs.iter().filter(|proof| !proof.holds).count();
     let (answers, tasks) = (text::counted(proofs.len(), "answer"), text::counted(manifest.suite.tasks.len(), "task"));
     match wrong {
         _ if json => output::json(&serde_json::json!({"sound": wrong == 0, "answers": proofs}))?,
-        0 => println!("The scorers are right about all {answers} to {tasks}. No agent ran."),
-        _ => println!("The scorers are wrong about {wrong} of {answers}. Mend those tasks, or what they need here."),
+        0 => output::line(format_args!("The scorers are right about all {answers} to {tasks}. No agent ran."))?,
+        _ => output::line(format_args!(
+            "The scorers are wrong about {wrong} of {answers}. Mend those tasks, or what they need here."
+        ))?,
     }
     Ok(Exit::done_if(wrong == 0))
 }
@@ -145,7 +148,7 @@ struct Terminal(Option<ProgressBar>);
 
 impl Audience for Terminal {
     fn begin(&mut self, case: &Case, number: usize, all: usize) {
-        eprintln!("[{number}/{all}] {}", scores::case(case));
+        output::aside(format_args!("[{number}/{all}] {}", scores::case(case)));
     }
 
     fn busy(&mut self, with: &str) {
@@ -162,6 +165,6 @@ impl Audience for Terminal {
         self.0 = None;
         let (tone, words) = scores::outcome(&case.outcome);
         let mark = output::style(tone).for_stderr().apply_to(tone.mark());
-        eprintln!("{}", output::fitted(&format!("{mark} {}: {words}", scores::case(case))));
+        output::aside(output::fitted(&format!("{mark} {}: {words}", scores::case(case))));
     }
 }

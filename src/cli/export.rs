@@ -1,6 +1,6 @@
 use std::io::BufWriter;
 
-use super::{Context, Exit};
+use super::{Context, Exit, output};
 use crate::Result;
 use crate::view::export;
 
@@ -25,6 +25,6 @@ pub fn run(args: Args, context: &Context) -> Result<Exit> {
 }
 
 pub fn print_schema() -> Result<Exit> {
-    println!("{}", serde_json::to_string_pretty(&export::schema())?);
+    output::line(serde_json::to_string_pretty(&export::schema())?)?;
     Ok(Exit::Done)
 }

@@ -87,8 +87,8 @@ fn pre_push(root: &Path, json: bool) -> Result<Exit> {
         // A branch and its tag bring the same commits.
         let (mut told, refused) = (BTreeSet::new(), report.commits.iter());
         let refused = refused.filter(|it| it.objections.iter().any(|it| !it.allowed) && told.insert(&it.commit));
-        eprintln!("{}", gate_check::describe("supervisor: this push is", &report, refused));
-        eprintln!("{WAY_PAST}");
+        output::aside(gate_check::describe("supervisor: this push is", &report, refused));
+        output::aside(format_args!("{WAY_PAST}"));
     }
     Ok(Exit::done_if(report.accepted))
 }

@@ -52,7 +52,7 @@ fn list(args: &Args, context: &Context) -> Result<Exit> {
     };
     check_roles(&args.role, &journal, context)?;
     if !context.json && journal.head()? == 0 {
-        eprintln!("Nothing has happened yet. Give the agents a task with `supervisor run TASK`.");
+        output::aside("Nothing has happened yet. Give the agents a task with `supervisor run TASK`.");
     }
     let (mut seen, mut sessions) = (0, HashSet::new());
     loop {
@@ -68,7 +68,7 @@ fn list(args: &Args, context: &Context) -> Result<Exit> {
                 && (args.kind.is_empty() || args.kind.iter().any(|kind| kind == event.kind()));
             match is_wanted {
                 true if context.json => output::json(&record)?,
-                true => print(record, !args.kind.is_empty(), &blobs),
+                true => print(record, !args.kind.is_empty(), &blobs)?,
                 false => {}
             }
         }
@@ -84,7 +84,7 @@ fn check_roles(roles: &[String], journal: &Journal, context: &Context) -> Result
     if roles.is_empty() {
         return Ok(());
     }
-    let config = context.project.target(None).and_then(|target| context.project.config(&target));
+    let config = context.project.checked_out_target().and_then(|target| context.project.config(&target));
     let configured = config.iter().flat_map(|config| config.roles.keys().cloned());
     let known: BTreeSet<_> = configured.chain(journal.roles()?).map(|role| role.to_string()).collect();
     if let Some(unknown) = roles.iter().find(|role| !known.contains(*role)) {
@@ -95,7 +95,7 @@ fn check_roles(roles: &[String], journal: &Journal, context: &Context) -> Result
 }
 
 /// An event that only keeps the books is shown, as its fields, if it `is_asked_for`.
-fn print(mut record: Record, is_asked_for: bool, blobs: &Blobs) {
+fn print(mut record: Record, is_asked_for: bool, blobs: &Blobs) -> Result<()> {
     if let Event::ToolCalled(ToolCall { input, whole: Some(hash), .. }) = &mut record.event
         && let Ok(whole) = blobs.get(hash)
     {
@@ -109,8 +109,9 @@ fn print(mut record: Record, is_asked_for: bool, blobs: &Blobs) {
     }
     for (tone, line) in lines {
         let line = format!("{} {subject} {}", output::style(Tone::Quiet).apply_to(&time), output::marked(tone, &line));
-        println!("{}", output::fitted(&line));
+        output::line(output::fitted(&line))?;
     }
+    Ok(())
 }
 
 fn show_session(id: &SessionId, context: &Context) -> Result<Exit> {

@@ -1,10 +1,15 @@
 //! Printing, shared by the commands.
 
+use std::fmt::Display;
+use std::io::Write;
+
 use console::Style;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
+use serde::de::DeserializeOwned;
 
 use super::Context;
+use crate::daemon::{self, Request};
 use crate::gate::Judgement;
 use crate::model::{Code, Reason, SandboxKind, TrialOutcome};
 use crate::view::{self, Tone};
@@ -27,8 +32,22 @@ pub fn marked(tone: Tone, line: &str) -> String {
 }
 
 pub fn json(value: &impl Serialize) -> Result<()> {
-    println!("{}", text::inert_json(&serde_json::to_string(value)?));
-    Ok(())
+    line(text::inert_json(&serde_json::to_string(value)?))
+}
+
+pub fn print(text: impl Display) -> Result<()> {
+    write!(std::io::stdout(), "{text}").map_err(|error| {
+        Problem::new(format!("cannot write the output: {error}"), "Make room for it, or send it elsewhere.")
+    })
+}
+
+pub fn line(text: impl Display) -> Result<()> {
+    print(format_args!("{text}\n"))
+}
+
+/// A line on stderr. If that fails, there is nowhere left to say so.
+pub fn aside(text: impl Display) {
+    let _ = writeln!(std::io::stderr(), "{text}");
 }
 
 /// Prints a command's result: `value` under `--json`, and otherwise `words`.
@@ -36,11 +55,15 @@ pub fn report(as_json: bool, value: &impl Serialize, words: impl FnOnce() -> Str
     if as_json {
         return json(value);
     }
-    println!("{}", words());
-    Ok(())
+    line(words())
 }
 
 impl Context {
+    /// Makes `request`, and tells the user what it has to wait for.
+    pub fn call<T: DeserializeOwned>(&self, request: Request) -> Result<T> {
+        daemon::call_with_notes(&self.project, request, |what_for| note(&what_for))
+    }
+
     pub fn report(&self, value: &impl Serialize, words: impl FnOnce() -> String) -> Result<()> {
         report(self.json, value, words)
     }
@@ -61,12 +84,16 @@ pub fn spinner(label: &str) -> ProgressBar {
 }
 
 pub fn note(line: &str) {
-    eprintln!("{} {}", style(Tone::Attention).for_stderr().apply_to("note:"), text::inline(line));
+    aside(format_args!("{} {}", style(Tone::Attention).for_stderr().apply_to("note:"), text::inline(line)));
 }
 
 pub fn problem(problem: &Problem, as_json: bool) {
     let label = style(Tone::Bad).bold().for_stderr().apply_to("error:");
-    eprintln!("{label} {}\n{}", text::inert(&problem.cause).replace('\n', "\n  │ "), text::inert(&problem.next));
+    aside(format_args!(
+        "{label} {}\n{}",
+        text::inert(&problem.cause).replace('\n', "\n  │ "),
+        text::inert(&problem.next)
+    ));
     if as_json {
         let _ = json(&serde_json::json!({"error": problem}));
     }

@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 use super::output;
 use crate::daemon::{self, Request};
 use crate::journal::{Journal, Tail, Transcript};
-use crate::model::{Event, Halt, Part, QuestionId, Record, StreamId};
+use crate::model::{Event, Halt, Part, QuestionId, Record, Refusal, Refuser, StreamId};
 use crate::project::Project;
 use crate::{Result, text, view};
 
@@ -21,14 +21,14 @@ pub fn follow<T: DeserializeOwned + Send>(
 ) -> Result<T> {
     let has_several = project.journal()?.run(stream.as_str())?.is_some_and(|run| run.changes.len() > 1);
     let mut progress = Progress::new(project, seen, has_several, matches!(request, Request::Wait { .. }))?;
-    daemon::call_with_progress(project, request, || progress.catch_up(std::slice::from_ref(stream)))
+    daemon::call_with_progress(project, request, |note| progress.catch_up(std::slice::from_ref(stream), note))
 }
 
 /// Waits for all of `runs`, and meanwhile tells of their events that come after `seen`.
 pub fn follow_all(project: &Project, runs: &[StreamId], seen: i64) -> Result<()> {
     let mut progress = Progress::new(project, seen, true, false)?;
     let mut waits = runs.iter().map(|run| Request::Wait { stream: run.clone() });
-    waits.try_for_each(|wait| daemon::call_with_progress(project, wait, || progress.catch_up(runs)))
+    waits.try_for_each(|wait| daemon::call_with_progress(project, wait, |note| progress.catch_up(runs, note)))
 }
 
 struct Progress<'a> {
@@ -40,6 +40,8 @@ struct Progress<'a> {
     /// Whether the run has several changes, so that each line must say which it is about.
     has_several: bool,
     questions: HashSet<QuestionId>,
+    /// The refused connections that have been told of.
+    refused: HashSet<String>,
     /// A spinner, which draws only on a terminal, and the output of what it stands for.
     activity: Option<(ProgressBar, Tail)>,
 }
@@ -47,10 +49,22 @@ struct Progress<'a> {
 impl<'a> Progress<'a> {
     fn new(project: &'a Project, seen: i64, has_several: bool, shows_logs: bool) -> Result<Self> {
         let journal = project.journal()?;
-        Ok(Self { project, journal, seen, shows_logs, has_several, questions: HashSet::new(), activity: None })
+        Ok(Self {
+            project,
+            journal,
+            seen,
+            shows_logs,
+            has_several,
+            questions: HashSet::new(),
+            refused: HashSet::new(),
+            activity: None,
+        })
     }
 
-    fn catch_up(&mut self, streams: &[StreamId]) {
+    fn catch_up(&mut self, streams: &[StreamId], note: Option<String>) {
+        if let Some(note) = note {
+            self.above_spinner(|| output::note(&note));
+        }
         let only = streams.first().filter(|_| streams.len() == 1);
         for record in self.journal.records_after(self.seen, only).unwrap_or_default() {
             self.seen = record.seq;
@@ -62,7 +76,7 @@ impl<'a> Progress<'a> {
     }
 
     fn tell(&mut self, record: &Record) {
-        // The command itself reports how things ended, and refusals are for the log.
+        // The command itself reports how things ended, and most refusals are for the log.
         let lines = match record.event {
             // A plan's question goes to each change that waits for it.
             Event::Asked(ref question) if !self.questions.insert(question.id.clone()) => Vec::new(),
@@ -72,6 +86,9 @@ impl<'a> Progress<'a> {
                 Vec::new()
             }
             Event::Halted(Halt::Waiting(_) | Halt::Failed(_) | Halt::Broken(_)) if self.has_several => {
+                view::narrate(&record.event)
+            }
+            Event::Refused(Refusal { by: Refuser::Proxy, ref text, .. }) if self.refused.insert(text.clone()) => {
                 view::narrate(&record.event)
             }
             Event::Halted(_) | Event::Judged { .. } | Event::Refused(_) | Event::Landed(_) | Event::ChangeRemoved => {
@@ -93,16 +110,13 @@ impl<'a> Progress<'a> {
         let print = || {
             for (tone, line) in &lines {
                 let mark = output::style(*tone).for_stderr().apply_to(tone.mark());
-                eprintln!("{}", output::fitted(&format!("{mark} {subject}{line}")));
+                output::aside(output::fitted(&format!("{mark} {subject}{line}")));
             }
             if let Some(log) = failed_log.filter(|log| !log.trim().is_empty() && self.shows_logs) {
-                eprintln!("{}", output::quoted(&text::excerpt(&log, 600)));
+                output::aside(output::quoted(&text::excerpt(&log, 600)));
             }
         };
-        match &self.activity {
-            Some((spinner, _)) => spinner.suspend(print),
-            None => print(),
-        }
+        self.above_spinner(print);
         match (&record.event, &record.change) {
             (Event::SessionStarted(start), _) => self.begin(start.role.as_str(), start.session.as_str()),
             (Event::CheckStarted { name }, Some(change)) => {
@@ -117,6 +131,13 @@ impl<'a> Progress<'a> {
                 self.activity = None
             }
             _ => {}
+        }
+    }
+
+    fn above_spinner(&self, print: impl FnOnce()) {
+        match &self.activity {
+            Some((spinner, _)) => spinner.suspend(print),
+            None => print(),
         }
     }
 

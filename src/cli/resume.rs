@@ -1,7 +1,7 @@
-use std::io::IsTerminal;
+use std::io::{IsTerminal, Write};
 
 use super::{Context, Exit, output, progress};
-use crate::daemon::{self, Request};
+use crate::daemon::Request;
 use crate::model::*;
 use crate::view::{self, Tone};
 use crate::{Problem, Result, text};
@@ -21,9 +21,9 @@ pub fn run(args: Args, context: &Context) -> Result<Exit> {
     journal.resolve(&args.run)?;
     let seen = journal.head()?;
     if let Some(usd) = args.budget {
-        daemon::call::<()>(&context.project, Request::Budget { run: args.run.clone(), usd })?;
+        context.call::<()>(Request::Budget { run: args.run.clone(), usd })?;
     }
-    let id = daemon::call(&context.project, Request::Resume { run: args.run })?;
+    let id = context.call(Request::Resume { run: args.run })?;
     wait_and_report(context, &id, seen)
 }
 
@@ -49,10 +49,10 @@ pub fn wait_and_report(context: &Context, id: &StreamId, seen: i64) -> Result<Ex
     let others = run.comparison.as_ref().map(|id| format!("\n`supervisor compare --show {id}` has its siblings too."));
     let words = format!("{words}\n{cost}{}", others.unwrap_or_default());
     if std::io::stderr().is_terminal() {
-        eprint!("\x07");
+        let _ = std::io::stderr().write_all(b"\x07");
     }
     if context.json {
-        eprintln!("{}", console::strip_ansi_codes(&words));
+        output::aside(console::strip_ansi_codes(&words));
     }
     context.report(&run, || words)?;
 

@@ -16,7 +16,7 @@ pub struct Args {
 
 pub fn run(args: Args, context: &Context) -> Result<Exit> {
     let project = &context.project;
-    let config = project.config_with_profile(&project.target(None)?, args.profile.as_deref())?;
+    let config = project.config_with_profile(&project.checked_out_target()?, args.profile.as_deref())?;
     if let Some(name) = args.role {
         let prompt = config.role(&crate::model::RoleName::new(&name))?.prompt.clone().unwrap_or_default();
         return context

@@ -2,7 +2,7 @@ use std::io::IsTerminal;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
-use super::{Context, Exit, resume, text_or_stdin};
+use super::{Context, Exit, output, resume, text_or_stdin};
 use crate::Result;
 use crate::daemon::{self, Request};
 use crate::engine::{Order, RunOptions};
@@ -88,7 +88,7 @@ pub fn run(args: Args, context: &Context) -> Result<Exit> {
     }
     start(order, args.detach, context, |id, change| {
         if args.interactive {
-            eprintln!("Step into its builder with `supervisor attach {}`.", change.name);
+            output::aside(format_args!("Step into its builder with `supervisor attach {}`.", change.name));
         }
         let Some(session) = session.filter(|_| !context.json && std::io::stdin().is_terminal()) else { return Ok(()) };
         select_builder_when_there(session.clone(), project.clone(), id.clone());
@@ -105,14 +105,14 @@ pub fn start(
 ) -> Result<Exit> {
     let project = &context.project;
     // Whoever waits hears them with the rest of the run.
-    order.notices.iter().filter(|_| detach).for_each(|notice| super::output::note(notice));
+    order.notices.iter().filter(|_| detach).for_each(|notice| output::note(notice));
     let (id, change): (StreamId, ChangeSummary) = daemon::call(project, Request::Open(Box::new(order)))?;
     let subject = if change.part == Part::Lead { String::new() } else { format!(": {}", change.name) };
     if detach {
-        eprintln!("Started run {id}{subject}. Follow it with `supervisor resume {id}`.");
+        output::aside(format_args!("Started run {id}{subject}. Follow it with `supervisor resume {id}`."));
         return context.report(&project.journal()?.run(id.as_str())?, || id.to_string()).map(|()| Exit::Done);
     }
-    eprintln!("Run {id}{subject}. It goes on after Ctrl-C; `supervisor cancel {id}` stops it.");
+    output::aside(format_args!("Run {id}{subject}. It goes on after Ctrl-C; `supervisor cancel {id}` stops it."));
     first(&id, &change)?;
     resume::wait_and_report(context, &id, 0)
 }

@@ -23,7 +23,9 @@ pub fn run(args: Args, context: &Context) -> Result<Exit> {
     let project = &context.project;
     let (_, change) = project.journal()?.change(&context.change(args.change)?)?;
     project.check_worktree(&change)?;
-    let (worktree, sandbox) = (Worktree::of(&change), project.sandbox(&project.config(&change.spec.target)?)?);
+    let worktree = Worktree::of(&change);
+    let config = project.config(&change.spec.target)?;
+    let sandbox = project.sandbox(&config)?;
     let (room, stop) = (worktree.room(), Stop::new()?);
     if std::io::stdin().is_terminal() && !std::io::stdout().is_terminal() {
         refuse!(
@@ -38,12 +40,14 @@ pub fn run(args: Args, context: &Context) -> Result<Exit> {
     }
     let addresses = ports.iter().map(|port| format!("Port {port} of this shell is at http://127.0.0.1:{port}/"));
     let addresses: Vec<_> = addresses.collect();
+    let view = project.object_view(&config, &project.repo()?.tip(&change.spec.target)?, &room, &stop)?;
     let mut last_words = String::new();
     let run = |io| {
         let console = if let Io::Terminal { console, .. } = &io { Some(console.clone()) } else { None };
         // Bash's usual files would replace the prompt, and the one in this home could be an agent's.
         let script = r#"for line; do echo "$line" >&2; done; command -v bash >/dev/null && exec bash --norc; exec sh"#;
-        let mut job = Job { reach: Reach::Outside, party: Party::User, published, ..Job::shell(script, io) };
+        let mut job =
+            Job { objects: view.dir(), reach: Reach::Listed, party: Party::User, published, ..Job::shell(script, io) };
         job.args.extend(["sh".to_owned()].into_iter().chain(addresses).map(Into::into));
         let place = if sandbox.is_confined() { "sandbox" } else { "no sandbox" };
         job.vars.insert("PS1".to_owned(), format!("{} ({place}) $ ", change.name()));
@@ -54,8 +58,10 @@ pub fn run(args: Args, context: &Context) -> Result<Exit> {
             }
             match output {
                 Output::Other(lines) if let Some(console) = &console => console.interject(&text::printed(lines)),
-                Output::Stdout(lines) if !context.json => print!("{}", text::printed(lines)),
-                Output::Stdout(lines) | Output::Other(lines) => eprint!("{}", text::printed(lines)),
+                Output::Stdout(lines) if !context.json => output::print(text::printed(lines))?,
+                Output::Stdout(lines) | Output::Other(lines) => {
+                    output::aside(text::printed(lines).trim_end_matches('\n'))
+                }
                 Output::Tick | Output::Unfinished { .. } => {}
             }
             Ok(ControlFlow::Continue(()))

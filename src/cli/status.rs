@@ -17,7 +17,7 @@ pub struct Args {
 pub fn run(args: Args, context: &Context) -> Result<Exit> {
     match context.json {
         true => Overview::write_json(&context.project, &mut std::io::stdout())?,
-        false => println!("{}", words(&Overview::of(&context.project, args.all)?, &context.project)),
+        false => output::line(words(&Overview::of(&context.project, args.all)?, &context.project))?,
     }
     Ok(Exit::Done)
 }

@@ -9,7 +9,7 @@ use crate::{Result, text};
 pub struct Args {
     /// [default: the change whose worktree this is]
     change: Option<String>,
-    /// Also repeat failed checks, whose pass then shows as flaky, and reviews that had another prompt or no sandbox
+    /// Run the checks again, whether they passed or failed, and the reviews that had another prompt or no sandbox
     #[arg(long)]
     again: bool,
 }
@@ -32,7 +32,11 @@ pub fn run(args: Args, context: &Context) -> Result<Exit> {
     for (name, log) in failed.chain(broken.map(|it| (it.trial.name(&it.result.name), &it.result.log))) {
         let log = project.blobs().get(log)?;
         if !log.is_empty() && !context.json {
-            println!("Check {} printed:\n{}", text::inline(&name), output::quoted(&text::excerpt(&log, 4000)));
+            output::line(format_args!(
+                "Check {} printed:\n{}",
+                text::inline(&name),
+                output::quoted(&text::excerpt(&log, 4000))
+            ))?;
         }
     }
     context.report(&judgement, || output::judgement(&judgement, change.spec.by_hand))?;

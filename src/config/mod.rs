@@ -13,7 +13,7 @@ use std::collections::BTreeMap;
 
 use toml::Spanned;
 
-pub use detect::{MANIFESTS, OUTPUT_DIRS, Tree, detect, first_file, is_blank};
+pub use detect::{CACHE_NAMES, MANIFESTS, OUTPUT_DIRS, Tree, detect, first_file, is_blank};
 pub use file::Source;
 pub use prices::{Prices, Quote};
 pub use roles::{DEFAULT_REVIEWER, DEFAULT_WRITER, RoleSettings, Routes};

@@ -4,7 +4,7 @@ use serde::Deserialize;
 
 use crate::model::{RoleName, SandboxKind};
 
-#[derive(Clone, Deserialize)]
+#[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Sandbox {
     pub kind: SandboxKind,
@@ -13,7 +13,7 @@ pub struct Sandbox {
     /// More variables to pass.
     pub env: Vec<String>,
     pub network: Network,
-    /// Local and private hosts that the proxy lets through.
+    /// More hosts that the proxy lets through, even local or private ones.
     pub hosts: Vec<String>,
     /// Whether the user's package caches show through under a sandbox's own.
     pub caches: bool,
@@ -28,7 +28,7 @@ impl Default for Sandbox {
 }
 
 /// The registry credentials that `install` and `setup` get.
-#[derive(Clone, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Credentials {
     /// Those for these hosts, from the package managers' own settings.
@@ -40,11 +40,13 @@ pub struct Credentials {
 }
 
 /// What agents and setup commands can reach.
-#[derive(Clone, Copy, Default, PartialEq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Network {
-    /// A loopback of their own, and public hosts through our proxy.
+    /// A loopback of their own, and the hosts that they need through our proxy.
     #[default]
     Proxy,
+    /// The same, with every public host.
+    Public,
     Host,
 }

@@ -8,32 +8,45 @@ use std::time::{Duration, Instant};
 
 use serde::de::DeserializeOwned;
 
-use super::protocol::{self, Call, Greeting, Request, VERSION};
+use super::protocol::{self, Call, Greeting, Reply, Request, VERSION};
 use crate::model::ChangeName;
 use crate::project::Project;
-use crate::{Problem, Result, refuse, text};
+use crate::{Context, Problem, Result, refuse, text};
 
 pub fn call<T: DeserializeOwned>(project: &Project, request: Request) -> Result<T> {
-    exchange(&mut connect(project).map_err(|problem| project.blame_disk(problem))?, project, request)
+    call_with_notes(project, request, drop)
+}
+
+/// As [`call`], with `note` told of each thing that the request has to wait for.
+pub fn call_with_notes<T: DeserializeOwned>(
+    project: &Project,
+    request: Request,
+    note: impl FnMut(String),
+) -> Result<T> {
+    exchange(&mut connect(project).map_err(|problem| project.blame_disk(problem))?, project, request, note)
 }
 
 /// For those who only look, and so must not start the daemon.
 pub fn call_if_running<T: DeserializeOwned>(project: &Project, request: Request) -> Result<Option<T>> {
-    greet(project)?.map(|mut socket| exchange(&mut socket, project, request)).transpose()
+    greet(project)?.map(|mut socket| exchange(&mut socket, project, request, drop)).transpose()
 }
 
 /// A connection to the console of a change's interactive builder, if that is open.
 pub fn attach(project: &Project, change: &ChangeName) -> Result<Option<UnixStream>> {
     let Some(mut socket) = greet(project)? else { return Ok(None) };
-    let is_open: bool = exchange(&mut socket, project, Request::Attach { change: change.clone() })?;
+    let is_open: bool = exchange(&mut socket, project, Request::Attach { change: change.clone() }, drop)?;
     // Nothing is buffered yet, since the console waits for the viewer to speak first.
     Ok(is_open.then(|| socket.into_inner()))
 }
 
-fn exchange<T: DeserializeOwned>(socket: &mut BufReader<UnixStream>, project: &Project, request: Request) -> Result<T> {
-    let reply = protocol::send(socket.get_ref(), &Call { project: project.clone(), request })
-        .and_then(|()| protocol::receive::<Result<T>>(socket));
-    reply.map_err(|error| match error.kind() {
+/// The daemon calls a request off when its connection closes.
+fn exchange<T: DeserializeOwned>(
+    socket: &mut BufReader<UnixStream>,
+    project: &Project,
+    request: Request,
+    mut note: impl FnMut(String),
+) -> Result<T> {
+    let broken = |error: std::io::Error| match error.kind() {
         ErrorKind::InvalidData => {
             Problem::new(format!("cannot understand the supervisor: {error}"), "Run `supervisor stop`.")
         }
@@ -41,23 +54,38 @@ fn exchange<T: DeserializeOwned>(socket: &mut BufReader<UnixStream>, project: &P
             "the supervisor ended before it answered",
             "No work is lost; `supervisor status` shows where things stand.",
         ),
-    })?
+    };
+    protocol::send(socket.get_ref(), &Call { project: project.clone(), request }).map_err(broken)?;
+    loop {
+        match protocol::receive(socket).map_err(broken)? {
+            Reply::Waiting(what_for) => note(what_for),
+            Reply::Done(result) => return result,
+        }
+    }
 }
 
-/// As [`call`], with `meanwhile` called several times a second, and once more at the end.
+/// As [`call`], with `meanwhile` called several times a second, with each note, and once more at the end.
 pub fn call_with_progress<T: DeserializeOwned + Send>(
     project: &Project,
     request: Request,
-    mut meanwhile: impl FnMut(),
+    mut meanwhile: impl FnMut(Option<String>),
 ) -> Result<T> {
-    let (sender, receiver) = mpsc::channel();
+    let (sender, replies) = mpsc::channel();
+    let ask = move || {
+        let result = call_with_notes(project, request, |note| _ = sender.send(Reply::Waiting(note)));
+        let _ = sender.send(Reply::Done(result));
+    };
     std::thread::scope(|scope| {
-        scope.spawn(move || _ = sender.send(call(project, request)));
+        std::thread::Builder::new().spawn_scoped(scope, ask).cannot("start a thread")?;
         loop {
-            let reply = receiver.recv_timeout(Duration::from_millis(100));
-            meanwhile();
-            if !matches!(reply, Err(RecvTimeoutError::Timeout)) {
-                return reply?;
+            match replies.recv_timeout(Duration::from_millis(100)) {
+                Err(RecvTimeoutError::Timeout) => meanwhile(None),
+                Err(error) => return Err(error.into()),
+                Ok(Reply::Waiting(note)) => meanwhile(Some(note)),
+                Ok(Reply::Done(result)) => {
+                    meanwhile(None);
+                    return result;
+                }
             }
         }
     })
@@ -66,14 +94,14 @@ pub fn call_with_progress<T: DeserializeOwned + Send>(
 fn greet(project: &Project) -> Result<Option<BufReader<UnixStream>>> {
     let Ok(mut socket) = project.daemon().connect().map(BufReader::new) else { return Ok(None) };
     // A daemon that is on its way out closes the connection without a greeting.
-    let Ok(Greeting { version }) = protocol::receive(&mut socket) else { return Ok(None) };
+    let Ok(Greeting { version, refusal }) = protocol::receive(&mut socket) else { return Ok(None) };
     if version != VERSION {
         refuse!(
             "the running supervisor is version {version}, and this is {VERSION}",
             "Run `supervisor stop`, then this again. `supervisor resume` continues what was interrupted."
         );
     }
-    Ok(Some(socket))
+    refusal.map_or(Ok(Some(socket)), Err)
 }
 
 fn connect(project: &Project) -> Result<BufReader<UnixStream>> {
@@ -97,6 +125,6 @@ fn connect(project: &Project) -> Result<BufReader<UnixStream>> {
     }
     let log = std::fs::read_to_string(daemon.log_path()).unwrap_or_default();
     let error = log.get(old_log..).and_then(|new| new.rsplit_once("error: "));
-    let said = error.map_or(String::new(), |(_, last)| format!(": {}", text::headline(last, 300)));
+    let said = error.map_or(String::new(), |(_, last)| format!(": {}", text::headline(last, 5000)));
     Err(Problem::new(format!("the supervisor did not start{said}"), format!("See {}.", daemon.log_path().display())))
 }

@@ -5,7 +5,7 @@ mod protocol;
 mod server;
 mod windows;
 
-pub use client::{attach, call, call_if_running, call_with_progress};
+pub use client::{attach, call, call_if_running, call_with_notes, call_with_progress};
 pub use protocol::Request;
 pub use server::serve;
 pub use windows::select_window;

@@ -1,4 +1,4 @@
-//! What client and daemon say to each other, as one line of JSON each: a greeting, a call, and its result.
+//! What client and daemon say to each other, as one line of JSON each: a greeting, a call, and its replies.
 
 use std::io::{BufRead, Write};
 
@@ -10,11 +10,13 @@ use crate::model::{Adoption, ChangeName, FindingId, Objection, QuestionId, Strea
 use crate::process::tmux;
 use crate::project::Project;
 
-pub const VERSION: &str = env!("CARGO_PKG_VERSION");
+pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), " (build ", env!("SUPERVISOR_BUILD"), ")");
 
 #[derive(Serialize, Deserialize)]
 pub struct Greeting {
     pub version: String,
+    /// Why it cannot take a call just now.
+    pub refusal: Option<crate::Problem>,
 }
 
 /// Carries the caller's environment, which the daemon keeps in memory only.
@@ -22,6 +24,13 @@ pub struct Greeting {
 pub struct Call {
     pub project: Project,
     pub request: Request,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Reply<T> {
+    /// Says what the request waits for. More replies follow.
+    Waiting(String),
+    Done(crate::Result<T>),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -103,6 +112,7 @@ pub enum Request {
     },
     Sync {
         change: String,
+        target: Option<String>,
     },
     Remove {
         change: String,

@@ -58,7 +58,7 @@ pub fn examine(root: &Path, probe: bool, tell: &mut dyn FnMut(Diagnosis)) -> Res
         users.clone().map(|_| format!("valid, in {}", env.config_dir().display())),
     );
     let Ok(mut config) = users else { return Ok(()) };
-    match Project::around(root).and_then(|project| Ok((project.target(None)?, project))) {
+    match Project::around(root).and_then(|project| Ok((project.checked_out_target()?, project))) {
         Err(problem) => {
             // Being outside a repository is no fault, but one whose journal cannot be opened allows no run.
             let is_unusable = Repo::around(root, &env).is_ok() && Project::around(root).is_err();
@@ -78,7 +78,8 @@ pub fn examine(root: &Path, probe: bool, tell: &mut dyn FnMut(Diagnosis)) -> Res
 
     crate::process::make_private_dir(&env.state_dir())?;
     let scratch = tempfile::tempdir_in(env.state_dir())?;
-    let sandbox = Sandbox::new(&config.sandbox, &env, &[], &[]).and_then(|it| it.probe(scratch.path()).map(|()| it));
+    let sandbox =
+        Sandbox::new(&config.sandbox, &env, &[], Vec::new()).and_then(|it| it.probe(scratch.path()).map(|()| it));
     let room = Room::within(scratch.path());
     let severity = if sandbox.is_ok() { Health::Warning } else { Health::Broken };
     note("sandbox", severity, sandbox.as_ref().map_err(Clone::clone).and_then(|it| describe(it, &room, &env)));
@@ -170,7 +171,7 @@ fn agent_health(agent: &Agent, env: &Env, sandbox: Option<&Sandbox>, room: &Room
         found.push(said + &tested.map(|tested| format!(" (tested with {tested})")).unwrap_or_default());
     }
     let agent = agents::with_preferences(agent.clone(), env);
-    let login = agents::adapter(agent.kind).login(&agent, env);
+    let login = agents::login(&agent, env);
     let login = login.map_err(|it| Problem { cause: format!("{}; {}", found.join(", "), it.cause), ..it })?;
     Ok(found.into_iter().chain(login.description.map(|it| format!("paid by {it}"))).collect::<Vec<_>>().join(", "))
 }

@@ -5,7 +5,7 @@ use std::sync::mpsc;
 
 use serde_json::json;
 
-use crate::engine::{Engine, Order, Origin};
+use crate::engine::{Caller, Engine, Order, Origin};
 use crate::model::{Hash, How};
 use crate::process::{Env, Tool, remove_tree};
 use crate::project::Project;
@@ -39,8 +39,9 @@ fn review(project: &Project, word: &str) -> Result<String> {
     fs::create_dir(&project.journal_dir)?;
     let engine = Engine::start(project, mpsc::channel().0)?;
     let order = Order::by_hand(project, Some("probe"), PROMPT.to_owned(), Origin::default())?;
-    fs::write(engine.open(project, order)?.1.worktree.join("probe"), "Nothing to review.\n")?;
-    let verified = engine.verify(project, "probe", false);
+    let caller = &Caller::unattended(project)?;
+    fs::write(engine.open(caller, order)?.1.worktree.join("probe"), "Nothing to review.\n")?;
+    let verified = engine.verify(caller, "probe", false);
     let change = project.journal()?.change("probe")?.1;
     match change.sessions.last().and_then(|session| session.ending.as_ref()) {
         Some(ending) if ending.how != How::Finished => {

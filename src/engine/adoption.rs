@@ -8,7 +8,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::desk::Desk;
-use super::{Engine, Order, Origin};
+use super::{Caller, Engine, Order, Origin};
 use crate::model::*;
 use crate::project::{Fate, Project};
 use crate::{Result, refuse, text};
@@ -31,16 +31,12 @@ pub struct Adopted {
 }
 
 impl Engine {
-    pub fn adopt(
-        self: &Arc<Self>,
-        project: &Project,
-        adoption: Adoption,
-        mut options: AdoptOptions,
-    ) -> Result<Adopted> {
+    pub fn adopt(self: &Arc<Self>, caller: &Caller, adoption: Adoption, mut options: AdoptOptions) -> Result<Adopted> {
+        let project = &caller.project;
         let desk = loop {
             let known = self.books().journal.changes()?.into_iter().find(|change| change.adopts(&adoption));
             // A hook may have met another one that is still verifying.
-            let earlier = known.map(|change| self.insist(project, change.name.as_str(), |_| true)).transpose()?;
+            let earlier = known.map(|change| self.insist(caller, change.name.as_str(), |_| true)).transpose()?;
             let before = earlier.as_ref().map(Desk::change).transpose()?;
             let is_over = before.as_ref().map_or(Ok(false), |change| is_superseded(project, change, &options))?;
             let former_target = before.as_ref().map(|change| change.spec.target.clone());

@@ -5,18 +5,23 @@ use std::sync::atomic::Ordering;
 use jiff::Timestamp;
 
 use super::desk::Desk;
-use super::{Claim, Engine, lock};
+use super::{Engine, lock};
 use crate::model::*;
 use crate::project::Project;
 use crate::workflow::budget::{self, Admission};
 use crate::{Result, agents, refuse};
 
+/// A timer stands still while the machine sleeps, so a parked change looks at the clock this often.
+const CLOCK_CHECK: std::time::Duration = std::time::Duration::from_secs(30);
+
 /// Dropping it gives the share back.
-pub struct Reservation<'a>(&'a Claim);
+pub struct Reservation<'a>(&'a Desk);
 
 impl Drop for Reservation<'_> {
     fn drop(&mut self) {
-        self.0.has_reserved.store(false, Ordering::Relaxed);
+        let _books = self.0.engine.books();
+        self.0.claim.has_reserved.store(false, Ordering::Relaxed);
+        self.0.engine.books.notify();
     }
 }
 
@@ -31,7 +36,7 @@ impl Desk {
             let reservations = claims.filter(|it| !has_begun && it.has_reserved.load(Ordering::Relaxed)).count();
             match budget::admit(&books.purse(id)?, role, is_subscription, reservations) {
                 Admission::Hold(problem) => self.claim.interrupt(Halt::Waiting(problem)),
-                Admission::Wait if has_told => books = self.engine.wait_briefly(books),
+                Admission::Wait if has_told => books = self.engine.books.wait_or_stop(books, self.stop()),
                 Admission::Wait => {
                     let text =
                         format!("the {} waits, since other sessions have reserved the rest of the budget", role.name);
@@ -40,7 +45,7 @@ impl Desk {
                 }
                 admission => {
                     self.claim.has_reserved.store(admission == Admission::Reserve, Ordering::Relaxed);
-                    return Ok(Some(Reservation(&self.claim)));
+                    return Ok(Some(Reservation(self)));
                 }
             }
         }
@@ -79,7 +84,7 @@ impl Desk {
             refuse!("it has no interface to step into", "Name another fallback.");
         }
         let env = &self.project.env;
-        agents::locate(agent, env).and_then(|_| agents::adapter(agent.kind).login(agent, env)).map(drop)
+        agents::locate(agent, env).and_then(|_| agents::login(agent, env)).map(drop)
     }
 
     fn park(&self, until: Timestamp) -> Result<()> {
@@ -88,7 +93,8 @@ impl Desk {
         // By the wall clock, which goes on while the machine sleeps.
         let mut books = self.engine.books();
         while Timestamp::now() < until && self.claim.why.get().is_none() && lock(&self.claim.resumed_by).is_none() {
-            books = self.engine.wait_briefly(books);
+            let left = Timestamp::now().duration_until(until).unsigned_abs();
+            books = self.engine.books.wait_at_most(books, Some(self.stop()), left.min(CLOCK_CHECK));
         }
         drop(books);
         match self.claim.why.get() {
@@ -108,7 +114,7 @@ impl Engine {
         for claim in names.iter().filter_map(|name| books.claims.get(name)) {
             *lock(&claim.resumed_by) = Some(project.clone());
         }
-        self.changed.notify_all();
+        self.books.notify();
         Ok(())
     }
 
@@ -133,7 +139,7 @@ impl Engine {
             .values()
             .any(|it| family.contains(&it.stream) && matches!(it.why.get(), Some(Halt::Waiting(_))))
         {
-            books = self.wait(books);
+            books = self.books.wait(books);
         }
         Ok(())
     }

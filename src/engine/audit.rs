@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::cast::cast;
-use super::{Engine, order};
+use super::{Caller, Engine, order};
 use crate::gate::Judgement;
 use crate::model::*;
 use crate::project::Project;
@@ -161,9 +161,10 @@ impl Engine {
         self.append(&mut books, &id, events).map(|()| (id, name))
     }
 
-    pub fn audit(self: &Arc<Self>, project: &Project, name: &str) -> Result<AuditReport> {
-        let judgement = self.verify(project, name, false);
-        let Ok(desk) = self.insist(project, name, |_| true) else {
+    pub fn audit(self: &Arc<Self>, caller: &Caller, name: &str) -> Result<AuditReport> {
+        let project = &caller.project;
+        let judgement = self.verify(caller, name, false);
+        let Ok(desk) = self.insist(&Caller::unattended(project)?, name, |_| true) else {
             refuse!("the audit was stopped", "Run `supervisor audit` again.");
         };
         let (change, over_budget) = (desk.change()?, budget::used_up(&self.books().purse(&desk.claim.stream)?));

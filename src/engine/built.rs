@@ -3,7 +3,7 @@
 //! Only the output of tools that notice changes is kept. They go by the times of files, so those are set as they
 //! would be in one checkout that had lived through every commit.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
@@ -16,9 +16,14 @@ use crate::Result;
 use crate::model::{Check, CommitId};
 use crate::process::{Fenced, Room};
 
-/// A layer's two halves. The second serves only a checkout whose build scripts would write the same files.
+/// A layer's two halves. Without the second, Cargo builds the project's own packages anew.
 pub const COMPILED: &str = "compiled";
-pub const GENERATED: &str = "generated";
+pub const OWN: &str = "own";
+
+/// Among a room's caches.
+const GO_CACHE: &str = "go/build";
+/// Go's cache does not notice what the C compiler reads from outside a package's own directory.
+const C_EXTENSIONS: [&str; 9] = ["h", "hh", "hpp", "hxx", "c", "cc", "cpp", "inc", "a"];
 
 /// The time of a file that has never changed: the year 2001, which even a ZIP archive can hold.
 const LONG_AGO: Duration = Duration::from_secs(1_000_000_000);
@@ -30,6 +35,9 @@ pub struct Built {
     pub times: Times,
     finished: SystemTime,
     pub outputs: Vec<String>,
+    /// The files whose edits Cargo is certain to notice wherever they matter.
+    followed: BTreeSet<PathBuf>,
+    has_go_cache: bool,
 }
 
 /// When each path last changed, since the first build.
@@ -47,6 +55,16 @@ impl Times {
 }
 
 impl Built {
+    /// Whether any of it can be used where `changed` paths differ.
+    pub fn serves(&self, changed: &[PathBuf]) -> bool {
+        let is_c = |path: &PathBuf| path.extension().is_some_and(|it| C_EXTENSIONS.iter().any(|c| it == *c));
+        !(self.has_go_cache && changed.iter().any(is_c))
+    }
+
+    pub fn serves_own_packages(&self, changed: &[PathBuf]) -> bool {
+        changed.iter().all(|path| self.followed.contains(path))
+    }
+
     /// The times for a checkout in which `changed` paths differ. Some tools count only whole seconds.
     pub fn times_after(&self, changed: Vec<PathBuf>) -> Times {
         let later = SystemTime::now().max(self.finished + Duration::from_secs(1));
@@ -74,10 +92,17 @@ impl Built {
             }
             outputs.push(name);
         }
+        let has_go_cache = checkout.room.part(Room::CACHES).join(GO_CACHE).join("README").exists();
+        if has_go_cache {
+            // As `go clean -testcache` does. Go would repeat a pass without knowing what a test's programs read.
+            let now = jiff::Timestamp::now().as_nanosecond();
+            checkout.room.write(Room::CACHES, &format!("{GO_CACHE}/testexpire.txt"), format!("{now}\n"))?;
+        }
+        let followed = cargos.followed_files();
         checkout.move_out(&[kept, cargos.compiled].concat(), &[Room::CACHES], &draft.join(COMPILED))?;
-        checkout.move_out(&cargos.generated, &[], &draft.join(GENERATED))?;
+        checkout.move_out(&cargos.own, &[], &draft.join(OWN))?;
         let finished = times.of(Path::new("")).max(SystemTime::now());
-        shelf.put(&draft, &Self { commit: commit.clone(), times, finished, outputs })
+        shelf.put(&draft, &Self { commit: commit.clone(), times, finished, outputs, followed, has_go_cache })
     }
 }
 

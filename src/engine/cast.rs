@@ -4,7 +4,7 @@ use crate::agents;
 use crate::config::Config;
 use crate::model::{Agent, Fallback, Hash, Role, RoleKind, RoleName};
 use crate::process::Env;
-use crate::{Problem, Result, secrets};
+use crate::{Problem, Result, refuse, secrets};
 
 /// The role with the first of its agents that is installed and logged in, and why any before it was passed over.
 pub fn cast(name: &RoleName, config: &Config, env: &Env) -> Result<(Role, Option<Problem>)> {
@@ -20,7 +20,7 @@ pub fn cast(name: &RoleName, config: &Config, env: &Env) -> Result<(Role, Option
             with_preferences(&agent_name, config, env).map(|(agent, effort)| Fallback { agent_name, agent, effort })
         };
         let fallback = agent.fallback.clone().filter(|name| name != agent_name).map(stand_in).transpose()?;
-        match agents::locate(&agent, env).and_then(|_| agents::adapter(agent.kind).login(&agent, env)) {
+        match agents::locate(&agent, env).and_then(|_| agents::login(&agent, env)) {
             Err(problem) => passed_over.push(problem),
             Ok(_) => {
                 let role = Role {
@@ -59,10 +59,29 @@ pub(super) fn unredacted(role: &Role, config: &Config, env: &Env) -> Result<Role
     if lacks_a_key(serde_json::json!(role.agent)) {
         role.agent = Agent { model: role.agent.model, ..with_preferences(&role.agent_name, config, env)?.0 };
     }
+    follow_endpoint(&mut role, config, env)?;
     for (name, server) in role.mcp.iter_mut().filter(|(_, server)| lacks_a_key(serde_json::json!(server))) {
         server.clone_from(config.mcp_server(name)?);
     }
     Ok(role)
+}
+
+/// Logins come from the shell and the files of today, so they must not go to an endpoint that was set up another day.
+fn follow_endpoint(role: &mut Role, config: &Config, env: &Env) -> Result<()> {
+    let Some(configured) = config.agent(&role.agent_name).ok().filter(|it| it.kind == role.agent.kind) else {
+        return Ok(());
+    };
+    let today = agents::with_preferences(configured.clone(), env);
+    if configured.base_url.is_none() && today.base_url != role.agent.base_url {
+        let (name, agent) = (&role.name, &role.agent_name);
+        refuse!(
+            "the {name} started on another endpoint than {agent} is set up for now, so it gets no login",
+            "Set the endpoint as it was, or as `base_url` under [agents] in your config.toml, and go on."
+        );
+    }
+    role.agent.base_url = today.base_url;
+    role.agent.api_key_env = today.api_key_env;
+    Ok(())
 }
 
 /// An agent with the user's choices in its own program filled in, and the effort chosen there.

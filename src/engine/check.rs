@@ -50,21 +50,24 @@ impl Desk {
         let after = repo.snapshot(&worktree)?.tree;
         if before != after {
             let earlier = repo.draft_commit(&before, &worktree.base, "Before setup")?;
-            repo.keep(&self.name, "setup", &repo.draft_commit(&after, &earlier, "After setup")?)?;
+            repo.keep(&self.name, "setup", &repo.draft_commit(&after, &earlier, "After setup")?, &worktree.base)?;
             self.record(Event::SetupWrote { before, after })?;
         }
         let (spec, failure) = (&survey.change.spec, failure?);
+        worktree.note_end_of_setup()?;
         fs::remove_file(room.part(BEFORE_SETUP))?;
         match failure {
             _ if self.stop().is_requested() => Ok(()),
             None => self.record(Event::Prepared),
-            // The project has yet to be written, or is in the middle of the user's own work.
-            Some((command, exit)) if survey.change.commands.is_some() || spec.seed.is_some() => {
+            // The project has yet to be written, or is in the middle of someone's work.
+            Some((command, exit))
+                if survey.change.commands.is_some() || spec.seed.is_some() || survey.change.attempts() > 0 =>
+            {
                 let text = format!("the builder starts although `{command}` {exit}");
                 self.record(Event::Notice { text }).and_then(|()| self.record(Event::Prepared))
             }
             Some((command, exit)) => {
-                Err(self.broken_environment(survey, &format!("the setup command `{command}` {exit}"), &shell.output()?))
+                Err(self.broken_environment(survey, &format!("the setup command `{command}` {exit}"), shell.output()))
             }
         }
     }
@@ -78,6 +81,9 @@ impl Desk {
         // After a power cut the note may be torn, but then nothing had been done.
         if !change.prepared && repo.has_tree(&before) {
             worktree.disarm(&[])?;
+            let mut ignored = repo.snapshot(&worktree)?.ignored;
+            ignored.retain(|path| !change.furnished.contains(path));
+            self.rescue(&ignored)?;
             repo.reset(&worktree, &TreeId::new(before))?;
             [Room::HOME, Room::CACHES].iter().try_for_each(|part| remove_tree(&room.part(part)))?;
             self.project.flush()?;
@@ -94,7 +100,7 @@ impl Desk {
         let run = |tree, again| Ok::<_, Problem>(checker.results(onto, &repo.diff(onto, tree)?, check, again)?.pop());
         let outcome = run(mix.tree.clone(), again).and_then(|result| {
             let Some(result) = result else { return Ok(None) };
-            let fails_anyway = match mix.trial == Trial::NewTests && result.failure.is_some() {
+            let fails_anyway = match mix.trial == Trial::NewTests && result.failure.is_some() && result.has_started() {
                 true => run(repo.tree_of(onto)?, false)?.map(|on_base| on_base.failure.is_some()),
                 false => Some(false),
             };
@@ -123,7 +129,9 @@ impl Desk {
                 _ => Ok(results),
             }
         });
-        let mut events: Vec<_> = results.iter().flatten().skip(recorded).cloned().map(Event::CheckFinished).collect();
+        // The last is new. Those before it may be on record here already.
+        let known = results.as_ref().map_or(0, |results| recorded.min(results.len().saturating_sub(1)));
+        let mut events: Vec<_> = results.iter().flatten().skip(known).cloned().map(Event::CheckFinished).collect();
         events.extend(events.is_empty().then_some(Event::CheckAbandoned));
         self.record_all(events).and(results.map(drop))
     }

@@ -1,4 +1,4 @@
-//! The one way to run a check: a command on a tree, remembered by tree, definition and sandbox.
+//! The one way to run a check: a command on a tree, remembered by all that could decide its outcome.
 
 use std::time::Instant;
 
@@ -36,7 +36,7 @@ struct Held<'a>(&'a Engine, Lease);
 impl Drop for Held<'_> {
     fn drop(&mut self) {
         self.0.books().leases.retain(|lease| *lease != self.1);
-        self.0.changed.notify_all();
+        self.0.books.notify();
     }
 }
 
@@ -44,28 +44,39 @@ impl Checker<'_> {
     /// The results of `check` on `diff`, oldest first. It runs only if there are none, or `again`.
     /// There are none if it was stopped.
     pub fn results(&self, onto: &CommitId, diff: &Diff, check: &Check, again: bool) -> Result<Vec<CheckResult>> {
-        let work = self.work(diff, check);
+        let work = self.work(diff, check)?;
         let known = || -> Result<Vec<CheckResult>> {
             let as_asked = |result| CheckResult { name: check.name.clone(), digest: diff.digest.clone(), ..result };
             Ok(self.engine.books().journal.recall(&work)?.into_iter().map(as_asked).collect())
         };
-        if again || known()?.is_empty() {
-            let Some(_lease) = self.lease(Lease { work: work.clone(), exclusive: check.exclusive.clone() }) else {
-                return Ok(Vec::new());
-            };
-            // Someone else may have done this very work while we waited.
-            if again || known()?.is_empty() {
-                self.warm_up(diff, check)?;
-                if !self.run(onto, diff, check, again)? {
-                    return Ok(Vec::new());
-                }
-            }
+        let mut results = known()?;
+        if !again && !results.is_empty() {
+            return Ok(results);
         }
-        known()
+        let Some(_lease) = self.lease(Lease { work: work.clone(), exclusive: check.exclusive.clone() }) else {
+            return Ok(Vec::new());
+        };
+        // Someone else may have done this very work while we waited.
+        results = known()?;
+        if again || results.is_empty() {
+            self.warm_up(diff, check)?;
+            let Some(result) = self.run(onto, diff, check, again)? else { return Ok(Vec::new()) };
+            self.remember(work, &result)?;
+            results.push(result);
+        }
+        Ok(results)
     }
 
-    fn work(&self, diff: &Diff, check: &Check) -> Hash {
-        Hash::of(format!("{} {} {}", diff.tree, self.config.policy.definition(check), self.config.policy.sandbox))
+    fn work(&self, diff: &Diff, check: &Check) -> Result<Hash> {
+        let definition = self.config.policy.definition(check);
+        let circumstances = self.circumstances(&self.included()?)?;
+        let programs = self.project.sandbox(self.config)?.programs_id();
+        Ok(Hash::of(format!("{} {definition} {circumstances} {programs}", diff.tree)))
+    }
+
+    /// A check that did not start says nothing of its tree, and the next try may fare better.
+    fn remember(&self, work: Hash, result: &CheckResult) -> Result<()> {
+        if result.has_started() { self.engine.books().journal.remember(work, result.clone()) } else { Ok(()) }
     }
 
     pub(super) fn included(&self) -> Result<Included> {
@@ -80,7 +91,8 @@ impl Checker<'_> {
     /// How `check` fares on the target itself. Nothing if it was stopped.
     pub fn on_base(&self, check: &Check) -> Result<Option<CheckResult>> {
         let nothing = self.no_diff()?;
-        let known = self.engine.books().journal.recall(&self.work(&nothing, check))?.pop();
+        let work = self.work(&nothing, check)?;
+        let known = self.engine.books().journal.recall(&work)?.pop();
         let is_behind = match self.shelf_for(check, &self.included()?)? {
             Some(shelf) => self.last_built(&shelf)?.as_ref() != Some(self.tip),
             None => false,
@@ -120,7 +132,7 @@ impl Checker<'_> {
             if self.stop.is_requested() {
                 return None;
             }
-            books = self.engine.wait_briefly(books);
+            books = self.engine.books.wait_or_stop(books, self.stop);
         }
         books.leases.push(wanted.clone());
         Some(Held(self.engine, wanted))
@@ -135,14 +147,15 @@ impl Checker<'_> {
         if self.last_built(&shelf)?.is_none()
             && let Some(_reserved) = shelf.reserve(self.stop)?
             && self.last_built(&shelf)?.is_none()
+            && let Some(result) = self.run(self.tip, &nothing, check, true)?
         {
-            self.run(self.tip, &nothing, check, true)?;
+            self.remember(self.work(&nothing, check)?, &result)?;
         }
         Ok(())
     }
 
-    /// Remembers the result. Says whether there is one, which there is not after a stop.
-    fn run(&self, onto: &CommitId, diff: &Diff, check: &Check, in_a_copy: bool) -> Result<bool> {
+    /// Nothing if it was stopped.
+    fn run(&self, onto: &CommitId, diff: &Diff, check: &Check, in_a_copy: bool) -> Result<Option<CheckResult>> {
         self.config.check_consent(check)?;
         let (repo, policy) = (self.project.repo()?, &self.config.policy);
         let warmth = self.warmth(&diff.tree, self.warm_twin(check))?;
@@ -162,10 +175,10 @@ impl Checker<'_> {
         let mut shell = self.shell(&checkout.room)?;
         let failure = self.attempt(&mut shell, &checkout, check, warmth.is_installed)?;
         if self.stop.is_requested() {
-            return Ok(false);
+            return Ok(None);
         }
-        let log = shell.output()?;
-        if failure.is_some() && checkout.may_have_caused(&log) {
+        let log = shell.output();
+        if failure.is_some() && checkout.may_have_caused(log) {
             return self.run(onto, diff, check, true);
         }
         let result = CheckResult {
@@ -182,7 +195,7 @@ impl Checker<'_> {
             drop(warmth);
             Built::keep(&shelf, &checkout, &before, check, self.tip, times)?;
         }
-        self.engine.books().journal.remember(&self.work(diff, check), &result).map(|()| true)
+        Ok(Some(result))
     }
 
     /// How the check failed, if it did.
@@ -210,10 +223,10 @@ impl Checker<'_> {
         }
         let reach = if check.network == CheckNetwork::Host { Reach::Host } else { Reach::Nothing };
         let exit = shell.run(&smoke::script(check)?, reach, check.timeout)?;
-        let log = shell.output()?;
-        Ok(match missing_program(exit, &log) {
+        let log = shell.output();
+        Ok(match missing_program(exit, log) {
             _ if exit == Exit::Code(0) => tampering("")?,
-            _ if let Some(how) = smoke::failure(check, &log) => Some(how),
+            _ if let Some(how) = smoke::failure(check, log) => Some(how),
             Some(program) => Some(format!("{not_started} there is no program `{}`", text::headline(program, 100))),
             None => Some(tampering(&format!("{exit}, and "))?.unwrap_or(exit.to_string())),
         })

@@ -2,7 +2,7 @@
 
 use super::desk::Desk;
 use super::landing::{Attempt, LandOptions};
-use super::{Books, lock};
+use super::{Books, Caller};
 use crate::model::*;
 use crate::project::Survey;
 use crate::workflow::{self, Move, planning};
@@ -91,7 +91,8 @@ impl Desk {
                 (Move::Start { change, base }, _) => {
                     let Change { spec, has_worktree, .. } = books.change(id, &change)?;
                     let is_only = spec.part == Part::Only;
-                    let based = (!has_worktree && spec.seed.is_none()).then_some(Event::Based { base });
+                    let based =
+                        (!has_worktree && spec.seed.is_none()).then_some(Event::Based { base, dropped: Vec::new() });
                     self.start(books, &change, based)?;
                     if !is_only {
                         continue;
@@ -103,7 +104,7 @@ impl Desk {
                     continue;
                 }
                 (Move::Wait, _) => {
-                    drop(self.engine.wait_for_release(books));
+                    drop(self.engine.wait_for_release(books, self.stop()));
                     continue;
                 }
                 (Move::Halt(halt), _) | (Move::Complete, Some(halt)) => halt,
@@ -116,7 +117,9 @@ impl Desk {
                     continue;
                 }
             };
-            books.callers.insert(self.name.clone(), self.project.clone());
+            if matches!(halt, Halt::Waiting(_)) {
+                books.callers.insert(self.name.clone(), self.project.clone());
+            }
             return self
                 .engine
                 .append(&mut books, id, vec![(Some(self.name.clone()), Event::Halted(halt))])
@@ -142,7 +145,7 @@ impl Desk {
             repo.keep_stack(&self.claim.stream, &top.commit)?;
         }
         if run.land {
-            match self.land(&LandOptions::default(), &lock(&self.engine.landing)) {
+            match self.land(&Caller::unattended(&self.project)?, &LandOptions::default()) {
                 Ok(Attempt::Done(report)) if report.landing.is_none() => {}
                 Ok(_) => return Ok(None),
                 Err(problem) => return Ok(Some(Halt::Unlanded(self.project.blame_disk(problem)))),
@@ -168,7 +171,7 @@ impl Desk {
         let (repo, onto) = (self.project.repo()?, survey.candidate.onto.clone());
         let commit = repo.draft_commit(&diff.tree, &onto, &format!("{}\n", self.name))?;
         repo.keep_stack(&self.claim.stream, &commit)?;
-        repo.keep(&self.name, "stacked", &commit)?;
+        repo.keep_as_it_is(&self.name, "stacked", &commit)?;
         Ok(Event::Stacked(Stacked { onto, commit, digest: diff.digest.clone() }))
     }
 }

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use super::{Claim, Engine};
+use super::{Caller, Claim, Engine};
 use crate::model::*;
-use crate::process::Stop;
+use crate::process::{Stop, StopListener};
 use crate::project::{Project, Survey};
-use crate::{Result, text};
+use crate::{Result, gate, text};
 
 pub(super) struct Desk {
     pub engine: Arc<Engine>,
@@ -24,6 +24,12 @@ impl Drop for Desk {
 impl Desk {
     pub fn stop(&self) -> &Stop {
         &self.claim.stop
+    }
+
+    /// Has the work on this change cancelled if `caller` goes.
+    pub fn end_with(&self, caller: &Caller) -> StopListener {
+        let claim = self.claim.clone();
+        caller.stop.on_request(move || claim.interrupt(Halt::Cancelled))
     }
 
     pub fn change(&self) -> Result<Change> {
@@ -94,14 +100,25 @@ impl Desk {
         if change.spec.part == Part::Audit || candidate.obstacles.iter().any(|it| it.code == Code::EmptyDiff) {
             return Ok(survey);
         }
-        if change.spec.part == Part::Adopted && change.base != self.change()?.base {
-            self.record(Event::Based { base: change.base.clone() })?;
+        if self.project.has_lost_worktree(change)? {
+            return Ok(survey);
         }
-        let paths = candidate.diff.as_ref().map_or(&[][..], |diff| &diff.paths);
-        self.keep_snapshot(change, &candidate.snapshot, candidate.digest().cloned(), paths)?;
+        let recorded = self.change()?;
+        if (&change.base, &change.dropped) != (&recorded.base, &recorded.dropped) {
+            self.record(Event::Based { base: change.base.clone(), dropped: change.dropped.clone() })?;
+        }
+        let unapproved = gate::unapproved_paths(change, candidate, &survey.config.policy);
+        let is_cleared = candidate.diff.is_some() && unapproved.iter().all(|reason| reason.code != Code::Secret);
+        let repo = self.project.repo()?;
+        let safe =
+            if is_cleared { candidate.snapshot.clone() } else { repo.redacted(&candidate.snapshot, &change.base)? };
+        self.keep_snapshot(change, &candidate.snapshot, &safe, candidate.diff.as_ref())?;
         if let Some(digest) = candidate.digest().cloned() {
-            let is_news =
-                |it: &&Reason| it.code == Code::Secret && !change.secrets.contains(&(digest.clone(), (*it).clone()));
+            // What is only in a branch's history can go without the digest changing.
+            let is_in_diff = |reason: &Reason| reason.path.as_ref().is_some_and(|path| candidate.paths.contains(path));
+            let is_news = |it: &&Reason| {
+                it.code == Code::Secret && is_in_diff(it) && !change.secrets.contains(&(digest.clone(), (*it).clone()))
+            };
             let reasons: Vec<_> = candidate.hazards.iter().filter(is_news).cloned().collect();
             if !reasons.is_empty() {
                 self.record(Event::SecretsFound { digest, reasons })?;
@@ -117,15 +134,22 @@ impl Desk {
         let capture = self.project.repo()?.snapshot(&crate::repo::Worktree::of(&change))?;
         let is_kept = change.snapshot.as_ref().is_some_and(|it| (&it.tree, &it.base) == (&capture.tree, &change.base));
         if !is_kept && self.survey().is_err() {
-            self.keep_snapshot(&change, &capture.tree, None, &[])?;
+            let safe = self.project.repo()?.redacted(&capture.tree, &change.base)?;
+            self.keep_snapshot(&change, &capture.tree, &safe, None)?;
         }
         Ok(capture)
     }
 
-    fn keep_snapshot(&self, change: &Change, tree: &TreeId, digest: Option<Digest>, paths: &[String]) -> Result<()> {
+    /// `safe` is `tree` as a ref may keep it.
+    fn keep_snapshot(&self, change: &Change, tree: &TreeId, safe: &TreeId, diff: Option<&Diff>) -> Result<()> {
         let repo = self.project.repo()?;
+        let digest = diff.map(|diff| diff.digest.clone());
+        let paths = diff.map_or(&[][..], |diff| &diff.paths);
+        let is_current = |latest: &Snapshot| {
+            (&latest.tree, &latest.base) == (tree, &change.base) && repo.tree_of(&latest.commit).as_ref() == Ok(safe)
+        };
         let commit = match &change.snapshot {
-            Some(latest) if (&latest.tree, &latest.base) == (tree, &change.base) => {
+            Some(latest) if is_current(latest) => {
                 if latest.digest == digest {
                     return Ok(());
                 }
@@ -133,8 +157,8 @@ impl Desk {
             }
             None if repo.tree_of(&change.base)? == *tree => return Ok(()),
             _ => {
-                let message = format!("Snapshot of {}\n\n{}\n", self.name, text::headline(&change.spec.task, 200));
-                repo.draft_commit(tree, &change.base, &message)?
+                let message = format!("Snapshot of {}\n\n{}\n", self.name, text::title(&change.spec.task, 200));
+                repo.draft_commit(safe, &change.base, &message)?
             }
         };
         repo.keep_snapshot(&self.name, &commit)?;

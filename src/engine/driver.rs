@@ -7,10 +7,10 @@ use super::desk::Desk;
 use super::landing::{Attempt, LandOptions};
 use super::recovery::log_failure;
 use super::scratch::Scratch;
-use super::{Engine, lock};
+use super::{Caller, Engine, lock};
 use crate::gate::Judgement;
 use crate::model::*;
-use crate::project::{Project, Survey};
+use crate::project::Survey;
 use crate::workflow::{self, Step};
 use crate::{Problem, Result, refuse};
 
@@ -49,6 +49,7 @@ impl Desk {
             if let Some(project) = lock(&self.claim.resumed_by).take() {
                 self.project = project;
             }
+            self.restore_worktree()?;
             let run = self.run()?.ok_or_else(|| Problem::unforeseen("the change has no run"))?;
             let survey = match self.change()? {
                 change if change.has_worktree => self.survey()?,
@@ -74,9 +75,10 @@ impl Desk {
             let conclusion = match step {
                 Step::Halt(halt) => Event::Halted(halt),
                 Step::Stack => self.stack(&survey, survey.landable()?)?,
-                Step::Land => match self.land(&LandOptions::default(), &lock(&self.engine.landing)) {
+                Step::Land => match self.land(&Caller::unattended(&self.project)?, &LandOptions::default()) {
                     Ok(Attempt::Done(report)) if report.landing.is_some() => return Ok(()),
                     Ok(_) => continue,
+                    Err(_) if self.stop().is_requested() => continue,
                     Err(problem) => Event::Halted(Halt::Unlanded(self.project.blame_disk(problem))),
                 },
                 // What fails only on top of the stack is mended there, and the queue moves on meanwhile.
@@ -168,14 +170,20 @@ impl Desk {
 }
 
 impl Engine {
-    /// Produces whatever evidence is missing, and with `again` repeats the checks that failed.
-    pub fn verify(self: &Arc<Self>, project: &Project, name: &str, again: bool) -> Result<Judgement> {
-        let desk = self
-            .insist(project, name, |change| !matches!(change.state(), ChangeState::Building | ChangeState::Parked))?;
+    /// Produces whatever evidence is missing, and with `again` repeats the checks.
+    pub fn verify(self: &Arc<Self>, caller: &Caller, name: &str, again: bool) -> Result<Judgement> {
+        let project = &caller.project;
+        let desk =
+            self.insist(caller, name, |change| !matches!(change.state(), ChangeState::Building | ChangeState::Parked))?;
+        // Nobody else could learn an audit's verdict, so it ends with its caller.
+        let _listener = (desk.change()?.spec.part == Part::Audit).then(|| desk.end_with(caller));
         if desk.change()?.landed().is_some() {
             return project.judge(desk.change()?);
         }
+        desk.restore_worktree()?;
         let mut survey = desk.survey()?;
+        desk.record(Event::VerifyStarted)?;
+        survey.change = desk.change()?;
         let policy = survey.config.policy.clone();
         let is_outdated = |it: &&Verdict| {
             survey.has_other_prompt(it) || it.sandbox == SandboxKind::None && it.sandbox != policy.sandbox
@@ -186,8 +194,6 @@ impl Engine {
         repeats.extend(outdated.map(|verdict| Step::Review { role: verdict.role.clone(), after: Default::default() }));
         let mut repeats = repeats.into_iter().filter(|_| again);
 
-        desk.record(Event::VerifyStarted)?;
-        survey.change = desk.change()?;
         let mut is_probed = false;
         while let Some(step) =
             repeats.next().or_else(|| workflow::next_evidence(&survey.change, &survey.candidate, &policy))
@@ -218,7 +224,7 @@ impl Engine {
         let name = desk.name.clone();
         drop(desk);
         if judgement.accepted {
-            self.release_hold(project, &name)?;
+            self.release_hold(caller, &name)?;
         }
         Ok(judgement)
     }

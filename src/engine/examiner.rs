@@ -9,7 +9,7 @@ use crate::{Problem, Result};
 
 /// Runs `check` on `tree` as the gate would, with the target's setup. The repository must have no daemon.
 pub fn examine(project: &Project, tree: TreeId, check: &Check) -> Result<CheckResult> {
-    let (repo, target) = (project.repo()?, project.target(None)?);
+    let (repo, target) = (project.repo()?, project.checked_out_target()?);
     let (tip, config) = (&repo.tip(&target)?, &project.config(&target)?);
     let engine = Engine::start(project, std::sync::mpsc::channel().0)?;
     let name = &ChangeName::new("+examination");

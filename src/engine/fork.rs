@@ -56,7 +56,7 @@ impl Order {
         history.iter().for_each(|record| past.apply(record));
         let then = past.changes.pop().ok_or_else(|| Problem::unforeseen("the change was never opened"))?;
 
-        let origin = Origin { target: Some(change.spec.target.clone()), ..Origin::default() };
+        let origin = Origin { target: Some(project.repo()?.current_name(&change.spec.target)?), ..Origin::default() };
         let mut order = Self::by_hand(project, options.name.as_deref(), change.spec.task.clone(), origin)?;
         let snapshot = then.snapshot.as_ref().filter(|snapshot| snapshot.base == then.base);
         order.seed =
@@ -83,11 +83,16 @@ impl Order {
             findings: findings.cloned().collect(),
             conflicts: then.conflicts.clone(),
         };
-        let mut spec =
-            ChangeSpec { part: if is_lead { Part::Lead } else { Part::Alone }, after: Vec::new(), ..then.spec.clone() };
+        let mut spec = ChangeSpec {
+            target: order.target.clone(),
+            part: if is_lead { Part::Lead } else { Part::Alone },
+            after: Vec::new(),
+            ..then.spec.clone()
+        };
         let request = stream.lead().map(|lead| &lead.spec.task).filter(|it| !it.is_empty() && **it != spec.task);
         spec.assumptions.extend(request.map(|request| format!("This is one part of a larger request: {request}")));
-        order.inheritance = Some(Inheritance { spec, fork, events: what_still_holds(history, &stream, digest) });
+        order.inheritance =
+            Some(Inheritance { spec, fork, events: what_still_holds(history, &stream, change, digest) });
 
         let budget = Budget::of(options.budget, &project.config(&order.target)?.policy.limits);
         let (name, land) = (order.name.clone(), options.land);
@@ -155,7 +160,7 @@ fn fork_point(change: &Change, history: &[Record], role: &Role, attempt: Option<
 }
 
 /// What was said, decided and settled in `history`, and what the checks made of `digest`.
-fn what_still_holds(history: &[Record], stream: &Stream, digest: Option<&Digest>) -> Vec<Event> {
+fn what_still_holds(history: &[Record], stream: &Stream, original: &Change, digest: Option<&Digest>) -> Vec<Event> {
     let answers = stream.changes.iter().flat_map(|change| &change.questions);
     let answers: HashMap<_, _> =
         answers.filter_map(|(question, answer)| Some((&question.id, answer.as_ref()?))).collect();
@@ -172,6 +177,8 @@ fn what_still_holds(history: &[Record], stream: &Stream, digest: Option<&Digest>
             }
             Event::Steered { text: Some(text) } => events.push(Event::MessageSent { text: text.clone() }),
             Event::CheckFinished(result) if Some(&result.digest) != digest => {}
+            // It may have ended after the point from which the fork starts.
+            Event::Waived(waiver) if !original.waivers.contains(waiver) => {}
             Event::CheckFinished(_)
             | Event::MessageSent { .. }
             | Event::MailDelivered(_)
@@ -180,7 +187,63 @@ fn what_still_holds(history: &[Record], stream: &Stream, digest: Option<&Digest>
             | Event::PathsGranted { .. }
             | Event::StageDone { .. }
             | Event::Waived(_) => events.push(event.clone()),
-            _ => {}
+            // Answers and the ends of waivers are seen to above, and findings and conflicts are in the fork's own event.
+            Event::Answered { .. }
+            | Event::WaiverEnded { .. }
+            | Event::Commented(_)
+            | Event::FindingDismissed { .. } => {}
+            // A fork makes its own of these.
+            Event::VerdictGiven(_) | Event::Approved(_) | Event::TrialFinished(_) | Event::SecretsFound { .. } => {}
+            // The original's own course.
+            Event::RunStarted(_)
+            | Event::Notice { .. }
+            | Event::ChangeOpened(_)
+            | Event::Readopted(_)
+            | Event::Based { .. }
+            | Event::Retargeted { .. }
+            | Event::Relocated { .. }
+            | Event::CommitMessagesKept { .. }
+            | Event::WorktreeMade
+            | Event::BaseCheckStarted { .. }
+            | Event::BaseChecked(_)
+            | Event::Preflighted
+            | Event::Furnished { .. }
+            | Event::SetupWrote { .. }
+            | Event::PlanOpened
+            | Event::PathsRequested(_)
+            | Event::Enqueued { .. }
+            | Event::Dequeued
+            | Event::Stacked(_)
+            | Event::Prepared
+            | Event::Resumed
+            | Event::Halted(_)
+            | Event::Steered { text: None }
+            | Event::SessionStarted(_)
+            | Event::ConversationOpened { .. }
+            | Event::Used(_)
+            | Event::ToolCalled(_)
+            | Event::Refused(_)
+            | Event::BudgetSet(_)
+            | Event::Parked { .. }
+            | Event::Unparked
+            | Event::SessionEnded { .. }
+            | Event::SnapshotTaken(_)
+            | Event::SyncStarted(_)
+            | Event::Synced
+            | Event::CheckStarted { .. }
+            | Event::CheckRemembered { .. }
+            | Event::CheckAbandoned
+            | Event::LessonLearnt(_)
+            | Event::LessonDeleted { .. }
+            | Event::Forked(_)
+            | Event::VerifyStarted
+            | Event::Ruled(_)
+            | Event::Judged { .. }
+            | Event::LandingStarted(_)
+            | Event::LandingAbandoned
+            | Event::Landed(_)
+            | Event::WorktreeFreed
+            | Event::ChangeRemoved => {}
         }
     }
     events

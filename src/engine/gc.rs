@@ -7,8 +7,9 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::Engine;
 use super::shelf::{self, Shelf};
+use super::worktrees::Freeing;
+use super::{Caller, Engine};
 use crate::model::*;
 use crate::project::{Fate, Project};
 use crate::repo::Worktree;
@@ -33,13 +34,17 @@ pub struct Stored {
     pub kept: Option<String>,
 }
 
+/// A file with several names counts for its share.
 fn size(dir: &Path) -> u64 {
+    let share =
+        |status: std::fs::Metadata| status.blocks() * 512 / if status.is_dir() { 1 } else { status.nlink().max(1) };
     let entries = walkdir::WalkDir::new(dir).into_iter().flatten();
-    entries.filter_map(|entry| entry.path().symlink_metadata().ok()).map(|status| status.blocks() * 512).sum()
+    entries.filter_map(|entry| entry.path().symlink_metadata().ok()).map(share).sum()
 }
 
 impl Engine {
-    pub fn gc(self: &Arc<Self>, project: &Project, options: GcOptions) -> Result<Vec<Stored>> {
+    pub fn gc(self: &Arc<Self>, caller: &Caller, options: GcOptions) -> Result<Vec<Stored>> {
+        let project = &caller.project;
         let (mut items, all) = (Vec::new(), self.books().journal.changes()?);
         let (adopted, changes): (Vec<_>, Vec<_>) = all.into_iter().partition(|change| change.adoption.is_some());
         for ChangeSummary { name, worktree: path, .. } in adopted {
@@ -48,6 +53,9 @@ impl Engine {
         }
         for ChangeSummary { name, worktree, .. } in changes.iter().filter(|change| change.worktree.exists()) {
             let (_, change) = self.find(name.as_str())?;
+            if !project.owns_place_of(&change)? {
+                continue;
+            }
             // A later change may have been given the place of one that was freed.
             if change.has_worktree || changes.iter().filter(|it| it.worktree == *worktree).count() == 1 {
                 let bytes = size(worktree) + size(&change.spec.private);
@@ -59,6 +67,12 @@ impl Engine {
         for path in worktrees.map(|entry| entry.path()).filter(|path| changes.iter().all(|it| it.worktree != *path)) {
             let kept = Some("no change knows it, so look before you delete it".to_owned());
             items.push(Stored { what: path.display().to_string(), bytes: size(&path), path, kept });
+        }
+        let rescued = project.state_dir().join(Worktree::RESCUED).read_dir().into_iter().flatten().flatten();
+        for entry in rescued {
+            let what = format!("ignored files of {}", entry.file_name().display());
+            let kept = Some(format!("delete {} when you have no use for it", entry.path().display()));
+            items.push(Stored { what, bytes: size(&entry.path()), path: entry.path(), kept });
         }
         for layers in Shelf::all(project).iter().map(Shelf::layers) {
             for path in &layers {
@@ -72,8 +86,24 @@ impl Engine {
                 items.push(Stored { what, path: path.clone(), bytes, kept: kept.map(str::to_owned) });
             }
         }
+        if project.history_dir().exists() {
+            let path = project.history_dir();
+            let kept = (!options.all).then(|| "sandboxes start from it; --all frees it".to_owned());
+            items.push(Stored { what: "the target's history".to_owned(), bytes: size(&path), path, kept });
+            if options.all && !options.dry_run {
+                project.clear_history()?;
+            }
+        }
+        if !options.dry_run {
+            project.clear_views()?;
+        }
         let (path, kept) = (project.journal_dir.clone(), Some("evidence".to_owned()));
-        items.push(Stored { what: "journal and logs".to_owned(), bytes: size(&path), path, kept });
+        items.push(Stored {
+            what: "journal and logs".to_owned(),
+            bytes: size(&path).saturating_sub(size(&project.history_dir())),
+            path,
+            kept,
+        });
         Ok(items)
     }
 
@@ -84,7 +114,7 @@ impl Engine {
         name: &ChangeName,
         is_dry_run: bool,
     ) -> Result<Option<String>> {
-        let desk = self.insist(project, name.as_str(), |_| false)?;
+        let desk = self.insist(&Caller::unattended(project)?, name.as_str(), |_| false)?;
         let change = desk.change()?;
         match project.fate(&change)? {
             Fate::MergedAndDeleted if is_dry_run => Ok(None),
@@ -103,8 +133,11 @@ impl Engine {
         let Some(landed) = change.landed().and(change.landed_snapshot.as_ref()) else {
             return Ok(Some(format!("{}, and not landed", change.state())));
         };
-        let (desk, worktree) = (self.insist(project, change.name().as_str(), |_| false)?, Worktree::of(change));
-        if !change.has_worktree {
+        let desk = self.insist(&Caller::unattended(project)?, change.name().as_str(), |_| false)?;
+        // Claiming it may have given it another place.
+        let change = &desk.change()?;
+        let worktree = Worktree::of(change);
+        if !change.has_worktree || !worktree.is_whole() {
             // A supervisor ended while it was removing this one.
             return if is_dry_run { Ok(None) } else { project.repo()?.remove_worktree(&worktree).map(|()| None) };
         }
@@ -117,7 +150,7 @@ impl Engine {
                 format!("it holds {unkept}")
             }));
         }
-        let is_freed = is_dry_run || desk.free_if_unchanged(landed)?;
+        let is_freed = is_dry_run || desk.free_if_unchanged(landed)? != Freeing::Kept;
         Ok((!is_freed).then(|| format!("`supervisor change rm {}` says why", change.name())))
     }
 }

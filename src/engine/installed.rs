@@ -34,8 +34,8 @@ pub struct Installed {
 
 impl Installed {
     fn has_inputs_of(&self, repo: &Repo, tree: impl AsRef<str>) -> Result<bool> {
-        // Asking only whether a file is there leaves no trace.
-        Ok(repo.fingerprint(&self.inputs, &tree)? == self.fingerprint && repo.keeps_every_file(&self.commit, tree)?)
+        // Asking only whether a file is there leaves no trace, so any that comes or goes may matter.
+        Ok(repo.fingerprint(&self.inputs, &tree)? == self.fingerprint && repo.has_same_files(&self.commit, tree)?)
     }
 
     /// Whether the command would do the same in a checkout of `tree`.
@@ -65,7 +65,11 @@ impl Checker<'_> {
         self.included()?.copy_to(&room.work)?;
         let outline = Outline::of(&room.work)?;
         let watch = ReadWatch::start(&room.work, outline.dirs());
-        if self.shell(room)?.run(command, Reach::Outside, self.config.policy.limits.session)? != Exit::Code(0) {
+        // Only code that is on the target runs here.
+        let mut shell = self.shell(room)?;
+        let exit = shell.run(command, Reach::Public, self.config.policy.limits.session)?;
+        self.project.add_install_hosts(shell.sandbox.unlisted_hosts_reached())?;
+        if exit != Exit::Code(0) {
             return Ok(None);
         }
         let inputs = repo.inputs(self.tip, watch.and_then(ReadWatch::finish))?;

@@ -1,18 +1,19 @@
 //! Landing: the gate, the commit, and the move of the branch.
 
-use std::sync::{Arc, MutexGuard};
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 use super::desk::Desk;
 use super::message::{self, Written};
-use super::{Engine, lock};
+use super::worktrees::Freeing;
+use super::{Caller, Engine};
 use crate::attest::Notary;
 use crate::gate::Judgement;
 use crate::model::*;
-use crate::project::{Project, Series, Survey};
-use crate::repo::{LandingOutcome, Worktree};
-use crate::{Result, refuse};
+use crate::project::{Series, Survey};
+use crate::repo::LandingOutcome;
+use crate::{Problem, Result, refuse};
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct LandOptions {
@@ -29,6 +30,9 @@ pub struct LandReport {
     pub judgement: Judgement,
     /// Absent when the gate refused.
     pub landing: Option<Landing>,
+    /// What became of the worktrees.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub notices: Vec<String>,
 }
 
 pub(super) enum Attempt {
@@ -37,21 +41,53 @@ pub(super) enum Attempt {
     Overtaken,
 }
 
+/// The sole right to move one branch.
+pub(super) struct BranchTurn<'a> {
+    engine: &'a Engine,
+    branch: String,
+}
+
+impl Drop for BranchTurn<'_> {
+    fn drop(&mut self) {
+        self.engine.moving.lock().remove(&self.branch);
+        self.engine.moving.notify();
+    }
+}
+
+fn called_off() -> Problem {
+    Problem::new("the landing was called off", "Nothing has moved. Land again if you still want it.")
+}
+
 impl Engine {
-    pub fn land(self: &Arc<Self>, project: &Project, name: &str, options: &LandOptions) -> Result<LandReport> {
+    pub(super) fn turn_to_move(&self, branch: &str, caller: &Caller) -> Result<BranchTurn<'_>> {
+        let mut moving = self.moving.lock();
+        if moving.contains(branch) {
+            caller.tell_of_wait_for(format_args!("another landing on {branch}"));
+        }
+        while !moving.insert(branch.to_owned()) {
+            if caller.stop.is_requested() {
+                return Err(called_off());
+            }
+            moving = self.moving.wait_or_stop(moving, &caller.stop);
+        }
+        Ok(BranchTurn { engine: self, branch: branch.to_owned() })
+    }
+
+    pub fn land(self: &Arc<Self>, caller: &Caller, name: &str, options: &LandOptions) -> Result<LandReport> {
+        let project = &caller.project;
         if options.overridden.as_ref().is_some_and(|reason| reason.trim().is_empty()) {
             refuse!("--override needs a reason", "Say why this lands unverified; the commit will record it.");
         }
-        // A landing that waited for a check or an agent would still happen after the user had given up on it.
+        // What a check or an agent is still at work on is not what the user has decided to land.
         let is_between_steps = |change: &Change| {
             change.live_session().is_none()
                 && change.checking.is_none()
                 && change.parked_until.is_none()
                 && (change.spec.part, &change.phase) != (Part::Lead, &Phase::Working)
         };
-        let desk = self.insist(project, name, is_between_steps)?;
+        let desk = self.insist(caller, name, is_between_steps)?;
         if desk.change()?.landed().is_some() {
-            return Ok(LandReport { judgement: project.judge(desk.change()?)?, landing: None });
+            return Ok(LandReport { judgement: project.judge(desk.change()?)?, landing: None, notices: Vec::new() });
         }
         let (run, change) = (&desk.claim.stream, desk.change()?);
         if change.spec.part == Part::Member {
@@ -62,15 +98,9 @@ impl Engine {
         }
         // Before anything is made or signed for it.
         options.branch.iter().try_for_each(|branch| project.repo()?.check_new_branch(branch))?;
-        let turn = lock(&self.landing);
-        if let Some(chosen) = self.books().chosen_sibling(run)?.filter(|_| options.branch.is_none()) {
-            refuse!(
-                "{chosen} has landed, and {name} is another answer to the same task",
-                "Remove it with `supervisor change rm {name}`, or keep it on a branch with --branch."
-            );
-        }
+        desk.check_siblings(options)?;
         loop {
-            if let Attempt::Done(report) = desk.land(options, &turn)? {
+            if let Attempt::Done(report) = desk.land(caller, options)? {
                 return Ok(*report);
             }
         }
@@ -85,13 +115,27 @@ pub(super) fn mismatch(named: Option<&str>, digest: Option<&Digest>) -> Result<O
 }
 
 impl Desk {
-    /// Lands this change or, for a lead, all of its run's.
-    pub(super) fn land(&self, options: &LandOptions, _turn: &MutexGuard<()>) -> Result<Attempt> {
+    fn check_siblings(&self, options: &LandOptions) -> Result<()> {
+        let name = &self.name;
+        if let Some(chosen) =
+            self.engine.books().chosen_sibling(&self.claim.stream)?.filter(|_| options.branch.is_none())
+        {
+            refuse!(
+                "{chosen} has landed, and {name} is another answer to the same task",
+                "Remove it with `supervisor change rm {name}`, or keep it on a branch with `supervisor land {name} --branch NAME`."
+            );
+        }
+        Ok(())
+    }
+
+    /// Lands this change or, for a lead, all of its run's. Until it is on record, it can be called off.
+    pub(super) fn land(&self, caller: &Caller, options: &LandOptions) -> Result<Attempt> {
         let (repo, is_lead) = (self.project.repo()?, self.change()?.spec.part == Part::Lead);
         let members = if is_lead { self.members()? } else { Vec::new() };
-        let claim = |change: &Change| self.engine.insist(&self.project, change.name().as_str(), |_| false);
+        let claim = |change: &Change| self.engine.insist(caller, change.name().as_str(), |_| false);
         let desks = members.iter().map(claim).collect::<Result<Vec<_>>>()?;
         let desk_of = |part: &Survey| desks.iter().find(|desk| desk.name == *part.change.name()).unwrap_or(self);
+        let _listeners: Vec<_> = desks.iter().chain([self]).map(|desk| desk.stop().forward_to(&caller.stop)).collect();
 
         let seen = self.change()?;
         let members = desks.iter().map(Desk::change).collect::<Result<_>>()?;
@@ -102,26 +146,31 @@ impl Desk {
         let parts = parts.into_iter().map(|part| desk_of(&part).keep(part)).collect::<Result<Vec<_>>>()?;
 
         let mismatch = mismatch(options.digest.as_deref(), judgement.diff_sha256.as_ref())?;
-        let may_land = mismatch.is_none() && (judgement.accepted || options.overridden.is_some());
+        let is_overridden = options.overridden.is_some() && !judgement.has(Code::Conflict);
+        let may_land = mismatch.is_none() && (judgement.accepted || is_overridden);
         judgement.accepted &= may_land && options.overridden.is_none();
         judgement.reasons.extend(mismatch);
         parts.iter().try_for_each(|part| desk_of(part).record_ruling(&part.judge()).map(drop))?;
         let Some(whole) = whole.filter(|_| may_land) else {
             self.record_refusal("land", &judgement)?;
-            return Ok(Attempt::Done(Box::new(LandReport { judgement, landing: None })));
+            return Ok(Attempt::Done(Box::new(LandReport { judgement, landing: None, notices: Vec::new() })));
         };
         let (notary, overridden) = (Notary::at(&self.project, &repo, &tip)?, options.overridden.as_deref());
         let (mut top, mut commits) = (tip.clone(), Vec::new());
+        if repo.signs_commits() {
+            caller.tell_of_wait_for("your signature, as commit.gpgsign asks");
+        }
         for part in &parts {
             let (diff, written) = (part.landable()?, self.written_message(part, options)?);
             let message = message::compose(&part.change, diff, &part.judge(), written, overridden);
             let header = notary.header(part, repo.tree_of(&top)?, &message, overridden)?;
-            let commit = repo.user_commit(&diff.tree, &top, &header, &message)?;
+            let commit = repo.user_commit(&diff.tree, &top, &header, &message, &caller.stop);
+            let commit = commit.map_err(|problem| if caller.stop.is_requested() { called_off() } else { problem })?;
             let onto = std::mem::replace(&mut top, commit.clone());
             commits.push((part.change.name().clone(), Stacked { onto, commit, digest: diff.digest.clone() }));
         }
         let landing = Landing {
-            branch: options.branch.clone().unwrap_or(seen.spec.target.clone()),
+            branch: options.branch.clone().map_or_else(|| repo.current_name(&seen.spec.target), Ok)?,
             new_branch: options.branch.is_some(),
             onto: tip,
             commit: top,
@@ -129,10 +178,19 @@ impl Desk {
             overridden: options.overridden.clone(),
             parts: if is_lead { commits } else { Vec::new() },
         };
+        let turn = self.engine.turn_to_move(&landing.branch, caller)?;
+        self.check_siblings(options)?;
+        if !landing.new_branch && repo.tip(&landing.branch)? != landing.onto {
+            return Ok(Attempt::Overtaken);
+        }
         repo.check_landing(&landing)?;
         self.project.flush()?;
         {
             let (mut books, id) = (self.engine.books(), &self.claim.stream);
+            // Under the lock that `cancel` takes, so that it either stops this or finds it begun.
+            if caller.stop.is_requested() {
+                return Err(called_off());
+            }
             for (part, judged) in parts.iter().zip(judged) {
                 if word(books.change(id, part.change.name())?) != judged {
                     return Ok(Attempt::Overtaken);
@@ -147,13 +205,19 @@ impl Desk {
             return if let LandingOutcome::Undone(problem) = outcome { Err(problem) } else { Ok(Attempt::Overtaken) };
         }
         self.record_for_each_part(&landing, Event::Landed)?;
+        drop(turn);
+        let mut notices = Vec::new();
         for part in parts.iter().filter(|part| !part.change.spec.by_hand) {
-            if let Err(problem) = desk_of(part).free_if_unchanged(&part.candidate.snapshot) {
-                // It has landed, whether or not this can be said.
-                let _ = desk_of(part).record(Event::Notice { text: format!("the worktree stays: {}", problem.cause) });
-            }
+            let desk = desk_of(part);
+            let freeing = desk.free_if_unchanged(&part.candidate.snapshot);
+            notices.extend(freeing.map(Freeing::into_notice).unwrap_or_else(|problem| {
+                let text = format!("the worktree stays: {}", problem.cause);
+                // It has landed, whether or not this can be recorded.
+                let _ = desk.record(Event::Notice { text: text.clone() });
+                Some(text)
+            }));
         }
-        Ok(Attempt::Done(Box::new(LandReport { judgement, landing: Some(landing) })))
+        Ok(Attempt::Done(Box::new(LandReport { judgement, landing: Some(landing), notices })))
     }
 
     /// An event for each change in a landing, with its own commit, and then one for the whole.
@@ -178,7 +242,7 @@ impl Desk {
             return Ok(Some(Written::ByUser(message.clone())));
         }
         if change.spec.by_hand {
-            let commits = self.project.repo()?.hand_written_messages(&Worktree::of(change), &candidate.onto);
+            let commits = self.project.repo()?.hand_written_messages(change, &candidate.onto);
             let commits = commits.ok().filter(|commits| !commits.is_empty());
             return Ok(commits.map(|commits| Written::ByUser(commits.join("\n\n"))));
         }

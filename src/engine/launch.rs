@@ -5,13 +5,12 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::desk::Desk;
-use super::loan::Loan;
 use super::tools::ToolServer;
 use super::witness::Witness;
 use crate::agents::{self, Login, Turn};
 use crate::model::{Agent, FindingId, McpServer, Role};
 use crate::process::{self, Console, Env, Exit, Fenced, Io, Job, Output, Party, Reach, Room, Sandbox, Watch};
-use crate::project::Survey;
+use crate::project::{ObjectView, Survey};
 use crate::{Result, secrets};
 
 /// One session's part.
@@ -37,7 +36,7 @@ pub struct Launch {
     pub sandbox: Sandbox,
     job: Job,
     _tools: Option<ToolServer>,
-    _loan: Option<Loan>,
+    _view: ObjectView,
 }
 
 impl Launch {
@@ -95,25 +94,27 @@ impl Launch {
             ("SUPERVISOR_ATTEMPT".to_owned(), attempt.to_string()),
             ("SUPERVISOR_OPEN_FINDINGS".to_owned(), serde_json::to_string(open_findings)?),
         ]);
-        let of_clouds = vars.iter().filter(|(name, _)| name.ends_with("_BASE_URL")).map(|(_, url)| url);
         let servers = mcp.values().flat_map(|server| &server.url);
-        let endpoints = role.agent.base_url.iter().chain(of_clouds).chain(servers).cloned().collect();
+        let endpoints = credential.login.endpoints.iter().chain(servers).cloned().collect();
+        let view = desk.project.object_view(&survey.config, &survey.tip, room, desk.stop())?;
         let job = Job {
             program: program.path,
             args: invocation.args.into_iter().map(Into::into).collect(),
             vars,
             installation,
             covered: invocation.covered,
-            reach: Reach::Outside,
+            objects: view.dir(),
+            reach: if role.web { Reach::Public } else { Reach::Listed },
             party: Party::Agent(role.name.clone()),
             endpoints,
+            needless: if console.is_some() { agents::adapter(role.agent.kind).needless_urls() } else { &[] },
             published: Vec::new(),
             io: match console {
                 None => Io::Headless { input: invocation.input },
                 Some(console) => Io::Terminal { console, reports: Some(room.pipe(REPORTS)?) },
             },
         };
-        Ok(Self { sandbox, job, _tools: tools, _loan: desk.engine.lend_objects(&desk.project, &desk.name, room)? })
+        Ok(Self { sandbox, job, _tools: tools, _view: view })
     }
 
     /// The agent's tools end with it.
@@ -144,7 +145,7 @@ pub struct Credential {
 
 impl Credential {
     pub fn of(agent: &Agent, env: &Env) -> Result<Self> {
-        let login = agents::adapter(agent.kind).login(agent, env)?;
+        let login = agents::login(agent, env)?;
         secrets::learn(login.secrets.iter().map(String::as_str));
         Ok(Self { agent: agent.clone(), secrets: login.secrets.clone(), login })
     }

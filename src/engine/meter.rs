@@ -84,16 +84,16 @@ impl Meter {
     }
 
     /// Follows a process that is about to start. `stop` ends it, if it can outlive the change's claim.
-    pub fn follow(self, stop: Option<Arc<Stop>>) -> Result<Following> {
+    pub fn follow(self, stop: Option<Stop>) -> Result<Following> {
         self.sweep(None)?;
         lock(&self.state).tally.begin();
         let meter = Arc::new(self);
         let following = Following(meter.clone());
         std::thread::Builder::new().spawn(move || match meter.await_overrun() {
             Ok(None) => {}
-            Ok(Some(problem)) => meter.cut_off(Halt::Waiting(problem), stop.as_deref()),
+            Ok(Some(problem)) => meter.cut_off(Halt::Waiting(problem), stop.as_ref()),
             // What cannot be counted cannot be kept within a budget.
-            Err(problem) => meter.cut_off(Halt::Broken(problem), stop.as_deref()),
+            Err(problem) => meter.cut_off(Halt::Broken(problem), stop.as_ref()),
         })?;
         Ok(following)
     }

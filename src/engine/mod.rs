@@ -4,6 +4,7 @@ mod adoption;
 mod allowance;
 mod audit;
 mod built;
+mod caller;
 mod cargo_output;
 mod cast;
 mod check;
@@ -20,12 +21,12 @@ mod installed;
 mod landing;
 mod launch;
 mod lessons;
-mod loan;
 mod message;
 mod meter;
 mod notify;
 mod opening;
 mod order;
+mod places;
 mod preflight;
 mod prompt;
 mod reading;
@@ -50,14 +51,15 @@ mod warmth;
 mod witness;
 mod worktrees;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::atomic::AtomicBool;
 use std::sync::mpsc::Sender;
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 use std::time::Duration;
 
 pub use adoption::{AdoptOptions, Adopted};
 pub use audit::{AuditOptions, AuditOrder, AuditReport, Conclusion};
+pub use caller::Caller;
 pub use cast::cast;
 pub use examiner::examine;
 pub use fork::ForkOptions;
@@ -67,20 +69,22 @@ pub use order::{LONGEST_TASK, Order, Origin, RunOptions};
 pub use siblings::Lineup;
 pub use user::ApprovalReport;
 pub use variant::{Player, Variant};
+pub use worktrees::Removal;
 
 use crate::journal::Journal;
 use crate::model::*;
-use crate::process::Stop;
+use crate::process::{Monitor, Stop, lock};
 use crate::project::Project;
 use crate::{Problem, Result, refuse};
 use desk::Desk;
 
+/// A shorter wait is not worth a line to the user.
+const QUIET_WAIT: Duration = Duration::from_millis(250);
+
 pub struct Engine {
-    books: Mutex<Books>,
-    /// Signalled whenever the books change.
-    changed: Condvar,
-    /// One landing at a time.
-    landing: Mutex<()>,
+    books: Monitor<Books>,
+    /// The branches that a landing is moving.
+    moving: Monitor<HashSet<String>>,
     /// One worktree made at a time.
     worktrees: Mutex<()>,
     observer: Sender<Update>,
@@ -99,6 +103,8 @@ struct Books {
     /// The runs of each comparison, by the first of them.
     families: HashMap<StreamId, Vec<StreamId>>,
     claims: HashMap<ChangeName, Arc<Claim>>,
+    /// The requests that wait for one of those, so that `cancel` can call them off.
+    waiters: Vec<Arc<Waiter>>,
     /// Who started each waiting change, so that it can go on with their login.
     callers: HashMap<ChangeName, Project>,
     terminals: HashMap<ChangeName, Arc<terminal::Terminal>>,
@@ -118,6 +124,11 @@ struct Claim {
     has_reserved: AtomicBool,
     /// Who has resumed it while it was parked, and so whose logins it goes on with.
     resumed_by: Mutex<Option<Project>>,
+}
+
+struct Waiter {
+    name: ChangeName,
+    stop: Stop,
 }
 
 impl Claim {
@@ -148,8 +159,14 @@ impl Books {
     }
 }
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+/// What holds a change, as the rest of "waiting for".
+fn activity(change: &Change) -> String {
+    let name = change.name();
+    match (change.live_session(), &change.checking) {
+        (Some(session), _) => format!("the {} of {name}", session.start.role),
+        (None, Some(check)) => format!("the check {check} of {name}"),
+        (None, None) => format!("another command on {name}"),
+    }
 }
 
 impl Engine {
@@ -160,6 +177,7 @@ impl Engine {
             streams: HashMap::new(),
             families: HashMap::new(),
             claims: HashMap::new(),
+            waiters: Vec::new(),
             callers: HashMap::new(),
             terminals: HashMap::new(),
             leases: Vec::new(),
@@ -167,33 +185,27 @@ impl Engine {
             releases: 0,
             is_closing: false,
         };
-        loan::call_in(project, &books.journal);
         Ok(Arc::new(Self {
-            books: Mutex::new(books),
-            changed: Condvar::new(),
-            landing: Mutex::new(()),
+            books: Monitor::new(books),
+            moving: Monitor::default(),
             worktrees: Mutex::new(()),
             observer,
         }))
     }
 
     fn books(&self) -> MutexGuard<'_, Books> {
-        lock(&self.books)
+        self.books.lock()
     }
 
-    fn wait<'a>(&self, books: MutexGuard<'a, Books>) -> MutexGuard<'a, Books> {
-        self.changed.wait(books).unwrap_or_else(PoisonError::into_inner)
-    }
-
-    /// For waiters that must also notice a stop.
-    fn wait_briefly<'a>(&self, books: MutexGuard<'a, Books>) -> MutexGuard<'a, Books> {
-        self.changed.wait_timeout(books, Duration::from_millis(200)).unwrap_or_else(PoisonError::into_inner).0
-    }
-
-    fn wait_for_release<'a>(&self, books: MutexGuard<'a, Books>) -> MutexGuard<'a, Books> {
+    fn wait_for_release<'a>(&'a self, mut books: MutexGuard<'a, Books>, stop: &Stop) -> MutexGuard<'a, Books> {
+        // Nothing tells us when the target moves, or when the user's word puts a change in line.
+        const LONGEST: Duration = Duration::from_secs(1);
         let seen = books.releases;
-        let waited = self.changed.wait_timeout_while(books, Duration::from_secs(1), |books| books.releases == seen);
-        waited.unwrap_or_else(PoisonError::into_inner).0
+        let started = std::time::Instant::now();
+        while books.releases == seen && !stop.is_requested() && started.elapsed() < LONGEST {
+            books = self.books.wait_at_most(books, Some(stop), LONGEST.saturating_sub(started.elapsed()));
+        }
+        books
     }
 
     fn append(&self, books: &mut Books, id: &StreamId, events: Vec<(Option<ChangeName>, Event)>) -> Result<()> {
@@ -213,7 +225,7 @@ impl Engine {
                 let _ = self.observer.send(Update { summary: stream.change_summary(change), is_gone: change.removed });
             }
         }
-        self.changed.notify_all();
+        self.books.notify();
         Ok(())
     }
 
@@ -242,25 +254,43 @@ impl Engine {
     /// Claims a change. While another holds it, this waits if `may_wait` says so, and otherwise gives nothing.
     fn claim(
         self: &Arc<Self>,
-        project: &Project,
+        caller: &Caller,
         name: &ChangeName,
         may_wait: impl Fn(&Change) -> bool,
     ) -> Result<Option<Desk>> {
         let mut books = self.books();
         let (stream, _) = books.journal.resolve(name.as_str())?;
+        let started = std::time::Instant::now();
+        let mut has_told = false;
         while books.claims.contains_key(name) {
-            if !may_wait(books.change(&stream, name)?) {
+            let change = books.change(&stream, name)?;
+            if !may_wait(change) {
                 return Ok(None);
             }
-            books = self.wait(books);
+            let holder = activity(change);
+            let waiter = Arc::new(Waiter { name: name.clone(), stop: caller.stop.clone() });
+            books.waiters.push(waiter.clone());
+            books =
+                self.books.wait_at_most(books, Some(&caller.stop), if has_told { Duration::MAX } else { QUIET_WAIT });
+            books.waiters.retain(|other| !Arc::ptr_eq(other, &waiter));
+            if caller.stop.is_requested() {
+                refuse!(
+                    "the command was called off while it waited for {holder}",
+                    "Run it again if you still want it."
+                );
+            }
+            if !has_told && books.claims.contains_key(name) && started.elapsed() >= QUIET_WAIT {
+                caller.tell_of_wait_for(&holder);
+                has_told = true;
+            }
         }
-        self.claim_free(&mut books, project, stream, name).map(Some)
+        self.claim_free(&mut books, &caller.project, stream, name).map(Some)
     }
 
     /// As [`Self::claim`], for a command that cannot do without.
-    fn insist(self: &Arc<Self>, project: &Project, name: &str, may_wait: impl Fn(&Change) -> bool) -> Result<Desk> {
+    fn insist(self: &Arc<Self>, caller: &Caller, name: &str, may_wait: impl Fn(&Change) -> bool) -> Result<Desk> {
         let (_, located) = self.books().journal.locate(name)?;
-        match self.claim(project, &located, may_wait)? {
+        match self.claim(caller, &located, may_wait)? {
             Some(desk) => desk.settle().map(|()| desk),
             None => refuse!(
                 "{name} is being worked on",
@@ -291,18 +321,21 @@ impl Engine {
     fn release(&self, name: &ChangeName, claim: &Claim) {
         let mut books = self.books();
         books.note_release(&claim.stream, name, claim.why.get());
+        if !books.change(&claim.stream, name).is_ok_and(|it| matches!(it.phase, Phase::Halted(Halt::Waiting(_)))) {
+            books.callers.remove(name);
+        }
         let Books { claims, streams, releases, .. } = &mut *books;
         claims.remove(name);
         *releases += 1;
         streams.retain(|id, _| claims.values().any(|claim| claim.stream == *id));
-        self.changed.notify_all();
+        self.books.notify();
     }
 
     /// Waits until nothing more is being done for a run or change. Fails if the journal could not be told why.
-    pub fn wait_for(&self, stream: &StreamId) -> Result<()> {
+    pub fn wait_for(&self, caller: &Caller, stream: &StreamId) -> Result<()> {
         let mut books = self.books();
-        while books.claims.values().any(|claim| claim.stream == *stream) {
-            books = self.wait(books);
+        while books.claims.values().any(|claim| claim.stream == *stream) && !caller.stop.is_requested() {
+            books = self.books.wait_or_stop(books, &caller.stop);
         }
         books.stranded.iter().filter(|it| it.stream == *stream).try_for_each(|it| match &it.why {
             Halt::Broken(problem) => Err(problem.clone()),
@@ -321,7 +354,7 @@ impl Engine {
         books.is_closing = true;
         books.claims.values().for_each(|claim| claim.interrupt(Halt::Interrupted));
         while !books.claims.is_empty() {
-            books = self.wait(books);
+            books = self.books.wait(books);
         }
         let open: Vec<_> = books.terminals.keys().cloned().collect();
         drop(books);

@@ -6,9 +6,8 @@ use std::sync::Arc;
 use super::checker::Checker;
 use super::desk::Desk;
 use super::scratch::Scratch;
-use super::{Books, Engine, Order, order};
+use super::{Books, Caller, Engine, Order, order};
 use crate::model::*;
-use crate::process::Stop;
 use crate::project::Project;
 use crate::repo::Worktree;
 use crate::workflow::{self, Step, planning};
@@ -16,7 +15,8 @@ use crate::{Result, refuse, text};
 
 impl Engine {
     /// Makes the change, and starts its run if it has one.
-    pub fn open(self: &Arc<Self>, project: &Project, order: Order) -> Result<(StreamId, ChangeSummary)> {
+    pub fn open(self: &Arc<Self>, caller: &Caller, order: Order) -> Result<(StreamId, ChangeSummary)> {
+        let project = &caller.project;
         project.make_state_dir()?;
         let config = project.config(&order.target)?;
         if order.run.is_some() {
@@ -24,8 +24,11 @@ impl Engine {
         }
         if let Some(plan) = &order.plan {
             let (tip, name) = (&order.base, &ChangeName::new("+plan"));
-            let checker = Checker { engine: self, project, config: &config, tip, name, stop: &Stop::new()? };
+            let checker = Checker { engine: self, project, config: &config, tip, name, stop: &caller.stop };
             order::refuse_plan(checker.idle_criteria(plan)?)?;
+        }
+        if caller.stop.is_requested() {
+            refuse!("the command was called off", "Nothing has been started.");
         }
         order.seed.iter().try_for_each(|_| project.flush())?;
         let desk = self.enter(project, order)?;
@@ -83,7 +86,7 @@ impl Engine {
             part: if is_lead { Part::Lead } else { Part::Alone },
             ..ChangeSpec::new(name.clone(), target, base)
         };
-        spec.seed.iter().try_for_each(|seed| project.repo()?.keep(&name, "start", seed))?;
+        spec.seed.iter().try_for_each(|seed| project.repo()?.keep(&name, "start", seed, &spec.base))?;
         spec.follow(&steps);
         if let Some(inherited) = &inheritance {
             let ChangeSpec { name, base, seed, root, worktree, private, .. } = spec;

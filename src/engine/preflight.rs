@@ -1,11 +1,10 @@
 //! Trying the target itself, before any money is spent on changing it, and waiving what already fails there.
 
-use super::Engine;
 use super::checker::Checker;
 use super::desk::Desk;
+use super::{Caller, Engine};
 use crate::model::*;
-use crate::process::Stop;
-use crate::project::{Project, Survey};
+use crate::project::Survey;
 use crate::{Problem, Result, refuse, text};
 
 impl Desk {
@@ -43,20 +42,22 @@ impl Desk {
 
 impl Engine {
     /// Lets a run, or a hand-made change, do without a check that fails on its target.
-    pub fn waive(&self, project: &Project, name: &str, check: &str) -> Result<StreamId> {
+    pub fn waive(&self, caller: &Caller, name: &str, check: &str) -> Result<StreamId> {
+        let project = &caller.project;
         let (stream, change) = self.find(name)?;
         super::user::check_open(&change)?;
         let (repo, target) = (project.repo()?, &change.spec.target);
         let tip = repo.tip(target)?;
         let config = project.config_at(&repo, &tip, None)?;
         let name = &ChangeName::new("+waiver");
-        let checker = Checker { engine: self, project, config: &config, tip: &tip, name, stop: &Stop::new()? };
+        let checker = Checker { engine: self, project, config: &config, tip: &tip, name, stop: &caller.stop };
         match checker.on_base(config.check(check)?)? {
             Some(result) if result.failure.is_some() && result.has_started() => self.record_waiver(&stream, result)?,
             Some(CheckResult { failure: Some(how), .. }) => {
                 refuse!("on {target}, check `{check}` {how}", "Only failing tests can be waived; mend the environment.")
             }
-            _ => refuse!(
+            None => refuse!("the command was called off", "Nothing has been waived."),
+            Some(_) => refuse!(
                 "check `{check}` passes on {target}, so only a change can have broken it",
                 "Mend the change. If you must, `supervisor land --override REASON` lands it on your word."
             ),

@@ -259,6 +259,7 @@ impl Prompter<'_> {
             "findings": findings.iter().map(ToString::to_string).collect::<Vec<_>>(),
             "trials": judgement.trials.iter().map(trial).collect::<Vec<_>>(),
             "broken": broken.iter().map(breakage).collect::<Result<Vec<_>>>()?,
+            "conflicts": change.latest_conflicts().collect::<Vec<_>>(),
             "diff": diff_file.is_none().then_some(diff),
             "diff_file": diff_file,
             "diff_lines": diff.lines().count(),

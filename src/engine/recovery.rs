@@ -8,13 +8,13 @@ use std::time::SystemTime;
 use super::desk::Desk;
 use super::meter::Meter;
 use super::scratch::Scratch;
-use super::{Books, Engine, lock};
+use super::{Books, Caller, Engine, lock};
 use crate::Result;
 use crate::config::Prices;
 use crate::model::*;
 use crate::process::remove_tree;
 use crate::project::Project;
-use crate::repo::Worktree;
+use crate::repo::{LandingOutcome, Worktree};
 
 /// A change that the journal has at work, and that nobody works on.
 #[derive(Clone)]
@@ -47,13 +47,15 @@ impl Engine {
     pub fn recover(self: &Arc<Self>, project: &Project, unclean_since: Option<SystemTime>) -> Result<()> {
         log_failure("git", unclean_since.map_or(Ok(()), |since| project.repo()?.clear_debris(since)));
         let names = self.books().journal.active_changes()?;
+        let caller = &Caller::unattended(project)?;
         // First, since a reviewer's home is among the scratch directories.
         for name in &names {
-            self.claim(project, name, |_| false)?.inspect(|desk| log_failure(name, desk.count_last_responses()));
+            self.claim(caller, name, |_| false)?.inspect(|desk| log_failure(name, desk.count_last_responses()));
         }
         let _ = remove_tree(&Scratch::parent(project));
+        log_failure("git", unclean_since.map_or(Ok(()), |_| project.clear_views()));
         for name in &names {
-            self.claim(project, name, |_| false)?.inspect(|desk| log_failure(name, desk.recover(Halt::Interrupted)));
+            self.claim(caller, name, |_| false)?.inspect(|desk| log_failure(name, desk.recover(Halt::Interrupted)));
         }
         let Some(since) = unclean_since else { return Ok(()) };
         let (changes, since) = (self.books().journal.changes()?, since.duration_since(SystemTime::UNIX_EPOCH)?);
@@ -68,7 +70,8 @@ impl Engine {
     pub fn catch_up(self: &Arc<Self>, project: &Project) {
         let stranded = self.books().stranded.clone();
         for Stranded { name, why, .. } in stranded {
-            if let Ok(Some(desk)) = self.claim(project, &name, |_| false) {
+            if let Ok(Some(desk)) = Caller::unattended(project).and_then(|caller| self.claim(&caller, &name, |_| false))
+            {
                 desk.claim.interrupt(why.clone());
                 // It stays stranded, for the same reason.
                 let _ = desk.recover(why);
@@ -98,6 +101,7 @@ impl Desk {
 
     /// One change's trouble is recorded as its own, and keeps the supervisor from no other.
     fn recover(&self, why: Halt) -> Result<()> {
+        self.take_own_place()?;
         let change = self.change()?;
         if !change.is_active() {
             return Ok(());
@@ -106,7 +110,9 @@ impl Desk {
             return self.discard(&change);
         }
         let outcome = self.clear_up(&change).and_then(|()| self.settle()).and_then(|()| match self.change()? {
-            change if change.has_worktree && change.landed().is_none() => self.save().map(drop),
+            change if change.landed().is_none() && Worktree::of(&change).is_whole() && change.has_worktree => {
+                self.save().map(drop)
+            }
             _ => Ok(()),
         });
         self.close_steps()?;
@@ -126,6 +132,9 @@ impl Desk {
             return repo.remove_worktree(&worktree);
         }
         change.snapshot.iter().try_for_each(|snapshot| repo.keep_snapshot(&self.name, &snapshot.commit))?;
+        if !worktree.is_whole() {
+            return Ok(());
+        }
         if !change.spec.by_hand {
             super::launch::Credential::take_out(&worktree.room());
             worktree.disarm(&[])?;
@@ -153,17 +162,21 @@ impl Desk {
 
     /// Completes or undoes each side effect that was begun and not concluded. Nothing else may be done before.
     pub fn settle(&self) -> Result<()> {
+        self.take_own_place()?;
         self.close_steps()?;
+        self.follow_renamed_target()?;
         let change = self.change()?;
         // A run's lead settles the landing for all of its changes.
         if let Some(landing) = change.landing.as_ref().filter(|_| change.spec.part != Part::Member) {
-            let _alone = lock(&self.engine.landing);
+            let _turn = self.engine.turn_to_move(&landing.branch, &Caller::unattended(&self.project)?)?;
             return match self.project.repo()?.settle(landing)? {
-                true => self.record_for_each_part(landing, Event::Landed),
-                false => self.record_for_each_part(landing, |_| Event::LandingAbandoned),
+                LandingOutcome::Landed => self.record_for_each_part(landing, Event::Landed),
+                LandingOutcome::Overtaken | LandingOutcome::Undone(_) => {
+                    self.record_for_each_part(landing, |_| Event::LandingAbandoned)
+                }
             };
         }
-        if !change.has_worktree || !change.spec.worktree.is_dir() {
+        if !change.has_worktree || !Worktree::of(&change).is_whole() {
             return Ok(());
         }
         if let Some(sync) = &change.syncing {

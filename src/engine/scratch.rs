@@ -80,7 +80,8 @@ impl Checkout {
         Self { room, commit, onto, layers: Some((ground, upper)), scratch }.with_git(repo)
     }
 
-    fn with_git(self, repo: &Repo) -> Result<Self> {
+    fn with_git(mut self, repo: &Repo) -> Result<Self> {
+        self.room.commits = vec![self.commit.clone()];
         repo.make_private_git(&self.room, &self.commit, &self.stat_cache())?;
         fs::write(self.room.work.join(".git"), format!("gitdir: ../{}\n", Room::GIT))?;
         Ok(self)

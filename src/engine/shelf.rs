@@ -2,13 +2,13 @@
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::model::Hash;
-use crate::process::{Stop, flush, remove_tree};
+use crate::process::{FileLock, Stop, flush, remove_tree};
 use crate::project::Project;
 use crate::{Context, Result};
 
@@ -43,18 +43,8 @@ impl Shelf {
     }
 
     /// The sole right to make its next layer, so that nobody makes one twice. Nothing if a stop comes first.
-    pub fn reserve(&self, stop: &Stop) -> Result<Option<File>> {
-        let dir = fs::create_dir_all(&self.0).and_then(|()| File::open(&self.0));
-        let dir = dir.cannot(format_args!("make {}", self.0.display()))?;
-        while let Err(error) = dir.try_lock() {
-            if let fs::TryLockError::Error(error) = error {
-                return Err(error).cannot(format_args!("lock {}", self.0.display()));
-            }
-            if stop.is_requested_within(Duration::from_millis(50)) {
-                return Ok(None);
-            }
-        }
-        Ok(Some(dir))
+    pub fn reserve(&self, stop: &Stop) -> Result<Option<FileLock>> {
+        FileLock::on_dir(&self.0, stop)
     }
 
     pub fn latest<Label: DeserializeOwned>(&self) -> Option<Layer<Label>> {

@@ -4,29 +4,56 @@ use std::ops::ControlFlow;
 use std::time::Duration;
 
 use super::checker::Checker;
-use crate::journal::{Tail, Transcript};
+use crate::journal::Transcript;
 use crate::process::{Exit, Io, Job, Output, Reach, Room, Sandbox, Watch};
-use crate::{Result, text};
+use crate::project::ObjectView;
+use crate::{Result, secrets, text};
+
+/// Of its output, in bytes. Up to twice as much is held between cuts.
+const LONGEST_LOG: usize = 1 << 20;
 
 pub(super) struct Shell<'a> {
     checker: &'a Checker<'a>,
-    sandbox: Sandbox,
+    pub sandbox: Sandbox,
     room: &'a Room,
-    log: Transcript,
-    _loan: Option<super::loan::Loan>,
+    view: ObjectView,
+    log: Log,
+}
+
+struct Log {
+    /// The evidence, which no other check can touch.
+    text: String,
+    /// For those who watch. The change's next check takes it over.
+    live: Transcript,
+}
+
+impl Log {
+    fn write(&mut self, lines: &str) -> Result<()> {
+        self.text += &secrets::redact(lines);
+        if self.text.len() > 2 * LONGEST_LOG {
+            let start = self.text.ceil_char_boundary(self.text.len() - LONGEST_LOG);
+            let first_line = self.text[start..].find('\n').map_or(0, |end| end + 1);
+            self.text.drain(..start + first_line);
+        }
+        self.live.write(lines)
+    }
 }
 
 impl Checker<'_> {
     pub(super) fn shell<'s>(&'s self, room: &'s Room) -> Result<Shell<'s>> {
-        let log = Transcript::create(&self.project.journal_dir, &Transcript::name_for_checks(self.name))?;
-        let _loan = self.engine.lend_objects(self.project, self.name, room)?;
-        Ok(Shell { checker: self, sandbox: self.project.sandbox(self.config)?, room, log, _loan })
+        let mut live = Transcript::create(&self.project.journal_dir, &Transcript::name_for_checks(self.name))?;
+        let sandbox = self.project.sandbox(self.config)?;
+        if sandbox.is_confined() && !self.project.history_dir().exists() {
+            live.write("supervisor: packing the target's history for sandboxes, which is done once\n")?;
+        }
+        let view = self.project.object_view(self.config, self.tip, room, self.stop)?;
+        Ok(Shell { checker: self, sandbox, room, view, log: Log { text: String::new(), live } })
     }
 }
 
 impl Shell<'_> {
     pub fn run(&mut self, script: &str, reach: Reach, timeout: Duration) -> Result<Exit> {
-        let job = Job { reach, ..Job::shell(script, Io::Captured) };
+        let job = Job { reach, objects: self.view.dir(), ..Job::shell(script, Io::Captured) };
         let log = &mut self.log;
         let exit =
             self.sandbox.run(self.room, job, Watch { timeout, silence: None, stop: self.checker.stop }, |output| {
@@ -37,7 +64,7 @@ impl Shell<'_> {
             })?;
         self.checker.engine.record_refused_connections(self.checker.name, &self.sandbox)?;
         if !matches!(exit, Exit::Code(0) | Exit::Stopped)
-            && let Some(advice) = self.sandbox.explain(&self.output()?)
+            && let Some(advice) = self.sandbox.explain(self.output())
         {
             self.log.write(&format!("supervisor: {}\n", text::inline(&advice)))?;
         }
@@ -48,7 +75,7 @@ impl Shell<'_> {
     pub fn set_up(&mut self, is_installed: bool) -> Result<Option<(String, Exit)>> {
         let policy = &self.checker.config.policy;
         for command in policy.install.iter().filter(|_| !is_installed).chain(&policy.setup) {
-            match self.run(command, Reach::Outside, policy.limits.session)? {
+            match self.run(command, Reach::Listed, policy.limits.session)? {
                 Exit::Code(0) => {}
                 exit => return Ok(Some((text::headline(command, 100), exit))),
             }
@@ -56,8 +83,8 @@ impl Shell<'_> {
         Ok(None)
     }
 
-    pub fn output(&self) -> Result<String> {
-        Tail::of(&self.checker.project.journal_dir, &Transcript::name_for_checks(self.checker.name)).read()
+    pub fn output(&self) -> &str {
+        &self.log.text
     }
 }
 

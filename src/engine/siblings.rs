@@ -1,6 +1,6 @@
 //! Sibling runs: one starting point and one budget, with other players in each.
 
-use super::{Books, Order, Variant, loan};
+use super::{Books, Order, Variant};
 use crate::model::*;
 use crate::project::Project;
 use crate::{Result, refuse, text};
@@ -59,7 +59,7 @@ impl Order {
             order.name = Some(name(&stem, letter));
             let Some(run) = &mut order.run else { continue };
             run.name.clone_from(&order.name);
-            run.sibling = Some(Sibling { eldest: None, variant: variant.to_string(), loan: loan::prepare(project)? });
+            run.sibling = Some(Sibling { eldest: None, variant: variant.to_string() });
         }
         Ok(orders)
     }

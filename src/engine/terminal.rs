@@ -12,14 +12,15 @@ use std::time::{Duration, Instant};
 use super::desk::Desk;
 use super::launch::{Brief, Credential, Launch, Manner, is_conversation_id};
 use super::meter::{Following, Meter};
-use super::{Engine, lock};
+use super::recovery::log_failure;
+use super::{Caller, Engine, lock};
 use crate::agents::typing::{Author, Typing};
 use crate::agents::{self, Report, hooks};
 use crate::model::*;
 use crate::process::{Console, Exit, Fenced, Output, Room, Size, Stop, Watch};
 use crate::project::{Project, Survey};
 use crate::repo::Worktree;
-use crate::{Problem, Result, text};
+use crate::{Context, Problem, Result, text};
 
 /// How long the user's half-typed prompt holds ours back, from their last key.
 const TYPING_PAUSE: Duration = Duration::from_secs(20);
@@ -33,7 +34,7 @@ pub(super) struct Terminal {
     typing: Mutex<Typing>,
     turn: Mutex<Turn>,
     changed: Condvar,
-    process: Mutex<Option<(Arc<Stop>, JoinHandle<()>)>>,
+    process: Mutex<Option<(Stop, JoinHandle<()>)>>,
     /// That of the process, while it lives.
     meter: Mutex<Weak<Meter>>,
 }
@@ -68,7 +69,7 @@ impl Terminal {
     /// Whether starting the program again would cut into the agent's work or the user's.
     fn is_in_use(&self) -> bool {
         let Turn { end, is_paused, .. } = lock(&self.turn).clone();
-        let is_typing = self.console.was_typed_in_within(TYPING_PAUSE) && self.typing().has_draft();
+        let is_typing = self.console.was_typed_in_within(TYPING_PAUSE) && self.typing().draft().is_some();
         self.is_running() && (end.is_none() && !is_paused || is_typing)
     }
 
@@ -135,6 +136,12 @@ impl Desk {
         let mut terminal = self.terminal(session);
         if brief.manner != Manner::Steered {
             while terminal.is_in_use() && !self.stop().is_requested_within(Duration::from_millis(100)) {}
+            let draft = terminal.typing().draft().filter(|_| terminal.is_running());
+            if let Some(draft) = draft {
+                self.record(Event::Notice {
+                    text: format!("the builder restarts, and you had not sent this: {draft}"),
+                })?;
+            }
             terminal.end_process();
             // The user may have quit it meanwhile.
             terminal = self.terminal(session);
@@ -204,7 +211,7 @@ impl Desk {
             transcript: None,
             was_idle: false,
         };
-        let (stop, is_resumed) = (Arc::new(Stop::new()?), brief.resume.is_some());
+        let (stop, is_resumed) = (Stop::new()?, brief.resume.is_some());
         terminal.update(|turn| *turn = Turn::default());
         *terminal.typing() = Typing::default();
         let (stopped, following) = (stop.clone(), meter.follow(Some(stop.clone()))?);
@@ -286,9 +293,10 @@ impl Listener {
         };
         self.terminal.update(|turn| *turn = Turn { conversation: turn.conversation.take(), ..Turn::default() });
         let (engine, project, name) = (self.engine.clone(), self.project.clone(), self.name.clone());
-        std::thread::spawn(move || {
-            engine.steer(&project, &name, text).inspect_err(|problem| eprintln!("{name}: {problem}"))
-        });
+        let steer = move || {
+            log_failure(&name, Caller::unattended(&project).and_then(|caller| engine.steer(&caller, &name, text)));
+        };
+        log_failure(&self.name, std::thread::Builder::new().spawn(steer).cannot("start a thread"));
     }
 
     /// A turn that is broken off before its first answer leaves no mark in a transcript.

@@ -8,9 +8,9 @@ use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use super::Engine;
 use super::checker::Checker;
 use super::desk::Desk;
+use super::{Caller, Engine};
 use crate::agents::mcp::Call;
 use crate::model::*;
 use crate::process::{Stop, socket};
@@ -27,7 +27,7 @@ const MOST_REFUSALS: usize = 1000;
 
 /// Serves until it is dropped.
 pub struct ToolServer {
-    stop: Arc<Stop>,
+    stop: Stop,
     thread: Option<JoinHandle<()>>,
 }
 
@@ -44,14 +44,13 @@ struct Tools {
     stream: StreamId,
     name: ChangeName,
     role: Role,
-    stop: Arc<Stop>,
+    stop: Stop,
     refusals: Cell<usize>,
 }
 
 impl Desk {
     pub fn serve_tools(&self, role: &Role, path: &Path) -> Result<ToolServer> {
-        let (listener, stop) =
-            (socket::listen(path).cannot("open the socket for the agent's tools")?, Arc::new(Stop::new()?));
+        let (listener, stop) = (socket::listen(path).cannot("open the socket for the agent's tools")?, Stop::new()?);
         let (engine, project, stream, name) =
             (self.engine.clone(), self.project.clone(), self.claim.stream.clone(), self.name.clone());
         let tools =
@@ -150,7 +149,7 @@ impl Tools {
         })?;
         // One that has finished takes another turn to read it. One that has failed or waits is the user's to resume.
         let has_finished = |phase: &Phase| matches!(phase, Phase::Halted(Halt::Ready | Halt::Accepted { .. }));
-        self.engine.take_up(&self.project, to, has_finished)?;
+        self.engine.take_up(&Caller::unattended(&self.project)?, to, has_finished)?;
         Ok(format!("The agent of {to} gets it at its next turn."))
     }
 

@@ -1,13 +1,16 @@
 //! The user's own word on a change: messages, approvals, dismissals, and stopping or resuming its run.
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Books, Engine, landing, order};
+use super::{Books, Caller, Engine, landing, order};
 use crate::model::*;
-use crate::project::{Project, Survey};
+use crate::project::Survey;
 use crate::{Result, refuse};
+
+const SLOW_STOP: Duration = Duration::from_secs(2);
 
 #[derive(Serialize, Deserialize)]
 pub struct ApprovalReport {
@@ -54,11 +57,11 @@ impl Engine {
     /// Has the workflow go on with a change, unless it already does, or `is_due` says no.
     pub(super) fn take_up(
         self: &Arc<Self>,
-        project: &Project,
+        caller: &Caller,
         name: &ChangeName,
         is_due: impl Fn(&Phase) -> bool,
     ) -> Result<bool> {
-        let Some(desk) = self.claim(project, name, |change| change.phase != Phase::Working)? else { return Ok(true) };
+        let Some(desk) = self.claim(caller, name, |change| change.phase != Phase::Working)? else { return Ok(true) };
         let change = desk.change()?;
         if !is_due(&change.phase) {
             return Ok(false);
@@ -77,7 +80,7 @@ impl Engine {
         if is_cancelled(self.books().change(&id, &lead)?) {
             self.put_in_line(&id, |change| is_cancelled(change).then_some(Halt::Pending))?;
         }
-        self.take_up(project, &lead, is_unlanded)
+        self.take_up(caller, &lead, is_unlanded)
     }
 
     /// Hands each resting member for which `place` gives one back to its lead. Says whether there were any.
@@ -91,20 +94,20 @@ impl Engine {
     }
 
     /// After the user's word, a run that waited for it goes on, with the login that it was started with.
-    pub(super) fn release_hold(self: &Arc<Self>, project: &Project, name: &ChangeName) -> Result<bool> {
+    pub(super) fn release_hold(self: &Arc<Self>, caller: &Caller, name: &ChangeName) -> Result<bool> {
         let is_waiting = |phase: &Phase| matches!(phase, Phase::Halted(Halt::Waiting(_)));
         let stream = self.books().journal.resolve(name.as_str())?.0;
         if !is_waiting(&self.books().change(&stream, name)?.phase) {
             return Ok(false);
         }
-        let caller = self.books().callers.remove(name);
-        self.take_up(caller.as_ref().unwrap_or(project), name, is_waiting)
+        let starter = self.books().callers.remove(name).map(|project| caller.with(project));
+        self.take_up(starter.as_ref().unwrap_or(caller), name, is_waiting)
     }
 
-    pub fn resume(self: &Arc<Self>, project: &Project, run: &str) -> Result<StreamId> {
+    pub fn resume(self: &Arc<Self>, caller: &Caller, run: &str) -> Result<StreamId> {
         let (stream, _) = self.books().journal.resolve(run)?;
         let Stream { run, changes, .. } = self.books().stream(&stream)?.clone();
-        self.unpark(project, &stream)?;
+        self.unpark(&caller.project, &stream)?;
         let wants_to_land = run.is_some_and(|run| run.land);
         let is_cancelled = changes.first().is_some_and(|head| head.phase == Phase::Halted(Halt::Cancelled));
         let has_requeued = self.put_in_line(&stream, |change| match change.phase {
@@ -120,11 +123,11 @@ impl Engine {
         })?;
         for change in changes.iter().rev().filter(|change| !change.removed && change.spec.part != Part::Member) {
             check_has_run(change)?;
-            self.take_up(project, change.name(), |phase| match phase {
+            self.take_up(caller, change.name(), |phase| match phase {
                 Phase::Landed(_) | Phase::Halted(Halt::Cancelled | Halt::Done) => false,
                 // The worktree or the target may have moved on since.
                 Phase::Halted(Halt::Accepted { digest }) => {
-                    let now = || project.judge(change.clone()).ok().filter(|it| it.accepted)?.diff_sha256;
+                    let now = || caller.project.judge(change.clone()).ok().filter(|it| it.accepted)?.diff_sha256;
                     wants_to_land || has_requeued || now().as_ref() != Some(digest)
                 }
                 _ => true,
@@ -133,14 +136,27 @@ impl Engine {
         Ok(stream)
     }
 
-    pub fn cancel(&self, run_or_change: &str) -> Result<StreamId> {
-        let (stream, names) = self.books().journal.resolve(run_or_change)?;
+    pub fn cancel(&self, caller: &Caller, run_or_change: &str) -> Result<StreamId> {
         let mut books = self.books();
+        let (stream, names) = books.journal.resolve(run_or_change)?;
+        // The name of a change that was removed may be another's by now.
+        let is_its_own =
+            |name: &&ChangeName| books.journal.stream_of(name).is_ok_and(|it| it.as_ref() == Some(&stream));
+        let own: Vec<_> = names.iter().filter(is_its_own).cloned().collect();
+        for waiter in books.waiters.iter().filter(|waiter| own.contains(&waiter.name)) {
+            waiter.stop.request();
+        }
         let is_held =
             |books: &Books, name: &ChangeName| books.claims.get(name).filter(|claim| claim.stream == stream).cloned();
         names.iter().filter_map(|name| is_held(&books, name)).for_each(|claim| claim.interrupt(Halt::Cancelled));
+        let started = Instant::now();
+        let mut has_told = false;
         while names.iter().any(|name| is_held(&books, name).is_some_and(|claim| claim.why.get().is_some())) {
-            books = self.wait(books);
+            if !has_told && started.elapsed() >= SLOW_STOP {
+                caller.tell_of_wait_for("the work to be saved");
+                has_told = true;
+            }
+            books = self.books.wait_at_most(books, None, if has_told { Duration::MAX } else { SLOW_STOP });
         }
         let is_unfinished = |change: &&Change| {
             match change.phase {
@@ -160,14 +176,14 @@ impl Engine {
         drop(books);
         // A planner may have opened more changes meanwhile.
         if self.books().journal.resolve(run_or_change)?.1 != names {
-            return self.cancel(run_or_change);
+            return self.cancel(caller, run_or_change);
         }
-        names.iter().for_each(|name| self.close_terminal(name));
+        own.iter().for_each(|name| self.close_terminal(name));
         Ok(stream)
     }
 
     /// Gives the run and the answer as it was understood.
-    pub fn answer(self: &Arc<Self>, project: &Project, id: &QuestionId, words: &str) -> Result<(StreamId, String)> {
+    pub fn answer(self: &Arc<Self>, caller: &Caller, id: &QuestionId, words: &str) -> Result<(StreamId, String)> {
         if words.trim().is_empty() || words.len() > 16 << 10 {
             refuse!("an answer must have some text, and at most 16 KiB", "Give an option's number, or your own words.");
         }
@@ -186,11 +202,11 @@ impl Engine {
         let event = Event::Answered { question: id.clone(), answer: answer.clone(), basis: question.basis };
         self.append(&mut books, &stream, names.iter().map(|name| (Some(name.clone()), event.clone())).collect())?;
         drop(books);
-        names.iter().rev().try_for_each(|name| self.release_hold(project, name).map(drop))?;
+        names.iter().rev().try_for_each(|name| self.release_hold(caller, name).map(drop))?;
         Ok((stream, answer))
     }
 
-    pub fn send(self: &Arc<Self>, project: &Project, name: &str, text: String) -> Result<StreamId> {
+    pub fn send(self: &Arc<Self>, caller: &Caller, name: &str, text: String) -> Result<StreamId> {
         if text.trim().is_empty() {
             refuse!("the message is empty", "Say what the builder should do.");
         }
@@ -206,22 +222,22 @@ impl Engine {
             order::check_length(change.messages.iter().chain([&change.spec.task, &text]).map(String::len).sum())?;
             Ok(vec![Event::MessageSent { text }])
         })?;
-        self.take_up(project, change.name(), is_unlanded).map(|_| stream)
+        self.take_up(caller, change.name(), is_unlanded).map(|_| stream)
     }
 
     /// The user has begun a turn in an interactive builder.
-    pub(super) fn steer(self: &Arc<Self>, project: &Project, name: &ChangeName, text: Option<String>) -> Result<()> {
+    pub(super) fn steer(self: &Arc<Self>, caller: &Caller, name: &ChangeName, text: Option<String>) -> Result<()> {
         self.amend(&self.find(name.as_str())?.0, name, |change| {
             check_open(change)?;
             let length: usize = change.messages.iter().chain([&change.spec.task]).chain(&text).map(String::len).sum();
             Ok(vec![Event::Steered { text: text.filter(|_| order::check_length(length).is_ok()) }])
         })?;
-        self.take_up(project, name, is_unlanded).map(drop)
+        self.take_up(caller, name, is_unlanded).map(drop)
     }
 
     pub fn comment(
         self: &Arc<Self>,
-        project: &Project,
+        caller: &Caller,
         name: &str,
         digest: Option<&str>,
         objection: Objection,
@@ -231,7 +247,8 @@ impl Engine {
         }
         let (stream, change) = self.find(name)?;
         check_open(&change)?;
-        let Survey { change, candidate, .. } = project.survey(&project.repo()?.keeping_nothing()?, change)?;
+        let Survey { change, candidate, .. } =
+            caller.project.survey(&caller.project.repo()?.keeping_nothing()?, change)?;
         if let Some(Reason { message, .. }) = landing::mismatch(digest, candidate.digest())? {
             refuse!("{message}", "Then comment on the diff as it is now.");
         }
@@ -248,15 +265,15 @@ impl Engine {
         let events = [Event::Commented(finding)].into_iter().chain(lesson).collect();
         self.amend(&stream, change.name(), |change| check_open(change).map(|()| events))?;
         if !change.spec.by_hand {
-            self.take_up(project, change.name(), is_unlanded)?;
+            self.take_up(caller, change.name(), is_unlanded)?;
         }
         Ok(id)
     }
 
-    pub fn approve(self: &Arc<Self>, project: &Project, name: &str, digest: Option<&str>) -> Result<ApprovalReport> {
+    pub fn approve(self: &Arc<Self>, caller: &Caller, name: &str, digest: Option<&str>) -> Result<ApprovalReport> {
         let (stream, change) = self.find(name)?;
         check_open(&change)?;
-        let survey = project.survey(&project.repo()?.keeping_nothing()?, change)?;
+        let survey = caller.project.survey(&caller.project.repo()?.keeping_nothing()?, change)?;
         let judgement = survey.judge();
         let mut report = ApprovalReport {
             change: judgement.change,
@@ -275,12 +292,12 @@ impl Engine {
             let covers =
                 report.approved.iter().filter_map(|reason| Some((reason.code, reason.path.clone()?))).collect();
             self.amend(&stream, &report.change, |_| Ok(vec![Event::Approved(Approval { digest, covers })]))?;
-            report.resumed = self.release_hold(project, &report.change)?;
+            report.resumed = self.release_hold(caller, &report.change)?;
         }
         Ok(report)
     }
 
-    pub fn dismiss(self: &Arc<Self>, project: &Project, finding: &FindingId, reason: String) -> Result<ChangeName> {
+    pub fn dismiss(self: &Arc<Self>, caller: &Caller, finding: &FindingId, reason: String) -> Result<ChangeName> {
         if reason.trim().is_empty() {
             refuse!("dismissing a finding needs a reason", "Say why it does not apply; the journal will record it.");
         }
@@ -291,6 +308,6 @@ impl Engine {
             let event = Event::FindingDismissed { finding: finding.clone(), reason };
             Ok(Vec::from_iter((!change.dismissed.contains(finding)).then_some(event)))
         })?;
-        self.release_hold(project, &name).map(|_| name)
+        self.release_hold(caller, &name).map(|_| name)
     }
 }

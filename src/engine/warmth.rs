@@ -2,8 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::built::{self, Built, COMPILED, GENERATED, Times};
-use super::cargo_output::spares_build_scripts;
+use super::built::{self, Built, COMPILED, OWN, Times};
 use super::checker::Checker;
 use super::installed::{DOWNLOADS, Installed, RESULT};
 use super::shelf::{Layer, Shelf};
@@ -19,7 +18,7 @@ const TOOLCHAINS: [&str; 4] = ["cargo", "go", "node", "python3"];
 pub struct Warmth {
     installed: Option<Layer<Installed>>,
     built: Option<Layer<Built>>,
-    may_use_generated: bool,
+    may_use_own: bool,
     pub included: Included,
     /// Whether `install` need not run.
     pub is_installed: bool,
@@ -34,7 +33,7 @@ impl Warmth {
     }
 
     pub fn build_output(&self) -> Vec<PathBuf> {
-        let halves = [Some(COMPILED), self.may_use_generated.then_some(GENERATED)].into_iter().flatten();
+        let halves = [Some(COMPILED), self.may_use_own.then_some(OWN)].into_iter().flatten();
         halves.filter_map(|half| Some(self.built.as_ref()?.dir.join(half))).collect()
     }
 
@@ -63,9 +62,11 @@ impl Checker<'_> {
         let shelf = check.map(|check| self.shelf_for(check, &included)).transpose()?.flatten();
         let built = self.on_target(shelf.as_ref().and_then(Shelf::latest), |label: &Built| &label.commit)?;
         let changed = built.as_ref().map_or(Ok(Vec::new()), |layer| repo.changed_on_disk(&layer.label.commit, tree))?;
-        let may_use_generated = changed.iter().all(|path| spares_build_scripts(path));
+        let edited = built.as_ref().map_or(Ok(Vec::new()), |layer| repo.changed_files(&layer.label.commit, tree))?;
+        let built = built.filter(|layer| layer.label.serves(&edited));
+        let may_use_own = built.as_ref().is_some_and(|layer| layer.label.serves_own_packages(&changed));
         let times = built.as_ref().map(|layer| layer.label.times_after(changed)).or(shelf.map(|_| Times::default()));
-        Ok(Warmth { installed, built, may_use_generated, included, is_installed, times })
+        Ok(Warmth { installed, built, may_use_own, included, is_installed, times })
     }
 
     /// The check whose build output `check` starts from. A criterion has none, and borrows only if it will rebuild.
@@ -102,12 +103,13 @@ impl Checker<'_> {
     }
 
     /// What bears on a command's output, apart from the checkout.
-    fn circumstances(&self, included: &Included) -> Result<Hash> {
+    pub(super) fn circumstances(&self, included: &Included) -> Result<Hash> {
         let identity = |program| {
             let path = self.project.env.find_program(program)?.canonicalize().ok()?;
             Some((path.metadata().and_then(|it| it.modified()).ok()?, path))
         };
         let empty_submodules = self.project.repo()?.absent_submodules(self.tip)?;
-        Ok(Hash::of(format!("{:?} {} {empty_submodules:?}", TOOLCHAINS.map(identity), included.hash())))
+        let settings = self.project.sandbox(self.config)?.settings_id();
+        Ok(Hash::of(format!("{:?} {} {empty_submodules:?} {settings}", TOOLCHAINS.map(identity), included.hash())))
     }
 }

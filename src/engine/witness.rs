@@ -144,8 +144,12 @@ impl Witness {
             };
             call.is_none_or(|call| !stream.calls.contains(call)).then(|| (Some(self.name.clone()), event))
         };
-        let events: Vec<_> = unrecorded.drain(..).filter_map(news).collect();
-        if events.is_empty() { Ok(()) } else { self.engine.append(&mut books, &self.stream, events) }
+        let events: Vec<_> = unrecorded.iter().cloned().filter_map(news).collect();
+        if !events.is_empty() {
+            self.engine.append(&mut books, &self.stream, events)?;
+        }
+        unrecorded.clear();
+        Ok(())
     }
 }
 

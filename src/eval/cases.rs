@@ -102,7 +102,7 @@ impl Bundle {
                 let task = text::inert(&slot.task.id);
                 refuse!(
                     "{task} cannot be scored here: {cause}",
-                    "Its scores stand. --selftest shows what its tests lack."
+                    "Its scores stand. `supervisor eval SUITE --selftest` shows what its tests lack."
                 );
             }
             slot.conclude(outcome)?;
@@ -128,7 +128,7 @@ impl Bundle {
             }
             None => {
                 self.fresh_project(manifest, slot.task, &project.root, None)?;
-                if project.config(&project.target(None)?)?.policy.checks.is_none() {
+                if project.config(&project.checked_out_target()?)?.policy.checks.is_none() {
                     refuse!(
                         "the base names no checks and shows none, so the gate would accept nothing",
                         "Give it a supervisor.toml, or name one with --policy, and start anew with another --output."
@@ -165,7 +165,7 @@ impl Bundle {
         case.ending = problem.as_ref().map(|problem| text::headline(&problem.cause, 300));
         let lines = stream.sessions().flat_map(|session| &session.spending.lines);
         case.reported_models = lines.filter_map(|line| line.model.clone()).collect();
-        case.settings = settings(stream, &project.config(&project.target(None)?)?.policy);
+        case.settings = settings(stream, &project.config(&project.checked_out_target()?)?.policy);
         followed.or_else(|problem| if problem.is_lack_of_space() { Err(problem) } else { Ok(()) })?;
 
         case.outcome = Outcome::Pending;

@@ -107,7 +107,10 @@ impl Bundle {
                 Proof { outcome: Outcome::Failed(why) | Outcome::Error(why), .. } => why,
                 _ => "it passes".to_owned(),
             };
-            refuse!("the scorer is wrong about the {name} answer: {how}", "--selftest shows its output.");
+            refuse!(
+                "the scorer is wrong about the {name} answer: {how}",
+                "`supervisor eval SUITE --selftest` shows its output."
+            );
         }
         Ok(())
     }

@@ -168,6 +168,12 @@ pub fn unapproved_paths(change: &Change, candidate: &Candidate, policy: &Policy)
     reasons.extend(altered.map(|(path, _)| {
         Reason::at(Code::OutOfScope, path, "holds the tests that were written first, and must stay as it was")
     }));
+    for conflict in change.unmarked_conflicts() {
+        if candidate.contents.get(&conflict.path) == conflict.unmarked.as_ref() {
+            let predicate = format!("has a conflict with {} that has no markers, and is unedited", change.ground());
+            reasons.push(Reason::at(Code::Conflict, &conflict.path, &predicate));
+        }
+    }
     reasons.extend(candidate.hazards.iter().cloned());
     for (_, reason) in change.secrets.iter().filter(|(digest, _)| Some(digest) == candidate.digest()) {
         if !reasons.iter().any(|it| (it.code, &it.path) == (reason.code, &reason.path)) {

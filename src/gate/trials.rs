@@ -22,7 +22,7 @@ pub fn result<'a>(
     change.trials.iter().rfind(|TrialResult { trial, result, .. }| {
         (*trial, &result.name, &result.digest, &result.definition, result.sandbox)
             == (mix.trial, &check.name, &diff.digest, &definition, policy.sandbox)
-            && (result.tree == mix.tree || mix.trial == Trial::NewTests)
+            && (result.tree == mix.tree || mix.trial == Trial::NewTests && result.has_started())
     })
 }
 
@@ -52,7 +52,7 @@ pub(super) fn judge(
         let accepts = |it: &Verdict| {
             (&it.digest, &it.task, it.accepts_changed_tests) == (&diff.digest, &change.task_hash(), Some(true))
         };
-        let tells = |it: &&TrialResult| it.result.failure.is_some() && !it.fails_anyway;
+        let tells = |it: &&TrialResult| it.result.failure.is_some() && it.result.has_started() && !it.fails_anyway;
         let outcome = match (trial, &results) {
             (_, None) => TrialOutcome::Missing,
             (Trial::TargetsTests, Some(all)) if all.iter().all(|it| it.result.failure.is_none()) => TrialOutcome::Holds,

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::{Blobs, Journal, decode};
 use crate::Result;
-use crate::model::{Hash, Record, StreamId};
+use crate::model::{Event, Hash, Record, StreamId};
 
 /// Read at a time, so that a slow reader holds neither much memory nor the database.
 const PAGE: usize = 256;
@@ -54,18 +54,24 @@ impl Journal {
     pub fn entries<'a>(&'a self, seq: i64, stream: Option<&'a StreamId>) -> impl Iterator<Item = Result<Entry>> + 'a {
         let mut after = Some(seq);
         let pages = std::iter::from_fn(move || {
-            let page = self.page(after?, stream);
+            let page = self.page(after?, stream, PAGE);
             after = page.as_ref().ok().and_then(|page| page.get(PAGE - 1)).map(|last| last.seq);
             Some(page.map_or_else(|problem| vec![Err(problem)], |page| page.into_iter().map(Ok).collect()))
         });
         pages.flatten()
     }
 
-    fn page(&self, after: i64, stream: Option<&StreamId>) -> Result<Vec<Entry>> {
+    /// Nothing if it does not match its hash.
+    pub(super) fn intact_event(&self, seq: i64) -> Result<Option<Event>> {
+        let entry = self.page(seq - 1, None, 1)?.pop().filter(|entry| link(&entry.previous, &entry.json) == entry.hash);
+        entry.map(|entry| Ok(entry.record()?.event)).transpose()
+    }
+
+    fn page(&self, after: i64, stream: Option<&StreamId>, size: usize) -> Result<Vec<Entry>> {
         let filter = if stream.is_some() { "stream = ?2" } else { "?2 IS NULL" };
         let mut statement = self.db.prepare_cached(&format!(
             "SELECT seq, record, hash, (SELECT hash FROM events WHERE seq = this.seq - 1), stream, change
-             FROM events AS this WHERE seq > ?1 AND {filter} ORDER BY seq LIMIT {PAGE}"
+             FROM events AS this WHERE seq > ?1 AND {filter} ORDER BY seq LIMIT {size}"
         ))?;
         let rows = statement.query_map((after, stream.map(StreamId::as_str)), |row| {
             // Damaged text is read all the same, so that its event can be named.

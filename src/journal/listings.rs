@@ -22,7 +22,9 @@ pub enum Listed {
 
 /// `stream` has had `records` applied.
 pub(super) fn update(db: &Connection, stream: &Stream, records: &[Record]) -> Result<()> {
-    let has_bearing = |it: &&Record| !matches!(it.event, Event::ToolCalled(_) | Event::Refused(_) | Event::Ruled(_));
+    let has_bearing = |it: &&Record| {
+        !matches!(it.event, Event::ToolCalled(_) | Event::Refused(_) | Event::Ruled(_) | Event::CheckRemembered { .. })
+    };
     let Some(latest) = records.iter().rfind(has_bearing) else { return Ok(()) };
     let (id, mut changes, mut sessions) = (stream.id.as_str(), HashSet::new(), HashSet::new());
     for record in records.iter().filter(has_bearing) {
@@ -37,7 +39,7 @@ pub(super) fn update(db: &Connection, stream: &Stream, records: &[Record]) -> Re
         if change.removed {
             db.execute("DELETE FROM changes WHERE name = ? AND stream = ?", [name, id])?;
         } else if changes.insert(name) {
-            let sql = "INSERT INTO changes VALUES (?1, ?2, ?3, ?4, ?5, ?6) ON CONFLICT DO UPDATE SET active = ?3, summary = ?6";
+            let sql = "INSERT INTO changes VALUES (?1, ?2, ?3, ?4, ?5, ?6) ON CONFLICT DO UPDATE SET active = ?3, worktree = ?5, summary = ?6";
             let (is_lead, worktree) = (change.spec.part == Part::Lead, change.spec.worktree.to_string_lossy());
             let summary = encode(&stream.change_summary(change))?;
             db.prepare_cached(sql)?.execute(params![name, id, change.is_active(), is_lead, worktree, summary])?;

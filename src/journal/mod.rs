@@ -24,7 +24,14 @@ use crate::{Context, Result, refuse};
 
 const FILE: &str = "journal.db";
 /// The format of the journal, and of what `export` writes.
-pub const VERSION: i32 = 1;
+pub const VERSION: i32 = 2;
+/// Holds the remembered results of checks. No run or change can have its name.
+const CHECKS_STREAM: &str = "+checks";
+/// What makes a journal of each format one of the next. A new journal starts in format 1.
+const MIGRATIONS: [&str; VERSION as usize - 1] = ["
+    DROP TABLE checks;
+    CREATE INDEX events_by_work ON events (record ->> 'work') WHERE stream = '+checks';
+"];
 const SCHEMA: &str = "
     CREATE TABLE events (seq INTEGER PRIMARY KEY, stream TEXT NOT NULL, change TEXT, record TEXT NOT NULL, hash TEXT NOT NULL);
     CREATE INDEX events_by_change ON events (stream, change, seq);
@@ -54,10 +61,11 @@ pub struct Journal {
 impl Journal {
     /// Opens the journal to append to it, making it if need be. Only the daemon does.
     pub fn create(dir: &Path) -> Result<Self> {
-        let (db, is_blank) = Self::connect(dir)?;
+        let (db, version) = Self::connect(dir)?;
         db.pragma_update(None, "journal_mode", "wal")?;
-        if is_blank {
-            db.execute_batch(&format!("BEGIN; {SCHEMA} PRAGMA user_version = {VERSION}; COMMIT;"))?;
+        if version < VERSION {
+            let steps: String = [SCHEMA].into_iter().chain(MIGRATIONS).skip(version as usize).collect();
+            db.execute_batch(&format!("BEGIN; {steps} PRAGMA user_version = {VERSION}; COMMIT;"))?;
         }
         Ok(Self { db })
     }
@@ -65,7 +73,7 @@ impl Journal {
     /// Opens the journal to read it. Where there is none yet, it reads as empty and nothing is made.
     pub fn open(dir: &Path) -> Result<Self> {
         if dir.join(FILE).exists()
-            && let (db, false) = Self::connect(dir)?
+            && let (db, 1..) = Self::connect(dir)?
         {
             return Ok(Self { db });
         }
@@ -74,7 +82,8 @@ impl Journal {
         Ok(Self { db })
     }
 
-    fn connect(dir: &Path) -> Result<(Connection, bool)> {
+    /// Also gives its format, which is 0 while it is blank.
+    fn connect(dir: &Path) -> Result<(Connection, i32)> {
         let path = dir.join(FILE);
         let opening = format!("open the journal {}", path.display());
         let db = Connection::open(&path).cannot(&opening)?;
@@ -86,7 +95,7 @@ impl Journal {
                 "Upgrade supervisor; the journal is untouched."
             );
         }
-        Ok((db, version == 0))
+        Ok((db, version))
     }
 
     /// Stores `events` and the summaries that follow from them, all or none. After an error, `stream` must be read anew.
@@ -120,16 +129,26 @@ impl Journal {
     }
 
     /// Notes a result of the check that `work` stands for, for whoever needs the same work done.
-    pub fn remember(&self, work: &Hash, result: &CheckResult) -> Result<()> {
-        self.db.execute(
-            "INSERT INTO checks VALUES (?, ?)",
-            [work.as_str(), &serde_json::to_string(&crate::secrets::redact_within(result.clone())?)?],
-        )?;
-        Ok(())
+    pub fn remember(&mut self, work: Hash, result: CheckResult) -> Result<()> {
+        self.append(
+            &mut Stream::new(StreamId::new(CHECKS_STREAM)),
+            vec![(None, Event::CheckRemembered { work, result })],
+        )
     }
 
+    /// Oldest first.
     pub fn recall(&self, work: &Hash) -> Result<Vec<CheckResult>> {
-        self.select("SELECT result FROM checks WHERE work = ? ORDER BY rowid", [work.as_str()])
+        let sql = format!(
+            "SELECT seq FROM events INDEXED BY events_by_work WHERE stream = '{CHECKS_STREAM}' AND record ->> 'work' = ? ORDER BY seq"
+        );
+        let mut statement = self.db.prepare_cached(&sql)?;
+        let mut results = Vec::new();
+        for seq in statement.query_map([work.as_str()], |row| row.get(0))? {
+            if let Some(Event::CheckRemembered { result, .. }) = self.intact_event(seq?)? {
+                results.push(result);
+            }
+        }
+        Ok(results)
     }
 
     /// A new id: `prefix` and the next number.

@@ -14,7 +14,8 @@ pub struct Candidate {
     pub diff: Option<Diff>,
     /// The paths that it changes; with a conflict, as against its own base.
     pub paths: Vec<String>,
-    /// What tells the snapshot's content from any other, for each path that is frozen or may be about to be.
+    /// What tells the snapshot's content from any other, for each path that is frozen, may be about to be, or
+    /// had a conflict without markers.
     pub contents: std::collections::BTreeMap<String, String>,
     /// Why this is not exactly the work in the worktree. Neither approval nor override passes these.
     pub obstacles: Vec<Reason>,
@@ -55,6 +56,9 @@ pub struct Conflict {
     pub path: String,
     /// Lines that looked like markers before the merge, and so may stay.
     pub markers_before: usize,
+    /// What the merge left there, if it could write no markers. The conflict stands for as long as that is there.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unmarked: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

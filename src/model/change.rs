@@ -15,7 +15,13 @@ pub struct Change {
     pub revision: i64,
     pub phase: Phase,
     pub base: CommitId,
+    /// Commits that its files hold beyond the base, and that the target has dropped.
+    pub dropped: Vec<CommitId>,
     pub snapshot: Option<Snapshot>,
+    /// All the snapshots since the last merge, whose objects the builder's own git may rely on.
+    pub recent_snapshots: Vec<CommitId>,
+    /// Those of the user's commits that the worktree's HEAD no longer has.
+    pub commit_messages: Vec<String>,
     /// What its worktree held when it landed.
     pub landed_snapshot: Option<TreeId>,
     pub fork: Option<Fork>,
@@ -106,7 +112,10 @@ impl Change {
             phase: if spec.by_hand { Phase::Editing } else { Phase::Working },
             base: spec.base.clone(),
             spec,
+            dropped: Vec::new(),
             snapshot: None,
+            recent_snapshots: Vec::new(),
+            commit_messages: Vec::new(),
             landed_snapshot: None,
             fork: None,
             is_preflighted: false,
@@ -165,7 +174,7 @@ impl Change {
                 self.failing_on_base.retain(|earlier| earlier.name != result.name);
                 self.failing_on_base.extend(result.failure.is_some().then_some(result));
             }
-            Event::LessonLearnt(_) | Event::LessonDeleted { .. } => {}
+            Event::LessonLearnt(_) | Event::LessonDeleted { .. } | Event::CheckRemembered { .. } => {}
             Event::Forked(fork) => {
                 (self.findings, self.conflicts) = (fork.findings.clone(), fork.conflicts.clone());
                 if fork.is_built {
@@ -184,13 +193,31 @@ impl Change {
             Event::Used(_) | Event::BudgetSet(_) | Event::Unparked => {}
             Event::ToolCalled(_) | Event::Refused(_) | Event::Ruled(_) => {}
             Event::Parked { until } => self.parked_until = Some(until),
-            Event::WorktreeMade => self.has_worktree = true,
+            Event::WorktreeMade => {
+                self.has_worktree = true;
+                // One that is made again has nothing that setup wrote.
+                self.prepared = false;
+                self.setups.clear();
+                self.syncing = None;
+            }
             Event::SetupWrote { before, after } => self.setups.push((before, after)),
             Event::Prepared => self.prepared = true,
-            Event::Resumed => (self.phase, self.sessions_before_resume) = (Phase::Working, self.sessions.len()),
+            Event::Resumed => {
+                self.phase = Phase::Working;
+                self.sessions_before_resume = self.sessions.len();
+                self.forget_checks_that_did_not_start();
+            }
             Event::Halted(halt) => (self.phase, self.queued_on) = (Phase::Halted(halt), None),
             Event::Readopted(spec) => (self.spec, self.phase) = (*spec, Phase::Editing),
-            Event::Based { base } => self.base = base,
+            Event::Based { base, dropped } => {
+                self.base = base;
+                self.dropped = dropped;
+            }
+            Event::Retargeted { target } => self.spec.target = target,
+            Event::Relocated { root, worktree, private } => {
+                self.spec = ChangeSpec { root, worktree, private, ..self.spec.clone() };
+            }
+            Event::CommitMessagesKept { messages } => self.commit_messages = messages,
             Event::DocumentWritten { role, document } => self.documents.push((role, document)),
             Event::PlanAccepted(plan) => self.plan = Some(plan),
             Event::PlanOpened => {
@@ -263,12 +290,14 @@ impl Change {
                 self.has_unheard_answer = has_finished && !is_writer;
                 if has_finished && is_writer {
                     self.unseen_conflicts.clear();
+                    self.forget_checks_that_did_not_start();
                 }
             }
             Event::SnapshotTaken(snapshot) => {
                 if self.spec.by_hand && self.landed().is_none() {
                     self.phase = Phase::Editing;
                 }
+                self.recent_snapshots.push(snapshot.commit.clone());
                 self.snapshot = Some(snapshot);
             }
             Event::SyncStarted(sync) => {
@@ -279,6 +308,8 @@ impl Change {
             Event::Synced => {
                 let Some(sync) = self.syncing.take() else { return };
                 self.base = sync.onto;
+                self.dropped.clear();
+                self.recent_snapshots.clear();
                 self.frozen.extend(sync.frozen);
                 self.unseen_conflicts.extend(sync.conflicts.iter().map(|conflict| conflict.path.clone()));
                 self.conflicts.extend(sync.conflicts);
@@ -303,7 +334,10 @@ impl Change {
             }
             Event::FindingDismissed { finding, .. } => _ = self.dismissed.insert(finding),
             Event::Approved(approval) => self.approvals.push(approval),
-            Event::VerifyStarted => self.sessions_before_resume = self.sessions.len(),
+            Event::VerifyStarted => {
+                self.sessions_before_resume = self.sessions.len();
+                self.forget_checks_that_did_not_start();
+            }
             Event::Judged { reasons } => self.judged(reasons.is_empty()),
             Event::LandingStarted(landing) => self.landing = Some(landing),
             Event::LandingAbandoned => self.landing = None,
@@ -330,6 +364,12 @@ impl Change {
             (Phase::Halted(Halt::Failed(_) | Halt::Broken(_) | Halt::Cancelled), None) => {}
             (_, None) => self.phase = Phase::Rejected,
         }
+    }
+
+    /// They are no evidence, and stand only until someone has had the chance to mend their cause.
+    fn forget_checks_that_did_not_start(&mut self) {
+        self.checks.retain(CheckResult::has_started);
+        self.trials.retain(|trial| trial.result.has_started());
     }
 
     fn owe_a_free_turn(&mut self) {
@@ -401,6 +441,24 @@ impl Change {
             .into_iter()
             .chain(Some(writes).filter(|_| !self.frozen.contains_key(path)));
         limits.filter(|_| !self.granted.iter().any(|paths| paths.covers(path))).find(|limit| !limit.allows(path))
+    }
+
+    /// A base, and the commit on it that has the change's files as they were last saved.
+    pub fn last_kept(&self) -> (CommitId, CommitId) {
+        match (&self.snapshot, &self.spec.seed) {
+            (Some(snapshot), _) => (snapshot.base.clone(), snapshot.commit.clone()),
+            (None, Some(seed)) => (self.spec.base.clone(), seed.clone()),
+            (None, None) => (self.base.clone(), self.base.clone()),
+        }
+    }
+
+    /// Each path's last conflict.
+    pub fn latest_conflicts(&self) -> impl Iterator<Item = &Conflict> {
+        self.conflicts.iter().map(|conflict| (&conflict.path, conflict)).collect::<BTreeMap<_, _>>().into_values()
+    }
+
+    pub fn unmarked_conflicts(&self) -> impl Iterator<Item = &Conflict> {
+        self.latest_conflicts().filter(|conflict| conflict.unmarked.is_some())
     }
 
     /// Whether `reason` is about a file that its writer must leave alone.

@@ -1,6 +1,7 @@
 //! Everything that can happen, as the journal stores it.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 
 use jiff::Timestamp;
 use schemars::JsonSchema;
@@ -33,10 +34,28 @@ pub enum Event {
     ChangeOpened(Box<ChangeSpec>),
     /// An adopted change has been adopted again, with another task, scope, target or worktree.
     Readopted(Box<ChangeSpec>),
-    /// A change that has no worktree of ours starts from here.
+    /// The change's files start from here, with no merge of ours.
     Based {
         base: CommitId,
+        /// Commits that its files also hold, and that the target has dropped.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        dropped: Vec<CommitId>,
     },
+    /// Its target has been renamed, or the user has chosen another.
+    Retargeted {
+        target: String,
+    },
+    /// Its directories belong to the repository that this one is a copy of, so it gets its own.
+    Relocated {
+        root: PathBuf,
+        worktree: PathBuf,
+        private: PathBuf,
+    },
+    /// The messages of the user's commits in the worktree, before its HEAD is moved.
+    CommitMessagesKept {
+        messages: Vec<String>,
+    },
+    /// At its start, or again from its snapshot.
     WorktreeMade,
     BaseCheckStarted {
         name: String,
@@ -133,6 +152,11 @@ pub enum Event {
     },
     CheckFinished(CheckResult),
     TrialFinished(TrialResult),
+    /// A result for whichever change needs the same `work` done. It belongs to none.
+    CheckRemembered {
+        work: Hash,
+        result: CheckResult,
+    },
     /// Credentials were found in this diff. Whoever judges it later may not know the same keys.
     SecretsFound {
         digest: Digest,
@@ -182,7 +206,9 @@ impl Event {
                 blob.iter().collect()
             }
             Self::DocumentWritten { document, .. } => vec![document],
-            Self::BaseChecked(result) | Self::CheckFinished(result) => vec![&result.log],
+            Self::BaseChecked(result) | Self::CheckFinished(result) | Self::CheckRemembered { result, .. } => {
+                vec![&result.log]
+            }
             Self::TrialFinished(trial) => vec![&trial.result.log],
             _ => Vec::new(),
         }

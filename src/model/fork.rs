@@ -26,8 +26,6 @@ pub struct Sibling {
     pub eldest: Option<StreamId>,
     /// Its configuration, as `--agents` spells it.
     pub variant: String,
-    /// The name of the git objects that it sees in place of the repository's.
-    pub loan: String,
 }
 
 impl Stream {

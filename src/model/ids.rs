@@ -111,7 +111,7 @@ impl ChangeName {
 
     /// A name made of the first words of a task.
     pub fn for_task(task: &str) -> Self {
-        let words = slug::slugify(text::headline(task, 40));
+        let words = slug::slugify(text::title(task, 40));
         Self::parse(&words).unwrap_or_else(|_| Self::new("change"))
     }
 }

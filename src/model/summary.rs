@@ -230,7 +230,7 @@ impl Stream {
             questions: change.open_questions().cloned().collect(),
             title: match change.plan.as_ref().filter(|_| change.spec.task.is_empty()) {
                 Some(plan) => format!("a plan of {}", text::counted(plan.changes.len(), "change")),
-                None => text::headline(&change.spec.task, 100),
+                None => text::title(&change.spec.task, 100),
             },
             target: change.spec.target.clone(),
             worktree: change.spec.files(),

@@ -47,7 +47,7 @@ impl Bubblewrap {
             let lowers: Vec<_> = room.layers.iter().map(|layer| layer.join(part)).collect();
             bwrap.add(layers::mount(room, &lowers, &own, &inside(part))?);
         }
-        for (flag, part) in [("--bind", Room::GIT), ("--ro-bind-try", Room::OBJECTS), ("--ro-bind", Room::FILES)] {
+        for (flag, part) in [("--bind", Room::GIT), ("--ro-bind", Room::FILES)] {
             bwrap.command.arg(flag).args([room.part(part), inside(part)]);
         }
         let home = inside(Room::HOME);
@@ -91,6 +91,9 @@ impl Bubblewrap {
     /// The command that runs `job`'s program.
     pub fn finish(mut self, room: &Room, job: &Job) -> Command {
         let work = inside(Room::WORK);
+        if let Some(objects) = &job.objects {
+            self.command.arg("--ro-bind").arg(objects).arg(inside(Room::OBJECTS));
+        }
         for dir in job.covered.iter().filter(|dir| room.work.join(dir).is_dir()) {
             self.command.arg("--tmpfs").arg(work.join(dir)).arg("--remount-ro").arg(work.join(dir));
         }

@@ -51,7 +51,10 @@ pub(super) fn run(
         }
         Running::start(command, io, confinement)?.follow(&watch, on_output)
     };
-    std::thread::scope(|scope| scope.spawn(supervise).join()).unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    std::thread::scope(|scope| {
+        let thread = std::thread::Builder::new().spawn_scoped(scope, supervise).cannot("start a thread")?;
+        thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    })
 }
 
 struct Running {

@@ -188,7 +188,7 @@ impl Console {
         self.type_in(Vec::new(), size);
         let has_left = AtomicBool::new(false);
         std::thread::scope(|scope| {
-            scope.spawn(|| {
+            std::thread::Builder::new().spawn_scoped(scope, || {
                 for input in inputs {
                     match input {
                         Input::Keys(keys) => self.type_in(keys, size),
@@ -196,7 +196,7 @@ impl Console {
                     }
                 }
                 self.update(|_| has_left.store(true, Ordering::Relaxed));
-            });
+            })?;
             let (mut view, mut seen) = (View::default(), 0);
             loop {
                 let state = self

@@ -71,7 +71,7 @@ impl Scene<'_> {
                 "A check has no network: fetch what it needs in `install`, or set `network = \"host\"` on the check \
                  and run `supervisor trust`."
             }
-            Reach::Outside if says(NO_LOGIN) => {
+            Reach::Listed | Reach::Public if says(NO_LOGIN) => {
                 "A registry wants a login, and none enters the sandbox unless your config.toml names its host in \
                  `sandbox.credentials.hosts` or its variable in `sandbox.credentials.env`."
             }

@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::io;
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
@@ -26,7 +26,15 @@ static OWN_SHIFT: OnceLock<File> = OnceLock::new();
 
 /// In place of /dev/null, for a helper that the next daemon must wait for if it outlives this one.
 pub(super) fn shift() -> Stdio {
-    OWN_SHIFT.get().and_then(|file| file.try_clone().ok()).map_or_else(Stdio::null, Stdio::from)
+    shift_handle().map_or_else(Stdio::null, Stdio::from)
+}
+
+pub(super) fn shift_handle() -> Option<OwnedFd> {
+    OWN_SHIFT.get()?.try_clone().ok().map(OwnedFd::from)
+}
+
+pub(super) fn is_daemon() -> bool {
+    OWN_SHIFT.get().is_some()
 }
 
 pub struct Instance {

@@ -18,11 +18,15 @@ pub struct Job {
     pub installation: Vec<PathBuf>,
     /// Directories of the checkout that it must see empty.
     pub covered: Vec<&'static str>,
+    /// The git objects that it sees.
+    pub objects: Option<PathBuf>,
     pub reach: Reach,
-    /// With [`Reach::Outside`], whose job it is decides on registry credentials. With any other there are none.
+    /// With a way out through the proxy, whose job it is decides on registry credentials. With any other there are none.
     pub party: Party,
     /// The URLs that it may reach even if they are private.
     pub endpoints: Vec<String>,
+    /// The URLs of whose refusal the user is not told.
+    pub needless: &'static [&'static str],
     /// From [`Sandbox::publish`](super::Sandbox::publish).
     pub published: Vec<TcpListener>,
     pub io: Io,
@@ -33,10 +37,18 @@ pub struct Job {
 pub enum Reach {
     /// Only a loopback of its own.
     Nothing,
-    /// What `sandbox.network` allows agents and setup commands.
-    Outside,
+    /// Its model, the registries and the hosts that the user allows, unless `sandbox.network` gives more.
+    Listed,
+    /// Any public host as well.
+    Public,
     /// The host's network, for a check that the user trusts with it.
     Host,
+}
+
+impl Reach {
+    pub(super) fn is_by_proxy(self) -> bool {
+        matches!(self, Self::Listed | Self::Public)
+    }
 }
 
 #[derive(Clone, PartialEq)]
@@ -57,9 +69,11 @@ impl Job {
             vars: Vars::new(),
             installation: Vec::new(),
             covered: Vec::new(),
+            objects: None,
             reach: Reach::Nothing,
             party: Party::Project,
             endpoints: Vec::new(),
+            needless: &[],
             published: Vec::new(),
             io,
         }

@@ -61,7 +61,7 @@ const TOOLCHAINS: &[(&str, &str)] = &[
 ];
 
 /// Variables that choose a version within a toolchain.
-const SELECTORS: &[&str] = &["RUSTUP_TOOLCHAIN", "PYENV_VERSION", "RBENV_VERSION"];
+pub(super) const SELECTORS: &[&str] = &["RUSTUP_TOOLCHAIN", "PYENV_VERSION", "RBENV_VERSION"];
 
 /// Hidden even when they lie within something that is shown: the variable that can move each, if any, and its usual
 /// place, if any. Both are hidden, since a file can be left from before the move.
@@ -96,6 +96,11 @@ pub fn variables() -> impl Iterator<Item = &'static str> {
         .filter(|variable| !variable.is_empty())
         .chain(SELECTORS.iter().copied())
         .chain(["CONDA_EXE", "MAMBA_ROOT_PREFIX"])
+}
+
+/// Where each would be, with the variable that names it.
+pub(super) fn toolchains(env: &Env) -> impl Iterator<Item = (&'static str, PathBuf)> {
+    TOOLCHAINS.iter().map(|(variable, usual)| (*variable, env.path(variable).unwrap_or_else(|| env.usual(usual))))
 }
 
 /// Conda's own installation, which holds its other environments, and the active one.
@@ -137,8 +142,7 @@ impl Mounts {
         for path in SYSTEM {
             mounts.show(Path::new(path));
         }
-        for (variable, default) in TOOLCHAINS {
-            let path = env.path(variable).unwrap_or_else(|| env.usual(default));
+        for (variable, path) in toolchains(env) {
             if mounts.show_narrow(&path) && !variable.is_empty() {
                 mounts.vars.insert(variable.to_string(), path.to_string_lossy().into_owned());
             }

@@ -5,6 +5,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use super::{Fenced, copy_missing};
+use crate::model::CommitId;
 use crate::{Context, Result};
 
 /// The directories of one sandbox. It sees each at a fixed path, wherever they are on the host.
@@ -15,6 +16,8 @@ pub struct Room {
     pub dir: PathBuf,
     /// Directories with a room's parts, which show through under its own. The last is on top.
     pub layers: Vec<PathBuf>,
+    /// What its git directory refers to.
+    pub commits: Vec<CommitId>,
 }
 
 impl Room {
@@ -24,14 +27,14 @@ impl Room {
     pub const CACHES: &str = "caches";
     /// A git directory of the sandbox's own.
     pub const GIT: &str = "git";
-    /// A link to the repository's objects, read-only inside.
+    /// The git objects that it borrows. Outside a sandbox this is a link to all of the repository's.
     pub const OBJECTS: &str = "objects";
     /// Our files for the program, read-only inside.
     pub const FILES: &str = "files";
 
     /// A room that has all of its parts in `dir`.
     pub fn within(dir: &Path) -> Self {
-        Self { work: dir.join(Self::WORK), dir: dir.to_owned(), layers: Vec::new() }
+        Self { work: dir.join(Self::WORK), dir: dir.to_owned(), layers: Vec::new(), commits: Vec::new() }
     }
 
     /// Takes a copy of what `layers` would show through.

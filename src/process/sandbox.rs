@@ -12,11 +12,13 @@ use super::bubblewrap::{Bubblewrap, INSIDE};
 use super::child::{self, Confinement};
 use super::explain::Scene;
 use super::mounts::Mounts;
-use super::network::{Endpoint, Gateway, Refusals, Routes};
+use super::network::{Endpoint, Gateway, Routes, Rules, Traffic};
 use super::registries::{Places, Registries};
-use super::{Env, Exit, Io, Job, Output, Party, Reach, Room, Stop, Vars, Watch, caches, disk, env, layers};
+use super::{
+    Env, Exit, Io, Job, Output, Party, Reach, Room, Stop, Vars, Watch, caches, disk, env, fingerprint, layers,
+};
 use crate::config::{self, Credentials, Network};
-use crate::model::SandboxKind;
+use crate::model::{Hash, SandboxKind};
 use crate::{Context, Problem, Result, refuse, text};
 
 /// What every sandbox has for itself, in place of the host's.
@@ -27,19 +29,19 @@ pub struct Sandbox {
     /// Absent when the user has turned the sandbox off.
     bwrap: Option<PathBuf>,
     private: Vec<PathBuf>,
-    borrowed: Vec<PathBuf>,
     /// Planned when first needed, since that looks through /etc and all of PATH.
     mounts: OnceLock<Mounts>,
     env: Env,
     settings: config::Sandbox,
     hosts: Vec<Endpoint>,
-    /// What the latest job could reach, and what it was refused.
-    latest: Arc<Mutex<Option<(Reach, Refusals)>>>,
+    install_hosts: Vec<Endpoint>,
+    /// What the latest job could reach, and what came of its connections.
+    latest: Arc<Mutex<Option<(Reach, Traffic)>>>,
 }
 
 impl Sandbox {
-    /// `private` is what to hide of the repository; `borrowed` is the object directories that it borrows from.
-    pub fn new(settings: &config::Sandbox, env: &Env, private: &[PathBuf], borrowed: &[PathBuf]) -> Result<Self> {
+    /// `private` is what to hide of the repository; `install_hosts` is what the target's own install has used.
+    pub fn new(settings: &config::Sandbox, env: &Env, private: &[PathBuf], install_hosts: Vec<String>) -> Result<Self> {
         let bwrap = env.find_program("bwrap").filter(|_| settings.kind == SandboxKind::Bubblewrap);
         if bwrap.is_none() && settings.kind == SandboxKind::Bubblewrap {
             refuse!(
@@ -77,21 +79,17 @@ impl Sandbox {
         Ok(Self {
             bwrap,
             private: private.to_vec(),
-            borrowed: borrowed.to_vec(),
             mounts: OnceLock::new(),
             env: env.clone(),
             settings: settings.clone(),
             hosts,
+            install_hosts: endpoints(&install_hosts),
             latest: Arc::default(),
         })
     }
 
     fn mounts(&self) -> &Mounts {
-        self.mounts.get_or_init(|| {
-            let mut mounts = Mounts::plan(&self.env, &self.private, &self.settings.read);
-            self.borrowed.iter().for_each(|objects| _ = mounts.show_anyway(objects));
-            mounts
-        })
+        self.mounts.get_or_init(|| Mounts::plan(&self.env, &self.private, &self.settings.read))
     }
 
     pub fn is_confined(&self) -> bool {
@@ -133,13 +131,13 @@ impl Sandbox {
     }
 
     fn has_proxy(&self, reach: Reach) -> bool {
-        self.is_confined() && reach == Reach::Outside && self.settings.network == Network::Proxy
+        self.is_confined() && reach.is_by_proxy() && self.settings.network != Network::Host
     }
 
     /// Takes the host's `port`, to lead to the same port of a job. Nothing is needed where the two share a network.
     pub fn publish(&self, port: u16) -> Result<Option<TcpListener>> {
         match TcpListener::bind((Ipv4Addr::LOCALHOST, port)) {
-            Ok(listener) => Ok(self.has_proxy(Reach::Outside).then_some(listener)),
+            Ok(listener) => Ok(self.has_proxy(Reach::Listed).then_some(listener)),
             Err(error) if error.kind() == std::io::ErrorKind::AddrInUse => {
                 refuse!("port {port} is in use on this machine", "Stop what listens there, or choose another port.")
             }
@@ -175,13 +173,16 @@ impl Sandbox {
             let _ = room.refresh(Room::HOME, path, content);
         }
 
-        let (refusals, mut vars) = (Refusals::default(), self.vars_for(room, &job, &registries));
-        *self.latest.lock().unwrap_or_else(PoisonError::into_inner) = Some((job.reach, refusals.clone()));
+        let traffic = Traffic::default();
+        let mut vars = self.vars_for(room, &job, &registries);
+        *self.latest.lock().unwrap_or_else(PoisonError::into_inner) = Some((job.reach, traffic.clone()));
         let gateway = self.has_proxy(job.reach).then(|| {
-            let named = job.endpoints.iter().filter_map(|url| Endpoint::of_url(url)).chain(self.hosts.clone());
-            let (found, proxies) = (&registries.found, self.env.pick(env::PROXIES));
-            let routes = Routes::new(named.collect(), &found.mirrors, &proxies, found.proxy.as_deref());
-            Gateway::new(routes, std::mem::take(&mut job.published), refusals.clone())
+            let routes = Routes::new(
+                self.rules_for(&job, &registries),
+                &self.env.pick(env::PROXIES),
+                registries.found.proxy.as_deref(),
+            );
+            Gateway::new(routes, std::mem::take(&mut job.published), traffic.clone())
         });
         vars.extend(gateway.iter().flat_map(Gateway::vars));
 
@@ -212,7 +213,7 @@ impl Sandbox {
 
         let (mut told, mut ran_out) = (0, false);
         let mut pass_on = |output: Output| {
-            for refusal in refusals.after(told) {
+            for refusal in traffic.refusals_after(told) {
                 told += 1;
                 let _ = on_output(Output::Other(format!("{refusal}\n").as_bytes()))?;
             }
@@ -230,10 +231,20 @@ impl Sandbox {
         };
         let exit = child::run(command, job.io, confinement, watch, &mut pass_on);
         let exit = check_space().and(exit)?;
-        if !refusals.after(0).is_empty() {
+        if !traffic.refusals_after(0).is_empty() {
             let _ = pass_on(Output::Tick)?;
         }
         if ran_out && exit != Exit::Code(0) { Err(disk::full(&room.work)) } else { Ok(exit) }
+    }
+
+    fn rules_for(&self, job: &Job, registries: &Registries) -> Rules {
+        Rules {
+            named: job.endpoints.iter().filter_map(|url| Endpoint::of_url(url)).chain(self.hosts.clone()).collect(),
+            mirrors: registries.found.mirrors.clone(),
+            needless: job.needless.iter().filter_map(|url| Endpoint::of_url(url)).collect(),
+            public: [self.install_hosts.clone(), endpoints(&self.credentials_for(job).hosts)].concat(),
+            allows_all_public: job.reach == Reach::Public || self.settings.network == Network::Public,
+        }
     }
 
     fn credentials_for(&self, job: &Job) -> Credentials {
@@ -243,7 +254,7 @@ impl Sandbox {
             Party::User => credentials.shell,
             Party::Agent(role) => credentials.roles.contains(role),
         };
-        if is_granted && job.reach == Reach::Outside { credentials.clone() } else { Credentials::default() }
+        if is_granted && job.reach.is_by_proxy() { credentials.clone() } else { Credentials::default() }
     }
 
     fn vars_for(&self, room: &Room, job: &Job, registries: &Registries) -> Vars {
@@ -265,14 +276,31 @@ impl Sandbox {
     /// What the proxy has refused the latest job so far, each once.
     pub fn refusals(&self) -> Vec<String> {
         let latest = self.latest.lock().unwrap_or_else(PoisonError::into_inner);
-        latest.iter().flat_map(|(_, refusals)| refusals.after(0)).collect()
+        latest.iter().flat_map(|(_, traffic)| traffic.refusals_after(0)).collect()
+    }
+
+    /// The hosts that the latest job has reached only because it may reach any public one.
+    pub fn unlisted_hosts_reached(&self) -> Vec<String> {
+        let latest = self.latest.lock().unwrap_or_else(PoisonError::into_inner);
+        latest.iter().flat_map(|(_, traffic)| traffic.unlisted_hosts()).collect()
+    }
+
+    /// Changes with the settings, and with the versions that the user's toolchains have.
+    pub fn settings_id(&self) -> Hash {
+        let variables = self.env.pick(&self.settings.env.iter().map(String::as_str).collect::<Vec<_>>());
+        Hash::of(format!("{:?} {variables:?} {}", self.settings, fingerprint::of_toolchains(&self.env)))
+    }
+
+    /// Changes with any program that a job would find on its PATH.
+    pub fn programs_id(&self) -> Hash {
+        fingerprint::of_programs(&self.env, &self.private)
     }
 
     /// A sentence of advice, if the sandbox seems to be why the latest job that it ran failed with `output`.
     pub fn explain(&self, output: &str) -> Option<String> {
-        let (reach, refusals) = self.latest.lock().unwrap_or_else(PoisonError::into_inner).clone()?;
+        let (reach, traffic) = self.latest.lock().unwrap_or_else(PoisonError::into_inner).clone()?;
         let scene = Scene { env: &self.env, mounts: self.mounts(), reach, has_proxy: self.has_proxy(reach) };
-        refusals.after(0).pop().or_else(|| scene.explain(output)).filter(|_| self.is_confined())
+        traffic.refusals_after(0).pop().or_else(|| scene.explain(output)).filter(|_| self.is_confined())
     }
 
     /// Proves that the sandbox works on this machine, by using it in the empty directory `scratch`.
@@ -285,6 +313,10 @@ impl Sandbox {
             exit => Err(cannot_start(format!("`true` {exit}").as_bytes())),
         }
     }
+}
+
+fn endpoints(hosts: &[String]) -> Vec<Endpoint> {
+    hosts.iter().filter_map(|host| Endpoint::of_setting(host)).flatten().collect()
 }
 
 pub(super) fn cannot_start(said: &[u8]) -> Problem {

@@ -10,6 +10,8 @@ use std::time::Duration;
 use super::Stop;
 use super::stop::ready;
 
+const PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(100);
+
 fn at<T>(path: &Path, open: impl FnOnce(PathBuf) -> io::Result<T>) -> io::Result<T> {
     let dir = File::open(path.with_file_name(""))?;
     open(Path::new(&format!("/proc/self/fd/{}", dir.as_raw_fd())).join(path.file_name().unwrap_or_default()))
@@ -27,6 +29,12 @@ pub fn connect(path: &Path) -> io::Result<UnixStream> {
 
 /// The next caller, or nothing once `stop` is requested.
 pub fn accept(listener: &UnixListener, stop: &Stop) -> Option<UnixStream> {
-    let is_stopped = ready(&[stop.as_fd(), listener.as_fd()], Duration::MAX)[0];
-    if is_stopped { None } else { listener.accept().ok().map(|(socket, _)| socket) }
+    while !ready(&[stop.as_fd(), listener.as_fd()], Duration::MAX)[0] {
+        match listener.accept() {
+            Ok((socket, _)) => return Some(socket),
+            // Without a free descriptor the caller stays in line, and asking again at once would spin.
+            Err(_) => _ = stop.is_requested_within(PAUSE_AFTER_FAILURE),
+        }
+    }
+    None
 }

@@ -44,11 +44,11 @@ pub fn view(mut socket: UnixStream, may_detach: bool) -> Result<Parting> {
     // Sent from another thread, so that a long paste cannot keep us from reading pictures.
     let (sender, inputs) = std::sync::mpsc::channel();
     let mut writer = socket.try_clone()?;
-    std::thread::spawn(move || {
+    std::thread::Builder::new().spawn(move || {
         inputs
             .iter()
             .try_for_each(|input: Input| writer.write_all(format!("{}\n", serde_json::json!(input)).as_bytes()))
-    });
+    })?;
     let _ = sender.send(Input::Resize(own_size()));
 
     let (keyboard, mut buffer) = (stdin(), [0; 16 << 10]);

@@ -1,16 +1,21 @@
 //! One repository as one caller sees it: where things are, what is configured, and how a change stands.
 
 mod included;
+mod object_view;
 mod outside;
+mod places;
 mod settings;
 mod survey;
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 pub use included::Included;
+pub use object_view::ObjectView;
 pub use outside::Fate;
 pub use survey::{Patch, Series, Survey};
 
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::config::{Config, UserFiles};
@@ -20,7 +25,13 @@ use crate::process::{self, Env, Instance, Sandbox, make_private_dir};
 use crate::repo::Repo;
 use crate::{Problem, Result, agents, refuse};
 
+const NO_BRANCH: &str = "no branch is checked out, so there is none to land on";
+
 const HIDDEN: &str = "hidden.json";
+const INSTALL_HOSTS: &str = "install-hosts.json";
+
+/// In bytes. SQLite opens no file whose path, with that of its own journal, has more than 512.
+const LONGEST_GIT_DIR: usize = 480;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Project {
@@ -54,12 +65,15 @@ impl Project {
         let worktree = dir.ancestors().find(|it| it.ancestors().nth(3) == Some(&state));
         let repo = Repo::around(worktree.unwrap_or(&dir), &env)?;
         let journal_dir = repo.common_dir()?.join("supervisor");
+        check_path(repo.root(), usize::MAX)?;
+        check_path(&repo.common_dir()?, LONGEST_GIT_DIR)?;
         let mut project = Self { root: repo.root().to_owned(), journal_dir, env, here: None };
 
         let journal = project.journal()?;
         if let Some(name) = journal.change_at(&project.root)? {
             let made_from = journal.change(name.as_str())?.1.spec.root;
-            project.root = if made_from.exists() { made_from } else { repo.main_checkout()? };
+            let is_here = Repo::around(&made_from, &project.env).and_then(|it| it.common_dir()) == repo.common_dir();
+            project.root = if is_here { made_from } else { repo.main_checkout()? };
             project.here = Some(name);
         }
         Ok(project)
@@ -120,22 +134,30 @@ impl Project {
         make_private_dir(&dir).map(|()| dir)
     }
 
-    /// `named`, or else the branch that is checked out. It has commits.
+    /// For a command with `--target`: `named`, or else the branch that is checked out. It has commits.
     pub fn target(&self, named: Option<String>) -> Result<String> {
         let repo = self.repo()?;
         let Some(branch) = named.or(repo.current_branch()?) else {
-            refuse!(
-                "no branch is checked out, so there is none to land on",
-                "Check one out, or name one with --target."
-            );
+            refuse!("{NO_BRANCH}", "Check one out, or name it with --target.");
         };
+        if repo.find_tip(&branch)?.is_none() && repo.current_branch()?.as_ref() != Some(&branch) {
+            refuse!("there is no branch called `{branch}`", "Make it with `git branch`, or give --target another.");
+        }
         repo.tip(&branch).map(|_| branch)
+    }
+
+    /// For a command without that option.
+    pub fn checked_out_target(&self) -> Result<String> {
+        match self.repo()?.current_branch()? {
+            Some(branch) => self.target(Some(branch)),
+            None => refuse!("{NO_BRANCH}", "Check one out, with `git switch`."),
+        }
     }
 
     pub fn sandbox(&self, config: &Config) -> Result<Sandbox> {
         let repo = self.repo()?;
         let private = [repo.private_dirs()?, self.hidden()?].concat();
-        Sandbox::new(&config.sandbox, &self.env, &private, &repo.borrowed_objects()?)
+        Sandbox::new(&config.sandbox, &self.env, &private, self.install_hosts()?)
     }
 
     /// Keeps `paths` out of every sandbox of this repository, whoever starts it.
@@ -145,9 +167,44 @@ impl Project {
     }
 
     fn hidden(&self) -> Result<Vec<PathBuf>> {
-        match std::fs::read(self.journal_dir.join(HIDDEN)) {
+        self.read_list(HIDDEN)
+    }
+
+    fn install_hosts(&self) -> Result<Vec<String>> {
+        self.read_list(INSTALL_HOSTS)
+    }
+
+    /// Lets every sandbox that has a way out reach `hosts`, which the target's own install has used.
+    pub fn add_install_hosts(&self, hosts: Vec<String>) -> Result<()> {
+        let mut all: BTreeSet<_> = self.install_hosts()?.into_iter().collect();
+        if hosts.iter().all(|host| all.contains(host)) {
+            return Ok(());
+        }
+        all.extend(hosts);
+        let draft = tempfile::NamedTempFile::new_in(&self.journal_dir)?;
+        serde_json::to_writer_pretty(&draft, &all)?;
+        draft.as_file().sync_all()?;
+        Ok(draft.persist(self.journal_dir.join(INSTALL_HOSTS)).map(drop)?)
+    }
+
+    fn read_list<T: DeserializeOwned>(&self, name: &str) -> Result<Vec<T>> {
+        match std::fs::read(self.journal_dir.join(name)) {
             Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(Vec::new()),
             json => Ok(serde_json::from_slice(&json?)?),
         }
     }
+}
+
+fn check_path(dir: &Path, longest: usize) -> Result<()> {
+    let shown = dir.display();
+    if dir.to_str().is_none() {
+        refuse!("the path {shown} is not UTF-8, so the journal cannot hold it", "Rename the directory, or move it.");
+    }
+    if dir.as_os_str().len() > longest {
+        refuse!(
+            "the path {shown} is longer than the limit of {longest} bytes",
+            "Move the repository to a shorter one."
+        );
+    }
+    Ok(())
 }

@@ -111,6 +111,7 @@ impl Project {
         let config = self.config_against(repo, &tip, &head)?;
         let mut survey = survey_capture(repo, change, capture, tip.clone(), config, tip.clone())?;
         let Survey { change, candidate, .. } = &mut survey;
+        candidate.hazards.extend(repo.credentials_in_history(&change.base, &head)?);
 
         // Work that was merged and then reverted has something to land again.
         let adds_nothing = candidate.diff.as_ref().is_none_or(|diff| diff.paths.is_empty());
@@ -143,6 +144,7 @@ impl Project {
         let (capture, onto) = (repo.capture_commit(&audit.head, None)?, change.base.clone());
         let mut survey = survey_capture(repo, change, capture, onto, config, audit.policy.clone())?;
         survey.candidate.mixes.clear();
+        survey.candidate.hazards.extend(repo.credentials_in_history(&survey.change.base, &audit.head)?);
         Ok(survey)
     }
 }

@@ -5,8 +5,11 @@ use std::path::{Path, PathBuf};
 use super::Project;
 use crate::config::{self, Config, INCLUDE_FILE, PROJECT_FILE, Source, USER_FILE, UserFiles};
 use crate::model::*;
+use crate::process::make_private_dir;
 use crate::repo::Repo;
-use crate::{Context, Result, text};
+use crate::{Context, Problem, Result, text};
+
+const IDENTITY: &str = "identity";
 
 impl Project {
     pub fn config(&self, target: &str) -> Result<Config> {
@@ -67,9 +70,22 @@ impl Project {
         config::is_blank(&Committed(&repo, &repo.tip(target)?))
     }
 
-    /// Outside the repository, so that no copy of one can bring consent with it.
+    /// Outside the repository, so that no copy of one can bring consent with it. Named after a random mark inside, so
+    /// that no other repository at the same path inherits it.
     fn trust_file(&self) -> PathBuf {
-        self.state_dir().join("trusted.json")
+        let mark = std::fs::read(self.journal_dir.join(IDENTITY)).unwrap_or_default();
+        self.state_dir().join(format!("trusted-{:.32}.json", Hash::of(mark)))
+    }
+
+    fn make_identity(&self) -> Result<()> {
+        let path = self.journal_dir.join(IDENTITY);
+        if std::fs::read(&path).unwrap_or_default().is_empty() {
+            let mut mark = [0; 16];
+            getrandom::fill(&mut mark).map_err(Problem::unforeseen)?;
+            make_private_dir(&self.journal_dir)?;
+            std::fs::write(&path, hex::encode(mark)).cannot(format_args!("write {}", path.display()))?;
+        }
+        Ok(())
     }
 
     fn trusted(&self) -> Result<Vec<String>> {
@@ -80,6 +96,7 @@ impl Project {
 
     /// Agrees to `requests` as well as to the earlier ones. Without any, takes all consent back.
     pub fn trust(&self, requests: Option<&[String]>) -> Result<()> {
+        self.make_identity()?;
         let mut all = requests.map_or(Ok(Vec::new()), |new| self.trusted().map(|old| [&old, new].concat()))?;
         all.sort();
         all.dedup();
@@ -93,7 +110,12 @@ impl Project {
         let in_git_dir =
             ["config", "info/exclude", "info/attributes"].map(|name| self.journal_dir.with_file_name("").join(name));
         let global = ["git/config", "git/ignore"].map(|name| self.env.config_dir().with_file_name("").join(name));
-        let ours = [self.root.join(PROJECT_FILE), self.env.config_dir().join(USER_FILE), self.trust_file()];
+        let ours = [
+            self.root.join(PROJECT_FILE),
+            self.env.config_dir().join(USER_FILE),
+            self.trust_file(),
+            self.journal_dir.join(IDENTITY),
+        ];
         [&ours[..], &in_git_dir, &global, &[self.env.home().join(".gitconfig")]].concat()
     }
 
@@ -138,7 +160,7 @@ impl Project {
             if !paths.is_empty() {
                 let paths = text::listed(paths);
                 notices.push(format!(
-                    "your uncommitted work is not in the base ({paths}); --with-uncommitted takes a copy"
+                    "your uncommitted work is not in the base ({paths}); `run` and `change new` take a copy with --with-uncommitted"
                 ));
             }
         }

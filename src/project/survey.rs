@@ -48,7 +48,20 @@ pub struct Patch {
 }
 
 impl Project {
+    /// For those who need the files themselves.
     pub fn check_worktree(&self, change: &Change) -> Result<()> {
+        self.check_has_files(change)?;
+        if self.has_lost_worktree(change)? {
+            let name = change.name();
+            refuse!(
+                "{name} has lost its worktree",
+                "Make it again from its snapshot with `supervisor change sync {name}`."
+            );
+        }
+        Ok(())
+    }
+
+    fn check_has_files(&self, change: &Change) -> Result<()> {
         let (name, dir) = (change.name(), change.spec.worktree.display());
         if change.spec.part == Part::Lead {
             refuse!(
@@ -67,7 +80,7 @@ impl Project {
         if !change.has_worktree && change.landed().is_none() && change.spec.part != Part::Alone {
             refuse!("{name} has not started yet", "Wait for it with `supervisor resume {name}`.");
         }
-        if !change.has_worktree || !change.spec.worktree.is_dir() {
+        if !change.has_worktree {
             refuse!(
                 "{name} has no worktree at {dir}",
                 "Any snapshot of it is at refs/supervisor/{name}. Free the name with `supervisor change rm {name}`."
@@ -104,11 +117,33 @@ impl Project {
         match (change.spec.adoption.clone(), change.spec.audit.clone()) {
             (Some(adoption), _) => return self.survey_adopted(repo, change, &adoption),
             (_, Some(audit)) => return self.survey_audited(repo, change, &audit),
-            _ => self.check_worktree(&change)?,
+            _ => self.check_has_files(&change)?,
         }
         let tip = repo.tip(&change.spec.target)?;
         let (onto, config) = (self.onto(repo, &change, &tip)?, self.config_at(repo, &tip, None)?);
-        survey(repo, change, onto, config, tip)
+        self.survey_on(repo, change, onto, config, tip)
+    }
+
+    fn survey_on(
+        &self,
+        repo: &Repo,
+        mut change: Change,
+        onto: CommitId,
+        config: Config,
+        tip: CommitId,
+    ) -> Result<Survey> {
+        let capture = if self.has_lost_worktree(&change)? {
+            let (base, files) = change.last_kept();
+            change.base = base;
+            Capture { tree: repo.tree_of(&files)?, obstacles: Vec::new(), ignored: Vec::new() }
+        } else {
+            // A plan's changes stand on its stack, which is on no branch that the user could have taken in.
+            if change.spec.part != Part::Member {
+                repo.follow_head(&mut change, &tip)?;
+            }
+            repo.snapshot(&Worktree::of(&change)).cannot(format_args!("take a snapshot of {}", change.name()))?
+        };
+        survey_capture(repo, change, capture, onto, config, tip)
     }
 
     /// For a change whose files do not matter yet, or a lead, which has none.
@@ -136,8 +171,8 @@ impl Project {
             workflow::landing_order(members, &tip).into_iter().partition(|change| change.has_worktree);
         let mut parts = Vec::new();
         for change in built {
-            self.check_worktree(&change)?;
-            let part = survey(repo, change, top.clone(), config.clone(), tip.clone())?;
+            self.check_has_files(&change)?;
+            let part = self.survey_on(repo, change, top.clone(), config.clone(), tip.clone())?;
             if let Some(diff) = &part.candidate.diff {
                 top = repo.draft_commit(&diff.tree, &top, part.change.name().as_str())?;
             }
@@ -209,11 +244,6 @@ fn check_not_audit(change: &Change) -> Result<()> {
         );
     }
     Ok(())
-}
-
-fn survey(repo: &Repo, change: Change, onto: CommitId, config: Config, tip: CommitId) -> Result<Survey> {
-    let capture = repo.snapshot(&Worktree::of(&change)).cannot(format_args!("take a snapshot of {}", change.name()))?;
-    survey_capture(repo, change, capture, onto, config, tip)
 }
 
 pub(super) fn survey_capture(

@@ -168,7 +168,7 @@ impl Repo {
     }
 
     /// False only if there is no file in which git would find any for `paths`, so that it need not be asked.
-    fn may_have_attributes(&self, commit: &CommitId, paths: &[&[u8]]) -> Result<bool> {
+    pub(super) fn may_have_attributes(&self, commit: &CommitId, paths: &[&[u8]]) -> Result<bool> {
         let is_there = |file: &Path| !file.symlink_metadata().is_err_and(|it| it.kind() == ErrorKind::NotFound);
         // Another build of git has its own place for the system's, and git expands more in a setting than we do.
         let is_usual = self.env.find_program("git").and_then(|it| it.canonicalize().ok())

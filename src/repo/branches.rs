@@ -141,7 +141,7 @@ impl Repo {
             }
         }
         // They may have been merged with others' edits to the same files.
-        let Merge { clean, unmerged } = self.merge(base, work, tip)?;
+        let Merge { clean, unmerged } = self.merge(&self.tree_of(base)?, work, tip)?;
         Ok(unmerged.is_empty() && clean == self.tree_of(tip)?)
     }
 }

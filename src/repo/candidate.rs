@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use git2::Oid;
 
-use super::delta::{Delta, SUBMODULE};
+use super::delta::{Delta, SUBMODULE, Side};
+use super::edits::side_at;
 use super::merge::{DISPLACED, Merge};
 use super::{Capture, Repo, as_path, shown};
 use crate::Result;
@@ -14,8 +15,9 @@ impl Repo {
     pub fn candidate(&self, change: &Change, capture: Capture, onto: CommitId) -> Result<Candidate> {
         let Capture { tree: snapshot, mut obstacles, ignored } = capture;
         let mut tree = Some(snapshot.clone());
-        if onto != change.base {
-            let Merge { clean, unmerged } = self.merge(&change.base, &snapshot, &onto)?;
+        let ancestor = self.ancestor_of(change)?;
+        if ancestor != self.tree_of(&onto)? {
+            let Merge { clean, unmerged } = self.merge(&ancestor, &snapshot, &onto)?;
             let predicate = format!("conflicts with {}", change.ground());
             obstacles.extend(unmerged.keys().map(|path| Reason::at(Code::Conflict, &shown(path), &predicate)));
             tree = unmerged.is_empty().then_some(clean);
@@ -31,13 +33,14 @@ impl Repo {
         let paths = match &diff {
             Some(diff) => diff.paths.clone(),
             None => self
-                .deltas(Some(&self.tree(&change.base)?), &self.tree(&snapshot)?)?
+                .deltas(Some(&self.tree(&ancestor)?), &self.tree(&snapshot)?)?
                 .iter()
                 .map(|it| shown(&it.path))
                 .collect(),
         };
-        let contents = self
-            .contents(&snapshot, change.frozen.keys().chain(paths.iter().filter(|_| change.open_stage().is_some())))?;
+        let about_to_freeze = paths.iter().filter(|_| change.open_stage().is_some());
+        let unmarked = change.unmarked_conflicts().map(|conflict| &conflict.path);
+        let contents = self.contents(&snapshot, change.frozen.keys().chain(about_to_freeze).chain(unmarked))?;
         Ok(Candidate { onto, snapshot, diff, paths, contents, obstacles, hazards, mixes: Vec::new(), ignored })
     }
 
@@ -55,8 +58,12 @@ impl Repo {
         paths: impl Iterator<Item = &'a String>,
     ) -> Result<BTreeMap<String, String>> {
         let tree = self.tree(tree)?;
-        let content =
-            |path: &String| tree.get_path(path.as_ref()).map(|entry| format!("{:o} {}", entry.filemode(), entry.id()));
+        // A name that is not UTF-8 is known only as it is shown.
+        let by_shown_name = |path: &String| {
+            let files = path.contains(char::REPLACEMENT_CHARACTER).then(|| self.deltas(None, &tree).ok())??;
+            files.into_iter().find(|file| shown(&file.path) == *path)?.new
+        };
+        let content = |path: &String| side_at(&tree, path.as_bytes()).or_else(|| by_shown_name(path)).map(content_id);
         Ok(paths.map(|path| (path.clone(), content(path).unwrap_or_default())).collect())
     }
 
@@ -96,6 +103,10 @@ impl Repo {
         let Some(blob) = blob.and_then(|id| self.git.find_blob(id).ok()) else { return 0 };
         blob.content().split(|&byte| byte == b'\n').filter(|line| counts(line.trim_ascii_end())).count()
     }
+}
+
+pub(super) fn content_id(side: Side) -> String {
+    format!("{:o} {}", side.mode, side.id)
 }
 
 pub(super) fn is_marker(line: &[u8]) -> bool {

@@ -10,7 +10,7 @@ use super::delta::{Delta, SUBMODULE, Side};
 use super::stat_cache::entry;
 use super::{Repo, as_path, nul_separated, shown};
 use crate::model::CommitId;
-use crate::process::{Fenced, Kind, Status, in_parallel};
+use crate::process::{Fenced, Kind, Status, Tool, in_parallel};
 use crate::{Context, Result};
 
 impl Repo {
@@ -56,7 +56,7 @@ impl Repo {
             Some(paths) => git.args(["-z", "--stdin"]).input(&paths)?,
             None => git.arg("--all"),
         };
-        git.run().map(drop).cannot(format_args!("check out into {}", dir.display()))
+        git.within(Tool::LONG_TIME_LIMIT).run().map(drop).cannot(format_args!("check out into {}", dir.display()))
     }
 
     /// Gives each path in `deltas` the content that it has in `tree`, their new side, and touches no other.

@@ -1,15 +1,23 @@
 //! Commit objects: our own drafts, and those that land, made in memory as the user's git would make them.
 
 use std::io::Write;
+use std::time::Duration;
 
 use git2::{ObjectFormat, ObjectType, Signature};
 
 use super::Repo;
 use crate::model::{CommitId, TreeId};
-use crate::process::Tool;
+use crate::process::{Stop, Tool};
 use crate::{Context, Problem, Result, refuse};
 
+/// Time to find a security key, or to type a passphrase.
+const TIME_TO_SIGN: Duration = Duration::from_mins(3);
+
 impl Repo {
+    pub fn signs_commits(&self) -> bool {
+        self.setting("commit.gpgsign").is_some() && self.flag("commit.gpgsign") != Some(false)
+    }
+
     /// A commit for our own bookkeeping, which needs no identity from the user.
     pub fn draft_commit(&self, tree: &TreeId, parent: &CommitId, message: &str) -> Result<CommitId> {
         let (author, parent) =
@@ -18,7 +26,14 @@ impl Repo {
     }
 
     /// A commit by the user, with one more `header` line. If their configuration has it signed, that covers the line.
-    pub fn user_commit(&self, tree: &TreeId, parent: &CommitId, header: &str, message: &str) -> Result<CommitId> {
+    pub fn user_commit(
+        &self,
+        tree: &TreeId,
+        parent: &CommitId,
+        header: &str,
+        message: &str,
+        stop: &Stop,
+    ) -> Result<CommitId> {
         let identity = |variable: &str| {
             self.cli()?.args(["var", variable]).text().map_err(|_| {
                 let next = "Run `git config --global user.name \"Your Name\"`, and the same for user.email.";
@@ -27,8 +42,8 @@ impl Repo {
         };
         let (author, committer) = (identity("GIT_AUTHOR_IDENT")?, identity("GIT_COMMITTER_IDENT")?);
         let mut headers = format!("tree {tree}\nparent {parent}\nauthor {author}\ncommitter {committer}\n{header}\n");
-        if self.setting("commit.gpgsign").is_some() && self.flag("commit.gpgsign") != Some(false) {
-            let signature = self.sign(&format!("{headers}\n{message}"), &committer).map_err(|problem| {
+        if self.signs_commits() {
+            let signature = self.sign(&format!("{headers}\n{message}"), &committer, stop).map_err(|problem| {
                 let next = "Make `git commit -S` work in this repository, then land again. Nothing has moved.";
                 Problem::new(format!("cannot sign the commit, as commit.gpgsign asks: {}", problem.cause), next)
             })?;
@@ -38,7 +53,7 @@ impl Repo {
         Ok(CommitId::new(self.git.odb()?.write(ObjectType::Commit, format!("{headers}\n{message}").as_bytes())?))
     }
 
-    fn sign(&self, payload: &str, committer: &str) -> Result<String> {
+    fn sign(&self, payload: &str, committer: &str, stop: &Stop) -> Result<String> {
         let setting = |name: &str| self.setting(name).filter(|value| !value.is_empty());
         let format = setting("gpg.format").unwrap_or("openpgp".to_owned());
         let default_program = match format.as_str() {
@@ -47,9 +62,10 @@ impl Repo {
             _ => setting("gpg.program").unwrap_or("gpg".to_owned()),
         };
         let program = setting(&format!("gpg.{format}.program")).unwrap_or(default_program);
-        let (signer, key) = (Tool::new(&program, &self.env)?.in_dir(&self.root), setting("user.signingkey"));
+        let signer = self.signer(&program, stop)?;
+        let key = setting("user.signingkey");
         if format == "ssh" {
-            return self.sign_with_ssh(signer, key, payload);
+            return self.sign_with_ssh(signer, key, payload, stop);
         }
         let key = key.unwrap_or_else(|| committer.split_inclusive('>').next().unwrap_or_default().to_owned());
         let signature = signer.args(["--status-fd=2", "-bsau", &key]).input(payload.as_bytes())?.text()?;
@@ -60,11 +76,15 @@ impl Repo {
         }
     }
 
-    fn sign_with_ssh(&self, signer: Tool, key: Option<String>, payload: &str) -> Result<String> {
+    fn signer(&self, program: &str, stop: &Stop) -> Result<Tool> {
+        Ok(Tool::new(program, &self.env)?.in_dir(&self.root).within(TIME_TO_SIGN).stopped_by(stop))
+    }
+
+    fn sign_with_ssh(&self, signer: Tool, key: Option<String>, payload: &str, stop: &Stop) -> Result<String> {
         let key = match (key, self.setting("gpg.ssh.defaultKeyCommand")) {
             (Some(key), _) => key,
             (None, Some(command)) => {
-                Tool::new("sh", &self.env)?.args(["-c", &command]).text()?.lines().next().unwrap_or_default().to_owned()
+                self.signer("sh", stop)?.args(["-c", &command]).text()?.lines().next().unwrap_or_default().to_owned()
             }
             (None, None) => refuse!("user.signingkey is not set", "Set it to your SSH key."),
         };

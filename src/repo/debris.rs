@@ -2,17 +2,15 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use git2::{ErrorClass, Index};
 
+use super::locks::BRIEF_HOLD;
 use super::{Repo, Worktree, as_path};
 use crate::model::Landing;
 use crate::process::{Fenced, Kind, Room, is_git_running_in};
 use crate::{Context, Result};
-
-/// An editor holds git's locks for far less, and is no git process.
-const BRIEF_HOLD: Duration = Duration::from_secs(1);
 
 impl Repo {
     /// Removes the torn objects, and our own torn or locked refs, among those written `since`.
@@ -59,9 +57,7 @@ impl Repo {
     /// For a worktree in which nothing runs.
     pub fn clear_debris_of(&self, worktree: &Worktree, with_gits_locks: bool) -> Result<()> {
         let cache = worktree.stat_cache();
-        for index in [&cache, &worktree.private.join("index-draft")] {
-            remove(&index.with_added_extension("lock"))?;
-        }
+        remove(&cache.with_added_extension("lock"))?;
         if Index::open_ext(&cache, self.git.object_format()).is_err() {
             remove(&cache)?;
             self.write_index(&worktree.base, &cache)?;

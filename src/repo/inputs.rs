@@ -51,10 +51,10 @@ impl Repo {
         Ok(Hash::of(contents.chain(listings).collect::<Result<Vec<_>>>()?.join("\n")))
     }
 
-    /// Whether each file of `commit` is still there in `tree`, and of the same kind.
-    pub fn keeps_every_file(&self, commit: &CommitId, tree: impl AsRef<str>) -> Result<bool> {
+    /// Whether `tree` has files at the same paths as `commit`, and of the same kinds.
+    pub fn has_same_files(&self, commit: &CommitId, tree: impl AsRef<str>) -> Result<bool> {
         let deltas = self.deltas(Some(&self.tree(commit)?), &self.tree(tree)?)?;
-        Ok(deltas.iter().all(|delta| delta.old.is_none_or(|old| delta.new.is_some_and(|new| new.mode == old.mode))))
+        Ok(deltas.iter().all(|delta| delta.old.map(|old| old.mode) == delta.new.map(|new| new.mode)))
     }
 
     /// The names in the directory `dir` of `commit`, each with whether it is a directory too.

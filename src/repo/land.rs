@@ -1,7 +1,10 @@
 //! Moving a branch by compare-and-swap, with its checkout. Either both move or neither does.
+//!
+//! The checkout's index is locked throughout. Its files go first, then the index, and the branch last: `git commit`
+//! reads them in the other order, so it never finds the new branch with the old index, and so never reverts a landing.
 
 use std::collections::HashSet;
-use std::fs::{self, File};
+use std::fs;
 use std::io::{Read, Write};
 use std::path::PathBuf;
 
@@ -10,9 +13,10 @@ use git2::RepositoryState;
 use super::blobs::Reader;
 use super::checkout::in_the_way;
 use super::delta::{Delta, SUBMODULE, Side};
+use super::locks::{DURABLY, IndexLock, RefTransaction, wait_for_release};
 use super::{Repo, as_path, shown};
 use crate::model::{CommitId, Landing};
-use crate::process::{Fenced, Kind, check_space};
+use crate::process::{Fenced, Kind, Tool, check_space};
 use crate::{Context, Problem, Result, refuse, text};
 
 #[derive(Debug, PartialEq)]
@@ -24,12 +28,38 @@ pub enum Outcome {
     Undone(Problem),
 }
 
-/// Git does not otherwise wait for a ref or an index to reach the disk.
-const DURABLY: [&str; 2] = ["-c", "core.fsync=all"];
 /// Bytes held during a landing, and given up to undo it, in case the disk has filled.
 const SPARE: usize = 256 << 10;
 /// A write that is cut short ends at a multiple of this.
 const BLOCK: usize = 512;
+
+/// A checkout that has the landing's branch.
+struct Follower {
+    checkout: Repo,
+    lock: IndexLock,
+}
+
+impl Follower {
+    /// Fast-forwards the files, keeping local changes to other paths. The index to match is left as a draft.
+    fn write_files(&self, from: &CommitId, to: &CommitId) -> Result<()> {
+        let draft = self.lock.draft()?;
+        let git = || -> Result<Tool> {
+            Ok(self.checkout.cli()?.var("GIT_INDEX_FILE", &draft).args(DURABLY).within(Tool::LONG_TIME_LIMIT))
+        };
+        let refreshed = git()?.args(["update-index", "--ignore-submodules", "--refresh"]).run_allowing(&[0, 1]);
+        let read_tree = git()?.args(["read-tree", "-m", "-u", from.as_str(), to.as_str()]);
+        refreshed.and_then(|_| read_tree.run()).map(drop).map_err(|problem| {
+            let cause = format!("the checkout {} cannot follow: {}", self.checkout.root.display(), problem.cause);
+            Problem::new(cause, "Mend that and land again, or use `supervisor land --branch NAME`. Nothing has moved.")
+        })
+    }
+
+    /// Whether its index has gone ahead to the landing.
+    fn has_moved(&self, landing: &Landing) -> Result<bool> {
+        let staged = self.checkout.staged_against(&landing.commit)?;
+        Ok(self.checkout.deltas_of(landing)?.iter().all(|delta| !staged.contains(&delta.path)))
+    }
+}
 
 impl Repo {
     /// Refuses a landing that would disturb the user's work. Changes nothing.
@@ -62,70 +92,103 @@ impl Repo {
 
     /// After an error the landing is half made, and needs [`Self::settle`].
     pub fn land(&self, landing: &Landing) -> Result<Outcome> {
-        let Landing { branch, onto, commit, new_branch, .. } = landing;
-        let expected = Some(onto.clone()).filter(|_| !new_branch);
+        // A switch to the branch may be under way, and its checkout would then be left behind.
+        if !landing.new_branch && self.current_branch()?.as_ref() != Some(&landing.branch) {
+            wait_for_release(&self.git.path().join("index.lock"));
+        }
+        match self.lock_followers(landing) {
+            Ok(followers) => self.advance(landing, Some(&landing.onto).filter(|_| !landing.new_branch), &followers),
+            Err(problem) => Ok(Outcome::Undone(problem)),
+        }
+    }
+
+    /// Completes a landing that was interrupted, or undoes it.
+    pub fn settle(&self, landing: &Landing) -> Result<Outcome> {
+        let Landing { branch, onto, commit, .. } = landing;
+        self.clear_locks_of(landing, &self.followers(landing)?)?;
+        // Taking the locks also clears those that we left.
+        let followers = self.lock_followers(landing);
+        let Some(tip) = self.find_tip(branch)? else { return Ok(Outcome::Overtaken) };
+        if tip != *onto && tip != *commit {
+            return Ok(if self.contains(&tip, commit)? { Outcome::Landed } else { Outcome::Overtaken });
+        }
+        let followers = match followers {
+            Ok(followers) => followers,
+            // The user's own git has the checkout by now, so no lock of ours was left, and nothing was half written.
+            Err(_) if tip == *commit => return Ok(Outcome::Landed),
+            Err(problem) => return Ok(Outcome::Undone(problem)),
+        };
+        let mut has_begun = tip == *commit;
+        let mut is_behind = tip == *onto;
+        for follower in &followers {
+            follower.checkout.take_back_files(landing)?;
+            has_begun |= follower.has_moved(landing)?;
+            is_behind |= !follower.checkout.pending(landing)?.is_empty();
+        }
+        match (has_begun, is_behind) {
+            (true, true) => self.advance(landing, Some(&tip), &followers),
+            (true, false) => Ok(Outcome::Landed),
+            (false, _) => Ok(Outcome::Undone(Problem::new("the landing was interrupted", "Land again."))),
+        }
+    }
+
+    fn lock_followers(&self, landing: &Landing) -> Result<Vec<Follower>> {
+        let lock = |checkout| IndexLock::take(&checkout).map(|lock| Follower { checkout, lock });
+        self.followers(landing)?.into_iter().map(lock).collect()
+    }
+
+    /// Moves `followers`, and then the branch from `tip`. Or else leaves all of them where the landing started.
+    fn advance(&self, landing: &Landing, tip: Option<&CommitId>, followers: &[Follower]) -> Result<Outcome> {
+        let Landing { branch, onto, commit, .. } = landing;
         let spare =
             tempfile::tempfile_in(self.git.commondir()).and_then(|mut it| it.write_all(&[0; SPARE]).map(|()| it));
-        let moved = self.followers(landing).and_then(|checkouts| {
-            // This takes the index's lock, so it too has to wait until the landing is on record.
-            checkouts.iter().try_for_each(|checkout| checkout.switch(onto, commit, &["--dry-run"]))?;
-            self.swap(branch, expected.as_ref(), commit).map(|()| checkouts)
-        });
-        match moved {
-            Ok(checkouts) => self.bring_along(&checkouts, landing, spare.ok()),
-            Err(problem) => match self.find_tip(branch)? {
-                tip if tip == expected => Ok(Outcome::Undone(problem)),
-                Some(tip) if tip == *commit => Err(problem),
-                _ => Ok(Outcome::Overtaken),
-            },
-        }
-    }
-
-    /// Completes a landing that was interrupted, or undoes it. Says whether it has landed.
-    pub fn settle(&self, landing: &Landing) -> Result<bool> {
-        let checkouts = self.followers(landing)?;
-        self.clear_locks_of(landing, &checkouts)?;
-        let Some(tip) = self.find_tip(&landing.branch)? else { return Ok(false) };
-        if tip != landing.commit {
-            return self.contains(&tip, &landing.commit);
-        }
-        let mut behind = Vec::new();
-        for checkout in checkouts {
-            checkout.take_back_files(landing)?;
-            if !checkout.pending(landing)?.is_empty() {
-                behind.push(checkout);
-            }
-        }
-        Ok(self.bring_along(&behind, landing, None)? == Outcome::Landed)
-    }
-
-    fn swap(&self, branch: &str, from: Option<&CommitId>, to: &CommitId) -> Result<()> {
-        let git =
-            self.cli()?.args(DURABLY).args(["update-ref", "-m", "supervisor land", &format!("refs/heads/{branch}")]);
-        git.args([to.as_str(), from.map_or("", CommitId::as_str)]).run().map(drop).cannot(format_args!("move {branch}"))
-    }
-
-    /// Has `checkouts` follow the branch, or else moves it back.
-    fn bring_along(&self, checkouts: &[Repo], landing: &Landing, mut spare: Option<File>) -> Result<Outcome> {
-        let Landing { branch, onto, commit, .. } = landing;
-        let undo = |problem| self.swap(branch, Some(commit), onto).map(|()| Outcome::Undone(problem));
         // The user may have been at work since the first look, for days if the landing was interrupted.
-        if let Err(problem) = checkouts.iter().try_for_each(|checkout| checkout.check_files(landing)) {
-            drop(spare);
-            return undo(problem);
+        let checked = followers.iter().try_for_each(|follower| follower.checkout.check_files(landing));
+        let has_written = checked.is_ok();
+        let failure = match checked.and_then(|()| self.move_together(landing, tip, followers)) {
+            Ok(Outcome::Landed) => return Ok(Outcome::Landed),
+            failure => failure,
+        };
+        drop(spare);
+        let tip_now = self.find_tip(branch)?;
+        if tip_now.as_ref() == Some(commit) && tip != Some(commit) {
+            // Git failed after it had moved the branch, which is the last step.
+            return Ok(Outcome::Landed);
         }
-        for (position, checkout) in checkouts.iter().enumerate() {
-            let Err(problem) = checkout.switch(onto, commit, &[]) else { continue };
-            drop(spare.take());
-            // The branch goes back last, since only while it has moved do we know to look at the files.
-            let restored = checkout.take_back_files(landing);
-            if restored.is_err() {
-                check_space(&checkout.root)?;
-            }
-            let followed = checkouts[..position].iter().try_for_each(|done| done.switch(commit, onto, &[]));
-            return undo(restored.and(followed).err().unwrap_or(problem));
+        for follower in followers.iter().filter(|_| has_written) {
+            follower.lock.discard_draft();
+            let restored = match follower.has_moved(landing)? {
+                true => follower.write_files(commit, onto).and_then(|()| follower.lock.publish_draft()),
+                false => follower.checkout.take_back_files(landing),
+            };
+            restored.map_err(|problem| check_space(&follower.checkout.root).err().unwrap_or(problem))?;
         }
-        Ok(Outcome::Landed)
+        if tip_now.as_ref() != tip {
+            return Ok(Outcome::Overtaken);
+        }
+        if tip == Some(commit) {
+            RefTransaction::prepare(self, branch, tip, onto)?.commit()?;
+        }
+        Ok(failure.unwrap_or_else(Outcome::Undone))
+    }
+
+    fn move_together(&self, landing: &Landing, tip: Option<&CommitId>, followers: &[Follower]) -> Result<Outcome> {
+        let Landing { branch, onto, commit, .. } = landing;
+        for follower in followers {
+            follower.write_files(onto, commit)?;
+        }
+        // From a follower, so that git locks its HEAD as well.
+        let place = followers.first().map_or(self, |follower| &follower.checkout);
+        let transaction = RefTransaction::prepare(place, branch, tip, commit)?;
+        // `git switch --create` needs no lock on the index.
+        let followers_now = self.followers(landing)?;
+        if !followers_now.iter().map(Repo::root).eq(followers.iter().map(|follower| follower.checkout.root())) {
+            return Ok(Outcome::Overtaken);
+        }
+        for follower in followers {
+            follower.lock.publish_draft()?;
+        }
+        transaction.commit().map(|()| Outcome::Landed)
     }
 
     /// The checkouts that have the landing's branch.
@@ -153,12 +216,26 @@ impl Repo {
         Ok(self.cli()?.args(command).run()?.split(|&byte| byte == 0).map(<[u8]>::to_vec).collect())
     }
 
+    fn staged_against(&self, commit: &CommitId) -> Result<HashSet<Vec<u8>>> {
+        self.listed_paths(&[
+            "diff-index",
+            "--cached",
+            "-z",
+            "--name-only",
+            "--ignore-submodules=none",
+            commit.as_str(),
+            "--",
+        ])
+    }
+
+    fn deltas_of(&self, Landing { onto, commit, .. }: &Landing) -> Result<Vec<Delta>> {
+        self.deltas(Some(&self.tree(onto)?), &self.tree(commit)?)
+    }
+
     /// The landing's paths that this checkout's index still has as they were. Git itself guards the others.
-    fn pending(&self, Landing { onto, commit, .. }: &Landing) -> Result<Vec<Delta>> {
-        let staged = ["diff-index", "--cached", "-z", "--name-only", "--ignore-submodules=none", onto.as_str(), "--"];
-        let staged = self.listed_paths(&staged)?;
-        let deltas = self.deltas(Some(&self.tree(onto)?), &self.tree(commit)?)?;
-        Ok(deltas.into_iter().filter(|delta| !staged.contains(&delta.path)).collect())
+    fn pending(&self, landing: &Landing) -> Result<Vec<Delta>> {
+        let staged = self.staged_against(&landing.onto)?;
+        Ok(self.deltas_of(landing)?.into_iter().filter(|delta| !staged.contains(&delta.path)).collect())
     }
 
     fn check_files(&self, landing: &Landing) -> Result<()> {
@@ -177,7 +254,7 @@ impl Repo {
         if !victims.is_empty() {
             refuse!(
                 "landing would overwrite your uncommitted work in {place}: {victims}",
-                "Commit, stash or move it and land again, or use `land --branch NAME`. Nothing has moved."
+                "Commit, stash or move it and land again, or use `supervisor land --branch NAME`. Nothing has moved."
             );
         }
         Ok(())
@@ -196,19 +273,8 @@ impl Repo {
         deltas.iter().map(read).collect()
     }
 
-    /// Fast-forwards this checkout's index and files, keeping local changes to other paths.
-    fn switch(&self, from: &CommitId, to: &CommitId, options: &[&str]) -> Result<()> {
-        let git = || self.cli().map(|git| git.args(DURABLY));
-        let switched = git()?.args(["update-index", "--ignore-submodules", "--refresh"]).run_allowing(&[0, 1]);
-        let read_tree = git()?.args(["read-tree", "-m", "-u"]).args(options).args([from.as_str(), to.as_str()]);
-        switched.and_then(|_| read_tree.run()).map(drop).map_err(|problem| {
-            let cause = format!("the checkout {} cannot follow: {}", self.root.display(), problem.cause);
-            Problem::new(cause, "Mend that and land again, or use `land --branch NAME`. Nothing has moved.")
-        })
-    }
-
     /// Writes anew each of the landing's files that holds only the first blocks of its old or new content.
-    fn mend_torn_files(&self, Landing { onto, commit, .. }: &Landing) -> Result<()> {
+    fn mend_torn_files(&self, landing: &Landing) -> Result<()> {
         let dir = Fenced::open(&self.root)?;
         let is_torn = |delta: &Delta| -> Option<bool> {
             let mut file = dir.file(as_path(&delta.path)).ok()?;
@@ -221,7 +287,8 @@ impl Repo {
                 blobs.iter().all(|it| it.content() != start) && blobs.iter().any(|it| it.content().starts_with(&start)),
             )
         };
-        let mut deltas = self.deltas(Some(&self.tree(onto)?), &self.tree(commit)?)?;
+        let commit = &landing.commit;
+        let mut deltas = self.deltas_of(landing)?;
         deltas.retain(|delta| is_torn(delta) == Some(true));
         if deltas.is_empty() { Ok(()) } else { self.rewrite(&self.root, &deltas, commit, commit) }
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use git2::{Index, IndexEntry, MergeFileInput, MergeFileOptions};
 
-use super::candidate::is_marker;
+use super::candidate::{content_id, is_marker};
 use super::delta::{Delta, EXECUTABLE, FILE, Side};
 use super::edits::{Edit, dirs_above};
 use super::stat_cache::entry;
@@ -24,12 +24,12 @@ pub struct Merge {
 #[derive(Clone, Copy, Default)]
 pub struct Sides {
     base: Option<Side>,
-    target: Option<Side>,
+    pub target: Option<Side>,
     work: Option<Side>,
 }
 
 impl Repo {
-    pub(super) fn merge(&self, base: &CommitId, snapshot: &TreeId, onto: &CommitId) -> Result<Merge> {
+    pub(super) fn merge(&self, base: &TreeId, snapshot: &TreeId, onto: &CommitId) -> Result<Merge> {
         self.fetch_missing(onto)?;
         let (ancestor, target) = (self.tree(base)?, self.tree(onto)?);
         let (moved, worked) =
@@ -71,7 +71,7 @@ impl Repo {
     fn follow_renames(
         &self,
         unmerged: &mut BTreeMap<Vec<u8>, Sides>,
-        base: &CommitId,
+        base: &TreeId,
         tree: &str,
         side: fn(&mut Sides) -> &mut Option<Side>,
     ) -> Result<()> {
@@ -93,7 +93,7 @@ impl Repo {
 
     /// The merge as it should appear in the worktree: with markers, or else with the side that has the file.
     pub fn merge_for_repair(&self, change: &Change, snapshot: &TreeId, onto: &CommitId) -> Result<Sync> {
-        let Merge { clean, unmerged } = self.merge(&change.base, snapshot, onto)?;
+        let Merge { clean, unmerged } = self.merge(&self.ancestor_of(change)?, snapshot, onto)?;
         let (mut index, mut conflicts) = (Index::new_ext(self.git.object_format())?, Vec::new());
         index.read_tree(&self.tree(clean)?)?;
         // Backwards, so that a directory is there before the file that has its name.
@@ -102,21 +102,51 @@ impl Repo {
             if let (Some(target), Some(work)) = (target, work) {
                 kept = self.with_markers(change, base, target, work)?.unwrap_or(kept);
             }
+            let own_name = path.clone();
             while has_dir(&index, &path) || index.get_path(as_path(&path), 0).is_some() {
                 path.extend(DISPLACED.bytes());
             }
             let [base, target, work] = [base, target, work].map(|it| self.count_lines(it.map(|it| it.id), is_marker));
             let markers_before = (target + work).saturating_sub(base).max(target).max(work);
-            conflicts.push(Conflict { path: shown(&path), markers_before });
+            // The name of a displaced file is a marker too.
+            let is_marked = path != own_name || self.count_lines(Some(kept.id), is_marker) > markers_before;
+            conflicts.push(Conflict {
+                path: shown(&path),
+                markers_before,
+                unmarked: (!is_marked).then(|| content_id(kept)),
+            });
             index.add(&entry(path, kept, None))?;
         }
         conflicts.reverse();
         let merged = TreeId::new(index.write_tree_to(&self.git)?);
+        conflicts.extend(self.carried_over(change, snapshot, &merged, &conflicts)?);
         let before = self.contents(snapshot, change.frozen.keys())?;
         let is_intact =
             |path: &&String| before[*path] == change.frozen[*path] && conflicts.iter().all(|it| it.path != **path);
         let frozen = self.contents(&merged, change.frozen.keys().filter(is_intact))?;
         Ok(Sync { onto: onto.clone(), saved: snapshot.clone(), merged, conflicts, frozen })
+    }
+
+    /// The standing conflicts whose files this merge changes. That must not pass for someone's edit.
+    fn carried_over(
+        &self,
+        change: &Change,
+        snapshot: &TreeId,
+        merged: &TreeId,
+        new: &[Conflict],
+    ) -> Result<Vec<Conflict>> {
+        let paths = || change.unmarked_conflicts().map(|conflict| &conflict.path);
+        let before = self.contents(snapshot, paths())?;
+        let after = self.contents(merged, paths())?;
+        let is_carried = |Conflict { path, unmarked, .. }: &&Conflict| {
+            before.get(path) == unmarked.as_ref()
+                && before[path] != after[path]
+                && new.iter().all(|it| it.path != *path)
+        };
+        let carried = change.unmarked_conflicts().filter(is_carried);
+        Ok(carried
+            .map(|conflict| Conflict { unmarked: Some(after[&conflict.path].clone()), ..conflict.clone() })
+            .collect())
     }
 
     fn with_markers(&self, change: &Change, base: Option<Side>, target: Side, work: Side) -> Result<Option<Side>> {

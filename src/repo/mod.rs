@@ -1,5 +1,6 @@
 //! Git: worktrees, snapshots, candidates and landing. No hook ever runs, and nothing that an agent wrote.
 
+mod base;
 mod blobs;
 mod branches;
 mod candidate;
@@ -11,18 +12,23 @@ mod edits;
 mod hazards;
 mod history;
 mod hooks;
+mod ignored;
 mod inputs;
+mod keep;
 mod land;
 mod local;
+mod locks;
 mod merge;
 mod mixes;
 mod overlay;
+mod packs;
 mod partial;
 mod patch;
 mod private_git;
 mod revisions;
 mod settings;
 mod snapshot;
+mod staged;
 mod stat_cache;
 mod submodules;
 mod times;
@@ -130,18 +136,37 @@ impl Repo {
         }
     }
 
-    pub fn tip(&self, branch: &str) -> Result<CommitId> {
-        match self.find_tip(branch)? {
+    /// What `branch` is called by now. Git notes each renaming in the branch's own log.
+    pub fn current_name(&self, branch: &str) -> Result<String> {
+        if self.find_tip(branch)?.is_some() {
+            return Ok(branch.to_owned());
+        }
+        let note = format!("Branch: renamed refs/heads/{branch} to ");
+        let mut renamings = Vec::new();
+        for reference in self.git.references_glob("refs/heads/*")? {
+            let name = shown(reference?.name_bytes());
+            let log = self.git.reflog(&name)?;
+            let renaming =
+                log.iter().find(|entry| entry.message_bytes().is_some_and(|it| it.starts_with(note.as_bytes())));
+            renamings.extend(renaming.map(|entry| (entry.committer().when().seconds(), name.clone())));
+        }
+        let latest = renamings.into_iter().max().map(|(_, name)| name);
+        Ok(latest.as_deref().and_then(|name| name.strip_prefix("refs/heads/")).unwrap_or(branch).to_owned())
+    }
+
+    /// The tip of a change's target, even if that has been renamed.
+    pub fn tip(&self, target: &str) -> Result<CommitId> {
+        match self.find_tip(&self.current_name(target)?)? {
             Some(tip) => Ok(tip),
-            None if self.current_branch()?.as_deref() == Some(branch) => {
+            None if self.current_branch()?.as_deref() == Some(target) => {
                 refuse!(
-                    "{branch} has no commits yet",
+                    "{target} has no commits yet",
                     "Make a first commit, for example `git commit --allow-empty -m Start`."
                 )
             }
             None => refuse!(
-                "there is no branch called `{branch}`",
-                "Make it with `git branch`, or name another with --target."
+                "there is no branch called `{target}`",
+                "Make it again with `git branch`, or choose another with `supervisor change sync CHANGE --target BRANCH`."
             ),
         }
     }
@@ -220,15 +245,6 @@ impl Repo {
     /// The git directory of each linked worktree.
     fn admin_dirs(&self) -> Result<impl Iterator<Item = PathBuf>> {
         Ok(std::fs::read_dir(self.common_dir()?.join("worktrees")).into_iter().flatten().flatten().map(|it| it.path()))
-    }
-
-    /// The object directories of other repositories that this one borrows from.
-    pub fn borrowed_objects(&self) -> Result<Vec<PathBuf>> {
-        if !self.git.commondir().join("objects/info/alternates").exists() {
-            return Ok(Vec::new());
-        }
-        let report = self.cli()?.args(["-c", "core.quotePath=false", "count-objects", "-v"]).text()?;
-        Ok(report.lines().filter_map(|line| line.strip_prefix("alternate: ")).map(PathBuf::from).collect())
     }
 }
 

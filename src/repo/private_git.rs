@@ -1,13 +1,13 @@
-//! A sandbox's own git directory. It borrows the repository's objects, and we never run git on it outside.
+//! A sandbox's own git directory. It borrows the objects that it is shown, and we never run git on it outside.
 
 use std::fs;
-use std::io::Read;
+use std::io::{Read, Seek, Write};
 use std::path::Path;
 
 use git2::{Config, ObjectFormat};
 
 use super::Repo;
-use crate::model::{ChangeName, CommitId};
+use crate::model::{ChangeName, CommitId, TreeId};
 use crate::process::{Fenced, Room, remove_tree};
 use crate::{Context, Result};
 
@@ -78,17 +78,34 @@ impl Repo {
     /// Takes in what [`Self::EXPORT_SCRIPT`] left in `room`, and keeps each tip under a ref.
     pub fn import_private_commits(&self, room: &Room, name: &ChangeName, base: &CommitId) -> Result<()> {
         let home = Fenced::open(&room.part(Room::HOME))?;
-        let pack = home.file(Path::new("pack"))?;
-        self.cli()?
-            .args(["index-pack", "--strict", "--stdin"])
-            .input_file(pack)
-            .run()
-            .cannot("save the builder's commits")?;
-        let mut tips = String::new();
-        home.file(Path::new("tips"))?.take(1 << 20).read_to_string(&mut tips)?;
-        for tip in tips.lines().filter(|tip| *tip != base.as_str()) {
-            self.keep(name, "builder", &CommitId::new(self.git.find_commit(self.oid(tip)?)?.id()))?;
+        let objects = self.common_dir()?.join("objects");
+        // They enter the repository only once they are fit for a ref.
+        let quarantine = tempfile::tempdir_in(&room.dir)?;
+        for subdir in ["pack", "info"] {
+            fs::create_dir(quarantine.path().join(subdir))?;
         }
-        Ok(())
+        fs::write(quarantine.path().join("info/alternates"), objects.as_os_str().as_encoded_bytes())?;
+        let git = || Ok::<_, crate::Problem>(self.cli()?.var("GIT_OBJECT_DIRECTORY", quarantine.path()));
+        let index_pack = git()?.args(["index-pack", "--strict", "--stdin"]).input_file(home.file(Path::new("pack"))?);
+        index_pack.run().cannot("save the builder's commits")?;
+
+        let with_theirs = Repo::around(&self.root, &self.env)?;
+        with_theirs.git.odb()?.add_disk_alternate(&quarantine.path().to_string_lossy())?;
+        let mend = |tree: &TreeId| with_theirs.redacted(&with_theirs.filtered_as_by_user(tree, base)?, base);
+        let mut listed = String::new();
+        home.file(Path::new("tips"))?.take(1 << 20).read_to_string(&mut listed)?;
+        let tips = listed.lines().filter(|tip| *tip != base.as_str());
+        let tips = tips
+            .map(|tip| with_theirs.rewritten(&CommitId::new(self.oid(tip)?), base, mend))
+            .collect::<Result<Vec<_>>>()?;
+        if tips.is_empty() {
+            return Ok(());
+        }
+        let mut pack = tempfile::tempfile_in(&room.dir)?;
+        let pack_objects = git()?.args(["pack-objects", "--quiet", "--revs", "--stdout"]);
+        pack.write_all(&pack_objects.input(super::packs::revisions(&tips, Some(base)).as_bytes())?.run()?)?;
+        pack.rewind()?;
+        self.cli()?.args(["index-pack", "--stdin"]).input_file(pack).run().cannot("save the builder's commits")?;
+        tips.iter().try_for_each(|tip| self.keep_as_it_is(name, "builder", tip))
     }
 }

@@ -15,6 +15,7 @@ use git2::{Index, Repository, StatusOptions};
 use super::blobs::Reader;
 use super::delta::{DIRECTORY, Delta, SUBMODULE, SYMLINK, Side};
 use super::edits::{Edit, side_at};
+use super::staged::Staged;
 use super::stat_cache::{StatCache, entry};
 use super::submodules::stat_cache_of;
 use super::{Repo, Upper, Worktree, as_path, nul_separated, shown};
@@ -38,11 +39,11 @@ pub struct Capture {
 impl Repo {
     pub fn snapshot(&self, worktree: &Worktree) -> Result<Capture> {
         let mut walk = Walk::new(self, &worktree.dir, &worktree.stat_cache(), &worktree.base)?;
-        (walk.may_open_submodules, walk.furnished) = (worktree.by_hand, &worktree.furnished);
+        walk.worktree = Some(worktree);
         walk.run(true)?;
         walk.refuse_copies_of(&worktree.private_files);
         let mut edits = walk.edits(&worktree.base)?;
-        let Walk { mut obstacles, mut ignored, .. } = walk;
+        let Walk { mut obstacles, mut ignored, staged, .. } = walk;
         // An index takes no name that git would refuse.
         let mut names = Index::new_ext(self.git.object_format())?;
         let mut is_allowed = |path: &[u8], side: Side| {
@@ -51,8 +52,16 @@ impl Repo {
         };
         let refused = edits.extract_if(.., |(path, side)| side.is_some_and(|side| !is_allowed(path, side)));
         obstacles.extend(refused.map(|(path, _)| unsupported(&path, "has a name that git does not allow")));
-        let mut tree = self.edited(Some(&self.tree(&worktree.base)?), &edits)?;
-        for (before, after) in worktree.setups.iter().rev() {
+        let base = self.tree(&worktree.base)?;
+        let mut tree = self.edited(Some(&base), &edits)?;
+        if self.may_have_staged_modes(worktree) {
+            let staged = staged.map_or_else(|| self.staged_in(worktree), Ok)?;
+            tree = self.edited(Some(&tree), &self.staged_modes(&staged, &base, &tree)?)?;
+        }
+        // No ref keeps a tree that has a credential, so git may have pruned it.
+        let is_stored =
+            |(before, after): &&(TreeId, TreeId)| self.has_tree(before.as_str()) && self.has_tree(after.as_str());
+        for (before, after) in worktree.setups.iter().rev().filter(is_stored) {
             let mut wrote = self.deltas(Some(&self.tree(before)?), &self.tree(after)?)?;
             wrote.retain(|delta| side_at(&tree, &delta.path).filter(|side| side.mode != DIRECTORY) == delta.new);
             let undoing: Vec<_> = wrote.into_iter().map(|Delta { path, old, .. }| (path, old)).collect();
@@ -114,8 +123,10 @@ struct Walk<'a> {
     /// For each tracked file, whether it is accounted for. The others have been deleted.
     seen: Vec<AtomicBool>,
     untracked_count: AtomicUsize,
-    may_open_submodules: bool,
-    furnished: &'a [String],
+    /// Absent for a throwaway checkout.
+    worktree: Option<&'a Worktree>,
+    /// Read when first needed.
+    staged: Option<Staged>,
     with_untracked: bool,
 
     /// Files that are new or may have changed.
@@ -137,8 +148,8 @@ impl<'a> Walk<'a> {
             seen: cache.all().map(|_| false.into()).collect(),
             cache,
             untracked_count: 0.into(),
-            may_open_submodules: false,
-            furnished: &[],
+            worktree: None,
+            staged: None,
             with_untracked: false,
             suspects: Vec::new(),
             moved_submodules: Vec::new(),
@@ -254,7 +265,7 @@ impl<'a> Walk<'a> {
                     file.inspect(|&file| self.pass_over(file..file + 1));
                     self.obstacles.push(unsupported(&path, "is not a file, a directory or a link"));
                 }
-                (_, None) if self.furnished.iter().any(|it| it.as_bytes() == path) => self.ignored.push(shown(&path)),
+                (_, None) if self.is_furnished(&path) => self.ignored.push(shown(&path)),
                 (Kind::Directory, _) | (_, None) => untracked.extend(self.with_untracked.then_some((path, status))),
                 (_, Some(file)) => {
                     self.pass_over(file..file + 1);
@@ -263,6 +274,10 @@ impl<'a> Walk<'a> {
             }
         }
         Ok(())
+    }
+
+    fn is_furnished(&self, path: &[u8]) -> bool {
+        self.worktree.is_some_and(|worktree| worktree.furnished.iter().any(|it| it.as_bytes() == path))
     }
 
     fn visit_submodule(&mut self, path: Vec<u8>, recorded: git2::Oid) {
@@ -277,7 +292,7 @@ impl<'a> Walk<'a> {
             let is_clean = submodule.statuses(Some(StatusOptions::new().include_untracked(true))).ok()?.is_empty();
             submodule.refname_to_id("HEAD").ok().filter(|_| is_clean)
         };
-        match self.may_open_submodules.then(clean_head).flatten() {
+        match self.worktree.is_some_and(|it| it.by_hand).then(clean_head).flatten() {
             None => {
                 self.obstacles.push(unsupported(&path, "is a submodule with edits inside, which a diff cannot hold"))
             }
@@ -315,7 +330,17 @@ impl<'a> Walk<'a> {
         let git =
             self.repo.cli()?.in_dir(self.root).var("GIT_DIR", self.repo.git.path()).var("GIT_WORK_TREE", self.root);
         let report = git.args(["check-ignore", "--no-index", "-z", "--stdin"]).input(&input)?.run_allowing(&[0, 1])?;
-        let ignored: HashSet<_> = report.split(|&byte| byte == 0).filter_map(|path| path.strip_prefix(b"./")).collect();
+        let mut ignored: HashSet<_> =
+            report.split(|&byte| byte == 0).filter_map(|path| path.strip_prefix(b"./")).collect();
+        if let Some(worktree) = self.worktree.filter(|_| self.staged.is_none() && !ignored.is_empty()) {
+            self.staged = Some(self.repo.staged_in(worktree)?);
+        }
+        // As after `git add --force`.
+        for (path, status) in &paths {
+            if self.staged.as_ref().is_some_and(|staged| staged.reaches(path, status.kind)) {
+                ignored.remove(&path[..]);
+            }
+        }
         self.ignored.extend(ignored.iter().map(|path| shown(path)));
         paths.retain(|(path, _)| !ignored.contains(&path[..]));
         Ok(paths)

@@ -15,6 +15,11 @@ use crate::model::{CommitId, TreeId};
 use crate::process::{Fenced, Kind};
 
 impl Repo {
+    pub fn changed_files(&self, commit: &CommitId, tree: &TreeId) -> Result<Vec<PathBuf>> {
+        let deltas = self.deltas(Some(&self.tree(commit)?), &self.tree(tree)?)?;
+        Ok(deltas.iter().map(|delta| as_path(&delta.path).to_owned()).collect())
+    }
+
     /// The paths that a build of `commit` must look at anew for `tree`. A directory stands for all that is in it.
     pub fn changed_on_disk(&self, commit: &CommitId, tree: &TreeId) -> Result<Vec<PathBuf>> {
         let tree = self.tree(tree)?;

@@ -10,6 +10,7 @@ use crate::model::{Adoption, Change, ChangeName, CommitId, Hash, Sync, TreeId};
 use crate::process::{Fenced, Kind, Room, Tool, check_space, remove_tree};
 use crate::{Context, Result, refuse, text};
 
+#[derive(Clone)]
 pub struct Worktree {
     pub name: ChangeName,
     pub dir: PathBuf,
@@ -21,9 +22,14 @@ pub struct Worktree {
     pub setups: Vec<(TreeId, TreeId)>,
     pub furnished: Vec<String>,
     pub private_files: Vec<(u64, Hash)>,
+    /// What its builder's git may refer to, beyond the base.
+    pub own_commits: Vec<CommitId>,
 }
 
 impl Worktree {
+    /// Beside the directory of worktrees: the one for ignored files that were taken out of them.
+    pub const RESCUED: &str = "kept";
+
     pub fn of(change: &Change) -> Self {
         let spec = change.spec.clone();
         Self {
@@ -36,16 +42,46 @@ impl Worktree {
             setups: change.setups.clone(),
             furnished: change.furnished.clone(),
             private_files: change.private_files.clone(),
+            own_commits: spec.seed.into_iter().chain(change.recent_snapshots.iter().cloned()).collect(),
         }
     }
 
     /// Named after the base, so that it can never be read against another.
     pub fn stat_cache(&self) -> PathBuf {
-        self.private.join(format!("index-{}", self.base))
+        self.stat_cache_for(&self.base)
+    }
+
+    pub(super) fn stat_cache_for(&self, base: &CommitId) -> PathBuf {
+        self.private.join(format!("index-{base}"))
+    }
+
+    /// Whether its files are there, and are not half made or half removed.
+    pub fn is_whole(&self) -> bool {
+        self.dir.is_dir() && !self.partial_mark().exists()
+    }
+
+    /// Until [`Self::mark_whole`], what its directory lacks is nobody's deletion.
+    pub fn mark_partial(&self) -> Result<()> {
+        let mark = self.partial_mark();
+        let made = fs::create_dir_all(mark.with_file_name("")).and_then(|()| fs::write(&mark, ""));
+        made.cannot(format_args!("write {}", mark.display()))
+    }
+
+    pub fn mark_whole(&self) -> Result<()> {
+        match fs::remove_file(self.partial_mark()) {
+            Err(error) if error.kind() != std::io::ErrorKind::NotFound => Err(error.into()),
+            _ => Ok(()),
+        }
+    }
+
+    fn partial_mark(&self) -> PathBuf {
+        // No name has this mark, so it cannot be another change's directory.
+        self.private.with_added_extension("+partial")
     }
 
     pub fn room(&self) -> Room {
-        Room { work: self.dir.clone(), ..Room::within(&self.private) }
+        let commits = [&self.base].into_iter().chain(&self.own_commits).cloned().collect();
+        Room { work: self.dir.clone(), commits, ..Room::within(&self.private) }
     }
 
     /// The paths that are someone's work, and that `capture` does not hold.
@@ -104,6 +140,7 @@ impl Repo {
     /// With a `seed`, its files are then made those of that commit.
     pub fn add_worktree(&self, worktree: &Worktree, seed: Option<&CommitId>) -> Result<()> {
         fs::create_dir_all(&worktree.private)?;
+        let _ = fs::remove_file(worktree.stat_cache());
         let git = self.cli()?.args(["-c", "core.sparseCheckout=false", "worktree", "add", "--quiet", "--detach"]);
         let git = git.args(["--no-checkout", "--lock", "--reason", "remove it with `supervisor change rm`"]);
         git.arg(&worktree.dir).arg(worktree.base.as_str()).run().cannot("make the worktree")?;
@@ -113,7 +150,7 @@ impl Repo {
             self.rewrite(&worktree.dir, &deltas, seed, &worktree.base)?;
         }
         self.fill_agents_submodules(worktree)?;
-        self.point_git_at_base(worktree)
+        self.point_git_at_base(worktree, seed.map(|seed| self.tree_of(seed)).transpose()?.as_ref())
     }
 
     /// Those of a hand-made change stay empty, since `git submodule update` needs them so.
@@ -146,41 +183,22 @@ impl Repo {
     }
 
     /// Makes `git diff` show the change, to the user outside the sandbox and to the builder inside.
-    fn point_git_at_base(&self, worktree: &Worktree) -> Result<()> {
-        if let Some(admin) = self.admin_dir(worktree)? {
+    /// `written` is what its files have been made, if that is not the base.
+    fn point_git_at_base(&self, worktree: &Worktree, written: Option<&TreeId>) -> Result<()> {
+        let admin = self.admin_dir(worktree)?;
+        if let Some(admin) = &admin {
             fs::copy(worktree.stat_cache(), admin.join("index"))?;
-            self.cli_for(&admin)?.args(["update-ref", "--no-deref", "HEAD", worktree.base.as_str()]).run()?;
+            self.cli_for(admin)?.args(["update-ref", "--no-deref", "HEAD", worktree.base.as_str()]).run()?;
         }
-        self.make_private_git(&worktree.room(), &worktree.base, &worktree.stat_cache())
+        self.make_private_git(&worktree.room(), &worktree.base, &worktree.stat_cache())?;
+        let git_dir = if worktree.by_hand { admin } else { Some(worktree.room().part(Room::GIT)) };
+        match written.zip(git_dir) {
+            Some((tree, git_dir)) => self.stage_what_files_lack(worktree, &self.tree(tree)?, &git_dir.join("index")),
+            None => Ok(()),
+        }
     }
 
-    /// Keeps `commit` for good, under a ref that is no branch.
-    pub fn keep(&self, name: &ChangeName, label: &str, commit: &CommitId) -> Result<()> {
-        let reference = format!("refs/supervisor-history/{name}/{label}-{commit:.12}");
-        self.git
-            .reference(&reference, self.oid(commit)?, true, label)
-            .map(drop)
-            .cannot(format_args!("write {reference}"))
-    }
-
-    pub fn keep_stack(&self, run: &crate::model::StreamId, top: &CommitId) -> Result<()> {
-        let reference = format!("refs/supervisor/{run}");
-        self.git
-            .reference(&reference, self.oid(top)?, true, "stack")
-            .map(drop)
-            .cannot(format_args!("write {reference}"))
-    }
-
-    pub fn keep_snapshot(&self, name: &ChangeName, commit: &CommitId) -> Result<()> {
-        self.keep(name, "snapshot", commit)?;
-        let reference = format!("refs/supervisor/{name}");
-        self.git
-            .reference(&reference, self.oid(commit)?, true, "snapshot")
-            .map(drop)
-            .cannot(format_args!("write {reference}"))
-    }
-
-    fn head_of(&self, admin: &Path) -> Result<CommitId> {
+    pub(super) fn head_of(&self, admin: &Path) -> Result<CommitId> {
         Ok(CommitId::new(self.cli_for(admin)?.args(["rev-parse", "HEAD"]).text()?))
     }
 
@@ -189,7 +207,7 @@ impl Repo {
         let Some(admin) = self.admin_dir(worktree)? else { return Ok(()) };
         let head = self.head_of(&admin)?;
         if head != worktree.base {
-            self.keep(&worktree.name, "head", &head)?;
+            self.keep(&worktree.name, "head", &head, &worktree.base)?;
         }
         // An index in the middle of a merge has no tree; its sides are commits already.
         let staged = self.cli_for(&admin)?.arg("write-tree").text().ok().map(TreeId::new);
@@ -197,27 +215,47 @@ impl Repo {
             check_space(&admin)?;
         }
         match staged.filter(|staged| self.tree_of(&head).is_ok_and(|tree| tree != *staged)) {
-            Some(staged) => self.keep(&worktree.name, "staged", &self.draft_commit(&staged, &head, "Staged work")?),
+            Some(staged) => {
+                self.keep(&worktree.name, "staged", &self.draft_commit(&staged, &head, "Staged work")?, &worktree.base)
+            }
             None => Ok(()),
         }
     }
 
-    /// The messages of the user's own commits in the worktree that `onto` lacks, oldest first.
-    pub fn hand_written_messages(&self, worktree: &Worktree, onto: &CommitId) -> Result<Vec<String>> {
+    /// The messages of the user's own commits in `change` that `onto` lacks, oldest first.
+    pub fn hand_written_messages(&self, change: &Change, onto: &CommitId) -> Result<Vec<String>> {
+        let worktree = &Worktree::of(change);
+        let mut messages = change.commit_messages.clone();
         let head = match &worktree.adoption {
             Some(adoption) => self.head_of_adopted(adoption)?,
             None => self.admin_dir(worktree)?.map(|admin| self.head_of(&admin)).transpose()?,
         };
-        let Some(head) = head else { return Ok(Vec::new()) };
-        let git = self.cli()?.args(["log", "-z", "--no-show-signature", "--format=%B", "--reverse", "--no-merges"]);
-        let log = git.args([head.as_str(), "--not", worktree.base.as_str(), onto.as_str(), "--"]).text()?;
-        Ok(log.split('\0').map(str::trim).filter(|message| !message.is_empty()).map(str::to_owned).collect())
+        let Some(head) = head.filter(|head| *head != change.base) else { return Ok(messages) };
+        let log = |revisions: Vec<String>| -> Result<Vec<String>> {
+            let git = self.cli()?.args(["log", "-z", "--no-show-signature", "--format=%B", "--reverse", "--no-merges"]);
+            let log = git.args(revisions).args(["--not", change.base.as_str(), onto.as_str(), "--"]).text()?;
+            Ok(log.split('\0').map(str::trim).filter(|message| !message.is_empty()).map(str::to_owned).collect())
+        };
+        let dropped = match &change.dropped[..] {
+            [] => Vec::new(),
+            commits => log(commits.iter().map(ToString::to_string).collect())?,
+        };
+        let mut own = log(vec![head.to_string()])?;
+        own.retain(|message| !dropped.contains(message) && !change.commit_messages.contains(message));
+        messages.extend(own);
+        Ok(messages)
+    }
+
+    /// The files that writing the merge would overwrite, and that the saved snapshot does not hold.
+    pub fn in_the_way_of(&self, worktree: &Worktree, sync: &Sync) -> Result<Vec<String>> {
+        let deltas = self.deltas(Some(&self.tree(&sync.saved)?), &self.tree(&sync.merged)?)?;
+        in_the_way(&Fenced::open(&worktree.dir)?, &deltas)
     }
 
     /// Refuses a merge that would overwrite files that the saved snapshot does not hold.
     pub fn check_room_for(&self, worktree: &Worktree, sync: &Sync) -> Result<()> {
         let deltas = self.deltas(Some(&self.tree(&sync.saved)?), &self.tree(&sync.merged)?)?;
-        let victims = text::listed(in_the_way(&Fenced::open(&worktree.dir)?, &deltas)?);
+        let victims = text::listed(self.in_the_way_of(worktree, sync)?);
         if !victims.is_empty() {
             refuse!(
                 "the merge would overwrite ignored files in the worktree: {victims}",
@@ -250,23 +288,17 @@ impl Repo {
         }
         self.rewrite(&worktree.dir, &deltas, &sync.merged, &sync.onto)?;
 
-        let old_cache = worktree.stat_cache();
+        self.carry_stat_cache_over(&worktree, &sync.onto)?;
         let moved = Worktree { base: sync.onto.clone(), ..worktree };
-        let draft = moved.private.join("index-draft");
-        let _ = fs::remove_file(&draft);
-        let cached_at = fs::copy(&old_cache, &draft).and(old_cache.metadata()).and_then(|it| it.modified());
-        self.write_index(&moved.base, &draft)?;
-        // The cache's age says which of its entries can be trusted, so rewriting must not make it younger.
-        fs::File::open(&draft)?.set_modified(cached_at.unwrap_or(std::time::UNIX_EPOCH))?;
-        fs::rename(draft, moved.stat_cache())?;
         self.fill_agents_submodules(&moved)?;
-        self.point_git_at_base(&moved)
+        self.point_git_at_base(&moved, Some(&sync.merged))
     }
 
     /// Leaves the worktree with the files of `tree` alone. What it held, ignored files apart, is kept under a ref.
     pub fn reset(&self, worktree: &Worktree, tree: &TreeId) -> Result<()> {
         let (capture, fenced) = (self.snapshot(worktree)?, Fenced::open(&worktree.dir)?);
-        self.keep(&worktree.name, "reset", &self.draft_commit(&capture.tree, &worktree.base, "Before a reset")?)?;
+        let before = self.draft_commit(&capture.tree, &worktree.base, "Before a reset")?;
+        self.keep(&worktree.name, "reset", &before, &worktree.base)?;
         for path in capture.ignored.iter().map(Path::new) {
             match fenced.status(path)?.map(|status| status.kind) {
                 Some(Kind::Directory) => remove_tree(&worktree.dir.join(path))?,
@@ -277,14 +309,49 @@ impl Repo {
         self.rewrite(&worktree.dir, &deltas, tree, &worktree.base)
     }
 
-    /// The checkout goes last, so that while anything is left, it is.
+    /// Removes its files and git's record of it, and leaves the builder's home.
+    pub fn remove_checkout(&self, worktree: &Worktree) -> Result<()> {
+        self.remove_with(worktree, None)
+    }
+
     pub fn remove_worktree(&self, worktree: &Worktree) -> Result<()> {
+        self.remove_with(worktree, Some(&worktree.private))?;
+        worktree.mark_whole()
+    }
+
+    /// The checkout goes last, so that while anything is left, it is.
+    fn remove_with(&self, worktree: &Worktree, private: Option<&PathBuf>) -> Result<()> {
         let admin = self.admin_dir(worktree)?;
         // Without this file git overlooks the rest.
         admin.iter().for_each(|admin| _ = fs::remove_file(admin.join("gitdir")));
-        for dir in admin.iter().chain([&worktree.private, &worktree.dir]) {
+        for dir in admin.iter().chain(private).chain([&worktree.dir]) {
             remove_tree(dir).cannot(format_args!("remove {}", dir.display()))?;
         }
         Ok(())
+    }
+
+    /// Whether the checkout at `worktree` leads to this repository, or to none because this one has been moved.
+    pub fn is_linked_to(&self, worktree: &Worktree) -> Result<bool> {
+        let pointer = fs::read(worktree.dir.join(".git")).unwrap_or_default();
+        let Some(admin) = pointer.trim_ascii_end().strip_prefix(b"gitdir: ") else { return Ok(false) };
+        let Ok(admin) = worktree.dir.join(as_path(admin)).canonicalize() else { return Ok(true) };
+        let leads_back =
+            recorded_checkout(&admin).is_some_and(|dir| dir.canonicalize().is_ok_and(|it| it == worktree.dir));
+        Ok(!leads_back || admin.starts_with(self.common_dir()?))
+    }
+
+    /// Points the checkout at this repository, after that has been moved.
+    pub fn relink(&self, worktree: &Worktree) -> Result<()> {
+        let Some(admin) = self.admin_dir(worktree)? else { return Ok(()) };
+        let pointer = [b"gitdir: ", admin.as_os_str().as_encoded_bytes(), b"\n"].concat();
+        if fs::read(worktree.dir.join(".git")).is_ok_and(|present| present != pointer) {
+            Fenced::open(&worktree.dir)?.replace(Path::new(".git"), &pointer)?;
+        }
+        Ok(())
+    }
+
+    /// Drops this repository's record of a worktree that is another's, and touches none of its files.
+    pub fn disown(&self, worktree: &Worktree) -> Result<()> {
+        Ok(self.admin_dir(worktree)?.map_or(Ok(()), |admin| remove_tree(&admin))?)
     }
 }

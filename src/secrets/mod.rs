@@ -130,13 +130,14 @@ pub fn learn_from_env_file(text: &str) {
         (name.trim(), quoted.or(value.split(" #").next()).unwrap_or(value).trim_end())
     });
     learn_variables(pairs.clone());
-    let is_random = |value: &&str| {
-        let longest_word = value.split(['-', '_', '.', '/', ':', ' ']).map(str::len).max().unwrap_or(0);
-        longest_word >= 16 && value.contains(char::is_numeric) && entropy(value.as_bytes()) > 3.3
-    };
     let values = pairs.map(|(_, value)| value);
-    learn(values.clone().filter(is_random));
+    learn(values.clone().filter(|value| looks_random(value)));
     learn(values.filter_map(|value| Some(value.split_once("://")?.1.rsplit_once('@')?.0.split_once(':')?.1)));
+}
+
+pub fn looks_random(value: &str) -> bool {
+    let longest_word = value.split(['-', '_', '.', '/', ':', ' ']).map(str::len).max().unwrap_or(0);
+    longest_word >= 16 && value.contains(char::is_numeric) && entropy(value.as_bytes()) > 3.3
 }
 
 pub fn redact(text: &str) -> Cow<'_, str> {

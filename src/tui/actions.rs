@@ -41,12 +41,25 @@ pub fn start(action: Action, project: Project, is_launched: bool, news: Sender<N
     std::thread::spawn(move || {
         // A tmux window has the server's environment, which may be older than the user's logins.
         let launcher = is_launched.then(|| daemon::call_if_running(&project, Request::Launcher).ok()??).flatten();
-        let outcome = perform(action.clone(), &launcher.unwrap_or(project));
+        let outcome = perform(action.clone(), &Link { project: launcher.unwrap_or(project), news: &news });
         news.send(outcome.unwrap_or_else(|problem| News::Undelivered(problem, Box::new(action))))
     });
 }
 
-fn perform(action: Action, project: &Project) -> Result<News> {
+/// The way to the daemon, with the dashboard told of what a request waits for.
+struct Link<'a> {
+    project: Project,
+    news: &'a Sender<News>,
+}
+
+impl Link<'_> {
+    fn call<T: serde::de::DeserializeOwned>(&self, request: Request) -> Result<T> {
+        daemon::call_with_notes(&self.project, request, |note| _ = self.news.send(News::Done(Ok((Tone::Busy, note)))))
+    }
+}
+
+fn perform(action: Action, link: &Link) -> Result<News> {
+    let project = &link.project;
     let done = |tone, text: String| News::Done(Ok((tone, text)));
     let refused = |what: String, reasons: &[Reason]| {
         Problem::new(format!("{what}: {}", text::listed(reasons.iter().map(|it| &it.message))), "Nothing has changed.")
@@ -55,40 +68,34 @@ fn perform(action: Action, project: &Project) -> Result<News> {
         Action::Run { task, interactive } => {
             let order = Order::by_hand(project, None, task, Origin::default())?;
             let order = order.into_run(project, RunOptions { interactive, ..RunOptions::default() })?;
-            News::Started(daemon::call::<(StreamId, ChangeSummary)>(project, Request::Open(Box::new(order)))?.1.name)
+            News::Started(link.call::<(StreamId, ChangeSummary)>(Request::Open(Box::new(order)))?.1.name)
         }
         Action::Send { change, text } => {
-            daemon::call::<StreamId>(project, Request::Send { change: change.to_string(), text })?;
+            link.call::<StreamId>(Request::Send { change: change.to_string(), text })?;
             done(Tone::Good, format!("The builder of {change} gets it at its next turn."))
         }
         Action::Comment { change, digest, path, line, text } => {
             let objection = Objection { severity: Severity::Blocking, summary: text, path: Some(path), line };
             let request = Request::Comment { change: change.to_string(), digest: Some(digest.to_string()), objection };
-            done(Tone::Good, format!("Raised {} on {change}.", daemon::call::<FindingId>(project, request)?))
+            done(Tone::Good, format!("Raised {} on {change}.", link.call::<FindingId>(request)?))
         }
         Action::Answer { question, text } => {
-            let (_, answer): (StreamId, String) =
-                daemon::call(project, Request::Answer { question: question.clone(), text })?;
+            let (_, answer): (StreamId, String) = link.call(Request::Answer { question: question.clone(), text })?;
             done(Tone::Good, format!("Answered {question}: {answer}"))
         }
         Action::Dismiss { finding, reason } => {
-            daemon::call::<ChangeName>(project, Request::Dismiss { finding: finding.clone(), reason })?;
+            link.call::<ChangeName>(Request::Dismiss { finding: finding.clone(), reason })?;
             done(Tone::Good, format!("Dismissed {finding}."))
         }
-        Action::Verify { change, again } => {
-            match daemon::call(project, Request::Verify { change: change.to_string(), again })? {
-                Judgement { accepted: true, .. } => done(Tone::Good, format!("The gate accepts {change}.")),
-                Judgement { reasons, .. } => {
-                    let why = text::listed(reasons.iter().map(|reason| &reason.message));
-                    done(Tone::Bad, format!("The gate refuses {change}: {why}"))
-                }
+        Action::Verify { change, again } => match link.call(Request::Verify { change: change.to_string(), again })? {
+            Judgement { accepted: true, .. } => done(Tone::Good, format!("The gate accepts {change}.")),
+            Judgement { reasons, .. } => {
+                let why = text::listed(reasons.iter().map(|reason| &reason.message));
+                done(Tone::Bad, format!("The gate refuses {change}: {why}"))
             }
-        }
+        },
         Action::Approve { change, digest } => {
-            match daemon::call(
-                project,
-                Request::Approve { change: change.to_string(), digest: Some(digest.to_string()) },
-            )? {
+            match link.call(Request::Approve { change: change.to_string(), digest: Some(digest.to_string()) })? {
                 ApprovalReport { reasons, .. } if !reasons.is_empty() => {
                     return Err(refused(format!("{change} is not approved"), &reasons));
                 }
@@ -97,7 +104,7 @@ fn perform(action: Action, project: &Project) -> Result<News> {
         }
         Action::Land { change, digest } => {
             let options = LandOptions { digest: Some(digest.to_string()), ..LandOptions::default() };
-            match daemon::call(project, Request::Land { change: change.to_string(), options })? {
+            match link.call(Request::Land { change: change.to_string(), options })? {
                 LandReport { landing: Some(it), .. } => {
                     done(Tone::Good, format!("Landed {change} on {} as {:.12}.", it.branch, it.commit))
                 }
@@ -108,11 +115,11 @@ fn perform(action: Action, project: &Project) -> Result<News> {
             }
         }
         Action::Cancel { change } => {
-            daemon::call::<StreamId>(project, Request::Cancel { run: change.to_string() })?;
+            link.call::<StreamId>(Request::Cancel { run: change.to_string() })?;
             done(Tone::Plain, format!("Stopped {change}. Its work is kept."))
         }
         Action::Resume { change } => {
-            daemon::call::<StreamId>(project, Request::Resume { run: change.to_string() })?;
+            link.call::<StreamId>(Request::Resume { run: change.to_string() })?;
             done(Tone::Busy, format!("Resumed {change}."))
         }
     })

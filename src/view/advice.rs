@@ -36,6 +36,9 @@ pub fn next_steps(judgement: &Judgement, by_hand: bool) -> Vec<String> {
         Code::Secret => {
             Some(format!("{mend}. If it is no credential, read `supervisor diff {name}` and run {approve}."))
         }
+        Code::Conflict if reason.approvable => {
+            Some(format!("{mend}. To keep that version as it is, read `supervisor diff {name}` and run {approve}."))
+        }
         _ if reason.approvable => {
             Some(format!("Read `supervisor diff {name}`, then allow those paths with {approve}."))
         }

@@ -45,6 +45,14 @@ fn headline(event: &Event) -> Option<(Tone, String)> {
         Event::ChangeOpened(spec) if let Some(adoption) = &spec.adoption => {
             (Quiet, format!("adopted {adoption}, for {}", spec.target))
         }
+        Event::Based { dropped, .. } if !dropped.is_empty() => {
+            let commits = listed(dropped.iter().map(|commit| format!("{commit:.12}")));
+            (Attention, format!("the target has dropped {commits}, so what that changed is left out of the diff"))
+        }
+        Event::Retargeted { target } => (Attention, format!("its target is now {target}")),
+        Event::Relocated { .. } => {
+            (Attention, "this repository is a copy, so the change leaves the original's worktree alone".to_owned())
+        }
         Event::Readopted(spec) => (Quiet, format!("adopted again, for {}", spec.target)),
         Event::ChangeOpened(spec) => (Quiet, format!("opened on {} at {:.12}", spec.target, spec.base)),
         Event::BaseChecked(CheckResult { name, failure: None, .. }) => {
@@ -129,6 +137,7 @@ fn headline(event: &Event) -> Option<(Tone, String)> {
         Event::TrialFinished(TrialResult { trial, result, fails_anyway }) => {
             let (name, how) = (trial.name(&result.name), result.failure.as_deref().unwrap_or("passed"));
             match (trial, result.failure.is_some()) {
+                _ if !result.has_started() => (Attention, format!("check {name} {how}")),
                 _ if *fails_anyway => (Attention, format!("check {name} {how}, as it does without them")),
                 (Trial::TargetsTests, false) => (Good, format!("check {name} passed")),
                 (Trial::NewTests, true) => (Good, format!("check {name} {how}, as it should")),
@@ -176,6 +185,8 @@ fn headline(event: &Event) -> Option<(Tone, String)> {
         | Event::Prepared
         | Event::Resumed
         | Event::Based { .. }
+        | Event::CommitMessagesKept { .. }
+        | Event::CheckRemembered { .. }
         | Event::PlanOpened
         | Event::Enqueued { .. }
         | Event::Halted(Halt::Pending | Halt::Ready | Halt::Done)

@@ -234,16 +234,14 @@ pub fn next_evidence(change: &Change, candidate: &Candidate, policy: &Policy) ->
     missing_check(&judgement, policy).or_else(|| if is_red { None } else { if_green() })
 }
 
-/// What `verify --again` repeats: all that failed on this candidate.
+/// What `verify --again` repeats: each check and trial that has run on this candidate.
 pub fn repeats(change: &Change, candidate: &Candidate, policy: &Policy) -> Vec<Step> {
-    let (judgement, broken) = (gate::judge(change, candidate, policy), trials::broken(change, candidate, policy));
-    let checks = policy.checks().iter().zip(judgement.checks).filter(|(_, item)| item.standing.is_failed());
-    let is_broken =
-        |(mix, check): &(&Mix, &Check)| broken.iter().any(|it| (&it.tree, &it.name) == (&mix.tree, &check.name));
-    let trials = trials::due(change, candidate, policy).into_iter().filter(is_broken);
-    let steps = checks.map(|(check, _)| Step::Check(check.clone()));
-    let steps = steps.chain(trials.map(|(mix, check)| Step::Trial(mix.clone(), check.clone())));
-    steps.filter(|_| candidate.landable().is_some()).collect()
+    let Some(diff) = candidate.landable() else { return Vec::new() };
+    let checks = policy.checks().iter().filter(|check| !gate::results(change, diff, policy, check).is_empty());
+    let mut trials = trials::due(change, candidate, policy);
+    trials.retain(|(mix, check)| trials::result(change, diff, policy, mix, check).is_some());
+    let trials = trials.into_iter().map(|(mix, check)| Step::Trial(mix.clone(), check.clone()));
+    checks.map(|check| Step::Check(check.clone())).chain(trials).collect()
 }
 
 fn missing_trial(change: &Change, candidate: &Candidate, policy: &Policy) -> Option<Step> {

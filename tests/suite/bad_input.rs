@@ -264,3 +264,27 @@ fn limits_too_large_to_matter_are_no_mistake() {
     world.policy(&format!("[limits]\n{limits}"), CHECK);
     world.run(&[]).ok();
 }
+
+#[test]
+fn output_that_cannot_be_written_is_an_error() {
+    let world = World::new();
+    world.verified_change();
+    for command in
+        ["status", "report fix", "log", "log --json", "export", "diff fix", "gate-check fix", "cost", "roles"]
+    {
+        let full = std::fs::File::options().write(true).open("/dev/full").unwrap();
+        let output = world.supervisor(&Vec::from_iter(command.split(' '))).stdout(full).output().unwrap();
+        assert_eq!(output.status.code(), Some(2), "{command}: {output:?}");
+    }
+}
+
+#[test]
+fn a_repository_whose_path_cannot_be_stored_is_refused_in_so_many_words() {
+    let world = World::new();
+    let long = vec!["d".repeat(100); 5].join("/");
+    for (path, cause) in [(r"$(printf 'caf\351')", "is not UTF-8"), (&long, "limit of 480 bytes")] {
+        let program = env!("CARGO_BIN_EXE_supervisor");
+        let said = world.shell(&format!("git clone -q . ../{path}; cd ../{path}; ! {program} change new fix 2>&1"));
+        assert!(said.contains(cause), "{said}");
+    }
+}

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use serde_json::json;
 
+use crate::runs::{prompts, worktree};
 use crate::support::*;
 
 impl World {
@@ -143,19 +144,42 @@ fn lines_that_only_look_like_markers_neither_hide_real_ones_nor_count() {
 }
 
 #[test]
-fn a_conflict_that_markers_cannot_show_leaves_the_side_that_has_the_file() {
+fn a_conflict_that_markers_cannot_show_stands_until_it_is_edited_or_approved() {
     for (work, target, left) in [
         ("echo mine > other", "rm other", "mine\n"),
         ("rm other", "echo theirs > other", "theirs\n"),
         (r"printf 'mine\0' > other", r"printf 'theirs\0' > other", "mine\0"),
         ("echo mine > other", "ln -sf value other", "mine\n"),
     ] {
-        let (world, worktree) = diverged("true", work, target);
+        let (world, worktree) = diverged("true", &format!("touch new; {work}"), target);
         assert_eq!(world.refused_paths("conflict"), ["other"]);
         assert_eq!(world.sync_conflicts(), json!(["other"]));
         assert_eq!(fs::read_to_string(worktree.join("other")).unwrap(), left);
-        assert!(world.refused_paths("conflict").is_empty());
+        assert_eq!(world.refused_paths("conflict"), ["other"]);
+        world.sup(&["land", "fix", "--override", "hurry"]).exits(1).says("conflict");
+
+        // Another sync does not wash it away.
+        world.commit(&[("later", "")]);
+        world.sup(&["change", "sync", "fix"]).ok();
+        assert_eq!(world.refused_paths("conflict"), ["other"]);
+
+        write(worktree.join("other"), "both\n");
+        assert_eq!(world.refusals("fix"), ["no-evidence"]);
+        write(worktree.join("other"), left);
+        world.sup(&["approve", "fix"]).says("other");
+        assert_eq!(world.refusals("fix"), ["no-evidence"]);
     }
+}
+
+#[test]
+fn the_reviewer_and_the_report_are_told_of_a_conflict_without_markers() {
+    let (world, _) = diverged("true", r"printf 'mine\0' > other", r"printf 'theirs\0' > other");
+    world.sync_conflicts();
+    world.sup(&["approve", "fix"]).says("other");
+    world.sup(&["verify", "fix"]).ok();
+    let prompt = prompts(&world, "verifier").pop().unwrap();
+    assert!(prompt.contains("- other (no markers)"), "{prompt}");
+    world.sup(&["report", "fix"]).ok().says("`other`, where git could write no markers");
 }
 
 #[test]
@@ -175,8 +199,8 @@ fn a_file_against_a_directory_keeps_both_and_is_refused_until_one_has_moved() {
         assert_eq!(world.refusals("fix"), ["conflict"], "{base} | {work} | {target}");
         assert_eq!(world.sync_conflicts()[0], "a~conflict");
         assert_eq!(world.shell_in(&worktree, "cat a~conflict a/x"), "file\ninner");
-        assert_eq!(world.refused_paths("conflict"), ["a~conflict"]);
-        world.shell_in(&worktree, "mv a~conflict b");
+        assert_eq!(world.refused_paths("conflict")[0], "a~conflict");
+        world.shell_in(&worktree, "mv a~conflict b; echo kept >> a/x");
         assert_eq!(world.refusals("fix"), ["no-evidence"]);
     }
 }
@@ -277,7 +301,6 @@ fn a_change_can_be_removed_whatever_became_of_its_surroundings() {
     assert!(world.keeps("orphaned"));
 
     fs::remove_dir_all(world.verified_change()).unwrap();
-    world.sup(&["gate-check", "fix"]).exits(2).says("refs/supervisor/fix");
     world.sup(&["change", "rm", "fix"]).ok();
 
     world.shell_in(
@@ -286,6 +309,132 @@ fn a_change_can_be_removed_whatever_became_of_its_surroundings() {
     );
     world.sup(&["change", "rm", "damaged"]).exits(2).says("--force");
     world.sup(&["change", "rm", "damaged", "--force"]).ok();
+}
+
+#[test]
+fn a_change_whose_worktree_is_gone_goes_on_from_its_snapshot() {
+    let world = World::new();
+    let worktree = world.verified_change();
+    fs::remove_dir_all(&worktree).unwrap();
+    assert_eq!(world.refusals("fix"), [""; 0]);
+    world.sup(&["change", "sync", "fix"]).ok();
+    assert_eq!(world.shell_in(&worktree, "git status -s"), "M value");
+    world.sup(&["land", "fix"]).ok();
+    assert_eq!(world.shell("cat value"), "good");
+}
+
+#[test]
+fn a_change_follows_a_renamed_target_and_can_be_given_another() {
+    let world = World::new();
+    world.verified_change();
+    world.git(&["branch", "-m", "main", "trunk"]);
+    world.sup(&["land", "fix"]).ok().says("on trunk");
+
+    world.git(&["branch", "side"]);
+    write(world.new_change("next", &["--target", "side"]).join("new"), "new\n");
+    world.git(&["branch", "-D", "side"]);
+    world.sup(&["verify", "next"]).exits(2).says("change sync CHANGE --target");
+    world.sup(&["change", "sync", "next", "--target", "trunk"]).ok();
+    world.sup(&["verify", "next"]).ok();
+    world.sup(&["land", "next"]).ok().says("on trunk");
+}
+
+#[test]
+fn a_copy_of_the_repository_has_worktrees_of_its_own() {
+    for ending in [&["change", "rm", "fix"][..], &["land", "fix"]] {
+        let world = World::new();
+        world.run(&[]).ok();
+        let original = worktree(&world);
+        world.sup(&["stop"]).ok();
+        world.shell("cp -a . ../copy");
+        let in_copy = |args: &[&str]| world.sup(&[args, &["--root", "../copy"]].concat());
+        in_copy(ending).ok();
+        in_copy(&["stop"]).ok();
+        assert_eq!(world.shell_in(&original, "cat value"), "good");
+        world.sup(&["land", "fix"]).ok();
+    }
+}
+
+#[test]
+fn a_repository_that_has_moved_keeps_its_unsaved_work() {
+    let mut world = World::new();
+    world.edited_change("echo good > value");
+    world.sup(&["stop"]).ok();
+    world.shell("mv ../repo ../moved");
+    world.repo = world.dir.join("moved");
+    world.sup(&["verify", "fix"]).ok();
+    world.sup(&["land", "fix"]).ok();
+    assert_eq!(world.shell("cat value"), "good");
+}
+
+#[test]
+fn ignored_files_that_a_builder_wrote_outlive_its_worktree_and_its_dependencies_do_not() {
+    let world = World::new();
+    world.commit(&[(".gitignore", "build\nnode_modules\n")]);
+    world.agents("echo good > value; mkdir -p docs/build node_modules; echo guide > docs/build/guide.md; echo dependency > node_modules/x", PASS);
+    world.run(&["--land"]).ok().says("docs/build");
+    assert_eq!(world.files_with("home/.local/state", "guide\n").len(), 1);
+    assert_eq!(world.files_with("home/.local/state", "dependency\n").len(), 0);
+}
+
+#[test]
+fn what_only_the_index_says_is_part_of_the_change() {
+    let script = "echo good > value; echo forced > x.cache; git add -f x.cache; git update-index --chmod=+x other";
+    for by_hand in [true, false] {
+        let world = World::new();
+        world.git(&["config", "core.fileMode", "false"]);
+        if by_hand {
+            world.edited_change(script);
+            world.sup(&["verify", "fix"]).ok();
+        } else {
+            world.agents(&format!("{script}; git commit -qam mine"), PASS);
+            world.run(&[]).ok();
+        }
+        world.commit(&[("later", "")]);
+        world.sup(&["change", "sync", "fix"]).ok();
+        world.sup(&["verify", "fix"]).ok();
+        world.sup(&["land", "fix"]).ok();
+        assert_eq!(
+            world.shell("git show main:x.cache; git ls-tree --format='%(objectmode)' main other"),
+            "forced\n100755"
+        );
+    }
+}
+
+#[test]
+fn a_hand_made_change_follows_a_rebase_or_a_merge_in_its_worktree() {
+    for update in ["git rebase -q main", "git merge -q --no-edit main"] {
+        let (world, worktree) = diverged("true", "echo good > value; git commit -qam mine", "echo theirs > other");
+        world.shell_in(&worktree, update);
+        world.git(&["revert", "--no-edit", "HEAD"]);
+        world.sup(&["verify", "fix"]).ok();
+        world.sup(&["land", "fix"]).ok();
+        assert_eq!(world.shell("git log -1 --format=%s; cat value other"), "mine\ngood\n1111", "{update}");
+    }
+}
+
+#[test]
+fn a_commit_that_the_target_has_dropped_does_not_come_back() {
+    for update in [":", "git rebase -q main"] {
+        let world = World::new();
+        world.commit(&[("dropped", "")]);
+        let worktree = world.edited_change("echo good > value; git commit -qam mine");
+        world.shell("git reset -q --hard HEAD~");
+        world.commit(&[("other", "later\n")]);
+        world.shell_in(&worktree, update);
+        world.sup(&["verify", "fix"]).ok();
+        world.sup(&["land", "fix"]).ok();
+        assert_eq!(world.git(&["diff", "--name-only", "main~", "main"]), "value", "{update}");
+    }
+}
+
+#[test]
+fn a_sync_keeps_the_messages_of_the_users_commits() {
+    let (world, _) = diverged("true", "echo good > value; git commit -qam 'In my words'", "echo theirs > other");
+    world.sync_conflicts();
+    world.sup(&["verify", "fix"]).ok();
+    world.sup(&["land", "fix"]).ok();
+    assert_eq!(world.git(&["log", "-1", "--format=%s"]), "In my words");
 }
 
 #[test]

@@ -94,3 +94,30 @@ fn a_large_file_is_approved_and_one_past_the_limit_is_not() {
     world.sup(&["approve", "fix"]).ok().says("Nothing in fix needs approval");
     assert_eq!(world.refused_paths("too-large"), ["large"]);
 }
+
+#[test]
+fn a_credential_in_utf_16_is_found() {
+    for encoding in ["UTF-16LE", "UTF-16BE"] {
+        let world = World::new();
+        world.edited_change(&format!(
+            r"printf '\357\273\277t = ghp_{RANDOM}\r\n' | iconv -f UTF-8 -t {encoding} > conf"
+        ));
+        assert_eq!(world.refused_paths("secret"), ["conf"]);
+    }
+}
+
+#[test]
+fn a_credential_that_a_branch_adds_and_then_removes_is_refused_until_its_history_is_rewritten() {
+    let world = World::new();
+    world.git(&["checkout", "-qb", "feature"]);
+    world.commit(&[("conf", &format!("t = ghp_{RANDOM}\n"))]);
+    world.commit_script(&format!("rm conf; {GOOD}"));
+    world.sup(&["audit", "main..feature"]).exits(1).says("stays in the history");
+    let adopt = ["change", "adopt", "feature", "--target", "main", "--name", "fix"];
+    world.sup(&adopt).ok();
+    world.sup(&["verify", "fix"]).exits(1).says("stays in the history");
+
+    world.shell("git reset -q --soft main; git commit -qm clean");
+    world.sup(&adopt).ok();
+    world.sup(&["verify", "fix"]).ok();
+}

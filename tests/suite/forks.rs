@@ -158,3 +158,14 @@ fn what_cannot_be_forked_is_refused_before_anything_is_made() {
     world.sup(&["fork", "r1", "--role", "verifier"]).exits(2).says("has landed on main").says("supervisor audit");
     assert_eq!(world.status()["runs"].as_array().unwrap().len(), 1);
 }
+
+#[test]
+fn a_waiver_that_has_ended_does_not_return_in_a_fork() {
+    let world = World::new();
+    world.policy("limits.attempts = 1", "grep -qx good value && ! test -e harm");
+    world.agents("touch harm", PASS);
+    world.run(&["--waive", "tests"]).ok();
+    world.commit(&[("value", "good\n")]);
+    world.sup(&["verify", "fix"]).exits(1);
+    world.sup(&["fork", "fix", "--role", "verifier", "--land"]).exits(1).says("check `tests` failed");
+}

@@ -166,7 +166,7 @@ fn a_failed_check_is_repeated_only_on_request_and_then_shows_as_flaky() {
     assert_eq!(world.evidence_made(), (1, 0));
     world.sup(&["verify", "fix", "--again"]).ok().says("flaky");
     world.sup(&["verify", "fix", "--again"]).ok();
-    assert_eq!(world.evidence_made(), (2, 1));
+    assert_eq!(world.evidence_made(), (3, 1));
     world.sup(&["land", "fix"]).ok();
     assert!(world.git(&["log", "-1", "--format=%B"]).contains("Supervisor-Check: tests (flaky)"));
 }
@@ -194,7 +194,7 @@ fn a_finding_stays_open_on_its_digest_and_elsewhere_until_it_is_resolved() {
 
     world.agents("true", PASS);
     world.sup(&["verify", "fix", "--again"]).exits(1);
-    assert_eq!(world.evidence_made(), (1, 1));
+    assert_eq!(world.evidence_made(), (2, 1));
 
     world.agents("true", r#"echo '{"verdict": "pass"}'"#);
     write(worktree.join("other"), "silent about it\n");

@@ -5,6 +5,8 @@ use serde_json::Value;
 use crate::runs::{CHECK, GOOD, worktree};
 use crate::support::*;
 
+const HISTORY: &str = "the target's history";
+
 /// What is freed, or would be.
 fn freed(world: &World, options: &[&str]) -> Vec<String> {
     let report = world.sup(&[&["gc", "--json"], options].concat()).ok().json();
@@ -29,10 +31,10 @@ fn only_what_has_landed_unchanged_is_freed() {
 
     let shown = world.sup(&["gc", "--dry-run"]).ok();
     shown.says("KiB").says("edited since it landed").says("it holds notes.cache").says("accepted, and not landed");
-    assert_eq!(freed(&world, &["--dry-run", "--all"]), ["worktree of clean"]);
+    assert_eq!(freed(&world, &["--dry-run", "--all"]), ["worktree of clean", HISTORY]);
     assert!(places[0].exists() && world.sup(&["log"]).ok().stdout == log);
 
-    assert_eq!(freed(&world, &["--all"]), ["worktree of clean"]);
+    assert_eq!(freed(&world, &["--all"]), ["worktree of clean", HISTORY]);
     assert_eq!(places.map(|place| place.exists()), [false, true, true, true]);
     assert_eq!(world.git(&["show", "refs/supervisor/clean:clean"]), "x");
     assert_eq!(world.refusals("unlanded"), [""; 0]);
@@ -58,6 +60,6 @@ fn warm_layers_go_when_they_are_old_or_on_request_but_never_from_under_a_check()
         world.sup(&["gc", "--all"]).ok().says("kept: in use");
         nap.wake();
     });
-    assert_eq!(freed(&world, &["--all"]), ["warm dependencies"]);
+    assert_eq!(freed(&world, &["--all"]), ["warm dependencies", HISTORY]);
     assert_eq!(world.refusals("fix"), [""; 0]);
 }

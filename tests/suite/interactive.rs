@@ -243,3 +243,15 @@ fn viewers_come_and_go_and_the_screen_moves_nothing() {
         assert_eq!(fs::read_to_string(format!("{worktree}/other")).unwrap(), "24 80\n");
     });
 }
+
+#[test]
+fn cancelling_an_old_run_leaves_the_builder_of_a_new_change_with_its_name() {
+    let mut world = World::new();
+    world.run(&[]).ok();
+    world.sup(&["change", "rm", "fix"]).ok();
+    let _model = world.cast("builder", Cli::Claude, builds(MEND).into_iter().chain([Turn::say("Still here.")]));
+    let pane = start(&world);
+    pane.reaches("accepted", 1);
+    world.sup(&["cancel", "r1"]).ok();
+    pane.prompt("are you there").shows("Still here.");
+}

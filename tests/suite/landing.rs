@@ -27,8 +27,12 @@ impl World {
     }
 }
 
-const MOVING_THE_BRANCH: &str = "*'update-ref -m'*";
+/// The steps of a landing, in their order. The index is locked after the first, and moves within the last.
+const LOOKING: &str = "*'diff-index --cached'*";
 const MOVING_THE_FILES: &str = "*'read-tree -m -u '[0-9a-f]*";
+const MOVING_THE_BRANCH: &str = "*'update-ref -m'*";
+/// Lets the index move, and not the branch.
+const ONLY_THE_INDEX: &str = r#"sed -u '/^commit/Q' | git "$@""#;
 
 /// An accepted change that edits `value`, deletes `other` and adds `dir/new`.
 fn world_ready_to_land() -> World {
@@ -163,9 +167,31 @@ fn of_two_landings_at_once_the_second_must_be_checked_again() {
 #[test]
 fn a_commit_made_at_the_last_moment_is_not_overwritten() {
     let mut world = world_ready_to_land();
-    world.intercept_git(MOVING_THE_BRANCH, r#"echo raced > spare; git commit -qam raced; git "$@""#);
+    world.intercept_git(LOOKING, r#"echo raced > spare; git commit -qam raced; git "$@""#);
     world.sup(&["land", "fix"]).exits(1).says("stale-evidence");
     assert_eq!(world.shell("git log -1 --format=%s; cat value; git status -s"), "raced\nold");
+}
+
+#[test]
+fn the_users_git_cannot_come_between_the_branch_and_its_checkout() {
+    for step in [MOVING_THE_FILES, MOVING_THE_BRANCH] {
+        let mut world = world_ready_to_land();
+        world.git(&["branch", "side"]);
+        let user =
+            "for words in 'commit --allow-empty -m raced' 'switch side'; do env -u GIT_INDEX_FILE git $words; done";
+        world.intercept_git(step, &format!(r#"git "$@"; {{ {user}; }} >~/user 2>&1; true"#));
+        world.sup(&["land", "fix"]).ok();
+        assert_eq!(world.shell("grep -c 'index.lock.: File exists' ~/user"), "2");
+        assert_eq!(world.shell("git branch --show-current; git show HEAD:value; git status -s"), "main\ngood");
+    }
+}
+
+#[test]
+fn a_new_branch_made_during_a_landing_gets_none_of_its_files() {
+    let mut world = world_ready_to_land();
+    world.intercept_git(MOVING_THE_BRANCH, r#"git branch side; git symbolic-ref HEAD refs/heads/side; git "$@""#);
+    world.sup(&["land", "fix"]).ok();
+    assert_eq!(world.shell("cat value; git show main:value; git status -s"), "old\ngood");
 }
 
 #[test]
@@ -173,7 +199,7 @@ fn a_file_written_at_the_last_moment_undoes_the_landing() {
     for (script, path) in [("", "value"), ("echo dir >> .gitignore; mkdir dir;", "dir/new")] {
         let mut world = world_ready_to_land();
         let before = world.git(&["rev-parse", "main"]);
-        world.intercept_git(MOVING_THE_BRANCH, &format!(r#"{script} echo mine > {path}; git "$@""#));
+        world.intercept_git(LOOKING, &format!(r#"{script} echo mine > {path}; git "$@""#));
         world.sup(&["land", "fix"]).exits(2).says(path).says("Nothing has moved");
         assert_eq!(world.shell(&format!("git rev-parse main; cat {path} other")), format!("{before}\nmine\n1111"));
     }
@@ -193,16 +219,30 @@ fn a_checkout_that_fails_halfway_is_put_back() {
 fn an_interrupted_landing_is_finished_or_undone_at_the_next_start() {
     let ignored = "mkdir dir; echo mine > dir/new; echo '*' > dir/.gitignore";
     for (at, last_act, meanwhile, lands, files) in [
+        (MOVING_THE_FILES, "rm other; echo good > value", ":", false, "old\n1111"),
+        (MOVING_THE_FILES, r#"git "$@""#, ":", false, "old\n1111"),
         (MOVING_THE_BRANCH, ":", ":", false, "old\n1111"),
+        (MOVING_THE_BRANCH, ONLY_THE_INDEX, ":", true, "good\nnew"),
         (MOVING_THE_BRANCH, r#"git "$@""#, ":", true, "good\nnew"),
-        (MOVING_THE_FILES, "rm other; echo good > value", ":", true, "good\nnew"),
-        (MOVING_THE_FILES, r#"git "$@""#, ":", true, "good\nnew"),
         // Git dies too, or the power fails.
+        (MOVING_THE_FILES, "touch .git/index.landing.lock; : > value", ":", false, "old\n1111"),
         (MOVING_THE_BRANCH, "touch .git/HEAD.lock .git/refs/heads/main.lock", ":", false, "old\n1111"),
-        (MOVING_THE_FILES, "touch .git/index.lock; : > value", ":", true, "good\nnew"),
-        (MOVING_THE_FILES, r#"git "$@"; : > value; : > dir/new"#, ":", true, "good\nnew"),
-        (MOVING_THE_FILES, r#"git "$@""#, "git commit -q --allow-empty -m later", true, "good\nnew"),
-        (MOVING_THE_FILES, r#"git "$@""#, "echo mine > value; git add value", true, "mine\nnew\nM  value"),
+        (MOVING_THE_BRANCH, r#"git "$@"; : > value; : > dir/new"#, ":", true, "good\nnew"),
+        // The user does as git advises, and goes on.
+        (
+            MOVING_THE_BRANCH,
+            r#"git "$@""#,
+            "rm .git/index.lock; git commit -q --allow-empty -m later",
+            true,
+            "good\nnew",
+        ),
+        (
+            MOVING_THE_BRANCH,
+            r#"git "$@""#,
+            "rm .git/index.lock; echo mine > value; git add value",
+            true,
+            "mine\nnew\nM  value",
+        ),
         (MOVING_THE_FILES, "rm other", "echo mine > value", false, "mine\n1111\n M value"),
         (MOVING_THE_FILES, "rm other", "mkdir other; echo mine > other/x.cache", false, "old\nmine\n D other"),
         (MOVING_THE_FILES, ":", ignored, false, "old\n1111\nmine"),
@@ -226,7 +266,9 @@ fn an_interrupted_landing_is_finished_or_undone_at_the_next_start() {
 #[test]
 fn a_git_that_outlives_its_supervisor_is_waited_for() {
     let (mut world, nap) = (world_ready_to_land(), Nap::new());
-    world.intercept_git(MOVING_THE_BRANCH, &format!(r#"kill -9 $PPID; {{ {nap}; }} 2>/dev/null; git "$@""#));
+    let held_back =
+        format!("while read -r line; do [ \"$line\" != commit ] || {{ kill -9 $PPID; {nap}; }}; echo $line; done");
+    world.intercept_git(MOVING_THE_BRANCH, &format!(r#"{held_back} 2>/dev/null | git "$@""#));
     world.sup(&["land", "fix"]).exits(2);
     wait_for("the supervisor to be gone", || world.status()["supervisor"].is_null());
     std::thread::scope(|scope| {
@@ -241,9 +283,9 @@ fn a_git_that_outlives_its_supervisor_is_waited_for() {
 #[test]
 fn a_lock_that_the_users_own_git_may_hold_is_left_alone() {
     let (mut world, nap) = (world_ready_to_land(), Nap::new());
-    world.intercept_git(MOVING_THE_BRANCH, "kill -9 $PPID");
+    world.intercept_git(MOVING_THE_FILES, "kill -9 $PPID");
     world.sup(&["land", "fix"]).exits(2);
-    write(world.repo.join("spare"), "mine\n");
+    world.shell("rm .git/index.lock; echo mine > spare");
     std::thread::scope(|scope| {
         scope.spawn(|| world.shell(&format!("GIT_EDITOR='{nap}; echo mine >' git commit -qa")));
         nap.wait_until_asleep();
@@ -350,7 +392,13 @@ fn the_message_is_the_users_or_else_the_builders_or_else_the_task() {
         world.sup(&[&["land", name], options].concat()).ok();
         assert_eq!(described(), expected);
     }
-    world.agents("touch e; echo 'Done. <commit>Add e</commit>'", PASS);
+    let proposed = r"Done. <commit>Add e\n\nSigned-off-by: Test <test@example.com>\nReviewed-by: Test</commit>";
+    world.agents(&format!("touch e; printf '{proposed}'"), PASS);
     world.run(&["--land"]).ok();
     assert_eq!(described(), "Add e\n\n");
+
+    world.agents("touch f", PASS);
+    let task = b"---\nlabels: bug\n---\nAdd f\n";
+    Done::of(&mut world.supervisor(&["run", "-", "--route", "build", "--land"]), task).ok();
+    assert_eq!(world.git(&["log", "-1", "--format=%s"]), "Add f");
 }

@@ -100,7 +100,7 @@ fn uncommitted_work_is_named_and_stays_out_of_the_base() {
     let world = World::new();
     let checkout = leave_uncommitted_work(&world);
     let before = checkout();
-    world.run(&[]).ok().says("not in the base (other, draft); --with-uncommitted");
+    world.run(&[]).ok().says("not in the base (other, draft)").says("--with-uncommitted");
     world.sup(&["change", "new", "mine"]).ok().says("not in the base");
     assert_eq!((kept(&world, "other"), checkout()), ("1111".to_owned(), before));
 }

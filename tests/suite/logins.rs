@@ -40,7 +40,8 @@ fn log_in_to_claude(world: &World) {
 fn assert_runs_on(world: &World, model: &Model, credential: Option<&str>, payer: &str) {
     let before = model.requests().len();
     model.play(builds(MEND));
-    world.sup(&["run", "make the value good", "--route", "build"]).ok().says(&format!("attempt 1{payer}\n"));
+    let said = world.sup(&["run", "make the value good", "--route", "build"]).ok();
+    said.says(&format!("attempt 1{payer}, at {}\n", model.url().trim_start_matches("http://")));
     assert_eq!(model.last().credential(), credential);
     for request in &model.requests()[before..] {
         let mut made_up = request.headers.values().filter(|value| value.contains("made-up"));
@@ -113,7 +114,7 @@ fn a_provider_of_the_users_own_gets_only_the_key_that_is_meant_for_it() {
     let config = world.home.join(".codex/config.toml");
     for (setting, credential, payer) in [
         ("env_key = 'ROUTER_KEY'", Some("made-up-router"), ", paid by the API key in ROUTER_KEY"),
-        ("", None, ""),
+        ("", None, ", paid by no login"),
         ("requires_openai_auth = true", Some(&access), ", paid by the ChatGPT subscription from `codex login`"),
     ] {
         write(&config, format!("model_provider = 'mine'\n[model_providers.mine]\nbase_url = '{url}'\n{setting}"));
@@ -285,4 +286,27 @@ fn a_subscription_that_is_refused_stops_the_run_at_once() {
         world.sup(&["resume", "fix"]).ok();
         assert_eq!(world.change("fix")["attempts"], 1);
     });
+}
+
+#[test]
+fn a_gateway_in_claudes_settings_gets_only_the_key_that_is_beside_it() {
+    let (mut world, model) = (World::new(), Model::serve([]));
+    world.add_node();
+    world.amend_config(&format!(
+        "roles.builder.agent = 'claude'\nagents.claude = {{ kind = 'claude', program = {} }}",
+        json!(Cli::Claude.program())
+    ));
+    world.export("CLAUDE_CODE_OAUTH_TOKEN", "made-up-subscription");
+    let settings = world.home.join(".claude/settings.json");
+    write(&settings, json!({"env": {"ANTHROPIC_BASE_URL": model.url()}}).to_string());
+    world.run(&[]).exits(2).says("names a gateway, and no key for it");
+    world.export("ANTHROPIC_API_KEY", "made-up-for-the-vendor");
+    world.run(&[]).exits(2).says("names a gateway, and no key for it");
+    write(&settings, json!({"env": {"ANTHROPIC_BASE_URL": model.url()}, "apiKeyHelper": "pass show key"}).to_string());
+    world.run(&[]).exits(2).says("apiKeyHelper");
+    assert!(model.requests().is_empty());
+
+    let env = json!({"ANTHROPIC_BASE_URL": model.url(), "ANTHROPIC_AUTH_TOKEN": "made-up-gateway"});
+    write(&settings, json!({"env": env}).to_string());
+    assert_runs_on(&world, &model, Some("made-up-gateway"), ", paid by the token in Claude Code's settings.json");
 }

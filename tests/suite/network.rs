@@ -78,10 +78,10 @@ fn the_hosts_loopback_is_out_of_reach_by_any_name() {
     for host in ["127.0.0.1", "localhost", "LOCALHOST.", "0.0.0.0", "[::ffff:127.0.0.1]", "2130706433", "0x7f.1"] {
         let target = format!("--request-target 'http://{host}:{port}/' {}", server.url());
         let said = world.inside(&format!("{BY_PROXY} -i {target}")).ok();
-        assert!(said.stdout.starts_with("HTTP/1.1 403") && said.stdout.contains("`sandbox.hosts`"), "{said:?}");
+        assert!(said.stdout.starts_with("HTTP/1.1 403") && said.stdout.contains("to allow it"), "{said:?}");
     }
     let tunnel = world.inside(&format!("{BY_PROXY} --proxytunnel {} 2>/dev/null", server.url())).exits(1);
-    tunnel.says(&format!("add \"127.0.0.1:{port}\" to `sandbox.hosts`"));
+    tunnel.says(&format!("`hosts = [\"127.0.0.1:{port}\"]` under [sandbox]"));
     assert_eq!(server.heard(), "");
 
     world.amend_config("sandbox.network = 'host'");
@@ -147,6 +147,7 @@ fn the_users_proxy_is_chained_and_its_password_stays_outside() {
         world.export(name, format!("http://me:marker@127.0.0.1:{}", proxy.port));
     }
     world.export("NO_PROXY", ".direct.invalid");
+    world.amend_config("sandbox.network = 'public'");
     world.inside("curl -sS http://plain.invalid/a").ok().says("GET http://plain.invalid/a HTTP/1.1");
     world.inside("curl -sS --proxytunnel http://tunnel.invalid:81/b").ok().says("GET /b HTTP/1.1");
     assert!(proxy.heard().contains("CONNECT tunnel.invalid:81 "));
@@ -155,13 +156,47 @@ fn the_users_proxy_is_chained_and_its_password_stays_outside() {
     let before = proxy.heard();
     world.inside("curl -sS http://host.direct.invalid").ok().says("Cannot reach host.direct.invalid:80");
     for url in [proxy.url(), private.url()] {
-        world.inside(&format!("{BY_PROXY} {url}; ! curl -s {url}")).ok().says("`sandbox.hosts`");
+        world.inside(&format!("{BY_PROXY} {url}; ! curl -s {url}")).ok().says("to allow it");
     }
     world.inside("! env | grep marker").ok();
     assert_eq!((proxy.heard(), private.heard()), (before, String::new()));
 
     world.export("HTTPS_PROXY", format!("https://127.0.0.1:{}", proxy.port));
     world.inside("curl -s https://tunnel.invalid").exits(1).says("`sandbox.network = \"host\"`");
+}
+
+/// A world in which `proxy` stands for every public host.
+fn behind(proxy: &Server) -> World {
+    let mut world = World::new();
+    world.export("http_proxy", proxy.url());
+    world
+}
+
+#[test]
+fn an_agent_reaches_no_unlisted_public_host_and_the_user_is_told_once() {
+    let proxy = Server::start();
+    let world = behind(&proxy);
+    let try_all = "for host in listed.invalid paste.invalid paste.invalid; do curl -s http://$host/$SUPERVISOR_ROLE; done >/dev/null";
+    world.agents(&format!("{try_all}; echo good > value"), &format!("{try_all}; {PASS}"));
+    world.amend_config("sandbox.hosts = ['listed.invalid']");
+    let progress = world.run(&[]).ok().stderr;
+    assert_eq!(progress.matches(r#"`hosts = ["paste.invalid:80"]`"#).count(), 1, "{progress}");
+    assert!(proxy.heard().contains("listed.invalid/builder") && !proxy.heard().contains("paste.invalid"));
+
+    world.amend_config("roles.builder.web = true");
+    world.sup(&["run", "again", "--route", "build"]).ok();
+    assert!(proxy.heard().contains("paste.invalid/builder") && !proxy.heard().contains("paste.invalid/verifier"));
+}
+
+#[test]
+fn the_hosts_of_the_targets_install_are_open_and_those_of_a_changes_are_not() {
+    let proxy = Server::start();
+    let world = behind(&proxy);
+    world.commit(&[("source", "packages.invalid")]);
+    world.policy("install = 'curl -sf http://$(cat source)/install'\nlimits.attempts = 1", "true");
+    world.agents("curl -sf http://packages.invalid/builder && echo paste.invalid > source", PASS);
+    world.run(&[]).exits(1).says("paste.invalid");
+    assert!(proxy.heard().contains("packages.invalid/builder") && !proxy.heard().contains("paste.invalid"));
 }
 
 #[test]

@@ -65,7 +65,9 @@ fn land_whole(world: &World, count: usize) {
 fn an_invalid_plan_creates_nothing() {
     let world = team("", "", "true");
     world.new_change("taken", &[]);
-    let before = (events(&world), world.git(&["for-each-ref"]), world.git(&["worktree", "list"]));
+    let all_but_checks = || Vec::from_iter(events(&world).into_iter().filter(|it| it["kind"] != "check-remembered"));
+    let state = || (all_but_checks(), world.git(&["for-each-ref"]), world.git(&["worktree", "list"]));
+    let before = state();
     for (changes, complaint) in [
         (&[][..], "it has 0 changes"),
         (&["a\nafter = ['b']", "b\nafter = ['a']"], "a after b after a"),
@@ -82,7 +84,7 @@ fn an_invalid_plan_creates_nothing() {
     ] {
         run(&world, &plan(changes), &[]).exits(2).says(complaint);
     }
-    assert_eq!((events(&world), world.git(&["for-each-ref"]), world.git(&["worktree", "list"])), before);
+    assert_eq!(state(), before);
 }
 
 #[test]

@@ -51,3 +51,16 @@ fn state_is_private_whatever_the_umask_and_however_it_was_left() {
         }
     }
 }
+
+#[test]
+fn another_repository_at_the_same_path_is_not_trusted() {
+    let world = World::new();
+    world.commit(&[(".gitignore", ".env"), (".worktreeinclude", ".env")]);
+    write(world.repo.join(".env"), "A=1\n");
+    world.sup(&["trust"]).ok();
+    assert!(!world.sup(&["change", "new", "first"]).ok().stderr.contains("supervisor trust"));
+    world.sup(&["stop"]).ok();
+    world.shell("rm -rf .git; git init -q -b main");
+    world.commit(&[]);
+    world.sup(&["change", "new", "second"]).says("supervisor trust");
+}

@@ -328,21 +328,25 @@ fn both_clis_go_to_their_own_service_through_the_proxy() {
 fn the_transcript_reads_as_work_and_not_as_json() {
     side_by_side(Cli::BOTH, |cli| {
         let mut world = World::new();
-        let _builder = world.cast("builder", cli, builds("echo good > value; seq 9"));
-        let _verifier = world.cast("verifier", cli, [Turn::shell("cat value"), blocks("no zebra")]);
+        let builder = world.cast("builder", cli, builds("echo good > value; seq 9"));
+        let verifier = world.cast("verifier", cli, [Turn::shell("cat value"), blocks("no zebra")]);
         world.amend_config("limits.attempts = 1");
         world.run(&[]).exits(1);
 
         assert_eq!(
-            world.sup(&["attach", "fix", "--session", "s1"]).ok().stdout,
-            "fix: builder on real-builder, attempt 1, paid by the API key in BUILDER_KEY\n\
+            world
+                .sup(&["attach", "fix", "--session", "s1"])
+                .ok()
+                .stdout
+                .replace(&builder.url().replace("http://", ""), "HOST"),
+            "fix: builder on real-builder, attempt 1, paid by the API key in BUILDER_KEY, at HOST\n\
              │ $ echo good > value; seq 9\n│   1\n│   2\n│   3\n│   4\n│   5\n│   6\n│   … 3 more\n\
              │ All done.\n\
              The session finished.\n"
         );
         assert_eq!(
-            world.sup(&["attach", "fix"]).ok().stdout,
-            "fix: verifier on real-verifier, the builder's own model, paid by the API key in VERIFIER_KEY\n\
+            world.sup(&["attach", "fix"]).ok().stdout.replace(&verifier.url().replace("http://", ""), "HOST"),
+            "fix: verifier on real-verifier, the builder's own model, paid by the API key in VERIFIER_KEY, at HOST\n\
              │ $ cat value\n│   good\n\
              The session finished.\n\
              Verdict: fail\n\

@@ -121,13 +121,13 @@ fn the_published_schema_is_current() {
 #[test]
 fn a_journal_from_a_newer_version_is_refused_by_every_command_and_left_alone() {
     let world = World::with_history();
-    world.edit_journal("PRAGMA user_version = 2");
+    world.edit_journal("PRAGMA user_version = 3");
     let before = fs::read(world.journal_dir().join("journal.db")).unwrap();
     let commands = "status,watch,log,log --verify,export,report,replay r1,cost,result,diff x,gate-check x,verify x,land x,\
         approve x,comment x a b,dismiss F1 x,waive x y,answer Q1 x,send x y,run x,plan x,resume r1,cancel r1,attach,\
         shell x,change new x,change sync x,change rm x,launch --detach --no-tmux,stop,init,trust,roles,lessons,fork r1,gc,doctor";
     for command in commands.split(',') {
-        world.sup(&Vec::from_iter(command.split(' '))).exits(2).says("has format 2").says("Upgrade supervisor");
+        world.sup(&Vec::from_iter(command.split(' '))).exits(2).says("has format 3").says("Upgrade supervisor");
     }
     assert!(fs::read(world.journal_dir().join("journal.db")).unwrap() == before);
 }
@@ -198,7 +198,7 @@ fn every_command_and_refusal_of_a_real_cli_is_logged_once_and_its_prompts_exactl
         let turns = turns.map(|turn| turn.when("make the value good"));
         let model = world.cast("builder", cli, turns.chain([Turn::shell(errand), Turn::say("Seen.")]));
         let progress = world.run(if is_interactive { &["--interactive"] } else { &[] }).ok().stderr;
-        assert!(!progress.contains("curl") && !progress.contains("refuse"), "{progress}");
+        assert!(!progress.contains("curl") && progress.matches("refuse").count() == 1, "{progress}");
 
         let calls = world.logged(&["--kind", "tool-called", "--role", "builder"]);
         let commands =

@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::io::Write;
-use std::os::unix::net::UnixListener;
+use std::os::unix::net::{UnixListener, UnixStream};
 use std::process::Stdio;
 
 use serde_json::{Value, json};
@@ -114,15 +114,14 @@ fn a_new_supervisor_saves_interrupted_work_but_spends_nothing_on_it_unasked() {
 }
 
 #[test]
-fn a_worktree_that_vanished_in_a_crash_does_not_hold_up_the_others() {
+fn a_worktree_that_vanished_in_a_crash_holds_up_neither_its_change_nor_the_others() {
     let nap = Nap::new();
     let world = paused_in("check", &nap);
     world.crash();
     fs::remove_dir_all(worktree(&world)).unwrap();
     world.sup(&["run", "something else"]).ok();
-    world.sup(&["resume", "fix"]).exits(2).says("has no worktree").says("refs/supervisor/fix");
-    assert_eq!(kept(&world, "value"), "good");
-    world.sup(&["change", "rm", "fix"]).ok();
+    world.sup(&["resume", "fix"]).ok();
+    assert_eq!(tally(&world), json!(["landed", 1, 1]));
 }
 
 #[test]
@@ -263,4 +262,19 @@ fn each_request_brings_its_own_environment_which_is_never_stored() {
 
     let (dir, environ) = (world.dir.to_str().unwrap(), format!("/proc/{}/environ", pid(&world)));
     Done::of(&mut world.command("grep", &["-rlE", "made-up-secret-(one|two)", dir, &environ]), b"").exits(1);
+}
+
+#[test]
+fn a_supervisor_that_has_run_out_of_descriptors_serves_again_when_some_are_free() {
+    let world = World::new();
+    world.shell(&format!("ulimit -n 40; {} launch --detach --no-tmux", env!("CARGO_BIN_EXE_supervisor")));
+    let before = pid(&world);
+    let socket = world.repo.join(".git/supervisor/control.sock");
+    let callers: Vec<_> = (0..60).map(|_| UnixStream::connect(&socket).unwrap()).collect();
+    let open = || fs::read_dir(format!("/proc/{before}/fd")).unwrap().count();
+    wait_for("the descriptors to run out", || open() >= 39);
+    drop(callers);
+    wait_for("them to be closed", || open() < 20);
+    world.verified_change();
+    assert_eq!(pid(&world), before);
 }

@@ -107,3 +107,13 @@ fn tests_that_changed_between_file_and_directory_are_put_back() {
     world.edited_change("rm -r tests/*; touch tests/data mine; mkdir tests/value.sh; touch tests/value.sh/b");
     world.sup(&["verify", "fix"]).ok().says("the target's tests pass");
 }
+
+#[test]
+fn a_trial_that_did_not_start_is_no_failure_before() {
+    let world = World::new();
+    world.policy("gate.fail_before = 'require'", "if [ -e tests/new.sh ]; then ./tool; fi");
+    world.edited_change("printf '#!/bin/sh\\n' > tool; chmod +x tool; mkdir tests; echo true > tests/new.sh");
+    world.policy("gate.fail_before = 'require'\nsetup = 'test -e tool || test ! -e tests'", "true");
+    world.sup(&["verify", "fix"]).exits(1);
+    assert_ne!(outcomes(&world), ["new-tests holds"]);
+}

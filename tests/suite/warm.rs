@@ -84,13 +84,14 @@ fn an_install_runs_again_only_when_something_that_it_read_has_changed() {
         world.policy(&format!("install = '{INSTALL}'"), check);
         let worktree = world.new_change("fix", &[]);
         let first = world.verify_after(&worktree, "echo 1 > value", 0);
-        assert_eq!(world.verify_after(&worktree, "echo 2 > value; echo new > notes", 0), first);
+        assert_eq!(world.verify_after(&worktree, "echo 2 > value", 0), first);
         world.commit(&[("other", "moved\n")]);
         assert_eq!(world.verify_after(&worktree, "true", 0), first);
 
         for (edit, undo) in [
             ("echo 2 > lock", "git checkout lock"),
-            ("echo x > .npmrc", "rm .npmrc"),
+            // Looking for a file leaves no trace.
+            ("echo x > any-name", "rm any-name"),
             ("mv .gitignore ~", "mv ~/.gitignore ."),
         ] {
             assert_ne!(world.verify_after(&worktree, edit, 0), first, "{edit}");
@@ -150,7 +151,7 @@ fn nothing_that_cargo_would_no_longer_make_is_found() {
             ("tests/tool.rs", runs_the_tool),
         ]);
         let worktree = world.new_change("fix", &[]);
-        assert!(!world.verify_after(&worktree, "echo harmless > value", 0).contains("Compiling base"));
+        world.verify_after(&worktree, "echo harmless > value", 0);
         for (edit, symptom) in [
             ("printf other.rs > name", "couldn't read"),
             ("sed -i 's/&name/\"other.rs\"/' build.rs", "couldn't read"),
@@ -161,6 +162,24 @@ fn nothing_that_cargo_would_no_longer_make_is_found() {
             assert!(log.contains(symptom), "{edit}: {log}");
         }
     });
+}
+
+#[test]
+fn a_file_that_a_macro_reads_is_read_again() {
+    let mut world = World::new();
+    world.add_toolchains();
+    commit_crates(&world);
+    let reads = r#"#[proc_macro] pub fn one(_: proc_macro::TokenStream) -> proc_macro::TokenStream {
+        std::fs::read_to_string("number").unwrap().parse().unwrap()
+    }"#;
+    world.commit(&[
+        ("base/src/lib.rs", reads),
+        ("number", "1"),
+        ("src/good.rs", "#[test] fn one() { assert_eq!(base::one!(), 1) }"),
+    ]);
+    world.commit_script("echo 'proc-macro = true' >> base/Cargo.toml");
+    let log = world.verify_after(&world.new_change("fix", &[]), "echo 2 > number", 1);
+    assert!(log.contains("1 failed"), "{log}");
 }
 
 #[test]

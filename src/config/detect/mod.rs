@@ -11,7 +11,7 @@ use minijinja::syntax::SyntaxConfig;
 use minijinja::value::Serde;
 
 pub use folder::Tree;
-pub use names::{MANIFESTS, OUTPUT_DIRS};
+pub use names::{CACHE_NAMES, MANIFESTS, OUTPUT_DIRS};
 
 use crate::Result;
 use crate::model::{Commands, NamedCommand};

@@ -36,3 +36,17 @@ pub const MANIFESTS: &[&str] = &[
 
 /// Where package managers put what they fetch or build, inside a checkout.
 pub const OUTPUT_DIRS: [&str; 3] = ["node_modules", ".venv", "target"];
+
+/// The endings of the names that tools give to their caches.
+pub const CACHE_NAMES: [&str; 10] = [
+    "__pycache__",
+    ".pyc",
+    ".egg-info",
+    ".tox",
+    ".coverage",
+    ".nyc_output",
+    ".eslintcache",
+    ".tsbuildinfo",
+    ".turbo",
+    ".gradle",
+];

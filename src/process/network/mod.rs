@@ -4,11 +4,12 @@ mod address;
 mod namespace;
 mod proxy;
 mod route;
+mod rules;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener};
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use rustix::process::Pid;
@@ -20,8 +21,9 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 pub use address::Endpoint;
 use namespace::Namespace;
 pub use route::Routes;
+pub use rules::Rules;
 
-use super::Vars;
+use super::{Vars, lock};
 
 /// Above the ports that the kernel hands out, and far from those that servers choose.
 const FIRST_PROXY_PORT: u16 = 61080;
@@ -31,35 +33,44 @@ const MOST_CONNECTIONS: usize = 256;
 
 const MOST_REFUSALS: usize = 20;
 
-/// Why connections were not made, as sentences for the user, each once.
+/// What came of one sandbox's connections.
 #[derive(Clone, Default)]
-pub struct Refusals(Arc<Mutex<Vec<String>>>);
+pub struct Traffic {
+    /// Why some were not made, as sentences for the user, each once.
+    refusals: Arc<Mutex<Vec<String>>>,
+    /// The hosts that were reached, though no rule names them.
+    unlisted: Arc<Mutex<BTreeSet<String>>>,
+}
 
-impl Refusals {
-    fn add<'a>(&self, sentence: &'a str) -> &'a str {
-        let mut known = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+impl Traffic {
+    fn add_refusal<'a>(&self, sentence: &'a str) -> &'a str {
+        let mut known = lock(&self.refusals);
         if known.len() < MOST_REFUSALS && !known.iter().any(|it| it == sentence) {
             known.push(sentence.to_owned());
         }
         sentence
     }
 
-    pub fn after(&self, count: usize) -> Vec<String> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).iter().skip(count).cloned().collect()
+    pub fn refusals_after(&self, count: usize) -> Vec<String> {
+        lock(&self.refusals).iter().skip(count).cloned().collect()
+    }
+
+    pub fn unlisted_hosts(&self) -> Vec<String> {
+        lock(&self.unlisted).iter().cloned().collect()
     }
 }
 
 pub struct Gateway {
     routes: Routes,
-    refusals: Refusals,
+    traffic: Traffic,
     /// The host's ports that lead to the same ones inside.
     published: Vec<TcpListener>,
     ended: CancellationToken,
 }
 
 impl Gateway {
-    pub fn new(routes: Routes, published: Vec<TcpListener>, refusals: Refusals) -> Self {
-        Self { routes, refusals, published, ended: CancellationToken::new() }
+    pub fn new(routes: Routes, published: Vec<TcpListener>, traffic: Traffic) -> Self {
+        Self { routes, traffic, published, ended: CancellationToken::new() }
     }
 
     fn is_published(&self, port: u16) -> bool {
@@ -68,7 +79,7 @@ impl Gateway {
 
     fn proxy_address(&self) -> SocketAddr {
         let is_free =
-            |port: &u16| !self.is_published(*port) && self.routes.exceptions.iter().all(|it| it.port != *port);
+            |port: &u16| !self.is_published(*port) && self.routes.rules.exceptions().all(|it| it.port != *port);
         (Ipv4Addr::LOCALHOST, (FIRST_PROXY_PORT..u16::MAX).find(is_free).unwrap_or(u16::MAX)).into()
     }
 
@@ -90,7 +101,7 @@ impl Gateway {
 
         // Programs do not ask the proxy for a loopback address, so the host's allowed ports appear on their own.
         let mut forwarded = BTreeMap::new();
-        for target in gateway.routes.exceptions.iter().filter(|it| !gateway.is_published(it.port)) {
+        for target in gateway.routes.rules.exceptions().filter(|it| !gateway.is_published(it.port)) {
             forwarded.extend(target.on_loopback().into_iter().map(|it| (SocketAddr::new(it, target.port), target)));
         }
         for (address, target) in forwarded {

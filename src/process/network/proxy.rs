@@ -12,6 +12,7 @@ use tokio::net::TcpStream;
 
 use super::route::{Connection, Failure};
 use super::{Endpoint, Visit};
+use crate::process::lock;
 
 type Reply = Response<Either<Incoming, Full<Bytes>>>;
 
@@ -36,14 +37,20 @@ async fn answer(request: Request<Incoming>, visit: &Arc<Visit>) -> Reply {
     let connection = match visit.gateway.routes.connect(&target, is_tunnel).await {
         Ok(connection) => connection,
         Err(Failure::Unreachable(why)) => return words(StatusCode::BAD_GATEWAY, &why),
-        Err(Failure::Upstream(why)) => return words(StatusCode::BAD_GATEWAY, visit.gateway.refusals.add(&why)),
+        Err(Failure::Upstream(why)) => return words(StatusCode::BAD_GATEWAY, visit.gateway.traffic.add_refusal(&why)),
         Err(Failure::Refused(why)) => {
-            let mut reply = words(StatusCode::FORBIDDEN, visit.gateway.refusals.add(&why));
+            if !target.is_among(&visit.gateway.routes.rules.needless) {
+                visit.gateway.traffic.add_refusal(&why);
+            }
+            let mut reply = words(StatusCode::FORBIDDEN, &why);
             // Of a failed tunnel, most clients show this line at best.
             reply.extensions_mut().insert(hyper::ext::ReasonPhrase::from_static(b"Not in sandbox.hosts"));
             return reply;
         }
     };
+    if !visit.gateway.routes.rules.is_known(&target) {
+        lock(&visit.gateway.traffic.unlisted).insert(target.to_string());
+    }
     if !is_tunnel {
         let reply = pass_on(request, connection, visit).await;
         return reply.unwrap_or_else(|error| words(StatusCode::BAD_GATEWAY, &format!("{target} failed: {error}.")));

@@ -17,7 +17,7 @@ use ipnet::IpNet;
 use tokio::net::TcpStream;
 use tower_service::Service;
 
-use super::Endpoint;
+use super::{Endpoint, Rules};
 use crate::process::Vars;
 
 const TIME_TO_CONNECT: Duration = Duration::from_secs(30);
@@ -26,9 +26,7 @@ const TIME_TO_CONNECT: Duration = Duration::from_secs(30);
 const TIME_TO_RESOLVE_BEHIND_PROXY: Duration = Duration::from_secs(2);
 
 pub struct Routes {
-    /// Allowed wherever they are.
-    pub exceptions: Vec<Endpoint>,
-    mirrors: Vec<Endpoint>,
+    pub rules: Rules,
     for_all: Matcher,
     for_registries: Matcher,
 }
@@ -49,12 +47,11 @@ pub struct Connection {
 
 impl Routes {
     /// `proxies` is the user's variables, and `registry_proxy` one that only a package manager's settings name.
-    pub fn new(named: Vec<Endpoint>, mirrors: &[Endpoint], proxies: &Vars, registry_proxy: Option<&str>) -> Self {
+    pub fn new(rules: Rules, proxies: &Vars, registry_proxy: Option<&str>) -> Self {
         let get = |name: &str| proxies.get(name).or(proxies.get(&name.to_uppercase())).cloned().unwrap_or_default();
         let builder = || Matcher::builder().no(get("no_proxy"));
         Self {
-            exceptions: [&named, mirrors].concat(),
-            mirrors: mirrors.to_vec(),
+            rules,
             for_all: builder().http(get("http_proxy")).https(get("https_proxy")).all(get("all_proxy")).build_lossy(),
             for_registries: builder().all(registry_proxy.unwrap_or_default()).build_lossy(),
         }
@@ -62,16 +59,25 @@ impl Routes {
 
     /// For a tunnel, or else for one plain request.
     pub async fn connect(&self, target: &Endpoint, is_tunnel: bool) -> Result<Connection, Failure> {
+        let refusal = |why: &str| {
+            Failure::Refused(format!(
+                "The sandbox refused a connection to {target}{why}; \
+                 to allow it, put `hosts = [\"{target}\"]` under [sandbox] in your config.toml."
+            ))
+        };
+        if !self.rules.allows(target) {
+            return Err(refusal(""));
+        }
         let unreachable = |error: &dyn Error| Failure::Unreachable(format!("Cannot reach {target}: {}.", root(error)));
         let uri = format!("{}://{target}", if is_tunnel { "https" } else { "http" });
         let uri: Uri = uri.parse().map_err(|error| unreachable(&error))?;
-        let is_registry = target.is_well_known() || target.is_among(&self.mirrors);
+        let is_registry = self.rules.is_registry(target);
         let upstream = self.for_all.intercept(&uri).or(self.for_registries.intercept(&uri).filter(|_| is_registry));
         let upstream = upstream.filter(|_| target.on_loopback().is_empty());
 
         let found = match upstream {
             None => resolve(target).await.map_err(|error| unreachable(&error))?,
-            Some(_) if target.is_among(&self.exceptions) || target.is_well_known() => Vec::new(),
+            Some(_) if self.rules.is_known(target) => Vec::new(),
             Some(_) => {
                 let found = tokio::time::timeout(TIME_TO_RESOLVE_BEHIND_PROXY, resolve(target)).await;
                 found.ok().and_then(Result::ok).unwrap_or_default()
@@ -79,13 +85,10 @@ impl Routes {
         };
         let own = own_networks().map_err(|error| unreachable(&error))?;
         let (allowed, barred): (Vec<_>, Vec<_>) =
-            found.into_iter().partition(|address| target.is_allowed_at(*address, &self.exceptions, &own));
+            found.into_iter().partition(|address| self.rules.allows_at(target, *address, &own));
         // A proxy is given the name, so it could pick any of the addresses.
         if !barred.is_empty() && (allowed.is_empty() || upstream.is_some()) {
-            return Err(Failure::Refused(format!(
-                "The sandbox refused a connection to {target}, a local or private address; \
-                 to allow it, add \"{target}\" to `sandbox.hosts` in your config.toml."
-            )));
+            return Err(refusal(", a local or private address"));
         }
         match upstream {
             None => match dial(&allowed, target.port).await {

@@ -5,8 +5,11 @@ use std::path::PathBuf;
 use crate::process::Env;
 use crate::process::env::is_listed;
 use crate::process::network::Endpoint;
+use crate::secrets;
 
 const PROXY_KEYS: &[&str] = &["proxy", "*-proxy"];
+/// Shows in the tool's own error.
+const WITHHELD: &str = "token-needs-sandbox.credentials.hosts";
 
 pub struct Sieve<'a> {
     pub env: &'a Env,
@@ -71,9 +74,22 @@ impl Sieve<'_> {
             } else if scheme == "ssh" && !login.contains(':') {
                 passed += login;
             }
-            passed += rest;
+            passed += host;
+            passed += &self.pass_path(host, &rest[host.len()..]);
         }
         Some(passed)
+    }
+
+    /// Some registries take a token as a part of the path. Dropping the setting would send the tool to a public one.
+    fn pass_path(&mut self, host: &str, rest: &str) -> String {
+        let (path, after) =
+            rest.split_at(rest.find(|c: char| ",|'\"".contains(c) || c.is_whitespace()).unwrap_or(rest.len()));
+        let pass = |segment: &str| match secrets::looks_random(segment) {
+            true if self.grants(host) => self.secret(segment),
+            true => WITHHELD.to_owned(),
+            false => segment.to_owned(),
+        };
+        path.split('/').map(pass).collect::<Vec<_>>().join("/") + after
     }
 
     /// The same for every string in a table, which loses the keys in `dropped`.
@@ -114,6 +130,12 @@ mod tests {
             ("ssh://git@a.corp/index", Some("ssh://git@a.corp/index"), ""),
             ("https://me:pw@Granted.corp:8443/", Some("https://me:pw@Granted.corp:8443/"), "granted.corp:8443"),
             ("https://me:pw@granted.corp.com/", Some("https://granted.corp.com/"), "granted.corp.com:443"),
+            ("https://a.corp/q7Zk2Lm9Xw4Rt6Vb/x", Some(&*format!("https://a.corp/{WITHHELD}/x")), "a.corp:443"),
+            (
+                "https://granted.corp/q7Zk2Lm9Xw4Rt6Vb",
+                Some("https://granted.corp/q7Zk2Lm9Xw4Rt6Vb"),
+                "granted.corp:443",
+            ),
             ("false", Some("false"), ""),
         ] {
             let mut sieve = Sieve { env: &env, granted: &granted, shares_network: false, found: Found::default() };

@@ -67,6 +67,7 @@ struct Work {
     diff_sha256: Option<Digest>,
     files: usize,
     paths: Vec<String>,
+    conflicts: Vec<Conflict>,
     commit: Option<CommitId>,
     /// The latest, which may be for an earlier diff.
     ruling: Option<Ruling>,
@@ -190,6 +191,7 @@ impl Work {
             name: change.name().clone(),
             state: change.state(),
             task: change.spec.task.clone(),
+            conflicts: change.latest_conflicts().cloned().collect(),
             criteria: change.spec.criteria.clone(),
             messages: change.messages.clone(),
             granted: change.granted.iter().flat_map(Globs::patterns).cloned().collect(),

@@ -12,7 +12,7 @@ const MOST_LISTED: usize = 50;
 
 impl Report {
     pub fn markdown(&self) -> String {
-        let title = match (text::headline(&self.task, 100), &self.changes[..]) {
+        let title = match (text::title(&self.task, 100), &self.changes[..]) {
             (task, _) if !task.is_empty() => task,
             (_, []) => self.id.to_string(),
             (_, changes) => text::listed(changes.iter().map(|change| &change.name)),
@@ -121,7 +121,12 @@ impl Work {
         let account = self.account.as_deref().map(|it| format!("The builder's own account:\n\n{}", quote(it)));
         let problem = self.problem.as_deref().map(|cause| format!("It stopped: {}", prose(cause)));
         let paths = paths.chain(more).collect::<Vec<_>>().join("\n");
-        blocks([facts.join(", ") + ".", paths].into_iter().chain(account).chain(problem))
+        let conflicts = list(self.conflicts.iter().map(|conflict| match conflict.unmarked {
+            Some(_) => format!("{}, where git could write no markers", code(&conflict.path)),
+            None => code(&conflict.path),
+        }));
+        let conflicts = (!conflicts.is_empty()).then(|| format!("It had conflicts with the target in:\n\n{conflicts}"));
+        blocks([facts.join(", ") + ".", paths].into_iter().chain(conflicts).chain(account).chain(problem))
     }
 
     fn proven(&self) -> String {

@@ -34,7 +34,10 @@ pub fn world() -> World {
         &marked(&format!("review $SUPERVISOR_CHANGE {CONTENT}"), &verifier),
     );
     write(world.repo.join("deps"), "whole\n");
-    let install = json!(marked("install", "mkdir -p node_modules; cp deps node_modules/dep"));
+    let install = "mkdir -p node_modules; cp deps node_modules/dep";
+    // Only the target's is kept. A checkout with new files has its own, each time.
+    let install =
+        json!(format!("if [ -e first ] || [ -e third ]; then {install}; else {}; fi", marked("install", install)));
     let check = marked(&format!("check {CONTENT}"), "grep -q whole node_modules/dep; test -s generated");
     // Two attempts are just enough, so that none can be wasted.
     world.policy(&format!("install = {install}\nsetup = 'echo more >> generated'\nlimits.attempts = 2"), &check);

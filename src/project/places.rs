@@ -1,0 +1,22 @@
+//! Whose a change's directories are. A copy of a repository has a copy of its journal, which names the original's.
+
+use super::Project;
+use crate::Result;
+use crate::model::Change;
+use crate::repo::Worktree;
+
+impl Project {
+    /// Whether its directories were made for this repository at the path where it is now.
+    pub fn has_made_place_of(&self, change: &Change) -> bool {
+        change.spec.worktree.ancestors().nth(2).is_some_and(|dir| dir.ends_with(self.id()))
+    }
+
+    pub fn owns_place_of(&self, change: &Change) -> Result<bool> {
+        Ok(self.has_made_place_of(change) || self.repo()?.is_linked_to(&Worktree::of(change))?)
+    }
+
+    /// Whether it had a worktree, and must now go on from its snapshot.
+    pub fn has_lost_worktree(&self, change: &Change) -> Result<bool> {
+        Ok(change.has_worktree && !(Worktree::of(change).is_whole() && self.owns_place_of(change)?))
+    }
+}

@@ -1,0 +1,104 @@
+//! Where a worktree's files start from, after the user has rebased, merged or reset in it with their own git.
+
+use std::fs;
+
+use git2::Oid;
+
+use super::merge::Merge;
+use super::{Repo, Worktree};
+use crate::Result;
+use crate::model::{Change, CommitId, TreeId};
+
+/// Of the places where the target has been since a change was opened.
+const MOST_FORMER_TIPS: usize = 1000;
+
+impl Repo {
+    /// Moves the base of `change` to the latest commit of the target that its worktree's HEAD has.
+    pub fn follow_head(&self, change: &mut Change, tip: &CommitId) -> Result<()> {
+        let worktree = Worktree::of(change);
+        let heads = self.heads_of(&worktree)?;
+        if heads.iter().all(|head| *head == change.base) {
+            return Ok(());
+        }
+        let Some(base) = self.shared_with(tip, &heads)?.into_iter().next() else { return Ok(()) };
+
+        // A rebase makes copies of what the target has dropped, so those count whether or not HEAD still has them.
+        let mut held = [&change.dropped[..], std::slice::from_ref(&change.base)].concat();
+        for former in self.former_tips(change)?.iter().filter(|former| *former != tip) {
+            if !self.contains(tip, former)? {
+                held.extend(self.shared_with(former, &heads)?);
+            }
+        }
+        let mut dropped: Vec<CommitId> = Vec::new();
+        for commit in held {
+            if !self.contains(tip, &commit)? && !dropped.contains(&commit) && self.has_tree(commit.as_str()) {
+                dropped.push(commit);
+            }
+        }
+        if base != change.base {
+            self.fetch_missing(&base)?;
+            self.carry_stat_cache_over(&worktree, &base)?;
+        }
+        change.base = base;
+        change.dropped = dropped;
+        Ok(())
+    }
+
+    /// The tree against which the files of `change` are its own work.
+    pub(super) fn ancestor_of(&self, change: &Change) -> Result<TreeId> {
+        let mut ancestor = self.tree_of(&change.base)?;
+        for dropped in &change.dropped {
+            let Some(fork) = self.merge_bases(dropped, &change.base)?.pop() else { continue };
+            let so_far = self.draft_commit(&ancestor, &change.base, "Ancestor")?;
+            let Merge { clean, unmerged } = self.merge(&self.tree_of(&fork)?, &self.tree_of(dropped)?, &so_far)?;
+            // Where the two clash, the user has had to resolve that against the target's side.
+            let edits: Vec<_> = unmerged.into_iter().map(|(path, sides)| (path, sides.target)).collect();
+            ancestor = TreeId::new(self.edited(Some(&self.tree(clean)?), &edits)?.id());
+        }
+        Ok(ancestor)
+    }
+
+    /// Its HEAD, and whatever is being merged into that.
+    pub(super) fn heads_of(&self, worktree: &Worktree) -> Result<Vec<CommitId>> {
+        let Some(admin) = self.admin_dir(worktree)? else { return Ok(Vec::new()) };
+        let read = |name: &str| fs::read_to_string(admin.join(name)).unwrap_or_default();
+        // A detached HEAD needs no git to read it, unless the refs are in a table.
+        let head = self.oid(read("HEAD").trim()).map(CommitId::new).or_else(|_| self.head_of(&admin));
+        Ok(head.into_iter().chain(read("MERGE_HEAD").lines().map(CommitId::new)).collect())
+    }
+
+    /// The best ancestors of `commit` that any of `heads` has.
+    fn shared_with(&self, commit: &CommitId, heads: &[CommitId]) -> Result<Vec<CommitId>> {
+        let ids = [commit].into_iter().chain(heads).map(|id| self.oid(id)).collect::<Result<Vec<Oid>>>()?;
+        match self.git.merge_bases_many(&ids) {
+            Ok(bases) => Ok(bases.iter().map(CommitId::new).collect()),
+            Err(error) if error.code() == git2::ErrorCode::NotFound => Ok(Vec::new()),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    /// Where the target has been since `change` was opened, as far as git has noted.
+    fn former_tips(&self, change: &Change) -> Result<Vec<CommitId>> {
+        let log = self.git.reflog(&format!("refs/heads/{}", self.current_name(&change.spec.target)?))?;
+        let opened = change.opened_at.as_second();
+        let entries: Vec<_> = log.iter().take(MOST_FORMER_TIPS).collect();
+        let since = entries.iter().take_while(|entry| entry.committer().when().seconds() >= opened);
+        let mut tips: Vec<_> = since.map(|entry| CommitId::new(entry.id_new())).collect();
+        // The log counts whole seconds, so it may also have given some from just before.
+        tips.truncate(tips.iter().rposition(|tip| *tip == change.spec.base).unwrap_or(tips.len()));
+        tips.retain(|tip| self.has_tree(tip.as_str()));
+        Ok(tips)
+    }
+
+    /// Gives the worktree a stat cache for `base`, which still vouches for the files that are the same there.
+    pub(super) fn carry_stat_cache_over(&self, worktree: &Worktree, base: &CommitId) -> Result<()> {
+        let old = worktree.stat_cache();
+        let scratch = tempfile::tempdir_in(&worktree.private)?;
+        let draft = scratch.path().join("index");
+        let cached_at = fs::copy(&old, &draft).and(old.metadata()).and_then(|it| it.modified());
+        self.write_index(base, &draft)?;
+        // The cache's age says which of its entries can be trusted, so rewriting must not make it younger.
+        fs::File::open(&draft)?.set_modified(cached_at.unwrap_or(std::time::UNIX_EPOCH))?;
+        Ok(fs::rename(draft, worktree.stat_cache_for(base))?)
+    }
+}

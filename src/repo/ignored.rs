@@ -1,0 +1,67 @@
+//! The ignored files in an agent's worktree. No snapshot holds them, so those that may be someone's work are moved
+//! to safety before anything would destroy them.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use super::Worktree;
+use crate::config::{CACHE_NAMES, OUTPUT_DIRS};
+use crate::process::{Fenced, Kind};
+use crate::{Context, Result, text};
+
+/// A file beside the worktree, as old as the end of its setup.
+const SET_UP: &str = "set-up";
+
+impl Worktree {
+    /// What is there by now can be made again.
+    pub fn note_end_of_setup(&self) -> Result<()> {
+        Ok(fs::write(self.private.join(SET_UP), "")?)
+    }
+
+    /// Moves out those of the ignored `paths` that may be someone's work. Says so if there were any.
+    pub fn rescue(&self, paths: &[String]) -> Result<Option<String>> {
+        let set_up = self.private.join(SET_UP).metadata().and_then(|it| it.modified()).ok();
+        let paths: Vec<_> = paths.iter().filter(|path| self.may_be_work(Path::new(path), set_up)).collect();
+        if paths.is_empty() {
+            return Ok(None);
+        }
+        let place = self.place_for_rescued()?;
+        let dir = Fenced::open(&self.dir)?;
+        for path in paths.iter().map(Path::new) {
+            let destination = place.join(path);
+            let _ = dir.unlock(path); // Only a directory needs it.
+            let moved =
+                fs::create_dir_all(destination.with_file_name("")).and_then(|()| dir.move_out(path, &destination));
+            moved.cannot(format_args!("move {} to {}", path.display(), place.display()))?;
+        }
+        Ok(Some(format!(
+            "git ignores {}, so it is no part of the change; it is kept in {}",
+            text::listed(paths),
+            place.display()
+        )))
+    }
+
+    fn may_be_work(&self, path: &Path, set_up: Option<SystemTime>) -> bool {
+        let is_output = |entry: &walkdir::DirEntry| {
+            let name = entry.file_name().to_string_lossy();
+            let has_tag = || entry.file_type().is_dir() && entry.path().join("CACHEDIR.TAG").symlink_metadata().is_ok();
+            OUTPUT_DIRS.contains(&&*name) || CACHE_NAMES.iter().any(|ending| name.ends_with(ending)) || has_tag()
+        };
+        let is_new = |entry: walkdir::DirEntry| {
+            let written = entry.path().symlink_metadata().and_then(|it| it.modified()).ok();
+            !entry.file_type().is_dir() && set_up.zip(written).is_none_or(|(set_up, written)| written > set_up)
+        };
+        let status = Fenced::open(&self.dir).and_then(|dir| dir.status(path));
+        let entries = walkdir::WalkDir::new(self.dir.join(path)).follow_root_links(false).into_iter();
+        status.is_ok_and(|status| status.is_some_and(|it| it.kind != Kind::Special))
+            && entries.filter_entry(|entry| !is_output(entry)).flatten().any(is_new)
+    }
+
+    fn place_for_rescued(&self) -> Result<PathBuf> {
+        let parent = self.dir.ancestors().nth(2).unwrap_or(&self.dir).join(Self::RESCUED);
+        let place = parent.join(text::first_free(self.name.as_str(), |name| !parent.join(name).exists()));
+        fs::create_dir_all(&place).cannot(format_args!("make {}", place.display()))?;
+        Ok(place)
+    }
+}

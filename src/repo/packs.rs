@@ -1,0 +1,65 @@
+//! Packs that hold exactly what some commits reach.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use super::Repo;
+use crate::model::{CommitId, Hash};
+use crate::process::{Stop, Tool};
+use crate::{Context, Result};
+
+pub(super) fn revisions(wanted: &[CommitId], known: Option<&CommitId>) -> String {
+    wanted.iter().map(|commit| format!("{commit}\n")).chain(known.map(|commit| format!("^{commit}\n"))).collect()
+}
+
+impl Repo {
+    /// Writes into `dir` a pack of what `wanted` reach and `known` does not.
+    pub fn pack(&self, wanted: &[CommitId], known: Option<&CommitId>, dir: &Path, stop: &Stop) -> Result<()> {
+        let long = |git: Tool| git.within(Tool::LONG_TIME_LIMIT).stopped_by(stop);
+        let mut git = self.cli()?.args(["pack-objects", "--quiet", "--delta-base-offset", "--non-empty"]);
+        let mut input = revisions(wanted, known).into_bytes();
+        if self.is_partial()? {
+            // What the clone has never fetched is not fetched for this, and only `rev-list` gets past a missing tree.
+            let listing = self.cli()?.args(["rev-list", "--objects", "--missing=allow-any", "--stdin"]);
+            input = long(listing.input(&input)?).run()?;
+        } else {
+            git = git.arg("--revs");
+        }
+        long(git.arg(dir.join("pack")).input(&input)?)
+            .run()
+            .map(drop)
+            .cannot("pack the git objects that a sandbox sees")
+    }
+
+    /// Makes `packs` the repository's own as well, by hard links, and has git drop its other copies of their objects.
+    pub fn share_packs(&self, packs: &[PathBuf], stop: &Stop) -> Result<()> {
+        let objects = self.common_dir()?.join("objects");
+        let own = |file: &Path| objects.join("pack").join(file.file_name().unwrap_or_default());
+        // Git would keep the other copies of these all the same.
+        let is_futile = self.is_partial()? || objects.join("info/alternates").exists();
+        if is_futile || packs.iter().all(|pack| own(pack).exists()) {
+            return Ok(());
+        }
+        let mut git = self.cli()?.args(["-c", "repack.packKeptObjects=false", "repack", "-q", "-a", "-d", "-l"]);
+        for pack in packs {
+            // The index goes last, since git finds a pack by it.
+            for file in [pack.clone(), pack.with_extension("idx")].iter().filter(|file| !own(file).exists()) {
+                fs::hard_link(file, own(file))?;
+            }
+            git = git.arg("--keep-pack").arg(pack.file_name().unwrap_or_default());
+        }
+        let git = git.args(["--keep-unreachable", "--no-write-bitmap-index"]);
+        git.within(Tool::LONG_TIME_LIMIT).stopped_by(stop).run().map(drop)
+    }
+
+    /// The commit that lies `steps` first parents before `commit`, if its history is that long.
+    pub fn ancestor_at(&self, commit: &CommitId, steps: usize) -> Option<CommitId> {
+        let found = self.git.revparse_single(&format!("{commit}~{steps}"));
+        found.ok().map(|ancestor| CommitId::new(ancestor.id()))
+    }
+
+    /// Changes when a shallow clone gains or loses history.
+    pub fn depth_id(&self) -> Result<Hash> {
+        Ok(Hash::of(fs::read(self.common_dir()?.join("shallow")).unwrap_or_default()))
+    }
+}
