@@ -59,8 +59,11 @@ impl Order {
         let origin = Origin { target: Some(project.repo()?.current_name(&change.spec.target)?), ..Origin::default() };
         let mut order = Self::by_hand(project, options.name.as_deref(), change.spec.task.clone(), origin)?;
         let snapshot = then.snapshot.as_ref().filter(|snapshot| snapshot.base == then.base);
-        order.seed =
-            snapshot.map(|it| it.commit.clone()).or(then.spec.seed.clone().filter(|_| then.base == then.spec.base));
+        order.seed = snapshot.map(|it| project.repo()?.unredacted(it)).transpose()?.or(then
+            .spec
+            .seed
+            .clone()
+            .filter(|_| then.base == then.spec.base));
         order.base = then.base.clone();
         let is_lead = change.spec.part == Part::Lead;
         let is_built = role.kind == RoleKind::Judge && !is_lead;

@@ -54,7 +54,7 @@ impl Desk {
         self.project.flush()?;
         self.keep_commits(&change, &change.base)?;
 
-        let (base, files) = change.last_kept();
+        let (base, files) = repo.last_saved(&change)?;
         let worktree = Worktree { base: base.clone(), ..lost };
         let alone = lock(&self.engine.worktrees);
         repo.remove_checkout(&worktree)?;

@@ -443,15 +443,6 @@ impl Change {
         limits.filter(|_| !self.granted.iter().any(|paths| paths.covers(path))).find(|limit| !limit.allows(path))
     }
 
-    /// A base, and the commit on it that has the change's files as they were last saved.
-    pub fn last_kept(&self) -> (CommitId, CommitId) {
-        match (&self.snapshot, &self.spec.seed) {
-            (Some(snapshot), _) => (snapshot.base.clone(), snapshot.commit.clone()),
-            (None, Some(seed)) => (self.spec.base.clone(), seed.clone()),
-            (None, None) => (self.base.clone(), self.base.clone()),
-        }
-    }
-
     /// Each path's last conflict.
     pub fn latest_conflicts(&self) -> impl Iterator<Item = &Conflict> {
         self.conflicts.iter().map(|conflict| (&conflict.path, conflict)).collect::<BTreeMap<_, _>>().into_values()

@@ -133,15 +133,19 @@ impl Project {
         tip: CommitId,
     ) -> Result<Survey> {
         let capture = if self.has_lost_worktree(&change)? {
-            let (base, files) = change.last_kept();
+            let (base, files) = repo.last_saved(&change)?;
             change.base = base;
             Capture { tree: repo.tree_of(&files)?, obstacles: Vec::new(), ignored: Vec::new() }
         } else {
+            let unfinished = repo.unfinished_operation(&Worktree::of(&change))?;
             // A plan's changes stand on its stack, which is on no branch that the user could have taken in.
-            if change.spec.part != Part::Member {
+            if change.spec.part != Part::Member && unfinished.is_empty() {
                 repo.follow_head(&mut change, &tip)?;
             }
-            repo.snapshot(&Worktree::of(&change)).cannot(format_args!("take a snapshot of {}", change.name()))?
+            let snapshot = repo.snapshot(&Worktree::of(&change));
+            let mut capture = snapshot.cannot(format_args!("take a snapshot of {}", change.name()))?;
+            capture.obstacles.extend(unfinished);
+            capture
         };
         survey_capture(repo, change, capture, onto, config, tip)
     }

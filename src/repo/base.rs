@@ -1,13 +1,15 @@
 //! Where a worktree's files start from, after the user has rebased, merged or reset in it with their own git.
 
+use std::collections::BTreeSet;
 use std::fs;
 
 use git2::Oid;
 
+use super::edits::side_at;
 use super::merge::Merge;
-use super::{Repo, Worktree};
-use crate::Result;
-use crate::model::{Change, CommitId, TreeId};
+use super::{Repo, Worktree, shown};
+use crate::model::{Change, Code, CommitId, Reason, TreeId};
+use crate::{Problem, Result};
 
 /// Of the places where the target has been since a change was opened.
 const MOST_FORMER_TIPS: usize = 1000;
@@ -21,12 +23,16 @@ impl Repo {
             return Ok(());
         }
         let Some(base) = self.shared_with(tip, &heads)?.into_iter().next() else { return Ok(()) };
+        if self.has_only_head_moved(&worktree, &base)? {
+            return Ok(());
+        }
 
         // A rebase makes copies of what the target has dropped, so those count whether or not HEAD still has them.
         let mut held = [&change.dropped[..], std::slice::from_ref(&change.base)].concat();
         for former in self.former_tips(change)?.iter().filter(|former| *former != tip) {
             if !self.contains(tip, former)? {
                 held.extend(self.shared_with(former, &heads)?);
+                held.extend(self.latest_copied(former, &heads, tip)?);
             }
         }
         let mut dropped: Vec<CommitId> = Vec::new();
@@ -42,6 +48,56 @@ impl Repo {
         change.base = base;
         change.dropped = dropped;
         Ok(())
+    }
+
+    /// Why the worktree's files are not yet anyone's work: the user's git has stopped in the middle of something.
+    pub fn unfinished_operation(&self, worktree: &Worktree) -> Result<Vec<Reason>> {
+        let Some(admin) = self.admin_dir(worktree)? else { return Ok(Vec::new()) };
+        let has_any = |names: &[&str]| names.iter().any(|name| admin.join(name).exists());
+        if has_any(&["rebase-merge", "rebase-apply"]) {
+            return Ok(vec![Reason::new(
+                Code::Conflict,
+                "a rebase is in progress in the worktree; finish or abort it",
+            )]);
+        }
+        if !has_any(&["MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "SQUASH_MSG", "AUTO_MERGE"]) {
+            return Ok(Vec::new());
+        }
+        let listing = self.cli_for(&admin)?.args(["ls-files", "--unmerged", "-z"]).run()?;
+        let entries = listing.split(|&byte| byte == 0);
+        let paths: BTreeSet<_> = entries.filter_map(|entry| entry.splitn(2, |&byte| byte == b'\t').nth(1)).collect();
+        let predicate = "is unmerged for your git; resolve it and `git add` it, or abort the merge";
+        Ok(paths.into_iter().map(|path| Reason::at(Code::Conflict, &shown(path), predicate)).collect())
+    }
+
+    /// Whether HEAD was reset to `base` and the files were left as they were, as by `git reset --soft`.
+    fn has_only_head_moved(&self, worktree: &Worktree, base: &CommitId) -> Result<bool> {
+        let Some(admin) = self.admin_dir(worktree)?.filter(|_| *base != worktree.base) else { return Ok(false) };
+        let log = fs::read_to_string(admin.join("logs/HEAD")).unwrap_or_default();
+        let is_reset = |line: &str| line.split(' ').nth(1) == Some(base.as_str()) && line.contains("\treset: ");
+        if !log.lines().any(is_reset) {
+            return Ok(false);
+        }
+        let files = self.tree(self.snapshot(worktree)?.tree)?;
+        let moved = self.deltas(Some(&self.tree(&worktree.base)?), &self.tree(base)?)?;
+        Ok(moved.iter().any(|delta| side_at(&files, &delta.path) == delta.old)
+            && moved.iter().all(|delta| side_at(&files, &delta.path) != delta.new))
+    }
+
+    /// The latest commit of `former` that `tip` lacks and of which `heads` have a copy, as a rebase makes.
+    fn latest_copied(&self, former: &CommitId, heads: &[CommitId], tip: &CommitId) -> Result<Option<CommitId>> {
+        let beyond_tip = |starts: &[CommitId]| -> Result<Vec<git2::Commit>> {
+            let mut walk = self.git.revwalk()?;
+            starts.iter().try_for_each(|start| Ok::<_, Problem>(walk.push(self.oid(start)?)?))?;
+            walk.hide(self.oid(tip)?)?;
+            walk.map(|id| Ok(self.git.find_commit(id?)?)).collect()
+        };
+        let own = beyond_tip(heads)?;
+        let is_copied = |original: &git2::Commit| {
+            own.iter()
+                .any(|copy| copy.author() == original.author() && copy.message_bytes() == original.message_bytes())
+        };
+        Ok(beyond_tip(std::slice::from_ref(former))?.into_iter().find(is_copied).map(|it| CommitId::new(it.id())))
     }
 
     /// The tree against which the files of `change` are its own work.

@@ -163,7 +163,7 @@ fn new_content(deltas: &[Delta]) -> impl Iterator<Item = (&Delta, Side)> {
 }
 
 /// In UTF-8, if a byte-order mark says what it is in.
-fn as_text(content: &[u8]) -> Cow<'_, [u8]> {
+pub(super) fn as_text(content: &[u8]) -> Cow<'_, [u8]> {
     match encoding_rs::Encoding::for_bom(content).filter(|(encoding, _)| *encoding != encoding_rs::UTF_8) {
         Some((encoding, _)) => encoding.decode(content).0.into_owned().into_bytes().into(),
         None => content.into(),

@@ -2,11 +2,11 @@
 //! to safety before anything would destroy them.
 
 use std::fs;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
 
 use super::Worktree;
-use crate::config::{CACHE_NAMES, OUTPUT_DIRS};
+use crate::config::{CACHE_NAMES, MANIFESTS, OUTPUT_DIRS};
 use crate::process::{Fenced, Kind};
 use crate::{Context, Result, text};
 
@@ -21,7 +21,7 @@ impl Worktree {
 
     /// Moves out those of the ignored `paths` that may be someone's work. Says so if there were any.
     pub fn rescue(&self, paths: &[String]) -> Result<Option<String>> {
-        let set_up = self.private.join(SET_UP).metadata().and_then(|it| it.modified()).ok();
+        let set_up = self.private.join(SET_UP).metadata().ok().map(|it| changed(&it));
         let paths: Vec<_> = paths.iter().filter(|path| self.may_be_work(Path::new(path), set_up)).collect();
         if paths.is_empty() {
             return Ok(None);
@@ -42,15 +42,21 @@ impl Worktree {
         )))
     }
 
-    fn may_be_work(&self, path: &Path, set_up: Option<SystemTime>) -> bool {
+    fn may_be_work(&self, path: &Path, set_up: Option<(i64, i64)>) -> bool {
         let is_output = |entry: &walkdir::DirEntry| {
             let name = entry.file_name().to_string_lossy();
             let has_tag = || entry.file_type().is_dir() && entry.path().join("CACHEDIR.TAG").symlink_metadata().is_ok();
-            OUTPUT_DIRS.contains(&&*name) || CACHE_NAMES.iter().any(|ending| name.ends_with(ending)) || has_tag()
+            // `target` is also a common word.
+            let is_beside_manifest = || MANIFESTS.iter().any(|it| entry.path().with_file_name(it).exists());
+            OUTPUT_DIRS.contains(&&*name) && (name != "target" || is_beside_manifest())
+                || CACHE_NAMES.iter().any(|ending| name.ends_with(ending))
+                || has_tag()
         };
         let is_new = |entry: walkdir::DirEntry| {
-            let written = entry.path().symlink_metadata().and_then(|it| it.modified()).ok();
-            !entry.file_type().is_dir() && set_up.zip(written).is_none_or(|(set_up, written)| written > set_up)
+            let Ok(status) = entry.path().symlink_metadata() else { return true };
+            let is_changed = set_up.is_none_or(|set_up| changed(&status) > set_up);
+            // A directory's own times move with its entries, unless it was moved here whole.
+            is_changed && (!status.is_dir() || (status.mtime(), status.mtime_nsec()) < set_up.unwrap_or_default())
         };
         let status = Fenced::open(&self.dir).and_then(|dir| dir.status(path));
         let entries = walkdir::WalkDir::new(self.dir.join(path)).follow_root_links(false).into_iter();
@@ -64,4 +70,9 @@ impl Worktree {
         fs::create_dir_all(&place).cannot(format_args!("make {}", place.display()))?;
         Ok(place)
     }
+}
+
+/// Unlike the time of writing, no move or copy keeps this.
+fn changed(status: &fs::Metadata) -> (i64, i64) {
+    (status.ctime(), status.ctime_nsec())
 }

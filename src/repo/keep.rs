@@ -8,10 +8,10 @@ use memchr::memmem;
 
 use super::delta::{Delta, EXECUTABLE, FILE, Side};
 use super::edits::side_at;
-use super::hazards::Suspect;
+use super::hazards::{Suspect, as_text};
 use super::{Repo, as_path, nul_separated};
-use crate::model::{ChangeName, CommitId, StreamId, TreeId};
-use crate::{Context, Result, secrets};
+use crate::model::{Change, ChangeName, CommitId, Snapshot, StreamId, TreeId};
+use crate::{Context, Result, refuse, secrets};
 
 impl Repo {
     /// Keeps `commit` under a ref that is no branch, without the credentials that it has beyond `base`.
@@ -37,6 +37,30 @@ impl Repo {
         self.git.reference(name, self.oid(commit)?, true, label).map(drop).cannot(format_args!("write {name}"))
     }
 
+    /// A base, and a commit on it that has the files of `change` as they were last saved.
+    pub fn last_saved(&self, change: &Change) -> Result<(CommitId, CommitId)> {
+        Ok(match (&change.snapshot, &change.spec.seed) {
+            (Some(snapshot), _) => (snapshot.base.clone(), self.unredacted(snapshot)?),
+            (None, Some(seed)) => (change.spec.base.clone(), seed.clone()),
+            (None, None) => (change.base.clone(), change.base.clone()),
+        })
+    }
+
+    /// A commit with the very files of `snapshot`, whose own commit may have marks in place of credentials.
+    pub fn unredacted(&self, snapshot: &Snapshot) -> Result<CommitId> {
+        let Snapshot { commit, tree, base, .. } = snapshot;
+        if self.tree_of(commit)? == *tree {
+            return Ok(commit.clone());
+        }
+        if !self.has_tree(tree.as_str()) {
+            refuse!(
+                "the snapshot had a credential, so no ref kept it whole, and git has pruned it",
+                "`git branch rescue {commit}` gives you all of it but the credential, for `supervisor change adopt`."
+            );
+        }
+        self.draft_commit(tree, base, "Snapshot")
+    }
+
     /// `tree` with a mark in place of each credential that it has beyond `base`.
     pub fn redacted(&self, tree: &TreeId, base: &CommitId) -> Result<TreeId> {
         let tree = self.tree(tree)?;
@@ -45,7 +69,7 @@ impl Repo {
         for in_file in suspects.chunk_by(|one, next| one.path == next.path) {
             let path = &in_file[0].path;
             let Some(side) = side_at(&tree, path) else { continue };
-            let content = without(in_file, self.git.find_blob(side.id)?.content());
+            let content = without(in_file, &as_text(self.git.find_blob(side.id)?.content()));
             edits.push((path.clone(), Some(Side { id: self.git.blob(&content)?, ..side })));
         }
         Ok(TreeId::new(self.edited(Some(&tree), &edits)?.id()))
@@ -75,7 +99,7 @@ impl Repo {
         Ok(TreeId::new(self.edited(Some(&tree), &edits)?.id()))
     }
 
-    /// `tip` with `mend` applied to each of its commits that is neither in `base` nor on a branch.
+    /// `tip` with `mend` applied to each of its commits that is not in `base`.
     pub(super) fn rewritten(
         &self,
         tip: &CommitId,
@@ -86,7 +110,6 @@ impl Repo {
         walk.set_sorting(Sort::TOPOLOGICAL | Sort::REVERSE)?;
         walk.push(self.oid(tip)?)?;
         walk.hide(self.oid(base)?)?;
-        walk.hide_glob("refs/heads/*")?;
         let mut replaced: HashMap<Oid, Oid> = HashMap::new();
         for id in walk {
             let commit = self.git.find_commit(id?)?;

@@ -146,8 +146,11 @@ impl Repo {
         for reference in self.git.references_glob("refs/heads/*")? {
             let name = shown(reference?.name_bytes());
             let log = self.git.reflog(&name)?;
-            let renaming =
-                log.iter().find(|entry| entry.message_bytes().is_some_and(|it| it.starts_with(note.as_bytes())));
+            let says = |entry: &git2::ReflogEntry, start: &str| {
+                entry.message_bytes().is_some_and(|it| it.starts_with(start.as_bytes()))
+            };
+            // A copy of a branch has a copy of its log.
+            let renaming = log.iter().take_while(|it| !says(it, "Branch: copied ")).find(|it| says(it, &note));
             renamings.extend(renaming.map(|entry| (entry.committer().when().seconds(), name.clone())));
         }
         let latest = renamings.into_iter().max().map(|(_, name)| name);

@@ -1,6 +1,7 @@
 //! A change's worktree: making it, saving what is in it, moving its base and removing it.
 
 use std::fs;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use super::checkout::in_the_way;
@@ -10,12 +11,16 @@ use crate::model::{Adoption, Change, ChangeName, CommitId, Hash, Sync, TreeId};
 use crate::process::{Fenced, Kind, Room, Tool, check_space, remove_tree};
 use crate::{Context, Result, refuse, text};
 
+/// A file beside a worktree, with the inode of the repository that made it.
+const OWNER: &str = "owner";
+
 #[derive(Clone)]
 pub struct Worktree {
     pub name: ChangeName,
     pub dir: PathBuf,
     pub private: PathBuf,
     pub base: CommitId,
+    pub target: String,
     pub by_hand: bool,
     /// With one, `dir` and `private` are never made.
     pub adoption: Option<Adoption>,
@@ -37,6 +42,7 @@ impl Worktree {
             dir: spec.worktree,
             private: spec.private,
             base: change.base.clone(),
+            target: spec.target,
             by_hand: spec.by_hand,
             adoption: spec.adoption,
             setups: change.setups.clone(),
@@ -140,6 +146,7 @@ impl Repo {
     /// With a `seed`, its files are then made those of that commit.
     pub fn add_worktree(&self, worktree: &Worktree, seed: Option<&CommitId>) -> Result<()> {
         fs::create_dir_all(&worktree.private)?;
+        fs::write(worktree.private.join(OWNER), self.inode()?)?;
         let _ = fs::remove_file(worktree.stat_cache());
         let git = self.cli()?.args(["-c", "core.sparseCheckout=false", "worktree", "add", "--quiet", "--detach"]);
         let git = git.args(["--no-checkout", "--lock", "--reason", "remove it with `supervisor change rm`"]);
@@ -178,7 +185,7 @@ impl Repo {
         Ok([usual].into_iter().chain(self.admin_dirs()?).find(is_its).or(half_made))
     }
 
-    fn cli_for(&self, admin: &Path) -> Result<Tool> {
+    pub(super) fn cli_for(&self, admin: &Path) -> Result<Tool> {
         Ok(self.cli()?.var("GIT_DIR", admin))
     }
 
@@ -206,8 +213,11 @@ impl Repo {
     pub fn keep_hand_work(&self, worktree: &Worktree) -> Result<()> {
         let Some(admin) = self.admin_dir(worktree)? else { return Ok(()) };
         let head = self.head_of(&admin)?;
+        // What the user has taken in from the target needs no search.
+        let shared = self.tip(&worktree.target).and_then(|tip| self.merge_bases(&tip, &head)).unwrap_or_default().pop();
+        let base = shared.as_ref().unwrap_or(&worktree.base);
         if head != worktree.base {
-            self.keep(&worktree.name, "head", &head, &worktree.base)?;
+            self.keep(&worktree.name, "head", &head, base)?;
         }
         // An index in the middle of a merge has no tree; its sides are commits already.
         let staged = self.cli_for(&admin)?.arg("write-tree").text().ok().map(TreeId::new);
@@ -216,7 +226,7 @@ impl Repo {
         }
         match staged.filter(|staged| self.tree_of(&head).is_ok_and(|tree| tree != *staged)) {
             Some(staged) => {
-                self.keep(&worktree.name, "staged", &self.draft_commit(&staged, &head, "Staged work")?, &worktree.base)
+                self.keep(&worktree.name, "staged", &self.draft_commit(&staged, &head, "Staged work")?, base)
             }
             None => Ok(()),
         }
@@ -334,10 +344,18 @@ impl Repo {
     pub fn is_linked_to(&self, worktree: &Worktree) -> Result<bool> {
         let pointer = fs::read(worktree.dir.join(".git")).unwrap_or_default();
         let Some(admin) = pointer.trim_ascii_end().strip_prefix(b"gitdir: ") else { return Ok(false) };
-        let Ok(admin) = worktree.dir.join(as_path(admin)).canonicalize() else { return Ok(true) };
+        let Ok(admin) = worktree.dir.join(as_path(admin)).canonicalize() else {
+            let inode = self.inode()?;
+            return Ok(fs::read_to_string(worktree.private.join(OWNER)).ok().is_none_or(|owner| owner == inode));
+        };
         let leads_back =
             recorded_checkout(&admin).is_some_and(|dir| dir.canonicalize().is_ok_and(|it| it == worktree.dir));
         Ok(!leads_back || admin.starts_with(self.common_dir()?))
+    }
+
+    /// A repository keeps it when it is moved, and a copy gets another.
+    fn inode(&self) -> Result<String> {
+        Ok(self.common_dir()?.metadata()?.ino().to_string())
     }
 
     /// Points the checkout at this repository, after that has been moved.

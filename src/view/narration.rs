@@ -50,9 +50,10 @@ fn headline(event: &Event) -> Option<(Tone, String)> {
             (Attention, format!("the target has dropped {commits}, so what that changed is left out of the diff"))
         }
         Event::Retargeted { target } => (Attention, format!("its target is now {target}")),
-        Event::Relocated { .. } => {
-            (Attention, "this repository is a copy, so the change leaves the original's worktree alone".to_owned())
-        }
+        Event::Relocated { .. } => (
+            Attention,
+            "this repository is a copy, so the change goes on from its snapshot and leaves the original's worktree alone".to_owned(),
+        ),
         Event::Readopted(spec) => (Quiet, format!("adopted again, for {}", spec.target)),
         Event::ChangeOpened(spec) => (Quiet, format!("opened on {} at {:.12}", spec.target, spec.base)),
         Event::BaseChecked(CheckResult { name, failure: None, .. }) => {

@@ -167,7 +167,9 @@ pub fn next(run: &Run, change: &Change, candidate: &Candidate, policy: &Policy) 
     // An earlier writer answers to its own limits, and not to those of the last.
     let is_in_scope = change.open_stage().is_some() || !judgement.has(Code::OutOfScope);
     let Some(diff) = candidate.landable().filter(|_| is_in_scope) else {
-        let needs_merging = candidate.diff.is_none() && candidate.obstacles.iter().all(|it| it.code == Code::Conflict);
+        let needs_merging = candidate.diff.is_none()
+            && (change.base != candidate.onto || !change.dropped.is_empty())
+            && candidate.obstacles.iter().all(|it| it.code == Code::Conflict);
         return match repair() {
             step if needs_merging && (matches!(step, Step::Build { .. }) || change.queued_on.is_some()) => Step::Sync,
             step => step,

@@ -327,7 +327,7 @@ fn a_change_whose_worktree_is_gone_goes_on_from_its_snapshot() {
 fn a_change_follows_a_renamed_target_and_can_be_given_another() {
     let world = World::new();
     world.verified_change();
-    world.git(&["branch", "-m", "main", "trunk"]);
+    world.shell("git branch -m main trunk; git branch -c trunk wip");
     world.sup(&["land", "fix"]).ok().says("on trunk");
 
     world.git(&["branch", "side"]);
@@ -356,11 +356,14 @@ fn a_copy_of_the_repository_has_worktrees_of_its_own() {
 }
 
 #[test]
-fn a_repository_that_has_moved_keeps_its_unsaved_work() {
+fn a_repository_that_has_moved_keeps_its_unsaved_work_whatever_a_copy_does() {
     let mut world = World::new();
     world.edited_change("echo good > value");
     world.sup(&["stop"]).ok();
-    world.shell("mv ../repo ../moved");
+    world.shell("cp -a . ../copy; mv ../repo ../moved");
+    world.repo = world.dir.join("copy");
+    world.sup(&["change", "rm", "fix"]).ok();
+    world.sup(&["stop"]).ok();
     world.repo = world.dir.join("moved");
     world.sup(&["verify", "fix"]).ok();
     world.sup(&["land", "fix"]).ok();
@@ -370,9 +373,16 @@ fn a_repository_that_has_moved_keeps_its_unsaved_work() {
 #[test]
 fn ignored_files_that_a_builder_wrote_outlive_its_worktree_and_its_dependencies_do_not() {
     let world = World::new();
-    world.commit(&[(".gitignore", "build\nnode_modules\n")]);
-    world.agents("echo good > value; mkdir -p docs/build node_modules; echo guide > docs/build/guide.md; echo dependency > node_modules/x", PASS);
-    world.run(&["--land"]).ok().says("docs/build");
+    world.commit(&[(".gitignore", "target\nnode_modules\n")]);
+    world.agents("echo good > value; mkdir -p docs/target node_modules; echo guide > docs/target/guide.md; echo dependency > node_modules/x", PASS);
+    world.policy("setup = 'true'", "true");
+    world.run(&[]).ok();
+    world.shell_in(
+        &worktree(&world),
+        "mkdir ~/old; echo notes > ~/old/x; touch -d 2001-01-01 ~/old/x ~/old; mv ~/old target",
+    );
+    world.sup(&["land", "fix"]).ok().says("docs/target");
+    assert_eq!(world.files_with("home/.local/state", "notes\n").len(), 1);
     assert_eq!(world.files_with("home/.local/state", "guide\n").len(), 1);
     assert_eq!(world.files_with("home/.local/state", "dependency\n").len(), 0);
 }
@@ -425,6 +435,51 @@ fn a_commit_that_the_target_has_dropped_does_not_come_back() {
         world.sup(&["verify", "fix"]).ok();
         world.sup(&["land", "fix"]).ok();
         assert_eq!(world.git(&["diff", "--name-only", "main~", "main"]), "value", "{update}");
+    }
+}
+
+#[test]
+fn a_dropped_commit_that_was_rebased_onto_and_then_copied_does_not_come_back() {
+    let world = World::new();
+    let worktree = world.edited_change("echo good > value; git commit -qam mine");
+    world.shell("touch dropped; git add dropped; git commit -qm dropped");
+    world.shell_in(&worktree, "git rebase -q main");
+    world.shell("git reset -q --hard HEAD~");
+    world.commit(&[("other", "later\n")]);
+    world.shell_in(&worktree, "git rebase -q main");
+    world.sup(&["verify", "fix"]).ok().says("the target has dropped");
+    world.sup(&["land", "fix"]).ok();
+    assert_eq!(world.shell("git log -1 --format=%s --name-only"), "mine\n\nvalue");
+}
+
+#[test]
+fn a_merge_or_rebase_that_the_user_has_left_unfinished_does_not_land() {
+    for (start, finish) in
+        [("git merge main", "git commit -qm merge"), ("git rebase main", "GIT_EDITOR=: git rebase --continue")]
+    {
+        for ending in ["", r"\0"] {
+            let (world, worktree) = diverged(
+                "true",
+                &format!("printf 'mine{ending}' > other; git commit -qam mine"),
+                &format!("printf 'theirs{ending}' > other"),
+            );
+            world.shell_in(&worktree, &format!("! {start}"));
+            world.sup(&["verify", "fix"]).exits(1).says("abort");
+            world.sup(&["land", "fix", "--override", "hurry"]).exits(1).says("conflict");
+            world.shell_in(&worktree, &format!("echo both > other; git add other; {finish}"));
+            world.sup(&["verify", "fix"]).ok();
+        }
+    }
+}
+
+#[test]
+fn a_soft_reset_to_the_target_does_not_undo_what_it_has_gained() {
+    for reset in ["git reset -q --soft main", "git reset -q --hard main; echo good > value"] {
+        let (world, worktree) = diverged("true", "echo good > value; git commit -qam mine", "touch theirs");
+        world.shell_in(&worktree, &format!("{reset}; git commit -qam squashed"));
+        world.sup(&["verify", "fix"]).ok();
+        world.sup(&["land", "fix"]).ok();
+        assert_eq!(world.git(&["diff", "--name-only", "main~", "main"]), "value", "{reset}");
     }
 }
 

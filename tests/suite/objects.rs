@@ -1,6 +1,6 @@
 //! Which git objects a sandbox sees, and which of them the supervisor's refs keep.
 
-use crate::runs::{GOOD, by_attempt};
+use crate::runs::{GOOD, by_attempt, worktree};
 use crate::support::*;
 
 const TOKEN: &str = "ghp_q7Zk2Lm9Xw4Rt6Vb3Np8Hs5Jd1Fg0CyAe2Ui";
@@ -63,13 +63,27 @@ fn no_ref_keeps_a_refused_credential() {
     let worktree = world.new_change("mine", &[]);
     world.shell_in(
         &worktree,
-        &format!("echo t={TOKEN} > a; git add a; git commit -qm a; echo u={TOKEN} > b; git add b"),
+        &format!("git switch -qc mine; echo t={TOKEN} > a; git add a; git commit -qm a; echo u={TOKEN} > b; git add b"),
     );
     world.sup(&["verify", "mine"]).exits(1);
     world.sup(&["change", "rm", "mine"]).exits(2).says("the credential in a");
     world.sup(&["change", "rm", "mine", "--force"]).ok();
+    world.git(&["branch", "-D", "mine"]);
     let published = world.published();
     assert!(published.contains("kept words") && !published.contains(TOKEN));
+}
+
+#[test]
+fn the_redacted_form_of_a_snapshot_is_never_taken_for_the_work() {
+    let world = World::new();
+    world.agents(&format!("{GOOD}; printf 't = ghp_%s' {} > conf", &TOKEN[4..]), PASS);
+    world.run(&[]).exits(3);
+    world.sup(&["fork", "fix", "--role", "verifier", "--land"]).exits(3).says("credential");
+    std::fs::remove_dir_all(worktree(&world)).unwrap();
+    assert_eq!(world.refused_paths("secret"), ["conf"]);
+    world.sup(&["change", "rm", "fix-fork", "--force"]).ok();
+    world.git(&["gc", "-q", "--prune=now"]);
+    world.sup(&["land", "fix"]).exits(2).says("git has pruned it").says("git branch rescue");
 }
 
 #[test]
