@@ -14,9 +14,9 @@ fn main() -> Result<()> {
     for summary in journal.changes()?.iter().filter(|it| !it.state.has_landed() && it.worktree.exists()) {
         let (_, change) = journal.change(summary.name.as_str())?;
         // This takes a snapshot in memory. It runs nothing, and needs no daemon.
-        let judgement = project.judge(change)?;
-        println!("{}: {}", summary.name, if judgement.accepted { "accepted" } else { "refused" });
-        for reason in &judgement.reasons {
+        let decision = project.judge(change)?;
+        println!("{}: {}", summary.name, if decision.accepted { "accepted" } else { "refused" });
+        for reason in &decision.reasons {
             // A message can hold an agent's words, which must not control the terminal.
             println!("  {}: {}", reason.code, text::inline(&reason.message));
         }

@@ -7,6 +7,7 @@
 
 pub mod agents;
 pub mod attest;
+pub mod checks;
 pub mod cli;
 pub mod config;
 pub mod daemon;
@@ -16,8 +17,12 @@ pub mod eval;
 pub mod gate;
 pub mod journal;
 pub mod model;
+pub mod os;
 mod problem;
-pub mod process;
+pub mod request;
+pub mod sandbox;
+pub mod terminal;
+pub mod store;
 pub mod project;
 pub mod repo;
 pub mod secrets;
@@ -26,4 +31,4 @@ pub mod tui;
 pub mod view;
 pub mod workflow;
 
-pub use problem::{Context, Problem, Result};
+pub use problem::{Context, Problem, ProblemKind, Result};

@@ -99,7 +99,7 @@ impl Adapter for Claude {
         Ok(invocation)
     }
 
-    fn is_idle(&self, home: &Fenced) -> bool {
+    fn is_idle(&self, home: &SafeDir) -> bool {
         let dir = Path::new(".claude/sessions");
         let notes = home.list(dir).unwrap_or_default().into_iter().filter(|(name, _)| name.ends_with(b".json"));
         let latest = notes

@@ -1,9 +1,10 @@
 //! Any program: the prompt on stdin, the answer on the last line of stdout.
 
-use super::{Adapter, Invocation, Login, Report, Turn};
-use crate::Result;
+use crate::{Result};
 use crate::model::{Agent, RoleKind};
-use crate::process::{Env, Vars};
+use crate::os::{Env, Vars};
+use super::{Adapter, Invocation, Login, Report, Turn};
+
 
 pub struct Command;
 

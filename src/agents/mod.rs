@@ -13,14 +13,17 @@ pub mod typing;
 pub mod usage;
 pub mod verdict;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap};
 use std::path::{Path, PathBuf};
 
 use url::{Position, Url};
 
-use crate::model::{Agent, AgentKind, Ending, McpServer, Role, RoleKind};
-use crate::process::{Env, Fenced, Vars};
 use crate::{Result, refuse};
+use crate::model::{Agent, AgentKind, Ending, McpServer, Role, RoleKind};
+use crate::os::{Env, SafeDir, Vars};
+
+
+
 
 pub trait Adapter: Sync {
     /// The one credential that a session will run on.
@@ -42,7 +45,7 @@ pub trait Adapter: Sync {
     }
 
     /// Whether its interface says, in its home directory, that it waits for a prompt.
-    fn is_idle(&self, _home: &Fenced) -> bool {
+    fn is_idle(&self, _home: &SafeDir) -> bool {
         false
     }
 

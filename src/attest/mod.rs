@@ -8,7 +8,7 @@ mod envelope;
 mod history;
 pub mod hook;
 mod key;
-mod notary;
+mod attester;
 mod range;
 mod statement;
 mod terms;
@@ -17,7 +17,7 @@ mod trust;
 
 pub use commit::{Examined, Fault, Kind, Objection};
 pub use key::Key;
-pub use notary::Notary;
+pub use attester::Attester;
 pub use range::{Report, check_push, check_range};
 pub use trust::signers_from;
 

@@ -1,7 +1,8 @@
-use super::{Context, Exit, output};
-use crate::daemon::Request;
-use crate::engine::ApprovalReport;
 use crate::{Result, text};
+use crate::daemon::{Request};
+use crate::engine::{ApprovalReport};
+use super::{Context, Exit, output};
+
 
 /// Allow what needs your word in one exact diff: protected paths, changed tests, false alarms
 #[derive(clap::Args)]

@@ -1,12 +1,15 @@
-use std::io::IsTerminal;
-use std::time::Duration;
+use std::io::{IsTerminal};
+use std::time::{Duration};
 
-use super::{Context, Exit, output};
-use crate::journal::Tail;
-use crate::model::{Change, SessionId};
-use crate::process::viewer::{self, Parting};
-use crate::process::{Notifier, tmux};
 use crate::{Result, daemon, refuse};
+use crate::journal::{Tail};
+use crate::model::{Change, SessionId};
+use crate::os::{FileWatcher};
+use crate::terminal::{tmux};
+use crate::terminal::viewer::{self, Parting};
+use super::{Context, Exit, output};
+
+
 
 /// Watch a change's agent, or step into an interactive one (Ctrl-] leaves); with no change, enter tmux
 #[derive(clap::Args)]
@@ -66,7 +69,7 @@ fn follow(context: &Context, change: &Change, session: Option<&str>) -> Result<(
         project.daemon().pid().is_some()
             && latest.is_ok_and(|(_, it)| it.live_session().is_some_and(|live| live.start.session == *id))
     };
-    let (mut tail, notifier) = (Tail::of(&project.journal_dir, id.as_str()), Notifier::new());
+    let (mut tail, notifier) = (Tail::of(&project.journal_dir, id.as_str()), FileWatcher::new());
     let mut was_quiet = true;
     loop {
         // The file is closed after the session's end is recorded, and when the daemon dies, and either wakes us.

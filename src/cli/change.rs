@@ -1,11 +1,18 @@
-use serde_json::json;
+use serde_json::{json};
 
-use super::{Context, Exit, output, text_or_stdin};
-use crate::daemon::Request;
-use crate::engine::{AdoptOptions, Adopted, Order, Origin, Removal};
-use crate::model::{ChangeSpec, ChangeSummary, StreamId, Sync};
-use crate::view::Tone;
 use crate::{Result, text};
+use crate::daemon::{Request};
+use crate::engine::{AdoptOptions, Adopted, Removal};
+use crate::model::{ChangeSpec, ChangeSummary, StreamId, Sync};
+use crate::request::{Order, Origin};
+use crate::view::{Tone};
+use super::{Context, Exit, output, text_or_stdin};
+
+
+
+
+
+
 
 /// Make, adopt, sync or remove a change to edit by hand or with any tool
 #[derive(clap::Subcommand)]

@@ -1,15 +1,18 @@
 //! Sibling runs side by side, for `compare` and for a `fork` into several.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet};
 
-use serde::Serialize;
-use serde_json::json;
+use serde::{Serialize};
+use serde_json::{json};
 
-use super::{Context, Exit, diff, output};
+use crate::{ProblemKind, Result, text};
 use crate::model::*;
-use crate::project::Project;
+use crate::project::{Project};
 use crate::view::{self, Contender, Tone};
-use crate::{Result, text};
+use super::{Context, Exit, diff, output};
+
+
+
 
 /// Beyond these, the files that differ are only counted.
 const MOST_FILES: usize = 20;
@@ -38,9 +41,9 @@ struct File {
 pub fn report(context: &Context, runs: &[StreamId], with_diffs: bool) -> Result<Exit> {
     let columns = runs.iter().map(|id| Column::read(&context.project, id, with_diffs)).collect::<Result<Vec<_>>>()?;
     let all = || columns.iter().map(|column| &column.contender);
-    let purse = Purse { own: &columns[0].contender.stream, all: all().map(|it| &it.stream).collect() };
-    let (cost, budget): (Cost, _) = (all().map(|it| it.run.cost).sum(), purse.used());
-    let base = purse.own.changes.first().map(|change| &change.spec.base);
+    let shared_budget = SharedBudget { own: &columns[0].contender.stream, all: all().map(|it| &it.stream).collect() };
+    let (cost, budget): (Cost, _) = (all().map(|it| it.run.cost).sum(), shared_budget.used());
+    let base = shared_budget.own.changes.first().map(|change| &change.spec.base);
     let value =
         json!({"id": runs[0], "base": base, "runs": columns, "cost_usd": cost.usd(), "cost": cost, "budget": budget});
     context.report(&value, || {
@@ -118,7 +121,7 @@ fn table(columns: &[Column]) -> String {
         for name in columns.iter().flat_map(items).map(|item| &item.name).collect::<BTreeSet<_>>() {
             rows.push(row(&format!("{kind} {name}"), &|it| {
                 let mut standings = items(it).iter().filter(|item| item.name == *name).map(|item| &item.standing);
-                evidence(standings.clone().find(|it| **it != Standing::Passed).or(standings.next()))
+                evidence(standings.clone().find(|it| **it != EvidenceStatus::Passed).or(standings.next()))
             }));
         }
     }
@@ -157,14 +160,14 @@ fn lines<'a>(files: impl Iterator<Item = &'a File>) -> String {
     total.map_or("-".to_owned(), |(added, removed)| format!("+{added} -{removed}"))
 }
 
-fn evidence(standing: Option<&Standing>) -> String {
-    let standing = standing.unwrap_or(&Standing::Never);
+fn evidence(standing: Option<&EvidenceStatus>) -> String {
+    let standing = standing.unwrap_or(&EvidenceStatus::Never);
     let word = match standing {
-        Standing::Passed => "passed",
-        Standing::Flaky => "flaky",
-        Standing::Failed(_) => "failed",
-        Standing::Waived(_) => "waived",
-        Standing::Never | Standing::Stale(_) | Standing::Owed => "not run",
+        EvidenceStatus::Passed => "passed",
+        EvidenceStatus::Flaky => "flaky",
+        EvidenceStatus::Failed(_) => "failed",
+        EvidenceStatus::Waived(_) => "waived",
+        EvidenceStatus::Never | EvidenceStatus::Stale(_) | EvidenceStatus::Owed => "not run",
     };
     output::marked(view::standing(standing).0, word)
 }
@@ -186,7 +189,7 @@ fn advice(columns: &[Column], has_diffs: bool) -> Vec<String> {
     for Column { contender: Contender { name, run, problem, .. }, land, .. } in columns {
         if let Some(problem) = problem {
             lines.push(output::fitted(&format!("{name}: {}", text::headline(&problem.cause, 300))));
-            let is_budget = problem.next.contains("compare --resume");
+            let is_budget = problem.kind == ProblemKind::OverBudget;
             match run.state {
                 RunState::Waiting if is_budget && steps.is_empty() => steps.push(text::inert(&problem.next)),
                 RunState::Waiting if !is_budget => lines.push(format!("  `supervisor resume {name}` has the details.")),

@@ -1,7 +1,10 @@
-use super::{Context, Exit};
-use crate::engine::{ForkOptions, Order};
-use crate::model::Usd;
 use crate::{Problem, Result, refuse};
+use crate::model::{Usd};
+use crate::request::{ForkOptions, Order};
+use super::{Context, Exit};
+
+
+
 
 /// Start a new run from an attempt of an earlier one, with other agents or models
 #[derive(clap::Args)]

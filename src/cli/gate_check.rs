@@ -23,10 +23,10 @@ pub struct Args {
 pub fn run(args: Args, context: &Context) -> Result<Exit> {
     let (_, change) = context.project.journal()?.change(&context.change(args.change)?)?;
     let spec = change.spec.clone();
-    let judgement = context.project.judge(change)?;
+    let decision = context.project.judge(change)?;
     context.warn_about_config(&spec.target)?;
-    context.report(&judgement, || output::judgement(&judgement, spec.by_hand))?;
-    Ok(Exit::done_if(judgement.accepted))
+    context.report(&decision, || output::decision(&decision, spec.by_hand))?;
+    Ok(Exit::done_if(decision.accepted))
 }
 
 pub fn run_on_range(Args { range, signer, .. }: Args, root: &Path, json: bool) -> Result<Exit> {

@@ -1,7 +1,8 @@
+use crate::{Result};
+use crate::attest::{Key};
+use crate::os::{Env};
 use super::{Exit, output};
-use crate::Result;
-use crate::attest::Key;
-use crate::process::Env;
+
 
 /// Print the public half of the key that signs what you land; the first use makes the key
 #[derive(clap::Args)]

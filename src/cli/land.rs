@@ -1,9 +1,10 @@
-use super::{Context, Exit, output};
-use crate::daemon::Request;
+use crate::{Result, text};
+use crate::daemon::{Request};
 use crate::engine::{LandOptions, LandReport};
 use crate::model::{ChangeName, Landing};
-use crate::view::Tone;
-use crate::{Result, text};
+use crate::view::{Tone};
+use super::{Context, Exit, output};
+
 
 /// Put a change that the gate accepts on its target, as one commit
 #[derive(clap::Args)]
@@ -42,7 +43,7 @@ pub fn run(Args { change, digest, branch, overridden, message }: Args, context: 
             )
         }
         Some(landing) => landed(&spec.name, landing),
-        None => output::judgement(&report.judgement, spec.by_hand),
+        None => output::decision(&report.decision, spec.by_hand),
     })?;
     Ok(Exit::done_if(report.landing.is_some()))
 }

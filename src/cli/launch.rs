@@ -1,13 +1,16 @@
-use std::io::IsTerminal;
+use std::io::{IsTerminal};
 
-use serde_json::json;
+use serde_json::{json};
 
-use super::{Context, Exit, output};
+use crate::{Problem, Result, os};
 use crate::daemon::{self, Request};
 use crate::model::{RunState, RunSummary, StreamId};
-use crate::process::{self, tmux};
-use crate::project::Project;
-use crate::{Problem, Result};
+use crate::project::{Project};
+use crate::terminal::{tmux};
+use super::{Context, Exit, output};
+
+
+
 
 /// Start the supervisor, with a tmux session that has the dashboard and a window for each agent
 #[derive(clap::Args)]
@@ -28,7 +31,7 @@ pub struct Args {
 
 /// The repository's session, whose first window is the dashboard.
 pub fn tmux_session(project: &Project, name: Option<&str>) -> Result<tmux::Session> {
-    let (program, root) = (process::own_program()?, project.root.to_string_lossy());
+    let (program, root) = (os::own_program()?, project.root.to_string_lossy());
     let dashboard = [&program, "watch", "--launched", "--root", &root];
     tmux::Session::ensure(&project.env, &project.id(), name, &project.name(), &project.root, &dashboard)
 }

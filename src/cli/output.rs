@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 
 use super::Context;
 use crate::daemon::{self, Request};
-use crate::gate::Judgement;
+use crate::gate::GateDecision;
 use crate::model::{Code, Reason, SandboxKind, TrialOutcome};
 use crate::view::{self, Tone};
 use crate::{Problem, Result, text};
@@ -104,31 +104,31 @@ pub fn reason(reason: &Reason) -> String {
 }
 
 /// The gate's answer: what holds, every reason against, and what to do next.
-pub fn judgement(judgement: &Judgement, by_hand: bool) -> String {
-    let (tone, word) = if judgement.accepted { (Tone::Good, "accepted") } else { (Tone::Bad, "refused") };
-    if let (None, [reason]) = (judgement.sandbox, &judgement.reasons[..]) {
+pub fn decision(decision: &GateDecision, by_hand: bool) -> String {
+    let (tone, word) = if decision.accepted { (Tone::Good, "accepted") } else { (Tone::Bad, "refused") };
+    if let (None, [reason]) = (decision.sandbox, &decision.reasons[..]) {
         return text::inline(&reason.message); // It has landed, so there was nothing to judge.
     }
-    let digest = judgement.diff_sha256.as_ref().filter(|_| !judgement.has(Code::EmptyDiff));
+    let digest = decision.diff_sha256.as_ref().filter(|_| !decision.has(Code::EmptyDiff));
     let digest = digest.map(|digest| format!(", diff {}", digest.short())).unwrap_or_default();
-    let mut lines = vec![format!("{}: {}{digest}", judgement.change, style(tone).bold().apply_to(word))];
-    for (kind, items) in [("check", &judgement.checks), ("review by", &judgement.reviews)] {
+    let mut lines = vec![format!("{}: {}{digest}", decision.change, style(tone).bold().apply_to(word))];
+    for (kind, items) in [("check", &decision.checks), ("review by", &decision.reviews)] {
         for item in items.iter().filter(|item| !item.standing.is_missing() && !item.standing.is_failed()) {
             let (tone, words) = view::standing(&item.standing);
             lines.push(format!("  {}", marked(tone, &format!("{kind} {} {words}", text::inline(&item.name)))));
         }
     }
-    let trials = judgement.trials.iter().filter(|item| item.outcome != TrialOutcome::Missing).map(view::trial);
+    let trials = decision.trials.iter().filter(|item| item.outcome != TrialOutcome::Missing).map(view::trial);
     lines.extend(trials.map(|(tone, words)| format!("  {}", marked(tone, &words))));
-    if judgement.sandbox == Some(SandboxKind::None) {
+    if decision.sandbox == Some(SandboxKind::None) {
         lines.push(format!("  {}", marked(Tone::Attention, "sandbox: none, so agents and checks were not confined")));
     }
-    if !judgement.ignored.is_empty() {
-        let ignored = text::inline(&text::listed(&judgement.ignored));
+    if !decision.ignored.is_empty() {
+        let ignored = text::inline(&text::listed(&decision.ignored));
         lines.push(format!("  {}", marked(Tone::Quiet, &format!("ignored by git, and so no part of it: {ignored}"))));
     }
-    lines.extend(judgement.reasons.iter().map(|it| fitted(&format!("  {}", reason(it)))));
-    lines.extend(view::next_steps(judgement, by_hand));
+    lines.extend(decision.reasons.iter().map(|it| fitted(&format!("  {}", reason(it)))));
+    lines.extend(view::next_steps(decision, by_hand));
     lines.join("\n")
 }
 

@@ -1,16 +1,19 @@
 //! Live progress on stderr, read from the journal while the daemon works.
 
-use std::collections::HashSet;
+use std::collections::{HashSet};
 
-use indicatif::ProgressBar;
-use serde::de::DeserializeOwned;
+use indicatif::{ProgressBar};
+use serde::de::{DeserializeOwned};
 
-use super::output;
+use crate::{ProblemKind, Result, text, view};
 use crate::daemon::{self, Request};
 use crate::journal::{Journal, Tail, Transcript};
 use crate::model::{Event, Halt, Part, QuestionId, Record, Refusal, Refuser, StreamId};
-use crate::project::Project;
-use crate::{Result, text, view};
+use crate::project::{Project};
+use super::{output};
+
+
+
 
 /// Makes `request`, and meanwhile tells of the events in `stream` that come after `seen`.
 pub fn follow<T: DeserializeOwned + Send>(
@@ -80,11 +83,7 @@ impl<'a> Progress<'a> {
         let lines = match record.event {
             // A plan's question goes to each change that waits for it.
             Event::Asked(ref question) if !self.questions.insert(question.id.clone()) => Vec::new(),
-            Event::Halted(Halt::Waiting(ref it))
-                if self.questions.iter().any(|id| it.cause.contains(&format!("\n{id}: "))) =>
-            {
-                Vec::new()
-            }
+            Event::Halted(Halt::Waiting(ref hold)) if hold.kind == ProblemKind::NeedsAnswer && !self.questions.is_empty() => Vec::new(),
             Event::Halted(Halt::Waiting(_) | Halt::Failed(_) | Halt::Broken(_)) if self.has_several => {
                 view::narrate(&record.event)
             }
@@ -101,7 +100,7 @@ impl<'a> Progress<'a> {
             record.change.as_ref().filter(|_| self.has_several).map(|name| format!("{name}: ")).unwrap_or_default();
         let failed_log = match &record.event {
             Event::CheckFinished(result) | Event::BaseChecked(result)
-                if result.failure.is_some() && !lines.is_empty() =>
+                if !result.has_passed() && !lines.is_empty() =>
             {
                 self.project.blobs().get(&result.log).ok()
             }

@@ -70,7 +70,7 @@ fn outcome(context: &Context, run: &StreamId, change: &Change) -> String {
     let name = change.name();
     let heading =
         |tone: Tone, word: &str, rest: &str| format!("{name}: {}{rest}", output::style(tone).bold().apply_to(word));
-    let with_problem = |tone, word, Problem { cause, next }: &Problem| {
+    let with_problem = |tone, word, Problem { cause, next, .. }: &Problem| {
         let (cause, details) = cause.split_once('\n').unwrap_or((cause, ""));
         let parts =
             [heading(tone, word, &format!(": {}", text::inline(cause))), output::quoted(details), text::inert(next)];

@@ -1,14 +1,20 @@
-use std::io::IsTerminal;
-use std::num::NonZeroUsize;
-use std::path::PathBuf;
+use std::io::{IsTerminal};
+use std::num::{NonZeroUsize};
+use std::path::{PathBuf};
 
-use super::{Context, Exit, output, resume, text_or_stdin};
-use crate::Result;
+use crate::{Result};
 use crate::daemon::{self, Request};
-use crate::engine::{Order, RunOptions};
 use crate::model::{ChangeSummary, Part, StreamId};
-use crate::process::tmux;
-use crate::project::Project;
+use crate::project::{Project};
+use crate::request::{Order, RunOptions};
+use crate::terminal::{tmux};
+use super::{Context, Exit, output, resume, text_or_stdin};
+
+
+
+
+
+
 
 /// Have agents do a task: build, check, review and repair, until the gate accepts
 #[derive(clap::Args)]

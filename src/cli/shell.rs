@@ -1,13 +1,23 @@
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet};
 use std::io::{BufReader, IsTerminal, Read};
-use std::ops::ControlFlow;
-use std::os::unix::net::UnixStream;
-use std::time::Duration;
+use std::ops::{ControlFlow};
+use std::os::unix::net::{UnixStream};
+use std::time::{Duration};
 
-use super::{Context, Exit, output};
-use crate::process::{self, Console, Io, Job, Output, Party, Reach, Stop, Watch, viewer};
-use crate::repo::Worktree;
 use crate::{Result, refuse, text};
+use crate::os::{Stop};
+use crate::repo::{Worktree};
+use crate::sandbox::{self, Io, Job, Output, Party, Reach, Watch};
+use crate::terminal::{Console, viewer};
+use super::{Context, Exit, output};
+
+
+
+
+
+
+
+
 
 /// Open a shell in a change's worktree, in the sandbox that its builder gets; without a terminal, run stdin there
 #[derive(clap::Args)]
@@ -82,7 +92,7 @@ pub fn run(args: Args, context: &Context) -> Result<Exit> {
         run(Io::Headless { input })
     };
     worktree.disarm(&users_own)?.iter().for_each(|notice| output::note(notice));
-    let is_success = exit? == process::Exit::Code(0);
+    let is_success = exit? == sandbox::Exit::Code(0);
     if let Some(advice) = sandbox.explain(&last_words).filter(|it| !is_success && !last_words.contains(it)) {
         output::note(&advice);
     }

@@ -1,6 +1,6 @@
 use super::{Context, Exit, output, progress};
 use crate::daemon::Request;
-use crate::gate::Judgement;
+use crate::gate::GateDecision;
 use crate::model::{Change, Trial, TrialItem};
 use crate::{Result, text};
 
@@ -20,15 +20,15 @@ pub fn run(args: Args, context: &Context) -> Result<Exit> {
     let (stream, change) = journal.change(&name)?;
     context.warn_about_config(&change.spec.target)?;
     let request = Request::Verify { change: name.clone(), again: args.again };
-    let judgement: Judgement = progress::follow(project, &stream, journal.head()?, request)?;
+    let decision: GateDecision = progress::follow(project, &stream, journal.head()?, request)?;
 
     let Change { checks, trials, .. } = journal.change(&name)?.1;
-    let failed = judgement.checks.iter().filter(|check| check.standing.is_failed()).filter_map(|check| {
-        let result = checks.iter().rfind(|it| it.name == check.name && Some(&it.tree) == judgement.tree.as_ref())?;
+    let failed = decision.checks.iter().filter(|check| check.standing.is_failed()).filter_map(|check| {
+        let result = checks.iter().rfind(|it| it.name == check.name && Some(&it.tree) == decision.tree.as_ref())?;
         Some((check.name.clone(), &result.log))
     });
-    let is_broken = judgement.trials.contains(&TrialItem::BROKEN_TESTS);
-    let broken = trials.iter().rfind(|it| it.trial == Trial::TargetsTests && it.result.failure.is_some() && is_broken);
+    let is_broken = decision.trials.contains(&TrialItem::BROKEN_TESTS);
+    let broken = trials.iter().rfind(|it| it.trial == Trial::TargetsTests && !it.result.has_passed() && is_broken);
     for (name, log) in failed.chain(broken.map(|it| (it.trial.name(&it.result.name), &it.result.log))) {
         let log = project.blobs().get(log)?;
         if !log.is_empty() && !context.json {
@@ -39,6 +39,6 @@ pub fn run(args: Args, context: &Context) -> Result<Exit> {
             ))?;
         }
     }
-    context.report(&judgement, || output::judgement(&judgement, change.spec.by_hand))?;
-    Ok(Exit::done_if(judgement.accepted))
+    context.report(&decision, || output::decision(&decision, change.spec.by_hand))?;
+    Ok(Exit::done_if(decision.accepted))
 }

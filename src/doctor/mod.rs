@@ -2,19 +2,29 @@
 
 mod probe;
 
-use std::ops::ControlFlow;
-use std::path::Path;
-use std::time::Duration;
+use std::ops::{ControlFlow};
+use std::path::{Path};
+use std::time::{Duration};
 
-use serde::Serialize;
+use serde::{Serialize};
 
-use crate::config::{Config, DEFAULT_WRITER, UserFiles};
-use crate::engine::cast;
-use crate::model::{Agent, AgentKind, RoleName};
-use crate::process::{Env, Exit, Io, Job, Output, Room, Sandbox, Stop, Tool, Watch};
-use crate::project::Project;
-use crate::repo::Repo;
 use crate::{Problem, Result, agents, refuse, text, workflow};
+use crate::config::{Config, DEFAULT_WRITER, UserFiles};
+use crate::model::{Agent, AgentKind, RoleName};
+use crate::os::{Env, HostCommand, Stop};
+use crate::project::{Project};
+use crate::repo::{Repo};
+use crate::request::roles::{assign_agent};
+use crate::sandbox::{Exit, Io, Job, Output, Sandbox, SandboxDirs, Watch};
+
+
+
+
+
+
+
+
+
 
 /// The versions that the tests run.
 const TESTED: &str = include_str!("../../tests/clis/package.json");
@@ -42,7 +52,7 @@ pub fn examine(root: &Path, probe: bool, tell: &mut dyn FnMut(Diagnosis)) -> Res
     let mut note = |name: &str, otherwise: Health, outcome: Result<String>| {
         let (health, detail, next) = match outcome {
             Ok(detail) => (Health::Ok, detail, None),
-            Err(Problem { cause, next }) => (otherwise, cause, Some(next)),
+            Err(Problem { cause, next, .. }) => (otherwise, cause, Some(next)),
         };
         tell(Diagnosis { name: name.to_owned(), health, detail, next });
         health == Health::Ok
@@ -76,11 +86,11 @@ pub fn examine(root: &Path, probe: bool, tell: &mut dyn FnMut(Diagnosis)) -> Res
         }
     }
 
-    crate::process::make_private_dir(&env.state_dir())?;
+    crate::os::make_private_dir(&env.state_dir())?;
     let scratch = tempfile::tempdir_in(env.state_dir())?;
     let sandbox =
         Sandbox::new(&config.sandbox, &env, &[], Vec::new()).and_then(|it| it.probe(scratch.path()).map(|()| it));
-    let room = Room::within(scratch.path());
+    let room = SandboxDirs::within(scratch.path());
     let severity = if sandbox.is_ok() { Health::Warning } else { Health::Broken };
     note("sandbox", severity, sandbox.as_ref().map_err(Clone::clone).and_then(|it| describe(it, &room, &env)));
 
@@ -91,9 +101,9 @@ pub fn examine(root: &Path, probe: bool, tell: &mut dyn FnMut(Diagnosis)) -> Res
         }
     }
     let roles = [RoleName::new(DEFAULT_WRITER)].into_iter().chain(config.policy.reviewers.clone());
-    let played = roles.map(|role| cast(&role, &config, &env).map(|(it, _)| format!("{} is the {role}", it.agent_name)));
+    let played = roles.map(|role| assign_agent(&role, &config, &env).map(|(it, _)| format!("{} is the {role}", it.agent_name)));
     note("roles", Health::Broken, played.collect::<Result<Vec<_>>>().map(text::listed));
-    Ok(crate::process::remove_tree(scratch.path())?)
+    Ok(crate::os::remove_tree(scratch.path())?)
 }
 
 /// The numbers of the first word that starts with a digit.
@@ -103,7 +113,7 @@ fn numbers(said: &str) -> Vec<u32> {
 }
 
 fn version_of(program: &str, flag: &str, [major, minor]: [u32; 2], env: &Env) -> Result<String> {
-    let said = Tool::new(program, env)?.arg(flag).text()?;
+    let said = HostCommand::new(program, env)?.arg(flag).text()?;
     if (vec![0]..vec![major, minor]).contains(&numbers(&said)) {
         refuse!("{said} is too old", "Install {program} {major}.{minor} or later.");
     }
@@ -119,14 +129,14 @@ fn commands(config: &Config, target: &str) -> Result<String> {
     }
 }
 
-fn describe(sandbox: &Sandbox, room: &Room, env: &Env) -> Result<String> {
+fn describe(sandbox: &Sandbox, room: &SandboxDirs, env: &Env) -> Result<String> {
     if !sandbox.is_confined() {
         refuse!(
             "it is off, so agents and checks have all of your rights",
             "Remove `sandbox.kind` from your config.toml."
         );
     }
-    let version = Tool::new("bwrap", env)?.arg("--version").text()?;
+    let version = HostCommand::new("bwrap", env)?.arg("--version").text()?;
     if !sandbox.has_overlays(room) {
         refuse!(
             "{version} works, but makes no overlays here, so dependencies are copied for each check",
@@ -137,7 +147,7 @@ fn describe(sandbox: &Sandbox, room: &Room, env: &Env) -> Result<String> {
 }
 
 /// Asks a CLI for its version inside the sandbox, which also shows that it can start there.
-fn agent_health(agent: &Agent, env: &Env, sandbox: Option<&Sandbox>, room: &Room) -> Result<String> {
+fn agent_health(agent: &Agent, env: &Env, sandbox: Option<&Sandbox>, room: &SandboxDirs) -> Result<String> {
     let (program, mut found) = (agents::locate(agent, env)?, Vec::new());
     let package = match agent.kind {
         AgentKind::Claude => Some("@anthropic-ai/claude-code"),

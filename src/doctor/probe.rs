@@ -1,15 +1,25 @@
 //! One small real review, in a scratch repository. Its answer can be right only if the agent used a tool.
 
-use std::fs;
-use std::sync::mpsc;
+use std::{fs};
+use std::sync::{mpsc};
 
-use serde_json::json;
+use serde_json::{json};
 
-use crate::engine::{Caller, Engine, Order, Origin};
-use crate::model::{Hash, How};
-use crate::process::{Env, Tool, remove_tree};
-use crate::project::Project;
 use crate::{Problem, Result, refuse};
+use crate::engine::{Caller, Engine};
+use crate::model::{Hash, How};
+use crate::os::{Env, HostCommand, remove_tree};
+use crate::project::{Project};
+use crate::request::{Order, Origin};
+
+
+
+
+
+
+
+
+
 
 const PROMPT: &str = "This only tests your tools, so do not review anything. Run `cat word`. Then give the verdict \
                       `pass` with one finding, a `note` whose summary is exactly what that printed.";
@@ -26,7 +36,7 @@ pub fn probe(agent: &str, env: &Env) -> Result<String> {
     fs::write(dir.path().join("supervisor.toml"), toml::to_string(&settings)?)?;
     fs::write(dir.path().join("word"), &word)?;
     for command in ["init --template= -b main", "add --force .", "commit --no-gpg-sign -m Start"] {
-        let git = Tool::new("git", env)?.in_dir(dir.path()).args(["-c", "core.hooksPath=/dev/null"]);
+        let git = HostCommand::new("git", env)?.in_dir(dir.path()).args(["-c", "core.hooksPath=/dev/null"]);
         git.args(["-c", "user.name=Probe", "-c", "user.email=probe@localhost"]).args(command.split(' ')).run()?;
     }
     let project = Project::around(dir.path())?;

@@ -1,31 +1,39 @@
 //! The loops: ask the workflow, do what it says, and ask again.
 
-use std::sync::Arc;
+use std::sync::{Arc};
 
-use super::cast::cast;
-use super::desk::Desk;
-use super::landing::{Attempt, LandOptions};
-use super::recovery::log_failure;
-use super::scratch::Scratch;
-use super::{Caller, Engine, lock};
-use crate::gate::Judgement;
-use crate::model::*;
-use crate::project::Survey;
-use crate::workflow::{self, Step};
 use crate::{Problem, Result, refuse};
+use crate::checks::{Scratch};
+use crate::gate::{GateDecision};
+use crate::model::*;
+use crate::project::{Survey};
+use crate::request::roles::{assign_agent};
+use crate::workflow::{self, Step};
+use super::{Caller, Engine, lock};
+use super::claimed::{ClaimedChange};
+use super::recovery::{log_failure};
+use super::steps::land::{Attempt, LandOptions};
 
-impl Desk {
+
+
+
+
+
+
+impl ClaimedChange {
     pub fn drive_in_background(mut self) -> Result<()> {
         std::thread::Builder::new().spawn(move || {
             let outcome = self.drive().or_else(|problem| {
-                self.put_down(self.claim.why.get_or_init(|| self.with_cause(Halt::Broken(problem))).clone())
+                let broken = self.with_cause(Halt::Broken(problem));
+self.claim.note_ending(broken.clone());
+self.save_and_halt(self.claim.interruption().cloned().unwrap_or(broken))
             });
             log_failure(&self.name, outcome.and_then(|()| self.notify()));
         })?;
         Ok(())
     }
 
-    fn put_down(&self, halt: Halt) -> Result<()> {
+    fn save_and_halt(&self, halt: Halt) -> Result<()> {
         self.engine.close_terminal(&self.name);
         self.close_steps()?;
         // The worktree stays, so a snapshot that cannot be taken loses nothing.
@@ -36,17 +44,17 @@ impl Desk {
     fn drive(&mut self) -> Result<()> {
         self.settle()?;
         if self.change()?.landed().is_some() {
-            let changes = self.engine.books().journal.changes_of(&self.claim.stream)?;
+            let changes = self.engine.store.lock().journal().changes_of(&self.claim.stream)?;
             self.engine.free_landed(&self.project, changes.iter().filter(|change| change.name != self.name));
             self.change()?.landed_snapshot.inspect(|tree| log_failure(&self.name, self.free_if_unchanged(tree)));
             return Ok(());
         }
         let mut before_turn = None;
         loop {
-            if let Some(halt) = self.claim.why.get() {
-                return self.put_down(halt.clone());
+            if let Some(halt) = self.claim.interruption() {
+                return self.save_and_halt(halt.clone());
             }
-            if let Some(project) = lock(&self.claim.resumed_by).take() {
+            if let Some(project) = self.claim.take_resumer() {
                 self.project = project;
             }
             self.restore_worktree()?;
@@ -65,13 +73,13 @@ impl Desk {
                 _ if workflow::needs_preflight(&run, change) => Step::Preflight,
                 Part::Lead => match workflow::next_for_lead(&run, change, &config.policy) {
                     Some(step) => step,
-                    None if self.conduct(&run)? => return Ok(()),
+                    None if self.schedule(&run)? => return Ok(()),
                     None => continue,
                 },
                 _ => workflow::next_before_files(&run, change, &config.policy, self.weigher(&run, change))
                     .unwrap_or_else(|| workflow::next(&run, change, candidate, &config.policy)),
             };
-            self.record_ruling_behind(&step, &survey)?;
+            self.record_decision_behind(&step, &survey)?;
             let conclusion = match step {
                 Step::Halt(halt) => Event::Halted(halt),
                 Step::Stack => self.stack(&survey, survey.landable()?)?,
@@ -93,7 +101,7 @@ impl Desk {
                 }
             };
             if matches!(conclusion, Event::Halted(Halt::Waiting(_))) {
-                self.engine.books().callers.insert(self.name.clone(), self.project.clone());
+                lock(&self.engine.starters).insert(self.name.clone(), self.project.clone());
             }
             if self.record_unless_overtaken(change, conclusion)? {
                 return Ok(());
@@ -133,7 +141,7 @@ impl Desk {
             Step::Sync => self.sync().map(drop),
             Step::OpenPlan => self.open_plan(in_run()?, &survey.config.policy),
             Step::Check(check) => self.check(survey, survey.landable()?, &check),
-            Step::Trial(mix, check) => self.run_trial(survey, survey.landable()?, &mix, &check),
+            Step::Trial(trial_tree, check) => self.run_trial(survey, survey.landable()?, &trial_tree, &check),
             // A message may have come during the pause.
             Step::Build { attempt, after } if !after.is_zero() => self.build(&self.survey()?, writer()?, attempt),
             Step::Build { attempt, .. } => self.build(survey, writer()?, attempt),
@@ -154,7 +162,7 @@ impl Desk {
                         .and_then(|run| run.role(&role).cloned())
                         .filter(|_| survey.config.role(&role).is_err());
                     let role =
-                        planned.map_or_else(|| cast(&role, &survey.config, &self.project.env).map(|it| it.0), Ok)?;
+                        planned.map_or_else(|| assign_agent(&role, &survey.config, &self.project.env).map(|it| it.0), Ok)?;
                     self.review(survey, survey.landable()?, &role)
                 }
             },
@@ -171,19 +179,19 @@ impl Desk {
 
 impl Engine {
     /// Produces whatever evidence is missing, and with `again` repeats the checks.
-    pub fn verify(self: &Arc<Self>, caller: &Caller, name: &str, again: bool) -> Result<Judgement> {
+    pub fn verify(self: &Arc<Self>, caller: &Caller, name: &str, again: bool) -> Result<GateDecision> {
         let project = &caller.project;
-        let desk =
-            self.insist(caller, name, |change| !matches!(change.state(), ChangeState::Building | ChangeState::Parked))?;
+        let claimed =
+            self.claim_or_refuse(caller, name, |change| !matches!(change.state(), ChangeState::Building | ChangeState::Parked))?;
         // Nobody else could learn an audit's verdict, so it ends with its caller.
-        let _listener = (desk.change()?.spec.part == Part::Audit).then(|| desk.end_with(caller));
-        if desk.change()?.landed().is_some() {
-            return project.judge(desk.change()?);
+        let _listener = (claimed.change()?.spec.part == Part::Audit).then(|| claimed.end_with(caller));
+        if claimed.change()?.landed().is_some() {
+            return project.judge(claimed.change()?);
         }
-        desk.restore_worktree()?;
-        let mut survey = desk.survey()?;
-        desk.record(Event::VerifyStarted)?;
-        survey.change = desk.change()?;
+        claimed.restore_worktree()?;
+        let mut survey = claimed.survey()?;
+        claimed.record(Event::VerifyStarted)?;
+        survey.change = claimed.change()?;
         let policy = survey.config.policy.clone();
         let is_outdated = |it: &&Verdict| {
             survey.has_other_prompt(it) || it.sandbox == SandboxKind::None && it.sandbox != policy.sandbox
@@ -198,34 +206,34 @@ impl Engine {
         while let Some(step) =
             repeats.next().or_else(|| workflow::next_evidence(&survey.change, &survey.candidate, &policy))
         {
-            if let Some(Halt::Waiting(over_budget)) = desk.claim.why.get() {
+            if let Some(Halt::Waiting(over_budget)) = claimed.claim.interruption() {
                 return Err(over_budget.clone());
             }
             match step {
-                _ if desk.stop().is_requested() => {
+                _ if claimed.stop().is_requested() => {
                     refuse!("the verification was stopped", "Run `supervisor verify {name}` again.")
                 }
                 Step::Halt(Halt::Broken(problem)) => return Err(problem),
                 Step::Halt(Halt::Failed(problem)) => {
-                    desk.record(Event::Notice { text: format!("{}. {}", problem.cause, problem.next) })?;
+                    claimed.record(Event::Notice { text: format!("{}. {}", problem.cause, problem.next) })?;
                     break;
                 }
                 _ if is_probed => {}
                 _ => is_probed = project.sandbox(&survey.config)?.probe(Scratch::new(project)?.dir()).map(|()| true)?,
             }
-            desk.take(step, &survey, None)?;
-            survey.change = desk.change()?;
+            claimed.take(step, &survey, None)?;
+            survey.change = claimed.change()?;
         }
         // Evidence was made for one snapshot, but the answer is for the worktree as it is by now.
-        let judgement = desk.survey()?.judge();
-        desk.record_ruling(&judgement)?;
-        desk.record_refusal("accept", &judgement)?;
-        desk.record(Event::Judged { reasons: judgement.reasons.clone() })?;
-        let name = desk.name.clone();
-        drop(desk);
-        if judgement.accepted {
+        let decision = claimed.survey()?.judge();
+        claimed.record_decision(&decision)?;
+        claimed.record_refusal("accept", &decision)?;
+        claimed.record(Event::Judged { reasons: decision.reasons.clone() })?;
+        let name = claimed.name.clone();
+        drop(claimed);
+        if decision.accepted {
             self.release_hold(caller, &name)?;
         }
-        Ok(judgement)
+        Ok(decision)
     }
 }

@@ -1,11 +1,12 @@
 //! Telling the user, wherever they are, that a run has ended or needs them.
 
-use super::desk::Desk;
-use crate::model::{ChangeState, Event};
-use crate::process::Tool;
 use crate::{Result, text};
+use crate::model::{ChangeState, Event};
+use crate::os::{HostCommand};
+use super::claimed::{ClaimedChange};
 
-impl Desk {
+
+impl ClaimedChange {
     pub fn notify(&self) -> Result<()> {
         self.start_notifier()
             .or_else(|problem| self.record(Event::Notice { text: format!("notify: {}", problem.cause) }))
@@ -26,7 +27,7 @@ impl Desk {
         };
         let cause =
             change.problem().map(|problem| format!(": {}", text::headline(&problem.cause, 200))).unwrap_or_default();
-        let tool = Tool::new(program, &self.project.env)?.args(args).in_dir(&self.project.root);
+        let tool = HostCommand::new(program, &self.project.env)?.args(args).in_dir(&self.project.root);
         let tool = tool.var("SUPERVISOR_RUN", self.claim.stream.as_str()).var("SUPERVISOR_CHANGE", self.name.as_str());
         let tool = tool
             .var("SUPERVISOR_STATE", state.to_string())

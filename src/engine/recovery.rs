@@ -1,28 +1,29 @@
 //! Settling what was left unfinished, by a supervisor that died or by a journal that could not be written.
 //! Every step here is safe to repeat.
 
-use std::io::Write;
-use std::sync::Arc;
-use std::time::SystemTime;
+use std::io::{Write};
+use std::sync::{Arc};
+use std::time::{SystemTime};
 
-use super::desk::Desk;
-use super::meter::Meter;
-use super::scratch::Scratch;
-use super::{Books, Caller, Engine, lock};
-use crate::Result;
-use crate::config::Prices;
+use crate::{Result};
+use crate::checks::{Scratch};
+use crate::config::{Prices};
 use crate::model::*;
-use crate::process::remove_tree;
-use crate::project::Project;
+use crate::os::{remove_tree};
+use crate::project::{Project};
 use crate::repo::{LandingOutcome, Worktree};
+use crate::store::{Stranded};
+use super::{Caller, Engine, lock};
+use super::claimed::{ClaimedChange};
+use super::session::launch::{Credential};
+use super::session::usage::{UsageMeter};
 
-/// A change that the journal has at work, and that nobody works on.
-#[derive(Clone)]
-pub(super) struct Stranded {
-    pub stream: StreamId,
-    pub name: ChangeName,
-    pub why: Halt,
-}
+
+
+
+
+
+
 
 /// To the daemon's log. `eprintln!` would panic on a full disk.
 pub(super) fn log_failure<T>(subject: impl std::fmt::Display, result: Result<T>) {
@@ -31,34 +32,24 @@ pub(super) fn log_failure<T>(subject: impl std::fmt::Display, result: Result<T>)
     }
 }
 
-impl Books {
-    /// Notes how a change was left by whoever held it.
-    pub(super) fn note_release(&mut self, stream: &StreamId, name: &ChangeName, why: Option<&Halt>) {
-        self.stranded.retain(|it| it.name != *name);
-        if self.change(stream, name).is_ok_and(Change::is_at_work) {
-            let why = why.cloned().unwrap_or(Halt::Interrupted);
-            self.stranded.push(Stranded { stream: stream.clone(), name: name.clone(), why });
-        }
-    }
-}
 
 impl Engine {
     /// `unclean_since` is the start of the last supervisor, if it did not end in order.
     pub fn recover(self: &Arc<Self>, project: &Project, unclean_since: Option<SystemTime>) -> Result<()> {
         log_failure("git", unclean_since.map_or(Ok(()), |since| project.repo()?.clear_debris(since)));
-        let names = self.books().journal.active_changes()?;
+        let names = self.store.lock().journal().active_changes()?;
         let caller = &Caller::unattended(project)?;
         // First, since a reviewer's home is among the scratch directories.
         for name in &names {
-            self.claim(caller, name, |_| false)?.inspect(|desk| log_failure(name, desk.count_last_responses()));
+            self.claim(caller, name, |_| false)?.inspect(|claimed| log_failure(name, claimed.count_last_responses()));
         }
         let _ = remove_tree(&Scratch::parent(project));
         log_failure("git", unclean_since.map_or(Ok(()), |_| project.clear_views()));
         for name in &names {
-            self.claim(caller, name, |_| false)?.inspect(|desk| log_failure(name, desk.recover(Halt::Interrupted)));
+            self.claim(caller, name, |_| false)?.inspect(|claimed| log_failure(name, claimed.recover(Halt::Interrupted)));
         }
         let Some(since) = unclean_since else { return Ok(()) };
-        let (changes, since) = (self.books().journal.changes()?, since.duration_since(SystemTime::UNIX_EPOCH)?);
+        let (changes, since) = (self.store.lock().journal().changes()?, since.duration_since(SystemTime::UNIX_EPOCH)?);
         self.free_landed(
             project,
             changes.iter().filter(|change| change.updated_at.as_second() >= since.as_secs() as i64),
@@ -68,13 +59,13 @@ impl Engine {
 
     /// Tries again to put down the changes whose halt could not be recorded.
     pub fn catch_up(self: &Arc<Self>, project: &Project) {
-        let stranded = self.books().stranded.clone();
+        let stranded = self.store.lock().stranded().to_vec();
         for Stranded { name, why, .. } in stranded {
-            if let Ok(Some(desk)) = Caller::unattended(project).and_then(|caller| self.claim(&caller, &name, |_| false))
+            if let Ok(Some(claimed)) = Caller::unattended(project).and_then(|caller| self.claim(&caller, &name, |_| false))
             {
-                desk.claim.interrupt(why.clone());
+                claimed.claim.interrupt(why.clone());
                 // It stays stranded, for the same reason.
-                let _ = desk.recover(why);
+                let _ = claimed.recover(why);
             }
         }
     }
@@ -83,19 +74,19 @@ impl Engine {
     pub(super) fn free_landed<'a>(self: &Arc<Self>, project: &Project, among: impl Iterator<Item = &'a ChangeSummary>) {
         let is_left = |it: &&ChangeSummary| it.state.has_landed() && it.run.is_some() && it.worktree.exists();
         for ChangeSummary { name, .. } in among.filter(is_left) {
-            log_failure(name, self.find(name.as_str()).and_then(|(_, change)| self.free(project, &change, false)));
+            log_failure(name, self.store.find(name.as_str()).and_then(|(_, change)| self.free(project, &change, false)));
         }
     }
 }
 
-impl Desk {
+impl ClaimedChange {
     fn count_last_responses(&self) -> Result<()> {
         let change = self.change()?;
         let interactive = change.sessions_of(RoleKind::Writer).next_back().filter(|turn| turn.start.terminal.is_some());
         change.live_session().into_iter().chain(interactive).try_for_each(|session| {
             let prices = self.project.config(&change.spec.target).and_then(|config| config.prices());
             let prices = prices.or_else(|_| Prices::shipped_under(Default::default()))?;
-            Meter::new(self, &session.start, prices, Vec::new()).close()
+            UsageMeter::new(self, &session.start, prices, Vec::new()).close()
         })
     }
 
@@ -136,7 +127,7 @@ impl Desk {
             return Ok(());
         }
         if !change.spec.by_hand {
-            super::launch::Credential::take_out(&worktree.room());
+            Credential::take_out(&worktree.room());
             worktree.disarm(&[])?;
         }
         // In a hand-made worktree a lock is the user's, unless we were writing there.

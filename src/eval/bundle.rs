@@ -2,22 +2,31 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
-use std::io::Write;
+use std::io::{Write};
 use std::path::{Path, PathBuf};
 
 use rustix::process::{Pid, WaitOptions, waitpid};
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use serde::de::{DeserializeOwned};
 
-use super::Suite;
-use super::store::Store;
-use super::suite::{Scorer, Task};
-use crate::config::PROJECT_FILE;
-use crate::engine::{Lineup, Variant};
-use crate::model::{Budget, Cost, TreeId};
-use crate::process::{Env, remove_tree};
-use crate::project::Project;
 use crate::{Context, Problem, Result, refuse};
+use crate::config::{PROJECT_FILE};
+use crate::model::{Budget, Cost, TreeId};
+use crate::os::{Env, remove_tree};
+use crate::project::{Project};
+use crate::request::{Lineup, Variant};
+use super::{Suite};
+use super::store::{Store};
+use super::suite::{Scorer, Task};
+
+
+
+
+
+
+
+
+
 
 const MANIFEST: &str = "eval.json";
 const LOCK: &str = "eval.lock";
@@ -146,7 +155,7 @@ impl Bundle {
 
     pub fn save(&self, manifest: &Manifest) -> Result<()> {
         // The manifest names objects, which git has not waited for.
-        crate::process::flush(&[&self.dir])?;
+        crate::os::flush(&[&self.dir])?;
         write_json(&self.dir.join(MANIFEST), manifest)
     }
 

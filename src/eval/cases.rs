@@ -3,19 +3,30 @@
 //! They run one at a time, each with what the others have left of the budget. So the whole overshoots by no more than
 //! one run does, and no case's time depends on its neighbours.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap};
 
-use super::bundle::{self, Slot};
-use super::suite::Scorer;
-use super::{Bundle, Case, Manifest, Outcome, Summary};
+use crate::{Problem, Result, refuse, text, workflow};
 use crate::config::{Config, UserFiles};
 use crate::daemon::{self, Request};
-use crate::engine::{self, Lineup, Order, Origin, RunOptions, Variant};
 use crate::model::*;
-use crate::process::Env;
-use crate::project::Project;
+use crate::os::{Env};
+use crate::project::{Project};
+use crate::request::{Lineup, Order, Origin, RunOptions, Variant};
+use crate::request::roles::{assign_agent};
 use crate::view::{Contender, Report};
-use crate::{Problem, Result, refuse, text, workflow};
+use super::{Bundle, Case, Manifest, Outcome, Summary};
+use super::bundle::{self, Slot};
+use super::suite::{Scorer};
+
+
+
+
+
+
+
+
+
+
 
 const REPOSITORY: &str = "repository";
 /// The setting that tasks may well differ in.
@@ -40,7 +51,7 @@ pub fn check_lineup(env: &Env, lineup: &Lineup, route: &str) -> Result<Limits> {
         let mut config = Config::layered(None, &user, variant.profile.as_deref(), Vec::new())?;
         let usual = Variant::usual_roles(&config, route)?;
         for role in variant.apply(&mut config, &usual)?.iter().chain(&usual) {
-            engine::cast(role, &config, env)?;
+            assign_agent(role, &config, env)?;
         }
         limits = config.policy.limits;
     }
@@ -169,7 +180,7 @@ impl Bundle {
         followed.or_else(|problem| if problem.is_lack_of_space() { Err(problem) } else { Ok(()) })?;
 
         case.outcome = Outcome::Pending;
-        let is_used_up = workflow::budget::used_up(&Purse { own: stream, all: vec![stream] }).is_some();
+        let is_used_up = workflow::budget::used_up(&SharedBudget { own: stream, all: vec![stream] }).is_some();
         match (run.state, problem) {
             (_, Some(problem)) if contender.is_broken() => return Err(problem.clone()),
             (RunState::Waiting, _) if is_used_up => return Ok(()),

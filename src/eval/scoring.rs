@@ -1,12 +1,21 @@
 //! Scoring answers, and making sure that the scorers can be believed.
 
-use serde::Serialize;
+use serde::{Serialize};
 
+use crate::{Context, Problem, Result, refuse, text};
+use crate::checks::{CheckExecutor, CheckJob, CheckRun, LocalExecutor, Target};
+use crate::model::{Check, CheckOutcome, Globs, TreeId};
+use crate::os::{Stop};
+use crate::project::{Project};
+use super::{Bundle, Manifest, Outcome};
 use super::bundle::{self, Slot};
 use super::suite::{Answer, Scorer, Task, Tests};
-use super::{Bundle, Manifest, Outcome};
-use crate::model::{Check, Globs, TreeId};
-use crate::{Context, Problem, Result, engine, refuse, text};
+
+
+
+
+
+
 
 /// These change what the hidden tests are or report, from wherever they lie. So an answer's are not used.
 const STEERING: [&str; 2] = [".gitattributes", "conftest.py"];
@@ -56,12 +65,12 @@ impl Bundle {
         let project = self.fresh_project(manifest, task, &dir, Some(&tree))?;
         let may_modify = Globs::try_from(vec!["**".to_owned()])?;
         let check = Check { timeout: tests.timeout, may_modify, ..Check::new("hidden".to_owned(), tests.run.clone()) };
-        let examined = engine::examine(&project, tree, &check).and_then(|it| Ok((project.blobs().get(&it.log)?, it)));
-        let (log, result) = self.discard(&dir).and(examined)?;
-        let has_started = result.has_started();
+        let run = run_check(&project, tree, check);
+        let CheckRun { outcome, log, .. } = self.discard(&dir).and(run)?;
+        let has_started = !matches!(outcome, CheckOutcome::NotStarted(_));
         let fault = match tests.expected.as_ref().filter(|_| has_started).map(|expected| expected.missed(&log)) {
             Some(missed) => (!missed.is_empty()).then(|| format!("these did not pass: {}", text::listed(missed))),
-            None => result.failure.map(|how| format!("the hidden tests {how}")),
+            None => (outcome != CheckOutcome::Passed).then(|| format!("the hidden tests {outcome}")),
         };
         Ok(Mark { fault, has_started, log })
     }
@@ -71,7 +80,7 @@ impl Bundle {
             // Tests that never ran have told nothing apart.
             Ok(Mark { fault: Some(why), has_started: false, log }) => (Outcome::Error(why), log),
             Ok(mark) => (mark.outcome(), mark.log),
-            Err(Problem { cause, next }) => (Outcome::Error(cause), next),
+            Err(Problem { cause, next, .. }) => (Outcome::Error(cause), next),
         };
         let holds = outcome.score() == Some(should_pass);
         let log = (!holds).then(|| text::excerpt(&log, 1500));
@@ -135,3 +144,14 @@ impl Bundle {
         Ok(mark.outcome())
     }
 }
+
+/// As the gate would, with the target's setup.
+fn run_check(project: &Project, tree: TreeId, check: Check) -> Result<CheckRun> {
+    let target = project.checked_out_target()?;
+    let tip = project.repo()?.tip(&target)?;
+    let config = project.config(&target)?;
+    let stop = Stop::new()?;
+    let job = CheckJob { tree, onto: tip.clone(), check, in_a_copy: false };
+    LocalExecutor(Target::new(project, &config, &tip, &stop)).run(&job)
+}
+

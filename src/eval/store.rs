@@ -1,15 +1,18 @@
 //! Every file of an eval, as git objects. Answers and tests are combined there and not in a directory, so no link in
 //! an answer can lead a write astray.
 
-use std::fs;
+use std::{fs};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
-use tempfile::TempDir;
+use tempfile::{TempDir};
 
-use crate::model::TreeId;
-use crate::process::{Env, Tool};
 use crate::{Problem, Result, refuse};
+use crate::model::{TreeId};
+use crate::os::{Env, HostCommand};
+
+
+
 
 const DIGITS: usize = 40;
 
@@ -38,18 +41,18 @@ impl Overlay {
 }
 
 /// Git with none of the user's settings, so that a task is the same for everyone.
-fn plain_git(env: &Env) -> Result<Tool> {
+fn plain_git(env: &Env) -> Result<HostCommand> {
     let identities = ["AUTHOR", "COMMITTER"].into_iter().flat_map(|who| {
         [("NAME", "supervisor"), ("EMAIL", "supervisor@localhost"), ("DATE", "2000-01-01T00:00:00Z")]
             .map(|(what, value)| (format!("GIT_{who}_{what}"), value))
     });
-    let git = identities.fold(Tool::new("git", env)?, |git, (name, value)| git.var(name, value));
+    let git = identities.fold(HostCommand::new("git", env)?, |git, (name, value)| git.var(name, value));
     let git = git.var("GIT_CONFIG_GLOBAL", "/dev/null").var("GIT_CONFIG_NOSYSTEM", "1").var("GIT_CONFIG_COUNT", "0");
     Ok(git.var("GIT_LITERAL_PATHSPECS", "1").args(["-c", "core.attributesFile=/dev/null"]))
 }
 
-pub fn users_git(env: &Env, dir: &Path) -> Result<Tool> {
-    Ok(Tool::new("git", env)?.arg("-C").arg(dir).args(["-c", "core.quotePath=false"]))
+pub fn users_git(env: &Env, dir: &Path) -> Result<HostCommand> {
+    Ok(HostCommand::new("git", env)?.arg("-C").arg(dir).args(["-c", "core.quotePath=false"]))
 }
 
 /// Ids come from a bundle's files too, and must not pass for options.
@@ -68,13 +71,13 @@ impl Store {
         Ok(Self { env: env.clone(), objects, git_dir })
     }
 
-    fn git(&self) -> Result<Tool> {
+    fn git(&self) -> Result<HostCommand> {
         let dir = self.git_dir.path();
         Ok(plain_git(&self.env)?.in_dir(dir).var("GIT_DIR", dir).var("GIT_OBJECT_DIRECTORY", &self.objects))
     }
 
     /// What `edit` makes of `tree`, or of an empty one.
-    fn edited(&self, tree: Option<&TreeId>, edit: Tool) -> Result<TreeId> {
+    fn edited(&self, tree: Option<&TreeId>, edit: HostCommand) -> Result<TreeId> {
         self.git()?.arg("read-tree").arg(tree.map_or(Ok("--empty"), checked)?).run()?;
         edit.run()?;
         Ok(TreeId::new(self.git()?.arg("write-tree").text()?))

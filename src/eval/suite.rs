@@ -1,18 +1,27 @@
 //! Tasks, from whichever format they were written in.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration};
 
 use serde::{Deserialize, Serialize};
 
-use super::rubric::Rubric;
-use super::store::{Overlay, Store, users_git};
-use super::{Bundle, folder, starter, swe_bench};
-use crate::engine::LONGEST_TASK;
-use crate::model::{Plan, TreeId};
-use crate::process::Env;
 use crate::{Problem, Result, refuse, text};
+use crate::model::{Plan, TreeId};
+use crate::os::{Env};
+use crate::request::{LONGEST_TASK};
+use super::{Bundle, folder, starter, swe_bench};
+use super::rubric::{Rubric};
+use super::store::{Overlay, Store, users_git};
+
+
+
+
+
+
+
+
+
 
 const MOST_TASKS: usize = 10_000;
 
@@ -129,7 +138,7 @@ impl Loader<'_> {
             }
             Ok(())
         };
-        add().map_err(|Problem { cause, next }| Problem { cause: format!("{place}: {cause}"), next })
+        add().map_err(|problem| Problem { cause: format!("{place}: {}", problem.cause), ..problem })
     }
 
     /// Hides `path`, and any repository around it, whose history may hold a copy.

@@ -5,10 +5,10 @@ pub mod trials;
 use serde::{Deserialize, Serialize};
 
 use crate::model::*;
-pub use crate::model::{Item, Standing};
+pub use crate::model::{Item, EvidenceStatus};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Judgement {
+pub struct GateDecision {
     pub accepted: bool,
     pub change: ChangeName,
     /// For a lead, this judges its run's changes together.
@@ -25,7 +25,7 @@ pub struct Judgement {
     pub sandbox: Option<SandboxKind>,
 }
 
-impl Judgement {
+impl GateDecision {
     fn new(change: &Change, sandbox: Option<SandboxKind>, diff: Option<&Diff>) -> Self {
         Self {
             accepted: false,
@@ -42,9 +42,9 @@ impl Judgement {
         }
     }
 
-    pub fn into_ruling(self) -> Ruling {
+    pub fn into_recorded(self) -> RecordedDecision {
         let Self { diff_sha256, tree, reasons, checks, trials, reviews, sandbox, .. } = self;
-        Ruling { digest: diff_sha256, tree, reasons, checks, trials, reviews, sandbox }
+        RecordedDecision { digest: diff_sha256, tree, reasons, checks, trials, reviews, sandbox }
     }
 
     /// Whether the diff may hold credentials, and so must not go to a reviewer.
@@ -58,22 +58,22 @@ impl Judgement {
 }
 
 /// The answer for a change that has landed, and so has no candidate.
-pub fn judge_landed(change: &Change, landing: &Landing) -> Judgement {
+pub fn judge_landed(change: &Change, landing: &Landing) -> GateDecision {
     let Landing { branch, commit, overridden, .. } = landing;
     let manner = if overridden.is_some() { " by override, without the gate's consent" } else { "" };
     let message = format!("{} has already landed on {branch} as {commit:.12}{manner}", change.name());
-    Judgement { reasons: vec![Reason::new(Code::EmptyDiff, message)], ..Judgement::new(change, None, None) }
+    GateDecision { reasons: vec![Reason::new(Code::EmptyDiff, message)], ..GateDecision::new(change, None, None) }
 }
 
 /// The answer for a whole run, from that for each change on the one before it. `whole` is what they come to together.
 pub fn judge_series(
     lead: &Change,
-    parts: &[Judgement],
+    parts: &[GateDecision],
     unbuilt: &[ChangeName],
     whole: Option<&Diff>,
     sandbox: SandboxKind,
-) -> Judgement {
-    let named = |part: &Judgement| {
+) -> GateDecision {
+    let named = |part: &GateDecision| {
         let reasons = part.reasons.iter();
         reasons
             .map(|reason| Reason { message: format!("{}: {}", part.change, reason.message), ..reason.clone() })
@@ -85,15 +85,15 @@ pub fn judge_series(
         reasons.push(Reason::new(Code::EmptyDiff, format!("run {} has no changes", lead.name())));
     }
     let sandbox = parts.iter().filter_map(|part| part.sandbox).find(|it| *it == SandboxKind::None).unwrap_or(sandbox);
-    Judgement { accepted: reasons.is_empty(), reasons, ..Judgement::new(lead, Some(sandbox), whole) }
+    GateDecision { accepted: reasons.is_empty(), reasons, ..GateDecision::new(lead, Some(sandbox), whole) }
 }
 
-pub fn judge(change: &Change, candidate: &Candidate, policy: &Policy) -> Judgement {
+pub fn judge(change: &Change, candidate: &Candidate, policy: &Policy) -> GateDecision {
     let mut verdicts = change.verdicts_on(candidate.digest());
     let sandbox = verdicts.find(|verdict| verdict.sandbox == SandboxKind::None).map_or(policy.sandbox, |it| it.sandbox);
-    let mut judgement = Judgement::new(change, Some(sandbox), candidate.diff.as_ref());
-    judgement.ignored.clone_from(&candidate.ignored);
-    let Judgement { reasons, checks, trials, reviews, .. } = &mut judgement;
+    let mut decision = GateDecision::new(change, Some(sandbox), candidate.diff.as_ref());
+    decision.ignored.clone_from(&candidate.ignored);
+    let GateDecision { reasons, checks, trials, reviews, .. } = &mut decision;
     reasons.extend(candidate.obstacles.iter().cloned());
     reasons
         .extend(change.open_questions().map(|it| Reason::new(Code::OpenQuestion, format!("{}: {}", it.id, it.text))));
@@ -108,7 +108,9 @@ pub fn judge(change: &Change, candidate: &Candidate, policy: &Policy) -> Judgeme
         Some(diff) if !diff.paths.is_empty() => {
             for check in policy.checks() {
                 let standing = check_standing(change, diff, policy, check);
-                reasons.extend(evidence_reason(&format!("check `{}`", check.name), &standing));
+                let not_started = results(change, diff, policy, check).last().is_some_and(|it| !it.has_started());
+                let reason = evidence_reason(&format!("check `{}`", check.name), &standing);
+                reasons.extend(reason.map(|reason| Reason { not_started, ..reason }));
                 checks.push(Item { name: check.name.clone(), standing });
             }
             let (items, objections) = trials::judge(change, candidate, diff, policy);
@@ -134,16 +136,16 @@ pub fn judge(change: &Change, candidate: &Candidate, policy: &Policy) -> Judgeme
         _ if !candidate.obstacles.is_empty() => {}
         _ => reasons.push(Reason::new(Code::EmptyDiff, format!("nothing differs from {}", change.spec.target))),
     }
-    judgement.accepted = judgement.reasons.is_empty();
-    judgement
+    decision.accepted = decision.reasons.is_empty();
+    decision
 }
 
-fn evidence_reason(subject: &str, standing: &Standing) -> Option<Reason> {
+fn evidence_reason(subject: &str, standing: &EvidenceStatus) -> Option<Reason> {
     match standing {
-        Standing::Passed | Standing::Flaky | Standing::Waived(_) | Standing::Owed => None,
-        Standing::Failed(how) => Some(Reason::new(Code::CheckFailed, format!("{subject} {how}"))),
-        Standing::Never => Some(Reason::new(Code::NoEvidence, format!("{subject} has not run"))),
-        Standing::Stale(why) => Some(Reason::new(Code::StaleEvidence, format!("{subject} is stale: {why}"))),
+        EvidenceStatus::Passed | EvidenceStatus::Flaky | EvidenceStatus::Waived(_) | EvidenceStatus::Owed => None,
+        EvidenceStatus::Failed(how) => Some(Reason::new(Code::CheckFailed, format!("{subject} {how}"))),
+        EvidenceStatus::Never => Some(Reason::new(Code::NoEvidence, format!("{subject} has not run"))),
+        EvidenceStatus::Stale(why) => Some(Reason::new(Code::StaleEvidence, format!("{subject} is stale: {why}"))),
     }
 }
 
@@ -170,7 +172,7 @@ pub fn unapproved_paths(change: &Change, candidate: &Candidate, policy: &Policy)
     }));
     for conflict in change.unmarked_conflicts() {
         if candidate.contents.get(&conflict.path) == conflict.unmarked.as_ref() {
-            let predicate = format!("has a conflict with {} that has no markers, and is unedited", change.ground());
+            let predicate = format!("has a conflict with {} that has no markers, and is unedited", change.stands_on());
             reasons.push(Reason::at(Code::Conflict, &conflict.path, &predicate));
         }
     }
@@ -193,22 +195,22 @@ pub fn results<'a>(change: &'a Change, diff: &Diff, policy: &Policy, check: &Che
     change.checks.iter().filter(is_bound).collect()
 }
 
-fn check_standing(change: &Change, diff: &Diff, policy: &Policy, check: &Check) -> Standing {
+fn check_standing(change: &Change, diff: &Diff, policy: &Policy, check: &Check) -> EvidenceStatus {
     if let Some((latest, earlier)) = results(change, diff, policy, check).split_last() {
-        return match &latest.failure {
+        return match &latest.outcome {
+            CheckOutcome::Passed if earlier.iter().all(|result| result.has_passed()) => EvidenceStatus::Passed,
+            CheckOutcome::Passed => EvidenceStatus::Flaky,
             // A waiver is for failing tests, and not for a change that breaks what they need to start.
-            Some(how) if change.is_waived(check, policy) && latest.has_started() => Standing::Waived(how.clone()),
-            Some(how) => Standing::Failed(how.clone()),
-            None if earlier.iter().any(|result| result.failure.is_some()) => Standing::Flaky,
-            None => Standing::Passed,
+            CheckOutcome::Failed(how) if change.is_waived(check, policy) => EvidenceStatus::Waived(how.clone()),
+            failure => EvidenceStatus::Failed(failure.to_string()),
         };
     }
     let same_name = change.checks.iter().filter(|result| result.name == check.name);
-    let Some(nearest) = same_name.max_by_key(|result| result.digest == diff.digest) else { return Standing::Never };
-    Standing::Stale(if nearest.digest != diff.digest {
+    let Some(nearest) = same_name.max_by_key(|result| result.digest == diff.digest) else { return EvidenceStatus::Never };
+    EvidenceStatus::Stale(if nearest.digest != diff.digest {
         for_another_diff(&nearest.digest)
     } else if nearest.tree != diff.tree {
-        format!("{} has moved since it ran", change.ground())
+        format!("{} has moved since it ran", change.stands_on())
     } else if nearest.sandbox != policy.sandbox {
         format!("it ran with sandbox `{}`", nearest.sandbox)
     } else {
@@ -228,25 +230,25 @@ fn reviewers<'a>(change: &'a Change, diff: &'a Diff, policy: &'a Policy) -> Vec<
     roles
 }
 
-fn review_standing(change: &Change, diff: &Diff, role: &RoleName, has_broken_tests: bool) -> Standing {
+fn review_standing(change: &Change, diff: &Diff, role: &RoleName, has_broken_tests: bool) -> EvidenceStatus {
     let by_role = || change.verdicts.iter().filter(|verdict| verdict.role == *role);
     let task = change.task_hash();
     let Some(verdict) = by_role().rfind(|verdict| verdict.digest == diff.digest && verdict.task == task) else {
         return match by_role().max_by_key(|verdict| verdict.digest == diff.digest) {
-            None => Standing::Never,
-            Some(other) if other.digest == diff.digest => Standing::Stale("the task has changed since".to_owned()),
-            Some(other) => Standing::Stale(for_another_diff(&other.digest)),
+            None => EvidenceStatus::Never,
+            Some(other) if other.digest == diff.digest => EvidenceStatus::Stale("the task has changed since".to_owned()),
+            Some(other) => EvidenceStatus::Stale(for_another_diff(&other.digest)),
         };
     };
     let open: Vec<_> = change.open_findings(&diff.digest).filter(|finding| finding.is_for(role)).collect();
     let is_unseen = |finding: &&Finding| finding.digest != diff.digest && !verdict.considered.contains(&finding.id);
     if open.iter().any(is_unseen) || (has_broken_tests && verdict.accepts_changed_tests.is_none()) {
-        return Standing::Owed;
+        return EvidenceStatus::Owed;
     }
     let upheld = open.iter().filter(|finding| finding.role.is_some() || finding.digest != diff.digest);
     match crate::text::listed(upheld.map(|finding| &finding.id)) {
-        ids if ids.is_empty() => Standing::Passed,
-        ids => Standing::Failed(format!("objects with {ids}")),
+        ids if ids.is_empty() => EvidenceStatus::Passed,
+        ids => EvidenceStatus::Failed(format!("objects with {ids}")),
     }
 }
 

@@ -66,13 +66,13 @@ impl BudgetUse {
 }
 
 /// The runs that draw on one budget: a run alone, or the siblings of a comparison.
-pub struct Purse<'a> {
+pub struct SharedBudget<'a> {
     /// The one that asks. It is among `all`.
     pub own: &'a Stream,
     pub all: Vec<&'a Stream>,
 }
 
-impl Purse<'_> {
+impl SharedBudget<'_> {
     pub fn budget(&self) -> Option<Budget> {
         self.own.run.as_ref().map(|run| run.budget)
     }

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{CommitId, Digest, Mix, TreeId};
+use super::{CommitId, Digest, TrialTree, TreeId};
 
 /// A snapshot merged with the commit that it would land on.
 #[derive(Clone, Debug, PartialEq)]
@@ -21,7 +21,7 @@ pub struct Candidate {
     pub obstacles: Vec<Reason>,
     /// Credentials, links that lead out and large files, which need the user's approval.
     pub hazards: Vec<Reason>,
-    pub mixes: Vec<Mix>,
+    pub trial_trees: Vec<TrialTree>,
     /// What git ignores in the worktree, and so is no part of the change.
     pub ignored: Vec<String>,
 }
@@ -29,8 +29,8 @@ pub struct Candidate {
 impl Candidate {
     /// For a change whose files do not matter.
     pub fn without_files(onto: CommitId, snapshot: TreeId) -> Self {
-        let (paths, obstacles, hazards, mixes, ignored, contents) = Default::default();
-        Self { onto, snapshot, diff: None, paths, contents, obstacles, hazards, mixes, ignored }
+        let (paths, obstacles, hazards, trial_trees, ignored, contents) = Default::default();
+        Self { onto, snapshot, diff: None, paths, contents, obstacles, hazards, trial_trees, ignored }
     }
 
     pub fn digest(&self) -> Option<&Digest> {
@@ -89,15 +89,18 @@ pub struct Reason {
     /// Whether the user's word is enough to pass it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub approvable: bool,
+    /// It is about a check that could not start.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub not_started: bool,
 }
 
 impl Reason {
     pub fn new(code: Code, message: impl Into<String>) -> Self {
-        Self { code, message: message.into(), path: None, approvable: false }
+        Self { code, message: message.into(), path: None, approvable: false, not_started: false }
     }
 
     pub fn at(code: Code, path: &str, predicate: &str) -> Self {
-        Self { code, message: format!("{path} {predicate}"), path: Some(path.to_owned()), approvable: false }
+        Self { path: Some(path.to_owned()), ..Self::new(code, format!("{path} {predicate}")) }
     }
 
     pub fn approvable(self) -> Self {

@@ -172,7 +172,7 @@ impl Change {
             Event::RunStarted(_) | Event::Notice { .. } | Event::ChangeOpened(_) | Event::BaseCheckStarted { .. } => {}
             Event::BaseChecked(result) => {
                 self.failing_on_base.retain(|earlier| earlier.name != result.name);
-                self.failing_on_base.extend(result.failure.is_some().then_some(result));
+                self.failing_on_base.extend((!result.has_passed()).then_some(result));
             }
             Event::LessonLearnt(_) | Event::LessonDeleted { .. } | Event::CheckRemembered { .. } => {}
             Event::Forked(fork) => {
@@ -382,7 +382,7 @@ impl Change {
     }
 
     /// What it stands on, in words.
-    pub fn ground(&self) -> &str {
+    pub fn stands_on(&self) -> &str {
         if self.spec.part == Part::Member { "its run's stack" } else { &self.spec.target }
     }
 

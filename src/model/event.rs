@@ -178,7 +178,7 @@ pub enum Event {
     Approved(Approval),
     VerifyStarted,
     /// What the gate said when something turned on it, unless it had said the same before.
-    Ruled(Ruling),
+    Ruled(RecordedDecision),
     /// What the gate said at the end of `verify`.
     Judged {
         reasons: Vec<Reason>,

@@ -12,18 +12,73 @@ pub struct CheckResult {
     pub tree: TreeId,
     pub definition: Hash,
     pub sandbox: SandboxKind,
-    /// How it failed, as the rest of a sentence that starts with the check. Absent for a pass.
-    pub failure: Option<String>,
+    #[serde(flatten)]
+    #[schemars(with = "StoredOutcome")]
+    pub outcome: CheckOutcome,
     pub log: Hash,
     pub millis: u64,
 }
 
 impl CheckResult {
-    /// How a failure begins when it is the environment's, and says nothing of the tests.
-    pub const NOT_STARTED: &str = "did not start, because";
+    pub fn has_passed(&self) -> bool {
+        self.outcome == CheckOutcome::Passed
+    }
 
     pub fn has_started(&self) -> bool {
-        self.failure.as_ref().is_none_or(|how| !how.starts_with(Self::NOT_STARTED))
+        !matches!(self.outcome, CheckOutcome::NotStarted(_))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(from = "StoredOutcome", into = "StoredOutcome")]
+pub enum CheckOutcome {
+    Passed,
+    /// With how, as the rest of a sentence that starts with the check.
+    Failed(String),
+    /// With the cause. It is the environment's fault, and says nothing of the tests.
+    NotStarted(String),
+}
+
+/// The rest of a sentence that starts with the check.
+impl std::fmt::Display for CheckOutcome {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Passed => f.write_str("passed"),
+            Self::Failed(how) => f.write_str(how),
+            Self::NotStarted(cause) => write!(f, "did not start, because {cause}"),
+        }
+    }
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+struct StoredOutcome {
+    /// How it failed, as the rest of a sentence that starts with the check. Absent for a pass.
+    failure: Option<String>,
+}
+
+impl StoredOutcome {
+    /// Part of the journal's format, whatever words are shown.
+    const NOT_STARTED: &str = "did not start, because ";
+}
+
+impl From<StoredOutcome> for CheckOutcome {
+    fn from(stored: StoredOutcome) -> Self {
+        let Some(failure) = stored.failure else { return Self::Passed };
+        match failure.strip_prefix(StoredOutcome::NOT_STARTED) {
+            Some(cause) => Self::NotStarted(cause.to_owned()),
+            None => Self::Failed(failure),
+        }
+    }
+}
+
+impl From<CheckOutcome> for StoredOutcome {
+    fn from(outcome: CheckOutcome) -> Self {
+        let failure = match outcome {
+            CheckOutcome::Passed => None,
+            CheckOutcome::Failed(how) => Some(how),
+            CheckOutcome::NotStarted(cause) => Some(format!("{}{cause}", Self::NOT_STARTED)),
+        };
+        Self { failure }
     }
 }
 

@@ -17,7 +17,7 @@ pub struct Stream {
     /// The tool calls, and refusals of them, that are on record.
     pub calls: HashSet<String>,
     /// The latest for each change.
-    pub rulings: HashMap<ChangeName, Ruling>,
+    pub decisions: HashMap<ChangeName, RecordedDecision>,
 }
 
 impl Stream {
@@ -29,7 +29,7 @@ impl Stream {
             responses: HashMap::new(),
             dearest_response: 0.0,
             calls: HashSet::new(),
-            rulings: HashMap::new(),
+            decisions: HashMap::new(),
         }
     }
 
@@ -42,7 +42,7 @@ impl Stream {
             // These overtake no decision, so the change's revision stays.
             Event::ToolCalled(call) => _ = self.calls.insert(call.call.clone()),
             Event::Refused(refusal) => self.calls.extend(refusal.call.clone()),
-            Event::Ruled(ruling) => self.rulings.extend(record.change.clone().map(|name| (name, ruling.clone()))),
+            Event::Ruled(ruling) => self.decisions.extend(record.change.clone().map(|name| (name, ruling.clone()))),
             Event::Used(usage) => {
                 let counted = self.responses.entry(usage.response.clone()).or_default();
                 *counted = counted.plus(usage.tokens);

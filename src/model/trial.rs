@@ -26,7 +26,7 @@ impl Trial {
 
 /// The tree for a trial.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Mix {
+pub struct TrialTree {
     pub trial: Trial,
     pub tree: TreeId,
     /// The files that call for it.

@@ -1,14 +1,16 @@
 //! The user's ignored files, such as `.env`, that builders and checks get copies of.
 
 use std::fs::{self, Permissions};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{PermissionsExt};
 use std::path::{Path, PathBuf};
 
-use crate::config::INCLUDE_FILE;
-use crate::model::{Hash, Policy};
-use crate::process::Fenced;
-use crate::repo::Repo;
 use crate::{Context, Result, refuse};
+use crate::config::{INCLUDE_FILE};
+use crate::model::{Hash, Policy};
+use crate::os::{SafeDir};
+use crate::repo::{Repo};
+
+
 
 const MOST_FILES: usize = 1000;
 const MOST_BYTES: u64 = 100 << 20;
@@ -50,7 +52,7 @@ impl Included {
 
     /// Whatever the checkout has at one of their paths stays.
     pub fn copy_to(&self, checkout: &Path) -> Result<()> {
-        let dir = Fenced::open(checkout)?;
+        let dir = SafeDir::open(checkout)?;
         for (path, content, permissions) in &self.0 {
             if dir.status(path)?.is_none() {
                 let copied =

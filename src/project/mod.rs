@@ -7,23 +7,30 @@ mod places;
 mod settings;
 mod survey;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet};
 use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+use serde::de::{DeserializeOwned};
 
 pub use included::Included;
 pub use object_view::ObjectView;
 pub use outside::Fate;
 pub use survey::{Patch, Series, Survey};
-
-use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
-
+use crate::{Problem, Result, agents, refuse};
 use crate::config::{Config, UserFiles};
 use crate::journal::{Blobs, Journal};
 use crate::model::*;
-use crate::process::{self, Env, Instance, Sandbox, make_private_dir};
-use crate::repo::Repo;
-use crate::{Problem, Result, agents, refuse};
+use crate::os::{self, DaemonFiles, Env, make_private_dir};
+use crate::repo::{Repo};
+use crate::sandbox::{self, Sandbox};
+
+
+
+
+
+
+
 
 const NO_BRANCH: &str = "no branch is checked out, so there is none to land on";
 
@@ -48,10 +55,10 @@ impl Project {
     /// What we take of this process's environment.
     pub fn environment() -> Result<Env> {
         // A mistake in the user's file is reported when it is loaded, and must not keep them from `stop`.
-        let standard = Env::capture(&[])?;
+        let standard = sandbox::capture_env(&[])?;
         let named = UserFiles::read(&standard.config_dir()).and_then(|files| files.variables());
         let also = [named.unwrap_or_default(), agents::variables(&standard)].concat();
-        Env::capture(&also.iter().map(String::as_str).collect::<Vec<_>>()).inspect(Env::guard_secrets)
+        sandbox::capture_env(&also.iter().map(String::as_str).collect::<Vec<_>>()).inspect(Env::guard_secrets)
     }
 
     /// The project around `dir`, with this process's environment.
@@ -89,13 +96,13 @@ impl Project {
 
     /// Waits until all that has been written for the project is on disk.
     pub fn flush(&self) -> Result<()> {
-        process::flush(&[&self.journal_dir, &self.root, &self.state_dir()])
+        os::flush(&[&self.journal_dir, &self.root, &self.state_dir()])
     }
 
     /// Names a full disk as the cause, if there is one. Git and SQLite often do not.
     pub fn blame_disk(&self, problem: Problem) -> Problem {
         let dirs = [&self.journal_dir, &self.root, &self.state_dir(), &std::env::temp_dir()];
-        match dirs.into_iter().find_map(|dir| process::check_space(dir).err()) {
+        match dirs.into_iter().find_map(|dir| os::check_space(dir).err()) {
             Some(full) if problem.cause.contains(&full.cause) => Problem { cause: problem.cause, ..full },
             Some(full) => Problem { cause: format!("{}: {}", full.cause, problem.cause), ..full },
             None => problem,
@@ -106,8 +113,8 @@ impl Project {
         Blobs::beside_journal(&self.journal_dir)
     }
 
-    pub fn daemon(&self) -> Instance {
-        Instance::in_dir(&self.journal_dir)
+    pub fn daemon(&self) -> DaemonFiles {
+        DaemonFiles::in_dir(&self.journal_dir)
     }
 
     /// The repository's name, fit for a directory or a tmux session.

@@ -7,14 +7,21 @@
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
-use tempfile::TempDir;
+use tempfile::{TempDir};
 
-use super::Project;
-use crate::config::Config;
+use crate::{Context, Result};
+use crate::config::{Config};
 use crate::model::{CommitId, SandboxKind};
-use crate::process::{FileLock, Room, Stop, make_private_dir, remove_tree};
-use crate::repo::Repo;
-use crate::{Context, Result, refuse};
+use crate::os::{FileLock, Stop, make_private_dir, remove_tree};
+use crate::repo::{Repo};
+use crate::sandbox::{SandboxDirs};
+use super::{Project};
+
+
+
+
+
+
 
 /// Starts the name of a layer that builds on no other.
 const ROOT: &str = "root-";
@@ -53,7 +60,7 @@ impl Project {
     }
 
     /// For a sandbox in `room`, whose target is at `tip`.
-    pub fn object_view(&self, config: &Config, tip: &CommitId, room: &Room, stop: &Stop) -> Result<ObjectView> {
+    pub fn object_view(&self, config: &Config, tip: &CommitId, room: &SandboxDirs, stop: &Stop) -> Result<ObjectView> {
         if config.policy.sandbox == SandboxKind::None {
             return Ok(ObjectView::default());
         }
@@ -101,10 +108,7 @@ impl Project {
 
     fn lock_history(&self, stop: &Stop) -> Result<FileLock> {
         make_private_dir(&self.journal_dir)?;
-        match FileLock::on_dir(&self.views_dir(), stop)? {
-            Some(lock) => Ok(lock),
-            None => refuse!("the work was stopped", "Run the command again; all work is kept."),
-        }
+        FileLock::on_dir(&self.views_dir(), stop)
     }
 }
 

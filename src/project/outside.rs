@@ -143,7 +143,7 @@ impl Project {
         (config.policy.checks, config.policy.reviewers) = (Some(Vec::new()), Vec::new());
         let (capture, onto) = (repo.capture_commit(&audit.head, None)?, change.base.clone());
         let mut survey = survey_capture(repo, change, capture, onto, config, audit.policy.clone())?;
-        survey.candidate.mixes.clear();
+        survey.candidate.trial_trees.clear();
         survey.candidate.hazards.extend(repo.credentials_in_history(&survey.change.base, &audit.head)?);
         Ok(survey)
     }

@@ -2,12 +2,14 @@
 
 use std::path::{Path, PathBuf};
 
-use super::Project;
+use crate::{Context, Problem, Result, text};
 use crate::config::{self, Config, INCLUDE_FILE, PROJECT_FILE, Source, USER_FILE, UserFiles};
 use crate::model::*;
-use crate::process::make_private_dir;
-use crate::repo::Repo;
-use crate::{Context, Problem, Result, text};
+use crate::os::{make_private_dir};
+use crate::repo::{Repo};
+use super::{Project};
+
+
 
 const IDENTITY: &str = "identity";
 

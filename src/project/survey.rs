@@ -2,7 +2,7 @@
 
 use super::{Included, Project};
 use crate::config::Config;
-use crate::gate::{self, Judgement};
+use crate::gate::{self, GateDecision};
 use crate::model::*;
 use crate::repo::{Capture, FilePatch, Repo, Worktree};
 use crate::{Context, Result, refuse, secrets, workflow};
@@ -27,7 +27,7 @@ impl Survey {
         now.is_some_and(|now| session.and_then(|it| it.start.system.clone()) != Some(Hash::of(&*secrets::redact(now))))
     }
 
-    pub fn judge(&self) -> Judgement {
+    pub fn judge(&self) -> GateDecision {
         gate::judge(&self.change, &self.candidate, &self.config.policy)
     }
 }
@@ -35,7 +35,7 @@ impl Survey {
 /// What lands together: one change, or a run's, each on the one before.
 pub struct Series {
     pub parts: Vec<Survey>,
-    pub judgement: Judgement,
+    pub decision: GateDecision,
     /// From the target's tip to the last part, if every part could land.
     pub whole: Option<Diff>,
     pub tip: CommitId,
@@ -163,7 +163,7 @@ impl Project {
         if head.spec.part != Part::Lead {
             let only = self.survey(repo, head.clone())?;
             return Ok(Series {
-                judgement: only.judge(),
+                decision: only.judge(),
                 whole: only.candidate.landable().cloned(),
                 tip: only.tip.clone(),
                 parts: vec![only],
@@ -187,8 +187,8 @@ impl Project {
         let whole = is_whole.then(|| repo.diff(&tip, repo.tree_of(&top)?)).transpose()?;
         let unbuilt: Vec<_> = unbuilt.into_iter().map(|change| change.spec.name).collect();
         let judgements: Vec<_> = parts.iter().map(Survey::judge).collect();
-        let judgement = gate::judge_series(head, &judgements, &unbuilt, whole.as_ref(), config.policy.sandbox);
-        Ok(Series { parts, judgement, whole, tip })
+        let decision = gate::judge_series(head, &judgements, &unbuilt, whole.as_ref(), config.policy.sandbox);
+        Ok(Series { parts, decision, whole, tip })
     }
 
     fn look_at_series(&self, repo: &Repo, head: &Change) -> Result<Series> {
@@ -223,18 +223,18 @@ impl Project {
     }
 
     /// The gate's answer for a change or a run as it is now. Runs nothing and stores nothing.
-    pub fn judge(&self, change: Change) -> Result<Judgement> {
+    pub fn judge(&self, change: Change) -> Result<GateDecision> {
         let repo = self.repo()?.keeping_nothing()?;
         match change.landed() {
             Some(landing) => Ok(gate::judge_landed(&change, landing)),
             None if !change.has_worktree && matches!(change.spec.part, Part::Only | Part::Member) => {
-                let mut judgement = self.survey_without_files(&repo, change)?.judge();
-                for reason in judgement.reasons.iter_mut().filter(|reason| reason.code == Code::EmptyDiff) {
+                let mut decision = self.survey_without_files(&repo, change)?.judge();
+                for reason in decision.reasons.iter_mut().filter(|reason| reason.code == Code::EmptyDiff) {
                     reason.message = "it has not started yet".to_owned();
                 }
-                Ok(judgement)
+                Ok(decision)
             }
-            None => Ok(self.look_at_series(&repo, &change)?.judgement),
+            None => Ok(self.look_at_series(&repo, &change)?.decision),
         }
     }
 }
@@ -262,7 +262,7 @@ pub(super) fn survey_capture(
     Included::read(repo, &config.policy)?;
     let (mut candidate, config) = (repo.candidate(&change, capture, onto)?, with_criteria(config, &change));
     if let Some(diff) = candidate.landable() {
-        candidate.mixes = repo.mixes(&candidate.onto, diff, &config.test_files()?)?;
+        candidate.trial_trees = repo.trial_trees(&candidate.onto, diff, &config.test_files()?)?;
     }
     Ok(Survey { candidate, config, change, tip })
 }

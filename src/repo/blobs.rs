@@ -6,11 +6,14 @@ use std::path::{Path, PathBuf};
 
 use git2::{ErrorClass, Oid};
 
-use super::delta::{EXECUTABLE, FILE, SYMLINK, Side};
+use crate::{Result};
+use crate::model::{CommitId};
+use crate::os::{SafeDir, Kind, HostCommand};
 use super::{Repo, as_path, nul_separated, shown};
-use crate::Result;
-use crate::model::CommitId;
-use crate::process::{Fenced, Kind, Tool};
+use super::delta::{EXECUTABLE, FILE, SYMLINK, Side};
+
+
+
 
 pub const ATTRIBUTES: &str = ".gitattributes";
 /// Has git read a large file piece by piece.
@@ -28,7 +31,7 @@ enum Conversion {
 /// Reads files of one directory under the attributes of one trusted commit.
 pub struct Reader<'a> {
     repo: &'a Repo,
-    dir: &'a Fenced,
+    dir: &'a SafeDir,
     attributes: &'a CommitId,
     conversions: HashMap<Vec<u8>, Conversion>,
     by_default: Conversion,
@@ -37,7 +40,7 @@ pub struct Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
-    pub fn new(repo: &'a Repo, dir: &'a Fenced, attributes: &'a CommitId, paths: &[&[u8]]) -> Result<Self> {
+    pub fn new(repo: &'a Repo, dir: &'a SafeDir, attributes: &'a CommitId, paths: &[&[u8]]) -> Result<Self> {
         let autocrlf =
             repo.flag("core.autocrlf") == Some(true) || repo.setting("core.autocrlf").as_deref() == Some("input");
         Ok(Self {
@@ -156,7 +159,7 @@ impl Repo {
     }
 
     /// Before 2.41, git ignores this variable and takes the attributes of the user's checkout.
-    pub(super) fn cli_with_attributes(&self, commit: &CommitId) -> Result<Tool> {
+    pub(super) fn cli_with_attributes(&self, commit: &CommitId) -> Result<HostCommand> {
         Ok(self.cli()?.var("GIT_ATTR_SOURCE", commit.as_str()))
     }
 
@@ -183,7 +186,7 @@ impl Repo {
         Ok(!is_usual || self.outer_attributes().iter().any(|file| is_there(file)) || dirs.into_iter().any(has_rules))
     }
 
-    fn writing_objects(&self, git: Tool) -> Result<Tool> {
+    fn writing_objects(&self, git: HostCommand) -> Result<HostCommand> {
         let Some(scratch) = &self.scratch_objects else { return Ok(git) };
         let dir = match scratch.get() {
             Some(dir) => dir,

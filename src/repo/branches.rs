@@ -86,16 +86,16 @@ impl Repo {
     }
 
     /// Where `head` left `ground`. With two such places, git might not merge what we would have judged.
-    pub fn fork_point(&self, (name, head): (&str, &CommitId), (ground, tip): (&str, &CommitId)) -> Result<CommitId> {
+    pub fn fork_point(&self, (name, head): (&str, &CommitId), (stands_on, tip): (&str, &CommitId)) -> Result<CommitId> {
         match &self.merge_bases(head, tip)?[..] {
             [base] => Ok(base.clone()),
             [] => refuse!(
-                "{name} and {ground} have no commit in common",
+                "{name} and {stands_on} have no commit in common",
                 "Name what it started from. In a shallow clone, run `git fetch --unshallow` first."
             ),
             _ => refuse!(
-                "{name} and {ground} have more than one merge base",
-                "Merge {ground} into {name}, or rebase it, and try again."
+                "{name} and {stands_on} have more than one merge base",
+                "Merge {stands_on} into {name}, or rebase it, and try again."
             ),
         }
     }

@@ -18,7 +18,7 @@ impl Repo {
         let ancestor = self.ancestor_of(change)?;
         if ancestor != self.tree_of(&onto)? {
             let Merge { clean, unmerged } = self.merge(&ancestor, &snapshot, &onto)?;
-            let predicate = format!("conflicts with {}", change.ground());
+            let predicate = format!("conflicts with {}", change.stands_on());
             obstacles.extend(unmerged.keys().map(|path| Reason::at(Code::Conflict, &shown(path), &predicate)));
             tree = unmerged.is_empty().then_some(clean);
         }
@@ -41,7 +41,7 @@ impl Repo {
         let about_to_freeze = paths.iter().filter(|_| change.open_stage().is_some());
         let unmarked = change.unmarked_conflicts().map(|conflict| &conflict.path);
         let contents = self.contents(&snapshot, change.frozen.keys().chain(about_to_freeze).chain(unmarked))?;
-        Ok(Candidate { onto, snapshot, diff, paths, contents, obstacles, hazards, mixes: Vec::new(), ignored })
+        Ok(Candidate { onto, snapshot, diff, paths, contents, obstacles, hazards, trial_trees: Vec::new(), ignored })
     }
 
     pub fn diff(&self, from: &CommitId, to: TreeId) -> Result<Diff> {

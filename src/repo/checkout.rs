@@ -1,17 +1,20 @@
 //! Writing trees to directories.
 
-use std::io;
-use std::path::Path;
+use std::{io};
+use std::path::{Path};
 
-use git2::Index;
+use git2::{Index};
 use rustix::fs::{Timespec, Timestamps, UTIME_NOW, fstat, futimens};
 
-use super::delta::{Delta, SUBMODULE, Side};
-use super::stat_cache::entry;
-use super::{Repo, as_path, nul_separated, shown};
-use crate::model::CommitId;
-use crate::process::{Fenced, Kind, Status, Tool, in_parallel};
 use crate::{Context, Result};
+use crate::model::{CommitId};
+use crate::os::{SafeDir, Kind, Status, HostCommand, in_parallel};
+use super::{Repo, as_path, nul_separated, shown};
+use super::delta::{Delta, SUBMODULE, Side};
+use super::stat_cache::{entry};
+
+
+
 
 impl Repo {
     /// Fills `dir` from `commit`, and writes the index `stat_cache` by which later edits are found.
@@ -56,7 +59,7 @@ impl Repo {
             Some(paths) => git.args(["-z", "--stdin"]).input(&paths)?,
             None => git.arg("--all"),
         };
-        git.within(Tool::LONG_TIME_LIMIT).run().map(drop).cannot(format_args!("check out into {}", dir.display()))
+        git.within(HostCommand::LONG_TIME_LIMIT).run().map(drop).cannot(format_args!("check out into {}", dir.display()))
     }
 
     /// Gives each path in `deltas` the content that it has in `tree`, their new side, and touches no other.
@@ -67,16 +70,16 @@ impl Repo {
         tree: impl AsRef<str>,
         attributes: &CommitId,
     ) -> Result<()> {
-        let fenced = Fenced::open(dir)?;
+        let safe_dir = SafeDir::open(dir)?;
         for delta in deltas.iter().filter(|delta| delta.new.is_none()) {
             let path = as_path(&delta.path);
-            if fenced.status(path)?.is_some_and(|status| status.kind != Kind::Directory) {
-                fenced.remove(path).cannot(format_args!("remove {}", dir.join(path).display()))?;
+            if safe_dir.status(path)?.is_some_and(|status| status.kind != Kind::Directory) {
+                safe_dir.remove(path).cannot(format_args!("remove {}", dir.join(path).display()))?;
             }
             let is_dir =
-                |path: &&Path| fenced.status(path).is_ok_and(|it| it.is_some_and(|it| it.kind == Kind::Directory));
+                |path: &&Path| safe_dir.status(path).is_ok_and(|it| it.is_some_and(|it| it.kind == Kind::Directory));
             // Only empty directories go.
-            path.ancestors().filter(is_dir).for_each(|dir| _ = fenced.remove(dir));
+            path.ancestors().filter(is_dir).for_each(|dir| _ = safe_dir.remove(dir));
         }
         let scratch = tempfile::tempdir()?;
         let index = scratch.path().join("index");
@@ -88,7 +91,7 @@ impl Repo {
 
 /// Notes in `index` how `files` are now in `dir`, and gives the time of the latest change to any.
 pub(super) fn stamp(index: &mut Index, files: Vec<(Vec<u8>, Side)>, dir: &Path) -> Result<(i64, u32)> {
-    let (dir, mut newest) = (Fenced::open(dir)?, (0, 0));
+    let (dir, mut newest) = (SafeDir::open(dir)?, (0, 0));
     let paths: Vec<_> = files.iter().map(|(path, _)| as_path(path)).collect();
     let neighbours: Vec<_> = paths.chunk_by(|a, b| a.parent() == b.parent()).collect();
     let statuses = in_parallel(&neighbours, |paths| dir.statuses(paths)).into_iter().collect::<io::Result<Vec<_>>>()?;
@@ -115,7 +118,7 @@ pub(super) fn stamp_after(index: &Path, time: (i64, u32)) -> Result<()> {
 }
 
 /// The untracked and ignored files in `dir` that applying `deltas` would destroy.
-pub(super) fn in_the_way(dir: &Fenced, deltas: &[Delta]) -> Result<Vec<String>> {
+pub(super) fn in_the_way(dir: &SafeDir, deltas: &[Delta]) -> Result<Vec<String>> {
     let is_tracked = |path: &Path| {
         let found = deltas.binary_search_by(|delta| delta.path[..].cmp(path.as_os_str().as_encoded_bytes()));
         found.is_ok_and(|at| deltas[at].old.is_some_and(|old| old.mode != SUBMODULE))

@@ -1,14 +1,17 @@
 //! Commit objects: our own drafts, and those that land, made in memory as the user's git would make them.
 
-use std::io::Write;
-use std::time::Duration;
+use std::io::{Write};
+use std::time::{Duration};
 
 use git2::{ObjectFormat, ObjectType, Signature};
 
-use super::Repo;
-use crate::model::{CommitId, TreeId};
-use crate::process::{Stop, Tool};
 use crate::{Context, Problem, Result, refuse};
+use crate::model::{CommitId, TreeId};
+use crate::os::{Stop, HostCommand};
+use super::{Repo};
+
+
+
 
 /// Time to find a security key, or to type a passphrase.
 const TIME_TO_SIGN: Duration = Duration::from_mins(3);
@@ -76,11 +79,11 @@ impl Repo {
         }
     }
 
-    fn signer(&self, program: &str, stop: &Stop) -> Result<Tool> {
-        Ok(Tool::new(program, &self.env)?.in_dir(&self.root).within(TIME_TO_SIGN).stopped_by(stop))
+    fn signer(&self, program: &str, stop: &Stop) -> Result<HostCommand> {
+        Ok(HostCommand::new(program, &self.env)?.in_dir(&self.root).within(TIME_TO_SIGN).stopped_by(stop))
     }
 
-    fn sign_with_ssh(&self, signer: Tool, key: Option<String>, payload: &str, stop: &Stop) -> Result<String> {
+    fn sign_with_ssh(&self, signer: HostCommand, key: Option<String>, payload: &str, stop: &Stop) -> Result<String> {
         let key = match (key, self.setting("gpg.ssh.defaultKeyCommand")) {
             (Some(key), _) => key,
             (None, Some(command)) => {

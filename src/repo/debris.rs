@@ -1,16 +1,20 @@
 //! What a kill or a power cut leaves in git's way: locks that nobody holds, and files that lack their content.
 
-use std::fs;
+use std::{fs};
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
+use std::time::{SystemTime};
 
 use git2::{ErrorClass, Index};
 
-use super::locks::BRIEF_HOLD;
-use super::{Repo, Worktree, as_path};
-use crate::model::Landing;
-use crate::process::{Fenced, Kind, Room, is_git_running_in};
 use crate::{Context, Result};
+use crate::model::{Landing};
+use crate::os::{SafeDir, Kind, is_git_running_in};
+use crate::sandbox::{SandboxDirs};
+use super::{Repo, Worktree, as_path};
+use super::locks::{BRIEF_HOLD};
+
+
+
 
 impl Repo {
     /// Removes the torn objects, and our own torn or locked refs, among those written `since`.
@@ -65,7 +69,7 @@ impl Repo {
         if let Some(admin) = self.admin_dir(worktree)?.filter(|_| with_gits_locks) {
             self.clear_locks([admin.join("HEAD.lock"), admin.join("index.lock")], Some(&worktree.dir))?;
         }
-        let Ok(builders) = Fenced::open(&worktree.room().part(Room::GIT)) else { return Ok(()) };
+        let Ok(builders) = SafeDir::open(&worktree.room().part(SandboxDirs::GIT)) else { return Ok(()) };
         for dir in ["", "refs", "refs/heads"].map(Path::new) {
             for (name, status) in builders.list(dir).unwrap_or_default() {
                 if name.ends_with(b".lock") && status.kind != Kind::Directory {

@@ -1,14 +1,16 @@
 //! The ignored files in an agent's worktree. No snapshot holds them, so those that may be someone's work are moved
 //! to safety before anything would destroy them.
 
-use std::fs;
-use std::os::unix::fs::MetadataExt;
+use std::{fs};
+use std::os::unix::fs::{MetadataExt};
 use std::path::{Path, PathBuf};
 
-use super::Worktree;
-use crate::config::{CACHE_NAMES, MANIFESTS, OUTPUT_DIRS};
-use crate::process::{Fenced, Kind};
 use crate::{Context, Result, text};
+use crate::config::{CACHE_NAMES, MANIFESTS, OUTPUT_DIRS};
+use crate::os::{SafeDir, Kind};
+use super::{Worktree};
+
+
 
 /// A file beside the worktree, as old as the end of its setup.
 const SET_UP: &str = "set-up";
@@ -27,7 +29,7 @@ impl Worktree {
             return Ok(None);
         }
         let place = self.place_for_rescued()?;
-        let dir = Fenced::open(&self.dir)?;
+        let dir = SafeDir::open(&self.dir)?;
         for path in paths.iter().map(Path::new) {
             let destination = place.join(path);
             let _ = dir.unlock(path); // Only a directory needs it.
@@ -58,7 +60,7 @@ impl Worktree {
             // A directory's own times move with its entries, unless it was moved here whole.
             is_changed && (!status.is_dir() || (status.mtime(), status.mtime_nsec()) < set_up.unwrap_or_default())
         };
-        let status = Fenced::open(&self.dir).and_then(|dir| dir.status(path));
+        let status = SafeDir::open(&self.dir).and_then(|dir| dir.status(path));
         let entries = walkdir::WalkDir::new(self.dir.join(path)).follow_root_links(false).into_iter();
         status.is_ok_and(|status| status.is_some_and(|it| it.kind != Kind::Special))
             && entries.filter_entry(|entry| !is_output(entry)).flatten().any(is_new)

@@ -3,21 +3,24 @@
 //! The checkout's index is locked throughout. Its files go first, then the index, and the branch last: `git commit`
 //! reads them in the other order, so it never finds the new branch with the old index, and so never reverts a landing.
 
-use std::collections::HashSet;
-use std::fs;
+use std::collections::{HashSet};
+use std::{fs};
 use std::io::{Read, Write};
-use std::path::PathBuf;
+use std::path::{PathBuf};
 
-use git2::RepositoryState;
+use git2::{RepositoryState};
 
-use super::blobs::Reader;
-use super::checkout::in_the_way;
+use crate::{Context, Problem, Result, refuse, text};
+use crate::model::{CommitId, Landing};
+use crate::os::{SafeDir, Kind, HostCommand, check_space};
+use super::{Repo, as_path, shown};
+use super::blobs::{Reader};
+use super::checkout::{in_the_way};
 use super::delta::{Delta, SUBMODULE, Side};
 use super::locks::{DURABLY, IndexLock, RefTransaction, wait_for_release};
-use super::{Repo, as_path, shown};
-use crate::model::{CommitId, Landing};
-use crate::process::{Fenced, Kind, Tool, check_space};
-use crate::{Context, Problem, Result, refuse, text};
+
+
+
 
 #[derive(Debug, PartialEq)]
 pub enum Outcome {
@@ -43,8 +46,8 @@ impl Follower {
     /// Fast-forwards the files, keeping local changes to other paths. The index to match is left as a draft.
     fn write_files(&self, from: &CommitId, to: &CommitId) -> Result<()> {
         let draft = self.lock.draft()?;
-        let git = || -> Result<Tool> {
-            Ok(self.checkout.cli()?.var("GIT_INDEX_FILE", &draft).args(DURABLY).within(Tool::LONG_TIME_LIMIT))
+        let git = || -> Result<HostCommand> {
+            Ok(self.checkout.cli()?.var("GIT_INDEX_FILE", &draft).args(DURABLY).within(HostCommand::LONG_TIME_LIMIT))
         };
         let refreshed = git()?.args(["update-index", "--ignore-submodules", "--refresh"]).run_allowing(&[0, 1]);
         let read_tree = git()?.args(["read-tree", "-m", "-u", from.as_str(), to.as_str()]);
@@ -250,7 +253,7 @@ impl Repo {
             |(delta, found): &(&Delta, Option<Side>)| delta.old.is_some() && found.is_some() && *found != delta.old;
         let edited = deltas.iter().zip(on_disk).filter(is_edited).map(|(delta, _)| shown(&delta.path));
         // Git itself would overwrite an ignored file without a word.
-        let victims = text::listed(edited.chain(in_the_way(&Fenced::open(&self.root)?, &deltas)?));
+        let victims = text::listed(edited.chain(in_the_way(&SafeDir::open(&self.root)?, &deltas)?));
         if !victims.is_empty() {
             refuse!(
                 "landing would overwrite your uncommitted work in {place}: {victims}",
@@ -262,7 +265,7 @@ impl Repo {
 
     /// What each path of `deltas` holds now, where it is a file or a link.
     fn files_on_disk(&self, deltas: &[Delta], attributes: &CommitId) -> Result<Vec<Option<Side>>> {
-        let dir = Fenced::open(&self.root)?;
+        let dir = SafeDir::open(&self.root)?;
         let reader = Reader::new(self, &dir, attributes, &deltas.iter().map(|it| &it.path[..]).collect::<Vec<_>>())?;
         let read = |delta: &Delta| match dir.status(as_path(&delta.path))?.map(|status| status.kind) {
             None | Some(Kind::Directory) => Ok(None),
@@ -275,7 +278,7 @@ impl Repo {
 
     /// Writes anew each of the landing's files that holds only the first blocks of its old or new content.
     fn mend_torn_files(&self, landing: &Landing) -> Result<()> {
-        let dir = Fenced::open(&self.root)?;
+        let dir = SafeDir::open(&self.root)?;
         let is_torn = |delta: &Delta| -> Option<bool> {
             let mut file = dir.file(as_path(&delta.path)).ok()?;
             file.metadata().ok().filter(|it| it.len() % BLOCK as u64 == 0)?;
@@ -308,7 +311,7 @@ impl Repo {
         let (removals, mut restorations): (Vec<_>, Vec<_>) = undoing.partition(|delta| delta.new.is_none());
         self.rewrite(&self.root, &removals, onto, onto)?;
         // Whatever is in the way now is the user's.
-        let dir = Fenced::open(&self.root)?;
+        let dir = SafeDir::open(&self.root)?;
         restorations.retain(|delta| in_the_way(&dir, std::slice::from_ref(delta)).is_ok_and(|it| it.is_empty()));
         self.rewrite(&self.root, &restorations, onto, onto)
     }

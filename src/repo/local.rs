@@ -1,11 +1,13 @@
 //! What the user's checkout has beyond the target's commits. It is only ever read.
 
-use std::path::PathBuf;
+use std::path::{PathBuf};
 
-use super::{Repo, as_path, nul_separated, shown};
-use crate::config::OUTPUT_DIRS;
-use crate::model::{CommitId, TreeId};
 use crate::{Context, Result, refuse, text};
+use crate::config::{OUTPUT_DIRS};
+use crate::model::{CommitId, TreeId};
+use super::{Repo, as_path, nul_separated, shown};
+
+
 
 fn fields(listing: &[u8]) -> impl Iterator<Item = &[u8]> {
     listing.split(|&byte| byte == 0).filter(|field| !field.is_empty())
@@ -59,7 +61,7 @@ impl Repo {
         let scratch = tempfile::tempdir()?;
         let (theirs, index) = (self.git.path().join("index"), scratch.path().join("index"));
         // An index that looked younger would vouch for files that were edited in the second that it was written.
-        crate::process::copy_missing(&theirs, &index)?;
+        crate::os::copy_missing(&theirs, &index)?;
         let git =
             || Ok::<_, crate::Problem>(self.cli()?.var("GIT_INDEX_FILE", &index).args(["-c", "core.splitIndex=false"]));
         git()?.args(["add", "--all"]).run().cannot("copy your uncommitted work")?;

@@ -5,10 +5,12 @@ use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use super::Repo;
-use crate::model::CommitId;
-use crate::process::{Dialogue, copy_missing};
 use crate::{Context, Result, refuse};
+use crate::model::{CommitId};
+use crate::os::{Dialogue, copy_missing};
+use super::{Repo};
+
+
 
 /// An editor holds git's locks for far less, and is no git process.
 pub const BRIEF_HOLD: Duration = Duration::from_secs(1);

@@ -19,7 +19,7 @@ mod land;
 mod local;
 mod locks;
 mod merge;
-mod mixes;
+mod trial_trees;
 mod overlay;
 mod packs;
 mod partial;
@@ -34,9 +34,9 @@ mod submodules;
 mod times;
 mod worktree;
 
-use std::cell::OnceCell;
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
+use std::cell::{OnceCell};
+use std::ffi::{OsStr};
+use std::os::unix::ffi::{OsStrExt};
 use std::path::{Path, PathBuf};
 
 use git2::{ErrorClass, ErrorCode, Index, ObjectType, Oid, Repository, RepositoryOpenFlags, Tree};
@@ -48,10 +48,13 @@ pub use patch::FilePatch;
 pub use revisions::Span;
 pub use snapshot::Capture;
 pub use worktree::Worktree;
-
-use crate::model::{CommitId, TreeId};
-use crate::process::Env;
 use crate::{Context, Problem, Result, refuse};
+use crate::model::{CommitId, TreeId};
+use crate::os::{Env};
+
+
+
+
 
 const MOST_LINKS: usize = 8;
 

@@ -1,20 +1,23 @@
 //! A checkout in two layers: a shared one of some commit, and over it only what a tree has otherwise.
 
-use std::collections::BTreeMap;
-use std::fs;
+use std::collections::{BTreeMap};
+use std::{fs};
 use std::path::{Path, PathBuf};
 
-use git2::Index;
+use git2::{Index};
 
-use super::blobs::ATTRIBUTES;
+use crate::{Result};
+use crate::model::{CommitId, Hash};
+use crate::os::{SafeDir, Kind, white_out};
+use super::{Repo, as_path};
+use super::blobs::{ATTRIBUTES};
 use super::checkout::{stamp, stamp_after};
 use super::delta::{DIRECTORY, Delta, SUBMODULE, Side};
 use super::edits::{dirs_above, side_at};
 use super::stat_cache::{StatCache, entry};
-use super::{Repo, as_path};
-use crate::Result;
-use crate::model::{CommitId, Hash};
-use crate::process::{Fenced, Kind, white_out};
+
+
+
 
 /// What the upper layer must hold.
 pub struct Upper {
@@ -31,7 +34,7 @@ impl Upper {
     }
 
     /// Which of the files in `cache` cannot come from the lower layer, now that a sandbox has had the upper in `dir`.
-    pub(super) fn answers_for(&self, dir: &Fenced, cache: &StatCache) -> Vec<usize> {
+    pub(super) fn answers_for(&self, dir: &SafeDir, cache: &StatCache) -> Vec<usize> {
         let mut files: Vec<_> = self.written.keys().filter_map(|path| cache.find(path, cache.all())).collect();
         let mut pending = vec![Vec::new()];
         while let Some(prefix) = pending.pop() {

@@ -1,12 +1,14 @@
 //! Packs that hold exactly what some commits reach.
 
-use std::fs;
+use std::{fs};
 use std::path::{Path, PathBuf};
 
-use super::Repo;
-use crate::model::{CommitId, Hash};
-use crate::process::{Stop, Tool};
 use crate::{Context, Result};
+use crate::model::{CommitId, Hash};
+use crate::os::{Stop, HostCommand};
+use super::{Repo};
+
+
 
 pub(super) fn revisions(wanted: &[CommitId], known: Option<&CommitId>) -> String {
     wanted.iter().map(|commit| format!("{commit}\n")).chain(known.map(|commit| format!("^{commit}\n"))).collect()
@@ -15,7 +17,7 @@ pub(super) fn revisions(wanted: &[CommitId], known: Option<&CommitId>) -> String
 impl Repo {
     /// Writes into `dir` a pack of what `wanted` reach and `known` does not.
     pub fn pack(&self, wanted: &[CommitId], known: Option<&CommitId>, dir: &Path, stop: &Stop) -> Result<()> {
-        let long = |git: Tool| git.within(Tool::LONG_TIME_LIMIT).stopped_by(stop);
+        let long = |git: HostCommand| git.within(HostCommand::LONG_TIME_LIMIT).stopped_by(stop);
         let mut git = self.cli()?.args(["pack-objects", "--quiet", "--delta-base-offset", "--non-empty"]);
         let mut input = revisions(wanted, known).into_bytes();
         if self.is_partial()? {
@@ -49,7 +51,7 @@ impl Repo {
             git = git.arg("--keep-pack").arg(pack.file_name().unwrap_or_default());
         }
         let git = git.args(["--keep-unreachable", "--no-write-bitmap-index"]);
-        git.within(Tool::LONG_TIME_LIMIT).stopped_by(stop).run().map(drop)
+        git.within(HostCommand::LONG_TIME_LIMIT).stopped_by(stop).run().map(drop)
     }
 
     /// The commit that lies `steps` first parents before `commit`, if its history is that long.

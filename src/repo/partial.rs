@@ -1,9 +1,10 @@
 //! Partial clones, which lack files until they are asked for.
 
-use super::Repo;
-use crate::model::CommitId;
-use crate::process::Tool;
 use crate::{Context, Result};
+use crate::model::{CommitId};
+use crate::os::{HostCommand};
+use super::{Repo};
+
 
 impl Repo {
     fn promisors(&self) -> Result<impl Iterator<Item = &str>> {
@@ -28,7 +29,7 @@ impl Repo {
             let git = self.cli()?.args(["-c", "fetch.negotiationAlgorithm=noop", "fetch", "--quiet", "--no-tags"]);
             let git =
                 git.args(["--no-write-fetch-head", "--no-auto-gc", "--filter=blob:none", "--stdin", "--", remote]);
-            outcome = git.input(missing.join("\n").as_bytes())?.within(Tool::LONG_TIME_LIMIT).run().map(drop);
+            outcome = git.input(missing.join("\n").as_bytes())?.within(HostCommand::LONG_TIME_LIMIT).run().map(drop);
         }
         outcome.cannot("fetch the files that this partial clone lacks")
     }

@@ -1,15 +1,19 @@
 //! A sandbox's own git directory. It borrows the objects that it is shown, and we never run git on it outside.
 
-use std::fs;
+use std::{fs};
 use std::io::{Read, Seek, Write};
-use std::path::Path;
+use std::path::{Path};
 
 use git2::{Config, ObjectFormat};
 
-use super::Repo;
-use crate::model::{ChangeName, CommitId, TreeId};
-use crate::process::{Fenced, Room, remove_tree};
 use crate::{Context, Result};
+use crate::model::{ChangeName, CommitId, TreeId};
+use crate::os::{SafeDir, remove_tree};
+use crate::sandbox::{SandboxDirs};
+use super::{Repo};
+
+
+
 
 /// The user's settings that decide how git sees a checkout. None of them holds a credential.
 const INHERITED: [&str; 10] = [
@@ -31,16 +35,16 @@ impl Repo {
         { git rev-list --no-walk --all; git rev-list --walk-reflogs refs/stash -- 2>/dev/null || :; } >"$HOME/tips"
         { cat "$HOME/tips"; echo "^$1"; } | git pack-objects --quiet --revs --local --stdout >"$HOME/pack""#;
 
-    pub fn make_private_git(&self, room: &Room, head: &CommitId, index: &Path) -> Result<()> {
-        let (dir, common) = (room.part(Room::GIT), self.common_dir()?);
+    pub fn make_private_git(&self, room: &SandboxDirs, head: &CommitId, index: &Path) -> Result<()> {
+        let (dir, common) = (room.part(SandboxDirs::GIT), self.common_dir()?);
         remove_tree(&dir)?;
         for subdir in ["objects/info", "refs/heads", "info"] {
             fs::create_dir_all(dir.join(subdir))?;
         }
-        if !room.part(Room::OBJECTS).is_symlink() {
-            std::os::unix::fs::symlink(common.join("objects"), room.part(Room::OBJECTS))?;
+        if !room.part(SandboxDirs::OBJECTS).is_symlink() {
+            std::os::unix::fs::symlink(common.join("objects"), room.part(SandboxDirs::OBJECTS))?;
         }
-        fs::write(dir.join("objects/info/alternates"), format!("../../{}\n", Room::OBJECTS))?;
+        fs::write(dir.join("objects/info/alternates"), format!("../../{}\n", SandboxDirs::OBJECTS))?;
         fs::write(dir.join("HEAD"), "ref: refs/heads/work\n")?;
         fs::write(dir.join("refs/heads/work"), format!("{head}\n"))?;
         fs::copy(index, dir.join("index"))?;
@@ -70,14 +74,14 @@ impl Repo {
     }
 
     /// Whether git in `room` has stored anything of its own.
-    pub fn has_private_objects(room: &Room) -> bool {
-        let listing = Fenced::open(&room.part(Room::GIT)).and_then(|git| git.list(Path::new("objects")));
+    pub fn has_private_objects(room: &SandboxDirs) -> bool {
+        let listing = SafeDir::open(&room.part(SandboxDirs::GIT)).and_then(|git| git.list(Path::new("objects")));
         listing.is_ok_and(|entries| entries.iter().any(|(name, _)| name != b"info"))
     }
 
     /// Takes in what [`Self::EXPORT_SCRIPT`] left in `room`, and keeps each tip under a ref.
-    pub fn import_private_commits(&self, room: &Room, name: &ChangeName, base: &CommitId) -> Result<()> {
-        let home = Fenced::open(&room.part(Room::HOME))?;
+    pub fn import_private_commits(&self, room: &SandboxDirs, name: &ChangeName, base: &CommitId) -> Result<()> {
+        let home = SafeDir::open(&room.part(SandboxDirs::HOME))?;
         let objects = self.common_dir()?.join("objects");
         // They enter the repository only once they are fit for a ref.
         let quarantine = tempfile::tempdir_in(&room.dir)?;

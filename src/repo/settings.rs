@@ -1,17 +1,19 @@
 //! Git's settings, as the caller's own git sees them. git2 would miss those that come from the environment.
 
-use std::collections::HashMap;
+use std::collections::{HashMap};
 
-use super::Repo;
-use crate::process::Tool;
 use crate::{Context, Result};
+use crate::os::{HostCommand};
+use super::{Repo};
+
+
 
 pub type Settings = HashMap<String, String>;
 
 impl Repo {
     pub(super) fn settings(&self) -> Result<&Settings> {
         let read = || {
-            let git = || Tool::new("git", &self.env)?.in_dir(&self.root).args(["config", "--list", "-z"]).text();
+            let git = || HostCommand::new("git", &self.env)?.in_dir(&self.root).args(["config", "--list", "-z"]).text();
             let listing = self.env.recently(&self.root, git).cannot("read git's settings")?;
             let pairs = listing.split_terminator('\0').map(|entry| entry.split_once('\n').unwrap_or((entry, "true")));
             Ok(pairs.map(|(name, value)| (name.to_owned(), value.to_owned())).collect())
@@ -34,7 +36,7 @@ impl Repo {
     }
 
     /// The git program, in the user's checkout: a filter with a relative path is then the user's copy, not an agent's.
-    pub(super) fn cli(&self) -> Result<Tool> {
+    pub(super) fn cli(&self) -> Result<HostCommand> {
         const FIXED: [&str; 4] = [
             "core.hooksPath=/dev/null",
             "core.fsmonitor=false",
@@ -44,6 +46,6 @@ impl Repo {
         // Newer versions of git also take hooks from settings, whatever `core.hooksPath` says.
         let hooks = self.settings()?.keys().filter_map(|name| name.strip_prefix("hook.")?.strip_suffix(".event"));
         let overrides = FIXED.map(String::from).into_iter().chain(hooks.map(|it| format!("hook.{it}.enabled=false")));
-        Ok(Tool::new("git", &self.env)?.in_dir(&self.root).args(overrides.flat_map(|it| ["-c".to_owned(), it])))
+        Ok(HostCommand::new("git", &self.env)?.in_dir(&self.root).args(overrides.flat_map(|it| ["-c".to_owned(), it])))
     }
 }

@@ -3,25 +3,28 @@
 //! Git's own ways trust an index and settings that the directory's writer controls, and miss an edit that keeps a
 //! file's size and time. This walk compares change times in nanoseconds with an index that only we write.
 
-use std::collections::HashSet;
+use std::collections::{HashSet};
 use std::io::{self, Read};
-use std::ops::Range;
+use std::ops::{Range};
 use std::path::{Path, PathBuf};
-use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::sync::atomic::Ordering::{Relaxed};
 
 use git2::{Index, Repository, StatusOptions};
 
-use super::blobs::Reader;
+use crate::{Context, Result};
+use crate::model::{Code, CommitId, Hash, Reason, TreeId};
+use crate::os::{SafeDir, Kind, Status, check_space, in_parallel};
+use super::{Repo, Upper, Worktree, as_path, nul_separated, shown};
+use super::blobs::{Reader};
 use super::delta::{DIRECTORY, Delta, SUBMODULE, SYMLINK, Side};
 use super::edits::{Edit, side_at};
-use super::staged::Staged;
+use super::staged::{Staged};
 use super::stat_cache::{StatCache, entry};
-use super::submodules::stat_cache_of;
-use super::{Repo, Upper, Worktree, as_path, nul_separated, shown};
-use crate::model::{Code, CommitId, Hash, Reason, TreeId};
-use crate::process::{Fenced, Kind, Status, check_space, in_parallel};
-use crate::{Context, Result};
+use super::submodules::{stat_cache_of};
+
+
+
 
 pub(super) const LARGEST_FILE: u64 = 256 << 20;
 const MOST_BYTES: u64 = 1 << 30;
@@ -118,7 +121,7 @@ struct Walk<'a> {
     repo: &'a Repo,
     root: &'a Path,
     stat_cache: PathBuf,
-    dir: Fenced,
+    dir: SafeDir,
     cache: StatCache,
     /// For each tracked file, whether it is accounted for. The others have been deleted.
     seen: Vec<AtomicBool>,
@@ -138,7 +141,7 @@ struct Walk<'a> {
 
 impl<'a> Walk<'a> {
     fn new(repo: &'a Repo, root: &'a Path, stat_cache: &Path, commit: &CommitId) -> Result<Self> {
-        let dir = Fenced::open(root).cannot(format_args!("read {}", root.display()))?;
+        let dir = SafeDir::open(root).cannot(format_args!("read {}", root.display()))?;
         let cache = repo.stat_cache(stat_cache, commit)?;
         Ok(Self {
             repo,

@@ -2,12 +2,15 @@
 
 use std::path::{Path, PathBuf};
 
-use git2::Oid;
+use git2::{Oid};
 
-use super::delta::SUBMODULE;
-use super::{Repo, as_path, shown};
-use crate::model::{CommitId, Hash};
 use crate::{Result, refuse};
+use crate::model::{CommitId, Hash};
+use super::{Repo, as_path, shown};
+use super::delta::{SUBMODULE};
+
+
+
 
 impl Repo {
     /// The user's copies of the submodule at `path`: in their checkout, or in any worktree's git directory.
@@ -57,7 +60,7 @@ impl Repo {
     pub fn fill_submodules(&self, commit: &CommitId, dir: &Path, stat_cache: &Path) -> Result<()> {
         for (path, id) in self.submodules_at(commit)? {
             let (path, commit) = (as_path(&path), CommitId::new(id));
-            let is_empty = crate::process::Fenced::open(dir)?.list(path).is_ok_and(|entries| entries.is_empty());
+            let is_empty = crate::os::SafeDir::open(dir)?.list(path).is_ok_and(|entries| entries.is_empty());
             if let Some(copy) = self.submodule(path, id)?.filter(|_| is_empty) {
                 let (dir, stat_cache) = (dir.join(path), stat_cache_of(&dir.join(path), id, stat_cache));
                 copy.check_out(&commit, &commit, &dir, &stat_cache)?;

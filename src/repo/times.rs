@@ -1,18 +1,21 @@
 //! Setting the times of a checkout's files, by which build tools tell what has changed.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet};
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
+use std::time::{SystemTime};
 
-use git2::Index;
+use git2::{Index};
 
-use super::checkout::stamp_after;
+use crate::{Result};
+use crate::model::{CommitId, TreeId};
+use crate::os::{SafeDir, Kind};
+use super::{Repo, as_path, shown};
+use super::checkout::{stamp_after};
 use super::delta::{Delta, SUBMODULE, SYMLINK};
 use super::stat_cache::{StatCache, entry};
-use super::{Repo, as_path, shown};
-use crate::Result;
-use crate::model::{CommitId, TreeId};
-use crate::process::{Fenced, Kind};
+
+
+
 
 impl Repo {
     pub fn changed_files(&self, commit: &CommitId, tree: &TreeId) -> Result<Vec<PathBuf>> {
@@ -41,15 +44,15 @@ impl Repo {
 
     /// Gives each tracked file and directory that is in `dir` its time, and keeps `stat_cache` true.
     pub fn set_times(&self, dir: &Path, stat_cache: &Path, time_of: impl Fn(&Path) -> SystemTime) -> Result<()> {
-        let (fenced, mut index) = (Fenced::open(dir)?, Index::open_ext(stat_cache, self.git.object_format())?);
+        let (safe_dir, mut index) = (SafeDir::open(dir)?, Index::open_ext(stat_cache, self.git.object_format())?);
         let cache = StatCache::read(stat_cache, self.git.object_format())?;
         let (mut dirs, mut newest) = (BTreeSet::new(), (0, 0));
         for file in cache.all() {
             let path = as_path(cache.path(file)).to_owned();
-            match fenced.status(&path)? {
+            match safe_dir.status(&path)? {
                 Some(status) if matches!(status.kind, Kind::File { .. }) => {
-                    fenced.file(&path)?.set_modified(time_of(&path))?;
-                    let now = fenced.status(&path)?.filter(|_| cache.is_untouched(file, status));
+                    safe_dir.file(&path)?.set_modified(time_of(&path))?;
+                    let now = safe_dir.status(&path)?.filter(|_| cache.is_untouched(file, status));
                     newest = now.map_or(newest, |now| now.changed.max(newest));
                     index.add(&entry(cache.path(file).to_owned(), cache.side(file)?, now))?;
                 }

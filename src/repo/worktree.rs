@@ -1,15 +1,18 @@
 //! A change's worktree: making it, saving what is in it, moving its base and removing it.
 
-use std::fs;
-use std::os::unix::fs::MetadataExt;
+use std::{fs};
+use std::os::unix::fs::{MetadataExt};
 use std::path::{Path, PathBuf};
 
-use super::checkout::in_the_way;
-use super::delta::SUBMODULE;
-use super::{Repo, as_path, recorded_checkout};
-use crate::model::{Adoption, Change, ChangeName, CommitId, Hash, Sync, TreeId};
-use crate::process::{Fenced, Kind, Room, Tool, check_space, remove_tree};
 use crate::{Context, Result, refuse, text};
+use crate::model::{Adoption, Change, ChangeName, CommitId, Hash, Sync, TreeId};
+use crate::os::{SafeDir, Kind, HostCommand, check_space, remove_tree};
+use crate::sandbox::{SandboxDirs};
+use super::{Repo, as_path, recorded_checkout};
+use super::checkout::{in_the_way};
+use super::delta::{SUBMODULE};
+
+
 
 /// A file beside a worktree, with the inode of the repository that made it.
 const OWNER: &str = "owner";
@@ -85,9 +88,9 @@ impl Worktree {
         self.private.with_added_extension("+partial")
     }
 
-    pub fn room(&self) -> Room {
+    pub fn room(&self) -> SandboxDirs {
         let commits = [&self.base].into_iter().chain(&self.own_commits).cloned().collect();
-        Room { work: self.dir.clone(), commits, ..Room::within(&self.private) }
+        SandboxDirs { work: self.dir.clone(), commits, ..SandboxDirs::within(&self.private) }
     }
 
     /// The paths that are someone's work, and that `capture` does not hold.
@@ -110,12 +113,12 @@ impl Worktree {
 
     /// Every `.git` below the top.
     pub fn nested_git(&self) -> Result<Vec<PathBuf>> {
-        let fenced = Fenced::open(&self.dir).cannot(format_args!("read {}", self.dir.display()))?;
+        let safe_dir = SafeDir::open(&self.dir).cannot(format_args!("read {}", self.dir.display()))?;
         let (mut pending, mut found) = (vec![PathBuf::new()], Vec::new());
         while let Some(dir) = pending.pop() {
             // Git needs only to pass through a directory, so one that cannot be listed or changed must be opened up.
-            fenced.unlock(&dir)?;
-            for (name, status) in fenced.list(&dir)? {
+            safe_dir.unlock(&dir)?;
+            for (name, status) in safe_dir.list(&dir)? {
                 let path = dir.join(as_path(&name));
                 if name != b".git" {
                     pending.extend((status.kind == Kind::Directory).then_some(path));
@@ -131,10 +134,10 @@ impl Worktree {
     pub fn disarm(&self, users_own: &[PathBuf]) -> Result<Option<String>> {
         let mut nested = self.nested_git()?;
         nested.retain(|path| !users_own.contains(path));
-        let fenced = Fenced::open(&self.dir)?;
+        let safe_dir = SafeDir::open(&self.dir)?;
         for path in &nested {
-            let _ = fenced.unlock(path); // Only a directory needs it.
-            fenced.move_out(path, &self.place_aside(&path.with_file_name("").to_string_lossy())?)?;
+            let _ = safe_dir.unlock(path); // Only a directory needs it.
+            safe_dir.move_out(path, &self.place_aside(&path.with_file_name("").to_string_lossy())?)?;
         }
         let moved = text::listed(nested.iter().map(|path| path.to_string_lossy()));
         Ok((!moved.is_empty())
@@ -185,7 +188,7 @@ impl Repo {
         Ok([usual].into_iter().chain(self.admin_dirs()?).find(is_its).or(half_made))
     }
 
-    pub(super) fn cli_for(&self, admin: &Path) -> Result<Tool> {
+    pub(super) fn cli_for(&self, admin: &Path) -> Result<HostCommand> {
         Ok(self.cli()?.var("GIT_DIR", admin))
     }
 
@@ -198,7 +201,7 @@ impl Repo {
             self.cli_for(admin)?.args(["update-ref", "--no-deref", "HEAD", worktree.base.as_str()]).run()?;
         }
         self.make_private_git(&worktree.room(), &worktree.base, &worktree.stat_cache())?;
-        let git_dir = if worktree.by_hand { admin } else { Some(worktree.room().part(Room::GIT)) };
+        let git_dir = if worktree.by_hand { admin } else { Some(worktree.room().part(SandboxDirs::GIT)) };
         match written.zip(git_dir) {
             Some((tree, git_dir)) => self.stage_what_files_lack(worktree, &self.tree(tree)?, &git_dir.join("index")),
             None => Ok(()),
@@ -259,7 +262,7 @@ impl Repo {
     /// The files that writing the merge would overwrite, and that the saved snapshot does not hold.
     pub fn in_the_way_of(&self, worktree: &Worktree, sync: &Sync) -> Result<Vec<String>> {
         let deltas = self.deltas(Some(&self.tree(&sync.saved)?), &self.tree(&sync.merged)?)?;
-        in_the_way(&Fenced::open(&worktree.dir)?, &deltas)
+        in_the_way(&SafeDir::open(&worktree.dir)?, &deltas)
     }
 
     /// Refuses a merge that would overwrite files that the saved snapshot does not hold.
@@ -292,7 +295,7 @@ impl Repo {
         let moved_submodules =
             deltas.iter().filter(|it| !worktree.by_hand && it.old.is_some_and(|old| old.mode == SUBMODULE));
         for path in moved_submodules.map(|delta| as_path(&delta.path)) {
-            if Fenced::open(&worktree.dir)?.status(path)?.is_some_and(|status| status.kind == Kind::Directory) {
+            if SafeDir::open(&worktree.dir)?.status(path)?.is_some_and(|status| status.kind == Kind::Directory) {
                 remove_tree(&worktree.dir.join(path))?;
             }
         }
@@ -306,13 +309,13 @@ impl Repo {
 
     /// Leaves the worktree with the files of `tree` alone. What it held, ignored files apart, is kept under a ref.
     pub fn reset(&self, worktree: &Worktree, tree: &TreeId) -> Result<()> {
-        let (capture, fenced) = (self.snapshot(worktree)?, Fenced::open(&worktree.dir)?);
+        let (capture, safe_dir) = (self.snapshot(worktree)?, SafeDir::open(&worktree.dir)?);
         let before = self.draft_commit(&capture.tree, &worktree.base, "Before a reset")?;
         self.keep(&worktree.name, "reset", &before, &worktree.base)?;
         for path in capture.ignored.iter().map(Path::new) {
-            match fenced.status(path)?.map(|status| status.kind) {
+            match safe_dir.status(path)?.map(|status| status.kind) {
                 Some(Kind::Directory) => remove_tree(&worktree.dir.join(path))?,
-                _ => fenced.remove(path)?,
+                _ => safe_dir.remove(path)?,
             }
         }
         let deltas = self.deltas(Some(&self.tree(&capture.tree)?), &self.tree(tree)?)?;
@@ -363,7 +366,7 @@ impl Repo {
         let Some(admin) = self.admin_dir(worktree)? else { return Ok(()) };
         let pointer = [b"gitdir: ", admin.as_os_str().as_encoded_bytes(), b"\n"].concat();
         if fs::read(worktree.dir.join(".git")).is_ok_and(|present| present != pointer) {
-            Fenced::open(&worktree.dir)?.replace(Path::new(".git"), &pointer)?;
+            SafeDir::open(&worktree.dir)?.replace(Path::new(".git"), &pointer)?;
         }
         Ok(())
     }

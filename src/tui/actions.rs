@@ -1,16 +1,23 @@
 //! What the user can do from the dashboard. Each is the same request as one of the commands.
 
-use std::sync::mpsc::Sender;
+use std::sync::mpsc::{Sender};
 
-use super::app::News;
-use crate::daemon::{self, Request};
-use crate::engine::{ApprovalReport, LandOptions, LandReport, Order, Origin, RunOptions};
-use crate::gate::Judgement;
-use crate::model::*;
-use crate::process::tmux;
-use crate::project::Project;
-use crate::view::Tone;
 use crate::{Problem, Result, text};
+use crate::daemon::{self, Request};
+use crate::engine::{ApprovalReport, LandOptions, LandReport};
+use crate::gate::{GateDecision};
+use crate::model::*;
+use crate::project::{Project};
+use crate::request::{Order, Origin, RunOptions};
+use crate::terminal::{tmux};
+use crate::view::{Tone};
+use super::app::{News};
+
+
+
+
+
+
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Action {
@@ -88,8 +95,8 @@ fn perform(action: Action, link: &Link) -> Result<News> {
             done(Tone::Good, format!("Dismissed {finding}."))
         }
         Action::Verify { change, again } => match link.call(Request::Verify { change: change.to_string(), again })? {
-            Judgement { accepted: true, .. } => done(Tone::Good, format!("The gate accepts {change}.")),
-            Judgement { reasons, .. } => {
+            GateDecision { accepted: true, .. } => done(Tone::Good, format!("The gate accepts {change}.")),
+            GateDecision { reasons, .. } => {
                 let why = text::listed(reasons.iter().map(|reason| &reason.message));
                 done(Tone::Bad, format!("The gate refuses {change}: {why}"))
             }
@@ -108,9 +115,9 @@ fn perform(action: Action, link: &Link) -> Result<News> {
                 LandReport { landing: Some(it), .. } => {
                     done(Tone::Good, format!("Landed {change} on {} as {:.12}.", it.branch, it.commit))
                 }
-                LandReport { mut judgement, .. } => {
-                    judgement.reasons.reverse(); // A digest that has changed comes last, and explains the rest.
-                    return Err(refused(format!("{change} has not landed"), &judgement.reasons));
+                LandReport { mut decision, .. } => {
+                    decision.reasons.reverse(); // A digest that has changed comes last, and explains the rest.
+                    return Err(refused(format!("{change} has not landed"), &decision.reasons));
                 }
             }
         }

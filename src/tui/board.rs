@@ -1,18 +1,20 @@
 //! Keeps the list of changes current. A worktree is looked at again only when something suggests that it differs.
 
 use std::collections::{HashMap, HashSet};
-use std::path::Path;
-use std::sync::mpsc::Sender;
+use std::path::{Path};
+use std::sync::mpsc::{Sender};
 use std::time::{Duration, Instant};
 
-use super::app::News;
-use super::row::Row;
-use crate::gate::Judgement;
-use crate::model::{ChangeName, ChangeState, ChangeSummary, CommitId, Part, RunSummary, StreamId};
-use crate::process::{Notifier, WatchId};
-use crate::project::Project;
-use crate::view::Overview;
 use crate::{Problem, Result};
+use crate::gate::{GateDecision};
+use crate::model::{ChangeName, ChangeState, ChangeSummary, CommitId, Part, RunSummary, StreamId};
+use crate::os::{FileWatcher, WatchId};
+use crate::project::{Project};
+use crate::view::{Overview};
+use super::app::{News};
+use super::row::{Row};
+
+
 
 const TICK: Duration = Duration::from_millis(200);
 /// Between looks at one worktree that keeps changing.
@@ -23,7 +25,7 @@ pub fn watch_in_background(project: Project, shows_all: bool, news: Sender<News>
         let mut board = Board {
             project,
             shows_all,
-            notifier: Notifier::new(),
+            notifier: FileWatcher::new(),
             seen: None,
             changes: Vec::new(),
             older: 0,
@@ -49,7 +51,7 @@ pub fn watch_in_background(project: Project, shows_all: bool, news: Sender<News>
 struct Board {
     project: Project,
     shows_all: bool,
-    notifier: Notifier,
+    notifier: FileWatcher,
     /// The journal's head and the daemon, as of `changes`.
     seen: Option<(i64, Option<i32>)>,
     changes: Vec<ChangeSummary>,
@@ -71,7 +73,7 @@ type Watches = Option<HashSet<WatchId>>;
 
 #[derive(Default)]
 struct Look {
-    judgement: Option<Result<Judgement, Problem>>,
+    decision: Option<Result<GateDecision, Problem>>,
     rests_until: Option<Instant>,
     is_current: bool,
     watches: HashSet<WatchId>,
@@ -84,17 +86,17 @@ impl Board {
         self.read_surroundings()?;
         let touched = self.notifier.changes(Duration::ZERO);
         for look in self.looks.values_mut() {
-            look.is_current &= look.watches.is_disjoint(&touched) && !touched.contains(&Notifier::EVERYTHING);
+            look.is_current &= look.watches.is_disjoint(&touched) && !touched.contains(&FileWatcher::EVERYTHING);
         }
         // The list itself is shown first, and then filled in.
         let started = Instant::now();
         while let Some(name) = self.next_due().filter(|_| !is_first && started.elapsed() < TICK) {
             self.look_at(name);
         }
-        let judgement = |name: &ChangeName| self.looks.get(name).and_then(|look| look.judgement.clone());
+        let decision = |name: &ChangeName| self.looks.get(name).and_then(|look| look.decision.clone());
         let row = |change: &ChangeSummary| {
             let run = change.run.as_ref().and_then(|id| self.runs.get(id));
-            Row::new(change, run, judgement(&change.name))
+            Row::new(change, run, decision(&change.name))
         };
         Ok(self.changes.iter().map(row).collect())
     }
@@ -160,7 +162,7 @@ impl Board {
     fn look_at(&mut self, name: ChangeName) {
         let started = Instant::now();
         let Some(summary) = self.changes.iter().find(|change| change.name == name) else { return };
-        let (judgement, watches) = self.judge(summary).unwrap_or_else(|problem| (Some(Err(problem)), None));
+        let (decision, watches) = self.judge(summary).unwrap_or_else(|problem| (Some(Err(problem)), None));
         // An agent at work in a large tree would otherwise keep a core busy with looking.
         let rest = if summary.state.is_working() { REST.max(10 * started.elapsed()) } else { REST };
         // What holds for a run follows from what holds for its changes.
@@ -171,11 +173,11 @@ impl Board {
         // An edit in a directory that was not yet watched would have been missed, so that takes one more look.
         look.is_current = watches.as_ref().is_some_and(|watches| watches.is_subset(&look.watches));
         look.watches.extend(watches.into_iter().flatten());
-        (look.judgement, look.rests_until) = (judgement, Some(Instant::now() + rest));
+        (look.decision, look.rests_until) = (decision, Some(Instant::now() + rest));
     }
 
     /// The gate's answer, if there is anything to judge yet, and what to watch for it to change.
-    fn judge(&self, summary: &ChangeSummary) -> Result<(Option<Result<Judgement>>, Watches)> {
+    fn judge(&self, summary: &ChangeSummary) -> Result<(Option<Result<GateDecision>>, Watches)> {
         let journal = self.project.journal()?;
         let change = journal.change_in(&journal.resolve(summary.name.as_str())?.0, &summary.name)?;
         if !change.has_worktree && (change.spec.part != Part::Adopted || change.landed().is_some()) {

@@ -122,7 +122,7 @@ impl Loader {
             }
             Tab::Checks => {
                 let log = |hash: &_| blobs.get(hash).unwrap_or_else(|problem| problem.cause);
-                pages::checks(change, row.judgement(), self.live.as_deref(), log)
+                pages::checks(change, row.decision(), self.live.as_deref(), log)
             }
             Tab::Findings => pages::findings(change, row.digest()),
             Tab::Plan => {

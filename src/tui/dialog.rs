@@ -113,7 +113,7 @@ impl Dialog {
             }
             Self::Help => (Tone::Busy, "Keys", "any key closes", help(&HELP)),
             Self::ReplayHelp => (Tone::Busy, "Keys", "any key closes", help(&REPLAY_HELP)),
-            Self::Problem(Problem { cause, next }, _) => {
+            Self::Problem(Problem { cause, next, .. }, _) => {
                 let lines = [
                     wrapped(Tone::Plain, &text::excerpt(cause, 700)),
                     vec![Line::default()],

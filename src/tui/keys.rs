@@ -67,7 +67,7 @@ pub fn hints(app: &App) -> Vec<(&'static str, &'static str)> {
     }
     let Some(row) = app.row() else { return vec![("n", "new task")] };
     let (state, has_run) = (row.summary.state, row.summary.run.is_some());
-    let gate_has = |test: fn(&Reason) -> bool| row.judgement().is_some_and(|it| it.reasons.iter().any(test));
+    let gate_has = |test: fn(&Reason) -> bool| row.decision().is_some_and(|it| it.reasons.iter().any(test));
     let subject = app.subject().filter(|_| app.is_in_detail && !state.has_landed());
     let is_idle = !state.is_working() && !state.has_landed();
     let is_on_diff = app.tab == Tab::Diff;
@@ -207,7 +207,7 @@ fn act(app: &mut App, letter: char) -> Result<Option<Effect>, String> {
         return Err("The diff has just changed. Look at it again.".to_owned());
     }
     let subject = app.subject().filter(|_| app.is_in_detail).cloned().unwrap_or_default();
-    let reasons = row.judgement().map_or(&[][..], |judgement| &judgement.reasons);
+    let reasons = row.decision().map_or(&[][..], |decision| &decision.reasons);
     let ask = |action| Some(Dialog::input(Some(action)));
     app.dialog = match letter {
         '!' => return Ok(Some(Effect::Visit("shell", change))),
@@ -272,17 +272,17 @@ fn act(app: &mut App, letter: char) -> Result<Option<Effect>, String> {
             })
         }
         _ => {
-            let judgement = row.judgement().filter(|judgement| judgement.accepted).ok_or_else(|| {
+            let decision = row.decision().filter(|decision| decision.accepted).ok_or_else(|| {
                 format!(
                     "The gate does not accept {change}: {}",
                     reasons.first().map_or("it is not judged yet", |it| &it.message)
                 )
             })?;
-            let evidence = judgement.checks.iter().chain(&judgement.reviews).map(|item| {
+            let evidence = decision.checks.iter().chain(&decision.reviews).map(|item| {
                 let (tone, words) = view::standing(&item.standing);
                 (tone, format!("{} {} {words}", tone.mark(), text::inline(&item.name)))
             });
-            let trials = judgement.trials.iter().map(view::trial);
+            let trials = decision.trials.iter().map(view::trial);
             let evidence = evidence.chain(trials.map(|(tone, words)| (tone, format!("{} {words}", tone.mark()))));
             let (digest, target) = (digest?, &row.summary.target);
             let details =

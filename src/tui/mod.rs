@@ -17,21 +17,24 @@ mod tests;
 mod theme;
 
 use std::io::{Write, stdout};
-use std::sync::mpsc;
+use std::sync::{mpsc};
 use std::time::{Duration, Instant};
 
 use crossterm::event::{self, DisableBracketedPaste, DisableMouseCapture, EnableBracketedPaste, EnableMouseCapture};
-use crossterm::execute;
-use ratatui::DefaultTerminal;
+use crossterm::{execute};
+use ratatui::{DefaultTerminal};
 use rustix::event::{PollFd, PollFlags, poll};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
-use signal_hook::iterator::Signals;
+use signal_hook::iterator::{Signals};
 
-use crate::process::{self, Tool};
-use crate::project::Project;
-use crate::{Context, Result};
-use app::{App, Effect, News};
 pub use replay::replay;
+use app::{App, Effect, News};
+use crate::{Context, Result};
+use crate::os::{self, HostCommand};
+use crate::project::{Project};
+
+
+
 
 /// Held while another of our commands has the terminal, which must not be left to it alone.
 static VISIT: std::sync::Mutex<()> = std::sync::Mutex::new(());
@@ -81,7 +84,7 @@ pub fn watch(project: &Project, is_launched: bool, shows_all: bool) -> Result<()
                     let _visiting = VISIT.lock();
                     drop(screen);
                     let visit =
-                        Tool::new(&process::own_program()?, &project.env)?.args([command, change.as_str(), "--root"]);
+                        HostCommand::new(&os::own_program()?, &project.env)?.args([command, change.as_str(), "--root"]);
                     let outcome = visit.arg(&project.root).in_foreground();
                     screen = Screen::take()?;
                     outcome.err().into_iter().for_each(|problem| _ = app.hear(News::Done(Err(problem))));

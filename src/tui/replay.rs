@@ -10,7 +10,7 @@ use super::pages::{self, Tab};
 use super::row::Row;
 use super::{Screen, draw, keys, theme};
 use crate::Result;
-use crate::gate::Judgement;
+use crate::gate::GateDecision;
 use crate::journal::Blobs;
 use crate::model::*;
 use crate::project::Project;
@@ -103,7 +103,7 @@ impl Film {
         let (stream, run) = (&self.stream, self.stream.run_summary());
         let summaries = stream.changes.iter().map(|change| stream.change_summary(change)).collect();
         let (leads, changes) = Overview::leads_and_changes(summaries);
-        let row = |summary| Row::new(summary, run.as_ref(), self.judgement(summary).map(Ok));
+        let row = |summary| Row::new(summary, run.as_ref(), self.decision(summary).map(Ok));
         let rows: Vec<_> = leads.iter().chain(&changes).map(row).collect();
         let listed =
             |name: &Option<ChangeName>| name.clone().filter(|it| rows.iter().any(|row| row.summary.name == *it));
@@ -115,15 +115,15 @@ impl Film {
     }
 
     /// What the gate had last said of the diff that the change then had.
-    fn judgement(&self, summary: &ChangeSummary) -> Option<Judgement> {
-        let ruling = self.stream.rulings.get(&summary.name).filter(|it| it.digest == summary.diff_sha256).cloned();
-        let of_run = || Ruling { digest: summary.diff_sha256.clone(), ..Ruling::default() };
+    fn decision(&self, summary: &ChangeSummary) -> Option<GateDecision> {
+        let ruling = self.stream.decisions.get(&summary.name).filter(|it| it.digest == summary.diff_sha256).cloned();
+        let of_run = || RecordedDecision { digest: summary.diff_sha256.clone(), ..RecordedDecision::default() };
         let ruling = ruling.or((summary.state == ChangeState::Accepted).then(of_run));
         // Checks and reviews that are under way are about to overtake it.
         let is_overtaken = matches!(summary.state, ChangeState::Checking | ChangeState::Reviewing);
-        let Ruling { digest, tree, reasons, checks, trials, reviews, sandbox } = ruling.filter(|_| !is_overtaken)?;
+        let RecordedDecision { digest, tree, reasons, checks, trials, reviews, sandbox } = ruling.filter(|_| !is_overtaken)?;
         let (accepted, change, part) = (reasons.is_empty(), summary.name.clone(), summary.part);
-        Some(Judgement {
+        Some(GateDecision {
             accepted,
             change,
             part,
@@ -149,7 +149,7 @@ impl Film {
             Tab::Terminal => sessions(records, &blobs),
             Tab::Diff => diff(change, project),
             Tab::Checks => {
-                pages::checks(change, row.judgement(), None, |log| blobs.get(log).unwrap_or_else(|it| it.cause))
+                pages::checks(change, row.decision(), None, |log| blobs.get(log).unwrap_or_else(|it| it.cause))
             }
             Tab::Findings => pages::findings(change, row.digest()),
             Tab::Timeline => pages::timeline(records),

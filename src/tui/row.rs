@@ -6,7 +6,7 @@ use ratatui::text::{Line, Span};
 
 use super::theme::span;
 use crate::Problem;
-use crate::gate::{Item, Judgement, Standing};
+use crate::gate::{Item, GateDecision, EvidenceStatus};
 use crate::model::{BudgetUse, ChangeState, ChangeSummary, Code, Digest, Part, RoleKind, RunSummary};
 use crate::view::{self, Tone};
 
@@ -14,7 +14,7 @@ use crate::view::{self, Tone};
 pub struct Row {
     pub summary: ChangeSummary,
     /// Absent until the worktree has been looked at, and after landing.
-    pub judgement: Option<Result<Judgement, Problem>>,
+    pub decision: Option<Result<GateDecision, Problem>>,
     /// That of its run.
     pub budget: Option<BudgetUse>,
 }
@@ -33,20 +33,20 @@ impl Row {
     pub fn new(
         change: &ChangeSummary,
         run: Option<&RunSummary>,
-        judgement: Option<Result<Judgement, Problem>>,
+        decision: Option<Result<GateDecision, Problem>>,
     ) -> Self {
         // A row that stands for a whole run has all of its cost, the planner's included.
         let cost = run.filter(|_| change.part != Part::Member).map_or(change.cost, |run| run.cost);
-        Self { summary: ChangeSummary { cost, ..change.clone() }, judgement, budget: run.and_then(|run| run.budget) }
+        Self { summary: ChangeSummary { cost, ..change.clone() }, decision, budget: run.and_then(|run| run.budget) }
     }
 
-    pub fn judgement(&self) -> Option<&Judgement> {
-        self.judgement.as_ref()?.as_ref().ok()
+    pub fn decision(&self) -> Option<&GateDecision> {
+        self.decision.as_ref()?.as_ref().ok()
     }
 
     pub fn digest(&self) -> Option<&Digest> {
-        match self.judgement() {
-            Some(judgement) => judgement.diff_sha256.as_ref().filter(|_| !judgement.has(Code::EmptyDiff)),
+        match self.decision() {
+            Some(decision) => decision.diff_sha256.as_ref().filter(|_| !decision.has(Code::EmptyDiff)),
             None => self.summary.diff_sha256.as_ref(),
         }
     }
@@ -56,7 +56,7 @@ impl Row {
         use ChangeState::*;
         let state = self.summary.state;
         let as_recorded = |group| (group, Tone::of_state(state), state.to_string());
-        match (state, &self.judgement) {
+        match (state, &self.decision) {
             (Landed | Overridden | Done, _) => as_recorded(Group::Done),
             _ if !self.summary.questions.is_empty() => (Group::NeedsYou, Tone::Attention, "asks you".to_owned()),
             (Pending | Queued, _) => as_recorded(Group::Resting),
@@ -124,34 +124,34 @@ impl Row {
         if let Some(until) = self.summary.parked_until {
             return vec![span(Tone::Attention, format!("  usage limit, until {}", view::clock(until, "%b %d %H:%M")))];
         }
-        let judgement = match &self.judgement {
+        let decision = match &self.decision {
             _ if !self.summary.questions.is_empty() => {
                 return vec![span(Tone::Plain, format!("  {}", self.summary.questions[0].text))];
             }
-            Some(Ok(judgement)) => judgement,
+            Some(Ok(decision)) => decision,
             Some(Err(problem)) => return vec![span(Tone::Bad, format!("  {}", problem.cause))],
             None if *state == ChangeState::Overridden => return vec![span(Tone::Attention, "  not verified")],
             None => return vec![span(Tone::Quiet, format!("  {title}"))],
         };
         let reviewing =
             session.as_ref().filter(|it| *state == ChangeState::Reviewing && it.role_kind == RoleKind::Judge);
-        let checks = judgement
+        let checks = decision
             .checks
             .iter()
             .map(|it| (it, *state == ChangeState::Checking && checking.as_ref() == Some(&it.name)));
         let reviews =
-            judgement.reviews.iter().map(|it| (it, reviewing.is_some_and(|session| session.role.as_str() == it.name)));
+            decision.reviews.iter().map(|it| (it, reviewing.is_some_and(|session| session.role.as_str() == it.name)));
         let items: Vec<(&Item, bool)> = checks.chain(reviews).collect();
 
         let stale = items.iter().find_map(|(item, is_running)| match &item.standing {
-            Standing::Stale(why) if !is_running => Some(span(Tone::Attention, format!("  stale: {why}"))),
+            EvidenceStatus::Stale(why) if !is_running => Some(span(Tone::Attention, format!("  stale: {why}"))),
             _ => None,
         });
         let is_shown =
             |code| matches!(code, Code::NoEvidence | Code::StaleEvidence | Code::CheckFailed | Code::EmptyDiff);
         // A run's own row has no marks to say it with.
-        let other = judgement.reasons.iter().find(|reason| !is_shown(reason.code) || judgement.part == Part::Lead);
-        let trouble = problem.as_ref().filter(|_| !judgement.accepted).and_then(|it| it.cause.lines().next());
+        let other = decision.reasons.iter().find(|reason| !is_shown(reason.code) || decision.part == Part::Lead);
+        let trouble = problem.as_ref().filter(|_| !decision.accepted).and_then(|it| it.cause.lines().next());
         let other = other.map(|reason| reason.message.as_str()).or(trouble);
         let remark = stale.or(other.map(|words| span(Tone::Plain, format!("  {words}"))));
 
@@ -160,33 +160,33 @@ impl Row {
         if wanted > room {
             // Every mark stays in view, and only those that call for a look keep their names.
             let stands_out =
-                |it: &Item| it.standing.is_failed() || matches!(it.standing, Standing::Flaky | Standing::Waived(_));
+                |it: &Item| it.standing.is_failed() || matches!(it.standing, EvidenceStatus::Flaky | EvidenceStatus::Waived(_));
             let (named, bare): (Vec<_>, Vec<_>) = items.iter().partition(|(it, runs)| *runs || stands_out(it));
             let bare = bare.into_iter().map(|&(item, _)| mark(item, false, false));
             let named = named.into_iter().map(|&(item, is_running)| mark(item, is_running, true));
             spans = [Span::raw(" ")].into_iter().chain(bare).chain(named).collect();
         }
         spans.extend(remark.or_else(|| items.is_empty().then(|| span(Tone::Quiet, format!("  {title}")))));
-        if judgement.sandbox == Some(crate::model::SandboxKind::None) {
+        if decision.sandbox == Some(crate::model::SandboxKind::None) {
             spans.insert(0, span(Tone::Attention, "  no sandbox"));
         }
         spans
     }
 }
 
-pub fn mark_of(standing: &Standing) -> (Tone, &'static str) {
+pub fn mark_of(standing: &EvidenceStatus) -> (Tone, &'static str) {
     match standing {
-        Standing::Passed => (Tone::Good, Tone::Good.mark()),
-        Standing::Flaky => (Tone::Attention, Tone::Good.mark()),
-        Standing::Failed(_) => (Tone::Bad, Tone::Bad.mark()),
-        Standing::Waived(_) => (Tone::Attention, Tone::Bad.mark()),
-        Standing::Never | Standing::Owed => (Tone::Quiet, "○"),
-        Standing::Stale(_) => (Tone::Attention, "~"),
+        EvidenceStatus::Passed => (Tone::Good, Tone::Good.mark()),
+        EvidenceStatus::Flaky => (Tone::Attention, Tone::Good.mark()),
+        EvidenceStatus::Failed(_) => (Tone::Bad, Tone::Bad.mark()),
+        EvidenceStatus::Waived(_) => (Tone::Attention, Tone::Bad.mark()),
+        EvidenceStatus::Never | EvidenceStatus::Owed => (Tone::Quiet, "○"),
+        EvidenceStatus::Stale(_) => (Tone::Attention, "~"),
     }
 }
 
 fn mark(item: &Item, is_running: bool, with_name: bool) -> Span<'static> {
     let (tone, mark) = if is_running { (Tone::Busy, Tone::Busy.mark()) } else { mark_of(&item.standing) };
-    let remark = if item.standing == Standing::Flaky && !is_running { " (flaky)" } else { "" };
+    let remark = if item.standing == EvidenceStatus::Flaky && !is_running { " (flaky)" } else { "" };
     span(tone, if with_name { format!("  {mark} {}{remark}", item.name) } else { format!(" {mark}") })
 }

@@ -15,7 +15,7 @@ use super::pages::{self, Scrollback, Tab};
 use super::row::Row;
 use super::{draw, keys};
 use crate::Problem;
-use crate::gate::{Item, Judgement, Standing};
+use crate::gate::{Item, GateDecision, EvidenceStatus};
 use crate::journal::Transcript;
 use crate::model::*;
 use crate::repo::FilePatch;
@@ -65,7 +65,7 @@ fn events() -> Vec<Event> {
             tree: TreeId::new("tree"),
             definition: Hash::of("tests"),
             sandbox: SandboxKind::None,
-            failure: Some("exited with 1".to_owned()),
+            outcome: CheckOutcome::Failed("exited with 1".to_owned()),
             log: Hash::of("log"),
             millis: 1500,
         }),
@@ -86,7 +86,7 @@ fn change(name: &str) -> Change {
 }
 
 /// With the standings of its one check and its one review.
-fn row(name: &str, state: ChangeState, [check, review]: [Standing; 2], reason: Option<(Code, &str)>) -> Row {
+fn row(name: &str, state: ChangeState, [check, review]: [EvidenceStatus; 2], reason: Option<(Code, &str)>) -> Row {
     let mut summary = Stream::new(StreamId::new("r1")).change_summary(&change(name));
     (summary.state, summary.updated_at, summary.diff_sha256) = (state, at(95), Some(digest()));
     match state {
@@ -97,7 +97,7 @@ fn row(name: &str, state: ChangeState, [check, review]: [Standing; 2], reason: O
         _ => {}
     }
     summary.run = summary.session.as_ref().map(|_| StreamId::new("r1"));
-    let judgement = Judgement {
+    let decision = GateDecision {
         trials: Vec::new(),
         part: Part::Alone,
         accepted: reason.is_none(),
@@ -113,24 +113,24 @@ fn row(name: &str, state: ChangeState, [check, review]: [Standing; 2], reason: O
         ignored: Vec::new(),
         sandbox: None,
     };
-    Row { summary, judgement: (!state.has_landed()).then_some(Ok(judgement)), budget: None }
+    Row { summary, decision: (!state.has_landed()).then_some(Ok(decision)), budget: None }
 }
 
-fn failed() -> Standing {
-    Standing::Failed("exited with 1".to_owned())
+fn failed() -> EvidenceStatus {
+    EvidenceStatus::Failed("exited with 1".to_owned())
 }
 
 fn accepted() -> Row {
-    row("paging", ChangeState::Accepted, [Standing::Passed, Standing::Passed], None)
+    row("paging", ChangeState::Accepted, [EvidenceStatus::Passed, EvidenceStatus::Passed], None)
 }
 
 fn waiting() -> Row {
     let reason = (Code::ProtectedPath, "supervisor.toml is protected");
-    row("policy", ChangeState::Waiting, [Standing::Passed, Standing::Never], Some(reason))
+    row("policy", ChangeState::Waiting, [EvidenceStatus::Passed, EvidenceStatus::Never], Some(reason))
 }
 
 fn every_state() -> Vec<Row> {
-    use {ChangeState as S, Standing::*};
+    use {ChangeState as S, EvidenceStatus::*};
     let (missing, stale) = (Some((Code::NoEvidence, "")), || Stale("main has moved since it ran".to_owned()));
     let broken = Some(Err(Problem::new("gone has no worktree", "Remove it.")));
     vec![
@@ -148,7 +148,7 @@ fn every_state() -> Vec<Row> {
         row("mine", S::Rejected, [failed(), Never], Some((Code::CheckFailed, ""))),
         row("crash", S::Failed, [Never, Never], missing),
         row("paused", S::Interrupted, [Passed, Never], missing),
-        Row { judgement: broken, ..row("gone", S::Editing, [Never, Never], missing) },
+        Row { decision: broken, ..row("gone", S::Editing, [Never, Never], missing) },
     ]
 }
 
@@ -166,7 +166,7 @@ fn page(row: &Row, tab: Tab) -> Page {
             let file = FilePatch { path: "src/page.rs".to_owned(), text: PATCH.into(), added: 2, removed: 1 };
             pages::diff(&change, Some(&digest()), &[file], true)
         }
-        Tab::Checks => pages::checks(&change, row.judgement(), None, |_| "last_page \x1b[2J... FAILED".to_owned()),
+        Tab::Checks => pages::checks(&change, row.decision(), None, |_| "last_page \x1b[2J... FAILED".to_owned()),
         Tab::Findings => pages::findings(&change, row.digest()),
         Tab::Plan => pages::plan(
             &Stream { changes: vec![change], ..Stream::new(StreamId::new("r1")) },
@@ -271,7 +271,7 @@ fn a_scrolled_list_counts_the_changes_above_it_and_below() {
 
 #[test]
 fn pages_and_dialogs_fit_a_small_terminal() {
-    let red = || row("paging", ChangeState::Failed, [failed(), Standing::Never], Some((Code::CheckFailed, "")));
+    let red = || row("paging", ChangeState::Failed, [failed(), EvidenceStatus::Never], Some((Code::CheckFailed, "")));
     for (name, row, keys) in [
         ("summary", red(), "1"),
         ("terminal", red(), "2"),
@@ -320,9 +320,9 @@ fn without_colour_the_screen_says_the_same() {
 
 #[test]
 fn a_failure_stays_in_view_among_many_checks() {
-    let mut row = row("many", ChangeState::Rejected, [failed(), Standing::Never], Some((Code::CheckFailed, "")));
-    let passed = (0..9).map(|number| Item { name: format!("integration-{number}"), standing: Standing::Passed });
-    row.judgement.as_mut().unwrap().as_mut().unwrap().checks.splice(..0, passed);
+    let mut row = row("many", ChangeState::Rejected, [failed(), EvidenceStatus::Never], Some((Code::CheckFailed, "")));
+    let passed = (0..9).map(|number| Item { name: format!("integration-{number}"), standing: EvidenceStatus::Passed });
+    row.decision.as_mut().unwrap().as_mut().unwrap().checks.splice(..0, passed);
     assert!(screen(&mut showing(vec![row]), 80, 24).contains("✓ ✓ ✓ ✓ ✓ ✓ ✓ ✓ ✓ ○  ✗ tests"));
 }
 
@@ -332,7 +332,7 @@ fn only_y_confirms_and_only_for_the_digest_that_was_shown() {
     assert_eq!(press(&mut app, "l\n"), None);
     press(&mut app, "l");
     let mut edited = accepted();
-    edited.judgement.as_mut().unwrap().as_mut().unwrap().diff_sha256 = Some(Digest::new("another"));
+    edited.decision.as_mut().unwrap().as_mut().unwrap().diff_sha256 = Some(Digest::new("another"));
     app.hear(News::Rows(Ok(vec![edited])));
     let landing = Action::Land { change: ChangeName::new("paging"), digest: digest() };
     assert_eq!(press(&mut app, "y"), Some(Effect::Do(landing)));

@@ -1,23 +1,24 @@
 //! What the user can do about the gate's answer.
 
-use crate::gate::{Judgement, Standing};
-use crate::model::{CheckResult, Code, Part, Reason};
+use crate::gate::{EvidenceStatus, GateDecision};
+use crate::model::{Code, Part, Reason};
 
-pub fn next_steps(judgement: &Judgement, by_hand: bool) -> Vec<String> {
-    let name = &judgement.change;
-    let digest = judgement.diff_sha256.as_ref().map(|digest| digest.short()).unwrap_or_default();
-    if judgement.accepted && judgement.part == Part::Member {
+
+pub fn next_steps(decision: &GateDecision, by_hand: bool) -> Vec<String> {
+    let name = &decision.change;
+    let digest = decision.diff_sha256.as_ref().map(|digest| digest.short()).unwrap_or_default();
+    if decision.accepted && decision.part == Part::Member {
         return vec![format!("It lands with the rest of its run; `supervisor resume {name}` says how that stands.")];
     }
-    if judgement.accepted {
+    if decision.accepted {
         return vec![format!("Land it with `supervisor land {name} --digest {digest}`.")];
     }
-    if judgement.part == Part::Lead {
+    if decision.part == Part::Lead {
         return vec![format!(
             "`supervisor resume {name}` goes on with the run. `supervisor gate-check CHANGE` has advice for each change."
         )];
     }
-    let is_adopted = judgement.part == Part::Adopted;
+    let is_adopted = decision.part == Part::Adopted;
     let mend = if is_adopted {
         "Mend it in a commit".to_owned()
     } else if by_hand {
@@ -26,11 +27,11 @@ pub fn next_steps(judgement: &Judgement, by_hand: bool) -> Vec<String> {
         format!("Tell the builder with `supervisor send {name} \"...\"`")
     };
     let verify = format!("Produce the missing evidence with `supervisor verify {name}`.");
-    let is_owed = judgement
+    let is_owed = decision
         .reviews
         .iter()
-        .any(|review| review.standing == Standing::Owed || matches!(review.standing, Standing::Stale(_)));
-    let is_red = judgement.has(Code::CheckFailed) || judgement.has(Code::NoChecks) || judgement.is_withheld();
+        .any(|review| review.standing == EvidenceStatus::Owed || matches!(review.standing, EvidenceStatus::Stale(_)));
+    let is_red = decision.has(Code::CheckFailed) || decision.has(Code::NoChecks) || decision.is_withheld();
     let approve = format!("`supervisor approve {name} --digest {digest}`");
     let step = |reason: &Reason| match reason.code {
         Code::Secret => {
@@ -48,7 +49,7 @@ pub fn next_steps(judgement: &Judgement, by_hand: bool) -> Vec<String> {
         Code::NoEvidence | Code::StaleEvidence => Some(verify.clone()).filter(|_| !is_red),
         Code::OpenFinding if is_owed => Some(verify.clone()).filter(|_| !is_red),
         Code::OpenFinding => Some(format!("{mend}, or overrule a finding with `supervisor dismiss FINDING REASON`.")),
-        Code::CheckFailed if judgement.reasons.iter().any(|it| it.message.contains(CheckResult::NOT_STARTED)) => {
+        Code::CheckFailed if decision.reasons.iter().any(|it| it.not_started) => {
             Some(format!(
                 "{mend}, if the change is the cause. If not, mend this machine or the project's commands (`supervisor init` \
              writes detected ones down), then run `supervisor verify {name} --again`."
@@ -58,13 +59,13 @@ pub fn next_steps(judgement: &Judgement, by_hand: bool) -> Vec<String> {
             Some(format!("{mend}. If the check is flaky, repeat it with `supervisor verify {name} --again`."))
         }
         Code::Conflict if is_adopted => Some("Merge the target into it, or rebase it, with git.".to_owned()),
-        Code::Conflict if judgement.tree.is_none() => {
+        Code::Conflict if decision.tree.is_none() => {
             Some(format!("Write the merge into the worktree with `supervisor change sync {name}`."))
         }
         _ => Some(format!("{mend}.")),
     };
     let mut steps: Vec<String> = Vec::new();
-    for step in judgement.reasons.iter().filter_map(step) {
+    for step in decision.reasons.iter().filter_map(step) {
         if !steps.contains(&step) {
             steps.push(step);
         }

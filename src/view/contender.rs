@@ -35,13 +35,13 @@ impl Contender {
         if project.daemon().pid().is_none() {
             run.lose_supervisor();
         }
-        let rulings = || stream.changes.iter().filter_map(|change| stream.rulings.get(change.name()));
+        let decisions = || stream.changes.iter().filter_map(|change| stream.decisions.get(change.name()));
         Ok(Self {
             name: if let [only] = &run.changes[..] { only.clone() } else { ChangeName::new(id) },
             configuration: stream.sibling().map(|it| it.variant.clone()),
-            checks: rulings().flat_map(|ruling| ruling.checks.clone()).collect(),
-            trials: rulings().flat_map(|ruling| ruling.trials.clone()).collect(),
-            reviews: rulings().flat_map(|ruling| ruling.reviews.clone()).collect(),
+            checks: decisions().flat_map(|ruling| ruling.checks.clone()).collect(),
+            trials: decisions().flat_map(|ruling| ruling.trials.clone()).collect(),
+            reviews: decisions().flat_map(|ruling| ruling.reviews.clone()).collect(),
             attempts: stream.changes.iter().map(Change::attempts).sum(),
             seconds: working_millis(&records) as f64 / 1000.0,
             problem: stream.changes.iter().rev().filter(|it| !it.removed).find_map(Change::problem).cloned(),

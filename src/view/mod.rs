@@ -17,7 +17,7 @@ pub use overview::Overview;
 pub use report::Report;
 pub use report::audit::audit_page;
 
-use crate::gate::Standing;
+use crate::gate::EvidenceStatus;
 use crate::journal::Blobs;
 use crate::model::{Change, ChangeState, RoleKind, Stream, TrialItem, TrialOutcome};
 
@@ -57,15 +57,15 @@ impl Tone {
     }
 }
 
-pub fn standing(standing: &Standing) -> (Tone, String) {
+pub fn standing(standing: &EvidenceStatus) -> (Tone, String) {
     match standing {
-        Standing::Passed => (Tone::Good, "passed".to_owned()),
-        Standing::Flaky => (Tone::Attention, "passed, but is flaky: it failed on this same tree".to_owned()),
-        Standing::Failed(how) => (Tone::Bad, crate::text::inline(how)),
-        Standing::Waived(how) => (Tone::Attention, format!("{}, but you waived it", crate::text::inline(how))),
-        Standing::Never => (Tone::Quiet, "has not run".to_owned()),
-        Standing::Stale(why) => (Tone::Attention, format!("is stale: {}", crate::text::inline(why))),
-        Standing::Owed => (Tone::Attention, "has yet to consider an open finding or a changed test".to_owned()),
+        EvidenceStatus::Passed => (Tone::Good, "passed".to_owned()),
+        EvidenceStatus::Flaky => (Tone::Attention, "passed, but is flaky: it failed on this same tree".to_owned()),
+        EvidenceStatus::Failed(how) => (Tone::Bad, crate::text::inline(how)),
+        EvidenceStatus::Waived(how) => (Tone::Attention, format!("{}, but you waived it", crate::text::inline(how))),
+        EvidenceStatus::Never => (Tone::Quiet, "has not run".to_owned()),
+        EvidenceStatus::Stale(why) => (Tone::Attention, format!("is stale: {}", crate::text::inline(why))),
+        EvidenceStatus::Owed => (Tone::Attention, "has yet to consider an open finding or a changed test".to_owned()),
     }
 }
 

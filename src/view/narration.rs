@@ -56,11 +56,11 @@ fn headline(event: &Event) -> Option<(Tone, String)> {
         ),
         Event::Readopted(spec) => (Quiet, format!("adopted again, for {}", spec.target)),
         Event::ChangeOpened(spec) => (Quiet, format!("opened on {} at {:.12}", spec.target, spec.base)),
-        Event::BaseChecked(CheckResult { name, failure: None, .. }) => {
+        Event::BaseChecked(CheckResult { name, outcome: CheckOutcome::Passed, .. }) => {
             (Good, format!("check {name} passes on the base"))
         }
         Event::BaseChecked(result) if !result.has_started() => return None,
-        Event::BaseChecked(CheckResult { name, failure: Some(how), .. }) => (
+        Event::BaseChecked(CheckResult { name, outcome: how, .. }) => (
             Attention,
             format!("check {name} already {how} on the base; it must pass, unless you `supervisor waive` it"),
         ),
@@ -130,14 +130,14 @@ fn headline(event: &Event) -> Option<(Tone, String)> {
         Event::SyncStarted(Sync { conflicts, .. }) => {
             (Attention, format!("merged the target, with conflicts in {}", listed(conflicts.iter().map(|it| &it.path))))
         }
-        Event::CheckFinished(CheckResult { name, failure: Some(how), .. }) => (Bad, format!("check {name} {how}")),
+        Event::CheckFinished(CheckResult { name, outcome, .. }) if *outcome != CheckOutcome::Passed => (Bad, format!("check {name} {outcome}")),
         Event::CheckFinished(CheckResult { name, millis, sandbox, .. }) => {
             let caveat = if *sandbox == SandboxKind::None { ", without a sandbox" } else { "" };
             (Good, format!("check {name} passed in {:.1}s{caveat}", *millis as f64 / 1000.0))
         }
         Event::TrialFinished(TrialResult { trial, result, fails_anyway }) => {
-            let (name, how) = (trial.name(&result.name), result.failure.as_deref().unwrap_or("passed"));
-            match (trial, result.failure.is_some()) {
+            let (name, how) = (trial.name(&result.name), result.outcome.to_string());
+            match (trial, !result.has_passed()) {
                 _ if !result.has_started() => (Attention, format!("check {name} {how}")),
                 _ if *fails_anyway => (Attention, format!("check {name} {how}, as it does without them")),
                 (Trial::TargetsTests, false) => (Good, format!("check {name} passed")),

@@ -1,11 +1,14 @@
 //! Whether a session may start or go on, as far as money and usage limits decide.
 
-use std::time::Duration;
+use std::time::{Duration};
 
-use jiff::Timestamp;
+use jiff::{Timestamp};
 
+use crate::{Problem, ProblemKind, text};
 use crate::model::*;
-use crate::{Problem, text};
+
+
+
 
 /// What a session reserves until the run has had a dearer response.
 const LEAST_RESERVE: f64 = 0.25;
@@ -24,29 +27,29 @@ pub enum Admission {
 }
 
 /// For a session of `role`, while `reservations` others hold one. Each covers its session's next response.
-pub fn admit(purse: &Purse, role: &Role, is_subscription: bool, reservations: usize) -> Admission {
-    let Some(budget) = purse.budget() else { return Admission::Free };
+pub fn admit(shared_budget: &SharedBudget, role: &Role, is_subscription: bool, reservations: usize) -> Admission {
+    let Some(budget) = shared_budget.budget() else { return Admission::Free };
     let has_reported = |it: &Session| it.start.agent == role.agent_name && !it.spending.lines.is_empty();
-    let reports = role.agent.kind != AgentKind::Command || purse.sessions().any(has_reported);
-    let left = purse.used().map_or(budget.usd.get(), |budget| budget.left());
-    match used_up(purse) {
+    let reports = role.agent.kind != AgentKind::Command || shared_budget.sessions().any(has_reported);
+    let left = shared_budget.used().map_or(budget.usd.get(), |budget| budget.left());
+    match used_up(shared_budget) {
         _ if !reports || !budget.counts(is_subscription) => Admission::Free,
         Some(problem) => Admission::Hold(problem),
-        None if left <= reservations as f64 * purse.dearest_response().max(LEAST_RESERVE) => Admission::Wait,
+        None if left <= reservations as f64 * shared_budget.dearest_response().max(LEAST_RESERVE) => Admission::Wait,
         None => Admission::Reserve,
     }
 }
 
-pub fn used_up(purse: &Purse) -> Option<Problem> {
-    let BudgetUse { usd, used_usd } = purse.used().filter(|budget| budget.left() <= 0.0)?;
-    let has_unpriced = purse.sessions().any(|session| session.cost().unpriced_tokens > 0);
+pub fn used_up(shared_budget: &SharedBudget) -> Option<Problem> {
+    let BudgetUse { usd, used_usd } = shared_budget.used().filter(|budget| budget.left() <= 0.0)?;
+    let has_unpriced = shared_budget.sessions().any(|session| session.cost().unpriced_tokens > 0);
     let caveat = if has_unpriced { ", with unpriced tokens at the highest known rate" } else { "" };
-    let command = if purse.own.sibling().is_some() { "compare --resume" } else { "resume" };
-    let (id, more) = (&purse.own.id, (used_usd + usd).ceil());
+    let command = if shared_budget.own.sibling().is_some() { "compare --resume" } else { "resume" };
+    let (id, more) = (&shared_budget.own.id, (used_usd + usd).ceil());
     Some(Problem::new(
         format!("the budget of {} is used up: {} is spent{caveat}", text::dollars(usd), text::dollars(used_usd)),
         format!("The work is kept. Go on with a higher total, like `supervisor {command} {id} --budget {more}`."),
-    ))
+    ).of_kind(ProblemKind::OverBudget))
 }
 
 /// When to try `agent` again, now that it has met a usage limit that `resets_at`, if it said when.

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 pub use lead::{Move, landing_order, next_for_lead, next_move, stack};
 
-use crate::gate::{self, Judgement, trials};
+use crate::gate::{self, GateDecision, trials};
 use crate::model::*;
 use crate::{Problem, text};
 
@@ -46,7 +46,7 @@ pub enum Step {
     /// Write the merge with the target into the worktree.
     Sync,
     Check(Check),
-    Trial(Mix, Check),
+    Trial(TrialTree, Check),
     Review {
         role: RoleName,
         after: Duration,
@@ -97,7 +97,7 @@ fn read(change: &Change, role: &RoleName, policy: &Policy) -> Step {
 }
 
 /// What keeps a writer that is not the last from handing over, once the checks that it needs have run.
-pub fn stage_faults(role: &Role, change: &Change, candidate: &Candidate, judgement: &Judgement) -> Vec<String> {
+pub fn stage_faults(role: &Role, change: &Change, candidate: &Candidate, decision: &GateDecision) -> Vec<String> {
     let Some(diff) = candidate.landable() else { return Vec::new() };
     let stray = |path: &String| {
         let limit = change.limit_on(path, &role.writes)?.patterns().join(", ");
@@ -106,7 +106,7 @@ pub fn stage_faults(role: &Role, change: &Change, candidate: &Candidate, judgeme
     let mut faults: Vec<_> = diff.paths.iter().filter_map(stray).collect();
     // A criterion may fail with or without the tests, so it says nothing of them.
     let is_criterion = |name: &str| criteria_checks(&change.spec.criteria).any(|(it, _)| it.name == name);
-    let telling: Vec<_> = judgement.checks.iter().filter(|check| !is_criterion(&check.name)).collect();
+    let telling: Vec<_> = decision.checks.iter().filter(|check| !is_criterion(&check.name)).collect();
     let all_pass = telling.iter().all(|check| !check.standing.is_missing() && !check.standing.is_failed());
     if role.must_fail && all_pass {
         let fault = "the project's checks pass with the new tests and without the change, so the tests prove nothing";
@@ -155,17 +155,17 @@ pub fn next(run: &Run, change: &Change, candidate: &Candidate, policy: &Policy) 
         return new_attempt("the merge with the target needs resolving".to_owned(), &[]);
     }
 
-    let judgement = gate::judge(change, candidate, policy);
+    let decision = gate::judge(change, candidate, policy);
     let repair = || {
-        let real = judgement.reasons.iter().filter(|it| !matches!(it.code, Code::NoEvidence | Code::StaleEvidence));
-        new_attempt(text::listed(real.map(|reason| text::headline(&reason.message, 160))), &remedies(&judgement))
+        let real = decision.reasons.iter().filter(|it| !matches!(it.code, Code::NoEvidence | Code::StaleEvidence));
+        new_attempt(text::listed(real.map(|reason| text::headline(&reason.message, 160))), &remedies(&decision))
     };
-    if run.interactive && judgement.has(Code::EmptyDiff) {
+    if run.interactive && decision.has(Code::EmptyDiff) {
         let next = format!("It may have asked you something. Step in with `supervisor attach {name}`.");
         return Step::Halt(Halt::Waiting(Problem::new("the builder has changed nothing yet", next)));
     }
     // An earlier writer answers to its own limits, and not to those of the last.
-    let is_in_scope = change.open_stage().is_some() || !judgement.has(Code::OutOfScope);
+    let is_in_scope = change.open_stage().is_some() || !decision.has(Code::OutOfScope);
     let Some(diff) = candidate.landable().filter(|_| is_in_scope) else {
         let needs_merging = candidate.diff.is_none()
             && (change.base != candidate.onto || !change.dropped.is_empty())
@@ -176,47 +176,47 @@ pub fn next(run: &Run, change: &Change, candidate: &Candidate, policy: &Policy) 
         };
     };
     // A credential goes back to its writer once. If it stays, it may be a false alarm, and the user decides.
-    if judgement.reasons.iter().any(|reason| reason.code == Code::Secret && !change.is_frozen(reason))
+    if decision.reasons.iter().any(|reason| reason.code == Code::Secret && !change.is_frozen(reason))
         && change.first_secret_in == Some(change.attempts())
         && let step @ Step::Build { .. } = repair()
     {
         return step;
     }
     if let [role, _, ..] = writers(run, change).collect::<Vec<_>>()[..] {
-        let faults = stage_faults(role, change, candidate, &judgement);
+        let faults = stage_faults(role, change, candidate, &decision);
         let frozen = if role.must_fail { candidate.contents.clone() } else { BTreeMap::new() };
-        return match missing_check(&judgement, policy).filter(|_| role.must_fail) {
+        return match missing_check(&decision, policy).filter(|_| role.must_fail) {
             _ if !faults.is_empty() => new_attempt(text::listed(faults), &[]),
             Some(check) => check,
             None => Step::FinishStage { role: role.name.clone(), frozen },
         };
     }
-    if let Some(step) = missing_check(&judgement, policy) {
+    if let Some(step) = missing_check(&decision, policy) {
         return step;
     }
     let objected_to = change.open_findings(&diff.digest).any(|it| it.role.is_none() && it.digest == diff.digest);
-    if judgement.has(Code::CheckFailed) || objected_to {
+    if decision.has(Code::CheckFailed) || objected_to {
         return repair();
     }
     if let Some(step) = missing_trial(change, candidate, policy) {
         return step;
     }
     if !gate::unapproved_paths(change, candidate, policy).is_empty() {
-        return Step::Halt(Halt::Waiting(approval_wanted(&judgement, &diff.digest)));
+        return Step::Halt(Halt::Waiting(approval_wanted(&decision, &diff.digest)));
     }
-    match missing_review(change, &judgement, policy) {
+    match missing_review(change, &decision, policy) {
         Some(step) => step,
-        None if !judgement.accepted && judgement.reasons.iter().all(|reason| reason.approvable) => {
-            Step::Halt(Halt::Waiting(approval_wanted(&judgement, &diff.digest)))
+        None if !decision.accepted && decision.reasons.iter().all(|reason| reason.approvable) => {
+            Step::Halt(Halt::Waiting(approval_wanted(&decision, &diff.digest)))
         }
-        None if !judgement.accepted && judgement.reviews.is_empty() => {
+        None if !decision.accepted && decision.reviews.is_empty() => {
             let comments = text::listed(change.open_findings(&diff.digest).map(|finding| &finding.id));
             Step::Halt(Halt::Waiting(Problem::new(
                 format!("the builder has answered {comments}, and the project has no reviewer to judge that"),
                 format!("Read `supervisor diff {name}`. If you are content, run `supervisor dismiss FINDING done`."),
             )))
         }
-        None if !judgement.accepted => repair(),
+        None if !decision.accepted => repair(),
         None if change.queued_on.is_some() => Step::Stack,
         None if change.spec.part == Part::Member => Step::Halt(Halt::Ready),
         None if run.land => Step::Land,
@@ -227,13 +227,13 @@ pub fn next(run: &Run, change: &Change, candidate: &Candidate, policy: &Policy) 
 /// The next piece of evidence that `verify` should produce, if any.
 pub fn next_evidence(change: &Change, candidate: &Candidate, policy: &Policy) -> Option<Step> {
     candidate.landable()?;
-    let judgement = gate::judge(change, candidate, policy);
-    let is_red = judgement.has(Code::CheckFailed) || judgement.has(Code::NoChecks);
+    let decision = gate::judge(change, candidate, policy);
+    let is_red = decision.has(Code::CheckFailed) || decision.has(Code::NoChecks);
     let if_green = || {
-        let review = || missing_review(change, &judgement, policy).filter(|_| !judgement.is_withheld());
+        let review = || missing_review(change, &decision, policy).filter(|_| !decision.is_withheld());
         missing_trial(change, candidate, policy).or_else(review)
     };
-    missing_check(&judgement, policy).or_else(|| if is_red { None } else { if_green() })
+    missing_check(&decision, policy).or_else(|| if is_red { None } else { if_green() })
 }
 
 /// What `verify --again` repeats: each check and trial that has run on this candidate.
@@ -241,39 +241,39 @@ pub fn repeats(change: &Change, candidate: &Candidate, policy: &Policy) -> Vec<S
     let Some(diff) = candidate.landable() else { return Vec::new() };
     let checks = policy.checks().iter().filter(|check| !gate::results(change, diff, policy, check).is_empty());
     let mut trials = trials::due(change, candidate, policy);
-    trials.retain(|(mix, check)| trials::result(change, diff, policy, mix, check).is_some());
-    let trials = trials.into_iter().map(|(mix, check)| Step::Trial(mix.clone(), check.clone()));
+    trials.retain(|(trial_tree, check)| trials::result(change, diff, policy, trial_tree, check).is_some());
+    let trials = trials.into_iter().map(|(trial_tree, check)| Step::Trial(trial_tree.clone(), check.clone()));
     checks.map(|check| Step::Check(check.clone())).chain(trials).collect()
 }
 
 fn missing_trial(change: &Change, candidate: &Candidate, policy: &Policy) -> Option<Step> {
     let (diff, due) = (candidate.landable()?, trials::due(change, candidate, policy));
-    let (mix, check) =
-        due.into_iter().find(|(mix, check)| trials::result(change, diff, policy, mix, check).is_none())?;
-    Some(Step::Trial(mix.clone(), check.clone()))
+    let (trial_tree, check) =
+        due.into_iter().find(|(trial_tree, check)| trials::result(change, diff, policy, trial_tree, check).is_none())?;
+    Some(Step::Trial(trial_tree.clone(), check.clone()))
 }
 
-fn missing_check(judgement: &Judgement, policy: &Policy) -> Option<Step> {
-    let missing = policy.checks().iter().zip(&judgement.checks).find(|(_, item)| item.standing.is_missing());
+fn missing_check(decision: &GateDecision, policy: &Policy) -> Option<Step> {
+    let missing = policy.checks().iter().zip(&decision.checks).find(|(_, item)| item.standing.is_missing());
     missing.map(|(check, _)| Step::Check(check.clone()))
 }
 
-fn missing_review(change: &Change, judgement: &Judgement, policy: &Policy) -> Option<Step> {
-    let role = RoleName::new(&judgement.reviews.iter().find(|item| item.standing.is_missing())?.name);
+fn missing_review(change: &Change, decision: &GateDecision, policy: &Policy) -> Option<Step> {
+    let role = RoleName::new(&decision.reviews.iter().find(|item| item.standing.is_missing())?.name);
     Some(pause_before(change, &role, policy).map_or_else(Step::Halt, |after| Step::Review { role, after }))
 }
 
 /// What the user can do about the gate's reasons, short of changing the work.
-fn remedies(judgement: &Judgement) -> Vec<String> {
-    let (name, digest) = (&judgement.change, judgement.diff_sha256.as_ref().map(Digest::short).unwrap_or_default());
+fn remedies(decision: &GateDecision) -> Vec<String> {
+    let (name, digest) = (&decision.change, decision.diff_sha256.as_ref().map(Digest::short).unwrap_or_default());
     let then = format!("then run `supervisor resume {name}`.");
     let all = [
         (Code::CheckFailed, "That command also shows what a failed check printed.".to_owned()),
         (Code::OpenFinding, format!("To overrule a finding, use `supervisor dismiss FINDING REASON`, {then}")),
     ];
     let approval = format!("To allow the paths, use `supervisor approve {name} --digest {digest}`, {then}");
-    let approval = judgement.reasons.iter().any(|reason| reason.approvable).then_some(approval);
-    all.into_iter().filter(|(code, _)| judgement.has(*code)).map(|(_, remedy)| remedy).chain(approval).collect()
+    let approval = decision.reasons.iter().any(|reason| reason.approvable).then_some(approval);
+    all.into_iter().filter(|(code, _)| decision.has(*code)).map(|(_, remedy)| remedy).chain(approval).collect()
 }
 
 /// Another attempt, or else the end of the run because of `trouble`.
@@ -329,9 +329,9 @@ fn pause_before(change: &Change, role: &RoleName, policy: &Policy) -> Result<Dur
     }
 }
 
-fn approval_wanted(judgement: &Judgement, digest: &Digest) -> Problem {
-    let reasons = judgement.reasons.iter().filter(|reason| reason.approvable);
-    let name = &judgement.change;
+fn approval_wanted(decision: &GateDecision, digest: &Digest) -> Problem {
+    let reasons = decision.reasons.iter().filter(|reason| reason.approvable);
+    let name = &decision.change;
     Problem::new(
         format!("it needs your approval: {}", text::listed(reasons.map(|reason| &reason.message))),
         format!("Read `supervisor diff {name}`, then run `supervisor approve {name} --digest {}`.", digest.short()),

@@ -77,7 +77,7 @@ fn a_bad_or_taken_name() {
 #[test]
 fn a_task_that_is_empty_too_long_or_not_text() {
     let world = World::new();
-    let longest = "x".repeat(supervisor::engine::LONGEST_TASK);
+    let longest = "x".repeat(supervisor::request::LONGEST_TASK);
     refuses(&world, &["run", " \n"], "the task is empty", "Say what to do");
     for (stdin, cause, next) in [
         (&b""[..], "the task is empty", "Say what to do"),

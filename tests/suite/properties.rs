@@ -168,7 +168,7 @@ impl History {
         Diff { tree: TreeId::new(format!("{diff:?} {elsewhere}")), digest: Digest::new(format!("{diff:?}")), paths }
     }
 
-    fn judge(&self) -> gate::Judgement {
+    fn judge(&self) -> gate::GateDecision {
         let obstacle = self.oracle.obstacle;
         let candidate = Candidate {
             diff: Some(self.diff()).filter(|_| obstacle != Some(Code::Conflict)),
@@ -202,7 +202,7 @@ impl History {
                     tree,
                     definition: policy.definition(&self.check(name)),
                     sandbox: policy.sandbox,
-                    failure: (!passes).then(|| "failed".to_owned()),
+                    outcome: if passes { CheckOutcome::Passed } else { CheckOutcome::Failed("failed".to_owned()) },
                     log: Hash::of(""),
                     millis: 0,
                 }));

@@ -2,7 +2,7 @@
 
 use ratatui::style::Stylize;
 
-use crate::gate::Judgement;
+use crate::gate::GateDecision;
 use crate::model::{Change, Digest, Finding, Hash, TrialResult};
 use crate::tui::pager::{Page, Subject};
 use crate::tui::theme::span;
@@ -14,7 +14,7 @@ const MOST_LINES: usize = 5000;
 /// Each check's latest log, failures first. `live` is the output of the one that is running.
 pub fn checks(
     change: &Change,
-    judgement: Option<&Judgement>,
+    decision: Option<&GateDecision>,
     live: Option<&str>,
     log: impl Fn(&Hash) -> String,
 ) -> Page {
@@ -36,26 +36,26 @@ pub fn checks(
         if latest.iter().all(|it: &&crate::model::CheckResult| it.name != result.name) {
             // After an edit is undone, the result that counts is not the latest one.
             let counts = |it: &&crate::model::CheckResult| {
-                it.name == result.name && judgement.is_some_and(|now| now.tree.as_ref() == Some(&it.tree))
+                it.name == result.name && decision.is_some_and(|now| now.tree.as_ref() == Some(&it.tree))
             };
             latest.push(change.checks.iter().rfind(counts).unwrap_or(result));
         }
     }
-    latest.sort_by_key(|result| (result.failure.is_none(), &result.name));
+    latest.sort_by_key(|result| (result.has_passed(), &result.name));
     for result in latest {
-        let item = judgement.and_then(|judgement| judgement.checks.iter().find(|item| item.name == result.name));
-        let then = format!("{} on diff {}", result.failure.as_deref().unwrap_or("passed"), result.digest.short());
+        let item = decision.and_then(|decision| decision.checks.iter().find(|item| item.name == result.name));
+        let then = format!("{} on diff {}", result.outcome.to_string(), result.digest.short());
         let (tone, words) = item.map_or((Tone::Quiet, then), |item| view::standing(&item.standing));
         section(tone, format!("{} {words} ({:.1}s)", result.name, result.millis as f64 / 1000.0), &log(&result.log));
     }
     let mut shown = Vec::new();
-    let current = |it: &&TrialResult| judgement.is_some_and(|now| now.diff_sha256.as_ref() == Some(&it.result.digest));
+    let current = |it: &&TrialResult| decision.is_some_and(|now| now.diff_sha256.as_ref() == Some(&it.result.digest));
     for TrialResult { trial, result, .. } in change.trials.iter().rev().filter(current) {
         let name = trial.name(&result.name);
         if !shown.contains(&name) {
             section(
                 Tone::Quiet,
-                format!("{name} {}", result.failure.as_deref().unwrap_or("passed")),
+                format!("{name} {}", result.outcome.to_string()),
                 &log(&result.log),
             );
             shown.push(name);

@@ -1,6 +1,6 @@
 //! Where a change stands, what the user can do about it, and what was asked.
 
-use crate::gate::Judgement;
+use crate::gate::GateDecision;
 use crate::model::{Change, ChangeState, Code, Cost};
 use crate::text;
 use crate::tui::pager::Page;
@@ -26,22 +26,22 @@ pub fn summary(row: &Row, change: &Change, account: Option<&str>) -> Page {
     if row.summary.state == ChangeState::Interrupted {
         page.marked(Tone::Attention, "The run was interrupted. Press r to continue it.");
     }
-    let broken = row.judgement.as_ref().and_then(|judgement| judgement.as_ref().err());
+    let broken = row.decision.as_ref().and_then(|decision| decision.as_ref().err());
     if let Some(problem) = broken.or(change
         .problem()
         .filter(|_| row.summary.questions.is_empty())
-        .filter(|_| !row.judgement().is_some_and(|it| it.accepted && change.state() == ChangeState::Failed)))
+        .filter(|_| !row.decision().is_some_and(|it| it.accepted && change.state() == ChangeState::Failed)))
     {
         let (cause, details) = problem.cause.split_once('\n').unwrap_or((&problem.cause, ""));
         page.marked(row.state().1, cause);
         page.quote(details);
         page.say(Tone::Quiet, &problem.next);
     }
-    if let Some(judgement) = row.judgement().filter(|it| !it.has(Code::EmptyDiff)) {
+    if let Some(decision) = row.decision().filter(|it| !it.has(Code::EmptyDiff)) {
         let digest = row.digest().map(|digest| format!(" diff {}", digest.short())).unwrap_or_default();
-        let verb = if judgement.accepted { "accepts" } else { "does not accept" };
+        let verb = if decision.accepted { "accepts" } else { "does not accept" };
         page.heading(&format!("The gate {verb}{digest} for {}", change.spec.target));
-        gate(&mut page, judgement);
+        gate(&mut page, decision);
     }
     if !change.spec.task.is_empty() {
         page.heading("Task");
@@ -78,17 +78,17 @@ fn cost(page: &mut Page, row: &Row, change: &Change) {
     }
 }
 
-fn gate(page: &mut Page, judgement: &Judgement) {
-    for (kind, items) in [("check", &judgement.checks), ("review by", &judgement.reviews)] {
+fn gate(page: &mut Page, decision: &GateDecision) {
+    for (kind, items) in [("check", &decision.checks), ("review by", &decision.reviews)] {
         for item in items {
             let (tone, words) = view::standing(&item.standing);
             let (_, mark) = mark_of(&item.standing);
             page.push(vec![span(tone, format!("{mark} "))], span(Tone::Plain, format!("{kind} {} {words}", item.name)));
         }
     }
-    judgement.trials.iter().map(view::trial).for_each(|(tone, words)| _ = page.marked(tone, &words));
+    decision.trials.iter().map(view::trial).for_each(|(tone, words)| _ = page.marked(tone, &words));
     let is_told = |code| matches!(code, Code::NoEvidence | Code::StaleEvidence | Code::CheckFailed);
-    for reason in judgement.reasons.iter().filter(|reason| reason.approvable || !is_told(reason.code)) {
+    for reason in decision.reasons.iter().filter(|reason| reason.approvable || !is_told(reason.code)) {
         page.marked(if reason.approvable { Tone::Attention } else { Tone::Bad }, &reason.message);
     }
 }

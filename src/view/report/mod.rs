@@ -70,7 +70,7 @@ struct Work {
     conflicts: Vec<Conflict>,
     commit: Option<CommitId>,
     /// The latest, which may be for an earlier diff.
-    ruling: Option<Ruling>,
+    ruling: Option<RecordedDecision>,
     /// The reviews of the diff that was ruled on.
     reviewers: Vec<Reviewer>,
     /// The blocking ones, and any that was dismissed.
@@ -164,7 +164,7 @@ impl Work {
             Event::SnapshotTaken(snapshot) if snapshot.digest.as_ref() == digest => Some(snapshot),
             _ => None,
         });
-        let ruling = stream.rulings.get(change.name());
+        let ruling = stream.decisions.get(change.name());
         let reviewer = |verdict: &Verdict| {
             let session = change.sessions.iter().find(|session| session.start.session == verdict.session)?;
             let SessionStart { role, agent, is_writers_model, .. } = session.start.clone();

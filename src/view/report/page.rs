@@ -132,7 +132,7 @@ impl Work {
     fn proven(&self) -> String {
         let findings = list(self.findings.iter().filter(|it| it.dismissed.is_none()).map(Outcome::line));
         let findings = if findings.is_empty() { findings } else { format!("Blocking findings:\n\n{findings}") };
-        let Some(Ruling { digest, tree, reasons, checks, trials, reviews, sandbox }) = &self.ruling else {
+        let Some(RecordedDecision { digest, tree, reasons, checks, trials, reviews, sandbox }) = &self.ruling else {
             return blocks(["**Nothing:** the gate has not ruled on it.".to_owned(), findings]);
         };
         let is_behind = *digest != self.diff_sha256 && self.files > 0;
@@ -194,15 +194,15 @@ impl Outcome {
     }
 }
 
-fn standing(standing: &Standing) -> String {
+fn standing(standing: &EvidenceStatus) -> String {
     match standing {
-        Standing::Passed => "passed".to_owned(),
-        Standing::Flaky => "passed, but is **flaky**: it failed on this same tree".to_owned(),
-        Standing::Failed(how) => format!("**did not pass**: it {}", prose(how)),
-        Standing::Waived(how) => format!("**did not pass, and was waived**: it {}", prose(how)),
-        Standing::Never => "has **not run**".to_owned(),
-        Standing::Stale(why) => format!("is **stale**: {}", prose(why)),
-        Standing::Owed => "has **yet to consider** an open finding".to_owned(),
+        EvidenceStatus::Passed => "passed".to_owned(),
+        EvidenceStatus::Flaky => "passed, but is **flaky**: it failed on this same tree".to_owned(),
+        EvidenceStatus::Failed(how) => format!("**did not pass**: it {}", prose(how)),
+        EvidenceStatus::Waived(how) => format!("**did not pass, and was waived**: it {}", prose(how)),
+        EvidenceStatus::Never => "has **not run**".to_owned(),
+        EvidenceStatus::Stale(why) => format!("is **stale**: {}", prose(why)),
+        EvidenceStatus::Owed => "has **yet to consider** an open finding".to_owned(),
     }
 }
 

@@ -153,7 +153,7 @@ impl World {
 impl Drop for World {
     fn drop(&mut self) {
         let _ = (self.supervisor(&["stop"]).output(), self.command("tmux", &["kill-server"]).output());
-        let _ = supervisor::process::remove_tree(&self.dir);
+        let _ = supervisor::os::remove_tree(&self.dir);
     }
 }
 

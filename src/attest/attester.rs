@@ -1,0 +1,105 @@
+//! Putting the gate's judgement into a signed statement.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+
+use serde_json::{Value, json};
+
+use super::envelope::Envelope;
+use super::statement::{Evidence, Override, Predicate, Statement};
+use super::terms::Applied;
+use super::{HEADER, Key, trailers};
+use crate::Result;
+use crate::config::PROJECT_FILE;
+use crate::model::*;
+use crate::project::{Project, Survey};
+use crate::repo::Repo;
+
+/// Attests the commits of one landing.
+pub struct Attester {
+    key: Key,
+    detected: Option<Commands>,
+}
+
+impl Attester {
+    pub fn at(project: &Project, repo: &Repo, tip: &CommitId) -> Result<Self> {
+        let has_file = repo.file_at(tip, Path::new(PROJECT_FILE))?.is_some();
+        let detected = if has_file { None } else { project.detect(repo, tip)? };
+        Ok(Self { key: Key::find_or_make(&project.env)?, detected })
+    }
+
+    /// The header line for the commit that lands `survey` with `message`.
+    pub fn header(
+        &self,
+        survey: &Survey,
+        parent_tree: TreeId,
+        message: &str,
+        overridden: Option<&str>,
+    ) -> Result<String> {
+        let (change, diff, decision) = (&survey.change, survey.landable()?, survey.judge());
+        let against: BTreeSet<_> = decision.reasons.iter().map(|reason| reason.code.to_string()).collect();
+        let mut policy = Applied::of(&survey.config, self.detected.as_ref())?;
+        let strays = change.verdicts_on(Some(&diff.digest)).filter(|verdict| survey.has_other_prompt(verdict));
+        strays.for_each(|verdict| policy.forget_prompt(verdict.role.as_str()));
+        let predicate = Predicate {
+            version: env!("CARGO_PKG_VERSION").to_owned(),
+            diff_sha256: diff.digest.clone(),
+            parent_tree,
+            tree: diff.tree.clone(),
+            trailers: trailers::hash(message),
+            task: change.task_hash(),
+            policy,
+            sandbox: decision.sandbox.unwrap_or(SandboxKind::None).to_string(),
+            checks: decision.checks.iter().map(|it| evidence(it, || of_check(change, diff, &it.name))).collect(),
+            trials: decision.trials.iter().map(of_trial).collect(),
+            reviews: decision.reviews.iter().map(|it| evidence(it, || of_review(change, diff, &it.name))).collect(),
+            approvals: approvals(change, diff),
+            dismissed_findings: change.dismissed.len(),
+            overridden: overridden
+                .map(|reason| Override { reason: Hash::of(reason), against: Vec::from_iter(against) }),
+        };
+        let envelope = Envelope::seal(&serde_json::to_vec(&Statement::of(predicate))?, &self.key);
+        Ok(format!("{HEADER} {}", serde_json::to_string(&envelope)?))
+    }
+}
+
+fn word(variant: &Value) -> String {
+    variant.as_str().unwrap_or_default().to_owned()
+}
+
+fn of_trial(item: &TrialItem) -> Evidence {
+    Evidence { name: word(&json!(item.trial)), outcome: word(&json!(item.outcome)), details: BTreeMap::new() }
+}
+
+/// Of a standing only its name is kept, since the rest is free text.
+fn evidence(item: &Item, details: impl FnOnce() -> Option<Value>) -> Evidence {
+    let outcome = word(&json!(item.standing)["standing"]);
+    let details = (!item.standing.is_missing()).then(details).flatten().and_then(|it| serde_json::from_value(it).ok());
+    Evidence { name: item.name.clone(), outcome, details: details.unwrap_or_default() }
+}
+
+fn of_check(change: &Change, diff: &Diff, name: &str) -> Option<Value> {
+    let result =
+        change.checks.iter().rfind(|it| it.name == name && it.digest == diff.digest && it.tree == diff.tree)?;
+    Some(json!({"definition": result.definition, "log": result.log}))
+}
+
+fn of_review(change: &Change, diff: &Diff, role: &str) -> Option<Value> {
+    let task = change.task_hash();
+    let verdict =
+        change.verdicts.iter().rfind(|it| it.role.as_str() == role && it.digest == diff.digest && it.task == task)?;
+    let session = change.sessions.iter().map(|it| &it.start).find(|it| it.session == verdict.session);
+    Some(json!({
+        "verdict": if verdict.passes() { "pass" } else { "fail" },
+        "agent": session.map(|it| it.agent_kind),
+        "prompt": session.and_then(|it| it.system.as_ref()),
+    }))
+}
+
+fn approvals(change: &Change, diff: &Diff) -> BTreeMap<String, usize> {
+    let mut paths: BTreeMap<String, BTreeSet<&String>> = BTreeMap::new();
+    for (code, path) in change.approvals.iter().filter(|it| it.digest == diff.digest).flat_map(|it| &it.covers) {
+        paths.entry(code.to_string()).or_default().insert(path);
+    }
+    paths.into_iter().map(|(code, paths)| (code, paths.len())).collect()
+}

@@ -1,0 +1,135 @@
+//! One checkout of a commit, which lies read-only under many checks so that each need only write what differs.
+
+use std::collections::{HashSet};
+use std::path::{Path};
+use std::time::{Duration};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Result};
+use crate::checks::checkout::{Checkout, Scratch};
+use crate::checks::target::{Target};
+use crate::model::{CommitId, Hash, TreeId};
+use crate::repo::{Repo};
+use crate::sandbox::{SandboxDirs};
+use super::build_output::{Times};
+use super::plan::{CachePlan};
+use super::store::{Layer, LayerStore};
+
+
+
+
+
+
+
+
+
+
+
+
+
+
+
+
+/// So many files are written about as fast as an overlay is set up.
+const FEW_FILES: usize = 50;
+/// Checks on lines of history that have parted would otherwise take turns replacing the shared checkout.
+const TENURE: Duration = Duration::from_mins(10);
+pub const STAT_CACHE: &str = "index";
+
+#[derive(Serialize, Deserialize)]
+pub struct BaseCheckout {
+    pub commit: CommitId,
+    /// Those of the build output that it goes with.
+    times: Option<Times>,
+    /// Each check has these written anew.
+    filtered: HashSet<String>,
+}
+
+impl Target<'_> {
+    /// A fresh checkout of `tree` with the times that `cache_plan` needs. Only one that `must_be_whole` is sure to have all
+    /// of its files in its own directory.
+    pub fn checkout(
+        &self,
+        onto: &CommitId,
+        tree: &TreeId,
+        cache_plan: &CachePlan,
+        must_be_whole: bool,
+    ) -> Result<Checkout> {
+        let commit = self.project.repo()?.draft_commit(tree, onto, "The change")?;
+        let layered = if must_be_whole { None } else { self.layered(onto, &commit, cache_plan)? };
+        let checkout = layered.map_or_else(|| Checkout::at(self.project, commit, onto.clone()), Ok)?;
+        cache_plan.times.iter().try_for_each(|times| checkout.set_times(self.project, times))?;
+        Ok(checkout)
+    }
+
+    /// Nothing where it would gain nothing, or could differ from a whole checkout.
+    fn layered(&self, onto: &CommitId, commit: &CommitId, cache_plan: &CachePlan) -> Result<Option<Checkout>> {
+        let repo = self.project.repo()?;
+        if !repo.has_more_files_than(FEW_FILES, onto)?
+            || cache_plan.times.is_some() != cache_plan.built_with().is_some()
+            || repo.occupies(onto, Path::new(".gitmodules"))?
+            || repo.distance(onto, commit)?.is_none()
+        {
+            return Ok(None);
+        }
+        let scratch = Scratch::new(self.project)?;
+        if !self.project.sandbox(self.config)?.has_overlays(&SandboxDirs::within(scratch.dir())) {
+            return Ok(None);
+        }
+        let Some(shared) = self.shared_checkout(onto, cache_plan)? else { return Ok(None) };
+        let (times, filtered) = (cache_plan.times.as_ref().zip(shared.label.times.as_ref()), &shared.label.filtered);
+        let is_stale = |path: &Path| {
+            filtered.contains(&*path.to_string_lossy())
+                || times.is_some_and(|(wanted, present)| wanted.of(path) != present.of(path))
+        };
+        let may_be_stale = times.is_some() || !filtered.is_empty();
+        let upper = repo.upper(&shared.label.commit, commit, may_be_stale.then_some(is_stale))?;
+
+        // What covers a deleted file would also cover what the warm layers, or the user, have in its place.
+        let layers = [cache_plan.dependencies(), cache_plan.build_output()].concat();
+        let is_warm = |path: &Path| layers.iter().any(|it| it.join(SandboxDirs::WORK).join(path).symlink_metadata().is_ok());
+        let mut clashes = upper.covered().any(is_warm);
+        for path in cache_plan.included.paths() {
+            let path = Path::new(&path);
+            clashes |= repo.occupies(commit, path)? || upper.covered().any(|gone| path.starts_with(gone));
+        }
+        (!clashes).then(|| Checkout::over(&repo, scratch, shared, upper, commit.clone(), onto.clone())).transpose()
+    }
+
+    /// The shared checkout, made anew of `onto` if it is far behind or has been touched.
+    fn shared_checkout(&self, onto: &CommitId, cache_plan: &CachePlan) -> Result<Option<Layer<BaseCheckout>>> {
+        let (repo, (builder, times)) = (self.project.repo()?, cache_plan.built_with().unzip());
+        let store = LayerStore::of(self.project, "checkout", &Hash::of(format!("{} {builder:?}", repo.conversions()?)));
+        let serves = |layer @ Layer { label, dir, .. }: &Layer<BaseCheckout>| {
+            let is_intact = |repo: Repo| repo.is_intact(&dir.join(SandboxDirs::WORK), &dir.join(STAT_CACHE), &label.commit);
+            // Its commit may since have been dropped from the repository.
+            label.times.as_ref() == times
+                && is_near(&repo, layer, onto).unwrap_or(false)
+                && self.project.repo().and_then(Repo::keeping_nothing).and_then(is_intact).unwrap_or(false)
+        };
+        if let Some(shared) = store.latest().filter(serves) {
+            return Ok(Some(shared));
+        }
+        let _reserved = store.reserve(self.stop)?;
+        // Someone else may have made it while we waited.
+        if let Some(shared) = store.latest().filter(serves) {
+            return Ok(Some(shared));
+        }
+        let scratch = Scratch::new(self.project)?;
+        let draft = scratch.dir().join("layer");
+        let (work, stat_cache) = (draft.join(SandboxDirs::WORK), draft.join(STAT_CACHE));
+        repo.check_out(onto, onto, &work, &stat_cache)?;
+        times.iter().try_for_each(|times| repo.set_times(&work, &stat_cache, |path| times.of(path)))?;
+        store.put(&draft, &BaseCheckout { commit: onto.clone(), times: times.cloned(), filtered: repo.filtered(onto)? })?;
+        Ok(store.latest().filter(serves))
+    }
+}
+
+/// Whether `ground` costs checks on `onto` less than a new shared checkout would.
+fn is_near(repo: &Repo, shared: &Layer<BaseCheckout>, onto: &CommitId) -> Result<bool> {
+    let Some(apart) = repo.distance(&shared.label.commit, onto)? else { return Ok(false) };
+    let is_young = shared.dir.metadata()?.modified()?.elapsed().is_ok_and(|age| age < TENURE);
+    // Each check writes the files that differ, which adds up while the ground falls behind.
+    Ok(repo.has_more_files_than(apart * apart / 2, onto)? || is_young && !repo.contains(onto, &shared.label.commit)?)
+}

@@ -1,0 +1,96 @@
+//! Dependencies, installed once on the target and shared by every checkout that would get the same.
+//!
+//! Which would is told by what the command read. So one that also builds the project is simply run again.
+
+use std::collections::{BTreeSet};
+use std::path::{PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Result};
+use crate::checks::checkout::{Checkout, FileListing};
+use crate::checks::shell::{Shell};
+use crate::checks::target::{Target};
+use crate::model::{CommitId, Hash};
+use crate::os::{ReadWatch};
+use crate::repo::{Inputs, Repo};
+use crate::sandbox::{Exit, Reach, SandboxDirs};
+use super::store::{Layer, LayerStore};
+
+
+
+
+
+
+
+
+
+
+/// A layer's two halves: what was downloaded helps any checkout, and what was installed only some.
+pub const DOWNLOADS: &str = "downloads";
+pub const RESULT: &str = "result";
+
+#[derive(Serialize, Deserialize)]
+pub struct Installed {
+    commit: CommitId,
+    inputs: Inputs,
+    fingerprint: Hash,
+    /// False if the command changed tracked files, which no layer can stand in for.
+    is_whole: bool,
+    /// The outermost paths that it made in the checkout.
+    pub outputs: Vec<String>,
+    /// What the user's caches held, and so the layer may lack.
+    borrowed: BTreeSet<String>,
+}
+
+impl Installed {
+    fn has_inputs_of(&self, repo: &Repo, tree: impl AsRef<str>) -> Result<bool> {
+        // Asking only whether a file is there leaves no trace, so any that comes or goes may matter.
+        Ok(repo.fingerprint(&self.inputs, &tree)? == self.fingerprint && repo.has_same_files(&self.commit, tree)?)
+    }
+
+    /// Whether the command would do the same in a checkout of `tree`.
+    pub fn serves(&self, repo: &Repo, tree: impl AsRef<str>) -> Result<bool> {
+        Ok(self.is_whole && self.has_inputs_of(repo, tree)?)
+    }
+}
+
+impl Target<'_> {
+    /// The target's dependencies, installed now if need be. Nothing if that fails: a change may be what mends it.
+    pub fn installed(&self, circumstances: &Hash) -> Result<Option<Layer<Installed>>> {
+        let Some(command) = &self.config.policy.install else { return Ok(None) };
+        let (repo, store) =
+            (self.project.repo()?, LayerStore::of(self.project, "install", &Hash::of(format!("{circumstances} {command}"))));
+        let _reserved = store.reserve(self.stop)?;
+        let earlier = self.on_target(store.latest(), |label: &Installed| &label.commit)?;
+        let borrowed = self.project.sandbox(self.config)?.borrowed_packages(&self.project.state_dir());
+        if let Some(layer) = &earlier
+            && layer.label.borrowed.is_subset(&borrowed)
+            && layer.label.has_inputs_of(&repo, self.tip)?
+        {
+            return Ok(earlier);
+        }
+        let checkout = Checkout::at(self.project, self.tip.clone(), self.tip.clone())?;
+        let room = &checkout.room;
+        room.fill_from(&Vec::from_iter(earlier.map(|layer| layer.dir.join(DOWNLOADS))))?;
+        self.included()?.copy_to(&room.work)?;
+        let listing = FileListing::of(&room.work)?;
+        let watch = ReadWatch::start(&room.work, listing.dirs());
+        // Only code that is on the target runs here.
+        let mut shell = Shell::open(self, room)?;
+        let exit = shell.run(command, Reach::Public, self.config.policy.limits.session)?;
+        self.project.add_install_hosts(shell.sandbox.unlisted_hosts_reached())?;
+        if exit != Exit::Code(0) {
+            return Ok(None);
+        }
+        let inputs = repo.inputs(self.tip, watch.and_then(ReadWatch::finish))?;
+        let (is_whole, outputs) = (checkout.modified(self.project)?.is_empty(), listing.additions(&room.work)?);
+        let draft = room.part("layer");
+        checkout.move_out(&outputs, &[SandboxDirs::HOME], &draft.join(RESULT))?;
+        checkout.move_out(&[], &[SandboxDirs::CACHES], &draft.join(DOWNLOADS))?;
+        let outputs = outputs.iter().map(|path: &PathBuf| path.to_string_lossy().into_owned()).collect();
+        let fingerprint = repo.fingerprint(&inputs, self.tip)?;
+        store.put(&draft, &Installed { commit: self.tip.clone(), inputs, fingerprint, is_whole, outputs, borrowed })?;
+        Ok(store.latest())
+    }
+}

@@ -1,0 +1,8 @@
+//! What a checkout starts with so as not to start cold: dependencies, build output and shared files.
+
+pub mod base_checkout;
+pub mod build_output;
+pub mod cargo;
+pub mod dependencies;
+pub mod plan;
+pub mod store;

@@ -1,0 +1,148 @@
+//! The one way to get a check's result: remembered by all that could decide it, or else run.
+
+use super::slots::{Demand, Slot};
+use super::{BuildCache, CheckExecutor, CheckJob, CheckSlots};
+use crate::model::*;
+use crate::os::Stop;
+use crate::project::Project;
+use crate::{Problem, Result, text};
+
+/// Where results are kept, each under the hash of the work that gave it.
+pub trait CheckRecord {
+    /// Oldest first.
+    fn recall(&self, work: &Hash) -> Result<Vec<CheckResult>>;
+
+    fn remember(&self, work: Hash, result: CheckResult) -> Result<()>;
+
+    fn note_refused_connections(&self, sentences: Vec<String>) -> Result<()>;
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Reuse {
+    /// A remembered result will do.
+    Allowed,
+    RunAgain,
+}
+
+pub struct CheckRunner<'a> {
+    pub executor: Box<dyn CheckExecutor + 'a>,
+    pub record: Box<dyn CheckRecord + 'a>,
+    pub slots: &'a CheckSlots,
+    pub project: &'a Project,
+    pub policy: &'a Policy,
+    /// Of the target.
+    pub tip: &'a CommitId,
+    pub stop: &'a Stop,
+}
+
+impl CheckRunner<'_> {
+    /// All the results of `check` on `diff`, oldest first. There is at least one.
+    pub fn results(&self, onto: &CommitId, diff: &Diff, check: &Check, reuse: Reuse) -> Result<Vec<CheckResult>> {
+        let work = self.work(diff, check)?;
+        let known = || -> Result<Vec<CheckResult>> {
+            let as_asked = |result| CheckResult { name: check.name.clone(), digest: diff.digest.clone(), ..result };
+            Ok(self.record.recall(&work)?.into_iter().map(as_asked).collect())
+        };
+        let results = known()?;
+        if reuse == Reuse::Allowed && !results.is_empty() {
+            return Ok(results);
+        }
+        self.fill_build_cache(diff, check)?;
+        let _slot = self.slot(&work, check)?;
+        // Someone else may have done this very work while we waited.
+        let mut results = known()?;
+        if reuse == Reuse::RunAgain || results.is_empty() {
+            results.push(self.run(work, onto, diff, check, reuse)?);
+        }
+        Ok(results)
+    }
+
+    pub fn latest(&self, onto: &CommitId, diff: &Diff, check: &Check, reuse: Reuse) -> Result<CheckResult> {
+        self.results(onto, diff, check, reuse)?.pop().ok_or_else(|| Problem::unforeseen("the check gave no result"))
+    }
+
+    /// How `check` fares on the target itself, as of now.
+    pub fn on_target(&self, check: &Check) -> Result<CheckResult> {
+        let nothing = self.no_diff()?;
+        let known = self.record.recall(&self.work(&nothing, check)?)?.pop();
+        let needs_building = matches!(self.executor.build_cache(check)?, BuildCache::Empty | BuildCache::Behind);
+        // What failed may have been mended outside the repository.
+        let is_outdated = known.is_some_and(|known| !known.has_passed() || needs_building);
+        self.latest(self.tip, &nothing, check, if is_outdated { Reuse::RunAgain } else { Reuse::Allowed })
+    }
+
+    /// As far as is known, without repeating anything.
+    pub fn passes_on_target(&self, check: &Check) -> Result<bool> {
+        Ok(self.latest(self.tip, &self.no_diff()?, check, Reuse::Allowed)?.has_passed())
+    }
+
+    /// The commands for new behaviour in `plan` that pass on the target, and so prove nothing.
+    pub fn idle_criteria(&self, plan: &Plan) -> Result<Vec<String>> {
+        let mut faults = Vec::new();
+        for change in &plan.changes {
+            for (check, is_new) in criteria_checks(&change.criteria) {
+                if is_new && self.passes_on_target(&check)? {
+                    let run = text::headline(&check.run, 100);
+                    faults.push(format!("in `{}`, `{run}` is to test new behaviour, but passes already", change.name));
+                }
+            }
+        }
+        Ok(faults)
+    }
+
+    /// Gives a check that has no build output to start from its first, by running it on the target.
+    fn fill_build_cache(&self, diff: &Diff, check: &Check) -> Result<()> {
+        let nothing = self.no_diff()?;
+        if diff.tree == nothing.tree || self.executor.build_cache(check)? != BuildCache::Empty {
+            return Ok(());
+        }
+        let work = self.work(&nothing, check)?;
+        let _slot = self.slot(&work, check)?;
+        if self.executor.build_cache(check)? == BuildCache::Empty {
+            self.run(work, self.tip, &nothing, check, Reuse::RunAgain)?;
+        }
+        Ok(())
+    }
+
+    fn run(&self, work: Hash, onto: &CommitId, diff: &Diff, check: &Check, reuse: Reuse) -> Result<CheckResult> {
+        let job = CheckJob {
+            tree: diff.tree.clone(),
+            onto: onto.clone(),
+            check: check.clone(),
+            in_a_copy: reuse == Reuse::RunAgain,
+        };
+        let run = self.executor.run(&job)?;
+        tracing::debug!(check = check.name, tree = %diff.tree, outcome = %run.outcome, duration = ?run.duration);
+        self.record.note_refused_connections(run.refused_connections)?;
+        let result = CheckResult {
+            name: check.name.clone(),
+            digest: diff.digest.clone(),
+            tree: diff.tree.clone(),
+            definition: self.policy.definition(check),
+            sandbox: self.policy.sandbox,
+            outcome: run.outcome,
+            log: self.project.blobs().put(run.log)?,
+            millis: run.duration.as_millis() as u64,
+        };
+        // A check that did not start says nothing of its tree, and the next try may fare better.
+        if result.has_started() {
+            self.record.remember(work, result.clone())?;
+        }
+        Ok(result)
+    }
+
+    fn work(&self, diff: &Diff, check: &Check) -> Result<Hash> {
+        let definition = self.policy.definition(check);
+        Ok(Hash::of(format!("{} {definition} {}", diff.tree, self.executor.environment_id()?)))
+    }
+
+    fn slot(&self, work: &Hash, check: &Check) -> Result<Slot<'_>> {
+        let demand = Demand { work: work.clone(), exclusive: check.exclusive.clone() };
+        self.slots.take(demand, self.policy.limits.checks, self.stop)
+    }
+
+    fn no_diff(&self) -> Result<Diff> {
+        let repo = self.project.repo()?;
+        repo.diff(self.tip, repo.tree_of(self.tip)?)
+    }
+}

@@ -1,0 +1,109 @@
+//! The project's commands in one room, with one log.
+
+use std::ops::{ControlFlow};
+use std::time::{Duration};
+
+use crate::{Result, secrets, text};
+use crate::journal::{Transcript};
+use crate::project::{ObjectView};
+use crate::sandbox::{Exit, Io, Job, Output, Reach, Sandbox, SandboxDirs, Watch};
+use super::target::{Target};
+
+
+
+
+
+
+
+/// Of its output, in bytes. Up to twice as much is held between cuts.
+const LONGEST_LOG: usize = 1 << 20;
+
+pub struct Shell<'a> {
+    target: &'a Target<'a>,
+    pub sandbox: Sandbox,
+    room: &'a SandboxDirs,
+    view: ObjectView,
+    log: Log,
+}
+
+struct Log {
+    /// The evidence, which no other check can touch.
+    text: String,
+    /// For those who watch. The change's next check takes it over.
+    live: Option<Transcript>,
+}
+
+impl Log {
+    fn write(&mut self, lines: &str) -> Result<()> {
+        self.text += &secrets::redact(lines);
+        if self.text.len() > 2 * LONGEST_LOG {
+            let start = self.text.ceil_char_boundary(self.text.len() - LONGEST_LOG);
+            let first_line = self.text[start..].find('\n').map_or(0, |end| end + 1);
+            self.text.drain(..start + first_line);
+        }
+        self.live.as_mut().map_or(Ok(()), |live| live.write(lines))
+    }
+}
+
+impl<'a> Shell<'a> {
+    pub fn open(target: &'a Target, room: &'a SandboxDirs) -> Result<Self> {
+        let project = target.project;
+        let create = |name| Transcript::create(&project.journal_dir, &Transcript::name_for_checks(name));
+        let mut live = target.watched_as.map(create).transpose()?;
+        let sandbox = project.sandbox(target.config)?;
+        if let Some(live) = live.as_mut().filter(|_| sandbox.is_confined() && !project.history_dir().exists()) {
+            live.write("supervisor: packing the target's history for sandboxes, which is done once\n")?;
+        }
+        let view = project.object_view(target.config, target.tip, room, target.stop)?;
+        Ok(Self { target, sandbox, room, view, log: Log { text: String::new(), live } })
+    }
+
+    pub fn run(&mut self, script: &str, reach: Reach, timeout: Duration) -> Result<Exit> {
+        let job = Job { reach, objects: self.view.dir(), ..Job::shell(script, Io::Captured) };
+        let log = &mut self.log;
+        let exit =
+            self.sandbox.run(self.room, job, Watch { timeout, silence: None, stop: self.target.stop }, |output| {
+                if let Output::Other(lines) = output {
+                    log.write(&text::printed(lines))?;
+                }
+                Ok(ControlFlow::Continue(()))
+            })?;
+        self.target.note_refused_connections(self.sandbox.refusals());
+        if !matches!(exit, Exit::Code(0) | Exit::Stopped)
+            && let Some(advice) = self.sandbox.explain(self.output())
+        {
+            self.log.write(&format!("supervisor: {}\n", text::inline(&advice)))?;
+        }
+        Ok(exit)
+    }
+
+    /// Runs `install`, unless that has been done, and `setup`. Gives the first that fails, and how.
+    pub fn set_up(&mut self, is_installed: bool) -> Result<Option<(String, Exit)>> {
+        let policy = &self.target.config.policy;
+        for command in policy.install.iter().filter(|_| !is_installed).chain(&policy.setup) {
+            match self.run(command, Reach::Listed, policy.limits.session)? {
+                Exit::Code(0) => {}
+                exit => return Ok(Some((text::headline(command, 100), exit))),
+            }
+        }
+        Ok(None)
+    }
+
+    pub fn output(&self) -> &str {
+        &self.log.text
+    }
+}
+
+/// The program that a shell, or make, could not find on its PATH, if that is why it ended so.
+pub fn missing_program(exit: Exit, log: &str) -> Option<&str> {
+    let mut last_lines = log.lines().rev().take(10);
+    let is_missing = exit == Exit::Code(127) || last_lines.clone().any(|line| line.ends_with("] Error 127"));
+    let endings = [": not found", ": command not found", ": No such file or directory"];
+    let start = last_lines.find_map(|line| endings.iter().find_map(|ending| line.strip_suffix(ending)))?;
+    // One with a path would be the project's own, which a change may be about to add.
+    start
+        .rsplit(": ")
+        .next()
+        .map(|name| name.trim_matches(['\'', '‘', '’']))
+        .filter(|name| is_missing && !name.contains('/'))
+}

@@ -1,0 +1,26 @@
+//! A check that probes a running server, as one script for one sandbox, whose loopback they share.
+
+use crate::{Result};
+use crate::model::{Check, Ready, Server};
+
+
+/// What `check` has the shell run.
+pub fn script(check: &Check) -> Result<String> {
+    let Some(Server { run, ready, timeout }) = &check.server else { return Ok(check.run.clone()) };
+    let ready = match ready {
+        // State 0A is listening.
+        Ready::Port(port) => format!("grep -qsE ':{port:04X} [0-9A-F]+:0000 0A' /proc/net/tcp /proc/net/tcp6"),
+        Ready::Text(url) if url.starts_with("http://") => {
+            format!("curl -fsS -m 5 --noproxy '*' {}", shlex::try_quote(url)?)
+        }
+        Ready::Text(command) => command.clone(),
+    };
+    let arguments = shlex::try_join([run.as_str(), &ready, &timeout.as_secs().to_string(), &check.run])?;
+    Ok(format!("set -- {arguments}\n{}", include_str!("smoke.sh")))
+}
+
+/// How a check failed, if its log says that the probe never ran.
+pub fn failure(check: &Check, log: &str) -> Option<String> {
+    let how = log.lines().rev().find_map(|line| Some(line.split_once("supervisor: its server ")?.1))?;
+    check.server.as_ref().map(|_| format!("failed, because its server {}", crate::text::headline(how, 100)))
+}

@@ -1,0 +1,143 @@
+//! Turning an order into a change, or into the lead of a run.
+
+use std::sync::{Arc};
+
+use crate::{Result, refuse, text};
+use crate::checks::{Scratch, Target};
+use crate::engine::{Caller, Engine};
+use crate::engine::claimed::{ClaimedChange};
+use crate::model::*;
+use crate::os::{lock};
+use crate::project::{Project};
+use crate::repo::{Worktree};
+use crate::request::{self, Order};
+use crate::workflow::{self, Step, planning};
+
+
+
+
+
+
+
+
+
+impl Engine {
+    /// Makes the change, and starts its run if it has one.
+    pub fn open(self: &Arc<Self>, caller: &Caller, order: Order) -> Result<(StreamId, ChangeSummary)> {
+        let project = &caller.project;
+        project.make_state_dir()?;
+        let config = project.config(&order.target)?;
+        if order.run.is_some() {
+            project.sandbox(&config)?.probe(Scratch::new(project)?.dir())?;
+        }
+        if let Some(plan) = &order.plan {
+            let runner = self.check_runner(Target::new(project, &config, &order.base, &caller.stop));
+            request::refuse_plan(runner.idle_criteria(plan)?)?;
+        }
+        if caller.stop.is_requested() {
+            refuse!("the command was called off", "Nothing has been started.");
+        }
+        order.seed.iter().try_for_each(|_| project.flush())?;
+        let claimed = self.enter(project, order)?;
+        let change = claimed.change()?;
+        match claimed.run()? {
+            _ if change.spec.part == Part::Alone => {
+                claimed.make_worktree().or_else(|problem| claimed.discard(&change).and(Err(problem)))?
+            }
+            // So that the caller can be told of the plan's changes.
+            Some(run) if workflow::next_for_lead(&run, &change, &config.policy) == Some(Step::OpenPlan) => {
+                claimed.open_plan(&run, &config.policy)?
+            }
+            _ => {}
+        }
+        let (id, change) = (claimed.claim.stream.clone(), claimed.change()?);
+        let summary = self.store.lock().stream(&id)?.change_summary(&change);
+        if !change.spec.by_hand {
+            claimed.drive_in_background()?;
+        }
+        Ok((id, summary))
+    }
+
+    /// Gives the change its name and its place, in the journal only.
+    fn enter(self: &Arc<Self>, project: &Project, order: Order) -> Result<ClaimedChange> {
+        let mut store = self.store.lock();
+        store.check_open()?;
+        let planned = order.plan.iter().flat_map(|plan| &plan.changes).map(|change| &change.name);
+        order.name.iter().chain(planned).try_for_each(|name| store.check_free(name))?;
+        order.store_blobs(project)?;
+        let Order { name, task, owns, target, base, seed, mut run, plan, notices, inheritance, .. } = order;
+        let id = StreamId::new(store.journal().next_id(if run.is_some() { "r" } else { "h" })?);
+        let route = run
+            .iter()
+            .filter(|_| plan.is_none())
+            .flat_map(|run| run.routes[&run.route].iter().filter_map(|name| run.role(name)));
+        let steps: Vec<_> = route.collect();
+        let is_lead =
+            inheritance.as_ref().map_or(run.is_some() && !planning::writes(&steps), |it| it.spec.part == Part::Lead);
+        let name = match name.or(inheritance.as_ref().map(|it| it.free_name(|name| store.is_free(name)))) {
+            _ if is_lead => ChangeName::new(&id),
+            Some(name) => name,
+            None => ChangeName::new(text::first_free(ChangeName::for_task(&task).as_str(), |it| {
+                store.is_free(&ChangeName::new(it))
+            })),
+        };
+        let (worktree, private) = store.place_for(project, &name);
+        let mut spec = ChangeSpec {
+            task,
+            owns,
+            seed,
+            root: project.root.clone(),
+            worktree,
+            private,
+            by_hand: run.is_none(),
+            part: if is_lead { Part::Lead } else { Part::Alone },
+            ..ChangeSpec::new(name.clone(), target, base)
+        };
+        spec.seed.iter().try_for_each(|seed| project.repo()?.keep(&name, "start", seed, &spec.base))?;
+        spec.follow(&steps);
+        if let Some(inherited) = &inheritance {
+            let ChangeSpec { name, base, seed, root, worktree, private, .. } = spec;
+            spec = ChangeSpec { name, base, seed, root, worktree, private, ..inherited.spec.clone() };
+        }
+        let inherited = inheritance.map(|it| it.into_events(&store.journal())).transpose()?.into_iter().flatten();
+        let notices = notices.into_iter().map(|text| Event::Notice { text });
+        let own = [Event::ChangeOpened(Box::new(spec))]
+            .into_iter()
+            .chain(inherited)
+            .chain(notices)
+            .chain(plan.map(Event::PlanAccepted));
+        let events = run
+            .take()
+            .map(|run| (None, Event::RunStarted(run)))
+            .into_iter()
+            .chain(own.map(|it| (Some(name.clone()), it)));
+        store.append(&id, events.collect())?;
+        self.claim_free(&mut store, project, id, &name)
+    }
+}
+
+
+impl ClaimedChange {
+    /// Clears away any half-made one first.
+    pub fn make_worktree(&self) -> Result<()> {
+        let (repo, change) = (self.project.repo()?, self.change()?);
+        let (worktree, seed) = (Worktree::of(&change), change.spec.seed.as_ref());
+        // Git fails when it lists the worktrees while another is half registered.
+        let alone = lock(&self.engine.worktrees);
+        if worktree.private.exists() || worktree.dir.exists() {
+            repo.remove_worktree(&worktree)?;
+        }
+        repo.add_worktree(&worktree, seed)?;
+        drop(alone);
+        // What the user brought along is theirs to bring, whatever the builder may touch.
+        let mut brought = change
+            .uncommitted()
+            .map(|seed| repo.diff(&change.base, repo.tree_of(seed)?))
+            .transpose()?
+            .map_or(Vec::new(), |it| it.paths);
+        brought.retain(|path| change.limit_on(path, &change.spec.writes).is_some());
+        let paths = Globs::try_from(brought.iter().map(|path| globset::escape(path)).collect::<Vec<_>>())?;
+        let granted = (!brought.is_empty()).then_some(Event::PathsGranted { paths });
+        self.record_all(granted.into_iter().chain([Event::WorktreeMade]).collect())
+    }
+}

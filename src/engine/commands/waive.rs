@@ -1,0 +1,41 @@
+//! Letting a run do without a check that fails on its target too.
+
+use crate::{Result, refuse};
+use crate::checks::{Target};
+use crate::engine::{Engine};
+use crate::engine::caller::{Caller};
+use crate::model::*;
+
+
+
+impl Engine {
+    /// Lets a run, or a hand-made change, do without a check that fails on its target.
+    pub fn waive(&self, caller: &Caller, name: &str, check: &str) -> Result<StreamId> {
+        let project = &caller.project;
+        let (stream, change) = self.store.find(name)?;
+        crate::engine::commands::user::check_open(&change)?;
+        let (repo, target) = (project.repo()?, &change.spec.target);
+        let tip = repo.tip(target)?;
+        let config = project.config_at(&repo, &tip, None)?;
+        let runner = self.check_runner(Target::new(project, &config, &tip, &caller.stop));
+        let result = runner.on_target(config.check(check)?)?;
+        match &result.outcome {
+            CheckOutcome::Failed(_) => self.record_waiver(&stream, result)?,
+            how @ CheckOutcome::NotStarted(_) => {
+                refuse!("on {target}, check `{check}` {how}", "Only failing tests can be waived; mend the environment.")
+            }
+            CheckOutcome::Passed => refuse!(
+                "check `{check}` passes on {target}, so only a change can have broken it",
+                "Mend the change. If you must, `supervisor land --override REASON` lands it on your word."
+            ),
+        }
+        Ok(stream)
+    }
+
+    pub fn record_waiver(&self, id: &StreamId, CheckResult { name, definition, .. }: CheckResult) -> Result<()> {
+        let (mut store, waiver) = (self.store.lock(), Waiver { check: name, definition });
+        let changes = store.stream(id)?.changes.iter().filter(|it| !it.removed && !it.waivers.contains(&waiver));
+        let events = changes.map(|change| (Some(change.name().clone()), Event::Waived(waiver.clone()))).collect();
+        store.append(id, events)
+    }
+}

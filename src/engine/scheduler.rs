@@ -1,0 +1,201 @@
+//! A run's lead at work: opening a plan's changes, starting them as they become ready, and stacking them.
+
+use std::time::{Duration};
+
+use crate::{Problem, Result, refuse, text};
+use crate::model::*;
+use crate::os::{lock};
+use crate::project::{Survey};
+use crate::store::{LockedStore};
+use crate::workflow::{self, Move, planning};
+use super::{Caller};
+use super::claimed::{ClaimedChange};
+use super::steps::land::{Attempt, LandOptions};
+
+
+
+
+
+/// Git tells nobody when it moves the target, so a scheduler that waits looks at it this often.
+const TARGET_CHECK: Duration = Duration::from_secs(1);
+
+impl ClaimedChange {
+    /// The names of the user's own plan were checked to be free; a planner's are made so.
+    pub fn open_plan(&self, run: &Run, policy: &Policy) -> Result<()> {
+        let proposal = self.proposal(policy)?;
+        let mut store = self.engine.store.lock();
+        let lead = store.change(&self.claim.stream, &self.name)?.clone();
+        let plan = lead.plan.as_ref().ok_or_else(|| Problem::unforeseen("the run has no plan"))?;
+        let (is_planners, is_only) = (!lead.spec.steps.is_empty(), plan.changes.len() == 1);
+        let mut names: Vec<(&ChangeName, ChangeName)> = Vec::new();
+        let mut events = Vec::new();
+        for change in plan.in_order().unwrap_or_default() {
+            // A planner's one change is the user's request, so it keeps their name, words and scope.
+            let is_request = is_planners && is_only;
+            let wanted = if is_request {
+                run.name.clone().unwrap_or(ChangeName::for_task(&lead.spec.task))
+            } else {
+                change.name.clone()
+            };
+            let is_free =
+                |it: &str| names.iter().all(|taken| taken.1.as_str() != it) && store.is_free(&ChangeName::new(it));
+            let name = ChangeName::new(text::first_free(wanted.as_str(), is_free));
+            let (worktree, private) = store.place_for(&self.project, &name);
+            let mut spec = ChangeSpec {
+                name: name.clone(),
+                task: if is_request { lead.spec.task.clone() } else { change.task.clone() },
+                owns: if is_request { Globs::default() } else { change.owns.clone() },
+                worktree,
+                private,
+                part: if is_only { Part::Only } else { Part::Member },
+                confines: lead.spec.owns.clone(),
+                after: names
+                    .iter()
+                    .filter(|(planned, _)| change.after.contains(planned))
+                    .map(|it| it.1.clone())
+                    .collect(),
+                criteria: change.criteria.clone(),
+                assumptions: [&plan.assumptions[..], &change.assumptions].concat(),
+                ..lead.spec.clone()
+            };
+            spec.follow(&planning::steps_of(run, plan, change).map_err(Problem::unforeseen)?);
+            let has_statements = spec.criteria.iter().any(|criterion| matches!(criterion, Criterion::Statement(_)));
+            if has_statements && spec.reviewers.is_empty() && policy.reviewers.is_empty() {
+                spec.reviewers.push(RoleName::new(crate::config::DEFAULT_REVIEWER));
+            }
+            let mut own = vec![Event::ChangeOpened(Box::new(spec)), Event::Halted(Halt::Pending)];
+            let depends_on =
+                |question: &Question| question.changes.is_empty() || question.changes.contains(&change.name);
+            own.extend(lead.open_questions().filter(|it| depends_on(it)).chain(&proposal).cloned().map(Event::Asked));
+            own.extend(lead.waivers.iter().cloned().map(Event::Waived));
+            events.extend(own.into_iter().map(|event| (Some(name.clone()), event)));
+            names.push((&change.name, name));
+        }
+        events.push((Some(self.name.clone()), Event::PlanOpened));
+        store.append(&self.claim.stream, events)
+    }
+
+    /// The question that puts a plan's commands to the user, if the project has none of its own.
+    fn proposal(&self, policy: &Policy) -> Result<Option<Question>> {
+        let lead = self.change()?;
+        let Some(commands) = lead.plan.as_ref().and_then(|it| it.commands.clone()).filter(|_| policy.checks.is_none())
+        else {
+            return Ok(None);
+        };
+        let asker = lead.spec.steps.first().cloned().unwrap_or(RoleName::new("plan"));
+        let text = format!("The project has no checks yet. Shall these decide what is accepted? {commands}");
+        let question =
+            self.engine.question(&lead, &asker, text, [Question::YES, Question::NO].map(str::to_owned).into())?;
+        Ok(Some(Question { proposes: Some(commands), ..question }))
+    }
+
+    /// Returns when the run has halted or landed, or a stop is requested. Says whether it was put down.
+    pub fn schedule(&self, run: &Run) -> Result<bool> {
+        let (id, target) = (&self.claim.stream, self.change()?.spec.target);
+        let mut is_proven = None;
+        while self.claim.interruption().is_none() {
+            let tip = self.project.repo()?.tip(&target)?;
+            // Decided and recorded under one lock, so that the user's word never falls between the two.
+            let mut store = self.engine.store.lock();
+            let halt = match (next_move(&mut store, id, run, &tip)?, is_proven.take()) {
+                _ if self.claim.interruption().is_some() => break,
+                (Move::Start { change, base }, _) => {
+                    let Change { spec, has_worktree, .. } = store.change(id, &change)?;
+                    let is_only = spec.part == Part::Only;
+                    let based =
+                        (!has_worktree && spec.seed.is_none()).then_some(Event::Based { base, dropped: Vec::new() });
+                    self.start(store, &change, based)?;
+                    if !is_only {
+                        continue;
+                    }
+                    return self.record(Event::Halted(Halt::Done)).map(|()| true);
+                }
+                (Move::Enqueue { change, top }, _) => {
+                    self.start(store, &change, Some(Event::Enqueued { onto: top }))?;
+                    continue;
+                }
+                (Move::Wait, _) => {
+                    drop(store.wait_for_a_change_to_rest(self.stop(), TARGET_CHECK));
+                    continue;
+                }
+                (Move::Halt(halt), _) | (Move::Complete, Some(halt)) => halt,
+                (Move::Complete, None) => {
+                    drop(store);
+                    is_proven = self.conclude(run)?;
+                    if self.change()?.landed().is_some() {
+                        return Ok(true);
+                    }
+                    continue;
+                }
+            };
+            if matches!(halt, Halt::Waiting(_)) {
+                lock(&self.engine.starters).insert(self.name.clone(), self.project.clone());
+            }
+            return store.append(id, vec![(Some(self.name.clone()), Event::Halted(halt))])
+                .map(|()| true);
+        }
+        Ok(false)
+    }
+
+    fn start(&self, mut store: LockedStore, name: &ChangeName, event: Option<Event>) -> Result<()> {
+        let events = [Event::Resumed].into_iter().chain(event).map(|event| (Some(name.clone()), event));
+        store.check_open()?;
+        store.append(&self.claim.stream, events.collect())?;
+        let claimed = self.engine.claim_free(&mut store, &self.project, self.claim.stream.clone(), name)?;
+        drop(store);
+        claimed.drive_in_background()
+    }
+
+    /// With every change stacked, gives the run's ending, unless it has landed or a change must prove itself again.
+    fn conclude(&self, run: &Run) -> Result<Option<Halt>> {
+        let (lead, members) = (self.change()?, self.members()?);
+        let (repo, entries) = (self.project.repo()?, members.iter().map(|change| (change.name(), change.stacked())));
+        if let Some((_, top)) = workflow::stack(entries, &repo.tip(&lead.spec.target)?).last() {
+            repo.keep_stack(&self.claim.stream, &top.commit)?;
+        }
+        if run.land {
+            match self.land(&Caller::unattended(&self.project)?, &LandOptions::default()) {
+                Ok(Attempt::Done(report)) if report.landing.is_none() => {}
+                Ok(_) => return Ok(None),
+                Err(problem) => return Ok(Some(Halt::Unlanded(self.project.blame_disk(problem)))),
+            }
+        }
+        let series = self.project.series(&repo.keeping_nothing()?, &lead, members)?;
+        match (series.parts.iter().find(|part: &&Survey| !part.judge().accepted), series.whole) {
+            (Some(part), _) => self
+                .engine
+                .store.amend(&self.claim.stream, part.change.name(), |_| Ok(vec![Event::Halted(Halt::Ready)]))
+                .map(|()| None),
+            (None, Some(whole)) => Ok(Some(Halt::Accepted { digest: whole.digest }).filter(|_| !run.land)),
+            (None, None) => refuse!("the run's changes do not make a whole", "See `supervisor status`."),
+        }
+    }
+
+    pub fn members(&self) -> Result<Vec<Change>> {
+        Ok(self.engine.store.lock().stream(&self.claim.stream)?.members().cloned().collect())
+    }
+
+    /// Puts a change that has passed on top of its run's stack there, as one commit.
+    pub fn stack(&self, survey: &Survey, diff: &Diff) -> Result<Event> {
+        let (repo, onto) = (self.project.repo()?, survey.candidate.onto.clone());
+        let commit = repo.draft_commit(&diff.tree, &onto, &format!("{}\n", self.name))?;
+        repo.keep_stack(&self.claim.stream, &commit)?;
+        repo.keep_as_it_is(&self.name, "stacked", &commit)?;
+        Ok(Event::Stacked(Stacked { onto, commit, digest: diff.digest.clone() }))
+    }
+}
+
+fn next_move(store: &mut LockedStore, id: &StreamId, run: &Run, tip: &CommitId) -> Result<Move> {
+    store.stream(id)?;
+    let members: Vec<_> = store.loaded(id)?.members().collect();
+    Ok(match members[..] {
+        // A plan's only change needs no stack, and once started looks after itself.
+        [only] if only.spec.part == Part::Only && only.phase != Phase::Halted(Halt::Pending) => Move::Halt(Halt::Done),
+        _ => match workflow::next_move(id, run, &members, tip, |name| store.claim_on(name).is_some()) {
+            Move::Halt(Halt::Waiting(problem)) => {
+                Move::Halt(Halt::Waiting(workflow::budget::used_up(&store.shared_budget(id)?).unwrap_or(problem)))
+            }
+            next => next,
+        },
+    })
+}

@@ -1,0 +1,144 @@
+//! What a session needs before it starts: a share of the budget, and an agent that is under no usage limit.
+
+use jiff::{Timestamp};
+
+use crate::{Result, agents, refuse};
+use crate::engine::{Engine};
+use crate::engine::claimed::{ClaimedChange};
+use crate::model::*;
+use crate::project::{Project};
+use crate::workflow::budget::{self, Admission};
+
+
+
+
+
+
+
+/// A timer stands still while the machine sleeps, so a parked change looks at the clock this often.
+const CLOCK_CHECK: std::time::Duration = std::time::Duration::from_secs(30);
+
+/// Dropping it gives the share back.
+pub struct Reservation<'a>(&'a ClaimedChange);
+
+impl Drop for Reservation<'_> {
+    fn drop(&mut self) {
+        self.0.engine.store.lock().set_reserved(&self.0.claim, false);
+    }
+}
+
+impl ClaimedChange {
+    /// Gives nothing if the change has to be put down instead. A turn that `has_begun` cannot wait for others.
+    pub fn reserve(&self, role: &Role, is_subscription: bool, has_begun: bool) -> Result<Option<Reservation<'_>>> {
+        let (id, mut has_told) = (&self.claim.stream, false);
+        let mut store = self.engine.store.lock();
+        while self.claim.interruption().is_none() {
+            let family = store.family(id)?;
+            let claims = store.claims().filter(|it| family.contains(&it.stream));
+            let reservations = claims.filter(|it| !has_begun && it.has_reserved()).count();
+            match budget::admit(&store.shared_budget(id)?, role, is_subscription, reservations) {
+                Admission::Hold(problem) => self.claim.interrupt(Halt::Waiting(problem)),
+                Admission::Wait if has_told => store = store.wait(Some(self.stop())),
+                Admission::Wait => {
+                    let text =
+                        format!("the {} waits, since other sessions have reserved the rest of the budget", role.name);
+                    store.append(id, vec![(Some(self.name.clone()), Event::Notice { text })])?;
+                    has_told = true;
+                }
+                admission => {
+                    store.set_reserved(&self.claim, admission == Admission::Reserve);
+                    return Ok(Some(Reservation(self)));
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    /// `role` as it can be played now: by its own agent, or else by its fallback. If both are under a usage limit,
+    /// this waits until one is not, and then gives nothing, since much may have changed.
+    pub fn player(&self, change: &Change, role: &Role) -> Result<Option<Role>> {
+        if let Some(turn) =
+            change.turns().next_back().filter(|_| role.kind == RoleKind::Writer && self.is_steered(change))
+        {
+            return Ok(Some(role.as_played_by(&turn.start.agent)));
+        }
+        let limit = |agent: &str| budget::limited_until(change, agent, Timestamp::now());
+        let Some(mut until) = limit(&role.agent_name) else { return Ok(Some(role.clone())) };
+        if let Some(Fallback { agent_name, agent, .. }) = &role.fallback {
+            let (own, name) = (&role.agent_name, &role.name);
+            match (limit(agent_name), self.check_usable(agent, role.kind)) {
+                (Some(its_own), _) => until = until.min(its_own),
+                (None, Ok(())) => {
+                    let text = format!("{agent_name} is the {name} for now, since {own} has reached its usage limit");
+                    return self.record(Event::Notice { text }).map(|()| Some(role.as_played_by(agent_name)));
+                }
+                (None, Err(problem)) => self.record(Event::Notice {
+                    text: format!("{agent_name} cannot stand in, because {}", problem.cause),
+                })?,
+            }
+        }
+        self.park(until).map(|()| None)
+    }
+
+    fn check_usable(&self, agent: &Agent, kind: RoleKind) -> Result<()> {
+        let needs_interface = kind == RoleKind::Writer && self.run()?.is_some_and(|run| run.interactive);
+        if needs_interface && agent.kind == AgentKind::Command {
+            refuse!("it has no interface to step into", "Name another fallback.");
+        }
+        let env = &self.project.env;
+        agents::locate(agent, env).and_then(|_| agents::login(agent, env)).map(drop)
+    }
+
+    fn park(&self, until: Timestamp) -> Result<()> {
+        self.pause_terminal();
+        self.record(Event::Parked { until })?;
+        // By the wall clock, which goes on while the machine sleeps.
+        let mut store = self.engine.store.lock();
+        while Timestamp::now() < until && self.claim.interruption().is_none() && !self.claim.is_resumed() {
+            let left = Timestamp::now().duration_until(until).unsigned_abs();
+            store = store.wait_at_most(Some(self.stop()), left.min(CLOCK_CHECK));
+        }
+        drop(store);
+        match self.claim.interruption() {
+            Some(_) => Ok(()),
+            None if self.claim.is_resumed() => self.record(Event::Resumed),
+            None => self.record(Event::Unparked),
+        }
+    }
+}
+
+impl Engine {
+    /// Has a run's parked changes try again at once, with the logins of `project`.
+    pub fn unpark(&self, project: &Project, id: &StreamId) -> Result<()> {
+        let mut store = self.store.lock();
+        let parked = store.stream(id)?.changes.iter().filter(|change| change.parked_until.is_some());
+        let names: Vec<_> = parked.map(|change| change.name().clone()).collect();
+        for name in &names {
+            store.unpark(name, project);
+        }
+        Ok(())
+    }
+
+    /// Gives a run, with its siblings, a new total to spend, whether it waits or works.
+    pub fn set_budget(&self, run: &str, usd: Usd) -> Result<()> {
+        let mut store = self.store.lock();
+        let (id, _) = store.journal().resolve(run)?;
+store.forget_families();
+        let (family, shared_budget) = (store.family(&id)?, store.shared_budget(&id)?);
+        let Some(budget) = shared_budget.budget() else {
+            refuse!("{run} is made by hand, so it has no run or budget", "Use `supervisor verify {run}`.");
+        };
+        // For a run that only subscriptions have paid for, a budget could mean nothing else.
+        let counts_subscriptions = budget.counts_subscriptions || shared_budget.used().is_none();
+        for id in &family {
+            store.append(id, vec![(None, Event::BudgetSet(Budget { usd, counts_subscriptions }))])?;
+        }
+        // A change that the old budget is stopping must be at rest before it can be resumed.
+        while store.claims()
+            .any(|it| family.contains(&it.stream) && matches!(it.interruption(), Some(Halt::Waiting(_))))
+        {
+            store = store.wait(None);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,69 @@
+//! A headless session as people read it. All that an agent prints stands behind a bar, so it cannot pose as our word.
+
+use std::path::Path;
+
+use console::Style;
+
+use crate::agents::Report;
+use crate::journal::Transcript;
+use crate::model::*;
+use crate::Result;
+use crate::text;
+
+/// Of what a tool gave back.
+const LINES_SHOWN: usize = 6;
+
+pub struct Screen(Transcript);
+
+/// Stored with its colours; whoever shows it decides whether to keep them.
+fn style() -> Style {
+    Style::new().force_styling(true)
+}
+
+impl Screen {
+    pub fn open(journal_dir: &Path, change: &ChangeName, start: &SessionStart) -> Result<Self> {
+        let mut screen = Self(Transcript::create(journal_dir, start.session.as_str())?);
+        screen.say(style().bold(), &format!("{change}: {start}"))?;
+        Ok(screen)
+    }
+
+    fn say(&mut self, style: Style, line: &str) -> Result<()> {
+        self.0.write(&format!("{}\n", style.apply_to(text::inline(line))))
+    }
+
+    pub fn show(&mut self, report: &Report) -> Result<()> {
+        let printed = |text: &str| text::printed(text.trim_end_matches(['\r', '\n']).as_bytes());
+        let styled = |style: Style, text: &str| {
+            text.lines().map(|it| style.apply_to(it).to_string()).collect::<Vec<_>>().join("\n")
+        };
+        let shown = match report {
+            Report::Said(text) => printed(text),
+            Report::Did(call) => styled(style().cyan(), &printed(call)),
+            Report::Warned(warning) => styled(style().yellow(), &printed(warning)),
+            Report::Saw(result) if !result.trim().is_empty() => {
+                let result = printed(result);
+                let mut lines = result.lines().map(|line| format!("  {line:.200}"));
+                let mut start: Vec<_> = lines.by_ref().take(LINES_SHOWN).collect();
+                start.extend(Some(lines.count()).filter(|&more| more > 0).map(|more| format!("  … {more} more")));
+                styled(style().dim(), &start.join("\n"))
+            }
+            _ => return Ok(()),
+        };
+        self.0.write(&format!("│ {}\n", shown.replace('\n', "\n│ ")))
+    }
+
+    pub fn close(&mut self, ending: &Ending, events: &[Event]) -> Result<()> {
+        let colour = if ending.how == How::Finished { style() } else { style().red() };
+        self.say(colour.bold(), &format!("The session {ending}."))?;
+        for event in events {
+            if let Event::VerdictGiven(verdict) = event {
+                self.say(style().bold(), if verdict.passes() { "Verdict: pass" } else { "Verdict: fail" })?;
+                verdict
+                    .findings
+                    .iter()
+                    .try_for_each(|it| self.say(style(), &format!("{} {it}", it.objection.severity)))?;
+            }
+        }
+        Ok(())
+    }
+}

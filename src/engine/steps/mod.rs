@@ -1,0 +1,12 @@
+//! Carrying out the steps that the workflow decides on.
+
+pub mod build_review;
+pub mod check;
+pub mod commit_message;
+pub mod land;
+pub mod places;
+pub mod preflight;
+pub mod prompt;
+pub mod read;
+pub mod worktree;
+pub mod setup;

@@ -1,0 +1,43 @@
+//! Trying the target itself, before any money is spent on changing it.
+
+use crate::{Problem, Result, text};
+use crate::engine::claimed::{ClaimedChange};
+use crate::model::*;
+use crate::project::{Survey};
+
+
+
+
+impl ClaimedChange {
+    pub fn preflight(&self, survey: &Survey, run: &Run) -> Result<()> {
+let policy = &survey.config.policy;
+let runner = self.check_runner(survey);
+        let only_setup = Check::new("setup".to_owned(), "true".to_owned());
+        let only_setup = Some(&only_setup).filter(|_| policy.checks().is_empty() && !policy.preparation().is_empty());
+        for check in policy.own_checks().chain(only_setup) {
+            self.record(Event::BaseCheckStarted { name: check.name.clone() })?;
+            let result = runner.on_target(check)?;
+            self.record(Event::BaseChecked(result.clone()))?;
+            if let CheckOutcome::NotStarted(cause) = &result.outcome {
+                return Err(self.broken_environment(survey, cause, &self.project.blobs().get(&result.log)?));
+            }
+            if !result.has_passed() && run.waived.contains(&check.name) {
+                self.engine.record_waiver(&self.claim.stream, result)?;
+            }
+        }
+        self.record(Event::Preflighted)
+    }
+
+    pub fn broken_environment(&self, survey: &Survey, cause: &str, log: &str) -> Problem {
+        let (name, target, log) = (&self.name, &survey.change.spec.target, text::excerpt(log, 2000));
+        let mend = match survey.config.detected {
+            Some(_) => "Mend this machine, or run `supervisor init` and correct the commands".to_owned(),
+            None => format!("Commit a fix to {target}, or mend this machine"),
+        };
+        Problem::new(
+            format!("the environment is broken, and no agent has started: {cause}\n{log}"),
+            format!("{mend}, then run `supervisor resume {name}`."),
+        )
+    }
+}
+

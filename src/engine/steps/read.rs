@@ -1,0 +1,156 @@
+//! A reader's session, and what its document leads to.
+
+use crate::{Result, text};
+use crate::agents::answers::{self, Choice, Choices, Owner};
+use crate::checks::{Checkout};
+use crate::engine::{Engine};
+use crate::engine::claimed::{ClaimedChange};
+use crate::engine::session::launch::{Mode, SessionSpec};
+use crate::engine::session::lifecycle::{Harvest};
+use crate::model::*;
+use crate::project::{Survey};
+use crate::workflow::{planning};
+
+
+
+
+const MOST_PLANNED_CHANGES: usize = 20;
+const MOST_EXTRA_ROLES: usize = 3;
+const MOST_CRITERIA: usize = 10;
+const MOST_QUESTIONS: usize = 10;
+pub const LONGEST_DOCUMENT: usize = 48 << 10;
+
+/// The user's uncommitted work can go into only one change.
+pub fn most_planned_changes(lead: &Change) -> usize {
+    if lead.spec.seed.is_some() { 1 } else { MOST_PLANNED_CHANGES }
+}
+
+impl ClaimedChange {
+    pub fn read(&self, survey: &Survey, run: &Run, role: &Role) -> Result<()> {
+        let Some(role) = &self.player(&survey.change, role)? else { return Ok(()) };
+        let base = if survey.change.spec.part == Part::Lead { &survey.tip } else { &survey.change.base };
+        let checkout =
+            Checkout::at(&self.project, survey.change.spec.seed.as_ref().unwrap_or(base).clone(), base.clone())?;
+        let session_spec = SessionSpec {
+            role,
+            attempt: 1 + survey
+                .change
+                .sessions
+                .iter()
+                .filter(|it| it.start.role == role.name && it.ended(How::Malformed))
+                .count() as u32,
+            mode: Mode::Headless,
+            system: format!("{}{}", role.prompt, self.instructions(role, &survey.tip)?),
+            prompt: self.prompter(survey, &checkout.room)?.reading(run, role)?,
+            resume: None,
+            open_findings: Vec::new(),
+        };
+        self.hold_session(survey, &checkout.room, session_spec, |_, answer| {
+            let Some(answer) = answer else { return Ok(Ok(Vec::new())) };
+            if answer.trim().is_empty() || answer.len() > LONGEST_DOCUMENT {
+                return Ok(Err("its answer was empty, or longer than 48 KiB".to_owned()));
+            }
+            let document = self.project.blobs().put(answer)?;
+            let consequences = match role.yields {
+                Yields::Text => Ok(Vec::new()),
+                Yields::Plan => self.consider_plan(survey, run, answer)?,
+                Yields::Choices => self.consider_choices(&survey.change, role, answer)?,
+            };
+            Ok(consequences.map(|events| {
+                [Event::DocumentWritten { role: role.name.clone(), document }].into_iter().chain(events).collect()
+            }))
+        })
+    }
+
+    fn consider_plan(&self, survey: &Survey, run: &Run, answer: &str) -> Result<Harvest> {
+        let mut plan: Plan = match answers::parse(answer) {
+            Ok(plan) => plan,
+            Err(fault) => return Ok(Err(fault)),
+        };
+        let mut faults = planning::faults(run, &plan, most_planned_changes(&survey.change));
+        let writes = |change| planning::steps_of(run, &plan, change).is_ok_and(|steps| planning::writes(&steps));
+        let needs_commands = survey.config.policy.checks.is_none() && plan.changes.iter().any(writes);
+        if needs_commands && plan.commands.is_none() {
+            faults.push("the project has no checks, so it must propose `commands`".to_owned());
+        }
+        plan.commands.take_if(|_| !needs_commands);
+        let unowned = plan.changes.iter().filter(|change| change.owns.patterns().is_empty() && plan.changes.len() > 1);
+        faults.extend(unowned.map(|change| format!("`{}` owns no paths", change.name)));
+        let is_costly =
+            |change: &PlannedChange| change.with.len() > MOST_EXTRA_ROLES || change.criteria.len() > MOST_CRITERIA;
+        if plan.roles.len() > MOST_EXTRA_ROLES || plan.changes.iter().any(is_costly) {
+            faults.push(format!("it may define {MOST_EXTRA_ROLES} roles, and a change may add {MOST_EXTRA_ROLES} and have {MOST_CRITERIA} criteria"));
+        }
+        if faults.is_empty() {
+            faults = self.check_runner(survey).idle_criteria(&plan)?;
+        }
+        plan.task.clone_from(&survey.change.spec.task);
+        Ok(if faults.is_empty() { Ok(vec![Event::PlanAccepted(plan)]) } else { Err(faults.join("; ")) })
+    }
+
+    fn consider_choices(&self, change: &Change, role: &Role, answer: &str) -> Result<Harvest> {
+        let mut choices = match answers::parse(answer) {
+            Ok(Choices { choices }) => choices,
+            Err(fault) => return Ok(Err(fault)),
+        };
+        choices.retain(|choice| choice.owner == Owner::User);
+        let question = |choice: &Choice| {
+            choice.question.clone().filter(|it| !it.trim().is_empty()).unwrap_or(choice.choice.clone())
+        };
+        if let Some(request) = &change.path_request {
+            return Ok(Ok(vec![match choices.first() {
+                None => Event::PathsGranted { paths: request.paths.clone() },
+                Some(choice) => self.ask_for_paths(change, &role.name, request, &question(choice))?,
+            }]));
+        }
+        let is_planned =
+            |name: &ChangeName| change.plan.as_ref().is_none_or(|plan| plan.changes.iter().any(|it| it.name == *name));
+        if let Some(name) = choices.iter().flat_map(|choice| &choice.changes).find(|name| !is_planned(name)) {
+            return Ok(Err(format!("the plan has no change `{name}`")));
+        }
+        if choices.len() > MOST_QUESTIONS || choices.iter().any(|choice| question(choice).trim().is_empty()) {
+            return Ok(Err(format!("it had an empty question, or more than {MOST_QUESTIONS}")));
+        }
+        let ask = |choice: &Choice| {
+            let asked = self.engine.question(change, &role.name, question(choice), choice.options.clone())?;
+            Ok(Event::Asked(Question { changes: choice.changes.clone(), ..asked }))
+        };
+        choices.iter().map(ask).collect::<Result<_>>().map(Ok)
+    }
+
+    pub fn ask_for_paths(
+        &self,
+        change: &Change,
+        asker: &RoleName,
+        request: &PathRequest,
+        remark: &str,
+    ) -> Result<Event> {
+        let (name, paths) = (change.name(), request.paths.patterns().join(", "));
+        let text = format!("May {name} also change {paths}? Its writer says: {} {remark}", request.reason);
+        let question =
+            self.engine.question(change, asker, text, [Question::YES, Question::NO].map(str::to_owned).into())?;
+        Ok(Event::Asked(Question { grants: Some(request.paths.clone()), ..question }))
+    }
+}
+
+impl Engine {
+    pub fn question(
+        &self,
+        change: &Change,
+        asker: &RoleName,
+        text: String,
+        options: Vec<String>,
+    ) -> Result<Question> {
+        let basis = serde_json::json!([change.spec.task, change.spec.criteria, change.plan, change.documents]);
+        Ok(Question {
+            id: QuestionId::new(self.store.next_id("Q")?),
+            text: text::headline(&text::inline(&text), 2000),
+            options: options.iter().take(9).map(|option| text::headline(&text::inline(option), 500)).collect(),
+            asked_by: asker.clone(),
+            basis: Hash::of(basis.to_string()),
+            changes: Vec::new(),
+            grants: None,
+            proposes: None,
+        })
+    }
+}

@@ -1,0 +1,235 @@
+//! Syncing and removing changes, without ever losing what is in them.
+
+use std::sync::{Arc};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Problem, Result, refuse, text};
+use crate::checks::{Scratch};
+use crate::engine::{Caller, Engine};
+use crate::engine::claimed::{ClaimedChange};
+use crate::model::*;
+use crate::project::{Survey};
+use crate::repo::{Repo, Worktree};
+use crate::sandbox::{Exit, Io, Job, SandboxDirs, Watch};
+
+
+
+
+
+
+
+
+
+
+#[derive(Serialize, Deserialize)]
+pub struct Removal {
+    pub has_snapshot: bool,
+    pub notices: Vec<String>,
+}
+
+#[derive(PartialEq)]
+pub enum Freeing {
+    Kept,
+    /// With a notice, if ignored files were taken out first.
+    Freed(Option<String>),
+}
+
+impl Freeing {
+    pub fn into_notice(self) -> Option<String> {
+        match self {
+            Self::Kept => None,
+            Self::Freed(notice) => notice,
+        }
+    }
+}
+
+/// What a worktree holds that no ref does.
+#[derive(Default)]
+struct Unkept {
+    /// In words. It would be lost.
+    work: Vec<String>,
+    /// An agent's ignored paths, which can be moved out.
+    ignored: Vec<String>,
+}
+
+impl Engine {
+    pub fn sync(self: &Arc<Self>, caller: &Caller, name: &str, target: Option<String>) -> Result<Sync> {
+        let project = &caller.project;
+        let claimed = self.claim_or_refuse(caller, name, |change| change.phase != Phase::Working)?;
+        crate::engine::commands::user::check_open(&claimed.change()?)?;
+        claimed.restore_worktree()?;
+        project.check_worktree(&claimed.change()?)?;
+        if target.is_some() {
+            claimed.retarget(&project.target(target)?)?;
+        }
+        claimed.sync()
+    }
+
+    pub fn remove(self: &Arc<Self>, caller: &Caller, name: &str, force: bool) -> Result<Removal> {
+        let claimed = self.claim_or_refuse(caller, name, |change| change.phase != Phase::Working)?;
+        if claimed.change()?.spec.part == Part::Lead && !claimed.members()?.is_empty() {
+            refuse!("{name} is a run that still has changes", "Remove each of them by its name first.");
+        }
+        let Unkept { work, ignored } = claimed.keep_everything()?;
+        let unkept = text::listed(work);
+        if !unkept.is_empty() && !force {
+            refuse!(
+                "removing {name} would lose what no snapshot holds: {unkept}",
+                "Move out what you need, then run `supervisor change rm {name} --force`."
+            );
+        }
+        let change = claimed.change()?;
+        let notices = Vec::from_iter(claimed.rescue(&ignored)?);
+        claimed.discard(&change).map_err(|problem| {
+            Problem::new(
+                problem.cause,
+                format!("Mend that, then run `supervisor change rm {name}` again. Its snapshot is kept."),
+            )
+        })?;
+        Ok(Removal { has_snapshot: change.snapshot.is_some(), notices })
+    }
+}
+
+impl ClaimedChange {
+    /// Moves the base to the target's tip, and writes the merge into the worktree.
+    pub fn sync(&self) -> Result<Sync> {
+        self.pause_terminal();
+        let Survey { change, candidate, .. } = &self.survey()?;
+        if let Some(Reason { message, .. }) = candidate.obstacles.iter().find(|reason| reason.code != Code::Conflict) {
+            refuse!("cannot merge into a worktree that cannot be saved: {message}", "Mend that and try again.");
+        }
+        let (repo, worktree) = (self.project.repo()?, Worktree::of(change));
+        let sync = repo.merge_for_repair(change, &candidate.snapshot, &candidate.onto)?;
+        if sync.onto == change.base && change.dropped.is_empty() {
+            return Ok(sync);
+        }
+        if change.spec.by_hand {
+            repo.check_room_for(&worktree, &sync)?;
+        } else {
+            self.rescue(&repo.in_the_way_of(&worktree, &sync)?)?;
+        }
+        self.keep_commits(change, &sync.onto)?;
+        self.record(Event::SyncStarted(sync.clone()))?;
+        repo.apply_sync(worktree, &sync)?;
+        self.record(Event::Synced)?;
+        self.save().map(|_| sync)
+    }
+
+    /// Keeps the commits that were made in the worktree, before its HEAD is moved to `onto`.
+    pub fn keep_commits(&self, change: &Change, onto: &CommitId) -> Result<()> {
+        self.keep_hand_work(change, onto)?;
+        let worktree = Worktree::of(change);
+        if let Err(problem) = self.keep_builder_commits(change).map_err(|it| self.project.blame_disk(it)) {
+            if problem.is_lack_of_space() || self.stop().is_requested() {
+                return Err(problem);
+            }
+            std::fs::rename(worktree.room().part(SandboxDirs::GIT), worktree.place_aside("builder")?)?;
+        }
+        Ok(())
+    }
+
+    pub fn keep_hand_work(&self, change: &Change, onto: &CommitId) -> Result<()> {
+        let repo = self.project.repo()?;
+        repo.keep_hand_work(&Worktree::of(change))?;
+        let messages = if change.spec.by_hand && change.has_worktree {
+            repo.hand_written_messages(change, onto)?
+        } else {
+            Vec::new()
+        };
+        if messages == change.commit_messages { Ok(()) } else { self.record(Event::CommitMessagesKept { messages }) }
+    }
+
+    /// Moves out those of the `ignored` paths that may be someone's work. Says so if it did.
+    pub fn rescue(&self, ignored: &[String]) -> Result<Option<String>> {
+        let notice = Worktree::of(&self.change()?).rescue(ignored)?;
+        if let Some(text) = notice.clone() {
+            self.record(Event::Notice { text })?;
+        }
+        Ok(notice)
+    }
+
+    /// Puts all that it can of the worktree under refs.
+    fn keep_everything(&self) -> Result<Unkept> {
+        let change = self.change()?;
+        let worktree = Worktree::of(&change);
+        let mut unkept = Unkept::default();
+        if !change.has_worktree {
+            return Ok(unkept);
+        }
+        self.engine.close_terminal(&self.name);
+        let repo = self.project.repo()?;
+        match worktree.is_whole().then(|| self.save()) {
+            Some(Ok(capture)) => {
+                if !worktree.by_hand {
+                    unkept.ignored.clone_from(&capture.ignored);
+                }
+                if let Some(snapshot) =
+                    self.change()?.snapshot.filter(|it| it.tree == capture.tree && change.landed().is_none())
+                {
+                    let redacted = repo.diff(&snapshot.commit, snapshot.tree)?.paths;
+                    unkept.work.extend(redacted.iter().map(|path| format!("the credential in {path}")));
+                }
+                unkept.work.extend(worktree.beyond(capture));
+            }
+            Some(Err(problem)) => unkept.work.push(format!("its latest edits ({})", text::inline(&problem.cause))),
+            None => {}
+        }
+        if let Err(problem) =
+            repo.keep_hand_work(&Worktree::of(&self.change()?)).and(self.keep_builder_commits(&change))
+        {
+            unkept.work.push(format!("commits made in it ({})", text::inline(&problem.cause)));
+        }
+        let aside = std::fs::read_dir(worktree.aside_dir()).into_iter().flatten().flatten();
+        unkept.work.extend(aside.map(|entry| format!("the git directory in {}", entry.path().display())));
+        Ok(unkept)
+    }
+
+    /// Git reads the builder's own directory inside a sandbox, and hands us a pack.
+    fn keep_builder_commits(&self, change: &Change) -> Result<()> {
+        let worktree = Worktree::of(change);
+        if !Repo::has_private_objects(&worktree.room()) {
+            return Ok(());
+        }
+        // It needs none of the files, which may be gone.
+        let scratch = Scratch::new(&self.project)?;
+        let room = SandboxDirs { work: scratch.dir().to_owned(), ..worktree.room() };
+        let config = self.project.config_at(&self.project.repo()?, &worktree.base, None)?;
+        let sandbox = self.project.sandbox(&config)?;
+        let tip = self.project.repo()?.tip(&change.spec.target).unwrap_or(change.base.clone());
+        let view = self.project.object_view(&config, &tip, &room, self.stop())?;
+        let mut job = Job { objects: view.dir(), ..Job::shell(Repo::EXPORT_SCRIPT, Io::Captured) };
+        job.args.extend(["export".into(), worktree.base.as_str().into()]);
+        job.vars.insert("GIT_DIR".to_owned(), sandbox.inside(&room, SandboxDirs::GIT).to_string_lossy().into_owned());
+        let watch = Watch { timeout: std::time::Duration::from_secs(120), silence: None, stop: self.stop() };
+        match sandbox.run(&room, job, watch, |_| Ok(std::ops::ControlFlow::Continue(())))? {
+            Exit::Code(0) => self.project.repo()?.import_private_commits(&room, &self.name, &worktree.base),
+            exit => Err(Problem::unforeseen(format_args!("git {exit}"))),
+        }
+    }
+
+    /// Frees the worktree if it holds nothing but what has landed.
+    pub fn free_if_unchanged(&self, landed: &TreeId) -> Result<Freeing> {
+        let Unkept { work, ignored } = self.keep_everything()?;
+        let change = self.change()?;
+        if !work.is_empty() || change.snapshot.as_ref().is_none_or(|it| it.tree != *landed) {
+            return Ok(Freeing::Kept);
+        }
+        let notice = self.rescue(&ignored)?;
+        self.record(Event::WorktreeFreed)?;
+        self.project.repo()?.remove_worktree(&Worktree::of(&change))?;
+        Ok(Freeing::Freed(notice))
+    }
+
+    /// The change is forgotten last, so that a removal that fails can be repeated.
+    pub fn discard(&self, change: &Change) -> Result<()> {
+        let worktree = Worktree::of(change);
+        if change.has_worktree {
+            worktree.mark_partial()?;
+            // What it held must be under refs for good.
+            self.project.flush()?;
+        }
+        self.project.repo()?.remove_worktree(&worktree)?;
+        self.record(Event::ChangeRemoved)
+    }
+}

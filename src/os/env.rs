@@ -1,0 +1,177 @@
+//! The caller's environment, cut down to an allowlist.
+
+use std::collections::{BTreeMap};
+use std::os::fd::{AsRawFd};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use rustix::fs::{Mode, OFlags};
+use rustix::io::{Errno};
+use serde::{Deserialize, Serialize};
+
+use crate::{Result, refuse};
+
+
+
+
+
+
+
+pub type Vars = BTreeMap<String, String>;
+
+// In these lists a `*` stands for anything.
+
+/// For every sandbox.
+pub const BASIC: &[&str] = &["PATH", "LANG", "LANGUAGE", "LC_*", "TZ"];
+
+/// For sandboxes that have a network.
+pub const PROXIES: &[&str] =
+    &["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "all_proxy", "no_proxy"];
+
+/// For our own use of git, its signers and tmux. None reaches a sandbox.
+const HOST: &[&str] = &[
+    "HOME",
+    "USER",
+    "TERM",
+    "TMPDIR",
+    "XDG_*",
+    "TMUX",
+    "TMUX_TMPDIR",
+    "EMAIL",
+    "GIT_AUTHOR_*",
+    "GIT_COMMITTER_*",
+    "GIT_CONFIG_*",
+    "GIT_EXEC_PATH",
+    "GIT_SSH*",
+    "GIT_SSL_*",
+    "GNUPGHOME",
+    "GPG_TTY",
+    "SSH_AUTH_SOCK",
+    "DISPLAY",
+    "WAYLAND_DISPLAY",
+    "DBUS_SESSION_BUS_ADDRESS",
+];
+
+pub fn is_listed(name: &str, patterns: &[&str]) -> bool {
+    patterns.iter().any(|pattern| match pattern.split_once('*') {
+        Some((start, end)) => name.strip_prefix(start).is_some_and(|rest| rest.ends_with(end)),
+        None => name == *pattern,
+    })
+}
+
+/// Holds credentials, so it is never stored and has no `Debug`.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Env {
+    vars: Vars,
+    /// Shared by the copies of one request's environment, so that each new request asks anew.
+    #[serde(skip)]
+    answers: Arc<Mutex<BTreeMap<PathBuf, (Instant, String)>>>,
+}
+
+impl Env {
+    /// The standard variables of this process, and those in `also`.
+    pub fn capture(also: &[&str]) -> Result<Self> {
+        let is_wanted = |name: &str| [BASIC, PROXIES, HOST, also].iter().any(|list| is_listed(name, list));
+        let text =
+            std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
+        let mut env = Self { vars: text.filter(|(name, _)| is_wanted(name)).collect(), answers: Arc::default() };
+        if env.path("HOME").is_none() {
+            refuse!("HOME is not set to an absolute path", "Set HOME to your home directory.");
+        }
+        // A PATH that leads into a worktree would have us run what an agent wrote.
+        let state = env.state_dir();
+        let trusted = env.search_path().filter(|dir| dir.is_absolute() && !real(dir).starts_with(&state));
+        let path = std::env::join_paths(trusted)?.to_string_lossy().into_owned();
+        env.vars.insert("PATH".to_owned(), path);
+        Ok(env)
+    }
+
+    /// Has the keys and tokens among these kept out of all that this process stores.
+    pub fn guard_secrets(&self) {
+        crate::secrets::learn_variables(self.vars.iter().map(|(name, value)| (name.as_str(), value.as_str())));
+    }
+
+    /// What `ask` says of `subject`, or said within the last half second. One step of work would ask many times.
+    pub fn recently(&self, subject: &Path, ask: impl FnOnce() -> Result<String>) -> Result<String> {
+        let mut answers = self.answers.lock().unwrap_or_else(PoisonError::into_inner);
+        answers.retain(|_, (asked, _)| asked.elapsed() < Duration::from_millis(500));
+        if !answers.contains_key(subject) {
+            answers.insert(subject.to_owned(), (Instant::now(), ask()?));
+        }
+        Ok(answers[subject].1.clone())
+    }
+
+    pub fn get(&self, name: &str) -> Option<&str> {
+        self.vars.get(name).map(String::as_str).filter(|value| !value.is_empty())
+    }
+
+    pub fn path(&self, name: &str) -> Option<PathBuf> {
+        self.get(name).map(PathBuf::from).filter(|path| path.is_absolute())
+    }
+
+    pub fn pick(&self, patterns: &[&str]) -> Vars {
+        let listed = self.vars.iter().filter(|(name, value)| is_listed(name, patterns) && !value.is_empty());
+        listed.map(|(name, value)| (name.clone(), value.clone())).collect()
+    }
+
+    /// What the programs that we run outside a sandbox get: no agent's credentials.
+    pub fn for_host(&self) -> Vars {
+        self.pick(&[BASIC, PROXIES, HOST].concat())
+    }
+
+    pub fn home(&self) -> PathBuf {
+        self.path("HOME").unwrap_or_default()
+    }
+
+    /// The directory that `variable` names, or else `default` under the home directory.
+    pub fn dir(&self, variable: &str, default: &str) -> PathBuf {
+        self.path(variable).unwrap_or_else(|| self.home().join(default))
+    }
+
+    /// A tool's usual place, such as `~/.cache/pip`, wherever the XDG variables have moved it.
+    pub fn usual(&self, path: &str) -> PathBuf {
+        let bases =
+            [("~/.config/", "XDG_CONFIG_HOME"), ("~/.cache/", "XDG_CACHE_HOME"), ("~/.local/share/", "XDG_DATA_HOME")];
+        let moved = bases.iter().find_map(|(base, variable)| Some(self.path(variable)?.join(path.strip_prefix(base)?)));
+        moved.unwrap_or_else(|| self.expand(path))
+    }
+
+    pub fn config_dir(&self) -> PathBuf {
+        self.dir("XDG_CONFIG_HOME", ".config").join("supervisor")
+    }
+
+    pub fn state_dir(&self) -> PathBuf {
+        real(&self.dir("XDG_STATE_HOME", ".local/state").join("supervisor"))
+    }
+
+    /// `path` with a leading `~` expanded.
+    pub fn expand(&self, path: impl AsRef<Path>) -> PathBuf {
+        path.as_ref().strip_prefix("~").map_or_else(|_| path.as_ref().to_owned(), |rest| self.home().join(rest))
+    }
+
+    pub fn search_path(&self) -> impl Iterator<Item = PathBuf> {
+        std::env::split_paths(self.get("PATH").unwrap_or("/usr/bin:/bin"))
+    }
+
+    pub fn find_program(&self, program: impl AsRef<Path>) -> Option<PathBuf> {
+        which::which_in(self.expand(program), self.get("PATH"), "/").ok()
+    }
+}
+
+/// `path` without symbolic links, as far as it exists.
+pub fn real(path: &Path) -> PathBuf {
+    // The kernel does in three calls what `canonicalize` does in one for each step of the way.
+    let resolved = match rustix::fs::open(path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty()) {
+        Err(Errno::NOENT) => None,
+        handle => {
+            let named = handle.ok().and_then(|it| std::fs::read_link(format!("/proc/self/fd/{}", it.as_raw_fd())).ok());
+            named.filter(|it| it.is_absolute()).or_else(|| path.canonicalize().ok())
+        }
+    };
+    match (resolved, path.parent().zip(path.file_name())) {
+        (Some(real), _) => real,
+        (None, Some((parent, name))) => real(parent).join(name),
+        (None, None) => path.to_owned(),
+    }
+}

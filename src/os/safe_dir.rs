@@ -1,0 +1,220 @@
+//! A handle on a directory that a sandbox can write. It follows no symlink and opens only regular files.
+
+use std::ffi::{OsStr};
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::mem::{MaybeUninit};
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::path::{Path};
+
+use rustix::fs::{AtFlags, FileType, Mode, OFlags, RawDir, ResolveFlags, self as at};
+use rustix::io::{Errno};
+
+
+
+pub struct SafeDir(OwnedFd);
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Kind {
+    File { executable: bool },
+    Directory,
+    Symlink,
+    Special,
+}
+
+/// What `lstat` says, with times as seconds and nanoseconds.
+#[derive(Clone, Copy, Debug)]
+pub struct Status {
+    pub kind: Kind,
+    pub size: u64,
+    pub inode: u64,
+    pub modified: (i64, u32),
+    pub changed: (i64, u32),
+    pub owner: (u32, u32),
+}
+
+impl From<at::Stat> for Status {
+    fn from(stat: at::Stat) -> Self {
+        let kind = match FileType::from_raw_mode(stat.st_mode) {
+            FileType::RegularFile => Kind::File { executable: stat.st_mode & 0o100 != 0 },
+            FileType::Directory => Kind::Directory,
+            FileType::Symlink => Kind::Symlink,
+            _ => Kind::Special,
+        };
+        Self {
+            kind,
+            size: stat.st_size as u64,
+            inode: stat.st_ino,
+            modified: (stat.st_mtime, stat.st_mtime_nsec as u32),
+            changed: (stat.st_ctime, stat.st_ctime_nsec as u32),
+            owner: (stat.st_uid, stat.st_gid),
+        }
+    }
+}
+
+impl SafeDir {
+    pub fn open(dir: &Path) -> io::Result<Self> {
+        Ok(Self(at::open(dir, OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty())?))
+    }
+
+    fn open_at(&self, path: &Path, flags: OFlags, mode: Mode) -> rustix::io::Result<OwnedFd> {
+        let path = if path.as_os_str().is_empty() { Path::new(".") } else { path };
+        at::openat2(&self.0, path, flags | OFlags::CLOEXEC, mode, ResolveFlags::BENEATH | ResolveFlags::NO_SYMLINKS)
+    }
+
+    fn parent_of<'a>(&self, path: &'a Path) -> rustix::io::Result<(OwnedFd, &'a OsStr)> {
+        let (parent, name) = path.parent().zip(path.file_name()).ok_or(Errno::INVAL)?;
+        Ok((self.open_at(parent, OFlags::PATH | OFlags::DIRECTORY, Mode::empty())?, name))
+    }
+
+    /// Nothing if there is nothing at `path`, or if the way to it is not all directories.
+    pub fn status(&self, path: &Path) -> io::Result<Option<Status>> {
+        match self.parent_of(path).and_then(|(dir, name)| at::statat(dir, name, AtFlags::SYMLINK_NOFOLLOW)) {
+            Ok(stat) => Ok(Some(stat.into())),
+            Err(Errno::NOENT | Errno::NOTDIR | Errno::LOOP) => Ok(None),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    /// The same for `paths` that are all in one directory.
+    pub fn statuses(&self, paths: &[&Path]) -> io::Result<Vec<Option<Status>>> {
+        let Some(Ok((dir, _))) = paths.first().map(|path| self.parent_of(path)) else {
+            return paths.iter().map(|path| self.status(path)).collect();
+        };
+        let quickly = |path: &Path| at::statat(&dir, path.file_name()?, AtFlags::SYMLINK_NOFOLLOW).ok();
+        paths.iter().map(|path| quickly(path).map_or_else(|| self.status(path), |it| Ok(Some(it.into())))).collect()
+    }
+
+    pub fn list(&self, path: &Path) -> io::Result<Vec<(Vec<u8>, Status)>> {
+        let mut entries = Vec::new();
+        self.scan(path, |name, status| entries.push((name.to_owned(), status))).map(|()| entries)
+    }
+
+    /// As [`Self::list`], in constant memory.
+    pub fn scan(&self, path: &Path, mut each: impl FnMut(&[u8], Status)) -> io::Result<()> {
+        let dir = self.open_at(path, OFlags::RDONLY | OFlags::DIRECTORY, Mode::empty())?;
+        let mut buffer = [MaybeUninit::uninit(); 32 << 10];
+        let mut entries = RawDir::new(&dir, &mut buffer);
+        // A directory that is removed meanwhile has no more entries.
+        while let Some(entry) = entries.next().filter(|entry| !matches!(entry, Err(Errno::NOENT))).transpose()? {
+            let name = entry.file_name();
+            if name == c"." || name == c".." {
+                continue;
+            }
+            match at::statat(&dir, name, AtFlags::SYMLINK_NOFOLLOW) {
+                Ok(stat) => each(name.to_bytes(), stat.into()),
+                Err(Errno::NOENT) => {}
+                Err(error) => return Err(error.into()),
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether a directory in an overlay's upper layer is certain to be merged with those at the same path below.
+    pub fn shows_lower_layers(&self, dir: &Path) -> bool {
+        let Ok(dir) = self.open_at(dir, OFlags::RDONLY | OFlags::DIRECTORY, Mode::empty()) else { return false };
+        let lacks = |mark: &&str| at::fgetxattr(&dir, *mark, &mut [0u8; 0][..]) == Err(Errno::NODATA);
+        ["user.overlay.opaque", "user.overlay.redirect"].iter().all(lacks)
+    }
+
+    pub fn file(&self, path: &Path) -> io::Result<File> {
+        let file = File::from(self.open_at(path, OFlags::RDONLY | OFlags::NONBLOCK, Mode::empty())?);
+        if file.metadata()?.is_file() { Ok(file) } else { Err(io::Error::other("not a regular file")) }
+    }
+
+    pub fn link_target(&self, path: &Path) -> io::Result<Vec<u8>> {
+        let (dir, name) = self.parent_of(path)?;
+        Ok(at::readlinkat(dir, name, Vec::new())?.into_bytes())
+    }
+
+    /// Removes a file, a link or an empty directory, if there is one.
+    pub fn remove(&self, path: &Path) -> io::Result<()> {
+        let Some(status) = self.status(path)? else { return Ok(()) };
+        let (dir, name) = self.parent_of(path)?;
+        let flags = if status.kind == Kind::Directory { AtFlags::REMOVEDIR } else { AtFlags::empty() };
+        Ok(at::unlinkat(dir, name, flags)?)
+    }
+
+    /// Gives us back our rights to a directory, if they were taken.
+    pub fn unlock(&self, dir: &Path) -> io::Result<()> {
+        let handle = match dir.as_os_str().is_empty() {
+            true => self.0.try_clone()?,
+            false => self.open_at(dir, OFlags::PATH | OFlags::DIRECTORY, Mode::empty())?,
+        };
+        let mode = Mode::from_raw_mode(at::fstat(&handle)?.st_mode);
+        if !mode.contains(Mode::RWXU) {
+            at::chmod(format!("/proc/self/fd/{}", handle.as_raw_fd()), mode | Mode::RWXU)?;
+        }
+        Ok(())
+    }
+
+    pub fn move_out(&self, path: &Path, destination: &Path) -> io::Result<()> {
+        let (dir, name) = self.parent_of(path)?;
+        Ok(at::renameat(dir, name, at::CWD, destination)?)
+    }
+
+    /// Puts a private file in place of whatever is at `path`, in one step.
+    pub fn replace(&self, path: &Path, content: &[u8]) -> io::Result<()> {
+        let parents: Vec<_> = path.ancestors().skip(1).filter(|dir| !dir.as_os_str().is_empty()).collect();
+        for parent in parents.into_iter().rev() {
+            if self.status(parent)?.is_none_or(|status| status.kind != Kind::Directory) {
+                self.remove(parent)?;
+                let (dir, name) = self.parent_of(parent)?;
+                at::mkdirat(dir, name, Mode::RWXU)?;
+            }
+        }
+        let draft = path.with_added_extension("new");
+        self.remove(&draft)?;
+        let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL;
+        File::from(self.open_at(&draft, flags, Mode::RUSR | Mode::WUSR)?).write_all(content)?;
+        let ((dir, name), (_, draft)) = (self.parent_of(path)?, self.parent_of(&draft)?);
+        Ok(at::renameat(&dir, draft, &dir, name)?)
+    }
+}
+
+/// Makes a directory that only this user can enter, or makes it so again.
+pub fn make_private_dir(dir: &Path) -> crate::Result<()> {
+    let made = fs::DirBuilder::new().recursive(true).mode(0o700).create(dir);
+    let closed = made.and_then(|()| fs::set_permissions(dir, fs::Permissions::from_mode(0o700)));
+    crate::Context::cannot(closed, format_args!("make {}", dir.display()))
+}
+
+/// Removes a directory whose sandbox has ended, even if it was left read-only.
+pub fn remove_tree(dir: &Path) -> io::Result<()> {
+    fn unlock(dir: &Path) -> io::Result<()> {
+        fs::set_permissions(dir, fs::Permissions::from_mode(0o700))?;
+        let mut entries = fs::read_dir(dir)?.flatten().filter(|entry| entry.file_type().is_ok_and(|it| it.is_dir()));
+        entries.try_for_each(|entry| unlock(&entry.path()))
+    }
+    match fs::remove_dir_all(dir) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        Err(error) if error.kind() == io::ErrorKind::PermissionDenied => unlock(dir).and(fs::remove_dir_all(dir)),
+        result => result,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn links_are_replaced_and_never_followed() {
+        let dir = tempfile::tempdir().unwrap();
+        let (inside, outside) = (dir.path().join("inside"), dir.path().join("outside"));
+        for made in [&inside, &outside] {
+            fs::create_dir(made).unwrap();
+        }
+        fs::write(outside.join("file"), "theirs").unwrap();
+        std::os::unix::fs::symlink(&outside, inside.join("link")).unwrap();
+        at::mknodat(at::CWD, inside.join("fifo"), FileType::Fifo, Mode::RWXU, 0).unwrap();
+
+        let safe_dir = SafeDir::open(&inside).unwrap();
+        for path in ["link/file", "../outside/file", "fifo"] {
+            assert!(safe_dir.file(Path::new(path)).is_err(), "{path}");
+        }
+        safe_dir.replace(Path::new("link/file"), b"ours").unwrap();
+        assert_eq!(fs::read_to_string(outside.join("file")).unwrap(), "theirs");
+        assert_eq!(fs::read_to_string(inside.join("link/file")).unwrap(), "ours");
+    }
+}

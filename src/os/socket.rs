@@ -1,0 +1,42 @@
+//! Unix sockets at paths of any length. An address holds 107 bytes, so each is named through a handle on its directory.
+
+use std::fs::{File};
+use std::{io};
+use std::os::fd::{AsFd, AsRawFd};
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::path::{Path, PathBuf};
+use std::time::{Duration};
+
+use super::{Stop};
+use super::stop::{ready};
+
+
+
+const PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(100);
+
+fn at<T>(path: &Path, open: impl FnOnce(PathBuf) -> io::Result<T>) -> io::Result<T> {
+    let dir = File::open(path.with_file_name(""))?;
+    open(Path::new(&format!("/proc/self/fd/{}", dir.as_raw_fd())).join(path.file_name().unwrap_or_default()))
+}
+
+/// Replaces any socket that was left there.
+pub fn listen(path: &Path) -> io::Result<UnixListener> {
+    let _ = std::fs::remove_file(path);
+    at(path, UnixListener::bind)
+}
+
+pub fn connect(path: &Path) -> io::Result<UnixStream> {
+    at(path, UnixStream::connect)
+}
+
+/// The next caller, or nothing once `stop` is requested.
+pub fn accept(listener: &UnixListener, stop: &Stop) -> Option<UnixStream> {
+    while !ready(&[stop.as_fd(), listener.as_fd()], Duration::MAX)[0] {
+        match listener.accept() {
+            Ok((socket, _)) => return Some(socket),
+            // Without a free descriptor the caller stays in line, and asking again at once would spin.
+            Err(_) => _ = stop.is_requested_within(PAUSE_AFTER_FAILURE),
+        }
+    }
+    None
+}

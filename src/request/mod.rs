@@ -1,0 +1,12 @@
+//! Requests for runs and changes, checked in full in the client before the daemon makes anything.
+
+mod comparison;
+mod fork;
+pub mod roles;
+mod run;
+mod variant;
+
+pub use comparison::Lineup;
+pub use fork::{ForkOptions, Inheritance};
+pub use run::{LONGEST_TASK, Order, Origin, RunOptions, check_length, refuse_plan};
+pub use variant::{Player, Variant};

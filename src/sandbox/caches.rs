@@ -1,0 +1,125 @@
+//! Package caches: a room's own, laid over the user's, which are never written to.
+
+use std::collections::{BTreeSet};
+use std::ffi::{OsString};
+use std::fs::{self, File};
+use std::{io};
+use std::os::unix::fs::{MetadataExt};
+use std::path::{Path, PathBuf};
+
+use crate::os::{Env, Vars};
+use super::{SandboxDirs, overlay};
+use super::visibility::{Mounts};
+
+
+
+/// Each cache's place among a room's; then the variable that moves the user's, its place under that, and where it
+/// usually is. What lies between them, such as Cargo's settings and npm's logs, goes with the sandbox.
+const CACHES: &[(&str, &str, &str, &str)] = &[
+    ("cargo/registry", "CARGO_HOME", "registry", "~/.cargo/registry"),
+    ("cargo/git", "CARGO_HOME", "git", "~/.cargo/git"),
+    ("npm/_cacache", "npm_config_cache", "_cacache", "~/.npm/_cacache"),
+    ("npm/_npx", "", "", ""),
+    ("pnpm/store", "PNPM_HOME", "store", "~/.local/share/pnpm/store"),
+    ("pnpm/cache", "", "", "~/.cache/pnpm"),
+    ("yarn/classic", "YARN_CACHE_FOLDER", "", "~/.cache/yarn"),
+    ("yarn/berry", "YARN_GLOBAL_FOLDER", "", "~/.yarn/berry"),
+    ("corepack", "COREPACK_HOME", "", "~/.cache/node/corepack"),
+    ("pip", "PIP_CACHE_DIR", "", "~/.cache/pip"),
+    ("uv", "UV_CACHE_DIR", "", "~/.cache/uv"),
+    ("go/mod", "GOMODCACHE", "", "~/go/pkg/mod"),
+    ("go/build", "", "", ""),
+    ("conda", "", "", ""),
+];
+
+/// What sends each tool there.
+const POINTERS: &[(&str, &str)] = &[
+    ("CARGO_HOME", "cargo"),
+    ("npm_config_cache", "npm"),
+    ("pnpm_config_store_dir", "pnpm/store"),
+    ("pnpm_config_cache_dir", "pnpm/cache"),
+    ("YARN_GLOBAL_FOLDER", "yarn/berry"),
+    ("COREPACK_HOME", "corepack"),
+    ("PIP_CACHE_DIR", "pip"),
+    ("UV_CACHE_DIR", "uv"),
+    ("GOMODCACHE", "go/mod"),
+    ("GOCACHE", "go/build"),
+    ("CONDA_PKGS_DIRS", "conda"),
+];
+
+/// The caches that are still read after an install: where their packages are, and how deep.
+const READ_LATER: &[(&str, &str, usize)] = &[
+    ("cargo/registry", "cache", 2),
+    ("cargo/git", "db", 1),
+    ("go/mod", "cache/download", 1),
+    ("yarn/berry", "cache", 1),
+    ("corepack", "v1", 2),
+];
+
+pub fn variables() -> impl Iterator<Item = &'static str> {
+    CACHES.iter().map(|(_, variable, ..)| *variable).filter(|variable| !variable.is_empty()).chain(["GOPATH"])
+}
+
+/// For a sandbox that sees its caches in `caches`.
+pub fn vars(caches: &Path, home: &Path) -> Vars {
+    let pointers = POINTERS.iter().map(|(variable, name)| (*variable, caches.join(name)));
+    // Cargo's home does not last, and no hard link can cross from a cache to the checkout.
+    let all = pointers.chain([("CARGO_INSTALL_ROOT", home.join(".local")), ("UV_LINK_MODE", "copy".into())]);
+    all.map(|(variable, value)| (variable.to_owned(), value.to_string_lossy().into_owned())).collect()
+}
+
+/// The user's caches, by name, that hold nothing hidden and can lie under a room in `dir`.
+pub fn of_user(bwrap: &Path, env: &Env, mounts: &Mounts, dir: &Path) -> Vec<(&'static str, PathBuf)> {
+    let find = |&(name, variable, under, usual): &(&'static str, &str, &str, &str)| {
+        let moved = env.path(variable).or(env.path(&variable.to_uppercase())).map(|dir| dir.join(under));
+        let of_go = env.get("GOPATH").filter(|_| name == "go/mod").and_then(|it| std::env::split_paths(it).next());
+        let dir = moved.or(of_go.map(|dir| dir.join("pkg/mod"))).unwrap_or_else(|| env.usual(usual));
+        let dir = dir.canonicalize().ok().filter(|_| dir.is_absolute())?;
+        // Another's directories would be as closed to writing in a layer as they are outside.
+        let is_ours = dir.metadata().is_ok_and(|it| it.is_dir() && it.uid() == rustix::process::getuid().as_raw());
+        (is_ours && mounts.is_harmless(&dir)).then_some((name, dir))
+    };
+    let found: Vec<_> = CACHES.iter().filter_map(find).collect();
+    let lowers: Vec<_> = found.iter().map(|(_, lower)| lower.clone()).collect();
+    if lowers.is_empty() || overlay::can_overlay(bwrap, dir, &lowers) { found } else { Vec::new() }
+}
+
+/// What an install may have found in `users`, and so left out of its own layer, though a check will need it.
+pub fn packages(users: &[(&str, PathBuf)]) -> BTreeSet<String> {
+    let mut packages = BTreeSet::new();
+    for (name, under, depth) in READ_LATER {
+        for (_, dir) in users.iter().filter(|(it, _)| it == name) {
+            let entries = walkdir::WalkDir::new(dir.join(under)).min_depth(*depth).max_depth(*depth);
+            packages.extend(entries.into_iter().flatten().map(|it| format!("{name}/{}", it.file_name().display())));
+        }
+    }
+    packages
+}
+
+/// The right to write a room's caches as overlays, which two sandboxes at once would corrupt.
+pub struct Lease(File);
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        // Closing is not enough while another thread's child has a copy, before it has started its program.
+        let _ = self.0.unlock();
+    }
+}
+
+/// The arguments that mount the caches in `inside`. The lease must last as long as the sandbox.
+pub fn mount(room: &SandboxDirs, users: &[(&str, PathBuf)], inside: &Path) -> io::Result<(Vec<OsString>, Option<Lease>)> {
+    let lock = File::create(room.part("caches.lock"))?;
+    let lease = lock.try_lock().is_ok().then(|| Lease(lock));
+    let mut arguments = vec!["--tmpfs".into(), inside.into()];
+    for (name, ..) in CACHES {
+        let own = room.part(SandboxDirs::CACHES).join(name);
+        fs::create_dir_all(&own)?;
+        let users = users.iter().filter(|(it, _)| it == name).map(|(_, dir)| dir.clone());
+        let lowers: Vec<_> = users.chain(room.layers.iter().map(|it| it.join(SandboxDirs::CACHES).join(name))).collect();
+        arguments.extend(match lease.is_none() && lowers.iter().any(|lower| lower.is_dir()) {
+            true => overlay::mount_in_memory(&[lowers, vec![own]].concat(), &inside.join(name)),
+            false => overlay::mount(room, &lowers, &own, &inside.join(name))?,
+        });
+    }
+    Ok((arguments, lease))
+}

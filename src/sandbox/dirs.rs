@@ -1,0 +1,81 @@
+//! Where a sandbox's own directories are on the host.
+
+use std::{fs};
+use std::io::{Read};
+use std::path::{Path, PathBuf};
+
+use crate::{Context, Result};
+use crate::model::{CommitId};
+use crate::os::{SafeDir, copy_missing};
+
+
+
+/// The directories of one sandbox. It sees each at a fixed path, wherever they are on the host.
+#[derive(Clone)]
+pub struct SandboxDirs {
+    pub work: PathBuf,
+    /// Holds the others.
+    pub dir: PathBuf,
+    /// Directories with a room's parts, which show through under its own. The last is on top.
+    pub layers: Vec<PathBuf>,
+    /// What its git directory refers to.
+    pub commits: Vec<CommitId>,
+}
+
+impl SandboxDirs {
+    pub const WORK: &str = "work";
+    pub const HOME: &str = "home";
+    /// What package managers download, with a directory for each.
+    pub const CACHES: &str = "caches";
+    /// A git directory of the sandbox's own.
+    pub const GIT: &str = "git";
+    /// The git objects that it borrows. Outside a sandbox this is a link to all of the repository's.
+    pub const OBJECTS: &str = "objects";
+    /// Our files for the program, read-only inside.
+    pub const FILES: &str = "files";
+
+    /// A room that has all of its parts in `dir`.
+    pub fn within(dir: &Path) -> Self {
+        Self { work: dir.join(Self::WORK), dir: dir.to_owned(), layers: Vec::new(), commits: Vec::new() }
+    }
+
+    /// Takes a copy of what `layers` would show through.
+    pub fn fill_from(&self, layers: &[PathBuf]) -> Result<()> {
+        for layer in layers.iter().rev() {
+            copy_missing(&layer.join(Self::WORK), &self.work)
+                .and_then(|()| copy_missing(&layer.join(Self::HOME), &self.part(Self::HOME)))
+                .and_then(|()| copy_missing(&layer.join(Self::CACHES), &self.part(Self::CACHES)))
+                .cannot(format_args!("copy {}", layer.display()))?;
+        }
+        Ok(())
+    }
+
+    pub fn part(&self, part: &str) -> PathBuf {
+        self.dir.join(part)
+    }
+
+    /// A named pipe among our files, for the program to write to.
+    pub fn pipe(&self, name: &str) -> Result<fs::File> {
+        let path = self.part(Self::FILES).join(name);
+        let _ = fs::remove_file(&path);
+        rustix::fs::mkfifoat(rustix::fs::CWD, &path, rustix::fs::Mode::RWXU)
+            .cannot(format_args!("make {}", path.display()))?;
+        let pipe = fs::File::options().read(true).write(true).open(path)?;
+        rustix::fs::fcntl_setfl(&pipe, rustix::fs::OFlags::NONBLOCK)?;
+        Ok(pipe)
+    }
+
+    /// Writes only if the file says something else, since another sandbox may be using the room.
+    pub(super) fn refresh(&self, part: &str, path: &str, content: &str) -> Result<()> {
+        let file = SafeDir::open(&self.part(part)).and_then(|dir| dir.file(Path::new(path)));
+        let present = file.and_then(|file| std::io::read_to_string(file.take(content.len() as u64 + 1)));
+        if present.is_ok_and(|it| it == content) { Ok(()) } else { self.write(part, path, content) }
+    }
+
+    pub fn write(&self, part: &str, path: &str, content: impl AsRef<[u8]>) -> Result<()> {
+        let dir = self.part(part);
+        let written =
+            fs::create_dir_all(&dir).and_then(|()| SafeDir::open(&dir)?.replace(Path::new(path), content.as_ref()));
+        written.cannot(format_args!("write {}", dir.join(path).display()))
+    }
+}

@@ -1,0 +1,25 @@
+//! Running a program confined: what it sees, where it may connect, and how it ends.
+
+mod bubblewrap;
+mod caches;
+mod child;
+mod dirs;
+mod explain;
+mod fingerprint;
+mod job;
+mod network;
+mod overlay;
+mod registries;
+mod run;
+mod visibility;
+mod watchdog;
+
+pub use dirs::{SandboxDirs};
+pub use job::{Exit, Io, Job, Output, Party, Reach, Watch};
+pub use run::{Sandbox};
+
+/// The caller's environment, with all that a sandbox is set up from, and `also`.
+pub fn capture_env(also: &[&str]) -> crate::Result<crate::os::Env> {
+    let own = visibility::variables().chain(caches::variables()).chain(registries::variables());
+    crate::os::Env::capture(&own.map(|name| name as &str).chain(also.iter().copied()).collect::<Vec<_>>())
+}

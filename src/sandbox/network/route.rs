@@ -1,0 +1,180 @@
+//! The way from the proxy to a host: refused, direct, or through the user's own proxy.
+
+use std::error::{Error};
+use std::future::{Ready, ready};
+use std::net::{IpAddr, SocketAddr};
+use std::task::{Context, Poll};
+use std::time::{Duration};
+
+use hyper::{Uri};
+use hyper::header::{HeaderValue};
+use hyper_util::client::legacy::connect::{HttpConnector};
+use hyper_util::client::legacy::connect::dns::{Name};
+use hyper_util::client::legacy::connect::proxy::{SocksV5, Tunnel};
+use hyper_util::client::proxy::matcher::{Intercept, Matcher};
+use hyper_util::rt::{TokioIo};
+use ipnet::{IpNet};
+use tokio::net::{TcpStream};
+use tower_service::{Service};
+
+use crate::os::{Vars};
+use super::{Endpoint, Rules};
+
+
+
+
+const TIME_TO_CONNECT: Duration = Duration::from_secs(30);
+
+/// Behind a proxy, outside names often do not resolve, and can take long to say so.
+const TIME_TO_RESOLVE_BEHIND_PROXY: Duration = Duration::from_secs(2);
+
+pub struct Routes {
+    pub rules: Rules,
+    for_all: Matcher,
+    for_registries: Matcher,
+}
+
+/// Each holds a sentence for the user.
+pub enum Failure {
+    Refused(String),
+    /// The user's own proxy did not take us there.
+    Upstream(String),
+    Unreachable(String),
+}
+
+pub struct Connection {
+    pub stream: TokioIo<TcpStream>,
+    /// Present if the other end is a proxy that expects a whole URL, with the authorization for it.
+    pub proxy: Option<Option<HeaderValue>>,
+}
+
+impl Routes {
+    /// `proxies` is the user's variables, and `registry_proxy` one that only a package manager's settings name.
+    pub fn new(rules: Rules, proxies: &Vars, registry_proxy: Option<&str>) -> Self {
+        let get = |name: &str| proxies.get(name).or(proxies.get(&name.to_uppercase())).cloned().unwrap_or_default();
+        let builder = || Matcher::builder().no(get("no_proxy"));
+        Self {
+            rules,
+            for_all: builder().http(get("http_proxy")).https(get("https_proxy")).all(get("all_proxy")).build_lossy(),
+            for_registries: builder().all(registry_proxy.unwrap_or_default()).build_lossy(),
+        }
+    }
+
+    /// For a tunnel, or else for one plain request.
+    pub async fn connect(&self, target: &Endpoint, is_tunnel: bool) -> Result<Connection, Failure> {
+        let refusal = |why: &str| {
+            Failure::Refused(format!(
+                "The sandbox refused a connection to {target}{why}; \
+                 to allow it, put `hosts = [\"{target}\"]` under [sandbox] in your config.toml."
+            ))
+        };
+        if !self.rules.allows(target) {
+            return Err(refusal(""));
+        }
+        let unreachable = |error: &dyn Error| Failure::Unreachable(format!("Cannot reach {target}: {}.", root(error)));
+        let uri = format!("{}://{target}", if is_tunnel { "https" } else { "http" });
+        let uri: Uri = uri.parse().map_err(|error| unreachable(&error))?;
+        let is_registry = self.rules.is_registry(target);
+        let upstream = self.for_all.intercept(&uri).or(self.for_registries.intercept(&uri).filter(|_| is_registry));
+        let upstream = upstream.filter(|_| target.on_loopback().is_empty());
+
+        let found = match upstream {
+            None => resolve(target).await.map_err(|error| unreachable(&error))?,
+            Some(_) if self.rules.is_known(target) => Vec::new(),
+            Some(_) => {
+                let found = tokio::time::timeout(TIME_TO_RESOLVE_BEHIND_PROXY, resolve(target)).await;
+                found.ok().and_then(Result::ok).unwrap_or_default()
+            }
+        };
+        let own = own_networks().map_err(|error| unreachable(&error))?;
+        let (allowed, barred): (Vec<_>, Vec<_>) =
+            found.into_iter().partition(|address| self.rules.allows_at(target, *address, &own));
+        // A proxy is given the name, so it could pick any of the addresses.
+        if !barred.is_empty() && (allowed.is_empty() || upstream.is_some()) {
+            return Err(refusal(", a local or private address"));
+        }
+        match upstream {
+            None => match dial(&allowed, target.port).await {
+                Ok(stream) => Ok(Connection { stream, proxy: None }),
+                Err(error) => Err(unreachable(&*error)),
+            },
+            Some(proxy) => through(&proxy, uri, is_tunnel).await.map_err(|error| {
+                let (proxy, cause) = (proxy.uri(), root(&*error));
+                Failure::Upstream(format!("The sandbox cannot reach {target} through your proxy {proxy}: {cause}."))
+            }),
+        }
+    }
+}
+
+type AnyError = Box<dyn Error + Send + Sync>;
+
+fn root(error: &dyn Error) -> String {
+    error.source().map_or_else(|| error.to_string(), root)
+}
+
+async fn resolve(target: &Endpoint) -> std::io::Result<Vec<IpAddr>> {
+    match (target.address(), target.on_loopback()) {
+        (Some(address), _) => Ok(vec![address]),
+        (None, loopback) if !loopback.is_empty() => Ok(loopback),
+        _ => Ok(tokio::net::lookup_host(target.to_string()).await?.map(|found| found.ip()).collect()),
+    }
+}
+
+/// With IPv6, the other machines of a home or an office have public addresses too.
+fn own_networks() -> std::io::Result<Vec<IpNet>> {
+    let network = |interface: if_addrs::Interface| match interface.addr {
+        if_addrs::IfAddr::V4(own) => IpNet::new(own.ip.into(), 32).ok(),
+        if_addrs::IfAddr::V6(own) => IpNet::new(own.ip.into(), own.prefixlen.max(64)).ok(),
+    };
+    Ok(if_addrs::get_if_addrs()?.into_iter().filter_map(network).collect())
+}
+
+/// Stands in for the resolver, so that a name cannot lead elsewhere once it has been judged.
+#[derive(Clone)]
+struct Vetted(Vec<SocketAddr>);
+
+impl Service<Name> for Vetted {
+    type Response = std::vec::IntoIter<SocketAddr>;
+    type Error = std::io::Error;
+    type Future = Ready<std::io::Result<Self::Response>>;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<std::io::Result<()>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, _: Name) -> Self::Future {
+        ready(Ok(self.0.clone().into_iter()))
+    }
+}
+
+fn connector<R>(mut connector: HttpConnector<R>) -> HttpConnector<R> {
+    connector.enforce_http(false);
+    connector.set_nodelay(true);
+    connector.set_connect_timeout(Some(TIME_TO_CONNECT));
+    connector
+}
+
+async fn dial(addresses: &[IpAddr], port: u16) -> Result<TokioIo<TcpStream>, AnyError> {
+    let vetted = Vetted(addresses.iter().map(|address| SocketAddr::new(*address, port)).collect());
+    Ok(connector(HttpConnector::new_with_resolver(vetted)).call(format!("http://vetted:{port}").parse()?).await?)
+}
+
+async fn through(proxy: &Intercept, target: Uri, is_tunnel: bool) -> Result<Connection, AnyError> {
+    let (address, mut plain) = (proxy.uri().clone(), connector(HttpConnector::new()));
+    let stream = match address.scheme_str() {
+        Some("http") if !is_tunnel => {
+            return Ok(Connection { stream: plain.call(address).await?, proxy: Some(proxy.basic_auth().cloned()) });
+        }
+        Some("http") => {
+            let tunnel = Tunnel::new(address, plain);
+            proxy.basic_auth().cloned().into_iter().fold(tunnel, Tunnel::with_auth).call(target).await?
+        }
+        Some("socks5" | "socks5h") => {
+            let log_in =
+                |socks: SocksV5<_>, (user, password): (&str, &str)| socks.with_auth(user.into(), password.into());
+            proxy.raw_auth().into_iter().fold(SocksV5::new(address, plain), log_in).call(target).await?
+        }
+        _ => return Err("a proxy of this kind needs `sandbox.network = \"host\"` in your config.toml".into()),
+    };
+    Ok(Connection { stream, proxy: None })
+}

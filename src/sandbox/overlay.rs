@@ -1,0 +1,63 @@
+//! Throwaway layers: a room starts with what other directories hold, and never writes to them.
+
+use std::collections::{BTreeMap};
+use std::ffi::{OsString};
+use std::{fs, io};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::sync::{Mutex, PoisonError};
+
+use crate::os::{remove_tree};
+use super::{SandboxDirs};
+
+
+
+
+
+
+
+
+
+
+/// The arguments that mount `upper` at `inside`, over those of `lowers` that exist. The last of them is on top.
+pub(super) fn mount(room: &SandboxDirs, lowers: &[PathBuf], upper: &Path, inside: &Path) -> io::Result<Vec<OsString>> {
+    let mut arguments = sources(lowers);
+    if arguments.is_empty() {
+        return Ok(vec!["--bind".into(), upper.into(), inside.into()]);
+    }
+    let kernels_own = room.part("overlays").join(slug::slugify(inside.to_string_lossy()));
+    fs::create_dir_all(&kernels_own)?;
+    arguments.extend(["--overlay".into(), upper.into(), kernels_own.into(), inside.into()]);
+    Ok(arguments)
+}
+
+/// The same with an upper layer that goes with the sandbox.
+pub(super) fn mount_in_memory(lowers: &[PathBuf], inside: &Path) -> Vec<OsString> {
+    [sources(lowers), vec!["--tmp-overlay".into(), inside.into()]].concat()
+}
+
+fn sources(lowers: &[PathBuf]) -> Vec<OsString> {
+    lowers.iter().filter(|lower| lower.is_dir()).flat_map(|lower| ["--overlay-src".into(), lower.into()]).collect()
+}
+
+/// Whether this bubblewrap, this kernel and the file system of `dir` can make an overlay, and one over `others` too.
+/// Only trying tells.
+pub(super) fn can_overlay(bwrap: &Path, dir: &Path, others: &[PathBuf]) -> bool {
+    static KNOWN: Mutex<BTreeMap<(PathBuf, Vec<PathBuf>), bool>> = Mutex::new(BTreeMap::new());
+    let attempt = || -> io::Result<bool> {
+        let room = SandboxDirs::within(&tempfile::tempdir_in(dir)?.keep());
+        let lower = room.part("lower");
+        fs::create_dir_all(lower.join("probe")).and(fs::create_dir(&room.work))?;
+        let mut command = Command::new(bwrap);
+        command.args(["--unshare-user", "--ro-bind", "/", "/"]);
+        command
+            .args(mount(&room, &[others, &[lower]].concat(), &room.work, &room.work)?)
+            .arg("--chdir")
+            .arg(&room.work);
+        // Some file systems take the mount, and then cannot hide what lies below.
+        let status = command.args(["/bin/sh", "-c", "rmdir probe && mkdir probe"]).stderr(Stdio::null()).status();
+        remove_tree(&room.dir).and(status.map(|status| status.success()))
+    };
+    let mut known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
+    *known.entry((bwrap.to_owned(), others.to_vec())).or_insert_with(|| attempt().unwrap_or(false))
+}

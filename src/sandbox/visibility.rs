@@ -1,0 +1,290 @@
+//! What a sandbox sees of the host, read-only: one table of what is shown, and one of what never is.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::{OsString};
+use std::os::unix::fs::{MetadataExt};
+use std::path::{Path, PathBuf};
+
+use crate::os::{Env, Vars};
+use crate::os::env::{real};
+
+
+
+const SYSTEM: &[&str] = &[
+    "/usr",
+    "/bin",
+    "/sbin",
+    "/lib",
+    "/lib32",
+    "/lib64",
+    "/etc",
+    "/etc/resolv.conf",
+    "/opt",
+    "/nix/store",
+    "/gnu/store",
+    "/home/linuxbrew/.linuxbrew",
+    "/sys/devices/system/cpu",
+];
+
+/// Toolchains and certificates: the variable that names each, if any, and where it is by default, if anywhere.
+/// The variable is set inside, where the home directory is another.
+const TOOLCHAINS: &[(&str, &str)] = &[
+    ("RUSTUP_HOME", "~/.rustup"),
+    ("PYENV_ROOT", "~/.pyenv"),
+    ("UV_PYTHON_INSTALL_DIR", "~/.local/share/uv/python"),
+    ("", "~/.local/share/uv/tools"),
+    ("", "~/.local/share/pipx/venvs"),
+    ("", "~/.local/pipx/venvs"),
+    ("VIRTUAL_ENV", ""),
+    ("CONDA_PREFIX", ""),
+    ("", "~/.conda/envs"),
+    ("NVM_DIR", "~/.nvm"),
+    ("FNM_DIR", "~/.local/share/fnm"),
+    ("VOLTA_HOME", "~/.volta"),
+    ("", "~/.npm-global/lib/node_modules"),
+    ("", "~/.local/lib/node_modules"),
+    ("MISE_DATA_DIR", "~/.local/share/mise"),
+    ("ASDF_DATA_DIR", "~/.asdf"),
+    ("RBENV_ROOT", "~/.rbenv"),
+    ("GOROOT", ""),
+    ("JAVA_HOME", ""),
+    ("", "~/.sdkman/candidates"),
+    ("DOTNET_ROOT", ""),
+    ("", "~/.ghcup"),
+    ("SSL_CERT_FILE", ""),
+    ("SSL_CERT_DIR", ""),
+    ("NODE_EXTRA_CA_CERTS", ""),
+    ("REQUESTS_CA_BUNDLE", ""),
+    ("CURL_CA_BUNDLE", ""),
+    ("GIT_SSL_CAINFO", ""),
+    ("GIT_SSL_CAPATH", ""),
+    ("AWS_CA_BUNDLE", ""),
+    ("NIX_SSL_CERT_FILE", ""),
+];
+
+/// Variables that choose a version within a toolchain.
+pub(super) const SELECTORS: &[&str] = &["RUSTUP_TOOLCHAIN", "PYENV_VERSION", "RBENV_VERSION"];
+
+/// Hidden even when they lie within something that is shown: the variable that can move each, if any, and its usual
+/// place, if any. Both are hidden, since a file can be left from before the move.
+const CREDENTIALS: &[(&str, &str)] = &[
+    ("CLAUDE_CONFIG_DIR", "~/.claude"),
+    ("", "~/.claude.json"),
+    ("CODEX_HOME", "~/.codex"),
+    ("SSH_AUTH_SOCK", "~/.ssh"),
+    ("GNUPGHOME", "~/.gnupg"),
+    ("AWS_SHARED_CREDENTIALS_FILE", "~/.aws"),
+    ("AZURE_CONFIG_DIR", "~/.azure"),
+    ("CLOUDSDK_CONFIG", "~/.config/gcloud"),
+    ("GOOGLE_APPLICATION_CREDENTIALS", ""),
+    ("KUBECONFIG", "~/.kube"),
+    ("DOCKER_CONFIG", "~/.docker"),
+    ("NETRC", "~/.netrc"),
+    ("NPM_CONFIG_USERCONFIG", "~/.npmrc"),
+    ("GH_CONFIG_DIR", "~/.config/gh"),
+    ("", "~/.git-credentials"),
+    ("", "~/.config/git/credentials"),
+    ("", "~/.pypirc"),
+    ("", "~/.local/share/uv/credentials"),
+    ("", "~/.config/pnpm"),
+    ("", "~/.local/share/keyrings"),
+    ("PASSWORD_STORE_DIR", "~/.password-store"),
+    ("XDG_RUNTIME_DIR", ""),
+];
+
+pub fn variables() -> impl Iterator<Item = &'static str> {
+    let named = TOOLCHAINS.iter().chain(CREDENTIALS).map(|(variable, _)| *variable);
+    named
+        .filter(|variable| !variable.is_empty())
+        .chain(SELECTORS.iter().copied())
+        .chain(["CONDA_EXE", "MAMBA_ROOT_PREFIX"])
+}
+
+/// Where each would be, with the variable that names it.
+pub(super) fn toolchains(env: &Env) -> impl Iterator<Item = (&'static str, PathBuf)> {
+    TOOLCHAINS.iter().map(|(variable, usual)| (*variable, env.path(variable).unwrap_or_else(|| env.usual(usual))))
+}
+
+/// Conda's own installation, which holds its other environments, and the active one.
+pub fn conda_prefixes(env: &Env) -> impl Iterator<Item = PathBuf> + use<> {
+    let of_program = env.path("CONDA_EXE").and_then(|program| Some(program.parent()?.parent()?.to_owned()));
+    let usual = ["~/miniconda3", "~/anaconda3", "~/miniforge3"].map(|dir| env.expand(dir));
+    let all = usual.into_iter().chain(of_program).chain(env.path("MAMBA_ROOT_PREFIX")).chain(env.path("CONDA_PREFIX"));
+    all.filter(|prefix| prefix.join("conda-meta").is_dir() || prefix.join("envs").is_dir())
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Sight {
+    Shown,
+    Hidden,
+    /// Hidden, and so is everything in it that is not an agent's own installation.
+    Secret,
+}
+
+#[derive(Clone)]
+pub struct Mounts {
+    /// By real path, so that parents sort before their children.
+    rules: BTreeMap<PathBuf, Sight>,
+    /// The links on the way to what is shown, each with the real path that it leads to.
+    links: BTreeMap<PathBuf, PathBuf>,
+    home: PathBuf,
+    pub vars: Vars,
+}
+
+impl Mounts {
+    /// `private` is the user's checkouts and git directory; `read` is what the user asked to show.
+    pub fn plan(env: &Env, private: &[PathBuf], read: &[String]) -> Self {
+        let (home, vars) = (real(&env.home()), env.pick(SELECTORS));
+        let mut mounts = Self { rules: BTreeMap::new(), links: BTreeMap::new(), home: home.clone(), vars };
+        let secrets = secrets(env).chain(private.iter().cloned()).chain(private_in_etc());
+        mounts.rules.extend(secrets.map(|path| (real(&path), Sight::Secret)));
+        // A home directory that is itself a checkout must not take the toolchains with it.
+        mounts.rules.insert(home, Sight::Hidden);
+
+        for path in SYSTEM {
+            mounts.show(Path::new(path));
+        }
+        for (variable, path) in toolchains(env) {
+            if mounts.show_narrow(&path) && !variable.is_empty() {
+                mounts.vars.insert(variable.to_string(), path.to_string_lossy().into_owned());
+            }
+        }
+        conda_prefixes(env).for_each(|prefix| _ = mounts.show_narrow(&prefix));
+        let path: Vec<_> = env.search_path().filter(|dir| mounts.show_narrow(dir)).collect();
+        // A program that is only linked from there comes alone, without what lies around it.
+        let dirs: BTreeSet<_> = path.iter().map(|dir| real(dir)).collect();
+        for program in dirs.iter().flat_map(|dir| linked_programs(dir)) {
+            mounts.show(&program);
+        }
+        let path = path.iter().map(|dir| dir.to_string_lossy()).collect::<Vec<_>>().join(":");
+        mounts.vars.insert("PATH".to_owned(), path);
+        for path in read {
+            mounts.show(&env.expand(path));
+        }
+        mounts
+    }
+
+    /// The nearest rule for a directory above `path`.
+    fn around(&self, path: &Path) -> Option<Sight> {
+        path.ancestors().skip(1).find_map(|parent| self.rules.get(parent).copied())
+    }
+
+    pub fn sight(&self, path: &Path) -> Sight {
+        real(path).ancestors().find_map(|it| self.rules.get(it).copied()).unwrap_or(Sight::Hidden)
+    }
+
+    fn is_secret(&self, path: &Path) -> bool {
+        real(path).ancestors().any(|it| self.rules.get(it) == Some(&Sight::Secret))
+    }
+
+    /// Showing one of these would show everything.
+    fn is_too_wide(&self, dir: &Path) -> bool {
+        [&self.home, Path::new("/tmp"), Path::new("/run")].iter().any(|it| it.starts_with(real(dir)))
+    }
+
+    /// Whether all of `dir`, a real path, can be shown elsewhere, where nothing in it would be covered.
+    pub fn is_harmless(&self, dir: &Path) -> bool {
+        let holds_secret = self.rules.iter().any(|(path, sight)| *sight == Sight::Secret && path.starts_with(dir));
+        !holds_secret && !self.is_secret(dir) && !self.is_too_wide(dir)
+    }
+
+    fn show(&mut self, path: &Path) -> bool {
+        !self.is_secret(path) && self.show_anyway(path)
+    }
+
+    /// For a path that the user gave to some tool, and not to us.
+    pub fn show_narrow(&mut self, path: &Path) -> bool {
+        !self.is_too_wide(path) && self.show(path)
+    }
+
+    pub fn show_anyway(&mut self, path: &Path) -> bool {
+        let Some(target) = path.canonicalize().ok().filter(|_| path.is_absolute()) else { return false };
+        self.keep_links_to(path);
+        self.rules.insert(target, Sight::Shown);
+        true
+    }
+
+    fn keep_links_to(&mut self, path: &Path) {
+        // A trailing slash would make a link pass for its directory.
+        for step in path.components().as_path().ancestors() {
+            let (Ok(destination), Some(parent), Some(name)) = (step.read_link(), step.parent(), step.file_name())
+            else {
+                continue;
+            };
+            let parent = real(parent);
+            if self.links.insert(parent.join(name), real(step)).is_none() {
+                self.keep_links_to(&parent.join(destination));
+            }
+        }
+    }
+
+    /// The arguments for bubblewrap.
+    pub fn arguments(&self) -> Vec<OsString> {
+        let mut arguments = Vec::new();
+        let mut push = |flag: &str, paths: &[&Path]| {
+            arguments.push(flag.into());
+            arguments.extend(paths.iter().map(OsString::from));
+        };
+        let mut covers = Vec::new();
+        for (path, sight) in &self.rules {
+            match (*sight == Sight::Shown, self.around(path) == Some(Sight::Shown)) {
+                (true, false) => push("--ro-bind", &[path, path]),
+                (false, true) if path.is_dir() => {
+                    push("--tmpfs", &[path]);
+                    covers.push(path);
+                }
+                (false, true) if path.exists() => push("--ro-bind", &[Path::new("/dev/null"), path]),
+                _ => {}
+            }
+        }
+        for (link, target) in &self.links {
+            if self.around(link) != Some(Sight::Shown) {
+                push("--symlink", &[target, link]);
+            }
+        }
+        covers.into_iter().for_each(|cover| push("--remount-ro", &[cover]));
+        arguments
+    }
+}
+
+/// Less the hundreds whose links stay within the system's directories, since following those is slow.
+fn linked_programs(dir: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    let entries = dir.read_dir().into_iter().flatten().flatten();
+    let links = entries.filter(|entry| entry.file_type().is_ok_and(|it| it.is_symlink())).map(|entry| entry.path());
+    let leads_away = |link: &PathBuf| match link.read_link() {
+        Ok(sibling) if sibling.parent() == Some(Path::new("")) => false,
+        Ok(next)
+            if next.starts_with("/etc/alternatives") || link.with_file_name("").join(&next).starts_with("/usr") =>
+        {
+            !real(link).starts_with("/usr")
+        }
+        _ => true,
+    };
+    links.filter(leads_away).filter(|link| link.metadata().is_ok_and(|it| it.is_file() && it.mode() & 0o111 != 0))
+}
+
+fn secrets(env: &Env) -> impl Iterator<Item = PathBuf> {
+    let listed = CREDENTIALS
+        .iter()
+        .flat_map(|(variable, usual)| [env.path(variable), Some(env.expand(usual)), Some(env.usual(usual))]);
+    let cargo = [env.dir("CARGO_HOME", ".cargo"), env.expand("~/.cargo")];
+    let cargo = cargo.into_iter().flat_map(|dir| [dir.join("credentials"), dir.join("credentials.toml")]);
+    let tmux = env.path("TMUX_TMPDIR").unwrap_or("/tmp".into());
+    let tmux = tmux.join(format!("tmux-{}", rustix::process::getuid().as_raw()));
+    let tmux_socket = env.get("TMUX").and_then(|value| value.split(',').next()).map(PathBuf::from);
+    let all = listed.flatten().chain(cargo).chain([env.state_dir(), env.config_dir(), tmux]).chain(tmux_socket);
+    all.filter(|path| path.is_absolute())
+}
+
+/// What not everyone may read. A sandbox that root starts owns these files, so permissions would not protect them.
+fn private_in_etc() -> Vec<PathBuf> {
+    let mut private = Vec::new();
+    let is_public = |entry: &walkdir::DirEntry| {
+        let is_public = entry.file_type().is_symlink()
+            || entry.path().symlink_metadata().is_ok_and(|metadata| metadata.mode() & 0o004 != 0);
+        private.extend((!is_public).then(|| entry.path().to_owned()));
+        is_public
+    };
+    walkdir::WalkDir::new("/etc").into_iter().filter_entry(is_public).for_each(drop);
+    private
+}

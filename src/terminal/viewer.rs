@@ -1,0 +1,88 @@
+//! This process's own terminal, as a viewer of a [`Console`](super::Console).
+
+use std::io::{Read, Write, stdin, stdout};
+use std::os::fd::{AsFd};
+use std::os::unix::net::{UnixStream};
+use std::time::{Duration};
+
+use crossterm::{terminal};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGWINCH};
+
+use crate::{Context, Result};
+use crate::os::stop::{ready};
+use super::console::{Input, Size};
+
+
+
+
+/// Ctrl-], which neither agent uses.
+const DETACH_KEY: u8 = 0x1d;
+
+/// Undoes every mode that a picture can set, and moves below it.
+const RESET: &str = "\x1b[m\x1b[?25h\x1b[0 q\x1b[?1l\x1b>\x1b[?2004l\x1b[?9;1000;1002;1003;1005;1006l\x1b[999;1H\r\n";
+
+#[derive(PartialEq)]
+pub enum Parting {
+    Detached,
+    Closed,
+}
+
+pub fn own_size() -> Size {
+    terminal::size().map_or(Size::new(24, 80), |(columns, rows)| Size::new(rows, columns))
+}
+
+/// Relays keys and pictures until the console closes or, if `may_detach`, the user leaves.
+pub fn view(mut socket: UnixStream, may_detach: bool) -> Result<Parting> {
+    let signalled = |signals: &[i32]| -> Result<UnixStream> {
+        let (receiver, sender) = UnixStream::pair()?;
+        signals
+            .iter()
+            .try_for_each(|&signal| signal_hook::low_level::pipe::register(signal, sender.try_clone()?).map(drop))?;
+        Ok(receiver)
+    };
+    let (mut resized, ended) = (signalled(&[SIGWINCH])?, signalled(&[SIGTERM, SIGHUP, SIGINT, SIGQUIT])?);
+    let _raw = RawMode::enter()?;
+    // The picture takes the whole screen, so what is there goes to the scrollback.
+    stdout().write_all(&b"\n".repeat(own_size().rows.get().into()))?;
+    // Sent from another thread, so that a long paste cannot keep us from reading pictures.
+    let (sender, inputs) = std::sync::mpsc::channel();
+    let mut writer = socket.try_clone()?;
+    std::thread::Builder::new().spawn(move || {
+        inputs
+            .iter()
+            .try_for_each(|input: Input| writer.write_all(format!("{}\n", serde_json::json!(input)).as_bytes()))
+    })?;
+    let _ = sender.send(Input::Resize(own_size()));
+
+    let (keyboard, mut buffer) = (stdin(), [0; 16 << 10]);
+    loop {
+        match ready(&[ended.as_fd(), resized.as_fd(), keyboard.as_fd(), socket.as_fd()], Duration::MAX)[..] {
+            [true, ..] => return Ok(Parting::Detached),
+            [_, true, ..] => _ = resized.read(&mut buffer).map(|_| sender.send(Input::Resize(own_size()))),
+            [_, _, true, _] => match rustix::io::read(&keyboard, &mut buffer).map(|count| &buffer[..count]) {
+                Ok([]) | Err(_) => return Ok(Parting::Detached),
+                Ok([DETACH_KEY]) if may_detach => return Ok(Parting::Detached),
+                Ok(keys) => _ = sender.send(Input::Keys(keys.to_vec())),
+            },
+            _ => match socket.read(&mut buffer) {
+                Ok(0) | Err(_) => return Ok(Parting::Closed),
+                Ok(count) => stdout().write_all(&buffer[..count]).and_then(|()| stdout().flush())?,
+            },
+        }
+    }
+}
+
+struct RawMode;
+
+impl RawMode {
+    fn enter() -> Result<Self> {
+        terminal::enable_raw_mode().cannot("take over the terminal").map(|()| Self)
+    }
+}
+
+impl Drop for RawMode {
+    fn drop(&mut self) {
+        let _ = stdout().write_all(RESET.as_bytes()).and_then(|()| stdout().flush());
+        let _ = terminal::disable_raw_mode();
+    }
+}
