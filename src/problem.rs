@@ -69,12 +69,14 @@ impl Problem {
     pub fn unforeseen(cause: impl Display) -> Self {
         match cause.to_string() {
             cause if Self::tells_of_no_space(&cause) => Self::lack_of_space(cause),
-            cause => Self::new(cause, "Mend that and run the command again; all work is kept.").of_kind(ProblemKind::Unforeseen),
+            cause => Self::new(cause, "Mend that and run the command again; all work is kept.")
+                .of_kind(ProblemKind::Unforeseen),
         }
     }
 
     pub fn stopped(what: impl Display) -> Self {
-        Self::new(format!("{what} was stopped"), "Run the command again; all work is kept.").of_kind(ProblemKind::Stopped)
+        Self::new(format!("{what} was stopped"), "Run the command again; all work is kept.")
+            .of_kind(ProblemKind::Stopped)
     }
 
     pub fn is_stop(&self) -> bool {
@@ -94,7 +96,6 @@ impl Problem {
         ["o space left on device", "isk quota exceeded", "database or disk is full"].iter().any(|it| text.contains(it))
     }
 }
-
 
 /// Returns early with a [`Problem`]. Both arguments are format strings.
 #[macro_export]

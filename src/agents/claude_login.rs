@@ -1,14 +1,12 @@
 //! Which credential Claude Code gets. Each goes only to the endpoint that it was set up with, and its own login file is
 //! never read.
 
-use serde_json::{Value};
+use serde_json::Value;
 
-use crate::{Result, refuse, text};
-use crate::model::{Agent};
-use crate::os::{Env, Vars};
 use super::{Login, is_same_endpoint, string};
-
-
+use crate::model::Agent;
+use crate::os::{Env, Vars};
+use crate::{Result, refuse, text};
 
 pub const VARIABLES: &[&str] = &[
     "ANTHROPIC_*",

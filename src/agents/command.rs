@@ -1,10 +1,9 @@
 //! Any program: the prompt on stdin, the answer on the last line of stdout.
 
-use crate::{Result};
+use super::{Adapter, Invocation, Login, Report, Turn};
+use crate::Result;
 use crate::model::{Agent, RoleKind};
 use crate::os::{Env, Vars};
-use super::{Adapter, Invocation, Login, Report, Turn};
-
 
 pub struct Command;
 

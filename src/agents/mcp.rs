@@ -1,21 +1,21 @@
 //! The agents' tools, over MCP. This runs inside the sandbox and only passes calls on; the daemon decides each one.
 
 use std::io::{BufRead, BufReader, Write};
-use std::os::unix::process::{CommandExt};
-use std::path::{PathBuf};
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
 
+use rmcp::model::{
+    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, ListToolsResult, PaginatedRequestParams,
+    ServerCapabilities, ServerConfig, Tool,
+};
+use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
-use rmcp::model::{CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, ListToolsResult, PaginatedRequestParams, ServerCapabilities, ServerConfig, Tool};
-use rmcp::service::{RequestContext};
 use rustix::process::{Pid, setpgid};
-use serde::{Deserialize};
+use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::{Result};
+use crate::Result;
 use crate::model::{AgentTool, ChangeName, PathRequest};
-
-
-
 
 /// What the agents call our server.
 pub const SERVER: &str = "supervisor";

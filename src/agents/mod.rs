@@ -13,17 +13,14 @@ pub mod typing;
 pub mod usage;
 pub mod verdict;
 
-use std::collections::{BTreeMap};
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use url::{Position, Url};
 
-use crate::{Result, refuse};
 use crate::model::{Agent, AgentKind, Ending, McpServer, Role, RoleKind};
 use crate::os::{Env, SafeDir, Vars};
-
-
-
+use crate::{Result, refuse};
 
 pub trait Adapter: Sync {
     /// The one credential that a session will run on.

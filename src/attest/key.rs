@@ -1,19 +1,16 @@
 //! The user's signing key: one for all their repositories.
 
-use std::fs::{File};
+use std::fs::File;
 use std::io::{ErrorKind, Read, Write};
-use std::path::{PathBuf};
+use std::path::PathBuf;
 
-use ed25519_dalek::{Signer as _, SigningKey};
+use ed25519_dalek::pkcs8::spki::der::pem::LineEnding;
 use ed25519_dalek::pkcs8::{DecodePrivateKey, EncodePrivateKey, KeypairBytes};
-use ed25519_dalek::pkcs8::spki::der::pem::{LineEnding};
+use ed25519_dalek::{Signer as _, SigningKey};
 
-use crate::{Context, Problem, Result, text};
-use crate::model::{Signer};
+use crate::model::Signer;
 use crate::os::{Env, make_private_dir};
-
-
-
+use crate::{Context, Problem, Result, text};
 
 const LARGEST: u64 = 16 << 10;
 

@@ -3,21 +3,21 @@
 //! What `envelope`, `statement`, `terms` and `trailers` write or hash is a stored format. Every later release must
 //! verify it, so a change of meaning takes a new predicate type, and a new field a default.
 
+mod attester;
 mod commit;
 mod envelope;
 mod history;
 pub mod hook;
 mod key;
-mod attester;
 mod range;
 mod statement;
 mod terms;
 pub mod trailers;
 mod trust;
 
+pub use attester::Attester;
 pub use commit::{Examined, Fault, Kind, Objection};
 pub use key::Key;
-pub use attester::Attester;
 pub use range::{Report, check_push, check_range};
 pub use trust::signers_from;
 

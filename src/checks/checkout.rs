@@ -1,22 +1,20 @@
 //! Throwaway directories and checkouts.
 
-use std::collections::{BTreeMap};
-use std::ffi::{OsStr};
-use std::{fs};
-use std::os::unix::ffi::{OsStrExt};
+use std::collections::BTreeMap;
+use std::ffi::OsStr;
+use std::fs;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use crate::{Context, Result};
+use super::cache::base_checkout::{BaseCheckout, STAT_CACHE};
+use super::cache::build_output::Times;
+use super::cache::store::Layer;
 use crate::model::{CommitId, Diff};
 use crate::os::{SafeDir, remove_tree};
-use crate::project::{Project};
+use crate::project::Project;
 use crate::repo::{Repo, Upper};
-use crate::sandbox::{SandboxDirs};
-use super::cache::base_checkout::{BaseCheckout, STAT_CACHE};
-use super::cache::build_output::{Times};
-use super::cache::store::{Layer};
-
-
+use crate::sandbox::SandboxDirs;
+use crate::{Context, Result};
 
 pub struct Scratch(PathBuf);
 

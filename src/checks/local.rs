@@ -1,17 +1,15 @@
 //! Running a check on this machine: a fresh checkout over the warm layers, in the sandbox.
 
-use std::time::{Instant};
+use std::time::Instant;
 
-use crate::{Problem, Result, text};
-use crate::model::*;
-use crate::sandbox::{Exit, Reach};
-use super::{BuildCache, CheckExecutor, CheckJob, CheckRun, smoke};
-use super::cache::build_output::{Built};
+use super::cache::build_output::Built;
 use super::checkout::{Checkout, FileListing};
 use super::shell::{Shell, missing_program};
-use super::target::{Target};
-
-
+use super::target::Target;
+use super::{BuildCache, CheckExecutor, CheckJob, CheckRun, smoke};
+use crate::model::*;
+use crate::sandbox::{Exit, Reach};
+use crate::{Problem, Result, text};
 
 pub struct LocalExecutor<'a>(pub Target<'a>);
 
@@ -75,7 +73,13 @@ impl CheckExecutor for LocalExecutor<'_> {
 }
 
 impl LocalExecutor<'_> {
-    fn attempt(&self, shell: &mut Shell, checkout: &Checkout, check: &Check, is_installed: bool) -> Result<CheckOutcome> {
+    fn attempt(
+        &self,
+        shell: &mut Shell,
+        checkout: &Checkout,
+        check: &Check,
+        is_installed: bool,
+    ) -> Result<CheckOutcome> {
         let policy = &self.0.config.policy;
         let tampering = || -> Result<Option<String>> {
             let modified = checkout.modified(self.0.project)?;

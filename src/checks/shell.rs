@@ -1,19 +1,13 @@
 //! The project's commands in one room, with one log.
 
-use std::ops::{ControlFlow};
-use std::time::{Duration};
+use std::ops::ControlFlow;
+use std::time::Duration;
 
-use crate::{Result, secrets, text};
-use crate::journal::{Transcript};
-use crate::project::{ObjectView};
+use super::target::Target;
+use crate::journal::Transcript;
+use crate::project::ObjectView;
 use crate::sandbox::{Exit, Io, Job, Output, Reach, Sandbox, SandboxDirs, Watch};
-use super::target::{Target};
-
-
-
-
-
-
+use crate::{Result, secrets, text};
 
 /// Of its output, in bytes. Up to twice as much is held between cuts.
 const LONGEST_LOG: usize = 1 << 20;

@@ -1,8 +1,7 @@
 //! A check that probes a running server, as one script for one sandbox, whose loopback they share.
 
-use crate::{Result};
+use crate::Result;
 use crate::model::{Check, Ready, Server};
-
 
 /// What `check` has the shell run.
 pub fn script(check: &Check) -> Result<String> {

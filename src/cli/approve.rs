@@ -1,8 +1,7 @@
-use crate::{Result, text};
-use crate::daemon::{Request};
-use crate::engine::{ApprovalReport};
 use super::{Context, Exit, output};
-
+use crate::daemon::Request;
+use crate::engine::ApprovalReport;
+use crate::{Result, text};
 
 /// Allow what needs your word in one exact diff: protected paths, changed tests, false alarms
 #[derive(clap::Args)]

@@ -1,15 +1,13 @@
-use std::io::{IsTerminal};
-use std::time::{Duration};
+use std::io::IsTerminal;
+use std::time::Duration;
 
-use crate::{Result, daemon, refuse};
-use crate::journal::{Tail};
-use crate::model::{Change, SessionId};
-use crate::os::{FileWatcher};
-use crate::terminal::{tmux};
-use crate::terminal::viewer::{self, Parting};
 use super::{Context, Exit, output};
-
-
+use crate::journal::Tail;
+use crate::model::{Change, SessionId};
+use crate::os::FileWatcher;
+use crate::terminal::tmux;
+use crate::terminal::viewer::{self, Parting};
+use crate::{Result, daemon, refuse};
 
 /// Watch a change's agent, or step into an interactive one (Ctrl-] leaves); with no change, enter tmux
 #[derive(clap::Args)]

@@ -1,12 +1,10 @@
-use std::io::{IsTerminal};
+use std::io::IsTerminal;
 
-use crate::{Result, refuse, view};
+use super::{Context, Exit, output, progress, text_or_stdin};
 use crate::daemon::{self, Request};
 use crate::engine::{AuditOptions, AuditOrder, AuditReport, Conclusion};
 use crate::model::{ChangeName, StreamId, Usd};
-use super::{Context, Exit, output, progress, text_or_stdin};
-
-
+use crate::{Result, refuse, view};
 
 /// Review commits or a diff once, print the findings as Markdown, and exit by the verdict
 #[derive(clap::Args)]

@@ -1,18 +1,12 @@
-use serde_json::{json};
+use serde_json::json;
 
-use crate::{Result, text};
-use crate::daemon::{Request};
+use super::{Context, Exit, output, text_or_stdin};
+use crate::daemon::Request;
 use crate::engine::{AdoptOptions, Adopted, Removal};
 use crate::model::{ChangeSpec, ChangeSummary, StreamId, Sync};
 use crate::request::{Order, Origin};
-use crate::view::{Tone};
-use super::{Context, Exit, output, text_or_stdin};
-
-
-
-
-
-
+use crate::view::Tone;
+use crate::{Result, text};
 
 /// Make, adopt, sync or remove a change to edit by hand or with any tool
 #[derive(clap::Subcommand)]

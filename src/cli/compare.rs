@@ -1,25 +1,16 @@
-use std::sync::{Arc};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use signal_hook::consts::{SIGINT};
+use signal_hook::consts::SIGINT;
 
-use crate::{Problem, Result, refuse, text};
+use super::{Context, Exit, comparison, output, progress, run, text_or_stdin};
 use crate::daemon::{self, Request};
 use crate::model::*;
-use crate::project::{Project};
+use crate::project::Project;
 use crate::request::{Lineup, Order, RunOptions, Variant};
-use crate::view::{Contender};
-use crate::workflow::planning::{PLAIN_ROUTE};
-use super::{Context, Exit, comparison, output, progress, run, text_or_stdin};
-
-
-
-
-
-
-
-
-
+use crate::view::Contender;
+use crate::workflow::planning::PLAIN_ROUTE;
+use crate::{Problem, Result, refuse, text};
 
 const FOR_A_NEW_ONE: [&str; 11] =
     ["agents", "runs", "name", "route", "context", "profile", "own", "target", "with_uncommitted", "waive", "detach"];
@@ -156,13 +147,14 @@ fn open(project: &Project, orders: Vec<Order>) -> Result<Vec<StreamId>> {
     let mut runs: Vec<StreamId> = Vec::new();
     for order in orders {
         let opened = daemon::call(project, Request::Open(Box::new(order.younger_than(runs.first()))));
-        let (id, change): (StreamId, ChangeSummary) = opened.map_err(|Problem { cause, next, .. }| match runs.first() {
-            Some(id) => {
-                let started = text::listed(&runs);
-                Problem::new(cause, format!("{next}\n`supervisor compare --cancel {id}` stops {started}."))
-            }
-            None => Problem::new(cause, next),
-        })?;
+        let (id, change): (StreamId, ChangeSummary) =
+            opened.map_err(|Problem { cause, next, .. }| match runs.first() {
+                Some(id) => {
+                    let started = text::listed(&runs);
+                    Problem::new(cause, format!("{next}\n`supervisor compare --cancel {id}` stops {started}."))
+                }
+                None => Problem::new(cause, next),
+            })?;
         let variant = Contender::read(project, &id)?.configuration.unwrap_or_default();
         output::aside(format_args!("Run {id}: {}, by {}", change.name, text::inline(&variant)));
         runs.push(id);

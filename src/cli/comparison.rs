@@ -1,18 +1,15 @@
 //! Sibling runs side by side, for `compare` and for a `fork` into several.
 
-use std::collections::{BTreeSet};
+use std::collections::BTreeSet;
 
-use serde::{Serialize};
-use serde_json::{json};
+use serde::Serialize;
+use serde_json::json;
 
-use crate::{ProblemKind, Result, text};
-use crate::model::*;
-use crate::project::{Project};
-use crate::view::{self, Contender, Tone};
 use super::{Context, Exit, diff, output};
-
-
-
+use crate::model::*;
+use crate::project::Project;
+use crate::view::{self, Contender, Tone};
+use crate::{ProblemKind, Result, text};
 
 /// Beyond these, the files that differ are only counted.
 const MOST_FILES: usize = 20;

@@ -1,15 +1,9 @@
-use std::{fs};
-use std::os::unix::fs::{PermissionsExt};
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
 
-use crate::{Problem, Result, refuse, sandbox};
+use super::Exit;
 use crate::os::{self, HostCommand};
-use super::{Exit};
-
-
-
-
-
-
+use crate::{Problem, Result, refuse, sandbox};
 
 macro_rules! embedded {
     ($($path:literal),*) => { [$(($path, include_str!(concat!("../../demo/", $path)))),*] };
@@ -35,7 +29,8 @@ pub fn run(json: bool) -> Result<Exit> {
         fs::create_dir_all(path.with_file_name(""))?;
         fs::write(&path, content).and_then(|()| fs::set_permissions(&path, fs::Permissions::from_mode(mode)))?;
     }
-    let story = HostCommand::new("bash", &sandbox::capture_env(&[])?)?.arg(dir.path().join("run.sh")).arg(os::own_program()?);
+    let story =
+        HostCommand::new("bash", &sandbox::capture_env(&[])?)?.arg(dir.path().join("run.sh")).arg(os::own_program()?);
     let told =
         story.in_foreground().map_err(|it| Problem::new(it.cause, "`supervisor doctor` says what this machine lacks."));
     told.map(|()| Exit::Done)

@@ -1,10 +1,7 @@
-use crate::{Problem, Result, refuse};
-use crate::model::{Usd};
-use crate::request::{ForkOptions, Order};
 use super::{Context, Exit};
-
-
-
+use crate::model::Usd;
+use crate::request::{ForkOptions, Order};
+use crate::{Problem, Result, refuse};
 
 /// Start a new run from an attempt of an earlier one, with other agents or models
 #[derive(clap::Args)]

@@ -1,12 +1,10 @@
-use indicatif::{HumanBytes};
-use serde_json::{json};
+use indicatif::HumanBytes;
+use serde_json::json;
 
-use crate::{Result, text};
+use super::{Context, Exit, output};
 use crate::daemon::{self, Request};
 use crate::engine::{GcOptions, Stored};
-use super::{Context, Exit, output};
-
-
+use crate::{Result, text};
 
 /// Show what takes up disk space, and free what can be made again; evidence and unlanded work stay
 #[derive(clap::Args)]

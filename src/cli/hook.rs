@@ -1,18 +1,15 @@
-use std::collections::{BTreeSet};
-use std::io::{Read};
+use std::collections::BTreeSet;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use serde_json::{json};
+use serde_json::json;
 
-use crate::{Problem, Result, refuse, text};
-use crate::attest::{self, Key};
-use crate::attest::hook::{Hook};
-use crate::os::{Env};
-use crate::project::{Project};
 use super::{Exit, gate_check, output};
-
-
-
+use crate::attest::hook::Hook;
+use crate::attest::{self, Key};
+use crate::os::Env;
+use crate::project::Project;
+use crate::{Problem, Result, refuse, text};
 
 /// Some hundred thousand refs.
 const LONGEST_INPUT: u64 = 64 << 20;

@@ -1,8 +1,7 @@
-use crate::{Result};
-use crate::attest::{Key};
-use crate::os::{Env};
 use super::{Exit, output};
-
+use crate::Result;
+use crate::attest::Key;
+use crate::os::Env;
 
 /// Print the public half of the key that signs what you land; the first use makes the key
 #[derive(clap::Args)]

@@ -1,10 +1,9 @@
-use crate::{Result, text};
-use crate::daemon::{Request};
+use super::{Context, Exit, output};
+use crate::daemon::Request;
 use crate::engine::{LandOptions, LandReport};
 use crate::model::{ChangeName, Landing};
-use crate::view::{Tone};
-use super::{Context, Exit, output};
-
+use crate::view::Tone;
+use crate::{Result, text};
 
 /// Put a change that the gate accepts on its target, as one commit
 #[derive(clap::Args)]

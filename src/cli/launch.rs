@@ -1,16 +1,13 @@
-use std::io::{IsTerminal};
+use std::io::IsTerminal;
 
-use serde_json::{json};
+use serde_json::json;
 
-use crate::{Problem, Result, os};
+use super::{Context, Exit, output};
 use crate::daemon::{self, Request};
 use crate::model::{RunState, RunSummary, StreamId};
-use crate::project::{Project};
-use crate::terminal::{tmux};
-use super::{Context, Exit, output};
-
-
-
+use crate::project::Project;
+use crate::terminal::tmux;
+use crate::{Problem, Result, os};
 
 /// Start the supervisor, with a tmux session that has the dashboard and a window for each agent
 #[derive(clap::Args)]

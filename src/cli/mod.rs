@@ -47,24 +47,15 @@ mod verify;
 mod waive;
 mod watch;
 
-use std::io::{Read};
+use std::io::Read;
 use std::path::{Path, PathBuf};
-use std::process::{ExitCode};
+use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
+use crate::project::Project;
+use crate::request::LONGEST_TASK;
 use crate::{Result, refuse};
-use crate::project::{Project};
-use crate::request::{LONGEST_TASK};
-
-
-
-
-
-
-
-
-
 
 /// Hand work to coding agents, and land only the diff that was checked and reviewed.
 #[derive(Parser)]

@@ -1,17 +1,11 @@
-use std::io::{Write};
-use std::path::{PathBuf};
+use std::io::Write;
+use std::path::PathBuf;
 
-use crate::{Context as _, Problem, Result, text};
+use super::{Context, Exit, resume, run, text_or_stdin};
 use crate::daemon::{self, Request};
 use crate::model::{ChangeSummary, StreamId};
 use crate::request::{Order, RunOptions};
-use super::{Context, Exit, resume, run, text_or_stdin};
-
-
-
-
-
-
+use crate::{Context as _, Problem, Result, text};
 
 /// Have the planner write a plan file, to read, edit and give to `run --plan`
 #[derive(clap::Args)]

@@ -1,19 +1,16 @@
 //! Live progress on stderr, read from the journal while the daemon works.
 
-use std::collections::{HashSet};
+use std::collections::HashSet;
 
-use indicatif::{ProgressBar};
-use serde::de::{DeserializeOwned};
+use indicatif::ProgressBar;
+use serde::de::DeserializeOwned;
 
-use crate::{ProblemKind, Result, text, view};
+use super::output;
 use crate::daemon::{self, Request};
 use crate::journal::{Journal, Tail, Transcript};
 use crate::model::{Event, Halt, Part, QuestionId, Record, Refusal, Refuser, StreamId};
-use crate::project::{Project};
-use super::{output};
-
-
-
+use crate::project::Project;
+use crate::{ProblemKind, Result, text, view};
 
 /// Makes `request`, and meanwhile tells of the events in `stream` that come after `seen`.
 pub fn follow<T: DeserializeOwned + Send>(
@@ -83,7 +80,11 @@ impl<'a> Progress<'a> {
         let lines = match record.event {
             // A plan's question goes to each change that waits for it.
             Event::Asked(ref question) if !self.questions.insert(question.id.clone()) => Vec::new(),
-            Event::Halted(Halt::Waiting(ref hold)) if hold.kind == ProblemKind::NeedsAnswer && !self.questions.is_empty() => Vec::new(),
+            Event::Halted(Halt::Waiting(ref hold))
+                if hold.kind == ProblemKind::NeedsAnswer && !self.questions.is_empty() =>
+            {
+                Vec::new()
+            }
             Event::Halted(Halt::Waiting(_) | Halt::Failed(_) | Halt::Broken(_)) if self.has_several => {
                 view::narrate(&record.event)
             }
@@ -99,9 +100,7 @@ impl<'a> Progress<'a> {
         let subject =
             record.change.as_ref().filter(|_| self.has_several).map(|name| format!("{name}: ")).unwrap_or_default();
         let failed_log = match &record.event {
-            Event::CheckFinished(result) | Event::BaseChecked(result)
-                if !result.has_passed() && !lines.is_empty() =>
-            {
+            Event::CheckFinished(result) | Event::BaseChecked(result) if !result.has_passed() && !lines.is_empty() => {
                 self.project.blobs().get(&result.log).ok()
             }
             _ => None,

@@ -1,20 +1,14 @@
-use std::io::{IsTerminal};
-use std::num::{NonZeroUsize};
-use std::path::{PathBuf};
+use std::io::IsTerminal;
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
 
-use crate::{Result};
+use super::{Context, Exit, output, resume, text_or_stdin};
+use crate::Result;
 use crate::daemon::{self, Request};
 use crate::model::{ChangeSummary, Part, StreamId};
-use crate::project::{Project};
+use crate::project::Project;
 use crate::request::{Order, RunOptions};
-use crate::terminal::{tmux};
-use super::{Context, Exit, output, resume, text_or_stdin};
-
-
-
-
-
-
+use crate::terminal::tmux;
 
 /// Have agents do a task: build, check, review and repair, until the gate accepts
 #[derive(clap::Args)]

@@ -1,23 +1,15 @@
-use std::collections::{BTreeSet};
+use std::collections::BTreeSet;
 use std::io::{BufReader, IsTerminal, Read};
-use std::ops::{ControlFlow};
-use std::os::unix::net::{UnixStream};
-use std::time::{Duration};
+use std::ops::ControlFlow;
+use std::os::unix::net::UnixStream;
+use std::time::Duration;
 
-use crate::{Result, refuse, text};
-use crate::os::{Stop};
-use crate::repo::{Worktree};
+use super::{Context, Exit, output};
+use crate::os::Stop;
+use crate::repo::Worktree;
 use crate::sandbox::{self, Io, Job, Output, Party, Reach, Watch};
 use crate::terminal::{Console, viewer};
-use super::{Context, Exit, output};
-
-
-
-
-
-
-
-
+use crate::{Result, refuse, text};
 
 /// Open a shell in a change's worktree, in the sandbox that its builder gets; without a terminal, run stdin there
 #[derive(clap::Args)]

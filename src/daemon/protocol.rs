@@ -2,23 +2,14 @@
 
 use std::io::{BufRead, Write};
 
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use serde::de::{DeserializeOwned};
 
 use crate::engine::{AdoptOptions, AuditOrder, GcOptions, LandOptions};
 use crate::model::{Adoption, ChangeName, FindingId, Objection, QuestionId, StreamId};
-use crate::project::{Project};
-use crate::request::{Order};
-use crate::terminal::{tmux};
-
-
-
-
-
-
-
-
-
+use crate::project::Project;
+use crate::request::Order;
+use crate::terminal::tmux;
 
 pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), " (build ", env!("SUPERVISOR_BUILD"), ")");
 

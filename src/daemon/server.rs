@@ -1,25 +1,22 @@
 //! The daemon's life: it answers each caller on a thread of its own, and leaves when it is idle or told to.
 
 use std::io::{BufReader, Read};
-use std::net::{Shutdown};
-use std::os::unix::net::{UnixStream};
+use std::net::Shutdown;
+use std::os::unix::net::UnixStream;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
-use std::{thread};
+use std::thread;
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, to_value};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
-use crate::{Context, Problem, Result};
+use super::protocol::{self, Call, Greeting, Reply, Request, VERSION};
+use super::windows::Windows;
 use crate::engine::{Caller, Engine};
 use crate::os::{Stop, socket};
-use crate::project::{Project};
-use crate::terminal::{tmux};
-use super::protocol::{self, Call, Greeting, Reply, Request, VERSION};
-use super::windows::{Windows};
-
-
-
+use crate::project::Project;
+use crate::terminal::tmux;
+use crate::{Context, Problem, Result};
 
 /// Long enough that a series of commands shares one daemon.
 const LINGER: Duration = Duration::from_secs(5);

@@ -2,18 +2,12 @@
 
 use std::sync::{Mutex, PoisonError};
 
-use crate::{Result};
-use crate::engine::{Engine};
+use crate::Result;
+use crate::engine::Engine;
 use crate::model::{ChangeName, ChangeState, ChangeSummary, Part, RoleKind, SessionId};
-use crate::project::{Project};
-use crate::store::{Update};
-use crate::terminal::{tmux};
-
-
-
-
-
-
+use crate::project::Project;
+use crate::store::Update;
+use crate::terminal::tmux;
 
 #[derive(Default)]
 pub struct Windows(Mutex<Option<Display>>);
@@ -28,8 +22,7 @@ struct Display {
 impl Windows {
     pub fn show_in(&self, session: tmux::Session, project: &Project, engine: &Engine) -> Result<()> {
         let mut display = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let display =
-            display.insert(Display { session, project: project.clone(), program: crate::os::own_program()? });
+        let display = display.insert(Display { session, project: project.clone(), program: crate::os::own_program()? });
         let changes = project.journal()?.changes()?;
         let is_live = |change: &&ChangeSummary| change.state.is_working() || engine.console(&change.name).is_some();
         changes.iter().filter(is_live).try_for_each(|change| display.restore(change, engine))?;

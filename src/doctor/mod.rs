@@ -2,29 +2,20 @@
 
 mod probe;
 
-use std::ops::{ControlFlow};
-use std::path::{Path};
-use std::time::{Duration};
+use std::ops::ControlFlow;
+use std::path::Path;
+use std::time::Duration;
 
-use serde::{Serialize};
+use serde::Serialize;
 
-use crate::{Problem, Result, agents, refuse, text, workflow};
 use crate::config::{Config, DEFAULT_WRITER, UserFiles};
 use crate::model::{Agent, AgentKind, RoleName};
 use crate::os::{Env, HostCommand, Stop};
-use crate::project::{Project};
-use crate::repo::{Repo};
-use crate::request::roles::{assign_agent};
+use crate::project::Project;
+use crate::repo::Repo;
+use crate::request::roles::assign_agent;
 use crate::sandbox::{Exit, Io, Job, Output, Sandbox, SandboxDirs, Watch};
-
-
-
-
-
-
-
-
-
+use crate::{Problem, Result, agents, refuse, text, workflow};
 
 /// The versions that the tests run.
 const TESTED: &str = include_str!("../../tests/clis/package.json");
@@ -101,7 +92,8 @@ pub fn examine(root: &Path, probe: bool, tell: &mut dyn FnMut(Diagnosis)) -> Res
         }
     }
     let roles = [RoleName::new(DEFAULT_WRITER)].into_iter().chain(config.policy.reviewers.clone());
-    let played = roles.map(|role| assign_agent(&role, &config, &env).map(|(it, _)| format!("{} is the {role}", it.agent_name)));
+    let played =
+        roles.map(|role| assign_agent(&role, &config, &env).map(|(it, _)| format!("{} is the {role}", it.agent_name)));
     note("roles", Health::Broken, played.collect::<Result<Vec<_>>>().map(text::listed));
     Ok(crate::os::remove_tree(scratch.path())?)
 }

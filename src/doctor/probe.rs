@@ -1,25 +1,16 @@
 //! One small real review, in a scratch repository. Its answer can be right only if the agent used a tool.
 
-use std::{fs};
-use std::sync::{mpsc};
+use std::fs;
+use std::sync::mpsc;
 
-use serde_json::{json};
+use serde_json::json;
 
-use crate::{Problem, Result, refuse};
 use crate::engine::{Caller, Engine};
 use crate::model::{Hash, How};
 use crate::os::{Env, HostCommand, remove_tree};
-use crate::project::{Project};
+use crate::project::Project;
 use crate::request::{Order, Origin};
-
-
-
-
-
-
-
-
-
+use crate::{Problem, Result, refuse};
 
 const PROMPT: &str = "This only tests your tools, so do not review anything. Run `cat word`. Then give the verdict \
                       `pass` with one finding, a `note` whose summary is exactly what that printed.";

@@ -1,12 +1,10 @@
 //! Whoever has made a request, for as long as it is being carried out.
 
-use std::sync::{Arc};
+use std::sync::Arc;
 
-use crate::{Result};
-use crate::os::{Stop};
-use crate::project::{Project};
-
-
+use crate::Result;
+use crate::os::Stop;
+use crate::project::Project;
 
 pub struct Caller {
     pub project: Project,

@@ -1,20 +1,14 @@
 //! A claimed change: what every action on it starts from.
 
-use std::sync::{Arc};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use crate::{Result, gate, refuse, text};
+use super::{Caller, Engine};
 use crate::model::*;
 use crate::os::{Stop, StopListener, lock};
 use crate::project::{Project, Survey};
 use crate::store::{Claim, LockedStore, Recorder};
-use super::{Caller, Engine};
-
-
-
-
-
-
+use crate::{Result, gate, refuse, text};
 
 /// A shorter wait is not worth a line to the user.
 const QUIET_WAIT: Duration = Duration::from_millis(250);
@@ -66,7 +60,10 @@ impl Engine {
             let holder = activity(change);
             store = store.wait_in_line(name, &caller.stop, if has_told { Duration::MAX } else { QUIET_WAIT });
             if caller.stop.is_requested() {
-                refuse!("the command was called off while it waited for {holder}", "Run it again if you still want it.");
+                refuse!(
+                    "the command was called off while it waited for {holder}",
+                    "Run it again if you still want it."
+                );
             }
             if !has_told && store.claim_on(name).is_some() && started.elapsed() >= QUIET_WAIT {
                 caller.tell_of_wait_for(&holder);

@@ -1,12 +1,11 @@
 //! Putting what the gate says on record.
 
-use crate::{Result};
-use crate::gate::{GateDecision};
+use super::claimed::ClaimedChange;
+use crate::Result;
+use crate::gate::GateDecision;
 use crate::model::*;
-use crate::project::{Survey};
-use crate::workflow::{Step};
-use super::claimed::{ClaimedChange};
-
+use crate::project::Survey;
+use crate::workflow::Step;
 
 /// A diff of many files may have a reason for each.
 const MOST_REASONS: usize = 200;

@@ -1,32 +1,26 @@
 //! The loops: ask the workflow, do what it says, and ask again.
 
-use std::sync::{Arc};
+use std::sync::Arc;
 
-use crate::{Problem, Result, refuse};
-use crate::checks::{Scratch};
-use crate::gate::{GateDecision};
-use crate::model::*;
-use crate::project::{Survey};
-use crate::request::roles::{assign_agent};
-use crate::workflow::{self, Step};
-use super::{Caller, Engine, lock};
-use super::claimed::{ClaimedChange};
-use super::recovery::{log_failure};
+use super::claimed::ClaimedChange;
+use super::recovery::log_failure;
 use super::steps::land::{Attempt, LandOptions};
-
-
-
-
-
-
+use super::{Caller, Engine, lock};
+use crate::checks::Scratch;
+use crate::gate::GateDecision;
+use crate::model::*;
+use crate::project::Survey;
+use crate::request::roles::assign_agent;
+use crate::workflow::{self, Step};
+use crate::{Problem, Result, refuse};
 
 impl ClaimedChange {
     pub fn drive_in_background(mut self) -> Result<()> {
         std::thread::Builder::new().spawn(move || {
             let outcome = self.drive().or_else(|problem| {
                 let broken = self.with_cause(Halt::Broken(problem));
-self.claim.note_ending(broken.clone());
-self.save_and_halt(self.claim.interruption().cloned().unwrap_or(broken))
+                self.claim.note_ending(broken.clone());
+                self.save_and_halt(self.claim.interruption().cloned().unwrap_or(broken))
             });
             log_failure(&self.name, outcome.and_then(|()| self.notify()));
         })?;
@@ -161,8 +155,8 @@ self.save_and_halt(self.claim.interruption().cloned().unwrap_or(broken))
                         .run()?
                         .and_then(|run| run.role(&role).cloned())
                         .filter(|_| survey.config.role(&role).is_err());
-                    let role =
-                        planned.map_or_else(|| assign_agent(&role, &survey.config, &self.project.env).map(|it| it.0), Ok)?;
+                    let role = planned
+                        .map_or_else(|| assign_agent(&role, &survey.config, &self.project.env).map(|it| it.0), Ok)?;
                     self.review(survey, survey.landable()?, &role)
                 }
             },
@@ -181,8 +175,9 @@ impl Engine {
     /// Produces whatever evidence is missing, and with `again` repeats the checks.
     pub fn verify(self: &Arc<Self>, caller: &Caller, name: &str, again: bool) -> Result<GateDecision> {
         let project = &caller.project;
-        let claimed =
-            self.claim_or_refuse(caller, name, |change| !matches!(change.state(), ChangeState::Building | ChangeState::Parked))?;
+        let claimed = self.claim_or_refuse(caller, name, |change| {
+            !matches!(change.state(), ChangeState::Building | ChangeState::Parked)
+        })?;
         // Nobody else could learn an audit's verdict, so it ends with its caller.
         let _listener = (claimed.change()?.spec.part == Part::Audit).then(|| claimed.end_with(caller));
         if claimed.change()?.landed().is_some() {

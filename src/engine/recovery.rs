@@ -1,29 +1,22 @@
 //! Settling what was left unfinished, by a supervisor that died or by a journal that could not be written.
 //! Every step here is safe to repeat.
 
-use std::io::{Write};
-use std::sync::{Arc};
-use std::time::{SystemTime};
+use std::io::Write;
+use std::sync::Arc;
+use std::time::SystemTime;
 
-use crate::{Result};
-use crate::checks::{Scratch};
-use crate::config::{Prices};
-use crate::model::*;
-use crate::os::{remove_tree};
-use crate::project::{Project};
-use crate::repo::{LandingOutcome, Worktree};
-use crate::store::{Stranded};
+use super::claimed::ClaimedChange;
+use super::session::launch::Credential;
+use super::session::usage::UsageMeter;
 use super::{Caller, Engine, lock};
-use super::claimed::{ClaimedChange};
-use super::session::launch::{Credential};
-use super::session::usage::{UsageMeter};
-
-
-
-
-
-
-
+use crate::Result;
+use crate::checks::Scratch;
+use crate::config::Prices;
+use crate::model::*;
+use crate::os::remove_tree;
+use crate::project::Project;
+use crate::repo::{LandingOutcome, Worktree};
+use crate::store::Stranded;
 
 /// To the daemon's log. `eprintln!` would panic on a full disk.
 pub(super) fn log_failure<T>(subject: impl std::fmt::Display, result: Result<T>) {
@@ -31,7 +24,6 @@ pub(super) fn log_failure<T>(subject: impl std::fmt::Display, result: Result<T>)
         let _ = writeln!(std::io::stderr(), "{subject}: {problem}");
     }
 }
-
 
 impl Engine {
     /// `unclean_since` is the start of the last supervisor, if it did not end in order.
@@ -46,7 +38,8 @@ impl Engine {
         let _ = remove_tree(&Scratch::parent(project));
         log_failure("git", unclean_since.map_or(Ok(()), |_| project.clear_views()));
         for name in &names {
-            self.claim(caller, name, |_| false)?.inspect(|claimed| log_failure(name, claimed.recover(Halt::Interrupted)));
+            self.claim(caller, name, |_| false)?
+                .inspect(|claimed| log_failure(name, claimed.recover(Halt::Interrupted)));
         }
         let Some(since) = unclean_since else { return Ok(()) };
         let (changes, since) = (self.store.lock().journal().changes()?, since.duration_since(SystemTime::UNIX_EPOCH)?);
@@ -61,7 +54,8 @@ impl Engine {
     pub fn catch_up(self: &Arc<Self>, project: &Project) {
         let stranded = self.store.lock().stranded().to_vec();
         for Stranded { name, why, .. } in stranded {
-            if let Ok(Some(claimed)) = Caller::unattended(project).and_then(|caller| self.claim(&caller, &name, |_| false))
+            if let Ok(Some(claimed)) =
+                Caller::unattended(project).and_then(|caller| self.claim(&caller, &name, |_| false))
             {
                 claimed.claim.interrupt(why.clone());
                 // It stays stranded, for the same reason.
@@ -74,7 +68,10 @@ impl Engine {
     pub(super) fn free_landed<'a>(self: &Arc<Self>, project: &Project, among: impl Iterator<Item = &'a ChangeSummary>) {
         let is_left = |it: &&ChangeSummary| it.state.has_landed() && it.run.is_some() && it.worktree.exists();
         for ChangeSummary { name, .. } in among.filter(is_left) {
-            log_failure(name, self.store.find(name.as_str()).and_then(|(_, change)| self.free(project, &change, false)));
+            log_failure(
+                name,
+                self.store.find(name.as_str()).and_then(|(_, change)| self.free(project, &change, false)),
+            );
         }
     }
 }

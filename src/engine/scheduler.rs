@@ -1,20 +1,16 @@
 //! A run's lead at work: opening a plan's changes, starting them as they become ready, and stacking them.
 
-use std::time::{Duration};
+use std::time::Duration;
 
-use crate::{Problem, Result, refuse, text};
-use crate::model::*;
-use crate::os::{lock};
-use crate::project::{Survey};
-use crate::store::{LockedStore};
-use crate::workflow::{self, Move, planning};
-use super::{Caller};
-use super::claimed::{ClaimedChange};
+use super::Caller;
+use super::claimed::ClaimedChange;
 use super::steps::land::{Attempt, LandOptions};
-
-
-
-
+use crate::model::*;
+use crate::os::lock;
+use crate::project::Survey;
+use crate::store::LockedStore;
+use crate::workflow::{self, Move, planning};
+use crate::{Problem, Result, refuse, text};
 
 /// Git tells nobody when it moves the target, so a scheduler that waits looks at it this often.
 const TARGET_CHECK: Duration = Duration::from_secs(1);
@@ -131,8 +127,7 @@ impl ClaimedChange {
             if matches!(halt, Halt::Waiting(_)) {
                 lock(&self.engine.starters).insert(self.name.clone(), self.project.clone());
             }
-            return store.append(id, vec![(Some(self.name.clone()), Event::Halted(halt))])
-                .map(|()| true);
+            return store.append(id, vec![(Some(self.name.clone()), Event::Halted(halt))]).map(|()| true);
         }
         Ok(false)
     }
@@ -164,7 +159,8 @@ impl ClaimedChange {
         match (series.parts.iter().find(|part: &&Survey| !part.judge().accepted), series.whole) {
             (Some(part), _) => self
                 .engine
-                .store.amend(&self.claim.stream, part.change.name(), |_| Ok(vec![Event::Halted(Halt::Ready)]))
+                .store
+                .amend(&self.claim.stream, part.change.name(), |_| Ok(vec![Event::Halted(Halt::Ready)]))
                 .map(|()| None),
             (None, Some(whole)) => Ok(Some(Halt::Accepted { digest: whole.digest }).filter(|_| !run.land)),
             (None, None) => refuse!("the run's changes do not make a whole", "See `supervisor status`."),

@@ -2,31 +2,22 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
-use std::io::{Write};
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use rustix::process::{Pid, WaitOptions, waitpid};
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use serde::de::{DeserializeOwned};
 
-use crate::{Context, Problem, Result, refuse};
-use crate::config::{PROJECT_FILE};
+use super::Suite;
+use super::store::Store;
+use super::suite::{Scorer, Task};
+use crate::config::PROJECT_FILE;
 use crate::model::{Budget, Cost, TreeId};
 use crate::os::{Env, remove_tree};
-use crate::project::{Project};
+use crate::project::Project;
 use crate::request::{Lineup, Variant};
-use super::{Suite};
-use super::store::{Store};
-use super::suite::{Scorer, Task};
-
-
-
-
-
-
-
-
-
+use crate::{Context, Problem, Result, refuse};
 
 const MANIFEST: &str = "eval.json";
 const LOCK: &str = "eval.lock";

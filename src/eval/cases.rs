@@ -3,30 +3,20 @@
 //! They run one at a time, each with what the others have left of the budget. So the whole overshoots by no more than
 //! one run does, and no case's time depends on its neighbours.
 
-use std::collections::{BTreeMap};
+use std::collections::BTreeMap;
 
-use crate::{Problem, Result, refuse, text, workflow};
+use super::bundle::{self, Slot};
+use super::suite::Scorer;
+use super::{Bundle, Case, Manifest, Outcome, Summary};
 use crate::config::{Config, UserFiles};
 use crate::daemon::{self, Request};
 use crate::model::*;
-use crate::os::{Env};
-use crate::project::{Project};
+use crate::os::Env;
+use crate::project::Project;
+use crate::request::roles::assign_agent;
 use crate::request::{Lineup, Order, Origin, RunOptions, Variant};
-use crate::request::roles::{assign_agent};
 use crate::view::{Contender, Report};
-use super::{Bundle, Case, Manifest, Outcome, Summary};
-use super::bundle::{self, Slot};
-use super::suite::{Scorer};
-
-
-
-
-
-
-
-
-
-
+use crate::{Problem, Result, refuse, text, workflow};
 
 const REPOSITORY: &str = "repository";
 /// The setting that tasks may well differ in.

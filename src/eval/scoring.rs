@@ -1,21 +1,15 @@
 //! Scoring answers, and making sure that the scorers can be believed.
 
-use serde::{Serialize};
+use serde::Serialize;
 
-use crate::{Context, Problem, Result, refuse, text};
-use crate::checks::{CheckExecutor, CheckJob, CheckRun, LocalExecutor, Target};
-use crate::model::{Check, CheckOutcome, Globs, TreeId};
-use crate::os::{Stop};
-use crate::project::{Project};
-use super::{Bundle, Manifest, Outcome};
 use super::bundle::{self, Slot};
 use super::suite::{Answer, Scorer, Task, Tests};
-
-
-
-
-
-
+use super::{Bundle, Manifest, Outcome};
+use crate::checks::{CheckExecutor, CheckJob, CheckRun, LocalExecutor, Target};
+use crate::model::{Check, CheckOutcome, Globs, TreeId};
+use crate::os::Stop;
+use crate::project::Project;
+use crate::{Context, Problem, Result, refuse, text};
 
 /// These change what the hidden tests are or report, from wherever they lie. So an answer's are not used.
 const STEERING: [&str; 2] = [".gitattributes", "conftest.py"];
@@ -154,4 +148,3 @@ fn run_check(project: &Project, tree: TreeId, check: Check) -> Result<CheckRun> 
     let job = CheckJob { tree, onto: tip.clone(), check, in_a_copy: false };
     LocalExecutor(Target::new(project, &config, &tip, &stop)).run(&job)
 }
-

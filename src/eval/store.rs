@@ -1,18 +1,15 @@
 //! Every file of an eval, as git objects. Answers and tests are combined there and not in a directory, so no link in
 //! an answer can lead a write astray.
 
-use std::{fs};
+use std::fs;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
-use tempfile::{TempDir};
+use tempfile::TempDir;
 
-use crate::{Problem, Result, refuse};
-use crate::model::{TreeId};
+use crate::model::TreeId;
 use crate::os::{Env, HostCommand};
-
-
-
+use crate::{Problem, Result, refuse};
 
 const DIGITS: usize = 40;
 

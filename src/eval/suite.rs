@@ -1,27 +1,18 @@
 //! Tasks, from whichever format they were written in.
 
-use std::collections::{BTreeSet};
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
-use std::time::{Duration};
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Problem, Result, refuse, text};
-use crate::model::{Plan, TreeId};
-use crate::os::{Env};
-use crate::request::{LONGEST_TASK};
-use super::{Bundle, folder, starter, swe_bench};
-use super::rubric::{Rubric};
+use super::rubric::Rubric;
 use super::store::{Overlay, Store, users_git};
-
-
-
-
-
-
-
-
-
+use super::{Bundle, folder, starter, swe_bench};
+use crate::model::{Plan, TreeId};
+use crate::os::Env;
+use crate::request::LONGEST_TASK;
+use crate::{Problem, Result, refuse, text};
 
 const MOST_TASKS: usize = 10_000;
 

@@ -1,24 +1,15 @@
 //! What the cases come to, for each configuration and for each pair of them.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::{PathBuf};
+use std::path::PathBuf;
 
-use serde::{Serialize};
+use serde::Serialize;
 
-use crate::model::{BudgetUse, Cost, add_usd};
-use crate::request::{Variant};
-use super::{Bundle, Case, Manifest, Outcome};
-use super::cases::{LIMITS};
+use super::cases::LIMITS;
 use super::statistics::{Rate, sign_test};
-
-
-
-
-
-
-
-
-
+use super::{Bundle, Case, Manifest, Outcome};
+use crate::model::{BudgetUse, Cost, add_usd};
+use crate::request::Variant;
 
 /// The chance of any false alarm among all the pairs of one eval.
 const ALPHA: f64 = 0.05;

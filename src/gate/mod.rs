@@ -5,7 +5,7 @@ pub mod trials;
 use serde::{Deserialize, Serialize};
 
 use crate::model::*;
-pub use crate::model::{Item, EvidenceStatus};
+pub use crate::model::{EvidenceStatus, Item};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct GateDecision {
@@ -206,7 +206,9 @@ fn check_standing(change: &Change, diff: &Diff, policy: &Policy, check: &Check) 
         };
     }
     let same_name = change.checks.iter().filter(|result| result.name == check.name);
-    let Some(nearest) = same_name.max_by_key(|result| result.digest == diff.digest) else { return EvidenceStatus::Never };
+    let Some(nearest) = same_name.max_by_key(|result| result.digest == diff.digest) else {
+        return EvidenceStatus::Never;
+    };
     EvidenceStatus::Stale(if nearest.digest != diff.digest {
         for_another_diff(&nearest.digest)
     } else if nearest.tree != diff.tree {
@@ -236,7 +238,9 @@ fn review_standing(change: &Change, diff: &Diff, role: &RoleName, has_broken_tes
     let Some(verdict) = by_role().rfind(|verdict| verdict.digest == diff.digest && verdict.task == task) else {
         return match by_role().max_by_key(|verdict| verdict.digest == diff.digest) {
             None => EvidenceStatus::Never,
-            Some(other) if other.digest == diff.digest => EvidenceStatus::Stale("the task has changed since".to_owned()),
+            Some(other) if other.digest == diff.digest => {
+                EvidenceStatus::Stale("the task has changed since".to_owned())
+            }
             Some(other) => EvidenceStatus::Stale(for_another_diff(&other.digest)),
         };
     };

@@ -5,9 +5,15 @@ use crate::model::*;
 
 /// Each trial that this candidate needs, with each check that it takes.
 pub fn due<'a>(change: &Change, candidate: &'a Candidate, policy: &'a Policy) -> Vec<(&'a TrialTree, &'a Check)> {
-    let is_wanted = |trial_tree: &&TrialTree| trial_tree.trial == Trial::TargetsTests || policy.fail_before != FailBefore::Off;
+    let is_wanted =
+        |trial_tree: &&TrialTree| trial_tree.trial == Trial::TargetsTests || policy.fail_before != FailBefore::Off;
     let checks: Vec<_> = policy.test_checks().filter(|check| !change.is_waived(check, policy)).collect();
-    candidate.trial_trees.iter().filter(is_wanted).flat_map(|trial_tree| checks.iter().map(move |check| (trial_tree, *check))).collect()
+    candidate
+        .trial_trees
+        .iter()
+        .filter(is_wanted)
+        .flat_map(|trial_tree| checks.iter().map(move |check| (trial_tree, *check)))
+        .collect()
 }
 
 /// The latest. That new tests fail without the change is a fact about the diff, and outlasts a move of the target.
@@ -28,8 +34,10 @@ pub fn result<'a>(
 
 /// The runs of the target's tests that failed on the new code.
 pub fn broken<'a>(change: &'a Change, candidate: &Candidate, policy: &Policy) -> Vec<&'a CheckResult> {
-    let due = due(change, candidate, policy).into_iter().filter(|(trial_tree, _)| trial_tree.trial == Trial::TargetsTests);
-    let results = due.filter_map(|(trial_tree, check)| result(change, candidate.diff.as_ref()?, policy, trial_tree, check));
+    let due =
+        due(change, candidate, policy).into_iter().filter(|(trial_tree, _)| trial_tree.trial == Trial::TargetsTests);
+    let results =
+        due.filter_map(|(trial_tree, check)| result(change, candidate.diff.as_ref()?, policy, trial_tree, check));
     results.map(|it| &it.result).filter(|result| !result.has_passed()).collect()
 }
 
@@ -42,7 +50,8 @@ pub(super) fn judge(
     let (mut items, mut reasons) = (Vec::new(), Vec::new());
     for due in due(change, candidate, policy).chunk_by(|(one, _), (next, _)| one.trial == next.trial) {
         let TrialTree { trial, paths, .. } = due[0].0;
-        let results: Option<Vec<_>> = due.iter().map(|(trial_tree, check)| result(change, diff, policy, trial_tree, check)).collect();
+        let results: Option<Vec<_>> =
+            due.iter().map(|(trial_tree, check)| result(change, diff, policy, trial_tree, check)).collect();
         let objection = |path: &String| match trial {
             Trial::TargetsTests => Reason::at(Code::ProtectedPath, path, WEAKENED).approvable(),
             Trial::NewTests => Reason::at(Code::CheckFailed, path, IDLE).approvable(),

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{CommitId, Digest, TrialTree, TreeId};
+use super::{CommitId, Digest, TreeId, TrialTree};
 
 /// A snapshot merged with the commit that it would land on.
 #[derive(Clone, Debug, PartialEq)]

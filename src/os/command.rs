@@ -1,23 +1,20 @@
 //! Trusted programs that run outside any sandbox: git, its signers, tmux and the user's `notify`.
 
-use std::ffi::{OsStr};
-use std::fs::{File};
+use std::ffi::OsStr;
+use std::fs::File;
 use std::io::{BufRead, BufReader, Read, Seek, Write};
 use std::os::fd::{AsFd, OwnedFd};
-use std::os::unix::process::{CommandExt};
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdout, Command, Stdio};
-use std::time::{Duration};
+use std::time::Duration;
 
-use command_fds::{CommandFdExt};
+use command_fds::CommandFdExt;
 use rustix::process::{self, Pid, PidfdFlags, Signal};
 
-use crate::{Context, Problem, Result, refuse, text};
+use super::stop::ready;
 use super::{Env, Stop, daemon_lock};
-use super::stop::{ready};
-
-
-
+use crate::{Context, Problem, Result, refuse, text};
 
 const USUAL_TIME_LIMIT: Duration = Duration::from_mins(10);
 /// For a program that is told to end to remove its lock files.

@@ -1,24 +1,21 @@
 //! One daemon per repository: its kernel lock, its socket, and how it is started and ended.
 
 use std::fs::{self, File};
-use std::{io};
+use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
-use std::sync::{OnceLock};
+use std::sync::OnceLock;
 use std::time::{Duration, Instant, SystemTime};
 
 use rustix::fs::{FlockOperation, fcntl_lock};
-use rustix::io::{Errno};
+use rustix::io::Errno;
 use rustix::process::{self, Flock, FlockType, Pid, PidfdFlags, Signal};
 
-use crate::{Context, Result};
+use super::stop::ready;
 use super::{Env, socket};
-use super::stop::{ready};
-
-
-
+use crate::{Context, Result};
 
 const SOCKET: &str = "control.sock";
 /// An empty file that is there from a daemon's start to its orderly end, and locked while any of its helpers lives.

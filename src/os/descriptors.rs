@@ -1,10 +1,8 @@
 //! The limit on open files. Ours must cover every sandbox's connections; theirs stays what the user set.
 
-use std::sync::{LazyLock};
+use std::sync::LazyLock;
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-
-
 
 pub static USERS_LIMIT: LazyLock<Rlimit> = LazyLock::new(|| getrlimit(Resource::Nofile));
 

@@ -1,12 +1,10 @@
 //! The disk: whether it has room, and whether what was written would outlast a power cut.
 
-use std::fs::{File};
-use std::os::unix::fs::{MetadataExt};
-use std::path::{Path};
+use std::fs::File;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
 
 use crate::{Context, Problem, Result};
-
-
 
 /// With less than this free, writes have begun to fail.
 const FULL: u64 = 1 << 20;

@@ -1,22 +1,16 @@
 //! The caller's environment, cut down to an allowlist.
 
-use std::collections::{BTreeMap};
-use std::os::fd::{AsRawFd};
+use std::collections::BTreeMap;
+use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use rustix::fs::{Mode, OFlags};
-use rustix::io::{Errno};
+use rustix::io::Errno;
 use serde::{Deserialize, Serialize};
 
 use crate::{Result, refuse};
-
-
-
-
-
-
 
 pub type Vars = BTreeMap<String, String>;
 

@@ -1,15 +1,11 @@
 //! A lock on a directory, which holds between threads and between processes.
 
 use std::fs::{self, File, TryLockError};
-use std::path::{Path};
-use std::time::{Duration};
+use std::path::Path;
+use std::time::Duration;
 
+use super::Stop;
 use crate::{Context, Problem, Result};
-use super::{Stop};
-
-
-
-
 
 pub struct FileLock(File);
 
@@ -25,7 +21,9 @@ impl FileLock {
             match file.try_lock() {
                 Ok(()) => return Ok(Self(file)),
                 Err(TryLockError::Error(error)) => return Err(error).cannot(format_args!("lock {}", dir.display())),
-                Err(TryLockError::WouldBlock) if stop.is_requested_within(pause) => return Err(Problem::stopped("the work")),
+                Err(TryLockError::WouldBlock) if stop.is_requested_within(pause) => {
+                    return Err(Problem::stopped("the work"));
+                }
                 Err(TryLockError::WouldBlock) => pause = LONGEST_PAUSE.min(2 * pause),
             }
         }

@@ -1,13 +1,10 @@
 //! Copying trees of files, and marking them deleted in an overlay.
 
 use std::fs::{self, File};
-use std::{io};
-use std::path::{Path};
+use std::io;
+use std::path::Path;
 
 use rustix::fs::{CWD, FileType, Mode};
-
-
-
 
 /// Makes an upper layer hide whatever lies below `path`.
 pub fn white_out(path: &Path) -> io::Result<()> {

@@ -19,12 +19,12 @@ pub use command::{Dialogue, HostCommand, is_git_running_in};
 pub use daemon_lock::{DaemonFiles, DaemonLock};
 pub use disk::{boot_id, check_space, flush};
 pub use env::{Env, Vars};
-pub use file_lock::{FileLock};
+pub use file_lock::FileLock;
 pub use files::{copy_missing, white_out};
 pub use monitor::{Monitor, lock};
-pub use parallel::{in_parallel};
+pub use parallel::in_parallel;
 pub use reads::{ReadWatch, Reads};
-pub use safe_dir::{SafeDir, Kind, Status, make_private_dir, remove_tree};
+pub use safe_dir::{Kind, SafeDir, Status, make_private_dir, remove_tree};
 pub use stop::{Stop, StopListener};
 pub use watch::{FileWatcher, WatchId};
 

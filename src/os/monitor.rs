@@ -1,11 +1,9 @@
 //! A value behind a lock, whose waiters wake when it changes or when they are told to stop.
 
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
-use std::time::{Duration};
+use std::time::Duration;
 
-use super::{Stop};
-
-
+use super::Stop;
 
 #[derive(Default)]
 pub struct Monitor<T> {

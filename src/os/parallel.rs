@@ -1,9 +1,8 @@
 //! Spreading many small jobs over the processors.
 
-use std::sync::{LazyLock};
+use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::{thread};
-
+use std::thread;
 
 const MOST_THREADS: usize = 8;
 /// Fewer would not pay for a thread's start.

@@ -1,16 +1,14 @@
 //! A record of what programs read in a directory, as the kernel saw it.
 
 use std::collections::{BTreeSet, HashMap};
-use std::ffi::{OsStr};
-use std::mem::{MaybeUninit};
-use std::os::fd::{OwnedFd};
-use std::os::unix::ffi::{OsStrExt};
+use std::ffi::OsStr;
+use std::mem::MaybeUninit;
+use std::os::fd::OwnedFd;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
-use rustix::io::{Errno};
-
-
+use rustix::io::Errno;
 
 #[derive(Default)]
 pub struct Reads {

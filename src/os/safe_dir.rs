@@ -1,17 +1,15 @@
 //! A handle on a directory that a sandbox can write. It follows no symlink and opens only regular files.
 
-use std::ffi::{OsStr};
+use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io::{self, Write};
-use std::mem::{MaybeUninit};
+use std::mem::MaybeUninit;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
-use std::path::{Path};
+use std::path::Path;
 
-use rustix::fs::{AtFlags, FileType, Mode, OFlags, RawDir, ResolveFlags, self as at};
-use rustix::io::{Errno};
-
-
+use rustix::fs::{self as at, AtFlags, FileType, Mode, OFlags, RawDir, ResolveFlags};
+use rustix::io::Errno;
 
 pub struct SafeDir(OwnedFd);
 

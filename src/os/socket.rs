@@ -1,16 +1,14 @@
 //! Unix sockets at paths of any length. An address holds 107 bytes, so each is named through a handle on its directory.
 
-use std::fs::{File};
-use std::{io};
+use std::fs::File;
+use std::io;
 use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
-use std::time::{Duration};
+use std::time::Duration;
 
-use super::{Stop};
-use super::stop::{ready};
-
-
+use super::Stop;
+use super::stop::ready;
 
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(100);
 

@@ -1,17 +1,14 @@
 //! Hints that files have changed, so that whoever only looks need not poll. The gate never relies on them.
 
-use std::collections::{HashSet};
-use std::mem::{MaybeUninit};
+use std::collections::HashSet;
+use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, OwnedFd};
-use std::path::{Path};
-use std::time::{Duration};
+use std::path::Path;
+use std::time::Duration;
 
 use rustix::fs::inotify::{self, CreateFlags, WatchFlags};
 
-use super::stop::{ready};
-
-
-
+use super::stop::ready;
 
 pub struct FileWatcher(Option<OwnedFd>);
 

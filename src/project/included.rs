@@ -1,16 +1,14 @@
 //! The user's ignored files, such as `.env`, that builders and checks get copies of.
 
 use std::fs::{self, Permissions};
-use std::os::unix::fs::{PermissionsExt};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use crate::{Context, Result, refuse};
-use crate::config::{INCLUDE_FILE};
+use crate::config::INCLUDE_FILE;
 use crate::model::{Hash, Policy};
-use crate::os::{SafeDir};
-use crate::repo::{Repo};
-
-
+use crate::os::SafeDir;
+use crate::repo::Repo;
+use crate::{Context, Result, refuse};
 
 const MOST_FILES: usize = 1000;
 const MOST_BYTES: u64 = 100 << 20;

@@ -7,30 +7,23 @@ mod places;
 mod settings;
 mod survey;
 
-use std::collections::{BTreeSet};
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use serde::de::{DeserializeOwned};
 
-pub use included::Included;
-pub use object_view::ObjectView;
-pub use outside::Fate;
-pub use survey::{Patch, Series, Survey};
-use crate::{Problem, Result, agents, refuse};
 use crate::config::{Config, UserFiles};
 use crate::journal::{Blobs, Journal};
 use crate::model::*;
 use crate::os::{self, DaemonFiles, Env, make_private_dir};
-use crate::repo::{Repo};
+use crate::repo::Repo;
 use crate::sandbox::{self, Sandbox};
-
-
-
-
-
-
-
+use crate::{Problem, Result, agents, refuse};
+pub use included::Included;
+pub use object_view::ObjectView;
+pub use outside::Fate;
+pub use survey::{Patch, Series, Survey};
 
 const NO_BRANCH: &str = "no branch is checked out, so there is none to land on";
 

@@ -7,21 +7,15 @@
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
-use tempfile::{TempDir};
+use tempfile::TempDir;
 
-use crate::{Context, Result};
-use crate::config::{Config};
+use super::Project;
+use crate::config::Config;
 use crate::model::{CommitId, SandboxKind};
 use crate::os::{FileLock, Stop, make_private_dir, remove_tree};
-use crate::repo::{Repo};
-use crate::sandbox::{SandboxDirs};
-use super::{Project};
-
-
-
-
-
-
+use crate::repo::Repo;
+use crate::sandbox::SandboxDirs;
+use crate::{Context, Result};
 
 /// Starts the name of a layer that builds on no other.
 const ROOT: &str = "root-";

@@ -2,14 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::{Context, Problem, Result, text};
+use super::Project;
 use crate::config::{self, Config, INCLUDE_FILE, PROJECT_FILE, Source, USER_FILE, UserFiles};
 use crate::model::*;
-use crate::os::{make_private_dir};
-use crate::repo::{Repo};
-use super::{Project};
-
-
+use crate::os::make_private_dir;
+use crate::repo::Repo;
+use crate::{Context, Problem, Result, text};
 
 const IDENTITY: &str = "identity";
 

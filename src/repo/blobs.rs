@@ -6,14 +6,11 @@ use std::path::{Path, PathBuf};
 
 use git2::{ErrorClass, Oid};
 
-use crate::{Result};
-use crate::model::{CommitId};
-use crate::os::{SafeDir, Kind, HostCommand};
-use super::{Repo, as_path, nul_separated, shown};
 use super::delta::{EXECUTABLE, FILE, SYMLINK, Side};
-
-
-
+use super::{Repo, as_path, nul_separated, shown};
+use crate::Result;
+use crate::model::CommitId;
+use crate::os::{HostCommand, Kind, SafeDir};
 
 pub const ATTRIBUTES: &str = ".gitattributes";
 /// Has git read a large file piece by piece.

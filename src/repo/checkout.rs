@@ -1,20 +1,17 @@
 //! Writing trees to directories.
 
-use std::{io};
-use std::path::{Path};
+use std::io;
+use std::path::Path;
 
-use git2::{Index};
+use git2::Index;
 use rustix::fs::{Timespec, Timestamps, UTIME_NOW, fstat, futimens};
 
-use crate::{Context, Result};
-use crate::model::{CommitId};
-use crate::os::{SafeDir, Kind, Status, HostCommand, in_parallel};
-use super::{Repo, as_path, nul_separated, shown};
 use super::delta::{Delta, SUBMODULE, Side};
-use super::stat_cache::{entry};
-
-
-
+use super::stat_cache::entry;
+use super::{Repo, as_path, nul_separated, shown};
+use crate::model::CommitId;
+use crate::os::{HostCommand, Kind, SafeDir, Status, in_parallel};
+use crate::{Context, Result};
 
 impl Repo {
     /// Fills `dir` from `commit`, and writes the index `stat_cache` by which later edits are found.
@@ -59,7 +56,10 @@ impl Repo {
             Some(paths) => git.args(["-z", "--stdin"]).input(&paths)?,
             None => git.arg("--all"),
         };
-        git.within(HostCommand::LONG_TIME_LIMIT).run().map(drop).cannot(format_args!("check out into {}", dir.display()))
+        git.within(HostCommand::LONG_TIME_LIMIT)
+            .run()
+            .map(drop)
+            .cannot(format_args!("check out into {}", dir.display()))
     }
 
     /// Gives each path in `deltas` the content that it has in `tree`, their new side, and touches no other.

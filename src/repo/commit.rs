@@ -1,17 +1,14 @@
 //! Commit objects: our own drafts, and those that land, made in memory as the user's git would make them.
 
-use std::io::{Write};
-use std::time::{Duration};
+use std::io::Write;
+use std::time::Duration;
 
 use git2::{ObjectFormat, ObjectType, Signature};
 
-use crate::{Context, Problem, Result, refuse};
+use super::Repo;
 use crate::model::{CommitId, TreeId};
-use crate::os::{Stop, HostCommand};
-use super::{Repo};
-
-
-
+use crate::os::{HostCommand, Stop};
+use crate::{Context, Problem, Result, refuse};
 
 /// Time to find a security key, or to type a passphrase.
 const TIME_TO_SIGN: Duration = Duration::from_mins(3);

@@ -1,20 +1,17 @@
 //! What a kill or a power cut leaves in git's way: locks that nobody holds, and files that lack their content.
 
-use std::{fs};
+use std::fs;
 use std::path::{Path, PathBuf};
-use std::time::{SystemTime};
+use std::time::SystemTime;
 
 use git2::{ErrorClass, Index};
 
-use crate::{Context, Result};
-use crate::model::{Landing};
-use crate::os::{SafeDir, Kind, is_git_running_in};
-use crate::sandbox::{SandboxDirs};
+use super::locks::BRIEF_HOLD;
 use super::{Repo, Worktree, as_path};
-use super::locks::{BRIEF_HOLD};
-
-
-
+use crate::model::Landing;
+use crate::os::{Kind, SafeDir, is_git_running_in};
+use crate::sandbox::SandboxDirs;
+use crate::{Context, Result};
 
 impl Repo {
     /// Removes the torn objects, and our own torn or locked refs, among those written `since`.

@@ -1,16 +1,14 @@
 //! The ignored files in an agent's worktree. No snapshot holds them, so those that may be someone's work are moved
 //! to safety before anything would destroy them.
 
-use std::{fs};
-use std::os::unix::fs::{MetadataExt};
+use std::fs;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use crate::{Context, Result, text};
+use super::Worktree;
 use crate::config::{CACHE_NAMES, MANIFESTS, OUTPUT_DIRS};
-use crate::os::{SafeDir, Kind};
-use super::{Worktree};
-
-
+use crate::os::{Kind, SafeDir};
+use crate::{Context, Result, text};
 
 /// A file beside the worktree, as old as the end of its setup.
 const SET_UP: &str = "set-up";

@@ -1,20 +1,17 @@
 //! What a command's result can depend on, in a form that any tree can be held against.
 
-use std::collections::{BTreeSet};
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use git2::{ObjectType, Tree};
 use serde::{Deserialize, Serialize};
 
-use crate::{Result};
-use crate::config::{MANIFESTS};
-use crate::model::{CommitId, Hash};
-use crate::os::{Reads};
+use super::delta::SYMLINK;
 use super::{Repo, as_path, shown};
-use super::delta::{SYMLINK};
-
-
-
+use crate::Result;
+use crate::config::MANIFESTS;
+use crate::model::{CommitId, Hash};
+use crate::os::Reads;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Inputs {

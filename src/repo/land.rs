@@ -3,24 +3,21 @@
 //! The checkout's index is locked throughout. Its files go first, then the index, and the branch last: `git commit`
 //! reads them in the other order, so it never finds the new branch with the old index, and so never reverts a landing.
 
-use std::collections::{HashSet};
-use std::{fs};
+use std::collections::HashSet;
+use std::fs;
 use std::io::{Read, Write};
-use std::path::{PathBuf};
+use std::path::PathBuf;
 
-use git2::{RepositoryState};
+use git2::RepositoryState;
 
-use crate::{Context, Problem, Result, refuse, text};
-use crate::model::{CommitId, Landing};
-use crate::os::{SafeDir, Kind, HostCommand, check_space};
-use super::{Repo, as_path, shown};
-use super::blobs::{Reader};
-use super::checkout::{in_the_way};
+use super::blobs::Reader;
+use super::checkout::in_the_way;
 use super::delta::{Delta, SUBMODULE, Side};
 use super::locks::{DURABLY, IndexLock, RefTransaction, wait_for_release};
-
-
-
+use super::{Repo, as_path, shown};
+use crate::model::{CommitId, Landing};
+use crate::os::{HostCommand, Kind, SafeDir, check_space};
+use crate::{Context, Problem, Result, refuse, text};
 
 #[derive(Debug, PartialEq)]
 pub enum Outcome {

@@ -1,13 +1,11 @@
 //! What the user's checkout has beyond the target's commits. It is only ever read.
 
-use std::path::{PathBuf};
+use std::path::PathBuf;
 
-use crate::{Context, Result, refuse, text};
-use crate::config::{OUTPUT_DIRS};
-use crate::model::{CommitId, TreeId};
 use super::{Repo, as_path, nul_separated, shown};
-
-
+use crate::config::OUTPUT_DIRS;
+use crate::model::{CommitId, TreeId};
+use crate::{Context, Result, refuse, text};
 
 fn fields(listing: &[u8]) -> impl Iterator<Item = &[u8]> {
     listing.split(|&byte| byte == 0).filter(|field| !field.is_empty())

@@ -5,12 +5,10 @@ use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use crate::{Context, Result, refuse};
-use crate::model::{CommitId};
+use super::Repo;
+use crate::model::CommitId;
 use crate::os::{Dialogue, copy_missing};
-use super::{Repo};
-
-
+use crate::{Context, Result, refuse};
 
 /// An editor holds git's locks for far less, and is no git process.
 pub const BRIEF_HOLD: Duration = Duration::from_secs(1);

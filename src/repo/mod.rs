@@ -19,7 +19,6 @@ mod land;
 mod local;
 mod locks;
 mod merge;
-mod trial_trees;
 mod overlay;
 mod packs;
 mod partial;
@@ -32,15 +31,19 @@ mod staged;
 mod stat_cache;
 mod submodules;
 mod times;
+mod trial_trees;
 mod worktree;
 
-use std::cell::{OnceCell};
-use std::ffi::{OsStr};
-use std::os::unix::ffi::{OsStrExt};
+use std::cell::OnceCell;
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use git2::{ErrorClass, ErrorCode, Index, ObjectType, Oid, Repository, RepositoryOpenFlags, Tree};
 
+use crate::model::{CommitId, TreeId};
+use crate::os::Env;
+use crate::{Context, Problem, Result, refuse};
 pub use inputs::Inputs;
 pub use land::Outcome as LandingOutcome;
 pub use overlay::Upper;
@@ -48,13 +51,6 @@ pub use patch::FilePatch;
 pub use revisions::Span;
 pub use snapshot::Capture;
 pub use worktree::Worktree;
-use crate::{Context, Problem, Result, refuse};
-use crate::model::{CommitId, TreeId};
-use crate::os::{Env};
-
-
-
-
 
 const MOST_LINKS: usize = 8;
 

@@ -1,23 +1,20 @@
 //! A checkout in two layers: a shared one of some commit, and over it only what a tree has otherwise.
 
-use std::collections::{BTreeMap};
-use std::{fs};
+use std::collections::BTreeMap;
+use std::fs;
 use std::path::{Path, PathBuf};
 
-use git2::{Index};
+use git2::Index;
 
-use crate::{Result};
-use crate::model::{CommitId, Hash};
-use crate::os::{SafeDir, Kind, white_out};
-use super::{Repo, as_path};
-use super::blobs::{ATTRIBUTES};
+use super::blobs::ATTRIBUTES;
 use super::checkout::{stamp, stamp_after};
 use super::delta::{DIRECTORY, Delta, SUBMODULE, Side};
 use super::edits::{dirs_above, side_at};
 use super::stat_cache::{StatCache, entry};
-
-
-
+use super::{Repo, as_path};
+use crate::Result;
+use crate::model::{CommitId, Hash};
+use crate::os::{Kind, SafeDir, white_out};
 
 /// What the upper layer must hold.
 pub struct Upper {

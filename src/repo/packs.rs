@@ -1,14 +1,12 @@
 //! Packs that hold exactly what some commits reach.
 
-use std::{fs};
+use std::fs;
 use std::path::{Path, PathBuf};
 
-use crate::{Context, Result};
+use super::Repo;
 use crate::model::{CommitId, Hash};
-use crate::os::{Stop, HostCommand};
-use super::{Repo};
-
-
+use crate::os::{HostCommand, Stop};
+use crate::{Context, Result};
 
 pub(super) fn revisions(wanted: &[CommitId], known: Option<&CommitId>) -> String {
     wanted.iter().map(|commit| format!("{commit}\n")).chain(known.map(|commit| format!("^{commit}\n"))).collect()

@@ -1,10 +1,9 @@
 //! Partial clones, which lack files until they are asked for.
 
+use super::Repo;
+use crate::model::CommitId;
+use crate::os::HostCommand;
 use crate::{Context, Result};
-use crate::model::{CommitId};
-use crate::os::{HostCommand};
-use super::{Repo};
-
 
 impl Repo {
     fn promisors(&self) -> Result<impl Iterator<Item = &str>> {

@@ -1,19 +1,16 @@
 //! A sandbox's own git directory. It borrows the objects that it is shown, and we never run git on it outside.
 
-use std::{fs};
+use std::fs;
 use std::io::{Read, Seek, Write};
-use std::path::{Path};
+use std::path::Path;
 
 use git2::{Config, ObjectFormat};
 
-use crate::{Context, Result};
+use super::Repo;
 use crate::model::{ChangeName, CommitId, TreeId};
 use crate::os::{SafeDir, remove_tree};
-use crate::sandbox::{SandboxDirs};
-use super::{Repo};
-
-
-
+use crate::sandbox::SandboxDirs;
+use crate::{Context, Result};
 
 /// The user's settings that decide how git sees a checkout. None of them holds a credential.
 const INHERITED: [&str; 10] = [

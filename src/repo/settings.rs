@@ -1,12 +1,10 @@
 //! Git's settings, as the caller's own git sees them. git2 would miss those that come from the environment.
 
-use std::collections::{HashMap};
+use std::collections::HashMap;
 
+use super::Repo;
+use crate::os::HostCommand;
 use crate::{Context, Result};
-use crate::os::{HostCommand};
-use super::{Repo};
-
-
 
 pub type Settings = HashMap<String, String>;
 

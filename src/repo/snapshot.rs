@@ -3,28 +3,25 @@
 //! Git's own ways trust an index and settings that the directory's writer controls, and miss an edit that keeps a
 //! file's size and time. This walk compares change times in nanoseconds with an index that only we write.
 
-use std::collections::{HashSet};
+use std::collections::HashSet;
 use std::io::{self, Read};
-use std::ops::{Range};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
-use std::sync::atomic::Ordering::{Relaxed};
 
 use git2::{Index, Repository, StatusOptions};
 
-use crate::{Context, Result};
-use crate::model::{Code, CommitId, Hash, Reason, TreeId};
-use crate::os::{SafeDir, Kind, Status, check_space, in_parallel};
-use super::{Repo, Upper, Worktree, as_path, nul_separated, shown};
-use super::blobs::{Reader};
+use super::blobs::Reader;
 use super::delta::{DIRECTORY, Delta, SUBMODULE, SYMLINK, Side};
 use super::edits::{Edit, side_at};
-use super::staged::{Staged};
+use super::staged::Staged;
 use super::stat_cache::{StatCache, entry};
-use super::submodules::{stat_cache_of};
-
-
-
+use super::submodules::stat_cache_of;
+use super::{Repo, Upper, Worktree, as_path, nul_separated, shown};
+use crate::model::{Code, CommitId, Hash, Reason, TreeId};
+use crate::os::{Kind, SafeDir, Status, check_space, in_parallel};
+use crate::{Context, Result};
 
 pub(super) const LARGEST_FILE: u64 = 256 << 20;
 const MOST_BYTES: u64 = 1 << 30;

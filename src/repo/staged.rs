@@ -1,22 +1,19 @@
 //! What only a worktree's index can say: that an ignored file is meant to be in the change, and which files are
 //! executable where the disk is not trusted to tell.
 
-use std::collections::{BTreeMap};
-use std::fs::{File};
-use std::path::{Path};
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::path::Path;
 
 use git2::{Index, Tree};
 
-use crate::{Result};
-use crate::os::{SafeDir, Kind};
-use crate::sandbox::{SandboxDirs};
-use super::{Repo, Worktree};
 use super::delta::{EXECUTABLE, FILE, Side};
 use super::edits::{Edit, side_at};
-use super::stat_cache::{entry};
-
-
-
+use super::stat_cache::entry;
+use super::{Repo, Worktree};
+use crate::Result;
+use crate::os::{Kind, SafeDir};
+use crate::sandbox::SandboxDirs;
 
 /// The mode of each path.
 #[derive(Default)]
@@ -43,7 +40,8 @@ impl Repo {
         } else {
             // A copy, since our git must go nowhere near the builder's directory.
             const LARGEST: u64 = 1 << 30;
-            let index = SafeDir::open(&worktree.room().part(SandboxDirs::GIT)).and_then(|git| git.file(Path::new("index")));
+            let index =
+                SafeDir::open(&worktree.room().part(SandboxDirs::GIT)).and_then(|git| git.file(Path::new("index")));
             let Ok(index) = index else { return Ok(Staged::default()) };
             let copy = scratch.path().join("index");
             std::io::copy(&mut std::io::Read::take(index, LARGEST), &mut File::create(&copy)?)?;

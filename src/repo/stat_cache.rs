@@ -2,20 +2,17 @@
 //!
 //! Git2 takes longer to load one than a walk takes to compare every file with it, so this reads it in place.
 
-use std::ops::{Range};
-use std::os::unix::fs::{MetadataExt};
-use std::path::{Path};
+use std::ops::Range;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
 
 use git2::{IndexEntry, IndexTime, ObjectFormat, Oid};
 
+use super::Repo;
+use super::delta::Side;
+use crate::model::CommitId;
+use crate::os::Status;
 use crate::{Problem, Result};
-use crate::model::{CommitId};
-use crate::os::{Status};
-use super::{Repo};
-use super::delta::{Side};
-
-
-
 
 /// Version 2 of git's format, which is what git2 writes for us.
 const SIGNATURE: &[u8] = b"DIRC\0\0\0\x02";

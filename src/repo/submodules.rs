@@ -2,15 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
-use git2::{Oid};
+use git2::Oid;
 
-use crate::{Result, refuse};
-use crate::model::{CommitId, Hash};
+use super::delta::SUBMODULE;
 use super::{Repo, as_path, shown};
-use super::delta::{SUBMODULE};
-
-
-
+use crate::model::{CommitId, Hash};
+use crate::{Result, refuse};
 
 impl Repo {
     /// The user's copies of the submodule at `path`: in their checkout, or in any worktree's git directory.

@@ -1,21 +1,18 @@
 //! Setting the times of a checkout's files, by which build tools tell what has changed.
 
-use std::collections::{BTreeSet};
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
-use std::time::{SystemTime};
+use std::time::SystemTime;
 
-use git2::{Index};
+use git2::Index;
 
-use crate::{Result};
-use crate::model::{CommitId, TreeId};
-use crate::os::{SafeDir, Kind};
-use super::{Repo, as_path, shown};
-use super::checkout::{stamp_after};
+use super::checkout::stamp_after;
 use super::delta::{Delta, SUBMODULE, SYMLINK};
 use super::stat_cache::{StatCache, entry};
-
-
-
+use super::{Repo, as_path, shown};
+use crate::Result;
+use crate::model::{CommitId, TreeId};
+use crate::os::{Kind, SafeDir};
 
 impl Repo {
     pub fn changed_files(&self, commit: &CommitId, tree: &TreeId) -> Result<Vec<PathBuf>> {

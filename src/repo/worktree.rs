@@ -1,18 +1,16 @@
 //! A change's worktree: making it, saving what is in it, moving its base and removing it.
 
-use std::{fs};
-use std::os::unix::fs::{MetadataExt};
+use std::fs;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use crate::{Context, Result, refuse, text};
-use crate::model::{Adoption, Change, ChangeName, CommitId, Hash, Sync, TreeId};
-use crate::os::{SafeDir, Kind, HostCommand, check_space, remove_tree};
-use crate::sandbox::{SandboxDirs};
+use super::checkout::in_the_way;
+use super::delta::SUBMODULE;
 use super::{Repo, as_path, recorded_checkout};
-use super::checkout::{in_the_way};
-use super::delta::{SUBMODULE};
-
-
+use crate::model::{Adoption, Change, ChangeName, CommitId, Hash, Sync, TreeId};
+use crate::os::{HostCommand, Kind, SafeDir, check_space, remove_tree};
+use crate::sandbox::SandboxDirs;
+use crate::{Context, Result, refuse, text};
 
 /// A file beside a worktree, with the inode of the repository that made it.
 const OWNER: &str = "owner";

@@ -1,13 +1,10 @@
 //! Sibling runs: one starting point and one budget, with other players in each.
 
-use crate::{Result, refuse, text};
+use super::run::Order;
+use super::variant::Variant;
 use crate::model::*;
-use crate::project::{Project};
-use super::run::{Order};
-use super::variant::{Variant};
-
-
-
+use crate::project::Project;
+use crate::{Result, refuse, text};
 
 /// A letter tells each from the others, and tells a reviewer nothing of who built it.
 const LETTERS: &str = "abcdefghijklmnopqrstuvwxyz";
@@ -91,4 +88,3 @@ impl Order {
         self
     }
 }
-

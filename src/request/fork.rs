@@ -1,27 +1,18 @@
 //! Ordering a run that starts from a point in another's history, with its roles played differently.
 
-use std::collections::{HashMap};
+use std::collections::HashMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Problem, Result, refuse, text};
-use crate::config::{Config, DEFAULT_WRITER, RoleSettings};
-use crate::journal::{Journal};
-use crate::model::*;
-use crate::project::{Project};
-use super::comparison::{Lineup};
-use super::roles::{assign_agent};
+use super::comparison::Lineup;
+use super::roles::assign_agent;
 use super::run::{Order, Origin};
-use super::variant::{Variant};
-
-
-
-
-
-
-
-
-
+use super::variant::Variant;
+use crate::config::{Config, DEFAULT_WRITER, RoleSettings};
+use crate::journal::Journal;
+use crate::model::*;
+use crate::project::Project;
+use crate::{Problem, Result, refuse, text};
 
 pub struct ForkOptions {
     pub role: Option<String>,

@@ -1,10 +1,9 @@
 //! Choosing the agent that plays a role.
 
-use crate::{Problem, Result, agents, refuse, secrets};
-use crate::config::{Config};
+use crate::config::Config;
 use crate::model::{Agent, Fallback, Hash, Role, RoleKind, RoleName};
-use crate::os::{Env};
-
+use crate::os::Env;
+use crate::{Problem, Result, agents, refuse, secrets};
 
 /// The role with the first of its agents that is installed and logged in, and why any before it was passed over.
 pub fn assign_agent(name: &RoleName, config: &Config, env: &Env) -> Result<(Role, Option<Problem>)> {

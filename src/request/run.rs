@@ -1,21 +1,18 @@
 //! A request for a change, checked in full before anything is made.
 
-use std::collections::{BTreeMap};
-use std::io::{Read};
+use std::collections::BTreeMap;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use serde::{Deserialize, Serialize};
 
-use crate::{Problem, Result, refuse, secrets, text};
+use super::roles::assign_agent;
 use crate::config::{Config, DEFAULT_WRITER, Source};
 use crate::model::*;
-use crate::project::{Project};
+use crate::project::Project;
 use crate::workflow::{self, planning};
-use super::roles::{assign_agent};
-
-
-
+use crate::{Problem, Result, refuse, secrets, text};
 
 /// In bytes, follow-ups included. Codex takes 1 MiB, and a prompt holds more than the task.
 pub const LONGEST_TASK: usize = 768 << 10;

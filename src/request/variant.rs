@@ -1,16 +1,13 @@
 //! What sets one sibling run apart from another: who plays which role. `fork`, `compare` and `eval` all take these.
 
-use std::{fmt};
-use std::str::{FromStr};
+use std::fmt;
+use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Result};
+use crate::Result;
 use crate::config::{Config, DEFAULT_REVIEWER, DEFAULT_WRITER, RoleSettings};
 use crate::model::{RoleKind, RoleName, Yields};
-
-
-
 
 const UNCHANGED: &str = "default";
 const SPELLING: &str = "write AGENT, AGENT:MODEL or :MODEL, with ROLE= before it if you like, or @PROFILE, \

@@ -1,23 +1,20 @@
 //! Bubblewrap's command line for one sandbox.
 
-use std::ffi::{OsString};
-use std::{fs};
+use std::ffi::OsString;
+use std::fs;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::path::{Path, PathBuf};
-use std::process::{Command};
+use std::process::Command;
 
-use command_fds::{CommandFdExt};
+use command_fds::CommandFdExt;
 use rustix::process::{getgid, getuid};
 
-use crate::{Result};
-use crate::os::command::{memory_file};
-use crate::os::env::{real};
-use super::{Job, SandboxDirs, overlay};
-use super::registries::{Registries};
+use super::registries::Registries;
 use super::visibility::{Mounts, Sight};
-
-
-
+use super::{Job, SandboxDirs, overlay};
+use crate::Result;
+use crate::os::command::memory_file;
+use crate::os::env::real;
 
 pub const INSIDE: &str = "/sandbox";
 
@@ -56,7 +53,11 @@ impl Bubblewrap {
         let home = inside(SandboxDirs::HOME);
         let passwd = format!("root:x:0:0::/root:/bin/sh\nsandbox:x:{uid}:{gid}::{}:/bin/bash\n", home.display());
         for (name, content, place) in [
-            ("git-pointer", format!("gitdir: {}\n", inside(SandboxDirs::GIT).display()), inside(SandboxDirs::WORK).join(".git")),
+            (
+                "git-pointer",
+                format!("gitdir: {}\n", inside(SandboxDirs::GIT).display()),
+                inside(SandboxDirs::WORK).join(".git"),
+            ),
             ("passwd", passwd, real(Path::new("/etc/passwd"))),
             ("group", format!("root:x:0:\nsandbox:x:{gid}:\n"), real(Path::new("/etc/group"))),
         ] {

@@ -1,17 +1,15 @@
 //! Package caches: a room's own, laid over the user's, which are never written to.
 
-use std::collections::{BTreeSet};
-use std::ffi::{OsString};
+use std::collections::BTreeSet;
+use std::ffi::OsString;
 use std::fs::{self, File};
-use std::{io};
-use std::os::unix::fs::{MetadataExt};
+use std::io;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use crate::os::{Env, Vars};
+use super::visibility::Mounts;
 use super::{SandboxDirs, overlay};
-use super::visibility::{Mounts};
-
-
+use crate::os::{Env, Vars};
 
 /// Each cache's place among a room's; then the variable that moves the user's, its place under that, and where it
 /// usually is. What lies between them, such as Cargo's settings and npm's logs, goes with the sandbox.
@@ -107,7 +105,11 @@ impl Drop for Lease {
 }
 
 /// The arguments that mount the caches in `inside`. The lease must last as long as the sandbox.
-pub fn mount(room: &SandboxDirs, users: &[(&str, PathBuf)], inside: &Path) -> io::Result<(Vec<OsString>, Option<Lease>)> {
+pub fn mount(
+    room: &SandboxDirs,
+    users: &[(&str, PathBuf)],
+    inside: &Path,
+) -> io::Result<(Vec<OsString>, Option<Lease>)> {
     let lock = File::create(room.part("caches.lock"))?;
     let lease = lock.try_lock().is_ok().then(|| Lease(lock));
     let mut arguments = vec!["--tmpfs".into(), inside.into()];
@@ -115,7 +117,8 @@ pub fn mount(room: &SandboxDirs, users: &[(&str, PathBuf)], inside: &Path) -> io
         let own = room.part(SandboxDirs::CACHES).join(name);
         fs::create_dir_all(&own)?;
         let users = users.iter().filter(|(it, _)| it == name).map(|(_, dir)| dir.clone());
-        let lowers: Vec<_> = users.chain(room.layers.iter().map(|it| it.join(SandboxDirs::CACHES).join(name))).collect();
+        let lowers: Vec<_> =
+            users.chain(room.layers.iter().map(|it| it.join(SandboxDirs::CACHES).join(name))).collect();
         arguments.extend(match lease.is_none() && lowers.iter().any(|lower| lower.is_dir()) {
             true => overlay::mount_in_memory(&[lowers, vec![own]].concat(), &inside.join(name)),
             false => overlay::mount(room, &lowers, &own, &inside.join(name))?,

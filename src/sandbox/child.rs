@@ -1,33 +1,30 @@
 //! The life of one untrusted program: its input and output, its deadlines, and its certain end.
 
-use std::cell::{Cell};
-use std::fs::{File};
+use std::cell::Cell;
+use std::fs::File;
 use std::io::{BufRead, BufReader, PipeReader, PipeWriter, Read};
-use std::ops::{ControlFlow};
+use std::ops::ControlFlow;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::os::unix::net::{UnixStream};
+use std::os::unix::net::UnixStream;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, Command, Stdio};
-use std::sync::{Arc};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use landlock::{Ruleset, RulesetAttr, Scope};
-use portable_pty::{PtySize};
+use portable_pty::PtySize;
 use rustix::fs::{Mode, OFlags};
 use rustix::process::{self, Pid, PidfdFlags, Resource, Signal};
-use tokio_util::sync::{DropGuard};
+use tokio_util::sync::DropGuard;
 
-use crate::{Context, Problem, Result, refuse};
-use crate::os::command::{memory_file};
-use crate::os::{descriptors};
-use crate::os::stop::{ready};
-use crate::terminal::{Console};
+use super::network::Gateway;
+use super::watchdog::Watchdog;
 use super::{Exit, Io, Output, Watch};
-use super::network::{Gateway};
-use super::watchdog::{Watchdog};
-
-
-
+use crate::os::command::memory_file;
+use crate::os::descriptors;
+use crate::os::stop::ready;
+use crate::terminal::Console;
+use crate::{Context, Problem, Result, refuse};
 
 /// The rest of a longer line is dropped.
 const LONGEST_LINE: usize = 8 << 20;

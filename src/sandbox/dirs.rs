@@ -1,14 +1,12 @@
 //! Where a sandbox's own directories are on the host.
 
-use std::{fs};
-use std::io::{Read};
+use std::fs;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use crate::{Context, Result};
-use crate::model::{CommitId};
+use crate::model::CommitId;
 use crate::os::{SafeDir, copy_missing};
-
-
+use crate::{Context, Result};
 
 /// The directories of one sandbox. It sees each at a fixed path, wherever they are on the host.
 #[derive(Clone)]

@@ -3,13 +3,11 @@
 use std::io::{BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 
-use crate::os::{Env};
-use crate::{text};
-use super::{Reach};
-use super::run::{OWN};
+use super::Reach;
+use super::run::OWN;
 use super::visibility::{Mounts, Sight};
-
-
+use crate::os::Env;
+use crate::text;
 
 // What common programs say, in lower case.
 

@@ -1,15 +1,13 @@
 //! Telling, without running them, that the programs which a sandbox is shown are no longer the same.
 
-use std::collections::{BTreeMap};
-use std::os::unix::fs::{MetadataExt};
+use std::collections::BTreeMap;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use crate::model::{Hash};
-use crate::os::{Env};
-use crate::os::env::{real};
-use super::{visibility};
-
-
+use super::visibility;
+use crate::model::Hash;
+use crate::os::Env;
+use crate::os::env::real;
 
 /// Where version managers keep what they have installed.
 const VERSION_DIRS: [&str; 3] = ["toolchains", "versions", "installs"];

@@ -1,17 +1,15 @@
 //! What to run in a sandbox, and what comes of it.
 
-use std::ffi::{OsString};
-use std::fs::{File};
-use std::net::{TcpListener};
-use std::path::{PathBuf};
-use std::sync::{Arc};
-use std::time::{Duration};
+use std::ffi::OsString;
+use std::fs::File;
+use std::net::TcpListener;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
 
-use crate::model::{RoleName};
+use crate::model::RoleName;
 use crate::os::{Stop, Vars};
-use crate::terminal::{Console};
-
-
+use crate::terminal::Console;
 
 pub struct Job {
     pub program: PathBuf,

@@ -14,9 +14,9 @@ mod run;
 mod visibility;
 mod watchdog;
 
-pub use dirs::{SandboxDirs};
+pub use dirs::SandboxDirs;
 pub use job::{Exit, Io, Job, Output, Party, Reach, Watch};
-pub use run::{Sandbox};
+pub use run::Sandbox;
 
 /// The caller's environment, with all that a sandbox is set up from, and `also`.
 pub fn capture_env(also: &[&str]) -> crate::Result<crate::os::Env> {

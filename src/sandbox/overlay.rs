@@ -1,23 +1,14 @@
 //! Throwaway layers: a room starts with what other directories hold, and never writes to them.
 
-use std::collections::{BTreeMap};
-use std::ffi::{OsString};
-use std::{fs, io};
+use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::{Mutex, PoisonError};
+use std::{fs, io};
 
-use crate::os::{remove_tree};
-use super::{SandboxDirs};
-
-
-
-
-
-
-
-
-
+use super::SandboxDirs;
+use crate::os::remove_tree;
 
 /// The arguments that mount `upper` at `inside`, over those of `lowers` that exist. The last of them is on top.
 pub(super) fn mount(room: &SandboxDirs, lowers: &[PathBuf], upper: &Path, inside: &Path) -> io::Result<Vec<OsString>> {

@@ -1,26 +1,24 @@
 //! The sandbox that every agent, setup command and check runs in.
 
-use std::collections::{BTreeSet};
-use std::{fs};
+use std::collections::BTreeSet;
+use std::fs;
 use std::net::{Ipv4Addr, TcpListener};
-use std::ops::{ControlFlow};
+use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
-use std::process::{Command};
+use std::process::Command;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
-use crate::{Context, Problem, Result, refuse, text};
+use super::bubblewrap::{Bubblewrap, INSIDE};
+use super::child::{self, Confinement};
+use super::explain::Scene;
+use super::network::{Endpoint, Gateway, Routes, Rules, Traffic};
+use super::registries::{Places, Registries};
+use super::visibility::Mounts;
+use super::{Exit, Io, Job, Output, Party, Reach, SandboxDirs, Watch, caches, fingerprint, overlay};
 use crate::config::{self, Credentials, Network};
 use crate::model::{Hash, SandboxKind};
 use crate::os::{Env, Stop, Vars, disk, env};
-use super::{Exit, Io, Job, Output, Party, Reach, SandboxDirs, Watch, caches, fingerprint, overlay};
-use super::bubblewrap::{Bubblewrap, INSIDE};
-use super::child::{self, Confinement};
-use super::explain::{Scene};
-use super::network::{Endpoint, Gateway, Routes, Rules, Traffic};
-use super::registries::{Places, Registries};
-use super::visibility::{Mounts};
-
-
+use crate::{Context, Problem, Result, refuse, text};
 
 /// What every sandbox has for itself, in place of the host's.
 pub(super) const OWN: [&str; 5] = [INSIDE, "/dev", "/proc", "/tmp", "/var/tmp"];

@@ -1,14 +1,12 @@
 //! What a sandbox sees of the host, read-only: one table of what is shown, and one of what never is.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ffi::{OsString};
-use std::os::unix::fs::{MetadataExt};
+use std::ffi::OsString;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use crate::os::env::real;
 use crate::os::{Env, Vars};
-use crate::os::env::{real};
-
-
 
 const SYSTEM: &[&str] = &[
     "/usr",

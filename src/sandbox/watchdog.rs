@@ -4,12 +4,10 @@
 //! first process waiting for ever, or its program running unwatched.
 
 use std::io::{self, PipeWriter, Write};
-use std::os::unix::process::{CommandExt};
+use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
 
-use crate::os::{daemon_lock};
-
-
+use crate::os::daemon_lock;
 
 pub(super) struct Watchdog {
     process: Child,

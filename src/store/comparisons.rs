@@ -10,7 +10,7 @@ impl LockedStore<'_> {
         let Some(eldest) = self.stream(id)?.comparison().cloned() else { return Ok(vec![id.clone()]) };
         if !self.state.families.get(&eldest).is_some_and(|known| known.contains(id)) {
             let family = RunSummary::siblings(&self.journal().runs()?, &eldest);
-self.state.families.insert(eldest.clone(), family);
+            self.state.families.insert(eldest.clone(), family);
         }
         Ok(self.state.families[&eldest].clone())
     }
@@ -26,7 +26,10 @@ self.state.families.insert(eldest.clone(), family);
     pub fn shared_budget(&mut self, id: &StreamId) -> Result<SharedBudget<'_>> {
         let family = self.family(id)?;
         family.iter().try_for_each(|id| self.stream(id).map(drop))?;
-        Ok(SharedBudget { own: &self.state.streams[id], all: family.iter().map(|id| &self.state.streams[id]).collect() })
+        Ok(SharedBudget {
+            own: &self.state.streams[id],
+            all: family.iter().map(|id| &self.state.streams[id]).collect(),
+        })
     }
 
     /// One that has yet to ask for a share of the budget may not be known.

@@ -1,14 +1,11 @@
 //! Free names and directories for new changes.
 
-use std::path::{PathBuf};
+use std::path::PathBuf;
 
-use crate::{Result, refuse};
+use super::LockedStore;
 use crate::model::*;
-use crate::project::{Project};
-use super::{LockedStore};
-
-
-
+use crate::project::Project;
+use crate::{Result, refuse};
 
 impl LockedStore<'_> {
     pub fn is_free(&self, name: &ChangeName) -> bool {

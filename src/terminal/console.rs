@@ -3,20 +3,18 @@
 //! The program draws on an emulator, and viewers get the emulator's picture. So none of its control sequences
 //! reaches a real terminal, the clipboard or tmux, and it runs the same whether anyone is looking or not.
 
-use std::collections::{VecDeque};
-use std::fs::{File};
+use std::collections::VecDeque;
+use std::fs::File;
 use std::io::{BufRead, BufReader, ErrorKind, Write};
-use std::num::{NonZeroU16};
-use std::os::unix::net::{UnixStream};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::num::NonZeroU16;
+use std::os::unix::net::UnixStream;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use rustix::termios::{Winsize, tcsetwinsize};
 use serde::{Deserialize, Serialize};
 use vt100::{Parser, Screen};
-
-
 
 const SCROLLBACK: usize = 1000;
 const MOST_TYPED: usize = 1 << 20;

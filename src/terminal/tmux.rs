@@ -1,15 +1,12 @@
 //! Our session on the user's own tmux server.
 
-use std::path::{Path};
+use std::path::Path;
 
 use rustix::fs::{Mode, OFlags};
 use serde::{Deserialize, Serialize};
 
-use crate::{Context, Problem, Result, refuse};
 use crate::os::{Env, HostCommand};
-
-
-
+use crate::{Context, Problem, Result, refuse};
 
 /// Marks a session as ours, with the repository that it is for.
 const OWNER: &str = "@supervisor";

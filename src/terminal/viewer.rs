@@ -1,19 +1,16 @@
 //! This process's own terminal, as a viewer of a [`Console`](super::Console).
 
 use std::io::{Read, Write, stdin, stdout};
-use std::os::fd::{AsFd};
-use std::os::unix::net::{UnixStream};
-use std::time::{Duration};
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixStream;
+use std::time::Duration;
 
-use crossterm::{terminal};
+use crossterm::terminal;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGWINCH};
 
-use crate::{Context, Result};
-use crate::os::stop::{ready};
 use super::console::{Input, Size};
-
-
-
+use crate::os::stop::ready;
+use crate::{Context, Result};
 
 /// Ctrl-], which neither agent uses.
 const DETACH_KEY: u8 = 0x1d;

@@ -1,23 +1,17 @@
 //! What the user can do from the dashboard. Each is the same request as one of the commands.
 
-use std::sync::mpsc::{Sender};
+use std::sync::mpsc::Sender;
 
-use crate::{Problem, Result, text};
+use super::app::News;
 use crate::daemon::{self, Request};
 use crate::engine::{ApprovalReport, LandOptions, LandReport};
-use crate::gate::{GateDecision};
+use crate::gate::GateDecision;
 use crate::model::*;
-use crate::project::{Project};
+use crate::project::Project;
 use crate::request::{Order, Origin, RunOptions};
-use crate::terminal::{tmux};
-use crate::view::{Tone};
-use super::app::{News};
-
-
-
-
-
-
+use crate::terminal::tmux;
+use crate::view::Tone;
+use crate::{Problem, Result, text};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Action {

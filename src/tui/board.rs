@@ -1,20 +1,18 @@
 //! Keeps the list of changes current. A worktree is looked at again only when something suggests that it differs.
 
 use std::collections::{HashMap, HashSet};
-use std::path::{Path};
-use std::sync::mpsc::{Sender};
+use std::path::Path;
+use std::sync::mpsc::Sender;
 use std::time::{Duration, Instant};
 
-use crate::{Problem, Result};
-use crate::gate::{GateDecision};
+use super::app::News;
+use super::row::Row;
+use crate::gate::GateDecision;
 use crate::model::{ChangeName, ChangeState, ChangeSummary, CommitId, Part, RunSummary, StreamId};
 use crate::os::{FileWatcher, WatchId};
-use crate::project::{Project};
-use crate::view::{Overview};
-use super::app::{News};
-use super::row::{Row};
-
-
+use crate::project::Project;
+use crate::view::Overview;
+use crate::{Problem, Result};
 
 const TICK: Duration = Duration::from_millis(200);
 /// Between looks at one worktree that keeps changing.

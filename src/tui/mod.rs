@@ -17,24 +17,21 @@ mod tests;
 mod theme;
 
 use std::io::{Write, stdout};
-use std::sync::{mpsc};
+use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
 use crossterm::event::{self, DisableBracketedPaste, DisableMouseCapture, EnableBracketedPaste, EnableMouseCapture};
-use crossterm::{execute};
-use ratatui::{DefaultTerminal};
+use crossterm::execute;
+use ratatui::DefaultTerminal;
 use rustix::event::{PollFd, PollFlags, poll};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
-use signal_hook::iterator::{Signals};
+use signal_hook::iterator::Signals;
 
-pub use replay::replay;
-use app::{App, Effect, News};
-use crate::{Context, Result};
 use crate::os::{self, HostCommand};
-use crate::project::{Project};
-
-
-
+use crate::project::Project;
+use crate::{Context, Result};
+use app::{App, Effect, News};
+pub use replay::replay;
 
 /// Held while another of our commands has the terminal, which must not be left to it alone.
 static VISIT: std::sync::Mutex<()> = std::sync::Mutex::new(());

@@ -121,7 +121,8 @@ impl Film {
         let ruling = ruling.or((summary.state == ChangeState::Accepted).then(of_run));
         // Checks and reviews that are under way are about to overtake it.
         let is_overtaken = matches!(summary.state, ChangeState::Checking | ChangeState::Reviewing);
-        let RecordedDecision { digest, tree, reasons, checks, trials, reviews, sandbox } = ruling.filter(|_| !is_overtaken)?;
+        let RecordedDecision { digest, tree, reasons, checks, trials, reviews, sandbox } =
+            ruling.filter(|_| !is_overtaken)?;
         let (accepted, change, part) = (reasons.is_empty(), summary.name.clone(), summary.part);
         Some(GateDecision {
             accepted,

@@ -6,7 +6,7 @@ use ratatui::text::{Line, Span};
 
 use super::theme::span;
 use crate::Problem;
-use crate::gate::{Item, GateDecision, EvidenceStatus};
+use crate::gate::{EvidenceStatus, GateDecision, Item};
 use crate::model::{BudgetUse, ChangeState, ChangeSummary, Code, Digest, Part, RoleKind, RunSummary};
 use crate::view::{self, Tone};
 
@@ -159,8 +159,9 @@ impl Row {
         let wanted = spans.iter().map(Span::width).sum::<usize>() + remark.as_ref().map_or(0, |it| it.width().min(24));
         if wanted > room {
             // Every mark stays in view, and only those that call for a look keep their names.
-            let stands_out =
-                |it: &Item| it.standing.is_failed() || matches!(it.standing, EvidenceStatus::Flaky | EvidenceStatus::Waived(_));
+            let stands_out = |it: &Item| {
+                it.standing.is_failed() || matches!(it.standing, EvidenceStatus::Flaky | EvidenceStatus::Waived(_))
+            };
             let (named, bare): (Vec<_>, Vec<_>) = items.iter().partition(|(it, runs)| *runs || stands_out(it));
             let bare = bare.into_iter().map(|&(item, _)| mark(item, false, false));
             let named = named.into_iter().map(|&(item, is_running)| mark(item, is_running, true));

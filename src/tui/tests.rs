@@ -15,7 +15,7 @@ use super::pages::{self, Scrollback, Tab};
 use super::row::Row;
 use super::{draw, keys};
 use crate::Problem;
-use crate::gate::{Item, GateDecision, EvidenceStatus};
+use crate::gate::{EvidenceStatus, GateDecision, Item};
 use crate::journal::Transcript;
 use crate::model::*;
 use crate::repo::FilePatch;

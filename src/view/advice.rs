@@ -3,7 +3,6 @@
 use crate::gate::{EvidenceStatus, GateDecision};
 use crate::model::{Code, Part, Reason};
 
-
 pub fn next_steps(decision: &GateDecision, by_hand: bool) -> Vec<String> {
     let name = &decision.change;
     let digest = decision.diff_sha256.as_ref().map(|digest| digest.short()).unwrap_or_default();
@@ -49,12 +48,10 @@ pub fn next_steps(decision: &GateDecision, by_hand: bool) -> Vec<String> {
         Code::NoEvidence | Code::StaleEvidence => Some(verify.clone()).filter(|_| !is_red),
         Code::OpenFinding if is_owed => Some(verify.clone()).filter(|_| !is_red),
         Code::OpenFinding => Some(format!("{mend}, or overrule a finding with `supervisor dismiss FINDING REASON`.")),
-        Code::CheckFailed if decision.reasons.iter().any(|it| it.not_started) => {
-            Some(format!(
-                "{mend}, if the change is the cause. If not, mend this machine or the project's commands (`supervisor init` \
+        Code::CheckFailed if decision.reasons.iter().any(|it| it.not_started) => Some(format!(
+            "{mend}, if the change is the cause. If not, mend this machine or the project's commands (`supervisor init` \
              writes detected ones down), then run `supervisor verify {name} --again`."
-            ))
-        }
+        )),
         Code::CheckFailed => {
             Some(format!("{mend}. If the check is flaky, repeat it with `supervisor verify {name} --again`."))
         }

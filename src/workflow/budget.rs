@@ -1,14 +1,11 @@
 //! Whether a session may start or go on, as far as money and usage limits decide.
 
-use std::time::{Duration};
+use std::time::Duration;
 
-use jiff::{Timestamp};
+use jiff::Timestamp;
 
-use crate::{Problem, ProblemKind, text};
 use crate::model::*;
-
-
-
+use crate::{Problem, ProblemKind, text};
 
 /// What a session reserves until the run has had a dearer response.
 const LEAST_RESERVE: f64 = 0.25;
@@ -46,10 +43,13 @@ pub fn used_up(shared_budget: &SharedBudget) -> Option<Problem> {
     let caveat = if has_unpriced { ", with unpriced tokens at the highest known rate" } else { "" };
     let command = if shared_budget.own.sibling().is_some() { "compare --resume" } else { "resume" };
     let (id, more) = (&shared_budget.own.id, (used_usd + usd).ceil());
-    Some(Problem::new(
-        format!("the budget of {} is used up: {} is spent{caveat}", text::dollars(usd), text::dollars(used_usd)),
-        format!("The work is kept. Go on with a higher total, like `supervisor {command} {id} --budget {more}`."),
-    ).of_kind(ProblemKind::OverBudget))
+    Some(
+        Problem::new(
+            format!("the budget of {} is used up: {} is spent{caveat}", text::dollars(usd), text::dollars(used_usd)),
+            format!("The work is kept. Go on with a higher total, like `supervisor {command} {id} --budget {more}`."),
+        )
+        .of_kind(ProblemKind::OverBudget),
+    )
 }
 
 /// When to try `agent` again, now that it has met a usage limit that `resets_at`, if it said when.

@@ -248,8 +248,9 @@ pub fn repeats(change: &Change, candidate: &Candidate, policy: &Policy) -> Vec<S
 
 fn missing_trial(change: &Change, candidate: &Candidate, policy: &Policy) -> Option<Step> {
     let (diff, due) = (candidate.landable()?, trials::due(change, candidate, policy));
-    let (trial_tree, check) =
-        due.into_iter().find(|(trial_tree, check)| trials::result(change, diff, policy, trial_tree, check).is_none())?;
+    let (trial_tree, check) = due
+        .into_iter()
+        .find(|(trial_tree, check)| trials::result(change, diff, policy, trial_tree, check).is_none())?;
     Some(Step::Trial(trial_tree.clone(), check.clone()))
 }
 

@@ -1,35 +1,20 @@
 //! One checkout of a commit, which lies read-only under many checks so that each need only write what differs.
 
-use std::collections::{HashSet};
-use std::path::{Path};
-use std::time::{Duration};
+use std::collections::HashSet;
+use std::path::Path;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Result};
-use crate::checks::checkout::{Checkout, Scratch};
-use crate::checks::target::{Target};
-use crate::model::{CommitId, Hash, TreeId};
-use crate::repo::{Repo};
-use crate::sandbox::{SandboxDirs};
-use super::build_output::{Times};
-use super::plan::{CachePlan};
+use super::build_output::Times;
+use super::plan::CachePlan;
 use super::store::{Layer, LayerStore};
-
-
-
-
-
-
-
-
-
-
-
-
-
-
-
+use crate::Result;
+use crate::checks::checkout::{Checkout, Scratch};
+use crate::checks::target::Target;
+use crate::model::{CommitId, Hash, TreeId};
+use crate::repo::Repo;
+use crate::sandbox::SandboxDirs;
 
 /// So many files are written about as fast as an overlay is set up.
 const FEW_FILES: usize = 50;
@@ -88,7 +73,8 @@ impl Target<'_> {
 
         // What covers a deleted file would also cover what the warm layers, or the user, have in its place.
         let layers = [cache_plan.dependencies(), cache_plan.build_output()].concat();
-        let is_warm = |path: &Path| layers.iter().any(|it| it.join(SandboxDirs::WORK).join(path).symlink_metadata().is_ok());
+        let is_warm =
+            |path: &Path| layers.iter().any(|it| it.join(SandboxDirs::WORK).join(path).symlink_metadata().is_ok());
         let mut clashes = upper.covered().any(is_warm);
         for path in cache_plan.included.paths() {
             let path = Path::new(&path);
@@ -102,7 +88,8 @@ impl Target<'_> {
         let (repo, (builder, times)) = (self.project.repo()?, cache_plan.built_with().unzip());
         let store = LayerStore::of(self.project, "checkout", &Hash::of(format!("{} {builder:?}", repo.conversions()?)));
         let serves = |layer @ Layer { label, dir, .. }: &Layer<BaseCheckout>| {
-            let is_intact = |repo: Repo| repo.is_intact(&dir.join(SandboxDirs::WORK), &dir.join(STAT_CACHE), &label.commit);
+            let is_intact =
+                |repo: Repo| repo.is_intact(&dir.join(SandboxDirs::WORK), &dir.join(STAT_CACHE), &label.commit);
             // Its commit may since have been dropped from the repository.
             label.times.as_ref() == times
                 && is_near(&repo, layer, onto).unwrap_or(false)
@@ -121,7 +108,10 @@ impl Target<'_> {
         let (work, stat_cache) = (draft.join(SandboxDirs::WORK), draft.join(STAT_CACHE));
         repo.check_out(onto, onto, &work, &stat_cache)?;
         times.iter().try_for_each(|times| repo.set_times(&work, &stat_cache, |path| times.of(path)))?;
-        store.put(&draft, &BaseCheckout { commit: onto.clone(), times: times.cloned(), filtered: repo.filtered(onto)? })?;
+        store.put(
+            &draft,
+            &BaseCheckout { commit: onto.clone(), times: times.cloned(), filtered: repo.filtered(onto)? },
+        )?;
         Ok(store.latest().filter(serves))
     }
 }

@@ -9,16 +9,13 @@ use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Result};
+use super::cargo::CargoOutput;
+use super::store::LayerStore;
+use crate::Result;
 use crate::checks::checkout::{Checkout, FileListing};
 use crate::model::{Check, CommitId};
-use crate::os::{SafeDir};
-use crate::sandbox::{SandboxDirs};
-use super::cargo::{CargoOutput};
-use super::store::{LayerStore};
-
-
-
+use crate::os::SafeDir;
+use crate::sandbox::SandboxDirs;
 
 /// A layer's two halves. Without the second, Cargo builds the project's own packages anew.
 pub const COMPILED: &str = "compiled";

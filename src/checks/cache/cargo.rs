@@ -3,18 +3,15 @@
 //! It never deletes anything there. So a program that it no longer builds, or a file that a build script no longer
 //! writes, would still be found. Nor does it know what a macro or a build script reads, unless that tells it.
 
-use std::collections::{BTreeSet};
-use std::ffi::{OsStr};
-use std::io::{Read};
-use std::os::unix::ffi::{OsStrExt};
+use std::collections::BTreeSet;
+use std::ffi::OsStr;
+use std::io::Read;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use serde_json::{Value};
+use serde_json::Value;
 
-use crate::os::{SafeDir};
-
-
-
+use crate::os::SafeDir;
 
 /// As in `target/TOOL/TRIPLE/PROFILE`.
 const DEEPEST_PROFILE: usize = 3;

@@ -2,29 +2,20 @@
 //!
 //! Which would is told by what the command read. So one that also builds the project is simply run again.
 
-use std::collections::{BTreeSet};
-use std::path::{PathBuf};
+use std::collections::BTreeSet;
+use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Result};
+use super::store::{Layer, LayerStore};
+use crate::Result;
 use crate::checks::checkout::{Checkout, FileListing};
-use crate::checks::shell::{Shell};
-use crate::checks::target::{Target};
+use crate::checks::shell::Shell;
+use crate::checks::target::Target;
 use crate::model::{CommitId, Hash};
-use crate::os::{ReadWatch};
+use crate::os::ReadWatch;
 use crate::repo::{Inputs, Repo};
 use crate::sandbox::{Exit, Reach, SandboxDirs};
-use super::store::{Layer, LayerStore};
-
-
-
-
-
-
-
-
-
 
 /// A layer's two halves: what was downloaded helps any checkout, and what was installed only some.
 pub const DOWNLOADS: &str = "downloads";
@@ -59,8 +50,10 @@ impl Target<'_> {
     /// The target's dependencies, installed now if need be. Nothing if that fails: a change may be what mends it.
     pub fn installed(&self, circumstances: &Hash) -> Result<Option<Layer<Installed>>> {
         let Some(command) = &self.config.policy.install else { return Ok(None) };
-        let (repo, store) =
-            (self.project.repo()?, LayerStore::of(self.project, "install", &Hash::of(format!("{circumstances} {command}"))));
+        let (repo, store) = (
+            self.project.repo()?,
+            LayerStore::of(self.project, "install", &Hash::of(format!("{circumstances} {command}"))),
+        );
         let _reserved = store.reserve(self.stop)?;
         let earlier = self.on_target(store.latest(), |label: &Installed| &label.commit)?;
         let borrowed = self.project.sandbox(self.config)?.borrowed_packages(&self.project.state_dir());

@@ -2,20 +2,14 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::{Result};
-use crate::checks::target::{Target};
-use crate::config::{OUTPUT_DIRS};
-use crate::model::*;
-use crate::project::{Included};
 use super::build_output::{self, Built, COMPILED, OWN, Times};
 use super::dependencies::{DOWNLOADS, Installed, RESULT};
 use super::store::{Layer, LayerStore};
-
-
-
-
-
-
+use crate::Result;
+use crate::checks::target::Target;
+use crate::config::OUTPUT_DIRS;
+use crate::model::*;
+use crate::project::Included;
 
 /// What is installed or built for one of these may not work with its successor.
 const TOOLCHAINS: [&str; 4] = ["cargo", "go", "node", "python3"];
@@ -86,8 +80,8 @@ impl Target<'_> {
     /// Where the build output of `check` is kept, if it could have any that is.
     pub fn layer_store_for(&self, check: &Check, included: &Included) -> Result<Option<LayerStore>> {
         let (policy, names) = (&self.config.policy, self.project.repo()?.entries_at(self.tip, Path::new(""))?);
-        let compiles =
-            build_output::calls_a_compiler(&check.run) || names.iter().any(|(it, _)| it == "Cargo.toml" || it == "go.mod");
+        let compiles = build_output::calls_a_compiler(&check.run)
+            || names.iter().any(|(it, _)| it == "Cargo.toml" || it == "go.mod");
         let keeps = (compiles || !check.keep.patterns().is_empty()) && !check.is_criterion;
         let purpose = Hash::of(format!("{} {}", self.circumstances(included)?, policy.definition(check)));
         Ok((keeps && policy.sandbox != SandboxKind::None).then(|| LayerStore::of(self.project, "build", &purpose)))
@@ -99,11 +93,7 @@ impl Target<'_> {
     }
 
     /// Only a commit that is on the target is trusted to have made a layer.
-    pub fn on_target<T>(
-        &self,
-        layer: Option<Layer<T>>,
-        commit: fn(&T) -> &CommitId,
-    ) -> Result<Option<Layer<T>>> {
+    pub fn on_target<T>(&self, layer: Option<Layer<T>>, commit: fn(&T) -> &CommitId) -> Result<Option<Layer<T>>> {
         let Some(layer) = layer else { return Ok(None) };
         Ok(self.project.repo()?.contains(self.tip, commit(&layer.label))?.then_some(layer))
     }

@@ -2,18 +2,15 @@
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
-use std::time::{SystemTime};
+use std::time::SystemTime;
 
-use serde::{Serialize};
-use serde::de::{DeserializeOwned};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
-use crate::{Context, Result};
-use crate::model::{Hash};
+use crate::model::Hash;
 use crate::os::{FileLock, Stop, flush, remove_tree};
-use crate::project::{Project};
-
-
-
+use crate::project::Project;
+use crate::{Context, Result};
 
 /// Says what a layer was made from. Whoever uses the layer holds a shared lock on it.
 const LABEL: &str = "label.json";

@@ -3,25 +3,16 @@
 //! An adopted change has no worktree of ours. Its spec names a place in our state directory that is never made, so
 //! nothing that resets, cleans or removes a worktree is ever handed the user's.
 
-use std::sync::{Arc};
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Result, refuse, text};
+use crate::engine::claimed::ClaimedChange;
 use crate::engine::{Caller, Engine};
-use crate::engine::claimed::{ClaimedChange};
 use crate::model::*;
 use crate::project::{Fate, Project};
 use crate::request::{Order, Origin};
-
-
-
-
-
-
-
-
-
+use crate::{Result, refuse, text};
 
 /// What is left out stays as it was, if the branch has been adopted before.
 #[derive(Serialize, Deserialize)]
@@ -46,7 +37,8 @@ impl Engine {
         let claimed = loop {
             let known = self.store.lock().journal().changes()?.into_iter().find(|change| change.adopts(&adoption));
             // A hook may have met another one that is still verifying.
-            let earlier = known.map(|change| self.claim_or_refuse(caller, change.name.as_str(), |_| true)).transpose()?;
+            let earlier =
+                known.map(|change| self.claim_or_refuse(caller, change.name.as_str(), |_| true)).transpose()?;
             let before = earlier.as_ref().map(ClaimedChange::change).transpose()?;
             let is_over = before.as_ref().map_or(Ok(false), |change| is_superseded(project, change, &options))?;
             let former_target = before.as_ref().map(|change| change.spec.target.clone());

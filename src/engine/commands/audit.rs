@@ -1,24 +1,18 @@
 //! One review of commits or a diff: a change without a worktree that is verified and then forgotten, verdicts and all.
 
-use std::io::{Read};
-use std::sync::{Arc};
+use std::io::Read;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Problem, Result, refuse, request, text};
 use crate::engine::{Caller, Engine};
-use crate::gate::{GateDecision};
+use crate::gate::GateDecision;
 use crate::model::*;
-use crate::project::{Project};
-use crate::repo::{Span};
-use crate::request::roles::{assign_agent};
-use crate::workflow::{budget};
-
-
-
-
-
-
+use crate::project::Project;
+use crate::repo::Span;
+use crate::request::roles::assign_agent;
+use crate::workflow::budget;
+use crate::{Problem, Result, refuse, request, text};
 
 const MOST_MIB_OF_DIFF: u64 = 32;
 
@@ -173,7 +167,8 @@ impl Engine {
         let Ok(claimed) = self.claim_or_refuse(&Caller::unattended(project)?, name, |_| true) else {
             refuse!("the audit was stopped", "Run `supervisor audit` again.");
         };
-        let (change, over_budget) = (claimed.change()?, budget::used_up(&self.store.lock().shared_budget(&claimed.claim.stream)?));
+        let (change, over_budget) =
+            (claimed.change()?, budget::used_up(&self.store.lock().shared_budget(&claimed.claim.stream)?));
         let survey = project.survey(&project.repo()?.keeping_nothing()?, change.clone());
         claimed.discard(&change)?;
         let decision = decision.map_err(|problem| match over_budget {

@@ -1,22 +1,19 @@
 //! Freeing what can be made again. Evidence and unlanded work are only measured.
 
-use std::os::unix::fs::{MetadataExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc};
-use std::time::{Duration};
+use std::sync::Arc;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Result, text};
 use crate::checks::cache::store::{self, LayerStore};
+use crate::engine::steps::worktree::Freeing;
 use crate::engine::{Caller, Engine};
-use crate::engine::steps::worktree::{Freeing};
 use crate::model::*;
 use crate::project::{Fate, Project};
-use crate::repo::{Worktree};
-
-
-
+use crate::repo::Worktree;
+use crate::{Result, text};
 
 /// How long a warm layer is kept after its last use.
 const SHELF_LIFE: Duration = Duration::from_secs(7 * 24 * 60 * 60);
@@ -127,12 +124,7 @@ impl Engine {
     }
 
     /// Frees a change's worktree, or says why not.
-    pub fn free(
-        self: &Arc<Self>,
-        project: &Project,
-        change: &Change,
-        is_dry_run: bool,
-    ) -> Result<Option<String>> {
+    pub fn free(self: &Arc<Self>, project: &Project, change: &Change, is_dry_run: bool) -> Result<Option<String>> {
         let Some(landed) = change.landed().and(change.landed_snapshot.as_ref()) else {
             return Ok(Some(format!("{}, and not landed", change.state())));
         };

@@ -1,11 +1,10 @@
 //! Offering lessons to a builder, and deleting them.
 
-use crate::{Result, refuse};
-use crate::engine::{Engine};
-use crate::engine::claimed::{ClaimedChange};
+use crate::engine::Engine;
+use crate::engine::claimed::ClaimedChange;
 use crate::model::*;
-use crate::project::{Survey};
-
+use crate::project::Survey;
+use crate::{Result, refuse};
 
 /// How many of the latest are considered.
 const MEMORY: u32 = 1000;
@@ -20,7 +19,8 @@ impl ClaimedChange {
         others.retain(|run| *run != self.claim.stream);
         let mut all = Vec::new();
         for lesson in store.journal().lessons(Some(MEMORY), None)? {
-            let source = (!others.is_empty()).then(|| store.journal().stream_that_learnt(&lesson.finding)).transpose()?;
+            let source =
+                (!others.is_empty()).then(|| store.journal().stream_that_learnt(&lesson.finding)).transpose()?;
             all.extend(source.flatten().is_none_or(|run| !others.contains(&run)).then_some(lesson));
         }
         drop(store);
@@ -39,8 +39,9 @@ impl Engine {
             };
             streams.push(stream);
         }
-        streams.iter().zip(findings.iter().cloned()).try_for_each(|(stream, finding)| {
-            store.append(stream, vec![(None, Event::LessonDeleted { finding })])
-        })
+        streams
+            .iter()
+            .zip(findings.iter().cloned())
+            .try_for_each(|(stream, finding)| store.append(stream, vec![(None, Event::LessonDeleted { finding })]))
     }
 }

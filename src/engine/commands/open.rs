@@ -1,25 +1,17 @@
 //! Turning an order into a change, or into the lead of a run.
 
-use std::sync::{Arc};
+use std::sync::Arc;
 
-use crate::{Result, refuse, text};
 use crate::checks::{Scratch, Target};
+use crate::engine::claimed::ClaimedChange;
 use crate::engine::{Caller, Engine};
-use crate::engine::claimed::{ClaimedChange};
 use crate::model::*;
-use crate::os::{lock};
-use crate::project::{Project};
-use crate::repo::{Worktree};
+use crate::os::lock;
+use crate::project::Project;
+use crate::repo::Worktree;
 use crate::request::{self, Order};
 use crate::workflow::{self, Step, planning};
-
-
-
-
-
-
-
-
+use crate::{Result, refuse, text};
 
 impl Engine {
     /// Makes the change, and starts its run if it has one.
@@ -99,7 +91,7 @@ impl Engine {
             let ChangeSpec { name, base, seed, root, worktree, private, .. } = spec;
             spec = ChangeSpec { name, base, seed, root, worktree, private, ..inherited.spec.clone() };
         }
-        let inherited = inheritance.map(|it| it.into_events(&store.journal())).transpose()?.into_iter().flatten();
+        let inherited = inheritance.map(|it| it.into_events(store.journal())).transpose()?.into_iter().flatten();
         let notices = notices.into_iter().map(|text| Event::Notice { text });
         let own = [Event::ChangeOpened(Box::new(spec))]
             .into_iter()
@@ -115,7 +107,6 @@ impl Engine {
         self.claim_free(&mut store, project, id, &name)
     }
 }
-
 
 impl ClaimedChange {
     /// Clears away any half-made one first.

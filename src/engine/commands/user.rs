@@ -1,26 +1,17 @@
 //! The user's own word on a change: messages, approvals, dismissals, and stopping or resuming its run.
 
-use std::sync::{Arc};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Result, refuse, request};
+use crate::engine::steps::land;
 use crate::engine::{Caller, Engine};
-use crate::engine::steps::{land};
 use crate::model::*;
-use crate::os::{lock};
-use crate::project::{Survey};
-use crate::store::{LockedStore};
-
-
-
-
-
-
-
-
-
+use crate::os::lock;
+use crate::project::Survey;
+use crate::store::LockedStore;
+use crate::{Result, refuse, request};
 
 const SLOW_STOP: Duration = Duration::from_secs(2);
 
@@ -156,8 +147,9 @@ impl Engine {
             |name: &&ChangeName| store.journal().stream_of(name).is_ok_and(|it| it.as_ref() == Some(&stream));
         let own: Vec<_> = names.iter().filter(is_its_own).cloned().collect();
         store.call_off_waiters(&own);
-        let is_held =
-            |store: &LockedStore, name: &ChangeName| store.claim_on(name).filter(|claim| claim.stream == stream).cloned();
+        let is_held = |store: &LockedStore, name: &ChangeName| {
+            store.claim_on(name).filter(|claim| claim.stream == stream).cloned()
+        };
         names.iter().filter_map(|name| is_held(&store, name)).for_each(|claim| claim.interrupt(Halt::Cancelled));
         let started = Instant::now();
         let mut has_told = false;

@@ -1,12 +1,10 @@
 //! Letting a run do without a check that fails on its target too.
 
-use crate::{Result, refuse};
-use crate::checks::{Target};
-use crate::engine::{Engine};
-use crate::engine::caller::{Caller};
+use crate::checks::Target;
+use crate::engine::Engine;
+use crate::engine::caller::Caller;
 use crate::model::*;
-
-
+use crate::{Result, refuse};
 
 impl Engine {
     /// Lets a run, or a hand-made change, do without a check that fails on its target.

@@ -1,19 +1,13 @@
 //! What a session needs before it starts: a share of the budget, and an agent that is under no usage limit.
 
-use jiff::{Timestamp};
+use jiff::Timestamp;
 
-use crate::{Result, agents, refuse};
-use crate::engine::{Engine};
-use crate::engine::claimed::{ClaimedChange};
+use crate::engine::Engine;
+use crate::engine::claimed::ClaimedChange;
 use crate::model::*;
-use crate::project::{Project};
+use crate::project::Project;
 use crate::workflow::budget::{self, Admission};
-
-
-
-
-
-
+use crate::{Result, agents, refuse};
 
 /// A timer stands still while the machine sleeps, so a parked change looks at the clock this often.
 const CLOCK_CHECK: std::time::Duration = std::time::Duration::from_secs(30);
@@ -123,7 +117,7 @@ impl Engine {
     pub fn set_budget(&self, run: &str, usd: Usd) -> Result<()> {
         let mut store = self.store.lock();
         let (id, _) = store.journal().resolve(run)?;
-store.forget_families();
+        store.forget_families();
         let (family, shared_budget) = (store.family(&id)?, store.shared_budget(&id)?);
         let Some(budget) = shared_budget.budget() else {
             refuse!("{run} is made by hand, so it has no run or budget", "Use `supervisor verify {run}`.");
@@ -134,7 +128,8 @@ store.forget_families();
             store.append(id, vec![(None, Event::BudgetSet(Budget { usd, counts_subscriptions }))])?;
         }
         // A change that the old budget is stopping must be at rest before it can be resumed.
-        while store.claims()
+        while store
+            .claims()
             .any(|it| family.contains(&it.stream) && matches!(it.interruption(), Some(Halt::Waiting(_))))
         {
             store = store.wait(None);

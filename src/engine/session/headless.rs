@@ -1,18 +1,16 @@
 //! A headless turn: one process, whose stdout says how it went.
 
-use std::ops::{ControlFlow};
+use std::ops::ControlFlow;
 
-use crate::{Result, text};
-use crate::agents::{self, Report};
-use crate::engine::claimed::{ClaimedChange};
-use crate::model::*;
-use crate::project::{Survey};
-use crate::sandbox::{Exit, Output, SandboxDirs, Watch};
-use super::launch::{SessionSpec, Credential, Launch, is_conversation_id};
-use super::transcript::{Screen};
+use super::launch::{Credential, Launch, SessionSpec, is_conversation_id};
+use super::transcript::Screen;
 use super::usage::{Following, UsageMeter};
-
-
+use crate::agents::{self, Report};
+use crate::engine::claimed::ClaimedChange;
+use crate::model::*;
+use crate::project::Survey;
+use crate::sandbox::{Exit, Output, SandboxDirs, Watch};
+use crate::{Result, text};
 
 /// Of a program whose answer is all that it prints.
 const LONGEST_ACCOUNT: usize = 16 << 10;
@@ -114,7 +112,9 @@ impl Heard {
             (Exit::Silent(after), _) => Ending::new(How::Silent, time(after)),
             _ if session_spec.resume.is_some() && !self.has_opened => Ending::new(How::ConversationLost, ""),
             (Exit::Code(0), Some(ending)) => ending,
-            (Exit::Code(0), None) if session_spec.role.agent.kind == AgentKind::Command => Ending::new(How::Finished, ""),
+            (Exit::Code(0), None) if session_spec.role.agent.kind == AgentKind::Command => {
+                Ending::new(How::Finished, "")
+            }
             (Exit::Code(0), None) => crashed("it exited without ending its turn".to_owned()),
             (Exit::Code(_), Some(ending)) if ending.how != How::Finished => ending,
             (Exit::Code(code), _) => crashed(format!("exit status {code}. {}", self.last_complaint)),

@@ -3,28 +3,26 @@
 //! When we have something to say, the program is started again on the same conversation with that as its argument.
 
 use std::io::{Read, Seek, SeekFrom};
-use std::ops::{ControlFlow};
+use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError, Weak};
-use std::thread::{JoinHandle};
+use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-use crate::{Context, Problem, Result, text};
-use crate::agents::{self, Report, hooks};
+use super::launch::{Credential, Launch, Mode, SessionSpec, is_conversation_id};
+use super::usage::{Following, UsageMeter};
 use crate::agents::typing::{Author, Typing};
+use crate::agents::{self, Report, hooks};
+use crate::engine::claimed::ClaimedChange;
+use crate::engine::recovery::log_failure;
 use crate::engine::{Caller, Engine, lock};
-use crate::engine::claimed::{ClaimedChange};
-use crate::engine::recovery::{log_failure};
 use crate::model::*;
 use crate::os::{SafeDir, Stop};
 use crate::project::{Project, Survey};
-use crate::repo::{Worktree};
+use crate::repo::Worktree;
 use crate::sandbox::{Exit, Output, SandboxDirs, Watch};
 use crate::terminal::{Console, Size};
-use super::launch::{SessionSpec, Credential, Launch, Mode, is_conversation_id};
-use super::usage::{Following, UsageMeter};
-
-
+use crate::{Context, Problem, Result, text};
 
 /// How long the user's half-typed prompt holds ours back, from their last key.
 const TYPING_PAUSE: Duration = Duration::from_secs(20);

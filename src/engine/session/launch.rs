@@ -1,21 +1,19 @@
 //! What an agent needs to start: its command, its files and its one credential.
 
-use std::ops::{ControlFlow};
-use std::path::{Path};
-use std::sync::{Arc};
+use std::ops::ControlFlow;
+use std::path::Path;
+use std::sync::Arc;
 
-use crate::{Result, secrets};
+use super::tool_log::ToolLog;
+use super::tool_server::ToolServer;
 use crate::agents::{self, Login, Turn};
-use crate::engine::claimed::{ClaimedChange};
+use crate::engine::claimed::ClaimedChange;
 use crate::model::{Agent, FindingId, McpServer, Role};
 use crate::os::{self, Env, SafeDir};
 use crate::project::{ObjectView, Survey};
-use crate::sandbox::{Exit, Io, Job, Output, Party, Reach, SandboxDirs, Sandbox, Watch};
-use crate::terminal::{Console};
-use super::tool_log::{ToolLog};
-use super::tool_server::{ToolServer};
-
-
+use crate::sandbox::{Exit, Io, Job, Output, Party, Reach, Sandbox, SandboxDirs, Watch};
+use crate::terminal::Console;
+use crate::{Result, secrets};
 
 /// One session's part.
 pub struct SessionSpec<'a> {
@@ -89,7 +87,10 @@ impl Launch {
         }
         let mut vars = invocation.vars;
         vars.extend(
-            claimed.project.env.pick(&mcp.values().flat_map(|server| &server.env).map(String::as_str).collect::<Vec<_>>()),
+            claimed
+                .project
+                .env
+                .pick(&mcp.values().flat_map(|server| &server.env).map(String::as_str).collect::<Vec<_>>()),
         );
         vars.extend(credential.login.vars.clone());
         vars.extend([

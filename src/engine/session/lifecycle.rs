@@ -1,19 +1,17 @@
 //! One session, from its first event in the journal to its last.
 
-use jiff::{Timestamp};
+use jiff::Timestamp;
 
-use crate::{Result};
-use crate::agents::{Report};
-use crate::engine::claimed::{ClaimedChange};
+use super::launch::{Credential, Mode, SessionSpec};
+use super::transcript::Screen;
+use super::usage::UsageMeter;
+use crate::Result;
+use crate::agents::Report;
+use crate::engine::claimed::ClaimedChange;
 use crate::model::*;
-use crate::project::{Survey};
-use crate::sandbox::{SandboxDirs};
-use crate::workflow::{budget};
-use super::launch::{SessionSpec, Credential, Mode};
-use super::transcript::{Screen};
-use super::usage::{UsageMeter};
-
-
+use crate::project::Survey;
+use crate::sandbox::SandboxDirs;
+use crate::workflow::budget;
 
 /// The events that a session's answer leads to, or what is wrong with the answer.
 pub type Harvest = Result<Vec<Event>, String>;
@@ -31,7 +29,8 @@ impl ClaimedChange {
             return self.hear(session, conclude);
         }
         let role = &crate::request::roles::unredacted(session_spec.role, &survey.config, &self.project.env)?;
-        let (change, session_spec, blobs) = (&survey.change, SessionSpec { role, ..session_spec }, self.project.blobs());
+        let (change, session_spec, blobs) =
+            (&survey.change, SessionSpec { role, ..session_spec }, self.project.blobs());
         let credential = Credential::of(&role.agent, &self.project.env)?;
         let advice = credential.login.advice.clone();
         let is_subscription = credential.login.is_subscription;

@@ -2,21 +2,18 @@
 //! make anyone pay for it again.
 
 use std::fs::{self, File};
-use std::os::unix::fs::{FileExt};
-use std::path::{PathBuf};
+use std::os::unix::fs::FileExt;
+use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Context, Result, secrets, text};
-use crate::engine::claimed::{ClaimedChange};
+use super::launch::SessionSpec;
+use super::lifecycle::Harvest;
+use crate::engine::claimed::ClaimedChange;
 use crate::model::*;
-use crate::os::{boot_id};
-use crate::project::{Survey};
-use super::launch::{SessionSpec};
-use super::lifecycle::{Harvest};
-
-
-
+use crate::os::boot_id;
+use crate::project::Survey;
+use crate::{Context, Result, secrets, text};
 
 /// Taken beforehand, so that the answer has a place even if the disk fills.
 const ROOM: usize = 64 << 10;
@@ -32,8 +29,11 @@ struct SavedAnswer {
 }
 
 fn basis(Survey { change, candidate, config, .. }: &Survey, session_spec: &SessionSpec) -> Hash {
-    let (role, asked) = (&session_spec.role.name, (change.task_hash(), &change.path_request, &session_spec.open_findings));
-    Hash::of(serde_json::json!([role, session_spec.system, asked, candidate.digest(), config.policy.sandbox]).to_string())
+    let (role, asked) =
+        (&session_spec.role.name, (change.task_hash(), &change.path_request, &session_spec.open_findings));
+    Hash::of(
+        serde_json::json!([role, session_spec.system, asked, candidate.digest(), config.policy.sandbox]).to_string(),
+    )
 }
 
 impl ClaimedChange {
@@ -46,7 +46,8 @@ impl ClaimedChange {
     }
 
     pub fn open_receipt(&self, session: &SessionId, survey: &Survey, session_spec: &SessionSpec) -> Result<()> {
-        let receipt = SavedAnswer { session: session.clone(), basis: basis(survey, session_spec), boot: boot_id(), answer: None };
+        let receipt =
+            SavedAnswer { session: session.clone(), basis: basis(survey, session_spec), boot: boot_id(), answer: None };
         let (path, content) = (self.receipt_path(), serde_json::to_string(&receipt)? + &" ".repeat(ROOM));
         let written = fs::create_dir_all(path.with_file_name("")).and_then(|()| fs::write(&path, content));
         written.cannot(format_args!("write {}", path.display()))
@@ -80,7 +81,9 @@ impl ClaimedChange {
     /// The last session, if it gave an answer to `brief` that has led to nothing yet.
     pub fn unheard_session<'a>(&self, survey: &'a Survey, session_spec: &SessionSpec) -> Option<&'a Session> {
         let last = survey.change.sessions.last().filter(|_| survey.change.has_unheard_answer)?;
-        self.receipt().filter(|it| it.session == last.start.session && it.basis == basis(survey, session_spec)).map(|_| last)
+        self.receipt()
+            .filter(|it| it.session == last.start.session && it.basis == basis(survey, session_spec))
+            .map(|_| last)
     }
 
     pub fn hear(

@@ -3,15 +3,13 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex};
 
-use crate::{Result, secrets, text};
 use crate::agents::calls::{self, Deed};
+use crate::engine::claimed::ClaimedChange;
 use crate::engine::{Engine, lock};
-use crate::engine::claimed::{ClaimedChange};
-use crate::journal::{Blobs};
+use crate::journal::Blobs;
 use crate::model::*;
-use crate::sandbox::{Sandbox};
-
-
+use crate::sandbox::Sandbox;
+use crate::{Result, secrets, text};
 
 /// A longer input is stored beside the journal, up to the second length.
 const LONGEST_INLINE: usize = 2000;
@@ -154,4 +152,3 @@ impl ToolLog {
         Ok(())
     }
 }
-

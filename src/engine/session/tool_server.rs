@@ -1,25 +1,21 @@
 //! What an agent may ask of us during its session. Its socket says who it is, so it cannot act as another.
 
-use std::cell::{Cell};
+use std::cell::Cell;
 use std::io::{BufRead, BufReader, Read, Write};
-use std::os::unix::net::{UnixStream};
-use std::path::{Path};
-use std::sync::{Arc};
-use std::thread::{JoinHandle};
-use std::time::{Duration};
+use std::os::unix::net::UnixStream;
+use std::path::Path;
+use std::sync::Arc;
+use std::thread::JoinHandle;
+use std::time::Duration;
 
-use crate::{Context, Problem, Result, refuse, text};
-use crate::agents::mcp::{Call};
+use crate::agents::mcp::Call;
 use crate::checks::{Reuse, Target};
+use crate::engine::claimed::ClaimedChange;
 use crate::engine::{Caller, Engine};
-use crate::engine::claimed::{ClaimedChange};
 use crate::model::*;
 use crate::os::{Stop, socket};
-use crate::project::{Project};
-
-
-
-
+use crate::project::Project;
+use crate::{Context, Problem, Result, refuse, text};
 
 const LONGEST_CALL: u64 = 16 << 10;
 /// Of each for one change, so that agents cannot keep each other or the user busy for ever.

@@ -4,10 +4,10 @@ use std::path::Path;
 
 use console::Style;
 
+use crate::Result;
 use crate::agents::Report;
 use crate::journal::Transcript;
 use crate::model::*;
-use crate::Result;
 use crate::text;
 
 /// Of what a tool gave back.

@@ -3,28 +3,25 @@
 //! The journal knows how many tokens each response has had, and only what is new is recorded. So the same response
 //! may be read from stdout, from a transcript, and again after a resume or a crash.
 
-use std::path::{Path};
-use std::sync::{Arc, Mutex};
+use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use jiff::{Timestamp};
+use jiff::Timestamp;
 
-use crate::{Problem, Result};
+use super::tool_log::ToolLog;
+use super::usage_files::UsageFiles;
+use super::usage_totals::UsageTotals;
 use crate::agents::usage::{self, Reader, Reading, Response};
-use crate::config::{Prices};
+use crate::config::Prices;
+use crate::engine::claimed::ClaimedChange;
 use crate::engine::{Engine, lock};
-use crate::engine::claimed::{ClaimedChange};
 use crate::model::*;
-use crate::os::{SafeDir, FileWatcher, Stop};
-use crate::sandbox::{SandboxDirs};
-use crate::workflow::{budget};
-use super::tool_log::{ToolLog};
-use super::usage_files::{UsageFiles};
-use super::usage_totals::{UsageTotals};
-
-
-
+use crate::os::{FileWatcher, SafeDir, Stop};
+use crate::sandbox::SandboxDirs;
+use crate::workflow::budget;
+use crate::{Problem, Result};
 
 /// How soon a quiet session learns that another has used the budget up. Its own next line tells it at once.
 const REST: Duration = Duration::from_secs(1);

@@ -1,14 +1,12 @@
 //! Following the files in which an agent notes its responses. It can write there, so they are read as hostile.
 
-use std::collections::{HashMap};
-use std::ffi::{OsStr};
+use std::collections::HashMap;
+use std::ffi::OsStr;
 use std::io::{BufRead, BufReader, Read, Seek, SeekFrom};
-use std::os::unix::ffi::{OsStrExt};
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use crate::os::{SafeDir, Kind, FileWatcher};
-
-
+use crate::os::{FileWatcher, Kind, SafeDir};
 
 /// Both CLIs stay well within these.
 const DEEPEST: usize = 10;

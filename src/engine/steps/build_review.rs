@@ -1,23 +1,17 @@
 //! What a builder's turn and a review each need before their session, and yield after it.
 
-use std::path::{Path};
+use std::path::Path;
 
-use crate::{Result};
+use super::prompt;
+use crate::Result;
 use crate::agents::{self, instructions, verdict};
-use crate::checks::{Checkout};
-use crate::engine::claimed::{ClaimedChange};
+use crate::checks::Checkout;
+use crate::engine::claimed::ClaimedChange;
 use crate::engine::session::launch::{Mode, SessionSpec};
 use crate::model::*;
-use crate::project::{Survey};
-use crate::repo::{Worktree};
-use crate::sandbox::{SandboxDirs};
-use super::{prompt};
-
-
-
-
-
-
+use crate::project::Survey;
+use crate::repo::Worktree;
+use crate::sandbox::SandboxDirs;
 
 /// A longer diff goes to the reviewer as a file.
 const LONGEST_QUOTED_DIFF: usize = 96 << 10;
@@ -68,7 +62,8 @@ impl ClaimedChange {
         if patch.len() > LONGEST_QUOTED_DIFF {
             std::fs::create_dir_all(checkout.room.part(SandboxDirs::FILES))?;
             std::fs::write(checkout.room.part(SandboxDirs::FILES).join("change.diff"), &patch)?;
-            diff_file = Some(self.project.sandbox(config)?.inside(&checkout.room, SandboxDirs::FILES).join("change.diff"));
+            diff_file =
+                Some(self.project.sandbox(config)?.inside(&checkout.room, SandboxDirs::FILES).join("change.diff"));
         }
         let findings: Vec<_> =
             change.open_findings(&diff.digest).filter(|finding| finding.is_for(&role.name)).collect();

@@ -1,9 +1,9 @@
 //! The message of a commit that lands.
 
 use crate::attest::trailers;
-use crate::gate::Item;
-use crate::gate::GateDecision;
 use crate::gate::EvidenceStatus;
+use crate::gate::GateDecision;
+use crate::gate::Item;
 use crate::model::Change;
 use crate::model::Diff;
 use crate::model::SandboxKind;

@@ -1,22 +1,19 @@
 //! Landing: the gate, the commit, and the move of the branch.
 
-use std::sync::{Arc};
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Problem, Result, refuse};
-use crate::attest::{Attester};
+use super::commit_message::{self, Written};
+use super::worktree::Freeing;
+use crate::attest::Attester;
+use crate::engine::claimed::ClaimedChange;
 use crate::engine::{Caller, Engine};
-use crate::engine::claimed::{ClaimedChange};
-use crate::gate::{GateDecision};
+use crate::gate::GateDecision;
 use crate::model::*;
 use crate::project::{Series, Survey};
-use crate::repo::{LandingOutcome};
-use super::commit_message::{self, Written};
-use super::worktree::{Freeing};
-
-
-
+use crate::repo::LandingOutcome;
+use crate::{Problem, Result, refuse};
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct LandOptions {
@@ -137,8 +134,10 @@ impl ClaimedChange {
         let members = if is_lead { self.members()? } else { Vec::new() };
         let claim = |change: &Change| self.engine.claim_or_refuse(caller, change.name().as_str(), |_| false);
         let members_claimed = members.iter().map(claim).collect::<Result<Vec<_>>>()?;
-        let claim_of = |part: &Survey| members_claimed.iter().find(|claimed| claimed.name == *part.change.name()).unwrap_or(self);
-        let _listeners: Vec<_> = members_claimed.iter().chain([self]).map(|claimed| claimed.stop().forward_to(&caller.stop)).collect();
+        let claim_of =
+            |part: &Survey| members_claimed.iter().find(|claimed| claimed.name == *part.change.name()).unwrap_or(self);
+        let _listeners: Vec<_> =
+            members_claimed.iter().chain([self]).map(|claimed| claimed.stop().forward_to(&caller.stop)).collect();
 
         let seen = self.change()?;
         let members = members_claimed.iter().map(ClaimedChange::change).collect::<Result<_>>()?;

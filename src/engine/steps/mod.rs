@@ -8,5 +8,5 @@ pub mod places;
 pub mod preflight;
 pub mod prompt;
 pub mod read;
-pub mod worktree;
 pub mod setup;
+pub mod worktree;

@@ -1,11 +1,10 @@
 //! Going on after the ground has moved: a repository that was copied, a renamed target, a worktree that is gone.
 
-use crate::{Result};
-use crate::engine::claimed::{ClaimedChange};
-use crate::engine::{lock};
+use crate::Result;
+use crate::engine::claimed::ClaimedChange;
+use crate::engine::lock;
 use crate::model::*;
-use crate::repo::{Worktree};
-
+use crate::repo::Worktree;
 
 impl ClaimedChange {
     /// Must come before anything touches the change's directories.

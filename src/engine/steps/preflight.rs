@@ -1,17 +1,14 @@
 //! Trying the target itself, before any money is spent on changing it.
 
-use crate::{Problem, Result, text};
-use crate::engine::claimed::{ClaimedChange};
+use crate::engine::claimed::ClaimedChange;
 use crate::model::*;
-use crate::project::{Survey};
-
-
-
+use crate::project::Survey;
+use crate::{Problem, Result, text};
 
 impl ClaimedChange {
     pub fn preflight(&self, survey: &Survey, run: &Run) -> Result<()> {
-let policy = &survey.config.policy;
-let runner = self.check_runner(survey);
+        let policy = &survey.config.policy;
+        let runner = self.check_runner(survey);
         let only_setup = Check::new("setup".to_owned(), "true".to_owned());
         let only_setup = Some(&only_setup).filter(|_| policy.checks().is_empty() && !policy.preparation().is_empty());
         for check in policy.own_checks().chain(only_setup) {
@@ -40,4 +37,3 @@ let runner = self.check_runner(survey);
         )
     }
 }
-

@@ -1,25 +1,22 @@
 //! Filling the templates in `prompts/`.
 
-use std::collections::{BTreeMap};
-use std::path::{Path};
+use std::collections::BTreeMap;
+use std::path::Path;
 
-use minijinja::{Environment};
-use minijinja::syntax::{SyntaxConfig};
-use minijinja::value::{Serde};
+use minijinja::Environment;
+use minijinja::syntax::SyntaxConfig;
+use minijinja::value::Serde;
 use serde_json::{Value, json};
 
-use crate::{Result, text, workflow};
-use crate::agents::{answers};
-use crate::engine::claimed::{ClaimedChange};
-use crate::gate::{self, EvidenceStatus};
-use crate::journal::{Blobs};
-use crate::model::*;
-use crate::project::{Survey};
-use crate::sandbox::{SandboxDirs};
 use super::read::{LONGEST_DOCUMENT, most_planned_changes};
-
-
-
+use crate::agents::answers;
+use crate::engine::claimed::ClaimedChange;
+use crate::gate::{self, EvidenceStatus};
+use crate::journal::Blobs;
+use crate::model::*;
+use crate::project::Survey;
+use crate::sandbox::SandboxDirs;
+use crate::{Result, text, workflow};
 
 /// Bytes of log for all failed checks together.
 const ROOM_FOR_LOGS: usize = 24 << 10;
@@ -93,7 +90,8 @@ impl ClaimedChange {
             let failed = on_base.iter().find(|result| result.name == check.name);
             let log =
                 failed.map(|it| blobs.get(&it.log).map(|log| text::excerpt(&log, ROOM_FOR_LOGS / 4 / on_base.len())));
-            let on_base = failed.zip(log.transpose()?).map(|(it, log)| json!({"outcome": it.outcome.to_string(), "log": log}));
+            let on_base =
+                failed.zip(log.transpose()?).map(|(it, log)| json!({"outcome": it.outcome.to_string(), "log": log}));
             Ok(
                 json!({"name": check.name, "run": check.run, "server": check.server, "on_base": on_base, "is_waived": change.is_waived(check, policy)}),
             )
@@ -239,7 +237,11 @@ impl Prompter<'_> {
             Ok(json!({"name": result.name, "outcome": result.outcome.to_string(), "log": log}))
         };
         let trial = |item: &TrialItem| {
-            let paths = candidate.trial_trees.iter().filter(|trial_tree| trial_tree.trial == item.trial).flat_map(|trial_tree| &trial_tree.paths);
+            let paths = candidate
+                .trial_trees
+                .iter()
+                .filter(|trial_tree| trial_tree.trial == item.trial)
+                .flat_map(|trial_tree| &trial_tree.paths);
             let is_idle = item.trial == Trial::NewTests && item.outcome == TrialOutcome::DoesNotHold;
             json!({"words": item.to_string(), "paths": text::listed(paths), "is_idle": is_idle})
         };

@@ -1,18 +1,15 @@
 //! A reader's session, and what its document leads to.
 
-use crate::{Result, text};
 use crate::agents::answers::{self, Choice, Choices, Owner};
-use crate::checks::{Checkout};
-use crate::engine::{Engine};
-use crate::engine::claimed::{ClaimedChange};
+use crate::checks::Checkout;
+use crate::engine::Engine;
+use crate::engine::claimed::ClaimedChange;
 use crate::engine::session::launch::{Mode, SessionSpec};
-use crate::engine::session::lifecycle::{Harvest};
+use crate::engine::session::lifecycle::Harvest;
 use crate::model::*;
-use crate::project::{Survey};
-use crate::workflow::{planning};
-
-
-
+use crate::project::Survey;
+use crate::workflow::planning;
+use crate::{Result, text};
 
 const MOST_PLANNED_CHANGES: usize = 20;
 const MOST_EXTRA_ROLES: usize = 3;
@@ -134,13 +131,7 @@ impl ClaimedChange {
 }
 
 impl Engine {
-    pub fn question(
-        &self,
-        change: &Change,
-        asker: &RoleName,
-        text: String,
-        options: Vec<String>,
-    ) -> Result<Question> {
+    pub fn question(&self, change: &Change, asker: &RoleName, text: String, options: Vec<String>) -> Result<Question> {
         let basis = serde_json::json!([change.spec.task, change.spec.criteria, change.plan, change.documents]);
         Ok(Question {
             id: QuestionId::new(self.store.next_id("Q")?),

@@ -1,22 +1,16 @@
 //! Setting up a builder's worktree.
 
-use std::{fs};
+use std::fs;
 
-use crate::{Result};
-use crate::checks::{Shell};
-use crate::engine::checking::{refusals_of_proxy};
-use crate::engine::claimed::{ClaimedChange};
+use crate::Result;
+use crate::checks::Shell;
+use crate::engine::checking::refusals_of_proxy;
+use crate::engine::claimed::ClaimedChange;
 use crate::model::*;
-use crate::os::{remove_tree};
-use crate::project::{Survey};
-use crate::repo::{Worktree};
-use crate::sandbox::{SandboxDirs};
-
-
-
-
-
-
+use crate::os::remove_tree;
+use crate::project::Survey;
+use crate::repo::Worktree;
+use crate::sandbox::SandboxDirs;
 
 /// Names the worktree's content before setup, for as long as the journal does not know what setup wrote.
 const BEFORE_SETUP: &str = "before-setup";
@@ -29,9 +23,9 @@ fn as_it_is(change: &Change) -> Worktree {
 impl ClaimedChange {
     /// Readies the builder's worktree. It gets copies, not overlays, since it outlives its sandboxes and people open it.
     pub fn prepare(&self, survey: &Survey) -> Result<()> {
-let policy = &survey.config.policy;
-let target = self.target(survey);
-let cache_plan = target.cache_plan(&survey.candidate.snapshot, policy.own_checks().next())?;
+        let policy = &survey.config.policy;
+        let target = self.target(survey);
+        let cache_plan = target.cache_plan(&survey.candidate.snapshot, policy.own_checks().next())?;
         let (commands, paths) = (policy.preparation(), cache_plan.supplied_paths());
         if commands.is_empty() && paths.is_empty() && cache_plan.build_output().is_empty() {
             return self.record(Event::Prepared);
@@ -96,5 +90,4 @@ let cache_plan = target.cache_plan(&survey.candidate.snapshot, policy.own_checks
         }
         Ok(fs::remove_file(room.part(BEFORE_SETUP))?)
     }
-
 }

@@ -1,26 +1,17 @@
 //! Syncing and removing changes, without ever losing what is in them.
 
-use std::sync::{Arc};
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Problem, Result, refuse, text};
-use crate::checks::{Scratch};
+use crate::checks::Scratch;
+use crate::engine::claimed::ClaimedChange;
 use crate::engine::{Caller, Engine};
-use crate::engine::claimed::{ClaimedChange};
 use crate::model::*;
-use crate::project::{Survey};
+use crate::project::Survey;
 use crate::repo::{Repo, Worktree};
 use crate::sandbox::{Exit, Io, Job, SandboxDirs, Watch};
-
-
-
-
-
-
-
-
-
+use crate::{Problem, Result, refuse, text};
 
 #[derive(Serialize, Deserialize)]
 pub struct Removal {

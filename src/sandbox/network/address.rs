@@ -1,11 +1,9 @@
 //! A host and a port, in one spelling.
 
-use std::{fmt};
+use std::fmt;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use url::{Host, Url};
-
-
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Endpoint {

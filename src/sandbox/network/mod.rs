@@ -7,26 +7,22 @@ mod route;
 mod rules;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::{io};
+use std::io;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener};
 use std::sync::{Arc, Mutex, OnceLock};
-use std::time::{Duration};
+use std::time::Duration;
 
-use rustix::process::{Pid};
+use rustix::process::Pid;
 use tokio::net::{TcpSocket, TcpStream};
-use tokio::runtime::{Handle};
+use tokio::runtime::Handle;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
+use crate::os::{Vars, lock};
 pub use address::Endpoint;
+use namespace::Namespace;
 pub use route::Routes;
 pub use rules::Rules;
-use crate::os::{Vars, lock};
-use namespace::{Namespace};
-
-
-
-
 
 /// Above the ports that the kernel hands out, and far from those that servers choose.
 const FIRST_PROXY_PORT: u16 = 61080;

@@ -1,22 +1,23 @@
 //! Sockets on a sandbox's loopback, held from outside. A socket stays in the network where it was made, so no
 //! process of ours has to live there.
 
-use std::fs::{File};
+use std::fs::File;
 use std::io::{self, IoSlice, IoSliceMut};
-use std::mem::{MaybeUninit};
+use std::mem::MaybeUninit;
 use std::net::{SocketAddr, TcpListener};
 use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd};
-use std::os::unix::net::{UnixDatagram};
-use std::os::unix::process::{CommandExt};
-use std::process::{Command};
-use std::sync::{Arc};
+use std::os::unix::net::UnixDatagram;
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+use std::sync::Arc;
 
-use rustix::io::{Errno};
-use rustix::net::{self, AddressFamily, RecvAncillaryBuffer, RecvAncillaryMessage, SendAncillaryBuffer, SendAncillaryMessage, SocketFlags, SocketType, sockopt};
-use rustix::process::{Pid};
+use rustix::io::Errno;
+use rustix::net::{
+    self, AddressFamily, RecvAncillaryBuffer, RecvAncillaryMessage, SendAncillaryBuffer, SendAncillaryMessage,
+    SocketFlags, SocketType, sockopt,
+};
+use rustix::process::Pid;
 use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
-
-
 
 pub struct Namespace {
     network: OwnedFd,

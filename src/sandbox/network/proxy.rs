@@ -1,21 +1,18 @@
 //! The HTTP proxy: tunnels for CONNECT, and plain requests passed on. It never looks inside a tunnel.
 
-use std::convert::{Infallible};
-use std::sync::{Arc};
+use std::convert::Infallible;
+use std::sync::Arc;
 
 use http_body_util::{Either, Full};
-use hyper::{Method, Request, Response, StatusCode, Uri};
 use hyper::body::{Bytes, Incoming};
 use hyper::header::{self, HeaderMap, HeaderValue};
-use hyper_util::rt::{TokioIo};
-use tokio::net::{TcpStream};
+use hyper::{Method, Request, Response, StatusCode, Uri};
+use hyper_util::rt::TokioIo;
+use tokio::net::TcpStream;
 
-use crate::os::{lock};
-use super::{Endpoint, Visit};
 use super::route::{Connection, Failure};
-
-
-
+use super::{Endpoint, Visit};
+use crate::os::lock;
 
 type Reply = Response<Either<Incoming, Full<Bytes>>>;
 

@@ -1,27 +1,24 @@
 //! The way from the proxy to a host: refused, direct, or through the user's own proxy.
 
-use std::error::{Error};
+use std::error::Error;
 use std::future::{Ready, ready};
 use std::net::{IpAddr, SocketAddr};
 use std::task::{Context, Poll};
-use std::time::{Duration};
+use std::time::Duration;
 
-use hyper::{Uri};
-use hyper::header::{HeaderValue};
-use hyper_util::client::legacy::connect::{HttpConnector};
-use hyper_util::client::legacy::connect::dns::{Name};
+use hyper::Uri;
+use hyper::header::HeaderValue;
+use hyper_util::client::legacy::connect::HttpConnector;
+use hyper_util::client::legacy::connect::dns::Name;
 use hyper_util::client::legacy::connect::proxy::{SocksV5, Tunnel};
 use hyper_util::client::proxy::matcher::{Intercept, Matcher};
-use hyper_util::rt::{TokioIo};
-use ipnet::{IpNet};
-use tokio::net::{TcpStream};
-use tower_service::{Service};
+use hyper_util::rt::TokioIo;
+use ipnet::IpNet;
+use tokio::net::TcpStream;
+use tower_service::Service;
 
-use crate::os::{Vars};
 use super::{Endpoint, Rules};
-
-
-
+use crate::os::Vars;
 
 const TIME_TO_CONNECT: Duration = Duration::from_secs(30);
 

@@ -2,12 +2,9 @@
 
 use std::net::{IpAddr, Ipv4Addr};
 
-use ipnet::{IpNet};
+use ipnet::IpNet;
 
-use super::{Endpoint};
-
-
-
+use super::Endpoint;
 
 /// The usual registries. A company's own DNS often sends these names to a mirror.
 const REGISTRIES: &[&str] = &[

@@ -1,7 +1,5 @@
 //! As much of each file format as it takes to pick settings out of it.
 
-
-
 fn is_comment(line: &str) -> bool {
     line.trim_start().starts_with(['#', ';'])
 }

@@ -8,13 +8,10 @@ mod tools;
 
 use std::path::{Path, PathBuf};
 
-use crate::config::{Credentials};
+use crate::config::Credentials;
+use crate::os::env::is_listed;
 use crate::os::{Env, Vars};
-use crate::os::env::{is_listed};
 use sieve::{Found, SettingsFilter};
-
-
-
 
 /// Passed as they are named.
 const VARIABLES: &[&str] = &[

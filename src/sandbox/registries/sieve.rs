@@ -1,13 +1,11 @@
 //! What becomes of one setting on its way into a sandbox.
 
-use std::path::{PathBuf};
+use std::path::PathBuf;
 
-use crate::os::{Env};
-use crate::os::env::{is_listed};
-use crate::sandbox::network::{Endpoint};
-use crate::{secrets};
-
-
+use crate::os::Env;
+use crate::os::env::is_listed;
+use crate::sandbox::network::Endpoint;
+use crate::secrets;
 
 const PROXY_KEYS: &[&str] = &["proxy", "*-proxy"];
 /// Shows in the tool's own error.
@@ -140,7 +138,8 @@ mod tests {
             ),
             ("false", Some("false"), ""),
         ] {
-            let mut sieve = SettingsFilter { env: &env, granted: &granted, shares_network: false, found: Found::default() };
+            let mut sieve =
+                SettingsFilter { env: &env, granted: &granted, shares_network: false, found: Found::default() };
             assert_eq!(sieve.pass("index-url", value).as_deref(), expected);
             assert_eq!(sieve.found.mirrors.iter().map(ToString::to_string).collect::<Vec<_>>().join(" "), mirrors);
         }

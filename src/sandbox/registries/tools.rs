@@ -1,20 +1,17 @@
 //! Where each package manager keeps its settings, and which of them pass.
 
-use std::collections::{BTreeMap};
-use std::path::{PathBuf};
+use std::collections::BTreeMap;
+use std::path::PathBuf;
 
-use base64::{Engine};
-use base64::engine::general_purpose::{STANDARD};
-use percent_encoding::{percent_decode_str};
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use percent_encoding::percent_decode_str;
 use toml::{Table, Value};
 use url::{Position, Url};
 
-use crate::os::env::{is_listed, real};
-use crate::sandbox::network::{Endpoint};
 use super::{Reader, VARIABLES, formats};
-
-
-
+use crate::os::env::{is_listed, real};
+use crate::sandbox::network::Endpoint;
 
 /// Leads to settings that rank below a project's own, as the user's do outside.
 pub const XDG: &str = "XDG_CONFIG_DIRS";

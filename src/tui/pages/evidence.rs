@@ -44,7 +44,7 @@ pub fn checks(
     latest.sort_by_key(|result| (result.has_passed(), &result.name));
     for result in latest {
         let item = decision.and_then(|decision| decision.checks.iter().find(|item| item.name == result.name));
-        let then = format!("{} on diff {}", result.outcome.to_string(), result.digest.short());
+        let then = format!("{} on diff {}", result.outcome, result.digest.short());
         let (tone, words) = item.map_or((Tone::Quiet, then), |item| view::standing(&item.standing));
         section(tone, format!("{} {words} ({:.1}s)", result.name, result.millis as f64 / 1000.0), &log(&result.log));
     }
@@ -53,11 +53,7 @@ pub fn checks(
     for TrialResult { trial, result, .. } in change.trials.iter().rev().filter(current) {
         let name = trial.name(&result.name);
         if !shown.contains(&name) {
-            section(
-                Tone::Quiet,
-                format!("{name} {}", result.outcome.to_string()),
-                &log(&result.log),
-            );
+            section(Tone::Quiet, format!("{name} {}", result.outcome), &log(&result.log));
             shown.push(name);
         }
     }

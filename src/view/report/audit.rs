@@ -1,11 +1,10 @@
 //! An audit's result as Markdown.
 
+use super::markdown::{code, prose};
 use crate::engine::{AuditReport, Conclusion};
 use crate::model::{Finding, Objection, SandboxKind};
-use crate::{text};
-use crate::view::{cost};
-use super::markdown::{code, prose};
-
+use crate::text;
+use crate::view::cost;
 
 pub fn audit_page(report: &AuditReport) -> String {
     let word = |verdict| if verdict == Conclusion::Pass { "pass" } else { "fail" };
