@@ -54,7 +54,7 @@ impl Attester {
             trials: decision.trials.iter().map(of_trial).collect(),
             reviews: decision.reviews.iter().map(|it| evidence(it, || of_review(change, diff, &it.name))).collect(),
             approvals: approvals(change, diff),
-            dismissed_findings: change.dismissed.len(),
+            dismissed_findings: change.evidence.dismissed.len(),
             overridden: overridden
                 .map(|reason| Override { reason: Hash::of(reason), against: Vec::from_iter(against) }),
         };
@@ -80,14 +80,14 @@ fn evidence(item: &Item, details: impl FnOnce() -> Option<Value>) -> Evidence {
 
 fn of_check(change: &Change, diff: &Diff, name: &str) -> Option<Value> {
     let result =
-        change.checks.iter().rfind(|it| it.name == name && it.digest == diff.digest && it.tree == diff.tree)?;
+        change.evidence.checks.iter().rfind(|it| it.name == name && it.digest == diff.digest && it.tree == diff.tree)?;
     Some(json!({"definition": result.definition, "log": result.log}))
 }
 
 fn of_review(change: &Change, diff: &Diff, role: &str) -> Option<Value> {
     let task = change.task_hash();
     let verdict =
-        change.verdicts.iter().rfind(|it| it.role.as_str() == role && it.digest == diff.digest && it.task == task)?;
+        change.evidence.verdicts.iter().rfind(|it| it.role.as_str() == role && it.digest == diff.digest && it.task == task)?;
     let session = change.sessions.iter().map(|it| &it.start).find(|it| it.session == verdict.session);
     Some(json!({
         "verdict": if verdict.passes() { "pass" } else { "fail" },
@@ -98,7 +98,7 @@ fn of_review(change: &Change, diff: &Diff, role: &str) -> Option<Value> {
 
 fn approvals(change: &Change, diff: &Diff) -> BTreeMap<String, usize> {
     let mut paths: BTreeMap<String, BTreeSet<&String>> = BTreeMap::new();
-    for (code, path) in change.approvals.iter().filter(|it| it.digest == diff.digest).flat_map(|it| &it.covers) {
+    for (code, path) in change.evidence.approvals.iter().filter(|it| it.digest == diff.digest).flat_map(|it| &it.covers) {
         paths.entry(code.to_string()).or_default().insert(path);
     }
     paths.into_iter().map(|(code, paths)| (code, paths.len())).collect()

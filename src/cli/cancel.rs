@@ -1,9 +1,11 @@
-use serde_json::json;
+use serde_json::{json};
 
+use crate::{Result};
+use crate::daemon::{Request};
+use crate::model::{Change, ChangeKind, ChangeState, Part, StreamId};
 use super::{Context, Exit};
-use crate::Result;
-use crate::daemon::Request;
-use crate::model::{Change, ChangeState, Part, StreamId};
+
+
 
 /// Stop a run or a verification, and keep its work
 #[derive(clap::Args)]
@@ -18,7 +20,7 @@ pub fn run(args: Args, context: &Context) -> Result<Exit> {
     let id: StreamId = context.call(Request::Cancel { run: args.run })?;
     let stream = journal.stream(&id)?;
     let outcome = |change: &Change| match change.state() {
-        ChangeState::Cancelled if named.len() == 1 && change.spec.part == Part::Member => format!(
+        ChangeState::Cancelled if named.len() == 1 && change.spec.kind == ChangeKind::Member => format!(
             "{}\nRun {id} lands whole, so it needs {1} reopened with `supervisor send`, or dropped with `supervisor change rm {1}`.",
             cancelled(change),
             change.name()
@@ -28,17 +30,17 @@ pub fn run(args: Args, context: &Context) -> Result<Exit> {
     };
     let value = stream.run_summary().map_or(json!({"id": id}), |run| json!(run));
     // The lead sums up, so it comes last, unless it has handed over to its only change.
-    let lead = stream.lead().filter(|lead| lead.state() != ChangeState::Done || !lead.has_opened_plan);
+    let lead = stream.lead().filter(|lead| lead.state() != ChangeState::Done || !lead.planning.has_opened_plan);
     let changes = stream.members().chain(lead).filter(|change| named.contains(change.name()));
     context.report(&value, || changes.map(outcome).collect::<Vec<_>>().join("\n")).map(|()| Exit::Done)
 }
 
 pub fn cancelled(change: &Change) -> String {
     let name = change.name();
-    let next = match change.spec.part {
-        Part::Member => return format!("{name}: cancelled"),
-        Part::Lead if !change.has_opened_plan => return format!("{name}: cancelled"),
-        Part::Lead => "`supervisor send CHANGE \"...\"`".to_owned(),
+    let next = match change.spec.kind {
+        ChangeKind::Member => return format!("{name}: cancelled"),
+        ChangeKind::Lead if !change.planning.has_opened_plan => return format!("{name}: cancelled"),
+        ChangeKind::Lead => "`supervisor send CHANGE \"...\"`".to_owned(),
         _ => format!("`supervisor send {name} \"...\"`"),
     };
     format!("{name}: cancelled\nThe work is kept: `supervisor diff {name}` shows it, and {next} reopens it.")

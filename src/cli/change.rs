@@ -120,7 +120,8 @@ pub fn run(command: Command, context: &Context) -> Result<Exit> {
             })?;
         }
         Command::Rm { change, force } => {
-            let ChangeSpec { name, adoption, .. } = named(&change)?;
+            let ChangeSpec { name, kind, .. } = named(&change)?;
+ let adoption = kind.adoption();
             let removal: Removal = context.call(Request::Remove { change, force })?;
             removal.notices.iter().for_each(|notice| output::note(notice));
             let kept = removal.has_snapshot.then(|| format!("refs/supervisor/{name}"));

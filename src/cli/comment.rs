@@ -29,7 +29,7 @@ pub fn run(Args { change, place, text, digest }: Args, context: &Context) -> Res
     let objection = Objection { severity: Severity::Blocking, summary: text_or_stdin(text)?, path, line };
     let finding: FindingId = context.call(Request::Comment { change, digest, objection })?;
     let name = &spec.name;
-    context.report(&json!({"finding": finding, "change": name}), || match spec.by_hand {
+    context.report(&json!({"finding": finding, "change": name}), || match spec.kind.is_by_hand() {
         true => format!("Raised {finding}. It holds {name} until a review resolves it, or you dismiss it."),
         false => format!("Raised {finding}, which goes to the builder. Follow with `supervisor resume {name}`."),
     })?;

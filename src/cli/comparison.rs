@@ -62,7 +62,7 @@ impl Column {
     fn read(project: &Project, id: &StreamId, with_diff: bool) -> Result<Self> {
         let (contender, repo, mut patches) = (Contender::read(project, id)?, project.repo()?, Vec::new());
         // Snapshots, unlike candidates, stay as they are when a sibling lands.
-        for snapshot in contender.stream.changes.iter().filter_map(|change| change.snapshot.as_ref()) {
+        for snapshot in contender.stream.changes.iter().filter_map(|change| change.workspace.snapshot.as_ref()) {
             if repo.has_tree(snapshot.tree.as_str()) {
                 patches.extend(repo.patch(&snapshot.base, &snapshot.tree, false)?);
             }

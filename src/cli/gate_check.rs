@@ -25,7 +25,7 @@ pub fn run(args: Args, context: &Context) -> Result<Exit> {
     let spec = change.spec.clone();
     let decision = context.project.judge(change)?;
     context.warn_about_config(&spec.target)?;
-    context.report(&decision, || output::decision(&decision, spec.by_hand))?;
+    context.report(&decision, || output::decision(&decision, spec.kind.is_by_hand()))?;
     Ok(Exit::done_if(decision.accepted))
 }
 

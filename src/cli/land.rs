@@ -42,7 +42,7 @@ pub fn run(Args { change, digest, branch, overridden, message }: Args, context: 
             )
         }
         Some(landing) => landed(&spec.name, landing),
-        None => output::decision(&report.decision, spec.by_hand),
+        None => output::decision(&report.decision, spec.kind.is_by_hand()),
     })?;
     Ok(Exit::done_if(report.landing.is_some()))
 }

@@ -47,7 +47,7 @@ fn list(args: &Args, context: &Context) -> Result<Exit> {
     let (stream, name) = args.change.as_ref().map(|name| journal.trace(name)).transpose()?.unzip();
     // One of a run's several changes has a story of its own.
     let member = match (&stream, name.flatten()) {
-        (Some(id), Some(name)) if journal.change_in(id, &name)?.spec.part == Part::Member => Some(name),
+        (Some(id), Some(name)) if journal.change_in(id, &name)?.spec.kind == ChangeKind::Member => Some(name),
         _ => None,
     };
     check_roles(&args.role, &journal, context)?;

@@ -38,7 +38,7 @@ pub fn run(args: Args, context: &Context) -> Result<Exit> {
     let (id, _): (StreamId, ChangeSummary) =
         daemon::call(project, Request::Open(Box::new(order.into_run(project, options)?)))?;
     super::progress::follow::<()>(project, &id, 0, Request::Wait { stream: id.clone() })?;
-    let Some(plan) = project.journal()?.change(id.as_str())?.1.plan else {
+    let Some(plan) = project.journal()?.change(id.as_str())?.1.planning.plan else {
         return resume::wait_and_report(context, &id, project.journal()?.head()?);
     };
     let written = std::fs::File::create_new(&args.output)

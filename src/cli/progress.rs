@@ -1,16 +1,19 @@
 //! Live progress on stderr, read from the journal while the daemon works.
 
-use std::collections::HashSet;
+use std::collections::{HashSet};
 
-use indicatif::ProgressBar;
-use serde::de::DeserializeOwned;
+use indicatif::{ProgressBar};
+use serde::de::{DeserializeOwned};
 
-use super::output;
+use crate::{ProblemKind, Result, text, view};
 use crate::daemon::{self, Request};
 use crate::journal::{Journal, Tail, Transcript};
-use crate::model::{Event, Halt, Part, QuestionId, Record, Refusal, Refuser, StreamId};
-use crate::project::Project;
-use crate::{ProblemKind, Result, text, view};
+use crate::model::{ChangeKind, Event, Halt, Part, QuestionId, Record, Refusal, Refuser, StreamId};
+use crate::project::{Project};
+use super::{output};
+
+
+
 
 /// Makes `request`, and meanwhile tells of the events in `stream` that come after `seen`.
 pub fn follow<T: DeserializeOwned + Send>(
@@ -96,7 +99,7 @@ impl<'a> Progress<'a> {
             }
             _ => view::narrate(&record.event),
         };
-        self.has_several |= matches!(&record.event, Event::ChangeOpened(spec) if spec.part == Part::Member);
+        self.has_several |= matches!(&record.event, Event::ChangeOpened(spec) if spec.kind == ChangeKind::Member);
         let subject =
             record.change.as_ref().filter(|_| self.has_several).map(|name| format!("{name}: ")).unwrap_or_default();
         let failed_log = match &record.event {

@@ -19,7 +19,7 @@ pub fn run(args: Args, context: &Context) -> Result<Exit> {
     let stream = journal.stream(&id)?;
     let mut parts = Vec::new();
     for change in names.iter().filter_map(|name| stream.change(name)) {
-        for (role, document) in &change.documents {
+        for (role, document) in &change.planning.documents {
             parts.push((change.name(), role.to_string(), blobs.get(document)?));
         }
         let role = change.last_finished_turn().map(|turn| turn.start.role.to_string());

@@ -41,8 +41,8 @@ pub fn wait_and_report(context: &Context, id: &StreamId, seen: i64) -> Result<Ex
     }
     let stream = project.journal()?.stream(id)?;
     // The lead sums up, so it comes last; one that has handed over to its only change has nothing to add.
-    let lead = stream.lead().filter(|lead| lead.state() != ChangeState::Done || !lead.has_opened_plan);
-    let changes: Vec<_> = stream.changes.iter().filter(|change| change.spec.part != Part::Lead).chain(lead).collect();
+    let lead = stream.lead().filter(|lead| lead.state() != ChangeState::Done || !lead.planning.has_opened_plan);
+    let changes: Vec<_> = stream.changes.iter().filter(|change| change.spec.kind != ChangeKind::Lead).chain(lead).collect();
     let words = changes.iter().map(|change| outcome(context, id, change)).collect::<Vec<_>>().join("\n");
     let words = words + &output::follow_ups(&view::follow_ups(&stream, &project.blobs()));
     let cost = view::cost::of_run(&run.cost, run.budget.as_ref().filter(|_| run.comparison.is_none()));
@@ -78,7 +78,7 @@ fn outcome(context: &Context, run: &StreamId, change: &Change) -> String {
     };
     let ending = match &change.phase {
         _ if change.removed => heading(Tone::Quiet, "removed", ""),
-        Phase::Halted(Halt::Accepted { digest }) if change.spec.part == Part::Member => {
+        Phase::Halted(Halt::Accepted { digest }) if change.spec.kind == ChangeKind::Member => {
             heading(Tone::Good, "accepted", &format!(", diff {}", digest.short()))
         }
         Phase::Halted(Halt::Pending | Halt::Ready) => {
@@ -86,12 +86,12 @@ fn outcome(context: &Context, run: &StreamId, change: &Change) -> String {
             let after = after.map(|names| format!(", after {names}")).unwrap_or_default();
             heading(Tone::Quiet, &change.state().to_string(), &after)
         }
-        Phase::Working | Phase::Halted(Halt::Interrupted) if change.spec.part == Part::Member => {
+        Phase::Working | Phase::Halted(Halt::Interrupted) if change.spec.kind == ChangeKind::Member => {
             heading(Tone::of_state(ChangeState::Interrupted), "interrupted", "")
         }
         Phase::Halted(Halt::Done) => {
             let answer = change
-                .documents
+                .planning.documents
                 .last()
                 .and_then(|(_, hash)| context.project.blobs().get(hash).ok())
                 .unwrap_or_default();
@@ -123,7 +123,7 @@ fn outcome(context: &Context, run: &StreamId, change: &Change) -> String {
             heading(view::Tone::of_state(state), "interrupted", &format!("\nContinue with `supervisor resume {run}`."))
         }
     };
-    match view::account(change, &context.project.blobs()).filter(|_| change.spec.part != Part::Member) {
+    match view::account(change, &context.project.blobs()).filter(|_| change.spec.kind != ChangeKind::Member) {
         Some(account) => format!("The builder says:\n{}\n{ending}", output::quoted(&account)),
         None => ending,
     }

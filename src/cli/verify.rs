@@ -1,8 +1,9 @@
-use super::{Context, Exit, output, progress};
-use crate::daemon::Request;
-use crate::gate::GateDecision;
-use crate::model::{Change, Trial, TrialItem};
 use crate::{Result, text};
+use crate::daemon::{Request};
+use crate::gate::{GateDecision};
+use crate::model::{Change, Evidence, Trial, TrialItem};
+use super::{Context, Exit, output, progress};
+
 
 /// Take a snapshot of a change, and run whichever checks and reviews it lacks
 #[derive(clap::Args)]
@@ -22,7 +23,7 @@ pub fn run(args: Args, context: &Context) -> Result<Exit> {
     let request = Request::Verify { change: name.clone(), again: args.again };
     let decision: GateDecision = progress::follow(project, &stream, journal.head()?, request)?;
 
-    let Change { checks, trials, .. } = journal.change(&name)?.1;
+    let Evidence { checks, trials, .. } = journal.change(&name)?.1.evidence;
     let failed = decision.checks.iter().filter(|check| check.standing.is_failed()).filter_map(|check| {
         let result = checks.iter().rfind(|it| it.name == check.name && Some(&it.tree) == decision.tree.as_ref())?;
         Some((check.name.clone(), &result.log))
@@ -39,6 +40,6 @@ pub fn run(args: Args, context: &Context) -> Result<Exit> {
             ))?;
         }
     }
-    context.report(&decision, || output::decision(&decision, change.spec.by_hand))?;
+    context.report(&decision, || output::decision(&decision, change.spec.kind.is_by_hand()))?;
     Ok(Exit::done_if(decision.accepted))
 }

@@ -20,7 +20,7 @@ pub fn run(Args { change, check }: Args, context: &Context) -> Result<Exit> {
     let spinner = super::output::spinner(&format!("check {shown}, on the base"));
     let id: StreamId = context.call(Request::Waive { change, check: check.clone() })?;
     drop(spinner);
-    let next = if spec.by_hand { format!("verify {}", spec.name) } else { format!("resume {id}") };
+    let next = if spec.kind.is_by_hand() { format!("verify {}", spec.name) } else { format!("resume {id}") };
     let words = || format!("Waived {shown}, which fails on the base too. Go on with `supervisor {next}`.");
     context.report(&json!({"waived": check, "id": id}), words).map(|()| Exit::Done)
 }

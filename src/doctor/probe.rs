@@ -50,7 +50,7 @@ fn review(project: &Project, word: &str) -> Result<String> {
                 ending.advice.as_deref().unwrap_or("Check its model, its address and its version, and try again.");
             Err(Problem::new(format!("it {ending}"), next))
         }
-        _ if change.findings.iter().any(|finding| finding.objection.summary.contains(word)) => {
+        _ if change.evidence.findings.iter().any(|finding| finding.objection.summary.contains(word)) => {
             Ok("it used a tool, and gave a structured answer".to_owned())
         }
         _ => {

@@ -33,7 +33,7 @@ impl Drop for ClaimedChange {
 /// What holds a change, as the rest of "waiting for".
 fn activity(change: &Change) -> String {
     let name = change.name();
-    match (change.live_session(), &change.checking) {
+    match (change.live_session(), &change.pending.checking) {
         (Some(session), _) => format!("the {} of {name}", session.start.role),
         (None, Some(check)) => format!("the check {check} of {name}"),
         (None, None) => format!("another command on {name}"),
@@ -187,15 +187,15 @@ impl ClaimedChange {
     pub fn keep(&self, survey: Survey) -> Result<Survey> {
         let Survey { change, candidate, .. } = &survey;
         // An audit leaves no ref, and a branch that has been merged is remembered as it was before.
-        if change.spec.part == Part::Audit || candidate.obstacles.iter().any(|it| it.code == Code::EmptyDiff) {
+        if change.spec.kind.audit().is_some() || candidate.obstacles.iter().any(|it| it.code == Code::EmptyDiff) {
             return Ok(survey);
         }
         if self.project.has_lost_worktree(change)? {
             return Ok(survey);
         }
         let recorded = self.change()?;
-        if (&change.base, &change.dropped) != (&recorded.base, &recorded.dropped) {
-            self.record(Event::Based { base: change.base.clone(), dropped: change.dropped.clone() })?;
+        if (&change.base, &change.workspace.dropped) != (&recorded.base, &recorded.workspace.dropped) {
+            self.record(Event::Based { base: change.base.clone(), dropped: change.workspace.dropped.clone() })?;
         }
         let unapproved = gate::unapproved_paths(change, candidate, &survey.config.policy);
         let is_cleared = candidate.diff.is_some() && unapproved.iter().all(|reason| reason.code != Code::Secret);
@@ -207,7 +207,7 @@ impl ClaimedChange {
             // What is only in a branch's history can go without the digest changing.
             let is_in_diff = |reason: &Reason| reason.path.as_ref().is_some_and(|path| candidate.paths.contains(path));
             let is_news = |it: &&Reason| {
-                it.code == Code::Secret && is_in_diff(it) && !change.secrets.contains(&(digest.clone(), (*it).clone()))
+                it.code == Code::Secret && is_in_diff(it) && !change.evidence.secrets.contains(&(digest.clone(), (*it).clone()))
             };
             let reasons: Vec<_> = candidate.hazards.iter().filter(is_news).cloned().collect();
             if !reasons.is_empty() {
@@ -222,7 +222,7 @@ impl ClaimedChange {
         let change = self.change()?;
         self.project.check_worktree(&change)?;
         let capture = self.project.repo()?.snapshot(&crate::repo::Worktree::of(&change))?;
-        let is_kept = change.snapshot.as_ref().is_some_and(|it| (&it.tree, &it.base) == (&capture.tree, &change.base));
+        let is_kept = change.workspace.snapshot.as_ref().is_some_and(|it| (&it.tree, &it.base) == (&capture.tree, &change.base));
         if !is_kept && self.survey().is_err() {
             let safe = self.project.repo()?.redacted(&capture.tree, &change.base)?;
             self.keep_snapshot(&change, &capture.tree, &safe, None)?;
@@ -238,7 +238,7 @@ impl ClaimedChange {
         let is_current = |latest: &Snapshot| {
             (&latest.tree, &latest.base) == (tree, &change.base) && repo.tree_of(&latest.commit).as_ref() == Ok(safe)
         };
-        let commit = match &change.snapshot {
+        let commit = match &change.workspace.snapshot {
             Some(latest) if is_current(latest) => {
                 if latest.digest == digest {
                     return Ok(());

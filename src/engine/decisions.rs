@@ -34,7 +34,7 @@ impl ClaimedChange {
     pub fn record_decision_behind(&self, step: &Step, survey: &Survey) -> Result<()> {
         let is_decision = matches!(step, Step::Build { .. } | Step::Sync | Step::Stack | Step::Halt(_));
         let has_work = survey.change.last_finished_turn().is_some() || !survey.candidate.paths.is_empty();
-        if !(is_decision && has_work && survey.change.has_worktree) {
+        if !(is_decision && has_work && survey.change.workspace.has_worktree) {
             return Ok(());
         }
         let decision = survey.judge();

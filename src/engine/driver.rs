@@ -40,7 +40,7 @@ impl ClaimedChange {
         if self.change()?.landed().is_some() {
             let changes = self.engine.store.lock().journal().changes_of(&self.claim.stream)?;
             self.engine.free_landed(&self.project, changes.iter().filter(|change| change.name != self.name));
-            self.change()?.landed_snapshot.inspect(|tree| log_failure(&self.name, self.free_if_unchanged(tree)));
+            self.change()?.workspace.landed_snapshot.inspect(|tree| log_failure(&self.name, self.free_if_unchanged(tree)));
             return Ok(());
         }
         let mut before_turn = None;
@@ -54,7 +54,7 @@ impl ClaimedChange {
             self.restore_worktree()?;
             let run = self.run()?.ok_or_else(|| Problem::unforeseen("the change has no run"))?;
             let survey = match self.change()? {
-                change if change.has_worktree => self.survey()?,
+                change if change.workspace.has_worktree => self.survey()?,
                 change => self.project.survey_without_files(&self.project.repo()?, change)?,
             };
             let Survey { change, candidate, config, .. } = &survey;
@@ -63,9 +63,9 @@ impl ClaimedChange {
                 self.record(Event::Notice { text: "that turn changed no file".to_owned() })?;
                 continue;
             }
-            let step = match change.spec.part {
+            let step = match change.spec.kind {
                 _ if workflow::needs_preflight(&run, change) => Step::Preflight,
-                Part::Lead => match workflow::next_for_lead(&run, change, &config.policy) {
+                ChangeKind::Lead => match workflow::next_for_lead(&run, change, &config.policy) {
                     Some(step) => step,
                     None if self.schedule(&run)? => return Ok(()),
                     None => continue,
@@ -84,7 +84,7 @@ impl ClaimedChange {
                     Err(problem) => Event::Halted(Halt::Unlanded(self.project.blame_disk(problem))),
                 },
                 // What fails only on top of the stack is mended there, and the queue moves on meanwhile.
-                Step::Build { .. } | Step::Sync if change.queued_on.is_some() => {
+                Step::Build { .. } | Step::Sync if change.planning.queued_on.is_some() => {
                     self.sync().and_then(|_| self.record(Event::Dequeued))?;
                     continue;
                 }
@@ -106,7 +106,7 @@ impl ClaimedChange {
     /// The role that weighs a request for more paths. Limits that the user or a role set are the user's to lift.
     fn weigher<'a>(&self, run: &'a Run, change: &Change) -> Option<&'a RoleName> {
         let route = run.routes.get(&run.route).filter(|_| {
-            change.spec.part == Part::Member
+            change.spec.kind == ChangeKind::Member
                 && change.spec.confines.patterns().is_empty()
                 && change.spec.writes.patterns().is_empty()
         })?;
@@ -141,7 +141,7 @@ impl ClaimedChange {
             Step::Build { attempt, .. } => self.build(survey, writer()?, attempt),
             Step::FinishStage { role, frozen } => self.record(Event::StageDone { role, frozen }),
             Step::AskForPaths => change
-                .path_request
+                .inbox.path_request
                 .iter()
                 .try_for_each(|it| self.record(self.ask_for_paths(change, &writer()?.name, it, "")?)),
             Step::Read { role, .. } => {
@@ -179,7 +179,7 @@ impl Engine {
             !matches!(change.state(), ChangeState::Building | ChangeState::Parked)
         })?;
         // Nobody else could learn an audit's verdict, so it ends with its caller.
-        let _listener = (claimed.change()?.spec.part == Part::Audit).then(|| claimed.end_with(caller));
+        let _listener = (claimed.change()?.spec.kind.audit().is_some()).then(|| claimed.end_with(caller));
         if claimed.change()?.landed().is_some() {
             return project.judge(claimed.change()?);
         }

@@ -1,9 +1,10 @@
 //! Telling the user, wherever they are, that a run has ended or needs them.
 
-use super::claimed::ClaimedChange;
-use crate::model::{ChangeState, Event};
-use crate::os::HostCommand;
 use crate::{Result, text};
+use crate::model::{ChangeKind, ChangeState, Event};
+use crate::os::{HostCommand};
+use super::claimed::{ClaimedChange};
+
 
 impl ClaimedChange {
     pub fn notify(&self) -> Result<()> {
@@ -17,7 +18,7 @@ impl ClaimedChange {
         let state = change.state();
         // A run's lead speaks for its changes, but a question should not have to wait for the others to finish.
         let has_handed_over = state == ChangeState::Done && !self.members()?.is_empty();
-        if has_handed_over || (change.spec.part == crate::model::Part::Member && state != ChangeState::Waiting) {
+        if has_handed_over || (change.spec.kind == ChangeKind::Member && state != ChangeState::Waiting) {
             return Ok(());
         }
         let command = self.project.notify_command()?;

@@ -98,7 +98,7 @@ impl ClaimedChange {
             return self.discard(&change);
         }
         let outcome = self.clear_up(&change).and_then(|()| self.settle()).and_then(|()| match self.change()? {
-            change if change.landed().is_none() && Worktree::of(&change).is_whole() && change.has_worktree => {
+            change if change.landed().is_none() && Worktree::of(&change).is_whole() && change.workspace.has_worktree => {
                 self.save().map(drop)
             }
             _ => Ok(()),
@@ -114,21 +114,21 @@ impl ClaimedChange {
     /// Removes what processes that were killed left in the change's way.
     fn clear_up(&self, change: &Change) -> Result<()> {
         let (repo, worktree) = (self.project.repo()?, Worktree::of(change));
-        if !change.has_worktree {
+        if !change.workspace.has_worktree {
             // One that is half registered can make the user's own git fail.
             let _alone = lock(&self.engine.worktrees);
             return repo.remove_worktree(&worktree);
         }
-        change.snapshot.iter().try_for_each(|snapshot| repo.keep_snapshot(&self.name, &snapshot.commit))?;
+        change.workspace.snapshot.iter().try_for_each(|snapshot| repo.keep_snapshot(&self.name, &snapshot.commit))?;
         if !worktree.is_whole() {
             return Ok(());
         }
-        if !change.spec.by_hand {
+        if !change.spec.kind.is_by_hand() {
             Credential::take_out(&worktree.room());
             worktree.disarm(&[])?;
         }
         // In a hand-made worktree a lock is the user's, unless we were writing there.
-        repo.clear_debris_of(&worktree, !change.spec.by_hand || change.syncing.is_some())
+        repo.clear_debris_of(&worktree, !change.spec.kind.is_by_hand() || change.pending.syncing.is_some())
     }
 
     /// Ends the session or the check that the journal has open.
@@ -142,7 +142,7 @@ impl ClaimedChange {
             self.record(Event::SessionEnded { session: start.session.clone(), ending, answer })?;
             self.close_receipt()?;
         }
-        if change.checking.is_some() {
+        if change.pending.checking.is_some() {
             self.record(Event::CheckAbandoned)?;
         }
         Ok(())
@@ -155,7 +155,7 @@ impl ClaimedChange {
         self.follow_renamed_target()?;
         let change = self.change()?;
         // A run's lead settles the landing for all of its changes.
-        if let Some(landing) = change.landing.as_ref().filter(|_| change.spec.part != Part::Member) {
+        if let Some(landing) = change.pending.landing.as_ref().filter(|_| change.spec.kind != ChangeKind::Member) {
             let _turn = self.engine.turn_to_move(&landing.branch, &Caller::unattended(&self.project)?)?;
             return match self.project.repo()?.settle(landing)? {
                 LandingOutcome::Landed => self.record_for_each_part(landing, Event::Landed),
@@ -164,13 +164,13 @@ impl ClaimedChange {
                 }
             };
         }
-        if !change.has_worktree || !Worktree::of(&change).is_whole() {
+        if !change.workspace.has_worktree || !Worktree::of(&change).is_whole() {
             return Ok(());
         }
-        if let Some(sync) = &change.syncing {
+        if let Some(sync) = &change.pending.syncing {
             // The user may have been at work there since.
             let found = self.save()?.tree;
-            if let Some(kept) = self.change()?.snapshot.filter(|_| found != sync.saved && found != sync.merged) {
+            if let Some(kept) = self.change()?.workspace.snapshot.filter(|_| found != sync.saved && found != sync.merged) {
                 let text = format!(
                     "an interrupted merge is written again; the files as they were are commit {:.12}",
                     kept.commit

@@ -21,7 +21,7 @@ impl ClaimedChange {
         let proposal = self.proposal(policy)?;
         let mut store = self.engine.store.lock();
         let lead = store.change(&self.claim.stream, &self.name)?.clone();
-        let plan = lead.plan.as_ref().ok_or_else(|| Problem::unforeseen("the run has no plan"))?;
+        let plan = lead.planning.plan.as_ref().ok_or_else(|| Problem::unforeseen("the run has no plan"))?;
         let (is_planners, is_only) = (!lead.spec.steps.is_empty(), plan.changes.len() == 1);
         let mut names: Vec<(&ChangeName, ChangeName)> = Vec::new();
         let mut events = Vec::new();
@@ -43,7 +43,7 @@ impl ClaimedChange {
                 owns: if is_request { Globs::default() } else { change.owns.clone() },
                 worktree,
                 private,
-                part: if is_only { Part::Only } else { Part::Member },
+                kind: if is_only { ChangeKind::Only } else { ChangeKind::Member },
                 confines: lead.spec.owns.clone(),
                 after: names
                     .iter()
@@ -63,7 +63,7 @@ impl ClaimedChange {
             let depends_on =
                 |question: &Question| question.changes.is_empty() || question.changes.contains(&change.name);
             own.extend(lead.open_questions().filter(|it| depends_on(it)).chain(&proposal).cloned().map(Event::Asked));
-            own.extend(lead.waivers.iter().cloned().map(Event::Waived));
+            own.extend(lead.evidence.waivers.iter().cloned().map(Event::Waived));
             events.extend(own.into_iter().map(|event| (Some(name.clone()), event)));
             names.push((&change.name, name));
         }
@@ -74,7 +74,7 @@ impl ClaimedChange {
     /// The question that puts a plan's commands to the user, if the project has none of its own.
     fn proposal(&self, policy: &Policy) -> Result<Option<Question>> {
         let lead = self.change()?;
-        let Some(commands) = lead.plan.as_ref().and_then(|it| it.commands.clone()).filter(|_| policy.checks.is_none())
+        let Some(commands) = lead.planning.plan.as_ref().and_then(|it| it.commands.clone()).filter(|_| policy.checks.is_none())
         else {
             return Ok(None);
         };
@@ -96,10 +96,10 @@ impl ClaimedChange {
             let halt = match (next_move(&mut store, id, run, &tip)?, is_proven.take()) {
                 _ if self.claim.interruption().is_some() => break,
                 (Move::Start { change, base }, _) => {
-                    let Change { spec, has_worktree, .. } = store.change(id, &change)?;
-                    let is_only = spec.part == Part::Only;
+                    let Change { spec, workspace, .. } = store.change(id, &change)?;
+                    let is_only = spec.kind == ChangeKind::Only;
                     let based =
-                        (!has_worktree && spec.seed.is_none()).then_some(Event::Based { base, dropped: Vec::new() });
+                        (!workspace.has_worktree && spec.seed.is_none()).then_some(Event::Based { base, dropped: Vec::new() });
                     self.start(store, &change, based)?;
                     if !is_only {
                         continue;
@@ -186,7 +186,7 @@ fn next_move(store: &mut LockedStore, id: &StreamId, run: &Run, tip: &CommitId) 
     let members: Vec<_> = store.loaded(id)?.members().collect();
     Ok(match members[..] {
         // A plan's only change needs no stack, and once started looks after itself.
-        [only] if only.spec.part == Part::Only && only.phase != Phase::Halted(Halt::Pending) => Move::Halt(Halt::Done),
+        [only] if only.spec.kind == ChangeKind::Only && only.phase != Phase::Halted(Halt::Pending) => Move::Halt(Halt::Done),
         _ => match workflow::next_move(id, run, &members, tip, |name| store.claim_on(name).is_some()) {
             Move::Halt(Halt::Waiting(problem)) => {
                 Move::Halt(Halt::Waiting(workflow::budget::used_up(&store.shared_budget(id)?).unwrap_or(problem)))

@@ -180,10 +180,10 @@ impl Bundle {
         }
         match slot.task.scorer {
             Scorer::Plan(_) => {
-                bundle::write_json(&slot.dir.join(bundle::PLAN), &stream.lead().and_then(|lead| lead.plan.as_ref()))?
+                bundle::write_json(&slot.dir.join(bundle::PLAN), &stream.lead().and_then(|lead| lead.planning.plan.as_ref()))?
             }
             Scorer::Tests(_) => {
-                let has_files = stream.changes.iter().any(|change| change.has_worktree);
+                let has_files = stream.changes.iter().any(|change| change.workspace.has_worktree);
                 let patch = has_files.then(|| project.patch(project.journal()?.change(id.as_str())?.1, true));
                 let files = patch.transpose()?.into_iter().flat_map(|patch| patch.files);
                 bundle::write(&slot.dir.join(bundle::PATCH), &files.flat_map(|file| file.text).collect::<Vec<_>>())?;

@@ -24,7 +24,7 @@ pub struct Rubric {
 
 impl Rubric {
     pub fn faults(&self, plan: &Plan) -> Vec<String> {
-        let mut faults = plan.faults(self.most_changes.unwrap_or(usize::MAX));
+        let mut faults = plan.faults(self.most_changes.unwrap_or(usize::MAX), crate::secrets::would_garble);
         let owners = |path: &str| plan.changes.iter().filter(|change| change.owns.allows(path)).collect::<Vec<_>>();
         let any_pair = |[one, other]: &[String; 2], test: &dyn Fn(&PlannedChange, &PlannedChange) -> bool| {
             owners(one).iter().any(|a| owners(other).iter().any(|b| test(a, b)))

@@ -30,7 +30,7 @@ impl GateDecision {
         Self {
             accepted: false,
             change: change.name().clone(),
-            part: change.spec.part,
+            part: change.spec.kind.part(),
             diff_sha256: diff.map(|diff| diff.digest.clone()),
             tree: diff.map(|diff| diff.tree.clone()),
             reasons: Vec::new(),
@@ -151,7 +151,7 @@ fn evidence_reason(subject: &str, standing: &EvidenceStatus) -> Option<Reason> {
 
 /// Whether the user's word on this very diff covers `reason`.
 fn is_approved(change: &Change, candidate: &Candidate, reason: &Reason) -> bool {
-    let approvals = change.approvals.iter().filter(|approval| Some(&approval.digest) == candidate.digest());
+    let approvals = change.evidence.approvals.iter().filter(|approval| Some(&approval.digest) == candidate.digest());
     approvals.flat_map(|it| &it.covers).any(|(code, path)| (*code, Some(path)) == (reason.code, reason.path.as_ref()))
 }
 
@@ -166,7 +166,7 @@ pub fn unapproved_paths(change: &Change, candidate: &Candidate, policy: &Policy)
         );
         reasons.extend(policy.protected.covers(path).then(|| Reason::at(Code::ProtectedPath, path, "is protected")));
     }
-    let altered = change.frozen.iter().filter(|(path, content)| candidate.contents.get(*path) != Some(content));
+    let altered = change.planning.frozen.iter().filter(|(path, content)| candidate.contents.get(*path) != Some(content));
     reasons.extend(altered.map(|(path, _)| {
         Reason::at(Code::OutOfScope, path, "holds the tests that were written first, and must stay as it was")
     }));
@@ -177,7 +177,7 @@ pub fn unapproved_paths(change: &Change, candidate: &Candidate, policy: &Policy)
         }
     }
     reasons.extend(candidate.hazards.iter().cloned());
-    for (_, reason) in change.secrets.iter().filter(|(digest, _)| Some(digest) == candidate.digest()) {
+    for (_, reason) in change.evidence.secrets.iter().filter(|(digest, _)| Some(digest) == candidate.digest()) {
         if !reasons.iter().any(|it| (it.code, &it.path) == (reason.code, &reason.path)) {
             reasons.push(reason.clone());
         }
@@ -192,7 +192,7 @@ pub fn results<'a>(change: &'a Change, diff: &Diff, policy: &Policy, check: &Che
         (&result.name, &result.digest, &result.tree, &result.definition, result.sandbox)
             == (&check.name, &diff.digest, &diff.tree, &definition, policy.sandbox)
     };
-    change.checks.iter().filter(is_bound).collect()
+    change.evidence.checks.iter().filter(is_bound).collect()
 }
 
 fn check_standing(change: &Change, diff: &Diff, policy: &Policy, check: &Check) -> EvidenceStatus {
@@ -205,7 +205,7 @@ fn check_standing(change: &Change, diff: &Diff, policy: &Policy, check: &Check) 
             failure => EvidenceStatus::Failed(failure.to_string()),
         };
     }
-    let same_name = change.checks.iter().filter(|result| result.name == check.name);
+    let same_name = change.evidence.checks.iter().filter(|result| result.name == check.name);
     let Some(nearest) = same_name.max_by_key(|result| result.digest == diff.digest) else {
         return EvidenceStatus::Never;
     };
@@ -233,7 +233,7 @@ fn reviewers<'a>(change: &'a Change, diff: &'a Diff, policy: &'a Policy) -> Vec<
 }
 
 fn review_standing(change: &Change, diff: &Diff, role: &RoleName, has_broken_tests: bool) -> EvidenceStatus {
-    let by_role = || change.verdicts.iter().filter(|verdict| verdict.role == *role);
+    let by_role = || change.evidence.verdicts.iter().filter(|verdict| verdict.role == *role);
     let task = change.task_hash();
     let Some(verdict) = by_role().rfind(|verdict| verdict.digest == diff.digest && verdict.task == task) else {
         return match by_role().max_by_key(|verdict| verdict.digest == diff.digest) {

@@ -25,7 +25,7 @@ pub fn result<'a>(
     check: &Check,
 ) -> Option<&'a TrialResult> {
     let definition = policy.definition(check);
-    change.trials.iter().rfind(|TrialResult { trial, result, .. }| {
+    change.evidence.trials.iter().rfind(|TrialResult { trial, result, .. }| {
         (*trial, &result.name, &result.digest, &result.definition, result.sandbox)
             == (trial_tree.trial, &check.name, &diff.digest, &definition, policy.sandbox)
             && (result.tree == trial_tree.tree || trial_tree.trial == Trial::NewTests && result.has_started())
@@ -67,13 +67,13 @@ pub(super) fn judge(
             (Trial::TargetsTests, Some(all)) if all.iter().all(|it| it.result.has_passed()) => TrialOutcome::Holds,
             (Trial::NewTests, Some(all)) if all.iter().any(tells) => TrialOutcome::Holds,
             _ if objections.is_empty() => TrialOutcome::Approved,
-            (Trial::TargetsTests, _) if change.verdicts.iter().any(accepts) => TrialOutcome::Accepted,
+            (Trial::TargetsTests, _) if change.evidence.verdicts.iter().any(accepts) => TrialOutcome::Accepted,
             _ => TrialOutcome::DoesNotHold,
         };
         let item = TrialItem { trial: *trial, outcome };
         match outcome {
             TrialOutcome::Missing => {
-                let has_run = change.trials.iter().any(|it| it.trial == *trial);
+                let has_run = change.evidence.trials.iter().any(|it| it.trial == *trial);
                 reasons
                     .push(Reason::new(if has_run { Code::StaleEvidence } else { Code::NoEvidence }, item.to_string()));
             }

@@ -40,7 +40,7 @@ pub(super) fn update(db: &Connection, stream: &Stream, records: &[Record]) -> Re
             db.execute("DELETE FROM changes WHERE name = ? AND stream = ?", [name, id])?;
         } else if changes.insert(name) {
             let sql = "INSERT INTO changes VALUES (?1, ?2, ?3, ?4, ?5, ?6) ON CONFLICT DO UPDATE SET active = ?3, worktree = ?5, summary = ?6";
-            let (is_lead, worktree) = (change.spec.part == Part::Lead, change.spec.worktree.to_string_lossy());
+            let (is_lead, worktree) = (change.spec.kind == ChangeKind::Lead, change.spec.worktree.to_string_lossy());
             let summary = encode(&stream.change_summary(change))?;
             db.prepare_cached(sql)?.execute(params![name, id, change.is_active(), is_lead, worktree, summary])?;
         }

@@ -24,7 +24,7 @@ impl Commands {
     pub const HOLDS_A_SECRET: &str =
         "a command holds what looks like a key or token; leave it out, or pass it through `sandbox.env`";
 
-    pub fn fault(&self) -> Option<&'static str> {
+    pub fn fault(&self, holds_secret: fn(&str) -> bool) -> Option<&'static str> {
         let is_sound = |(position, check): (usize, &NamedCommand)| {
             let is_first = self.checks[..position].iter().all(|earlier| earlier.name != check.name);
             is_first && !check.name.trim().is_empty() && !check.run.trim().is_empty()
@@ -32,7 +32,7 @@ impl Commands {
         if self.checks.is_empty() || !self.checks.iter().enumerate().all(is_sound) {
             return Some("`commands` needs at least one check, each with a command and a name of its own");
         }
-        if crate::secrets::would_garble(&self.to_string()) {
+        if holds_secret(&self.to_string()) {
             return Some(Self::HOLDS_A_SECRET);
         }
         // The user is shown them in one question, which must not be cut short.

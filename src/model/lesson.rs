@@ -43,7 +43,7 @@ impl Lesson {
         let is_concerned = |path: &String| {
             changed.contains(path) || path.rsplit('/').next().is_some_and(|file| change.spec.task.contains(file))
         };
-        let is_its_own = |lesson: &Self| change.findings.iter().any(|it| it.id == lesson.finding);
+        let is_its_own = |lesson: &Self| change.evidence.findings.iter().any(|it| it.id == lesson.finding);
         let mut offered: Vec<_> = all.iter().filter(|it| it.paths.iter().any(may_write) && !is_its_own(it)).collect();
         offered.sort_by_key(|lesson| !lesson.paths.iter().any(is_concerned));
         let mut seen = std::collections::HashSet::new();

@@ -1,5 +1,6 @@
 //! Plain data: ids, events, and the state that is folded from them. Nothing here does I/O.
 
+mod binding;
 mod budget;
 mod candidate;
 mod change;
@@ -12,6 +13,7 @@ mod evidence;
 mod fork;
 mod globs;
 mod ids;
+mod kind;
 mod lesson;
 mod plan;
 mod policy;
@@ -37,6 +39,7 @@ pub use evidence::*;
 pub use fork::*;
 pub use globs::*;
 pub use ids::*;
+pub use kind::*;
 pub use lesson::*;
 pub use plan::*;
 pub use policy::*;

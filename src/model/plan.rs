@@ -105,7 +105,7 @@ impl Plan {
     }
 
     /// What is wrong with its shape. Routes and roles are checked where they are known.
-    pub fn faults(&self, most_changes: usize) -> Vec<String> {
+    pub fn faults(&self, most_changes: usize, holds_secret: fn(&str) -> bool) -> Vec<String> {
         if !(1..=most_changes).contains(&self.changes.len()) {
             return vec![format!("it has {} changes, and must have from 1 to {most_changes}", self.changes.len())];
         }
@@ -117,7 +117,7 @@ impl Plan {
             let is_empty =
                 |(Criterion::Statement(it) | Criterion::Command { run: it, .. }): &Criterion| it.trim().is_empty();
             faults.extend(criteria.iter().any(is_empty).then(|| format!("`{name}` has an empty criterion")));
-            let has_secret = criteria_checks(criteria).any(|(check, _)| crate::secrets::would_garble(&check.run));
+            let has_secret = criteria_checks(criteria).any(|(check, _)| holds_secret(&check.run));
             faults.extend(has_secret.then(|| format!("in `{name}`, {}", Commands::HOLDS_A_SECRET)));
         }
         for PlannedChange { name, after, owns, .. } in &self.changes {
@@ -125,7 +125,7 @@ impl Plan {
             faults.extend(unknown.map(|other| format!("`{name}` comes after the unknown change `{other}`")));
             faults.extend(owns.fault().map(|fault| format!("in what `{name}` owns, {fault}")));
         }
-        faults.extend(self.commands.as_ref().and_then(Commands::fault).map(str::to_owned));
+        faults.extend(self.commands.as_ref().and_then(|commands| commands.fault(holds_secret)).map(str::to_owned));
         match self.in_order() {
             Ok(ordered) => faults.extend(overlaps(&ordered)),
             Err(cycle) => {
@@ -165,7 +165,7 @@ mod tests {
     fn faults(changes: &[(&str, &str, &[&str])]) -> Vec<String> {
         let change = |(name, owns, after): &(&str, &str, &[&str])| serde_json::json!({"name": name, "task": "t", "owns": [owns], "after": after});
         let changes: Vec<_> = changes.iter().map(change).collect();
-        serde_json::from_value::<Plan>(serde_json::json!({"changes": changes})).unwrap().faults(10)
+        serde_json::from_value::<Plan>(serde_json::json!({"changes": changes})).unwrap().faults(10, |_| false)
     }
 
     #[test]

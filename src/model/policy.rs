@@ -55,14 +55,6 @@ impl Policy {
         self.checks
             .get_or_insert_with(|| checks.iter().map(|it| Check::new(it.name.clone(), it.run.clone())).collect());
     }
-
-    /// Everything that decides what running `check` means.
-    pub fn definition(&self, check: &Check) -> Hash {
-        let Check { run, timeout, may_modify, keep, network, server, .. } = check;
-        let run = server.as_ref().map_or(serde_json::json!(run), |server| serde_json::json!([run, server]));
-        let own = serde_json::json!([run, timeout.as_millis() as u64, may_modify, keep, network]);
-        Hash::of(serde_json::json!([self.install, self.setup, self.included, own]).to_string())
-    }
 }
 
 /// Whether a name or a command is evidently about running tests.

@@ -68,12 +68,12 @@ impl Stream {
     }
 
     pub fn lead(&self) -> Option<&Change> {
-        self.changes.first().filter(|change| change.spec.part == Part::Lead)
+        self.changes.first().filter(|change| change.spec.kind == ChangeKind::Lead)
     }
 
     /// The changes that are to land.
     pub fn members(&self) -> impl Iterator<Item = &Change> {
-        self.changes.iter().filter(|change| change.spec.part != Part::Lead && !change.removed)
+        self.changes.iter().filter(|change| change.spec.kind != ChangeKind::Lead && !change.removed)
     }
 
     /// The session that the process begun by `start` is serving. An interactive one serves many turns.

@@ -129,8 +129,8 @@ impl Change {
             (Some(RoleKind::Reader), _) => ChangeState::Reading,
             (Some(RoleKind::Writer), _) => ChangeState::Building,
             (Some(RoleKind::Judge), _) => ChangeState::Reviewing,
-            _ if self.checking.is_some() => ChangeState::Checking,
-            _ if self.parked_until.is_some() => ChangeState::Parked,
+            _ if self.pending.checking.is_some() => ChangeState::Checking,
+            _ if self.pending.parked_until.is_some() => ChangeState::Parked,
             (_, Phase::Editing) => ChangeState::Editing,
             (_, Phase::Working) => ChangeState::Running,
             (_, Phase::Rejected) => ChangeState::Rejected,
@@ -158,7 +158,7 @@ impl Change {
         use ChangeState as S;
         Some(match self.state() {
             // The lead speaks for its members.
-            state if self.spec.part == Part::Member && !state.is_working() => return None,
+            state if self.spec.kind == ChangeKind::Member && !state.is_working() => return None,
             S::Done => return None,
             S::Landed => RunState::Landed,
             S::Overridden => RunState::Overridden,
@@ -192,13 +192,13 @@ impl Stream {
 
     /// An audit has a run only for its budget.
     fn listed_run(&self) -> Option<&Run> {
-        self.run.as_ref().filter(|_| self.changes.first().is_none_or(|head| head.spec.part != Part::Audit))
+        self.run.as_ref().filter(|_| self.changes.first().is_none_or(|head| head.spec.kind.audit().is_none()))
     }
 
     pub fn run_summary(&self) -> Option<RunSummary> {
-        let parked_until = self.changes.iter().filter_map(|change| change.parked_until).min();
+        let parked_until = self.changes.iter().filter_map(|change| change.pending.parked_until).min();
         // A lead that has only parked changes to conduct is not at work.
-        let speaking = self.changes.iter().filter(|change| parked_until.is_none() || !change.has_opened_plan);
+        let speaking = self.changes.iter().filter(|change| parked_until.is_none() || !change.planning.has_opened_plan);
         let state = speaking.filter_map(Change::run_state).min().unwrap_or(RunState::Accepted);
         let cost: Cost = self.sessions().map(Session::cost).sum();
         self.listed_run().map(|_| RunSummary {
@@ -207,7 +207,7 @@ impl Stream {
             changes: self
                 .changes
                 .iter()
-                .filter(|it| it.spec.part != Part::Lead)
+                .filter(|it| it.spec.kind != ChangeKind::Lead)
                 .map(|change| change.name().clone())
                 .collect(),
             cost_usd: cost.usd(),
@@ -219,31 +219,31 @@ impl Stream {
     }
 
     pub fn change_summary(&self, change: &Change) -> ChangeSummary {
-        let latest_digest = change.snapshot.as_ref().and_then(|snapshot| snapshot.digest.as_ref());
+        let latest_digest = change.workspace.snapshot.as_ref().and_then(|snapshot| snapshot.digest.as_ref());
         ChangeSummary {
             name: change.name().clone(),
             state: change.state(),
             run: self.listed_run().map(|_| self.id.clone()),
-            part: change.spec.part,
+            part: change.spec.kind.part(),
             after: change.spec.after.clone(),
             stacked: change.stacked().cloned(),
             questions: change.open_questions().cloned().collect(),
-            title: match change.plan.as_ref().filter(|_| change.spec.task.is_empty()) {
+            title: match change.planning.plan.as_ref().filter(|_| change.spec.task.is_empty()) {
                 Some(plan) => format!("a plan of {}", text::counted(plan.changes.len(), "change")),
                 None => text::title(&change.spec.task, 100),
             },
             target: change.spec.target.clone(),
             worktree: change.spec.files(),
-            adoption: change.spec.adoption.clone(),
+            adoption: change.spec.kind.adoption().cloned(),
             attempts: change.attempts(),
             reviews: change.sessions_of(RoleKind::Judge).count(),
             cost: change.sessions.iter().map(Session::cost).sum(),
-            parked_until: change.parked_until,
+            parked_until: change.pending.parked_until,
             diff_sha256: change.landed().map(|landing| &landing.digest).or(latest_digest).cloned(),
-            findings: change.findings.iter().map(|finding| finding.id.clone()).collect(),
+            findings: change.evidence.findings.iter().map(|finding| finding.id.clone()).collect(),
             session: change.sessions.last().map(|session| session.start.clone()),
             terminal: change.terminal().cloned(),
-            checking: change.checking.clone(),
+            checking: change.pending.checking.clone(),
             problem: change.problem().cloned(),
             opened_at: change.opened_at,
             updated_at: change.updated_at,

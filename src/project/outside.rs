@@ -64,20 +64,20 @@ impl Project {
 
     /// Whether what was last seen of an adopted change has reached its target.
     fn was_merged(&self, repo: &Repo, change: &Change) -> Result<bool> {
-        match (&change.snapshot, repo.find_tip(&change.spec.target)?) {
+        match (&change.workspace.snapshot, repo.find_tip(&change.spec.target)?) {
             (Some(last), Some(tip)) => repo.has_taken_in(&tip, &last.base, &last.tree),
             _ => Ok(false),
         }
     }
 
     pub fn fate(&self, change: &Change) -> Result<Fate> {
-        let Some(adoption) = &change.spec.adoption else { return Ok(Fate::Open) };
+        let Some(adoption) = change.spec.kind.adoption() else { return Ok(Fate::Open) };
         let repo = self.repo()?.keeping_nothing()?;
         let is_in = change.landed().is_some() || self.was_merged(&repo, change)?;
         let Some(head) = repo.head_of_adopted(adoption)? else {
             return Ok(if is_in { Fate::MergedAndDeleted } else { Fate::Deleted });
         };
-        let is_as_seen = change.snapshot.as_ref().map(|last| &last.tree) == Some(&repo.tree_of(&head)?);
+        let is_as_seen = change.workspace.snapshot.as_ref().map(|last| &last.tree) == Some(&repo.tree_of(&head)?);
         let is_level = repo.find_tip(&change.spec.target)?.map_or(Ok(false), |tip| repo.contains(&tip, &head))?;
         Ok(match is_in {
             false => Fate::Open,
@@ -92,7 +92,7 @@ impl Project {
         let (name, target) = (change.name().clone(), change.spec.target.clone());
         let forget = format!("Forget it with `supervisor change rm {name}`.");
         let Some(head) = repo.head_of_adopted(adoption)? else {
-            let kept = change.snapshot.as_ref().map(|_| format!("Its last snapshot is at refs/supervisor/{name}. "));
+            let kept = change.workspace.snapshot.as_ref().map(|_| format!("Its last snapshot is at refs/supervisor/{name}. "));
             let cause = self.fate(&change)?.in_words(&change.spec).unwrap_or_default();
             return Err(Problem::new(cause, kept.unwrap_or_default() + &forget));
         };
@@ -166,7 +166,7 @@ pub enum Fate {
 impl Fate {
     /// Nothing while there is work to judge.
     pub fn in_words(self, spec: &ChangeSpec) -> Option<String> {
-        let (adoption, target) = (spec.adoption.as_ref()?, &spec.target);
+        let (adoption, target) = (spec.kind.adoption()?, &spec.target);
         match self {
             Self::Open | Self::Reused => None,
             Self::Merged | Self::Copied => Some(format!("{adoption} has been merged into {target}")),

@@ -17,6 +17,6 @@ impl Project {
 
     /// Whether it had a worktree, and must now go on from its snapshot.
     pub fn has_lost_worktree(&self, change: &Change) -> Result<bool> {
-        Ok(change.has_worktree && !(Worktree::of(change).is_whole() && self.owns_place_of(change)?))
+        Ok(change.workspace.has_worktree && !(Worktree::of(change).is_whole() && self.owns_place_of(change)?))
     }
 }

@@ -63,13 +63,13 @@ impl Project {
 
     fn check_has_files(&self, change: &Change) -> Result<()> {
         let (name, dir) = (change.name(), change.spec.worktree.display());
-        if change.spec.part == Part::Lead {
+        if change.spec.kind == ChangeKind::Lead {
             refuse!(
                 "{name} is a run, and this needs one change",
                 "Name one from `supervisor status`, or use `supervisor resume {name}`."
             );
         }
-        if let Some(adoption) = &change.spec.adoption {
+        if let Some(adoption) = change.spec.kind.adoption() {
             let target = &change.spec.target;
             refuse!(
                 "{name} is adopted, so its files are only ever read",
@@ -77,10 +77,10 @@ impl Project {
             );
         }
         check_not_audit(change)?;
-        if !change.has_worktree && change.landed().is_none() && change.spec.part != Part::Alone {
+        if !change.workspace.has_worktree && change.landed().is_none() && !matches!(change.spec.kind, ChangeKind::Hand | ChangeKind::Agent) {
             refuse!("{name} has not started yet", "Wait for it with `supervisor resume {name}`.");
         }
-        if !change.has_worktree {
+        if !change.workspace.has_worktree {
             refuse!(
                 "{name} has no worktree at {dir}",
                 "Any snapshot of it is at refs/supervisor/{name}. Free the name with `supervisor change rm {name}`."
@@ -94,15 +94,15 @@ impl Project {
         let was_seen_on_base = |snapshot: &Snapshot| {
             repo.diff(&change.base, snapshot.tree.clone()).is_ok_and(|diff| Some(diff.digest) == snapshot.digest)
         };
-        match (change.spec.part, &change.phase) {
-            (Part::Member, Phase::Working | Phase::Halted(Halt::Pending | Halt::Ready)) => {
-                Ok(change.queued_on.clone().unwrap_or(change.base.clone()))
+        match (&change.spec.kind, &change.phase) {
+            (ChangeKind::Member, Phase::Working | Phase::Halted(Halt::Pending | Halt::Ready)) => {
+                Ok(change.planning.queued_on.clone().unwrap_or(change.base.clone()))
             }
             // The user is asked about one diff, which must not shift as the stack grows.
-            (Part::Member, Phase::Halted(Halt::Waiting(_))) if change.snapshot.iter().all(was_seen_on_base) => {
+            (ChangeKind::Member, Phase::Halted(Halt::Waiting(_))) if change.workspace.snapshot.iter().all(was_seen_on_base) => {
                 Ok(change.base.clone())
             }
-            (Part::Member, _) => {
+            (ChangeKind::Member, _) => {
                 let journal = self.journal()?;
                 let siblings = journal.changes_of(&journal.locate(change.name().as_str())?.0)?;
                 let stack = workflow::stack(siblings.iter().map(|it| (&it.name, it.stacked.as_ref())), tip);
@@ -114,9 +114,9 @@ impl Project {
     }
 
     pub fn survey(&self, repo: &Repo, change: Change) -> Result<Survey> {
-        match (change.spec.adoption.clone(), change.spec.audit.clone()) {
-            (Some(adoption), _) => return self.survey_adopted(repo, change, &adoption),
-            (_, Some(audit)) => return self.survey_audited(repo, change, &audit),
+        match change.spec.kind.clone() {
+            ChangeKind::Adopted(adoption) => return self.survey_adopted(repo, change, &adoption),
+            ChangeKind::Audit(audit) => return self.survey_audited(repo, change, &audit),
             _ => self.check_has_files(&change)?,
         }
         let tip = repo.tip(&change.spec.target)?;
@@ -139,7 +139,7 @@ impl Project {
         } else {
             let unfinished = repo.unfinished_operation(&Worktree::of(&change))?;
             // A plan's changes stand on its stack, which is on no branch that the user could have taken in.
-            if change.spec.part != Part::Member && unfinished.is_empty() {
+            if change.spec.kind != ChangeKind::Member && unfinished.is_empty() {
                 repo.follow_head(&mut change, &tip)?;
             }
             let snapshot = repo.snapshot(&Worktree::of(&change));
@@ -160,7 +160,7 @@ impl Project {
     /// `members` count only if `head` is a lead.
     pub fn series(&self, repo: &Repo, head: &Change, members: Vec<Change>) -> Result<Series> {
         check_not_audit(head)?;
-        if head.spec.part != Part::Lead {
+        if head.spec.kind != ChangeKind::Lead {
             let only = self.survey(repo, head.clone())?;
             return Ok(Series {
                 decision: only.judge(),
@@ -172,7 +172,7 @@ impl Project {
         let tip = repo.tip(&head.spec.target)?;
         let (config, mut top) = (self.config_at(repo, &tip, None)?, tip.clone());
         let (built, unbuilt): (Vec<_>, Vec<_>) =
-            workflow::landing_order(members, &tip).into_iter().partition(|change| change.has_worktree);
+            workflow::landing_order(members, &tip).into_iter().partition(|change| change.workspace.has_worktree);
         let mut parts = Vec::new();
         for change in built {
             self.check_has_files(&change)?;
@@ -193,7 +193,7 @@ impl Project {
 
     fn look_at_series(&self, repo: &Repo, head: &Change) -> Result<Series> {
         let stream =
-            (head.spec.part == Part::Lead).then(|| self.journal()?.stream(&StreamId::new(head.name()))).transpose()?;
+            (head.spec.kind == ChangeKind::Lead).then(|| self.journal()?.stream(&StreamId::new(head.name()))).transpose()?;
         self.series(repo, head, stream.iter().flat_map(Stream::members).cloned().collect())
     }
 
@@ -202,7 +202,7 @@ impl Project {
         let repo = self.repo()?.keeping_nothing()?;
         let ((from, to, digest), obstacles) = match change.landed().cloned() {
             Some(landing) => ((landing.onto, repo.tree_of(&landing.commit)?, Some(landing.digest)), Vec::new()),
-            None if change.spec.part == Part::Lead => {
+            None if change.spec.kind == ChangeKind::Lead => {
                 let Series { parts, whole, tip, .. } = self.look_at_series(&repo, &change)?;
                 let last =
                     parts.iter().rev().find_map(|part| part.candidate.diff.as_ref()).map(|diff| diff.tree.clone());
@@ -227,7 +227,7 @@ impl Project {
         let repo = self.repo()?.keeping_nothing()?;
         match change.landed() {
             Some(landing) => Ok(gate::judge_landed(&change, landing)),
-            None if !change.has_worktree && matches!(change.spec.part, Part::Only | Part::Member) => {
+            None if !change.workspace.has_worktree && matches!(change.spec.kind, ChangeKind::Only | ChangeKind::Member) => {
                 let mut decision = self.survey_without_files(&repo, change)?.judge();
                 for reason in decision.reasons.iter_mut().filter(|reason| reason.code == Code::EmptyDiff) {
                     reason.message = "it has not started yet".to_owned();
@@ -241,7 +241,7 @@ impl Project {
 
 fn check_not_audit(change: &Change) -> Result<()> {
     let name = change.name();
-    if change.spec.part == Part::Audit {
+    if change.spec.kind.audit().is_some() {
         refuse!(
             "{name} is an audit, which only reviews",
             "Put a branch under the gate with `supervisor change adopt`."
@@ -270,7 +270,7 @@ pub(super) fn survey_capture(
 /// A change's criteria add to the project's checks, and never stand in for them. Only what the user agreed to does.
 fn with_criteria(mut config: Config, change: &Change) -> Config {
     let policy = &mut config.policy;
-    if let (Some(commands), None) = (&change.commands, &policy.checks) {
+    if let (Some(commands), None) = (&change.inbox.commands, &policy.checks) {
         policy.adopt(commands);
     }
     if let Some(checks) = &mut policy.checks {

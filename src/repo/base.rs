@@ -28,7 +28,7 @@ impl Repo {
         }
 
         // A rebase makes copies of what the target has dropped, so those count whether or not HEAD still has them.
-        let mut held = [&change.dropped[..], std::slice::from_ref(&change.base)].concat();
+        let mut held = [&change.workspace.dropped[..], std::slice::from_ref(&change.base)].concat();
         for former in self.former_tips(change)?.iter().filter(|former| *former != tip) {
             if !self.contains(tip, former)? {
                 held.extend(self.shared_with(former, &heads)?);
@@ -46,7 +46,7 @@ impl Repo {
             self.carry_stat_cache_over(&worktree, &base)?;
         }
         change.base = base;
-        change.dropped = dropped;
+        change.workspace.dropped = dropped;
         Ok(())
     }
 
@@ -103,7 +103,7 @@ impl Repo {
     /// The tree against which the files of `change` are its own work.
     pub(super) fn ancestor_of(&self, change: &Change) -> Result<TreeId> {
         let mut ancestor = self.tree_of(&change.base)?;
-        for dropped in &change.dropped {
+        for dropped in &change.workspace.dropped {
             let Some(fork) = self.merge_bases(dropped, &change.base)?.pop() else { continue };
             let so_far = self.draft_commit(&ancestor, &change.base, "Ancestor")?;
             let Merge { clean, unmerged } = self.merge(&self.tree_of(&fork)?, &self.tree_of(dropped)?, &so_far)?;

@@ -40,7 +40,7 @@ impl Repo {
         };
         let about_to_freeze = paths.iter().filter(|_| change.open_stage().is_some());
         let unmarked = change.unmarked_conflicts().map(|conflict| &conflict.path);
-        let contents = self.contents(&snapshot, change.frozen.keys().chain(about_to_freeze).chain(unmarked))?;
+        let contents = self.contents(&snapshot, change.planning.frozen.keys().chain(about_to_freeze).chain(unmarked))?;
         Ok(Candidate { onto, snapshot, diff, paths, contents, obstacles, hazards, trial_trees: Vec::new(), ignored })
     }
 
@@ -77,14 +77,14 @@ impl Repo {
 
     /// Markers in a file that we merged, and our own markers wherever they have been moved.
     fn markers_left(&self, deltas: &[Delta], change: &Change) -> Vec<Reason> {
-        if change.conflicts.is_empty() {
+        if change.workspace.conflicts.is_empty() {
             return Vec::new();
         }
         let ours = [format!("<<<<<<< {}", change.spec.target), format!(">>>>>>> {}", change.name())];
         let is_ours = |line: &[u8]| ours.iter().any(|marker| marker.as_bytes() == line);
         let reason = |Delta { path, old, new }: &Delta| {
             let (path, [old, new]) = (shown(path), [old, new].map(|side| side.map(|side| side.id)));
-            let merged = change.conflicts.iter().filter(|conflict| conflict.path == path);
+            let merged = change.workspace.conflicts.iter().filter(|conflict| conflict.path == path);
             let before = merged.map(|conflict| conflict.markers_before).min();
             if before.is_some() && new.is_some() && path.ends_with(DISPLACED) {
                 return Some(Reason::at(Code::Conflict, &path, "made way for a directory; rename or remove it"));

@@ -39,7 +39,7 @@ impl Repo {
 
     /// A base, and a commit on it that has the files of `change` as they were last saved.
     pub fn last_saved(&self, change: &Change) -> Result<(CommitId, CommitId)> {
-        Ok(match (&change.snapshot, &change.spec.seed) {
+        Ok(match (&change.workspace.snapshot, &change.spec.seed) {
             (Some(snapshot), _) => (snapshot.base.clone(), self.unredacted(snapshot)?),
             (None, Some(seed)) => (change.spec.base.clone(), seed.clone()),
             (None, None) => (change.base.clone(), change.base.clone()),

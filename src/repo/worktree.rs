@@ -44,12 +44,12 @@ impl Worktree {
             private: spec.private,
             base: change.base.clone(),
             target: spec.target,
-            by_hand: spec.by_hand,
-            adoption: spec.adoption,
-            setups: change.setups.clone(),
-            furnished: change.furnished.clone(),
-            private_files: change.private_files.clone(),
-            own_commits: spec.seed.into_iter().chain(change.recent_snapshots.iter().cloned()).collect(),
+            by_hand: spec.kind.is_by_hand(),
+            adoption: spec.kind.adoption().cloned(),
+            setups: change.workspace.setups.clone(),
+            furnished: change.workspace.furnished.clone(),
+            private_files: change.workspace.private_files.clone(),
+            own_commits: spec.seed.into_iter().chain(change.workspace.recent_snapshots.iter().cloned()).collect(),
         }
     }
 
@@ -236,7 +236,7 @@ impl Repo {
     /// The messages of the user's own commits in `change` that `onto` lacks, oldest first.
     pub fn hand_written_messages(&self, change: &Change, onto: &CommitId) -> Result<Vec<String>> {
         let worktree = &Worktree::of(change);
-        let mut messages = change.commit_messages.clone();
+        let mut messages = change.workspace.commit_messages.clone();
         let head = match &worktree.adoption {
             Some(adoption) => self.head_of_adopted(adoption)?,
             None => self.admin_dir(worktree)?.map(|admin| self.head_of(&admin)).transpose()?,
@@ -247,12 +247,12 @@ impl Repo {
             let log = git.args(revisions).args(["--not", change.base.as_str(), onto.as_str(), "--"]).text()?;
             Ok(log.split('\0').map(str::trim).filter(|message| !message.is_empty()).map(str::to_owned).collect())
         };
-        let dropped = match &change.dropped[..] {
+        let dropped = match &change.workspace.dropped[..] {
             [] => Vec::new(),
             commits => log(commits.iter().map(ToString::to_string).collect())?,
         };
         let mut own = log(vec![head.to_string()])?;
-        own.retain(|message| !dropped.contains(message) && !change.commit_messages.contains(message));
+        own.retain(|message| !dropped.contains(message) && !change.workspace.commit_messages.contains(message));
         messages.extend(own);
         Ok(messages)
     }

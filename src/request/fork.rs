@@ -60,14 +60,14 @@ impl Order {
 
         let origin = Origin { target: Some(project.repo()?.current_name(&change.spec.target)?), ..Origin::default() };
         let mut order = Self::by_hand(project, options.name.as_deref(), change.spec.task.clone(), origin)?;
-        let snapshot = then.snapshot.as_ref().filter(|snapshot| snapshot.base == then.base);
+        let snapshot = then.workspace.snapshot.as_ref().filter(|snapshot| snapshot.base == then.base);
         order.seed = snapshot.map(|it| project.repo()?.unredacted(it)).transpose()?.or(then
             .spec
             .seed
             .clone()
             .filter(|_| then.base == then.spec.base));
         order.base = then.base.clone();
-        let is_lead = change.spec.part == Part::Lead;
+        let is_lead = change.spec.kind == ChangeKind::Lead;
         let is_built = role.kind == RoleKind::Judge && !is_lead;
         if let Some(Landing { onto, commit, branch, .. }) = change.landed().filter(|it| is_built && !it.new_branch) {
             refuse!(
@@ -86,11 +86,11 @@ impl Order {
             role: role.name.clone(),
             is_built,
             findings: findings.cloned().collect(),
-            conflicts: then.conflicts.clone(),
+            conflicts: then.workspace.conflicts.clone(),
         };
         let mut spec = ChangeSpec {
             target: order.target.clone(),
-            part: if is_lead { Part::Lead } else { Part::Alone },
+            kind: if is_lead { ChangeKind::Lead } else { ChangeKind::Agent },
             after: Vec::new(),
             ..then.spec.clone()
         };
@@ -138,7 +138,7 @@ fn fork_point(change: &Change, history: &[Record], role: &Role, attempt: Option<
         history.iter().position(is_it)
     };
     let name = change.name();
-    if change.spec.part == Part::Lead || role.kind == RoleKind::Reader {
+    if change.spec.kind == ChangeKind::Lead || role.kind == RoleKind::Reader {
         if attempt.is_some_and(|attempt| attempt != 1) {
             refuse!("only a change's writers and reviewers have attempts", "Name one change, or leave out --attempt.");
         }
@@ -166,7 +166,7 @@ fn fork_point(change: &Change, history: &[Record], role: &Role, attempt: Option<
 
 /// What was said, decided and settled in `history`, and what the checks made of `digest`.
 fn what_still_holds(history: &[Record], stream: &Stream, original: &Change, digest: Option<&Digest>) -> Vec<Event> {
-    let answers = stream.changes.iter().flat_map(|change| &change.questions);
+    let answers = stream.changes.iter().flat_map(|change| &change.inbox.questions);
     let answers: HashMap<_, _> =
         answers.filter_map(|(question, answer)| Some((&question.id, answer.as_ref()?))).collect();
     let mut events = Vec::new();
@@ -183,7 +183,7 @@ fn what_still_holds(history: &[Record], stream: &Stream, original: &Change, dige
             Event::Steered { text: Some(text) } => events.push(Event::MessageSent { text: text.clone() }),
             Event::CheckFinished(result) if Some(&result.digest) != digest => {}
             // It may have ended after the point from which the fork starts.
-            Event::Waived(waiver) if !original.waivers.contains(waiver) => {}
+            Event::Waived(waiver) if !original.evidence.waivers.contains(waiver) => {}
             Event::CheckFinished(_)
             | Event::MessageSent { .. }
             | Event::MailDelivered(_)

@@ -178,7 +178,7 @@ impl Board {
     fn judge(&self, summary: &ChangeSummary) -> Result<(Option<Result<GateDecision>>, Watches)> {
         let journal = self.project.journal()?;
         let change = journal.change_in(&journal.resolve(summary.name.as_str())?.0, &summary.name)?;
-        if !change.has_worktree && (change.spec.part != Part::Adopted || change.landed().is_some()) {
+        if !change.workspace.has_worktree && (change.spec.kind.adoption().is_none() || change.landed().is_some()) {
             let is_whole_run = summary.part == Part::Lead && summary.state == ChangeState::Accepted;
             return Ok((is_whole_run.then(|| self.project.judge(change)), Some(HashSet::new())));
         }

@@ -104,15 +104,15 @@ impl Loader {
             return Ok(None);
         }
         let blobs = project.blobs();
-        let answer = || blobs.get(&change.documents.last().filter(|_| change.state() == ChangeState::Done)?.1).ok();
+        let answer = || blobs.get(&change.planning.documents.last().filter(|_| change.state() == ChangeState::Done)?.1).ok();
         Ok(Some(match tab {
             Tab::Summary => pages::summary(row, change, view::account(change, &blobs).or_else(answer).as_deref()),
             Tab::Terminal => self.scrollback.page(self.live.as_deref()),
             Tab::Diff
-                if !change.has_worktree
-                    && !change.spec.by_hand
+                if !change.workspace.has_worktree
+                    && !change.spec.kind.is_by_hand()
                     && change.landed().is_none()
-                    && !change.has_opened_plan =>
+                    && !change.planning.has_opened_plan =>
             {
                 pages::saying(Tone::Quiet, "Nothing has been written yet.")
             }

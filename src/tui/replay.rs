@@ -178,7 +178,7 @@ fn sessions<'a>(records: impl Iterator<Item = &'a Record>, blobs: &Blobs) -> Pag
 
 /// The journal has the names of the files, and git has their content for as long as it keeps the snapshot.
 fn diff(change: &Change, project: &Project) -> Page {
-    let Some(Snapshot { base, tree, digest, paths, .. }) = &change.snapshot else {
+    let Some(Snapshot { base, tree, digest, paths, .. }) = &change.workspace.snapshot else {
         return pages::saying(Tone::Quiet, "Nothing has been written yet.");
     };
     match project.repo().and_then(|repo| repo.keeping_nothing()?.patch(base, tree, false)) {

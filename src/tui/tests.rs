@@ -77,7 +77,7 @@ fn change(name: &str) -> Change {
     let spec = ChangeSpec {
         task: "Fix the last page".to_owned(),
         worktree: "/worktrees/paging".into(),
-        by_hand: false,
+        kind: ChangeKind::Agent,
         ..ChangeSpec::new(ChangeName::new(name), "main".to_owned(), CommitId::new("base"))
     };
     let mut change = Change::new(spec, at(0));
@@ -99,7 +99,6 @@ fn row(name: &str, state: ChangeState, [check, review]: [EvidenceStatus; 2], rea
     summary.run = summary.session.as_ref().map(|_| StreamId::new("r1"));
     let decision = GateDecision {
         trials: Vec::new(),
-        part: Part::Alone,
         accepted: reason.is_none(),
         change: summary.name.clone(),
         diff_sha256: Some(digest()),

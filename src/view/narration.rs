@@ -35,14 +35,14 @@ fn headline(event: &Event) -> Option<(Tone, String)> {
     use Tone::*;
     Some(match event {
         Event::Notice { text } => (Attention, text.clone()),
-        Event::ChangeOpened(spec) if spec.part == Part::Member => return None,
-        Event::ChangeOpened(spec) if spec.part == Part::Only => {
+        Event::ChangeOpened(spec) if spec.kind == ChangeKind::Member => return None,
+        Event::ChangeOpened(spec) if spec.kind == ChangeKind::Only => {
             (Quiet, format!("one change, {}, by {}", spec.name, listed(&spec.steps)))
         }
-        Event::ChangeOpened(spec) if let Some(Audit { head, policy }) = &spec.audit => {
+        Event::ChangeOpened(spec) if let Some(Audit { head, policy }) = spec.kind.audit() => {
             (Quiet, format!("audit of {:.12}..{head:.12}, under the policy of {policy:.12}", spec.base))
         }
-        Event::ChangeOpened(spec) if let Some(adoption) = &spec.adoption => {
+        Event::ChangeOpened(spec) if let Some(adoption) = spec.kind.adoption() => {
             (Quiet, format!("adopted {adoption}, for {}", spec.target))
         }
         Event::Based { dropped, .. } if !dropped.is_empty() => {

@@ -8,15 +8,15 @@ use crate::{Problem, text};
 
 /// The step that comes before a run has changes. Nothing once they are open.
 pub fn next_for_lead(run: &Run, lead: &Change, policy: &Policy) -> Option<Step> {
-    if lead.has_opened_plan {
+    if lead.planning.has_opened_plan {
         return None;
     }
     let only_change =
-        lead.plan.as_ref().and_then(|plan| Some((plan, plan.changes.first().filter(|_| plan.changes.len() == 1)?)));
+        lead.planning.plan.as_ref().and_then(|plan| Some((plan, plan.changes.first().filter(|_| plan.changes.len() == 1)?)));
     let answering = only_change
         .and_then(|(plan, change)| planning::steps_of(run, plan, change).ok())
         .filter(|it| !planning::writes(it));
-    if run.plan_only && lead.plan.is_some() {
+    if run.plan_only && lead.planning.plan.is_some() {
         return Some(Step::Halt(Halt::Done));
     }
     // One change is the request itself, and has no choices of a planner's to weigh.
@@ -26,7 +26,7 @@ pub fn next_for_lead(run: &Run, lead: &Change, policy: &Policy) -> Option<Step> 
         .iter()
         .filter_map(|name| run.role(name))
         .filter(|it| it.yields != Yields::Choices || only_change.is_none());
-    let is_for_changes = lead.plan.is_some() && answering.is_none();
+    let is_for_changes = lead.planning.plan.is_some() && answering.is_none();
     let unread = own.chain(answering.into_iter().flatten()).find(|role| !lead.has_read(&role.name));
     Some(match unread {
         Some(role) => read(lead, &role.name, policy),
@@ -78,7 +78,7 @@ pub fn next_move(
         is_halted(it, |halt| matches!(halt, Halt::Ready | Halt::Accepted { .. })) && !stacked.contains(it.name())
     };
     let first_in_line = members.iter().filter(is_ready).filter(is_free).min_by_key(|change| change.place_in_line());
-    if let Some(change) = first_in_line.filter(|_| at_work.iter().all(|it| it.queued_on.is_none())) {
+    if let Some(change) = first_in_line.filter(|_| at_work.iter().all(|it| it.planning.queued_on.is_none())) {
         return Move::Enqueue { change: change.name().clone(), top };
     }
     let pending = members.iter().filter(|change| is_halted(change, |halt| *halt == Halt::Pending)).find(is_free);

@@ -57,12 +57,12 @@ pub enum Step {
 
 /// Whether this is the change that a run starts with, and it has yet to try a target that the run may change.
 pub fn needs_preflight(run: &Run, change: &Change) -> bool {
-    let may_write = match change.spec.part {
-        Part::Alone => true,
-        Part::Lead => !run.plan_only && (change.has_opened_plan || run.plans_on(&run.route)),
-        Part::Only | Part::Member | Part::Adopted | Part::Audit => false,
+    let may_write = match change.spec.kind {
+        ChangeKind::Agent => true,
+        ChangeKind::Lead => !run.plan_only && (change.planning.has_opened_plan || run.plans_on(&run.route)),
+        _ => false,
     };
-    may_write && !change.is_preflighted
+    may_write && !change.evidence.is_preflighted
 }
 
 /// The step that a change must take before its files matter, if any. `weigher` is the role that may grant paths.
@@ -75,12 +75,12 @@ pub fn next_before_files(run: &Run, change: &Change, policy: &Policy, weigher: O
     if policy.checks.is_none() {
         return Some(Step::Halt(Halt::Broken(no_checks())));
     }
-    if change.path_request.is_some() {
+    if change.inbox.path_request.is_some() {
         return Some(weigher.map_or(Step::AskForPaths, |role| read(change, role, policy)));
     }
     let mut readers = roles(run, change, RoleKind::Reader);
     let unread = readers.find(|role| !change.has_read(&role.name)).map(|role| read(change, &role.name, policy));
-    unread.or((!change.has_worktree).then_some(Step::MakeWorktree))
+    unread.or((!change.workspace.has_worktree).then_some(Step::MakeWorktree))
 }
 
 fn roles<'a>(run: &'a Run, change: &'a Change, kind: RoleKind) -> impl Iterator<Item = &'a Role> {
@@ -89,7 +89,7 @@ fn roles<'a>(run: &'a Run, change: &'a Change, kind: RoleKind) -> impl Iterator<
 
 /// The writers that have yet to do their part. The first is at work.
 pub fn writers<'a>(run: &'a Run, change: &'a Change) -> impl Iterator<Item = &'a Role> {
-    roles(run, change, RoleKind::Writer).filter(|role| !change.stages_done.contains(&role.name))
+    roles(run, change, RoleKind::Writer).filter(|role| !change.planning.stages_done.contains(&role.name))
 }
 
 fn read(change: &Change, role: &RoleName, policy: &Policy) -> Step {
@@ -117,7 +117,7 @@ pub fn stage_faults(role: &Role, change: &Change, candidate: &Candidate, decisio
 
 /// The next step of a run's change, after those of [`next_before_files`].
 pub fn next(run: &Run, change: &Change, candidate: &Candidate, policy: &Policy) -> Step {
-    if !change.prepared {
+    if !change.workspace.prepared {
         // What mends a broken setup is usually a commit on the target.
         let is_behind = change.base != candidate.onto && candidate.obstacles.is_empty();
         return if is_behind { Step::Sync } else { Step::Prepare };
@@ -135,7 +135,7 @@ pub fn next(run: &Run, change: &Change, candidate: &Candidate, policy: &Policy) 
     match change.turns().next_back().map(|turn| (&turn.start, &turn.ending)) {
         None if change.fork.as_ref().is_some_and(|fork| fork.is_built) && change.open_stage().is_none() => {}
         None => return Step::Build { attempt: 1, after: Duration::ZERO },
-        Some((turn, _)) if change.is_steered => {
+        Some((turn, _)) if change.inbox.is_steered => {
             return Step::Build { attempt: turn.attempt + 1, after: Duration::ZERO };
         }
         Some((_, Some(Ending { how: How::Finished, .. }))) => {}
@@ -148,10 +148,10 @@ pub fn next(run: &Run, change: &Change, candidate: &Candidate, policy: &Policy) 
             return pause_before(change, &turn.role, policy).map_or_else(Step::Halt, same_attempt);
         }
     }
-    if !change.unread_messages().is_empty() || change.has_news {
+    if !change.unread_messages().is_empty() || change.inbox.has_news {
         return new_attempt("your message is unread".to_owned(), &[]);
     }
-    if !change.unseen_conflicts.is_empty() {
+    if !change.workspace.unseen_conflicts.is_empty() {
         return new_attempt("the merge with the target needs resolving".to_owned(), &[]);
     }
 
@@ -168,16 +168,16 @@ pub fn next(run: &Run, change: &Change, candidate: &Candidate, policy: &Policy) 
     let is_in_scope = change.open_stage().is_some() || !decision.has(Code::OutOfScope);
     let Some(diff) = candidate.landable().filter(|_| is_in_scope) else {
         let needs_merging = candidate.diff.is_none()
-            && (change.base != candidate.onto || !change.dropped.is_empty())
+            && (change.base != candidate.onto || !change.workspace.dropped.is_empty())
             && candidate.obstacles.iter().all(|it| it.code == Code::Conflict);
         return match repair() {
-            step if needs_merging && (matches!(step, Step::Build { .. }) || change.queued_on.is_some()) => Step::Sync,
+            step if needs_merging && (matches!(step, Step::Build { .. }) || change.planning.queued_on.is_some()) => Step::Sync,
             step => step,
         };
     };
     // A credential goes back to its writer once. If it stays, it may be a false alarm, and the user decides.
     if decision.reasons.iter().any(|reason| reason.code == Code::Secret && !change.is_frozen(reason))
-        && change.first_secret_in == Some(change.attempts())
+        && change.evidence.first_secret_in == Some(change.attempts())
         && let step @ Step::Build { .. } = repair()
     {
         return step;
@@ -217,8 +217,8 @@ pub fn next(run: &Run, change: &Change, candidate: &Candidate, policy: &Policy) 
             )))
         }
         None if !decision.accepted => repair(),
-        None if change.queued_on.is_some() => Step::Stack,
-        None if change.spec.part == Part::Member => Step::Halt(Halt::Ready),
+        None if change.planning.queued_on.is_some() => Step::Stack,
+        None if change.spec.kind == ChangeKind::Member => Step::Halt(Halt::Ready),
         None if run.land => Step::Land,
         None => Step::Halt(Halt::Accepted { digest: diff.digest.clone() }),
     }
@@ -280,7 +280,7 @@ fn remedies(decision: &GateDecision) -> Vec<String> {
 /// Another attempt, or else the end of the run because of `trouble`.
 fn new_attempt(change: &Change, policy: &Policy, trouble: String, remedies: &[String]) -> Step {
     let (made, name) = (change.attempts(), change.name());
-    if made.saturating_sub(change.attempts_before_message) < policy.limits.attempts {
+    if made.saturating_sub(change.inbox.attempts_before_message) < policy.limits.attempts {
         return Step::Build { attempt: made + 1, after: Duration::ZERO };
     }
     Step::Halt(Halt::Failed(Problem::new(
@@ -303,9 +303,9 @@ fn pause_before(change: &Change, role: &RoleName, policy: &Policy) -> Result<Dur
     let setbacks: Vec<_> = endings.take_while(|ending| ending.how != How::Finished).collect();
     let Some(last) = setbacks.first() else { return Ok(Duration::ZERO) };
     let name = change.name();
-    let (look, again) = match change.spec.part {
-        Part::Audit => ("log", "`supervisor audit` again".to_owned()),
-        _ => ("attach", format!("`supervisor {} {name}`", if change.spec.by_hand { "verify" } else { "resume" })),
+    let (look, again) = match change.spec.kind {
+        ChangeKind::Audit(_) => ("log", "`supervisor audit` again".to_owned()),
+        _ => ("attach", format!("`supervisor {} {name}`", if change.spec.kind.is_by_hand() { "verify" } else { "resume" })),
     };
     let problem = |next: String| Problem::new(format!("the {role} {last}"), next);
 

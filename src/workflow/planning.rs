@@ -39,8 +39,8 @@ pub fn writes(steps: &[&Role]) -> bool {
 }
 
 /// Everything that keeps `run` from carrying out `plan`.
-pub fn faults(run: &Run, plan: &Plan, most_changes: usize) -> Vec<String> {
-    let mut faults = plan.faults(most_changes);
+pub fn faults(run: &Run, plan: &Plan, most_changes: usize, holds_secret: fn(&str) -> bool) -> Vec<String> {
+    let mut faults = plan.faults(most_changes, holds_secret);
     for (position, PlannedRole { name, prompt, .. }) in plan.roles.iter().enumerate() {
         let is_taken = run.role(name).is_some() || plan.roles[..position].iter().any(|other| other.name == *name);
         if is_taken || ChangeName::parse(name.as_str()).is_err() || prompt.trim().is_empty() {

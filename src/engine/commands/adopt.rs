@@ -78,7 +78,7 @@ impl Engine {
         project.make_state_dir()?;
         let mut store = self.store.lock();
         store.check_open()?;
-        if store.journal().changes()?.iter().any(|change| spec.adoption.iter().any(|it| change.adopts(it))) {
+        if store.journal().changes()?.iter().any(|change| spec.kind.adoption().into_iter().any(|it| change.adopts(it))) {
             return Ok(None);
         }
         if is_named {
@@ -128,12 +128,11 @@ fn specify(
         ),
         (Some(before), _) => ChangeSpec { target, ..before.clone() },
         (None, name) => ChangeSpec {
-            part: Part::Adopted,
             root: project.root.clone(),
             ..ChangeSpec::new(name.unwrap_or_else(|| adoption.change_name()), target, base)
         },
     };
-    spec.adoption = Some(adoption.clone());
+    spec.kind = ChangeKind::Adopted(adoption.clone());
     if options.task.is_some() {
         spec.task = task;
     }

@@ -137,11 +137,10 @@ impl AuditOrder {
             sibling: None,
         };
         let spec = ChangeSpec {
-            part: Part::Audit,
             task: crate::secrets::redact(&options.task).into_owned(),
             root: project.root.clone(),
             reviewers,
-            audit: Some(Audit { head, policy: policy.clone() }),
+            kind: ChangeKind::Audit(Audit { head, policy: policy.clone() }),
             ..ChangeSpec::new(ChangeName::new("audit"), format!("{policy:.12}"), base)
         };
         Ok(Self { spec, run, notices })
@@ -188,8 +187,8 @@ fn conclude(change: Change, files: Vec<String>, decision: GateDecision) -> Resul
         Code::NoEvidence => !has_secret,
         code => !reason.approvable && code != Code::OpenFinding,
     });
-    let is_blocked = has_secret || change.findings.iter().any(Finding::is_blocking);
-    let has_said = |role: &RoleName| change.verdicts.iter().any(|verdict| verdict.role == *role);
+    let is_blocked = has_secret || change.evidence.findings.iter().any(Finding::is_blocking);
+    let has_said = |role: &RoleName| change.evidence.verdicts.iter().any(|verdict| verdict.role == *role);
     if !is_blocked && !change.spec.reviewers.iter().all(has_said) {
         let why = text::listed(reasons.iter().map(|reason| text::inline(&reason.message)));
         refuse!(
@@ -208,8 +207,8 @@ fn conclude(change: Change, files: Vec<String>, decision: GateDecision) -> Resul
         verdict: Conclusion::pass_if(!is_blocked),
         diff_sha256,
         files,
-        reviews: change.verdicts.iter().map(review).collect(),
-        findings: change.findings,
+        reviews: change.evidence.verdicts.iter().map(review).collect(),
+        findings: change.evidence.findings,
         reasons,
         sandbox,
         cost_usd: cost.usd(),

@@ -57,7 +57,7 @@ impl Engine {
                 continue;
             }
             // A later change may have been given the place of one that was freed.
-            if change.has_worktree || changes.iter().filter(|it| it.worktree == *worktree).count() == 1 {
+            if change.workspace.has_worktree || changes.iter().filter(|it| it.worktree == *worktree).count() == 1 {
                 let bytes = size(worktree) + size(&change.spec.private);
                 let kept = self.free(project, &change, options.dry_run).unwrap_or_else(|it| Some(it.cause));
                 items.push(Stored { what: format!("worktree of {name}"), path: worktree.clone(), bytes, kept });
@@ -125,14 +125,14 @@ impl Engine {
 
     /// Frees a change's worktree, or says why not.
     pub fn free(self: &Arc<Self>, project: &Project, change: &Change, is_dry_run: bool) -> Result<Option<String>> {
-        let Some(landed) = change.landed().and(change.landed_snapshot.as_ref()) else {
+        let Some(landed) = change.landed().and(change.workspace.landed_snapshot.as_ref()) else {
             return Ok(Some(format!("{}, and not landed", change.state())));
         };
         let claimed = self.claim_or_refuse(&Caller::unattended(project)?, change.name().as_str(), |_| false)?;
         // Claiming it may have given it another place.
         let change = &claimed.change()?;
         let worktree = Worktree::of(change);
-        if !change.has_worktree || !worktree.is_whole() {
+        if !change.workspace.has_worktree || !worktree.is_whole() {
             // A supervisor ended while it was removing this one.
             return if is_dry_run { Ok(None) } else { project.repo()?.remove_worktree(&worktree).map(|()| None) };
         }

@@ -33,7 +33,7 @@ impl Engine {
         let claimed = self.enter(project, order)?;
         let change = claimed.change()?;
         match claimed.run()? {
-            _ if change.spec.part == Part::Alone => {
+            _ if matches!(change.spec.kind, ChangeKind::Hand | ChangeKind::Agent) => {
                 claimed.make_worktree().or_else(|problem| claimed.discard(&change).and(Err(problem)))?
             }
             // So that the caller can be told of the plan's changes.
@@ -44,7 +44,7 @@ impl Engine {
         }
         let (id, change) = (claimed.claim.stream.clone(), claimed.change()?);
         let summary = self.store.lock().stream(&id)?.change_summary(&change);
-        if !change.spec.by_hand {
+        if !change.spec.kind.is_by_hand() {
             claimed.drive_in_background()?;
         }
         Ok((id, summary))
@@ -65,7 +65,7 @@ impl Engine {
             .flat_map(|run| run.routes[&run.route].iter().filter_map(|name| run.role(name)));
         let steps: Vec<_> = route.collect();
         let is_lead =
-            inheritance.as_ref().map_or(run.is_some() && !planning::writes(&steps), |it| it.spec.part == Part::Lead);
+            inheritance.as_ref().map_or(run.is_some() && !planning::writes(&steps), |it| it.spec.kind == ChangeKind::Lead);
         let name = match name.or(inheritance.as_ref().map(|it| it.free_name(|name| store.is_free(name)))) {
             _ if is_lead => ChangeName::new(&id),
             Some(name) => name,
@@ -81,8 +81,11 @@ impl Engine {
             root: project.root.clone(),
             worktree,
             private,
-            by_hand: run.is_none(),
-            part: if is_lead { Part::Lead } else { Part::Alone },
+            kind: match run {
+                None => ChangeKind::Hand,
+                Some(_) if is_lead => ChangeKind::Lead,
+                Some(_) => ChangeKind::Agent,
+            },
             ..ChangeSpec::new(name.clone(), target, base)
         };
         spec.seed.iter().try_for_each(|seed| project.repo()?.keep(&name, "start", seed, &spec.base))?;

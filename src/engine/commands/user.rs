@@ -29,7 +29,7 @@ pub struct ApprovalReport {
 
 pub fn check_open(change: &Change) -> Result<()> {
     let name = change.name();
-    if change.landed().is_some() || change.landing.is_some() {
+    if change.landed().is_some() || change.pending.landing.is_some() {
         refuse!("{name} has landed", "Start a new change for further work.");
     }
     Ok(())
@@ -41,13 +41,13 @@ fn is_unlanded(phase: &Phase) -> bool {
 
 fn check_has_run(change: &Change) -> Result<()> {
     let (name, dir) = (change.name(), change.spec.worktree.display());
-    if let Some(adoption) = &change.spec.adoption {
+    if let Some(adoption) = change.spec.kind.adoption() {
         refuse!(
             "{name} is adopted, so it has no builder or run",
             "Commit to {adoption}, then run `supervisor verify {name}`."
         );
     }
-    if change.spec.by_hand {
+    if change.spec.kind.is_by_hand() {
         refuse!(
             "{name} is made by hand, so it has no builder or run",
             "Edit {dir}, then run `supervisor verify {name}`."
@@ -69,7 +69,7 @@ impl Engine {
         if !is_due(&change.phase) {
             return Ok(false);
         }
-        if change.spec.part != Part::Member {
+        if change.spec.kind != ChangeKind::Member {
             claimed.record(Event::Resumed)?;
             return claimed.drive_in_background().map(|()| true);
         }
@@ -89,7 +89,7 @@ impl Engine {
     /// Hands each resting member for which `place` gives one back to its lead. Says whether there were any.
     fn put_in_line(&self, id: &StreamId, place: impl Fn(&Change) -> Option<Halt>) -> Result<bool> {
         let mut store = self.store.lock();
-        let members = store.stream(id)?.members().filter(|change| change.spec.part == Part::Member);
+        let members = store.stream(id)?.members().filter(|change| change.spec.kind == ChangeKind::Member);
         let events: Vec<_> =
             members.filter_map(|it| Some((Some(it.name().clone()), Event::Halted(place(it)?)))).collect();
         let are_any = !events.is_empty();
@@ -116,7 +116,7 @@ impl Engine {
         let has_requeued = self.put_in_line(&stream, |change| match change.phase {
             _ if is_cancelled => None,
             // What mends a failure is often a commit on the target, which the queue puts under it.
-            Phase::Halted(Halt::Failed(_) | Halt::Broken(_)) | Phase::Rejected if change.has_worktree => {
+            Phase::Halted(Halt::Failed(_) | Halt::Broken(_)) | Phase::Rejected if change.workspace.has_worktree => {
                 Some(Halt::Ready)
             }
             Phase::Halted(Halt::Failed(_) | Halt::Broken(_) | Halt::Waiting(_) | Halt::Interrupted) => {
@@ -124,7 +124,7 @@ impl Engine {
             }
             _ => None,
         })?;
-        for change in changes.iter().rev().filter(|change| !change.removed && change.spec.part != Part::Member) {
+        for change in changes.iter().rev().filter(|change| !change.removed && change.spec.kind != ChangeKind::Member) {
             check_has_run(change)?;
             self.continue_work(caller, change.name(), |phase| match phase {
                 Phase::Landed(_) | Phase::Halted(Halt::Cancelled | Halt::Done) => false,
@@ -164,7 +164,7 @@ impl Engine {
             match change.phase {
                 Phase::Halted(Halt::Waiting(_) | Halt::Interrupted | Halt::Pending | Halt::Ready) => true,
                 // Its changes that were held up end with it.
-                Phase::Halted(Halt::Failed(_) | Halt::Broken(_)) => change.has_opened_plan,
+                Phase::Halted(Halt::Failed(_) | Halt::Broken(_)) => change.planning.has_opened_plan,
                 _ => false,
             }
         };
@@ -215,13 +215,13 @@ impl Engine {
         let (stream, change) = self.store.find(name)?;
         self.store.amend(&stream, change.name(), |change| {
             check_open(change).and(check_has_run(change))?;
-            if change.spec.part == Part::Lead {
+            if change.spec.kind == ChangeKind::Lead {
                 refuse!(
                     "{name} is a run, and a message goes to one change's builder",
                     "Name one from `supervisor status`."
                 );
             }
-            request::check_length(change.messages.iter().chain([&change.spec.task, &text]).map(String::len).sum())?;
+            request::check_length(change.inbox.messages.iter().chain([&change.spec.task, &text]).map(String::len).sum())?;
             Ok(vec![Event::MessageSent { text }])
         })?;
         self.continue_work(caller, change.name(), is_unlanded).map(|_| stream)
@@ -231,7 +231,7 @@ impl Engine {
     pub fn steer(self: &Arc<Self>, caller: &Caller, name: &ChangeName, text: Option<String>) -> Result<()> {
         self.store.amend(&self.store.find(name.as_str())?.0, name, |change| {
             check_open(change)?;
-            let length: usize = change.messages.iter().chain([&change.spec.task]).chain(&text).map(String::len).sum();
+            let length: usize = change.inbox.messages.iter().chain([&change.spec.task]).chain(&text).map(String::len).sum();
             Ok(vec![Event::Steered { text: text.filter(|_| request::check_length(length).is_ok()) }])
         })?;
         self.continue_work(caller, name, is_unlanded).map(drop)
@@ -266,7 +266,7 @@ impl Engine {
         let lesson = Lesson::from(&finding, change.name(), &diff.paths).map(Event::LessonLearnt);
         let events = [Event::Commented(finding)].into_iter().chain(lesson).collect();
         self.store.amend(&stream, change.name(), |change| check_open(change).map(|()| events))?;
-        if !change.spec.by_hand {
+        if !change.spec.kind.is_by_hand() {
             self.continue_work(caller, change.name(), is_unlanded)?;
         }
         Ok(id)
@@ -308,7 +308,7 @@ impl Engine {
         self.store.amend(&stream, &name, |change| {
             check_open(change)?;
             let event = Event::FindingDismissed { finding: finding.clone(), reason };
-            Ok(Vec::from_iter((!change.dismissed.contains(finding)).then_some(event)))
+            Ok(Vec::from_iter((!change.evidence.dismissed.contains(finding)).then_some(event)))
         })?;
         self.release_hold(caller, &name).map(|_| name)
     }

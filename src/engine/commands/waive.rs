@@ -32,7 +32,7 @@ impl Engine {
 
     pub fn record_waiver(&self, id: &StreamId, CheckResult { name, definition, .. }: CheckResult) -> Result<()> {
         let (mut store, waiver) = (self.store.lock(), Waiver { check: name, definition });
-        let changes = store.stream(id)?.changes.iter().filter(|it| !it.removed && !it.waivers.contains(&waiver));
+        let changes = store.stream(id)?.changes.iter().filter(|it| !it.removed && !it.evidence.waivers.contains(&waiver));
         let events = changes.map(|change| (Some(change.name().clone()), Event::Waived(waiver.clone()))).collect();
         store.append(id, events)
     }

@@ -105,7 +105,7 @@ impl Engine {
     /// Has a run's parked changes try again at once, with the logins of `project`.
     pub fn unpark(&self, project: &Project, id: &StreamId) -> Result<()> {
         let mut store = self.store.lock();
-        let parked = store.stream(id)?.changes.iter().filter(|change| change.parked_until.is_some());
+        let parked = store.stream(id)?.changes.iter().filter(|change| change.pending.parked_until.is_some());
         let names: Vec<_> = parked.map(|change| change.name().clone()).collect();
         for name in &names {
             store.unpark(name, project);

@@ -123,7 +123,7 @@ impl ClaimedChange {
 
     /// Whether the user has begun a turn, so that the next one is not ours to begin.
     pub fn is_steered(&self, change: &Change) -> bool {
-        change.is_steered && lock(&self.engine.terminals).contains_key(&self.name)
+        change.inbox.is_steered && lock(&self.engine.terminals).contains_key(&self.name)
     }
 
     /// Waits for the end of the user's turn, or begins one with `brief`. Gives its ending and answer.
@@ -187,8 +187,8 @@ impl ClaimedChange {
     /// Whether the user has sent a message or a comment that the session under way has not been given.
     fn has_more_to_say(&self) -> Result<bool> {
         let change = self.change()?;
-        let is_behind = |session: &Session| session.start.messages < change.messages_to_deliver;
-        Ok(change.has_news || change.live_session().is_some_and(is_behind))
+        let is_behind = |session: &Session| session.start.messages < change.inbox.messages_to_deliver;
+        Ok(change.inbox.has_news || change.live_session().is_some_and(is_behind))
     }
 
     fn start_program(

@@ -30,7 +30,7 @@ struct SavedAnswer {
 
 fn basis(Survey { change, candidate, config, .. }: &Survey, session_spec: &SessionSpec) -> Hash {
     let (role, asked) =
-        (&session_spec.role.name, (change.task_hash(), &change.path_request, &session_spec.open_findings));
+        (&session_spec.role.name, (change.task_hash(), &change.inbox.path_request, &session_spec.open_findings));
     Hash::of(
         serde_json::json!([role, session_spec.system, asked, candidate.digest(), config.policy.sandbox]).to_string(),
     )
@@ -72,7 +72,7 @@ impl ClaimedChange {
 
     /// Keeps it only while the answer has yet to be taken in.
     pub fn close_receipt(&self) -> Result<()> {
-        if !self.change()?.has_unheard_answer {
+        if !self.change()?.pending.has_unheard_answer {
             let _ = fs::remove_file(self.receipt_path());
         }
         Ok(())
@@ -80,7 +80,7 @@ impl ClaimedChange {
 
     /// The last session, if it gave an answer to `brief` that has led to nothing yet.
     pub fn unheard_session<'a>(&self, survey: &'a Survey, session_spec: &SessionSpec) -> Option<&'a Session> {
-        let last = survey.change.sessions.last().filter(|_| survey.change.has_unheard_answer)?;
+        let last = survey.change.sessions.last().filter(|_| survey.change.pending.has_unheard_answer)?;
         self.receipt()
             .filter(|it| it.session == last.start.session && it.basis == basis(survey, session_spec))
             .map(|_| last)

@@ -119,7 +119,7 @@ impl Tools {
                 {
                     refuse!("{fault}", "Give paths or globs from the root of the repository.");
                 }
-                if change.path_request.is_some() || change.granted.len() >= MOST_GRANTS {
+                if change.inbox.path_request.is_some() || change.inbox.granted.len() >= MOST_GRANTS {
                     refuse!(
                         "you have a request open, or have made too many",
                         "End your turn, and say what is missing."
@@ -142,7 +142,7 @@ impl Tools {
         }
         self.engine.store.amend(&self.stream, to, |change| {
             crate::engine::commands::user::check_open(change)?;
-            if change.mail.len() >= MOST_MAIL {
+            if change.inbox.mail.len() >= MOST_MAIL {
                 refuse!("{to} has had all the messages that it may", "Say it in your answer to the user instead.");
             }
             Ok(vec![Event::MailDelivered(Mail { from: self.name.clone(), text })])

@@ -92,7 +92,7 @@ impl ClaimedChange {
             let findings: Vec<_> = objections.into_iter().map(raise).collect::<Result<_>>()?;
             let lessons = findings.iter().filter_map(|finding| Lesson::from(finding, &self.name, &diff.paths));
             // What is said of a stranger's diff must not find its way into builders' prompts.
-            let lessons = lessons.filter(|_| change.spec.part != Part::Audit);
+            let lessons = lessons.filter(|_| change.spec.kind.audit().is_none());
             let lessons: Vec<_> = lessons.map(Event::LessonLearnt).collect();
             let verdict = Verdict {
                 role: role.name.clone(),

@@ -34,7 +34,7 @@ pub fn compose(
     overridden: Option<&str>,
 ) -> String {
     let task = text::without_front_matter(&change.spec.task);
-    let asked = [&task].into_iter().chain(&change.messages).map(|it| it.trim()).collect::<Vec<_>>().join("\n\n");
+    let asked = [&task].into_iter().chain(&change.inbox.messages).map(|it| it.trim()).collect::<Vec<_>>().join("\n\n");
     let name = change.name().as_str();
     let description = match (written, asked.trim()) {
         (Some(Written::ByUser(message)), _) => as_written(&message, name),

@@ -81,19 +81,19 @@ impl Engine {
         // What a check or an agent is still at work on is not what the user has decided to land.
         let is_between_steps = |change: &Change| {
             change.live_session().is_none()
-                && change.checking.is_none()
-                && change.parked_until.is_none()
-                && (change.spec.part, &change.phase) != (Part::Lead, &Phase::Working)
+                && change.pending.checking.is_none()
+                && change.pending.parked_until.is_none()
+                && (change.spec.kind != ChangeKind::Lead || change.phase != Phase::Working)
         };
         let claimed = self.claim_or_refuse(caller, name, is_between_steps)?;
         if claimed.change()?.landed().is_some() {
             return Ok(LandReport { decision: project.judge(claimed.change()?)?, landing: None, notices: Vec::new() });
         }
         let (run, change) = (&claimed.claim.stream, claimed.change()?);
-        if change.spec.part == Part::Member {
+        if change.spec.kind == ChangeKind::Member {
             refuse!("{name} is one of the changes of run {run}, which lands whole", "Use `supervisor land {run}`.");
         }
-        if change.spec.part == Part::Lead && options.message.is_some() {
+        if change.spec.kind == ChangeKind::Lead && options.message.is_some() {
             refuse!("--message is for one commit, and {run} has several", "Leave it out.");
         }
         // Before anything is made or signed for it.
@@ -130,7 +130,7 @@ impl ClaimedChange {
 
     /// Lands this change or, for a lead, all of its run's. Until it is on record, it can be called off.
     pub fn land(&self, caller: &Caller, options: &LandOptions) -> Result<Attempt> {
-        let (repo, is_lead) = (self.project.repo()?, self.change()?.spec.part == Part::Lead);
+        let (repo, is_lead) = (self.project.repo()?, self.change()?.spec.kind == ChangeKind::Lead);
         let members = if is_lead { self.members()? } else { Vec::new() };
         let claim = |change: &Change| self.engine.claim_or_refuse(caller, change.name().as_str(), |_| false);
         let members_claimed = members.iter().map(claim).collect::<Result<Vec<_>>>()?;
@@ -143,7 +143,7 @@ impl ClaimedChange {
         let members = members_claimed.iter().map(ClaimedChange::change).collect::<Result<_>>()?;
         let Series { parts, mut decision, whole, tip } = self.project.series(&repo, &seen, members)?;
         // Keeping a snapshot is an event too, so what the user said meanwhile has to be told apart from it.
-        let word = |change: &Change| (change.task_hash(), change.findings.len(), change.mail.len());
+        let word = |change: &Change| (change.task_hash(), change.evidence.findings.len(), change.inbox.mail.len());
         let judged: Vec<_> = parts.iter().map(|part| word(&part.change)).collect();
         let parts = parts.into_iter().map(|part| claim_of(&part).keep(part)).collect::<Result<Vec<_>>>()?;
 
@@ -209,7 +209,7 @@ impl ClaimedChange {
         self.record_for_each_part(&landing, Event::Landed)?;
         drop(turn);
         let mut notices = Vec::new();
-        for part in parts.iter().filter(|part| !part.change.spec.by_hand) {
+        for part in parts.iter().filter(|part| !part.change.spec.kind.is_by_hand()) {
             let claimed = claim_of(part);
             let freeing = claimed.free_if_unchanged(&part.candidate.snapshot);
             notices.extend(freeing.map(Freeing::into_notice).unwrap_or_else(|problem| {
@@ -243,7 +243,7 @@ impl ClaimedChange {
         if let Some(message) = options.message.as_ref().filter(|message| !message.trim().is_empty()) {
             return Ok(Some(Written::ByUser(message.clone())));
         }
-        if change.spec.by_hand {
+        if change.spec.kind.is_by_hand() {
             let commits = self.project.repo()?.hand_written_messages(change, &candidate.onto);
             let commits = commits.ok().filter(|commits| !commits.is_empty());
             return Ok(commits.map(|commits| Written::ByUser(commits.join("\n\n"))));

@@ -29,7 +29,7 @@ impl ClaimedChange {
     pub fn follow_renamed_target(&self) -> Result<()> {
         let spec = self.change()?.spec;
         let target = self.project.repo()?.current_name(&spec.target)?;
-        if target == spec.target || spec.part == Part::Audit { Ok(()) } else { self.retarget(&target) }
+        if target == spec.target || spec.kind.audit().is_some() { Ok(()) } else { self.retarget(&target) }
     }
 
     /// For its whole run, which lands together.
@@ -63,7 +63,7 @@ impl ClaimedChange {
         let text =
             format!("its worktree was gone, and is made again from its last snapshot in {}", worktree.dir.display());
         self.record_all(vec![
-            Event::Based { base, dropped: change.dropped },
+            Event::Based { base, dropped: change.workspace.dropped },
             Event::WorktreeMade,
             Event::Notice { text },
         ])?;

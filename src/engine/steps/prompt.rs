@@ -45,7 +45,7 @@ impl ClaimedChange {
             let answered = stream
                 .changes
                 .iter()
-                .flat_map(|it| &it.questions)
+                .flat_map(|it| &it.inbox.questions)
                 .filter_map(|(it, answer)| Some((it, answer.as_ref()?)));
             let by_id: BTreeMap<_, _> =
                 answered.map(|(it, answer)| (&it.id, json!({"question": it.text, "answer": answer}))).collect();
@@ -66,10 +66,10 @@ impl ClaimedChange {
         let is_a_plan = |role: &RoleName| {
             run.as_ref().and_then(|run| run.role(role)).is_some_and(|role| role.yields == Yields::Plan)
         };
-        let inherited = lead.iter().flat_map(|lead| &lead.documents).filter(|(role, _)| !is_a_plan(role));
+        let inherited = lead.iter().flat_map(|lead| &lead.planning.documents).filter(|(role, _)| !is_a_plan(role));
         let documents =
-            inherited.chain(&change.documents).map(|(role, hash)| Ok(json!({"role": role, "text": blobs.get(hash)?})));
-        let plan = lead.as_ref().and_then(|lead| lead.plan.as_ref()).map(|plan| {
+            inherited.chain(&change.planning.documents).map(|(role, hash)| Ok(json!({"role": role, "text": blobs.get(hash)?})));
+        let plan = lead.as_ref().and_then(|lead| lead.planning.plan.as_ref()).map(|plan| {
             let others =
                 plan.changes.iter().filter(|it| plan.changes.len() <= MOST_SIBLINGS && it.task != change.spec.task);
             // Another change's task may hold an interface that this one relies on, so a planner's is never cut.
@@ -85,7 +85,7 @@ impl ClaimedChange {
             .criteria
             .iter()
             .filter_map(|it| if let Criterion::Statement(text) = it { Some(text) } else { None });
-        let (policy, on_base) = (&survey.config.policy, &lead.as_ref().unwrap_or(change).failing_on_base);
+        let (policy, on_base) = (&survey.config.policy, &lead.as_ref().unwrap_or(change).evidence.failing_on_base);
         let describe_check = |check: &Check| {
             let failed = on_base.iter().find(|result| result.name == check.name);
             let log =
@@ -99,14 +99,14 @@ impl ClaimedChange {
         let background = json!({
             "request": lead.as_ref().map(|lead| &lead.spec.task).filter(|request| **request != change.spec.task),
             "task": change.spec.task,
-            "member": (change.spec.part == Part::Member).then(|| change.name()),
+            "member": (change.spec.kind == ChangeKind::Member).then(|| change.name()),
             "statements": statements.collect::<Vec<_>>(),
             "context": context,
             "plan": plan,
             "assumptions": change.spec.assumptions,
             "documents": documents.collect::<Result<Vec<_>>>()?,
             "decisions": decisions,
-            "messages": change.messages,
+            "messages": change.inbox.messages,
             "unread": 0,
             "setup": policy.preparation(),
             "checks": policy.checks().iter().map(describe_check).collect::<Result<Vec<_>>>()?,
@@ -133,11 +133,11 @@ fn code(text: &str) -> String {
 pub fn to_mend(survey: &Survey) -> Vec<&Finding> {
     let Survey { change, candidate, .. } = survey;
     let was_mended = |finding: &Finding| {
-        let latest = change.verdicts.iter().rfind(|verdict| verdict.considered.contains(&finding.id));
+        let latest = change.evidence.verdicts.iter().rfind(|verdict| verdict.considered.contains(&finding.id));
         Some(&finding.digest) != candidate.digest()
             && latest.is_some_and(|verdict| verdict.resolved.contains(&finding.id))
     };
-    let standing = change.findings.iter().filter(|it| it.is_blocking() && !change.dismissed.contains(&it.id));
+    let standing = change.evidence.findings.iter().filter(|it| it.is_blocking() && !change.evidence.dismissed.contains(&it.id));
     standing.filter(|finding| !was_mended(finding)).collect()
 }
 
@@ -159,7 +159,7 @@ impl Prompter<'_> {
         let offered = run.roles.iter().filter(|role| role.yields != Yields::Plan);
         let values = json!({
             "yields": role.yields,
-            "wanted": change.path_request,
+            "wanted": change.inbox.path_request,
             "routes": run.routes.iter().filter(|(name, _)| !run.plans_on(name)).collect::<BTreeMap<_, _>>(),
             "roles": offered.map(|role| json!({"name": role.name, "kind": role.kind, "about": role.about})).collect::<Vec<_>>(),
             "most_changes": most_planned_changes(change),
@@ -197,7 +197,7 @@ impl Prompter<'_> {
             Code::TooLarge | Code::Secret => !change.is_frozen(reason),
             Code::CheckFailed => reason.approvable,
             Code::EmptyDiff => has_had_a_turn,
-            Code::Conflict => change.unseen_conflicts.is_empty() && candidate.diff.is_some(),
+            Code::Conflict => change.workspace.unseen_conflicts.is_empty() && candidate.diff.is_some(),
             _ => false,
         };
         let decision = survey.judge();
@@ -211,15 +211,15 @@ impl Prompter<'_> {
             "attempt": attempt,
             "target": change.spec.target,
             "limits": limits.map(Globs::patterns).filter(|patterns| !patterns.is_empty()).collect::<Vec<_>>(),
-            "granted": change.granted.iter().flat_map(Globs::patterns).collect::<Vec<_>>(),
-            "frozen": change.frozen.keys().collect::<Vec<_>>(),
+            "granted": change.inbox.granted.iter().flat_map(Globs::patterns).collect::<Vec<_>>(),
+            "frozen": change.planning.frozen.keys().collect::<Vec<_>>(),
             "may_request_paths": role.tools.contains(&AgentTool::RequestPaths),
             "must_fail": role.must_fail,
             "lessons": lessons,
-            "mail": change.mail,
+            "mail": change.inbox.mail,
             "unread": if has_had_a_turn { change.unread_messages().len() } else { 0 },
             "setback": last_ending.filter(|ending| ending.how != How::Finished).map(Ending::to_string),
-            "conflicts": change.unseen_conflicts,
+            "conflicts": change.workspace.unseen_conflicts,
             "refusals": refusals.collect::<Vec<_>>(),
             "failures": failed.iter().map(failure).collect::<Result<Vec<_>>>()?,
             "ignored": text::listed(&candidate.ignored),
@@ -257,7 +257,7 @@ impl Prompter<'_> {
         };
         let last_ending =
             change.sessions.last().filter(|it| it.start.role == role.name).and_then(|it| it.ending.as_ref());
-        let dismissed = change.findings.iter().filter(|it| it.is_for(&role.name) && change.dismissed.contains(&it.id));
+        let dismissed = change.evidence.findings.iter().filter(|it| it.is_for(&role.name) && change.evidence.dismissed.contains(&it.id));
         let values = json!({
             "dismissed": dismissed.map(ToString::to_string).collect::<Vec<_>>(),
             "checks": config.policy.checks().iter().zip(decision.checks.clone()).map(check).collect::<Vec<_>>(),

@@ -25,7 +25,7 @@ pub fn most_planned_changes(lead: &Change) -> usize {
 impl ClaimedChange {
     pub fn read(&self, survey: &Survey, run: &Run, role: &Role) -> Result<()> {
         let Some(role) = &self.player(&survey.change, role)? else { return Ok(()) };
-        let base = if survey.change.spec.part == Part::Lead { &survey.tip } else { &survey.change.base };
+        let base = if survey.change.spec.kind == ChangeKind::Lead { &survey.tip } else { &survey.change.base };
         let checkout =
             Checkout::at(&self.project, survey.change.spec.seed.as_ref().unwrap_or(base).clone(), base.clone())?;
         let session_spec = SessionSpec {
@@ -64,7 +64,7 @@ impl ClaimedChange {
             Ok(plan) => plan,
             Err(fault) => return Ok(Err(fault)),
         };
-        let mut faults = planning::faults(run, &plan, most_planned_changes(&survey.change));
+        let mut faults = planning::faults(run, &plan, most_planned_changes(&survey.change), crate::secrets::would_garble);
         let writes = |change| planning::steps_of(run, &plan, change).is_ok_and(|steps| planning::writes(&steps));
         let needs_commands = survey.config.policy.checks.is_none() && plan.changes.iter().any(writes);
         if needs_commands && plan.commands.is_none() {
@@ -94,14 +94,14 @@ impl ClaimedChange {
         let question = |choice: &Choice| {
             choice.question.clone().filter(|it| !it.trim().is_empty()).unwrap_or(choice.choice.clone())
         };
-        if let Some(request) = &change.path_request {
+        if let Some(request) = &change.inbox.path_request {
             return Ok(Ok(vec![match choices.first() {
                 None => Event::PathsGranted { paths: request.paths.clone() },
                 Some(choice) => self.ask_for_paths(change, &role.name, request, &question(choice))?,
             }]));
         }
         let is_planned =
-            |name: &ChangeName| change.plan.as_ref().is_none_or(|plan| plan.changes.iter().any(|it| it.name == *name));
+            |name: &ChangeName| change.planning.plan.as_ref().is_none_or(|plan| plan.changes.iter().any(|it| it.name == *name));
         if let Some(name) = choices.iter().flat_map(|choice| &choice.changes).find(|name| !is_planned(name)) {
             return Ok(Err(format!("the plan has no change `{name}`")));
         }
@@ -132,7 +132,7 @@ impl ClaimedChange {
 
 impl Engine {
     pub fn question(&self, change: &Change, asker: &RoleName, text: String, options: Vec<String>) -> Result<Question> {
-        let basis = serde_json::json!([change.spec.task, change.spec.criteria, change.plan, change.documents]);
+        let basis = serde_json::json!([change.spec.task, change.spec.criteria, change.planning.plan, change.planning.documents]);
         Ok(Question {
             id: QuestionId::new(self.store.next_id("Q")?),
             text: text::headline(&text::inline(&text), 2000),

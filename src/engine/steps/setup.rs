@@ -61,7 +61,7 @@ impl ClaimedChange {
             None => self.record(Event::Prepared),
             // The project has yet to be written, or is in the middle of someone's work.
             Some((command, exit))
-                if survey.change.commands.is_some() || spec.seed.is_some() || survey.change.attempts() > 0 =>
+                if survey.change.inbox.commands.is_some() || spec.seed.is_some() || survey.change.attempts() > 0 =>
             {
                 let text = format!("the builder starts although `{command}` {exit}");
                 self.record(Event::Notice { text }).and_then(|()| self.record(Event::Prepared))
@@ -79,10 +79,10 @@ impl ClaimedChange {
         let Ok(before) = fs::read_to_string(room.part(BEFORE_SETUP)) else { return Ok(()) };
         let repo = self.project.repo()?;
         // After a power cut the note may be torn, but then nothing had been done.
-        if !change.prepared && repo.has_tree(&before) {
+        if !change.workspace.prepared && repo.has_tree(&before) {
             worktree.disarm(&[])?;
             let mut ignored = repo.snapshot(&worktree)?.ignored;
-            ignored.retain(|path| !change.furnished.contains(path));
+            ignored.retain(|path| !change.workspace.furnished.contains(path));
             self.rescue(&ignored)?;
             repo.reset(&worktree, &TreeId::new(before))?;
             [SandboxDirs::HOME, SandboxDirs::CACHES].iter().try_for_each(|part| remove_tree(&room.part(part)))?;

@@ -59,7 +59,7 @@ impl Engine {
 
     pub fn remove(self: &Arc<Self>, caller: &Caller, name: &str, force: bool) -> Result<Removal> {
         let claimed = self.claim_or_refuse(caller, name, |change| change.phase != Phase::Working)?;
-        if claimed.change()?.spec.part == Part::Lead && !claimed.members()?.is_empty() {
+        if claimed.change()?.spec.kind == ChangeKind::Lead && !claimed.members()?.is_empty() {
             refuse!("{name} is a run that still has changes", "Remove each of them by its name first.");
         }
         let Unkept { work, ignored } = claimed.keep_everything()?;
@@ -78,7 +78,7 @@ impl Engine {
                 format!("Mend that, then run `supervisor change rm {name}` again. Its snapshot is kept."),
             )
         })?;
-        Ok(Removal { has_snapshot: change.snapshot.is_some(), notices })
+        Ok(Removal { has_snapshot: change.workspace.snapshot.is_some(), notices })
     }
 }
 
@@ -92,10 +92,10 @@ impl ClaimedChange {
         }
         let (repo, worktree) = (self.project.repo()?, Worktree::of(change));
         let sync = repo.merge_for_repair(change, &candidate.snapshot, &candidate.onto)?;
-        if sync.onto == change.base && change.dropped.is_empty() {
+        if sync.onto == change.base && change.workspace.dropped.is_empty() {
             return Ok(sync);
         }
-        if change.spec.by_hand {
+        if change.spec.kind.is_by_hand() {
             repo.check_room_for(&worktree, &sync)?;
         } else {
             self.rescue(&repo.in_the_way_of(&worktree, &sync)?)?;
@@ -123,12 +123,12 @@ impl ClaimedChange {
     pub fn keep_hand_work(&self, change: &Change, onto: &CommitId) -> Result<()> {
         let repo = self.project.repo()?;
         repo.keep_hand_work(&Worktree::of(change))?;
-        let messages = if change.spec.by_hand && change.has_worktree {
+        let messages = if change.spec.kind.is_by_hand() && change.workspace.has_worktree {
             repo.hand_written_messages(change, onto)?
         } else {
             Vec::new()
         };
-        if messages == change.commit_messages { Ok(()) } else { self.record(Event::CommitMessagesKept { messages }) }
+        if messages == change.workspace.commit_messages { Ok(()) } else { self.record(Event::CommitMessagesKept { messages }) }
     }
 
     /// Moves out those of the `ignored` paths that may be someone's work. Says so if it did.
@@ -145,7 +145,7 @@ impl ClaimedChange {
         let change = self.change()?;
         let worktree = Worktree::of(&change);
         let mut unkept = Unkept::default();
-        if !change.has_worktree {
+        if !change.workspace.has_worktree {
             return Ok(unkept);
         }
         self.engine.close_terminal(&self.name);
@@ -156,7 +156,7 @@ impl ClaimedChange {
                     unkept.ignored.clone_from(&capture.ignored);
                 }
                 if let Some(snapshot) =
-                    self.change()?.snapshot.filter(|it| it.tree == capture.tree && change.landed().is_none())
+                    self.change()?.workspace.snapshot.filter(|it| it.tree == capture.tree && change.landed().is_none())
                 {
                     let redacted = repo.diff(&snapshot.commit, snapshot.tree)?.paths;
                     unkept.work.extend(redacted.iter().map(|path| format!("the credential in {path}")));
@@ -203,7 +203,7 @@ impl ClaimedChange {
     pub fn free_if_unchanged(&self, landed: &TreeId) -> Result<Freeing> {
         let Unkept { work, ignored } = self.keep_everything()?;
         let change = self.change()?;
-        if !work.is_empty() || change.snapshot.as_ref().is_none_or(|it| it.tree != *landed) {
+        if !work.is_empty() || change.workspace.snapshot.as_ref().is_none_or(|it| it.tree != *landed) {
             return Ok(Freeing::Kept);
         }
         let notice = self.rescue(&ignored)?;
@@ -215,7 +215,7 @@ impl ClaimedChange {
     /// The change is forgotten last, so that a removal that fails can be repeated.
     pub fn discard(&self, change: &Change) -> Result<()> {
         let worktree = Worktree::of(change);
-        if change.has_worktree {
+        if change.workspace.has_worktree {
             worktree.mark_partial()?;
             // What it held must be under refs for good.
             self.project.flush()?;

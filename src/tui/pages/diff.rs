@@ -19,7 +19,7 @@ const NUMBER_WIDTH: usize = 5;
 
 pub fn diff(change: &Change, digest: Option<&Digest>, files: &[FilePatch], in_colour: bool) -> Page {
     let mut page = Page { digest: digest.cloned(), ..Page::default() };
-    let findings = change.findings.iter().map(|finding| (finding, standing(change, digest, finding)));
+    let findings = change.evidence.findings.iter().map(|finding| (finding, standing(change, digest, finding)));
     let findings: Vec<_> = findings
         .filter(|(it, (tone, _))| *tone == Tone::Bad || (*tone != Tone::Quiet && Some(&it.digest) == digest))
         .collect();

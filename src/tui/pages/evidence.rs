@@ -26,19 +26,19 @@ pub fn checks(
         let start = log.rmatch_indices('\n').nth(MOST_LINES).map_or(0, |(at, _)| at + 1);
         page.quote(&log[start..]);
     };
-    if let Some((name, output)) = change.checking.as_ref().zip(live) {
+    if let Some((name, output)) = change.pending.checking.as_ref().zip(live) {
         section(Tone::Busy, format!("{name} is running"), output);
     }
     let mut latest = Vec::new();
     for result in
-        change.checks.iter().rev().filter(|result| live.is_none() || Some(&result.name) != change.checking.as_ref())
+        change.evidence.checks.iter().rev().filter(|result| live.is_none() || Some(&result.name) != change.pending.checking.as_ref())
     {
         if latest.iter().all(|it: &&crate::model::CheckResult| it.name != result.name) {
             // After an edit is undone, the result that counts is not the latest one.
             let counts = |it: &&crate::model::CheckResult| {
                 it.name == result.name && decision.is_some_and(|now| now.tree.as_ref() == Some(&it.tree))
             };
-            latest.push(change.checks.iter().rfind(counts).unwrap_or(result));
+            latest.push(change.evidence.checks.iter().rfind(counts).unwrap_or(result));
         }
     }
     latest.sort_by_key(|result| (result.has_passed(), &result.name));
@@ -50,7 +50,7 @@ pub fn checks(
     }
     let mut shown = Vec::new();
     let current = |it: &&TrialResult| decision.is_some_and(|now| now.diff_sha256.as_ref() == Some(&it.result.digest));
-    for TrialResult { trial, result, .. } in change.trials.iter().rev().filter(current) {
+    for TrialResult { trial, result, .. } in change.evidence.trials.iter().rev().filter(current) {
         let name = trial.name(&result.name);
         if !shown.contains(&name) {
             section(Tone::Quiet, format!("{name} {}", result.outcome), &log(&result.log));
@@ -65,7 +65,7 @@ pub fn checks(
 
 /// Where a finding stands on `digest`, and whether it is worth the user's eye.
 pub(super) fn standing(change: &Change, digest: Option<&Digest>, finding: &Finding) -> (Tone, &'static str) {
-    if change.dismissed.contains(&finding.id) {
+    if change.evidence.dismissed.contains(&finding.id) {
         (Tone::Quiet, "dismissed")
     } else if !finding.is_blocking() {
         (Tone::Attention, "note")
@@ -95,7 +95,7 @@ pub(super) fn add_finding(page: &mut Page, indent: usize, finding: &Finding, (to
 pub fn findings(change: &Change, digest: Option<&Digest>) -> Page {
     let mut page = Page::default();
     let mut findings: Vec<_> =
-        change.findings.iter().map(|finding| (finding, standing(change, digest, finding))).collect();
+        change.evidence.findings.iter().map(|finding| (finding, standing(change, digest, finding))).collect();
     findings.sort_by_key(|(_, (tone, _))| (*tone != Tone::Bad, *tone == Tone::Quiet));
     for (finding, standing) in findings {
         page.gap();

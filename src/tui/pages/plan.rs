@@ -16,23 +16,23 @@ pub type States = std::collections::HashMap<ChangeName, (Tone, String)>;
 
 pub fn plan(stream: &Stream, states: &States, tip: Option<&CommitId>) -> Page {
     let (mut page, members): (_, Vec<_>) = (Page::default(), stream.members().collect());
-    let mut questions: Vec<_> = stream.changes.iter().flat_map(|change| &change.questions).collect();
+    let mut questions: Vec<_> = stream.changes.iter().flat_map(|change| &change.inbox.questions).collect();
     questions.sort_by_key(|(question, answer)| (answer.is_some(), &question.id));
     questions.dedup_by_key(|(question, _)| &question.id);
     for (question, _) in questions.iter().filter(|(_, answer)| answer.is_none()) {
         add_question(&mut page, question);
     }
-    let plan = stream.lead().and_then(|lead| lead.plan.as_ref());
+    let plan = stream.lead().and_then(|lead| lead.planning.plan.as_ref());
     page.heading("Changes");
     add_graph(&mut page, &members, states);
     if members.is_empty() {
         page.say(Tone::Quiet, "There are none yet.");
     }
-    if let Some(tip) = tip.filter(|_| members.iter().any(|it| it.spec.part == Part::Member && it.landed().is_none())) {
+    if let Some(tip) = tip.filter(|_| members.iter().any(|it| it.spec.kind == ChangeKind::Member && it.landed().is_none())) {
         page.heading("Merge queue");
         add_queue(&mut page, &members, states, tip);
     }
-    let mail: Vec<_> = members.iter().flat_map(|change| change.mail.iter().map(|mail| (change.name(), mail))).collect();
+    let mail: Vec<_> = members.iter().flat_map(|change| change.inbox.mail.iter().map(|mail| (change.name(), mail))).collect();
     for (position, (to, Mail { from, text })) in mail.into_iter().enumerate() {
         if position == 0 {
             page.heading("Messages");
@@ -104,11 +104,11 @@ fn add_queue(page: &mut Page, members: &[&Change], states: &States, tip: &Commit
     }
     let mut in_line: Vec<_> =
         members.iter().filter(|change| stack.iter().all(|(name, _)| *name != change.name())).collect();
-    in_line.sort_by_key(|change| (change.queued_on.is_none(), change.place_in_line()));
+    in_line.sort_by_key(|change| (change.planning.queued_on.is_none(), change.place_in_line()));
     let first_line = page.lines.len();
     for change in in_line {
         match change.state() {
-            _ if change.queued_on.is_some() => {
+            _ if change.planning.queued_on.is_some() => {
                 page.marked(Tone::Busy, &format!("{} is being checked on top of those", change.name()))
             }
             ChangeState::Queued | ChangeState::Accepted => {

@@ -1,12 +1,13 @@
 //! Where a change stands, what the user can do about it, and what was asked.
 
-use crate::gate::GateDecision;
-use crate::model::{Change, ChangeState, Code, Cost};
-use crate::text;
-use crate::tui::pager::Page;
+use crate::gate::{GateDecision};
+use crate::model::{Change, ChangeKind, ChangeState, Code, Cost};
+use crate::{text};
+use crate::tui::pager::{Page};
 use crate::tui::row::{Row, mark_of};
-use crate::tui::theme::span;
+use crate::tui::theme::{span};
 use crate::view::{self, Tone};
+
 
 /// `account` is what the builder said of its last turn.
 pub fn summary(row: &Row, change: &Change, account: Option<&str>) -> Page {
@@ -47,18 +48,18 @@ pub fn summary(row: &Row, change: &Change, account: Option<&str>) -> Page {
         page.heading("Task");
         page.quote(&text::as_typed(&change.spec.task));
     }
-    for message in &change.messages {
+    for message in &change.inbox.messages {
         page.heading("You added");
         page.quote(&text::as_typed(message));
     }
     if let Some(account) = account {
-        page.heading(if change.spec.part == crate::model::Part::Lead { "The answer" } else { "The builder says" });
+        page.heading(if change.spec.kind == ChangeKind::Lead { "The answer" } else { "The builder says" });
         page.quote(account);
     }
     if row.summary.cost != Cost::default() {
         cost(&mut page, row, change);
     }
-    if change.has_worktree {
+    if change.workspace.has_worktree {
         page.heading("Worktree");
         page.say(Tone::Quiet, &change.spec.worktree.to_string_lossy());
     }

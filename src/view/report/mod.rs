@@ -110,12 +110,12 @@ impl Report {
         records.iter().for_each(|record| stream.apply(record));
         let head = stream.changes.first().ok_or_else(|| Problem::unforeseen(format_args!("{id} has no change")))?;
         let (lead, run) = (stream.lead(), stream.run_summary());
-        let plan = lead.and_then(|lead| lead.plan.as_ref());
+        let plan = lead.and_then(|lead| lead.planning.plan.as_ref());
         let is_done = |change: &Change| change.state() == ChangeState::Done;
-        let changes: Vec<_> = stream.changes.iter().filter(|it| it.spec.part != Part::Lead && !is_done(it)).collect();
+        let changes: Vec<_> = stream.changes.iter().filter(|it| it.spec.kind != ChangeKind::Lead && !is_done(it)).collect();
 
         let own = changes.iter().flat_map(|change| &change.spec.assumptions);
-        let questions = stream.changes.iter().flat_map(|change| &change.questions);
+        let questions = stream.changes.iter().flat_map(|change| &change.inbox.questions);
         let decision = |(it, answer): &(Question, Option<String>)| Decision {
             id: it.id.clone(),
             question: it.text.clone(),
@@ -126,7 +126,7 @@ impl Report {
         let player =
             |it: cost::Group| Player { role: it.name.unwrap_or_default(), models: it.reported_models, cost: it.cost };
         let total = cost::total(&bills);
-        let answerer = stream.changes.iter().find(|change| is_done(change) && change.plan.is_none());
+        let answerer = stream.changes.iter().find(|change| is_done(change) && change.planning.plan.is_none());
         let report = Self {
             id,
             state: run.as_ref().map_or(head.state().to_string(), |run| run.state.to_string()),
@@ -136,7 +136,7 @@ impl Report {
             task: plan.filter(|_| head.spec.task.is_empty()).map_or(&head.spec.task, |plan| &plan.task).clone(),
             attached: stream.run.iter().flat_map(|run| run.context.keys().cloned()).collect(),
             approach: plan.map(|plan| plan.summary.clone()).filter(|summary| !summary.is_empty()),
-            answer: answerer.and_then(|change| blobs.get(&change.documents.last()?.1).ok()),
+            answer: answerer.and_then(|change| blobs.get(&change.planning.documents.last()?.1).ok()),
             assumptions: distinct(plan.into_iter().flat_map(|plan| &plan.assumptions).chain(own).cloned()),
             decisions: distinct(questions.map(decision)),
             landing: stream.changes.iter().find_map(Change::landed).cloned(),
@@ -157,7 +157,7 @@ impl Report {
 impl Work {
     fn of(change: &Change, stream: &Stream, records: &[Record], blobs: &Blobs) -> Self {
         let events = || records.iter().filter(|it| it.change.as_ref() == Some(change.name())).map(|it| &it.event);
-        let latest = change.snapshot.as_ref().and_then(|snapshot| snapshot.digest.as_ref());
+        let latest = change.workspace.snapshot.as_ref().and_then(|snapshot| snapshot.digest.as_ref());
         let digest = change.landed().map(|landing| &landing.digest).or(latest);
         // A worktree may be edited after it has landed.
         let snapshot = events().rev().find_map(|event| match event {
@@ -172,7 +172,7 @@ impl Work {
             Some(Reviewer { role, agent, models, is_writers_model })
         };
         let verdicts =
-            change.verdicts.iter().filter(|it| ruling.is_some_and(|r| r.digest.as_ref() == Some(&it.digest)));
+            change.evidence.verdicts.iter().filter(|it| ruling.is_some_and(|r| r.digest.as_ref() == Some(&it.digest)));
         let outcome = |finding: &Finding| {
             let dismissed = events().find_map(|event| match event {
                 Event::FindingDismissed { finding: id, reason } if *id == finding.id => Some(reason.clone()),
@@ -186,15 +186,15 @@ impl Work {
                 dismissed,
             })
         };
-        let approvals = change.approvals.iter().filter(|approval| Some(&approval.digest) == digest);
+        let approvals = change.evidence.approvals.iter().filter(|approval| Some(&approval.digest) == digest);
         Self {
             name: change.name().clone(),
             state: change.state(),
             task: change.spec.task.clone(),
             conflicts: change.latest_conflicts().cloned().collect(),
             criteria: change.spec.criteria.clone(),
-            messages: change.messages.clone(),
-            granted: change.granted.iter().flat_map(Globs::patterns).cloned().collect(),
+            messages: change.inbox.messages.clone(),
+            granted: change.inbox.granted.iter().flat_map(Globs::patterns).cloned().collect(),
             attempts: change.attempts(),
             account: super::account(change, blobs),
             problem: cause(change),
@@ -204,8 +204,8 @@ impl Work {
             commit: change.landed().map(|landing| landing.commit.clone()),
             ruling: ruling.cloned(),
             reviewers: verdicts.filter_map(reviewer).collect(),
-            findings: change.findings.iter().filter_map(outcome).collect(),
-            waived: distinct(change.waivers.iter().map(|waiver| waiver.check.clone())),
+            findings: change.evidence.findings.iter().filter_map(outcome).collect(),
+            waived: distinct(change.evidence.waivers.iter().map(|waiver| waiver.check.clone())),
             approved: distinct(approvals.flat_map(|it| &it.covers).map(|(code, path)| format!("{path} ({code})"))),
         }
     }

@@ -1,0 +1,34 @@
+//! What has been announced for a change and not yet concluded. After a crash, this is what there is to settle.
+
+use jiff::Timestamp;
+
+use crate::model::*;
+
+#[derive(Clone, Debug, Default)]
+pub struct Pending {
+    pub checking: Option<String>,
+    pub syncing: Option<Sync>,
+    pub landing: Option<Landing>,
+    pub parked_until: Option<Timestamp>,
+    /// A reader or a judge has finished, and a crash or a stop came before its answer had led to anything.
+    pub has_unheard_answer: bool,
+}
+
+impl Pending {
+    pub(super) fn apply(&mut self, event: &Event) {
+        match event {
+            Event::CheckStarted { name } => self.checking = Some(name.clone()),
+            Event::CheckFinished(_) | Event::TrialFinished(_) | Event::CheckAbandoned => self.checking = None,
+            Event::SyncStarted(sync) => self.syncing = Some(sync.clone()),
+            Event::Synced | Event::WorktreeMade => self.syncing = None,
+            Event::LandingStarted(landing) => self.landing = Some(landing.clone()),
+            Event::LandingAbandoned | Event::Landed(_) => self.landing = None,
+            Event::Parked { until } => self.parked_until = Some(*until),
+            Event::Unparked | Event::Resumed | Event::Halted(_) => self.parked_until = None,
+            Event::SessionStarted(_) | Event::VerdictGiven(_) | Event::DocumentWritten { .. } => {
+                self.has_unheard_answer = false;
+            }
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,40 @@
+//! How far a change has come along its route and its run's plan.
+
+use std::collections::BTreeMap;
+
+use crate::model::*;
+
+#[derive(Clone, Debug, Default)]
+pub struct Planning {
+    pub documents: Vec<(RoleName, Hash)>,
+    pub plan: Option<Plan>,
+    pub has_opened_plan: bool,
+    pub stages_done: Vec<RoleName>,
+    /// The paths that an earlier writer wrote and no later one may change, with their content.
+    pub frozen: BTreeMap<String, String>,
+    /// The top of the stack, while it is this change's turn in the merge queue.
+    pub queued_on: Option<CommitId>,
+    /// Its latest entry in the stack and the event that made it.
+    pub last_stacked: Option<(Stacked, i64)>,
+}
+
+impl Planning {
+    pub(super) fn apply(&mut self, event: &Event, revision: i64) {
+        match event {
+            Event::DocumentWritten { role, document } => self.documents.push((role.clone(), document.clone())),
+            Event::PlanAccepted(plan) => self.plan = Some(plan.clone()),
+            Event::PlanOpened => self.has_opened_plan = true,
+            Event::StageDone { role, frozen } => {
+                self.stages_done.push(role.clone());
+                self.frozen.extend(frozen.clone());
+            }
+            Event::Enqueued { onto } => self.queued_on = Some(onto.clone()),
+            Event::Dequeued | Event::Halted(_) => self.queued_on = None,
+            Event::Stacked(entry) => {
+                self.queued_on = None;
+                self.last_stacked = Some((entry.clone(), revision));
+            }
+            _ => {}
+        }
+    }
+}
