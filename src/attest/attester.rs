@@ -79,15 +79,21 @@ fn evidence(item: &Item, details: impl FnOnce() -> Option<Value>) -> Evidence {
 }
 
 fn of_check(change: &Change, diff: &Diff, name: &str) -> Option<Value> {
-    let result =
-        change.evidence.checks.iter().rfind(|it| it.name == name && it.digest == diff.digest && it.tree == diff.tree)?;
+    let result = change
+        .evidence
+        .checks
+        .iter()
+        .rfind(|it| it.name == name && it.digest == diff.digest && it.tree == diff.tree)?;
     Some(json!({"definition": result.definition, "log": result.log}))
 }
 
 fn of_review(change: &Change, diff: &Diff, role: &str) -> Option<Value> {
     let task = change.task_hash();
-    let verdict =
-        change.evidence.verdicts.iter().rfind(|it| it.role.as_str() == role && it.digest == diff.digest && it.task == task)?;
+    let verdict = change
+        .evidence
+        .verdicts
+        .iter()
+        .rfind(|it| it.role.as_str() == role && it.digest == diff.digest && it.task == task)?;
     let session = change.sessions.iter().map(|it| &it.start).find(|it| it.session == verdict.session);
     Some(json!({
         "verdict": if verdict.passes() { "pass" } else { "fail" },
@@ -98,7 +104,8 @@ fn of_review(change: &Change, diff: &Diff, role: &str) -> Option<Value> {
 
 fn approvals(change: &Change, diff: &Diff) -> BTreeMap<String, usize> {
     let mut paths: BTreeMap<String, BTreeSet<&String>> = BTreeMap::new();
-    for (code, path) in change.evidence.approvals.iter().filter(|it| it.digest == diff.digest).flat_map(|it| &it.covers) {
+    for (code, path) in change.evidence.approvals.iter().filter(|it| it.digest == diff.digest).flat_map(|it| &it.covers)
+    {
         paths.entry(code.to_string()).or_default().insert(path);
     }
     paths.into_iter().map(|(code, paths)| (code, paths.len())).collect()

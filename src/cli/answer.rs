@@ -1,7 +1,7 @@
 use serde_json::json;
 
 use super::{Context, Exit, text_or_stdin};
-use crate::daemon::Request;
+use crate::daemon::requests;
 use crate::model::{QuestionId, StreamId};
 use crate::{Result, text};
 
@@ -18,7 +18,7 @@ pub struct Args {
 pub fn run(args: Args, context: &Context) -> Result<Exit> {
     let question = QuestionId::new(args.question.to_uppercase());
     context.project.journal()?.changes_asking(&question)?;
-    let request = Request::Answer { question: question.clone(), text: text_or_stdin(args.text)? };
+    let request = requests::Answer { question: question.clone(), text: text_or_stdin(args.text)? };
     let (id, answer): (StreamId, String) = context.call(request)?;
     let words = || {
         format!("Answered {question}: {}\nFollow the run with `supervisor resume {id}`.", text::headline(&answer, 200))

@@ -1,5 +1,5 @@
 use super::{Context, Exit, output};
-use crate::daemon::Request;
+use crate::daemon::requests;
 use crate::engine::ApprovalReport;
 use crate::{Result, text};
 
@@ -16,7 +16,7 @@ pub struct Args {
 pub fn run(args: Args, context: &Context) -> Result<Exit> {
     let change = context.change(args.change)?;
     context.project.journal()?.change(&change)?;
-    let report: ApprovalReport = context.call(Request::Approve { change, digest: args.digest })?;
+    let report: ApprovalReport = context.call(requests::Approve { change, digest: args.digest })?;
     let ApprovalReport { change, diff_sha256, approved, reasons, resumed } = &report;
     let paths = text::inline(&text::listed(approved.iter().filter_map(|reason| reason.path.as_ref())));
     context.report(&report, || match diff_sha256.as_ref().filter(|_| reasons.is_empty()) {

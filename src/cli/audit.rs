@@ -1,7 +1,7 @@
 use std::io::IsTerminal;
 
 use super::{Context, Exit, output, progress, text_or_stdin};
-use crate::daemon::{self, Request};
+use crate::daemon::{self, requests};
 use crate::engine::{AuditOptions, AuditOrder, AuditReport, Conclusion};
 use crate::model::{ChangeName, StreamId, Usd};
 use crate::{Result, refuse, view};
@@ -48,8 +48,8 @@ pub fn run(Args { range, task, role, base, target, budget }: Args, context: &Con
         false => AuditOrder::of_range(project, &range, options)?,
     };
     order.notices.iter().for_each(|notice| output::note(notice));
-    let (stream, name): (StreamId, ChangeName) = daemon::call(project, Request::OpenAudit(Box::new(order)))?;
-    let request = Request::Audit { change: name.to_string() };
+    let (stream, name): (StreamId, ChangeName) = daemon::call(project, requests::OpenAudit { order: Box::new(order) })?;
+    let request = requests::Audit { change: name.to_string() };
     let report: AuditReport = progress::follow(project, &stream, project.journal()?.head()?, request)?;
     context.report(&report, || view::audit_page(&report))?;
     Ok(Exit::done_if(report.verdict == Conclusion::Pass))

@@ -1,11 +1,9 @@
-use serde_json::{json};
+use serde_json::json;
 
-use crate::{Result};
-use crate::daemon::{Request};
-use crate::model::{Change, ChangeKind, ChangeState, Part, StreamId};
 use super::{Context, Exit};
-
-
+use crate::Result;
+use crate::daemon::requests;
+use crate::model::{Change, ChangeKind, ChangeState, StreamId};
 
 /// Stop a run or a verification, and keep its work
 #[derive(clap::Args)]
@@ -17,7 +15,7 @@ pub struct Args {
 pub fn run(args: Args, context: &Context) -> Result<Exit> {
     let journal = context.project.journal()?;
     let (_, named) = journal.resolve(&args.run)?;
-    let id: StreamId = context.call(Request::Cancel { run: args.run })?;
+    let id: StreamId = context.call(requests::Cancel { run: args.run })?;
     let stream = journal.stream(&id)?;
     let outcome = |change: &Change| match change.state() {
         ChangeState::Cancelled if named.len() == 1 && change.spec.kind == ChangeKind::Member => format!(

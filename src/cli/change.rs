@@ -1,7 +1,7 @@
 use serde_json::json;
 
 use super::{Context, Exit, output, text_or_stdin};
-use crate::daemon::Request;
+use crate::daemon::requests;
 use crate::engine::{AdoptOptions, Adopted, Removal};
 use crate::model::{ChangeSpec, ChangeSummary, StreamId, Sync};
 use crate::request::{Order, Origin};
@@ -83,13 +83,13 @@ pub fn run(command: Command, context: &Context) -> Result<Exit> {
             let task = text_or_stdin(task.unwrap_or_default())?;
             let order = Order::by_hand(project, Some(&name), task, scope.into())?.with_base_notices(project)?;
             order.notices.iter().for_each(|notice| output::note(notice));
-            let (_, change): (StreamId, ChangeSummary) = context.call(Request::Open(Box::new(order)))?;
+            let (_, change): (StreamId, ChangeSummary) = context.call(requests::Open { order: Box::new(order) })?;
             output::aside(format_args!("Edit the files in this worktree, then run `supervisor verify {name}`."));
             context.report(&change, || change.worktree.display().to_string())?;
         }
         Command::Adopt { branch, name, task, own, target } => {
             let options = AdoptOptions { name, task: task.map(text_or_stdin).transpose()?, owns: own, target };
-            let request = Request::Adopt { adoption: project.adoptable(&branch)?, options };
+            let request = requests::Adopt { adoption: project.adoptable(&branch)?, options };
             let adopted: Adopted = context.call(request)?;
             let Adopted { name, adoption, target } = &adopted;
             let words =
@@ -99,7 +99,7 @@ pub fn run(command: Command, context: &Context) -> Result<Exit> {
         }
         Command::Sync { change, target } => {
             let change = context.change(change)?;
-            let sync: Sync = context.call(Request::Sync { change: change.clone(), target })?;
+            let sync: Sync = context.call(requests::Sync { change: change.clone(), target })?;
             let spec = named(&change)?;
             let conflicts: Vec<_> = sync.conflicts.iter().map(|conflict| &conflict.path).collect();
             context.report(&json!({"base": sync.onto, "conflicts": conflicts}), || {
@@ -121,8 +121,8 @@ pub fn run(command: Command, context: &Context) -> Result<Exit> {
         }
         Command::Rm { change, force } => {
             let ChangeSpec { name, kind, .. } = named(&change)?;
- let adoption = kind.adoption();
-            let removal: Removal = context.call(Request::Remove { change, force })?;
+            let adoption = kind.adoption();
+            let removal: Removal = context.call(requests::Remove { change, force })?;
             removal.notices.iter().for_each(|notice| output::note(notice));
             let kept = removal.has_snapshot.then(|| format!("refs/supervisor/{name}"));
             context.report(&json!({"removed": name, "kept": kept}), || match &kept {

@@ -2,7 +2,7 @@ use serde_json::json;
 
 use super::{Context, Exit, text_or_stdin};
 use crate::Result;
-use crate::daemon::Request;
+use crate::daemon::requests;
 use crate::model::{FindingId, Objection, Severity};
 
 /// Raise a blocking finding of your own, which goes to the builder
@@ -27,7 +27,7 @@ pub fn run(Args { change, place, text, digest }: Args, context: &Context) -> Res
     let (path, line) = with_line.unwrap_or((&place, None));
     let path = Some(path.trim_start_matches("./").to_owned());
     let objection = Objection { severity: Severity::Blocking, summary: text_or_stdin(text)?, path, line };
-    let finding: FindingId = context.call(Request::Comment { change, digest, objection })?;
+    let finding: FindingId = context.call(requests::Comment { change, digest, objection })?;
     let name = &spec.name;
     context.report(&json!({"finding": finding, "change": name}), || match spec.kind.is_by_hand() {
         true => format!("Raised {finding}. It holds {name} until a review resolves it, or you dismiss it."),

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use signal_hook::consts::SIGINT;
 
 use super::{Context, Exit, comparison, output, progress, run, text_or_stdin};
-use crate::daemon::{self, Request};
+use crate::daemon::{self, requests};
 use crate::model::*;
 use crate::project::Project;
 use crate::request::{Lineup, Order, RunOptions, Variant};
@@ -83,7 +83,7 @@ pub fn run(args: Args, context: &Context) -> Result<Exit> {
             resume(project, &runs, briefing.budget)?;
         }
         for run in runs.iter().filter(|_| args.cancel.is_some()) {
-            daemon::call::<StreamId>(project, Request::Cancel { run: run.to_string() })?;
+            daemon::call(project, requests::Cancel { run: run.to_string() })?;
         }
         let exit = comparison::report(context, &runs, args.diffs)?;
         return Ok(if args.resume.is_some() { exit } else { Exit::Done });
@@ -146,7 +146,7 @@ fn race(orders: Vec<Order>, detach: bool, with_diffs: bool, context: &Context) -
 fn open(project: &Project, orders: Vec<Order>) -> Result<Vec<StreamId>> {
     let mut runs: Vec<StreamId> = Vec::new();
     for order in orders {
-        let opened = daemon::call(project, Request::Open(Box::new(order.younger_than(runs.first()))));
+        let opened = daemon::call(project, requests::Open { order: Box::new(order.younger_than(runs.first())) });
         let (id, change): (StreamId, ChangeSummary) =
             opened.map_err(|Problem { cause, next, .. }| match runs.first() {
                 Some(id) => {
@@ -191,12 +191,12 @@ fn siblings(project: &Project, name: &str) -> Result<Vec<StreamId>> {
 fn resume(project: &Project, runs: &[StreamId], budget: Option<Usd>) -> Result<()> {
     let seen = project.journal()?.head()?;
     if let Some(usd) = budget {
-        daemon::call::<()>(project, Request::Budget { run: runs[0].to_string(), usd })?;
+        daemon::call(project, requests::Budget { run: runs[0].to_string(), usd })?;
     }
     for id in runs {
         let contender = Contender::read(project, id)?;
         if contender.run.state <= RunState::Waiting || contender.is_broken() {
-            daemon::call::<StreamId>(project, Request::Resume { run: id.to_string() })?;
+            daemon::call(project, requests::Resume { run: id.to_string() })?;
         }
     }
     wait(project, runs, seen)

@@ -2,7 +2,7 @@ use serde_json::json;
 
 use super::{Context, Exit};
 use crate::Result;
-use crate::daemon::Request;
+use crate::daemon::requests;
 use crate::model::{ChangeName, FindingId};
 
 /// Overrule a reviewer's finding
@@ -17,7 +17,7 @@ pub struct Args {
 pub fn run(args: Args, context: &Context) -> Result<Exit> {
     let finding = FindingId::new(args.finding.to_uppercase());
     context.project.journal()?.change_with(&finding)?;
-    let change: ChangeName = context.call(Request::Dismiss { finding: finding.clone(), reason: args.reason })?;
+    let change: ChangeName = context.call(requests::Dismiss { finding: finding.clone(), reason: args.reason })?;
     let words = || format!("Dismissed {finding}. See where {change} stands with `supervisor gate-check {change}`.");
     context.report(&json!({"dismissed": finding, "change": change}), words).map(|()| Exit::Done)
 }

@@ -5,7 +5,6 @@ use indicatif::ProgressBar;
 use super::compare::Contenders;
 use super::{Exit, output, progress, scores};
 use crate::config::Source;
-use crate::daemon::Request;
 use crate::eval::{self, Audience, Bundle, Case, Manifest, Outcome, Suite};
 use crate::model::{Budget, Limits, StreamId, Usd};
 use crate::project::Project;
@@ -158,7 +157,7 @@ impl Audience for Terminal {
 
     fn follow(&mut self, project: &Project, run: &StreamId, seen: i64) -> Result<()> {
         self.0 = None;
-        progress::follow(project, run, seen, Request::Wait { stream: run.clone() })
+        progress::follow_run(project, run, seen)
     }
 
     fn end(&mut self, case: &Case) {

@@ -2,7 +2,7 @@ use indicatif::HumanBytes;
 use serde_json::json;
 
 use super::{Context, Exit, output};
-use crate::daemon::{self, Request};
+use crate::daemon::{self, requests};
 use crate::engine::{GcOptions, Stored};
 use crate::{Result, text};
 
@@ -19,7 +19,7 @@ pub struct Args {
 
 pub fn run(Args { dry_run, all }: Args, context: &Context) -> Result<Exit> {
     let spinner = output::spinner("measuring");
-    let items: Vec<Stored> = daemon::call(&context.project, Request::Gc(GcOptions { dry_run, all }))?;
+    let items: Vec<Stored> = daemon::call(&context.project, requests::Gc { options: GcOptions { dry_run, all } })?;
     drop(spinner);
     let total = |is_kept| items.iter().filter(|it| it.kept.is_some() == is_kept).map(|it| it.bytes).sum::<u64>();
     let (freed, kept) = (total(false), total(true));

@@ -1,5 +1,5 @@
 use super::{Context, Exit, output};
-use crate::daemon::Request;
+use crate::daemon::requests;
 use crate::engine::{LandOptions, LandReport};
 use crate::model::{ChangeName, Landing};
 use crate::view::Tone;
@@ -29,7 +29,7 @@ pub fn run(Args { change, digest, branch, overridden, message }: Args, context: 
     let spec = context.project.journal()?.change(&change)?.1.spec;
     context.warn_about_config(&spec.target)?;
     let options = LandOptions { digest, branch, overridden, message };
-    let report: LandReport = context.call(Request::Land { change, options })?;
+    let report: LandReport = context.call(requests::Land { change, options })?;
     report.notices.iter().for_each(|notice| output::note(notice));
     let remote = context.project.repo()?.push_remote(&spec.target);
     context.report(&report, || match &report.landing {

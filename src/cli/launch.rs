@@ -3,8 +3,8 @@ use std::io::IsTerminal;
 use serde_json::json;
 
 use super::{Context, Exit, output};
-use crate::daemon::{self, Request};
-use crate::model::{RunState, RunSummary, StreamId};
+use crate::daemon::{self, requests};
+use crate::model::{RunState, RunSummary};
 use crate::project::Project;
 use crate::terminal::tmux;
 use crate::{Problem, Result, os};
@@ -39,7 +39,7 @@ pub fn run(args: Args, context: &Context) -> Result<Exit> {
         project.config(&branch)?;
     }
     let session = (!args.no_tmux).then(|| tmux_session(project, args.session.as_deref())).transpose()?;
-    let pid: u32 = daemon::call(project, Request::Launch { tmux: session.clone(), stay: true })?;
+    let pid: u32 = daemon::call(project, requests::Launch { tmux: session.clone(), stay: true })?;
 
     let journal = project.journal()?;
     let met_full_disk = |run: &RunSummary| {
@@ -53,7 +53,7 @@ pub fn run(args: Args, context: &Context) -> Result<Exit> {
     };
     for run in journal.runs()?.into_iter().filter(is_interrupted) {
         if args.resume {
-            daemon::call::<StreamId>(project, Request::Resume { run: run.id.to_string() })?;
+            daemon::call(project, requests::Resume { run: run.id.to_string() })?;
         } else {
             let (id, changes) = (&run.id, crate::text::listed(&run.changes));
             output::note(&format!("run {id} ({changes}) was interrupted; continue it with `supervisor resume {id}`"));

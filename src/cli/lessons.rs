@@ -1,7 +1,7 @@
 use serde_json::json;
 
 use super::{Context, Exit, output};
-use crate::daemon::Request;
+use crate::daemon::requests;
 use crate::model::{FindingId, Lesson};
 use crate::{Result, text};
 
@@ -34,7 +34,7 @@ pub fn run(args: Args, context: &Context) -> Result<Exit> {
         true => lessons.into_iter().map(|lesson| lesson.finding).collect(),
         false => findings.iter().map(|id| FindingId::new(id.to_uppercase())).collect(),
     };
-    context.call::<()>(Request::DeleteLessons { findings: findings.clone() })?;
+    context.call(requests::DeleteLessons { findings: findings.clone() })?;
     let words = || format!("Deleted {}.", text::counted(findings.len(), "lesson"));
     context.report(&json!({"deleted": findings}), words).map(|()| Exit::Done)
 }

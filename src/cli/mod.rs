@@ -11,6 +11,7 @@ mod compare;
 mod comparison;
 mod completions;
 mod cost;
+mod debug_log;
 mod demo;
 mod diff;
 mod dismiss;
@@ -196,7 +197,9 @@ pub fn main() -> ExitCode {
         // End quietly under `| head`, like other commands.
         sigpipe::reset();
     }
+    debug_log::start();
     let exit = dispatch(command, &root.unwrap_or(".".into()), json).unwrap_or_else(|problem| {
+        tracing::debug!(kind = ?problem.kind, source = ?problem.source, "the command failed");
         output::problem(&problem, json);
         Exit::Error
     });

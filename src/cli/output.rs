@@ -6,7 +6,6 @@ use std::io::Write;
 use console::Style;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
-use serde::de::DeserializeOwned;
 
 use super::Context;
 use crate::daemon::{self, Request};
@@ -60,7 +59,7 @@ pub fn report(as_json: bool, value: &impl Serialize, words: impl FnOnce() -> Str
 
 impl Context {
     /// Makes `request`, and tells the user what it has to wait for.
-    pub fn call<T: DeserializeOwned>(&self, request: Request) -> Result<T> {
+    pub fn call<R: Request>(&self, request: R) -> Result<R::Reply> {
         daemon::call_with_notes(&self.project, request, |what_for| note(&what_for))
     }
 

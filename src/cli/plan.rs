@@ -2,7 +2,7 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use super::{Context, Exit, resume, run, text_or_stdin};
-use crate::daemon::{self, Request};
+use crate::daemon::{self, requests};
 use crate::model::{ChangeSummary, StreamId};
 use crate::request::{Order, RunOptions};
 use crate::{Context as _, Problem, Result, text};
@@ -36,8 +36,8 @@ pub fn run(args: Args, context: &Context) -> Result<Exit> {
     let order = Order::by_hand(project, None, text_or_stdin(args.task)?, args.scope.into())?;
     let options = RunOptions { route: Some(args.route), plan_only: true, ..args.briefing.into() };
     let (id, _): (StreamId, ChangeSummary) =
-        daemon::call(project, Request::Open(Box::new(order.into_run(project, options)?)))?;
-    super::progress::follow::<()>(project, &id, 0, Request::Wait { stream: id.clone() })?;
+        daemon::call(project, requests::Open { order: Box::new(order.into_run(project, options)?) })?;
+    super::progress::follow_run(project, &id, 0)?;
     let Some(plan) = project.journal()?.change(id.as_str())?.1.planning.plan else {
         return resume::wait_and_report(context, &id, project.journal()?.head()?);
     };

@@ -1,36 +1,37 @@
 //! Live progress on stderr, read from the journal while the daemon works.
 
-use std::collections::{HashSet};
+use std::collections::HashSet;
 
-use indicatif::{ProgressBar};
-use serde::de::{DeserializeOwned};
+use indicatif::ProgressBar;
 
-use crate::{ProblemKind, Result, text, view};
-use crate::daemon::{self, Request};
+use super::output;
+use crate::daemon::{self, Request, requests};
 use crate::journal::{Journal, Tail, Transcript};
-use crate::model::{ChangeKind, Event, Halt, Part, QuestionId, Record, Refusal, Refuser, StreamId};
-use crate::project::{Project};
-use super::{output};
-
-
-
+use crate::model::{ChangeKind, Event, Halt, QuestionId, Record, Refusal, Refuser, StreamId};
+use crate::project::Project;
+use crate::{ProblemKind, Result, text, view};
 
 /// Makes `request`, and meanwhile tells of the events in `stream` that come after `seen`.
-pub fn follow<T: DeserializeOwned + Send>(
-    project: &Project,
-    stream: &StreamId,
-    seen: i64,
-    request: Request,
-) -> Result<T> {
-    let has_several = project.journal()?.run(stream.as_str())?.is_some_and(|run| run.changes.len() > 1);
-    let mut progress = Progress::new(project, seen, has_several, matches!(request, Request::Wait { .. }))?;
+pub fn follow<R: Request>(project: &Project, stream: &StreamId, seen: i64, request: R) -> Result<R::Reply> {
+    let mut progress = Progress::new(project, seen, has_several(project, stream)?, false)?;
     daemon::call_with_progress(project, request, |note| progress.catch_up(std::slice::from_ref(stream), note))
+}
+
+/// As [`follow`], for the end of a run.
+pub fn follow_run(project: &Project, stream: &StreamId, seen: i64) -> Result<()> {
+    let mut progress = Progress::new(project, seen, has_several(project, stream)?, true)?;
+    let wait = requests::Wait { stream: stream.clone() };
+    daemon::call_with_progress(project, wait, |note| progress.catch_up(std::slice::from_ref(stream), note))
+}
+
+fn has_several(project: &Project, stream: &StreamId) -> Result<bool> {
+    Ok(project.journal()?.run(stream.as_str())?.is_some_and(|run| run.changes.len() > 1))
 }
 
 /// Waits for all of `runs`, and meanwhile tells of their events that come after `seen`.
 pub fn follow_all(project: &Project, runs: &[StreamId], seen: i64) -> Result<()> {
     let mut progress = Progress::new(project, seen, true, false)?;
-    let mut waits = runs.iter().map(|run| Request::Wait { stream: run.clone() });
+    let mut waits = runs.iter().map(|run| requests::Wait { stream: run.clone() });
     waits.try_for_each(|wait| daemon::call_with_progress(project, wait, |note| progress.catch_up(runs, note)))
 }
 

@@ -1,7 +1,7 @@
 use std::io::{IsTerminal, Write};
 
 use super::{Context, Exit, output, progress};
-use crate::daemon::Request;
+use crate::daemon::requests;
 use crate::model::*;
 use crate::view::{self, Tone};
 use crate::{Problem, Result, text};
@@ -21,16 +21,16 @@ pub fn run(args: Args, context: &Context) -> Result<Exit> {
     journal.resolve(&args.run)?;
     let seen = journal.head()?;
     if let Some(usd) = args.budget {
-        context.call::<()>(Request::Budget { run: args.run.clone(), usd })?;
+        context.call(requests::Budget { run: args.run.clone(), usd })?;
     }
-    let id = context.call(Request::Resume { run: args.run })?;
+    let id = context.call(requests::Resume { run: args.run })?;
     wait_and_report(context, &id, seen)
 }
 
 pub fn wait_and_report(context: &Context, id: &StreamId, seen: i64) -> Result<Exit> {
     let project = &context.project;
     // If the supervisor dies meanwhile, the journal still says how far the run got.
-    let was_answered = match progress::follow::<()>(project, id, seen, Request::Wait { stream: id.clone() }) {
+    let was_answered = match progress::follow_run(project, id, seen) {
         Err(problem) if problem.is_lack_of_space() => return Err(problem),
         answer => answer.is_ok(),
     };
@@ -42,7 +42,8 @@ pub fn wait_and_report(context: &Context, id: &StreamId, seen: i64) -> Result<Ex
     let stream = project.journal()?.stream(id)?;
     // The lead sums up, so it comes last; one that has handed over to its only change has nothing to add.
     let lead = stream.lead().filter(|lead| lead.state() != ChangeState::Done || !lead.planning.has_opened_plan);
-    let changes: Vec<_> = stream.changes.iter().filter(|change| change.spec.kind != ChangeKind::Lead).chain(lead).collect();
+    let changes: Vec<_> =
+        stream.changes.iter().filter(|change| change.spec.kind != ChangeKind::Lead).chain(lead).collect();
     let words = changes.iter().map(|change| outcome(context, id, change)).collect::<Vec<_>>().join("\n");
     let words = words + &output::follow_ups(&view::follow_ups(&stream, &project.blobs()));
     let cost = view::cost::of_run(&run.cost, run.budget.as_ref().filter(|_| run.comparison.is_none()));
@@ -91,7 +92,8 @@ fn outcome(context: &Context, run: &StreamId, change: &Change) -> String {
         }
         Phase::Halted(Halt::Done) => {
             let answer = change
-                .planning.documents
+                .planning
+                .documents
                 .last()
                 .and_then(|(_, hash)| context.project.blobs().get(hash).ok())
                 .unwrap_or_default();

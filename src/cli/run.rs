@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use super::{Context, Exit, output, resume, text_or_stdin};
 use crate::Result;
-use crate::daemon::{self, Request};
+use crate::daemon::{self, requests};
 use crate::model::{ChangeSummary, Part, StreamId};
 use crate::project::Project;
 use crate::request::{Order, RunOptions};
@@ -84,7 +84,7 @@ pub fn run(args: Args, context: &Context) -> Result<Exit> {
     let wants_tmux = args.interactive && project.env.find_program("tmux").is_some();
     let session = wants_tmux.then(|| super::launch::tmux_session(project, None)).transpose()?;
     if session.is_some() {
-        daemon::call::<u32>(project, Request::Launch { tmux: session.clone(), stay: false })?;
+        daemon::call(project, requests::Launch { tmux: session.clone(), stay: false })?;
     }
     start(order, args.detach, context, |id, change| {
         if args.interactive {
@@ -106,7 +106,7 @@ pub fn start(
     let project = &context.project;
     // Whoever waits hears them with the rest of the run.
     order.notices.iter().filter(|_| detach).for_each(|notice| output::note(notice));
-    let (id, change): (StreamId, ChangeSummary) = daemon::call(project, Request::Open(Box::new(order)))?;
+    let (id, change): (StreamId, ChangeSummary) = daemon::call(project, requests::Open { order: Box::new(order) })?;
     let subject = if change.part == Part::Lead { String::new() } else { format!(": {}", change.name) };
     if detach {
         output::aside(format_args!("Started run {id}{subject}. Follow it with `supervisor resume {id}`."));

@@ -1,6 +1,6 @@
 use super::{Context, Exit, resume, text_or_stdin};
 use crate::Result;
-use crate::daemon::Request;
+use crate::daemon::requests;
 use crate::model::StreamId;
 
 /// Steer a change's builder at its next turn, or reopen a finished change
@@ -19,7 +19,7 @@ pub struct Args {
 pub fn run(Args { change, text, wait }: Args, context: &Context) -> Result<Exit> {
     let journal = context.project.journal()?;
     let (name, seen) = (journal.change(&change)?.1.spec.name, journal.head()?);
-    let id: StreamId = context.call(Request::Send { change, text: text_or_stdin(text)? })?;
+    let id: StreamId = context.call(requests::SendMessage { change, text: text_or_stdin(text)? })?;
     if wait {
         return resume::wait_and_report(context, &id, seen);
     }

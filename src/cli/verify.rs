@@ -1,9 +1,8 @@
-use crate::{Result, text};
-use crate::daemon::{Request};
-use crate::gate::{GateDecision};
-use crate::model::{Change, Evidence, Trial, TrialItem};
 use super::{Context, Exit, output, progress};
-
+use crate::daemon::requests;
+use crate::gate::GateDecision;
+use crate::model::{Evidence, Trial, TrialItem};
+use crate::{Result, text};
 
 /// Take a snapshot of a change, and run whichever checks and reviews it lacks
 #[derive(clap::Args)]
@@ -20,7 +19,7 @@ pub fn run(args: Args, context: &Context) -> Result<Exit> {
     let journal = project.journal()?;
     let (stream, change) = journal.change(&name)?;
     context.warn_about_config(&change.spec.target)?;
-    let request = Request::Verify { change: name.clone(), again: args.again };
+    let request = requests::Verify { change: name.clone(), again: args.again };
     let decision: GateDecision = progress::follow(project, &stream, journal.head()?, request)?;
 
     let Evidence { checks, trials, .. } = journal.change(&name)?.1.evidence;

@@ -1,7 +1,7 @@
 use serde_json::json;
 
 use super::{Context, Exit};
-use crate::daemon::Request;
+use crate::daemon::requests;
 use crate::model::StreamId;
 use crate::{Result, text};
 
@@ -18,7 +18,7 @@ pub fn run(Args { change, check }: Args, context: &Context) -> Result<Exit> {
     let spec = context.project.journal()?.change(&change)?.1.spec;
     let shown = text::inline(&check);
     let spinner = super::output::spinner(&format!("check {shown}, on the base"));
-    let id: StreamId = context.call(Request::Waive { change, check: check.clone() })?;
+    let id: StreamId = context.call(requests::Waive { change, check: check.clone() })?;
     drop(spinner);
     let next = if spec.kind.is_by_hand() { format!("verify {}", spec.name) } else { format!("resume {id}") };
     let words = || format!("Waived {shown}, which fails on the base too. Go on with `supervisor {next}`.");

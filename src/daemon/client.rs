@@ -6,46 +6,41 @@ use std::process::Child;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
-use serde::de::DeserializeOwned;
-
-use super::protocol::{self, Call, Greeting, Reply, Request, VERSION};
+use super::protocol::{self, Call, Greeting, Reply, VERSION};
+use super::requests::{self, Request};
 use crate::model::ChangeName;
 use crate::project::Project;
 use crate::{Context, Problem, Result, refuse, text};
 
-pub fn call<T: DeserializeOwned>(project: &Project, request: Request) -> Result<T> {
+pub fn call<R: Request>(project: &Project, request: R) -> Result<R::Reply> {
     call_with_notes(project, request, drop)
 }
 
 /// As [`call`], with `note` told of each thing that the request has to wait for.
-pub fn call_with_notes<T: DeserializeOwned>(
-    project: &Project,
-    request: Request,
-    note: impl FnMut(String),
-) -> Result<T> {
+pub fn call_with_notes<R: Request>(project: &Project, request: R, note: impl FnMut(String)) -> Result<R::Reply> {
     exchange(&mut connect(project).map_err(|problem| project.blame_disk(problem))?, project, request, note)
 }
 
 /// For those who only look, and so must not start the daemon.
-pub fn call_if_running<T: DeserializeOwned>(project: &Project, request: Request) -> Result<Option<T>> {
+pub fn call_if_running<R: Request>(project: &Project, request: R) -> Result<Option<R::Reply>> {
     greet(project)?.map(|mut socket| exchange(&mut socket, project, request, drop)).transpose()
 }
 
 /// A connection to the console of a change's interactive builder, if that is open.
 pub fn attach(project: &Project, change: &ChangeName) -> Result<Option<UnixStream>> {
     let Some(mut socket) = greet(project)? else { return Ok(None) };
-    let is_open: bool = exchange(&mut socket, project, Request::Attach { change: change.clone() }, drop)?;
+    let is_open: bool = exchange(&mut socket, project, requests::Attach { change: change.clone() }, drop)?;
     // Nothing is buffered yet, since the console waits for the viewer to speak first.
     Ok(is_open.then(|| socket.into_inner()))
 }
 
 /// The daemon calls a request off when its connection closes.
-fn exchange<T: DeserializeOwned>(
+fn exchange<R: Request>(
     socket: &mut BufReader<UnixStream>,
     project: &Project,
-    request: Request,
+    request: R,
     mut note: impl FnMut(String),
-) -> Result<T> {
+) -> Result<R::Reply> {
     let broken = |error: std::io::Error| match error.kind() {
         ErrorKind::InvalidData => {
             Problem::new(format!("cannot understand the supervisor: {error}"), "Run `supervisor stop`.")
@@ -55,7 +50,7 @@ fn exchange<T: DeserializeOwned>(
             "No work is lost; `supervisor status` shows where things stand.",
         ),
     };
-    protocol::send(socket.get_ref(), &Call { project: project.clone(), request }).map_err(broken)?;
+    protocol::send(socket.get_ref(), &Call { project: project.clone(), request: request.into() }).map_err(broken)?;
     loop {
         match protocol::receive(socket).map_err(broken)? {
             Reply::Waiting(what_for) => note(what_for),
@@ -65,11 +60,11 @@ fn exchange<T: DeserializeOwned>(
 }
 
 /// As [`call`], with `meanwhile` called several times a second, with each note, and once more at the end.
-pub fn call_with_progress<T: DeserializeOwned + Send>(
+pub fn call_with_progress<R: Request>(
     project: &Project,
-    request: Request,
+    request: R,
     mut meanwhile: impl FnMut(Option<String>),
-) -> Result<T> {
+) -> Result<R::Reply> {
     let (sender, replies) = mpsc::channel();
     let ask = move || {
         let result = call_with_notes(project, request, |note| _ = sender.send(Reply::Waiting(note)));

@@ -2,10 +2,11 @@
 
 mod client;
 mod protocol;
+pub mod requests;
 mod server;
 mod windows;
 
 pub use client::{attach, call, call_if_running, call_with_notes, call_with_progress};
-pub use protocol::Request;
+pub use requests::Request;
 pub use server::serve;
 pub use windows::select_window;

@@ -10,7 +10,8 @@ use std::time::{Duration, Instant};
 use serde_json::{Value, to_value};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
-use super::protocol::{self, Call, Greeting, Reply, Request, VERSION};
+use super::protocol::{self, Call, Greeting, Reply, VERSION};
+use super::requests::{self, AnyRequest, Request};
 use super::windows::Windows;
 use crate::engine::{Caller, Engine};
 use crate::os::{Stop, socket};
@@ -122,7 +123,7 @@ impl Server {
         let call = protocol::receive(&mut reader).map_err(|error| {
             Problem::new(format!("the running supervisor cannot read the request: {error}"), "Run `supervisor stop`.")
         });
-        if let Ok(Call { request: Request::Attach { change }, .. }) = &call
+        if let Ok(Call { request: AnyRequest::Attach(requests::Attach { change }), .. }) = &call
             && let Some(console) = self.engine.console(change)
         {
             return protocol::send(&**socket, &Reply::Done(Ok(true))).and_then(|()| console.serve(reader));
@@ -141,43 +142,52 @@ impl Server {
         protocol::send(&**socket, &Reply::Done(result)).and(socket.shutdown(Shutdown::Both))
     }
 
-    fn answer(&self, caller: &Caller, request: Request) -> Result<Value> {
+    fn answer(&self, caller: &Caller, request: AnyRequest) -> Result<Value> {
         let engine = &self.engine;
-        let project = &caller.project;
-        project.env.guard_secrets();
-        Ok(match request {
-            Request::Launch { tmux, stay } => {
-                if stay {
-                    *self.launcher() = Some(project.clone());
-                }
-                tmux.map_or(Ok(()), |session| self.windows.show_in(session, project, engine))?;
-                to_value(std::process::id())
+        caller.project.env.guard_secrets();
+        tracing::debug!(request = <&str>::from(&request));
+        match request {
+            AnyRequest::Launch(it) => reply(it, |it| self.launch(&caller.project, it)),
+            AnyRequest::Launcher(it) => reply(it, |_| Ok(self.launcher().clone())),
+            AnyRequest::Peek(it) => reply(it, |it| Ok(engine.console(&it.change).map(|console| console.picture()))),
+            AnyRequest::Attach(it) => reply(it, |_| Ok(false)),
+            AnyRequest::Open(it) => reply(it, |it| engine.open(caller, *it.order)),
+            AnyRequest::Adopt(it) => reply(it, |it| engine.adopt(caller, it.adoption, it.options)),
+            AnyRequest::OpenAudit(it) => reply(it, |it| engine.open_audit(&caller.project, *it.order)),
+            AnyRequest::Audit(it) => reply(it, |it| engine.audit(caller, &it.change)),
+            AnyRequest::Wait(it) => reply(it, |it| engine.wait_for(caller, &it.stream)),
+            AnyRequest::Answer(it) => reply(it, |it| engine.answer(caller, &it.question, &it.text)),
+            AnyRequest::Resume(it) => reply(it, |it| engine.resume(caller, &it.run)),
+            AnyRequest::Budget(it) => reply(it, |it| engine.set_budget(&it.run, it.usd)),
+            AnyRequest::Cancel(it) => reply(it, |it| engine.cancel(caller, &it.run)),
+            AnyRequest::SendMessage(it) => reply(it, |it| engine.send(caller, &it.change, it.text)),
+            AnyRequest::Comment(it) => {
+                reply(it, |it| engine.comment(caller, &it.change, it.digest.as_deref(), it.objection))
             }
-            Request::Launcher => to_value(&*self.launcher()),
-            Request::Peek { change } => to_value(engine.console(&change).map(|console| console.picture())),
-            Request::Attach { .. } => to_value(false),
-            Request::Comment { change, digest, objection } => {
-                to_value(engine.comment(caller, &change, digest.as_deref(), objection)?)
-            }
-            Request::Open(order) => to_value(engine.open(caller, *order)?),
-            Request::Adopt { adoption, options } => to_value(engine.adopt(caller, adoption, options)?),
-            Request::OpenAudit(order) => to_value(engine.open_audit(project, *order)?),
-            Request::Audit { change } => to_value(engine.audit(caller, &change)?),
-            Request::Wait { stream } => engine.wait_for(caller, &stream).map(to_value)?,
-            Request::Answer { question, text } => to_value(engine.answer(caller, &question, &text)?),
-            Request::Resume { run } => to_value(engine.resume(caller, &run)?),
-            Request::Budget { run, usd } => engine.set_budget(&run, usd).map(to_value)?,
-            Request::Cancel { run } => to_value(engine.cancel(caller, &run)?),
-            Request::Send { change, text } => to_value(engine.send(caller, &change, text)?),
-            Request::Verify { change, again } => to_value(engine.verify(caller, &change, again)?),
-            Request::Approve { change, digest } => to_value(engine.approve(caller, &change, digest.as_deref())?),
-            Request::Dismiss { finding, reason } => to_value(engine.dismiss(caller, &finding, reason)?),
-            Request::Waive { change, check } => to_value(engine.waive(caller, &change, &check)?),
-            Request::DeleteLessons { findings } => to_value(engine.delete_lessons(&findings)?),
-            Request::Gc(options) => to_value(engine.gc(caller, options)?),
-            Request::Land { change, options } => to_value(engine.land(caller, &change, &options)?),
-            Request::Sync { change, target } => to_value(engine.sync(caller, &change, target)?),
-            Request::Remove { change, force } => to_value(engine.remove(caller, &change, force)?),
-        }?)
+            AnyRequest::Verify(it) => reply(it, |it| engine.verify(caller, &it.change, it.again)),
+            AnyRequest::Approve(it) => reply(it, |it| engine.approve(caller, &it.change, it.digest.as_deref())),
+            AnyRequest::Dismiss(it) => reply(it, |it| engine.dismiss(caller, &it.finding, it.reason)),
+            AnyRequest::Waive(it) => reply(it, |it| engine.waive(caller, &it.change, &it.check)),
+            AnyRequest::DeleteLessons(it) => reply(it, |it| engine.delete_lessons(&it.findings)),
+            AnyRequest::Gc(it) => reply(it, |it| engine.gc(caller, it.options)),
+            AnyRequest::Land(it) => reply(it, |it| engine.land(caller, &it.change, &it.options)),
+            AnyRequest::Sync(it) => reply(it, |it| engine.sync(caller, &it.change, it.target)),
+            AnyRequest::Remove(it) => reply(it, |it| engine.remove(caller, &it.change, it.force)),
+        }
     }
+
+    fn launch(&self, project: &Project, request: requests::Launch) -> Result<u32> {
+        if request.stay {
+            *self.launcher() = Some(project.clone());
+        }
+        if let Some(session) = request.tmux {
+            self.windows.show_in(session, project, &self.engine)?;
+        }
+        Ok(std::process::id())
+    }
+}
+
+/// Holds `answer` to the reply that `request` promises.
+fn reply<R: Request>(request: R, answer: impl FnOnce(R) -> Result<R::Reply>) -> Result<Value> {
+    Ok(to_value(answer(request)?)?)
 }

@@ -167,17 +167,6 @@ impl ClaimedChange {
         }
     }
 
-    /// Records a decision, unless the user has said something since `seen`. Says whether it did.
-    pub fn record_unless_overtaken(&self, seen: &Change, event: Event) -> Result<bool> {
-        self.flush_for([&event])?;
-        let mut is_current = false;
-        self.engine.store.amend(&self.claim.stream, &self.name, |change| {
-            is_current = change.revision == seen.revision;
-            Ok(is_current.then_some(event).into_iter().collect())
-        })?;
-        Ok(is_current)
-    }
-
     /// Takes a snapshot, keeps it under a ref, and works out its candidate.
     pub fn survey(&self) -> Result<Survey> {
         self.keep(self.project.survey(&self.project.repo()?, self.change()?)?)
@@ -207,7 +196,9 @@ impl ClaimedChange {
             // What is only in a branch's history can go without the digest changing.
             let is_in_diff = |reason: &Reason| reason.path.as_ref().is_some_and(|path| candidate.paths.contains(path));
             let is_news = |it: &&Reason| {
-                it.code == Code::Secret && is_in_diff(it) && !change.evidence.secrets.contains(&(digest.clone(), (*it).clone()))
+                it.code == Code::Secret
+                    && is_in_diff(it)
+                    && !change.evidence.secrets.contains(&(digest.clone(), (*it).clone()))
             };
             let reasons: Vec<_> = candidate.hazards.iter().filter(is_news).cloned().collect();
             if !reasons.is_empty() {
@@ -222,7 +213,8 @@ impl ClaimedChange {
         let change = self.change()?;
         self.project.check_worktree(&change)?;
         let capture = self.project.repo()?.snapshot(&crate::repo::Worktree::of(&change))?;
-        let is_kept = change.workspace.snapshot.as_ref().is_some_and(|it| (&it.tree, &it.base) == (&capture.tree, &change.base));
+        let is_kept =
+            change.workspace.snapshot.as_ref().is_some_and(|it| (&it.tree, &it.base) == (&capture.tree, &change.base));
         if !is_kept && self.survey().is_err() {
             let safe = self.project.repo()?.redacted(&capture.tree, &change.base)?;
             self.keep_snapshot(&change, &capture.tree, &safe, None)?;

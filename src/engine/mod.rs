@@ -22,8 +22,8 @@ use std::sync::{Arc, Mutex};
 pub use caller::Caller;
 pub use commands::adopt::{AdoptOptions, Adopted};
 pub use commands::audit::{AuditOptions, AuditOrder, AuditReport, Conclusion};
+pub use commands::consent::ApprovalReport;
 pub use commands::gc::{GcOptions, Stored};
-pub use commands::user::ApprovalReport;
 pub use steps::land::{LandOptions, LandReport};
 pub use steps::worktree::Removal;
 

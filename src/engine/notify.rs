@@ -1,10 +1,9 @@
 //! Telling the user, wherever they are, that a run has ended or needs them.
 
-use crate::{Result, text};
+use super::claimed::ClaimedChange;
 use crate::model::{ChangeKind, ChangeState, Event};
-use crate::os::{HostCommand};
-use super::claimed::{ClaimedChange};
-
+use crate::os::HostCommand;
+use crate::{Result, text};
 
 impl ClaimedChange {
     pub fn notify(&self) -> Result<()> {

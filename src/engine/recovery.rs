@@ -1,7 +1,6 @@
 //! Settling what was left unfinished, by a supervisor that died or by a journal that could not be written.
 //! Every step here is safe to repeat.
 
-use std::io::Write;
 use std::sync::Arc;
 use std::time::SystemTime;
 
@@ -18,10 +17,10 @@ use crate::project::Project;
 use crate::repo::{LandingOutcome, Worktree};
 use crate::store::Stranded;
 
-/// To the daemon's log. `eprintln!` would panic on a full disk.
+/// To the daemon's log.
 pub(super) fn log_failure<T>(subject: impl std::fmt::Display, result: Result<T>) {
     if let Err(problem) = result {
-        let _ = writeln!(std::io::stderr(), "{subject}: {problem}");
+        tracing::warn!(source = ?problem.source, "{subject}: {}", problem.cause);
     }
 }
 
@@ -98,7 +97,9 @@ impl ClaimedChange {
             return self.discard(&change);
         }
         let outcome = self.clear_up(&change).and_then(|()| self.settle()).and_then(|()| match self.change()? {
-            change if change.landed().is_none() && Worktree::of(&change).is_whole() && change.workspace.has_worktree => {
+            change
+                if change.landed().is_none() && Worktree::of(&change).is_whole() && change.workspace.has_worktree =>
+            {
                 self.save().map(drop)
             }
             _ => Ok(()),
@@ -170,7 +171,9 @@ impl ClaimedChange {
         if let Some(sync) = &change.pending.syncing {
             // The user may have been at work there since.
             let found = self.save()?.tree;
-            if let Some(kept) = self.change()?.workspace.snapshot.filter(|_| found != sync.saved && found != sync.merged) {
+            if let Some(kept) =
+                self.change()?.workspace.snapshot.filter(|_| found != sync.saved && found != sync.merged)
+            {
                 let text = format!(
                     "an interrupted merge is written again; the files as they were are commit {:.12}",
                     kept.commit

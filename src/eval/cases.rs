@@ -9,7 +9,7 @@ use super::bundle::{self, Slot};
 use super::suite::Scorer;
 use super::{Bundle, Case, Manifest, Outcome, Summary};
 use crate::config::{Config, UserFiles};
-use crate::daemon::{self, Request};
+use crate::daemon::{self, requests};
 use crate::model::*;
 use crate::os::Env;
 use crate::project::Project;
@@ -123,9 +123,9 @@ impl Bundle {
             Some(RunSummary { id, .. }) => {
                 self.hide_from(manifest, &project)?;
                 if journal.stream(&id)?.run.is_some_and(|run| run.budget.usd != budget.usd) {
-                    daemon::call::<()>(&project, Request::Budget { run: id.to_string(), usd: budget.usd })?;
+                    daemon::call(&project, requests::Budget { run: id.to_string(), usd: budget.usd })?;
                 }
-                daemon::call(&project, Request::Resume { run: id.to_string() })?
+                daemon::call(&project, requests::Resume { run: id.to_string() })?
             }
             None => {
                 self.fresh_project(manifest, slot.task, &project.root, None)?;
@@ -141,7 +141,7 @@ impl Bundle {
                 let order = Order::by_hand(&project, None, slot.task.request.clone(), Origin::default())?
                     .into_run(&project, RunOptions { route, plan_only, variant, ..RunOptions::default() })?
                     .with_budget(budget);
-                daemon::call::<(StreamId, ChangeSummary)>(&project, Request::Open(Box::new(order)))?.0
+                daemon::call(&project, requests::Open { order: Box::new(order) })?.0
             }
         };
         self.settle(slot, &project, &id, seen, audience)
@@ -179,9 +179,10 @@ impl Bundle {
             (state, _) => return Err(Problem::unforeseen(format_args!("the run was {state}"))),
         }
         match slot.task.scorer {
-            Scorer::Plan(_) => {
-                bundle::write_json(&slot.dir.join(bundle::PLAN), &stream.lead().and_then(|lead| lead.planning.plan.as_ref()))?
-            }
+            Scorer::Plan(_) => bundle::write_json(
+                &slot.dir.join(bundle::PLAN),
+                &stream.lead().and_then(|lead| lead.planning.plan.as_ref()),
+            )?,
             Scorer::Tests(_) => {
                 let has_files = stream.changes.iter().any(|change| change.workspace.has_worktree);
                 let patch = has_files.then(|| project.patch(project.journal()?.change(id.as_str())?.1, true));

@@ -166,7 +166,8 @@ pub fn unapproved_paths(change: &Change, candidate: &Candidate, policy: &Policy)
         );
         reasons.extend(policy.protected.covers(path).then(|| Reason::at(Code::ProtectedPath, path, "is protected")));
     }
-    let altered = change.planning.frozen.iter().filter(|(path, content)| candidate.contents.get(*path) != Some(content));
+    let altered =
+        change.planning.frozen.iter().filter(|(path, content)| candidate.contents.get(*path) != Some(content));
     reasons.extend(altered.map(|(path, _)| {
         Reason::at(Code::OutOfScope, path, "holds the tests that were written first, and must stay as it was")
     }));

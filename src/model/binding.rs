@@ -86,9 +86,11 @@ mod tests {
 
     #[test]
     fn a_definition_hashes_as_in_the_first_journals() {
-        let check = "name = 't'\nrun = 'curl'\nkeep = ['out']\nnetwork = 'host'\nserver = { run = 'serve', ready = 80 }";
+        let check =
+            "name = 't'\nrun = 'curl'\nkeep = ['out']\nnetwork = 'host'\nserver = { run = 'serve', ready = 80 }";
         let policy = Policy { install: Some("i".to_owned()), included: vec![".env".to_owned()], ..Policy::default() };
-        let input = r#"["i",null,[".env"],[["curl",{"ready":80,"run":"serve","timeout":"2m"}],1800000,[],["out"],"host"]]"#;
+        let input =
+            r#"["i",null,[".env"],[["curl",{"ready":80,"run":"serve","timeout":"2m"}],1800000,[],["out"],"host"]]"#;
         assert_eq!(policy.definition(&toml::from_str(check).unwrap()), Hash::of(input));
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Commands, Globs, Hash, RoleName, Usd};
+use super::{Commands, Globs, RoleName, Usd};
 
 #[derive(Clone, Debug, Default)]
 pub struct Policy {

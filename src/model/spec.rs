@@ -47,7 +47,7 @@ impl ChangeSpec {
             name,
             target,
             base,
-kind: ChangeKind::Hand,
+            kind: ChangeKind::Hand,
             task: String::new(),
             owns: Globs::default(),
             seed: None,
@@ -70,4 +70,3 @@ kind: ChangeKind::Hand,
         self.kind.adoption().map_or(self.worktree.clone(), |it| it.worktree.clone().unwrap_or_default())
     }
 }
-

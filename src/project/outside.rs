@@ -92,7 +92,8 @@ impl Project {
         let (name, target) = (change.name().clone(), change.spec.target.clone());
         let forget = format!("Forget it with `supervisor change rm {name}`.");
         let Some(head) = repo.head_of_adopted(adoption)? else {
-            let kept = change.workspace.snapshot.as_ref().map(|_| format!("Its last snapshot is at refs/supervisor/{name}. "));
+            let kept =
+                change.workspace.snapshot.as_ref().map(|_| format!("Its last snapshot is at refs/supervisor/{name}. "));
             let cause = self.fate(&change)?.in_words(&change.spec).unwrap_or_default();
             return Err(Problem::new(cause, kept.unwrap_or_default() + &forget));
         };

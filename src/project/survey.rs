@@ -77,7 +77,10 @@ impl Project {
             );
         }
         check_not_audit(change)?;
-        if !change.workspace.has_worktree && change.landed().is_none() && !matches!(change.spec.kind, ChangeKind::Hand | ChangeKind::Agent) {
+        if !change.workspace.has_worktree
+            && change.landed().is_none()
+            && !matches!(change.spec.kind, ChangeKind::Hand | ChangeKind::Agent)
+        {
             refuse!("{name} has not started yet", "Wait for it with `supervisor resume {name}`.");
         }
         if !change.workspace.has_worktree {
@@ -99,7 +102,9 @@ impl Project {
                 Ok(change.planning.queued_on.clone().unwrap_or(change.base.clone()))
             }
             // The user is asked about one diff, which must not shift as the stack grows.
-            (ChangeKind::Member, Phase::Halted(Halt::Waiting(_))) if change.workspace.snapshot.iter().all(was_seen_on_base) => {
+            (ChangeKind::Member, Phase::Halted(Halt::Waiting(_)))
+                if change.workspace.snapshot.iter().all(was_seen_on_base) =>
+            {
                 Ok(change.base.clone())
             }
             (ChangeKind::Member, _) => {
@@ -192,8 +197,9 @@ impl Project {
     }
 
     fn look_at_series(&self, repo: &Repo, head: &Change) -> Result<Series> {
-        let stream =
-            (head.spec.kind == ChangeKind::Lead).then(|| self.journal()?.stream(&StreamId::new(head.name()))).transpose()?;
+        let stream = (head.spec.kind == ChangeKind::Lead)
+            .then(|| self.journal()?.stream(&StreamId::new(head.name())))
+            .transpose()?;
         self.series(repo, head, stream.iter().flat_map(Stream::members).cloned().collect())
     }
 
@@ -227,7 +233,9 @@ impl Project {
         let repo = self.repo()?.keeping_nothing()?;
         match change.landed() {
             Some(landing) => Ok(gate::judge_landed(&change, landing)),
-            None if !change.workspace.has_worktree && matches!(change.spec.kind, ChangeKind::Only | ChangeKind::Member) => {
+            None if !change.workspace.has_worktree
+                && matches!(change.spec.kind, ChangeKind::Only | ChangeKind::Member) =>
+            {
                 let mut decision = self.survey_without_files(&repo, change)?.judge();
                 for reason in decision.reasons.iter_mut().filter(|reason| reason.code == Code::EmptyDiff) {
                     reason.message = "it has not started yet".to_owned();

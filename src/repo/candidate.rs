@@ -40,7 +40,8 @@ impl Repo {
         };
         let about_to_freeze = paths.iter().filter(|_| change.open_stage().is_some());
         let unmarked = change.unmarked_conflicts().map(|conflict| &conflict.path);
-        let contents = self.contents(&snapshot, change.planning.frozen.keys().chain(about_to_freeze).chain(unmarked))?;
+        let contents =
+            self.contents(&snapshot, change.planning.frozen.keys().chain(about_to_freeze).chain(unmarked))?;
         Ok(Candidate { onto, snapshot, diff, paths, contents, obstacles, hazards, trial_trees: Vec::new(), ignored })
     }
 

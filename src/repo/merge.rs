@@ -121,8 +121,9 @@ impl Repo {
         let merged = TreeId::new(index.write_tree_to(&self.git)?);
         conflicts.extend(self.carried_over(change, snapshot, &merged, &conflicts)?);
         let before = self.contents(snapshot, change.planning.frozen.keys())?;
-        let is_intact =
-            |path: &&String| before[*path] == change.planning.frozen[*path] && conflicts.iter().all(|it| it.path != **path);
+        let is_intact = |path: &&String| {
+            before[*path] == change.planning.frozen[*path] && conflicts.iter().all(|it| it.path != **path)
+        };
         let frozen = self.contents(&merged, change.planning.frozen.keys().filter(is_intact))?;
         Ok(Sync { onto: onto.clone(), saved: snapshot.clone(), merged, conflicts, frozen })
     }

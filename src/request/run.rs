@@ -177,7 +177,9 @@ impl Order {
                 "Name one that has with --route, like `auto`.",
             ));
         }
-        self.plan.iter().try_for_each(|plan| refuse_plan(planning::faults(&run, plan, MOST_CHANGES, crate::secrets::would_garble)))?;
+        self.plan.iter().try_for_each(|plan| {
+            refuse_plan(planning::faults(&run, plan, MOST_CHANGES, crate::secrets::would_garble))
+        })?;
         if self.seed.is_some() && self.plan.as_ref().is_some_and(|plan| plan.changes.len() > 1) {
             refuse!("uncommitted work can go into only one change, and this plan has several", "Commit it first.");
         }

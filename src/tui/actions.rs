@@ -3,7 +3,7 @@
 use std::sync::mpsc::Sender;
 
 use super::app::News;
-use crate::daemon::{self, Request};
+use crate::daemon::{self, Request, requests};
 use crate::engine::{ApprovalReport, LandOptions, LandReport};
 use crate::gate::GateDecision;
 use crate::model::*;
@@ -41,7 +41,7 @@ impl Action {
 pub fn start(action: Action, project: Project, is_launched: bool, news: Sender<News>) {
     std::thread::spawn(move || {
         // A tmux window has the server's environment, which may be older than the user's logins.
-        let launcher = is_launched.then(|| daemon::call_if_running(&project, Request::Launcher).ok()??).flatten();
+        let launcher = is_launched.then(|| daemon::call_if_running(&project, requests::Launcher {}).ok()??).flatten();
         let outcome = perform(action.clone(), &Link { project: launcher.unwrap_or(project), news: &news });
         news.send(outcome.unwrap_or_else(|problem| News::Undelivered(problem, Box::new(action))))
     });
@@ -54,7 +54,7 @@ struct Link<'a> {
 }
 
 impl Link<'_> {
-    fn call<T: serde::de::DeserializeOwned>(&self, request: Request) -> Result<T> {
+    fn call<R: Request>(&self, request: R) -> Result<R::Reply> {
         daemon::call_with_notes(&self.project, request, |note| _ = self.news.send(News::Done(Ok((Tone::Busy, note)))))
     }
 }
@@ -69,26 +69,26 @@ fn perform(action: Action, link: &Link) -> Result<News> {
         Action::Run { task, interactive } => {
             let order = Order::by_hand(project, None, task, Origin::default())?;
             let order = order.into_run(project, RunOptions { interactive, ..RunOptions::default() })?;
-            News::Started(link.call::<(StreamId, ChangeSummary)>(Request::Open(Box::new(order)))?.1.name)
+            News::Started(link.call(requests::Open { order: Box::new(order) })?.1.name)
         }
         Action::Send { change, text } => {
-            link.call::<StreamId>(Request::Send { change: change.to_string(), text })?;
+            link.call(requests::SendMessage { change: change.to_string(), text })?;
             done(Tone::Good, format!("The builder of {change} gets it at its next turn."))
         }
         Action::Comment { change, digest, path, line, text } => {
             let objection = Objection { severity: Severity::Blocking, summary: text, path: Some(path), line };
-            let request = Request::Comment { change: change.to_string(), digest: Some(digest.to_string()), objection };
-            done(Tone::Good, format!("Raised {} on {change}.", link.call::<FindingId>(request)?))
+            let request = requests::Comment { change: change.to_string(), digest: Some(digest.to_string()), objection };
+            done(Tone::Good, format!("Raised {} on {change}.", link.call(request)?))
         }
         Action::Answer { question, text } => {
-            let (_, answer): (StreamId, String) = link.call(Request::Answer { question: question.clone(), text })?;
+            let (_, answer): (StreamId, String) = link.call(requests::Answer { question: question.clone(), text })?;
             done(Tone::Good, format!("Answered {question}: {answer}"))
         }
         Action::Dismiss { finding, reason } => {
-            link.call::<ChangeName>(Request::Dismiss { finding: finding.clone(), reason })?;
+            link.call(requests::Dismiss { finding: finding.clone(), reason })?;
             done(Tone::Good, format!("Dismissed {finding}."))
         }
-        Action::Verify { change, again } => match link.call(Request::Verify { change: change.to_string(), again })? {
+        Action::Verify { change, again } => match link.call(requests::Verify { change: change.to_string(), again })? {
             GateDecision { accepted: true, .. } => done(Tone::Good, format!("The gate accepts {change}.")),
             GateDecision { reasons, .. } => {
                 let why = text::listed(reasons.iter().map(|reason| &reason.message));
@@ -96,7 +96,7 @@ fn perform(action: Action, link: &Link) -> Result<News> {
             }
         },
         Action::Approve { change, digest } => {
-            match link.call(Request::Approve { change: change.to_string(), digest: Some(digest.to_string()) })? {
+            match link.call(requests::Approve { change: change.to_string(), digest: Some(digest.to_string()) })? {
                 ApprovalReport { reasons, .. } if !reasons.is_empty() => {
                     return Err(refused(format!("{change} is not approved"), &reasons));
                 }
@@ -105,7 +105,7 @@ fn perform(action: Action, link: &Link) -> Result<News> {
         }
         Action::Land { change, digest } => {
             let options = LandOptions { digest: Some(digest.to_string()), ..LandOptions::default() };
-            match link.call(Request::Land { change: change.to_string(), options })? {
+            match link.call(requests::Land { change: change.to_string(), options })? {
                 LandReport { landing: Some(it), .. } => {
                     done(Tone::Good, format!("Landed {change} on {} as {:.12}.", it.branch, it.commit))
                 }
@@ -116,11 +116,11 @@ fn perform(action: Action, link: &Link) -> Result<News> {
             }
         }
         Action::Cancel { change } => {
-            link.call::<StreamId>(Request::Cancel { run: change.to_string() })?;
+            link.call(requests::Cancel { run: change.to_string() })?;
             done(Tone::Plain, format!("Stopped {change}. Its work is kept."))
         }
         Action::Resume { change } => {
-            link.call::<StreamId>(Request::Resume { run: change.to_string() })?;
+            link.call(requests::Resume { run: change.to_string() })?;
             done(Tone::Busy, format!("Resumed {change}."))
         }
     })

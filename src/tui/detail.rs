@@ -8,7 +8,7 @@ use super::pager::Page;
 use super::pages::{self, Scrollback, Tab};
 use super::row::Row;
 use crate::Result;
-use crate::daemon::{self, Request};
+use crate::daemon::{self, requests};
 use crate::journal::{Tail, Transcript};
 use crate::model::{Change, ChangeState};
 use crate::project::Project;
@@ -86,7 +86,7 @@ impl Loader {
         let Some(change) = &self.change else { return Ok(None) };
         let live = match tab {
             Tab::Terminal if change.terminal().is_some() => {
-                daemon::call_if_running(project, Request::Peek { change: name.clone() }).ok().flatten().flatten()
+                daemon::call_if_running(project, requests::Peek { change: name.clone() }).ok().flatten().flatten()
             }
             // They show what the row does not: other changes, and refusals.
             Tab::Plan | Tab::Timeline => Some(project.journal()?.head()?.to_string()),
@@ -104,7 +104,8 @@ impl Loader {
             return Ok(None);
         }
         let blobs = project.blobs();
-        let answer = || blobs.get(&change.planning.documents.last().filter(|_| change.state() == ChangeState::Done)?.1).ok();
+        let answer =
+            || blobs.get(&change.planning.documents.last().filter(|_| change.state() == ChangeState::Done)?.1).ok();
         Ok(Some(match tab {
             Tab::Summary => pages::summary(row, change, view::account(change, &blobs).or_else(answer).as_deref()),
             Tab::Terminal => self.scrollback.page(self.live.as_deref()),

@@ -98,6 +98,7 @@ fn row(name: &str, state: ChangeState, [check, review]: [EvidenceStatus; 2], rea
     }
     summary.run = summary.session.as_ref().map(|_| StreamId::new("r1"));
     let decision = GateDecision {
+        part: Part::Alone,
         trials: Vec::new(),
         accepted: reason.is_none(),
         change: summary.name.clone(),

@@ -96,8 +96,11 @@ pub fn account(change: &Change, blobs: &Blobs) -> Option<String> {
 
 /// What agents noticed and left alone: a plan's and the writers' follow-ups, and reviewers' notes on the final diffs.
 pub fn follow_ups(stream: &Stream, blobs: &Blobs) -> Vec<String> {
-    let mut items: Vec<String> =
-        stream.lead().and_then(|lead| lead.planning.plan.as_ref()).map(|plan| plan.follow_ups.clone()).unwrap_or_default();
+    let mut items: Vec<String> = stream
+        .lead()
+        .and_then(|lead| lead.planning.plan.as_ref())
+        .map(|plan| plan.follow_ups.clone())
+        .unwrap_or_default();
     for change in stream.members() {
         let answers = change
             .sessions
@@ -110,10 +113,10 @@ pub fn follow_ups(stream: &Stream, blobs: &Blobs) -> Vec<String> {
             list.lines().map(|line| line.trim_start_matches(['-', '*', ' ']).to_owned()).collect::<Vec<_>>()
         }));
         let last = change.evidence.verdicts.last().map(|verdict| &verdict.digest);
-        let notes = change
-            .evidence.findings
-            .iter()
-            .filter(|it| !it.is_blocking() && Some(&it.digest) == last && !change.evidence.dismissed.contains(&it.id));
+        let notes =
+            change.evidence.findings.iter().filter(|it| {
+                !it.is_blocking() && Some(&it.digest) == last && !change.evidence.dismissed.contains(&it.id)
+            });
         items.extend(notes.map(ToString::to_string));
     }
     let mut seen = std::collections::HashSet::new();

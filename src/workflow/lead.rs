@@ -2,22 +2,26 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::{Step, planning, read};
+use super::retries::read;
+use super::{Step, planning};
 use crate::model::*;
 use crate::{Problem, text};
 
-/// The step that comes before a run has changes. Nothing once they are open.
-pub fn next_for_lead(run: &Run, lead: &Change, policy: &Policy) -> Option<Step> {
+/// The step that comes before a run has changes.
+pub fn next_for_lead(run: &Run, lead: &Change, policy: &Policy) -> Step {
     if lead.planning.has_opened_plan {
-        return None;
+        return Step::Schedule;
     }
-    let only_change =
-        lead.planning.plan.as_ref().and_then(|plan| Some((plan, plan.changes.first().filter(|_| plan.changes.len() == 1)?)));
+    let only_change = lead
+        .planning
+        .plan
+        .as_ref()
+        .and_then(|plan| Some((plan, plan.changes.first().filter(|_| plan.changes.len() == 1)?)));
     let answering = only_change
         .and_then(|(plan, change)| planning::steps_of(run, plan, change).ok())
         .filter(|it| !planning::writes(it));
     if run.plan_only && lead.planning.plan.is_some() {
-        return Some(Step::Halt(Halt::Done));
+        return Step::Halt(Halt::Done);
     }
     // One change is the request itself, and has no choices of a planner's to weigh.
     let own = lead
@@ -28,11 +32,11 @@ pub fn next_for_lead(run: &Run, lead: &Change, policy: &Policy) -> Option<Step> 
         .filter(|it| it.yields != Yields::Choices || only_change.is_none());
     let is_for_changes = lead.planning.plan.is_some() && answering.is_none();
     let unread = own.chain(answering.into_iter().flatten()).find(|role| !lead.has_read(&role.name));
-    Some(match unread {
+    match unread {
         Some(role) => read(lead, &role.name, policy),
         None if is_for_changes => Step::OpenPlan,
         None => Step::Halt(Halt::Done),
-    })
+    }
 }
 
 #[derive(Debug, PartialEq)]
@@ -61,6 +65,13 @@ pub fn next_move(
     tip: &CommitId,
     is_busy: impl Fn(&ChangeName) -> bool,
 ) -> Move {
+    // A plan's only change needs no stack, and once started looks after itself.
+    if let [only] = members
+        && only.spec.kind == ChangeKind::Only
+        && only.phase != Phase::Halted(Halt::Pending)
+    {
+        return Move::Halt(Halt::Done);
+    }
     let stack = stack(members.iter().map(|change| (change.name(), change.stacked())), tip);
     let top = stack.last().map_or(tip, |(_, entry)| &entry.commit).clone();
     let stacked: HashSet<_> = stack.iter().map(|(name, _)| *name).collect();

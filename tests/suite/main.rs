@@ -51,4 +51,5 @@ mod submodules;
 mod team;
 mod toolchains;
 mod trials;
+mod upgrades;
 mod warm;

@@ -64,3 +64,18 @@ fn another_repository_at_the_same_path_is_not_trusted() {
     world.commit(&[]);
     world.sup(&["change", "new", "second"]).says("supervisor trust");
 }
+
+#[test]
+fn the_debug_log_tells_of_each_step_and_holds_no_key() {
+    let mut world = World::new();
+    world.export("SUPERVISOR_LOG", "debug");
+    world.export("DEPLOY_TOKEN", "made-up-token-7431");
+    world.amend_config("sandbox.env = ['DEPLOY_TOKEN']");
+    world.policy("", &format!("echo made-up-token-7431; {CHECK}"));
+    world.run(&[]).ok();
+    let log = world.shell("cat .git/supervisor/daemon.log");
+    for part in ["request=\"Open\"", "step=\"Build\"", "kind=\"verdict-given\""] {
+        assert_has(&log, part);
+    }
+    assert!(!log.contains("made-up-token"), "{log}");
+}

@@ -78,7 +78,8 @@ impl Engine {
         project.make_state_dir()?;
         let mut store = self.store.lock();
         store.check_open()?;
-        if store.journal().changes()?.iter().any(|change| spec.kind.adoption().into_iter().any(|it| change.adopts(it))) {
+        if store.journal().changes()?.iter().any(|change| spec.kind.adoption().into_iter().any(|it| change.adopts(it)))
+        {
             return Ok(None);
         }
         if is_named {

@@ -2,8 +2,13 @@
 
 pub mod adopt;
 pub mod audit;
+pub mod cancel;
+pub mod consent;
 pub mod gc;
+pub mod guards;
 pub mod lessons;
+pub mod messages;
 pub mod open;
-pub mod user;
+pub mod resume;
+pub mod verify;
 pub mod waive;

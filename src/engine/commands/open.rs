@@ -37,7 +37,7 @@ impl Engine {
                 claimed.make_worktree().or_else(|problem| claimed.discard(&change).and(Err(problem)))?
             }
             // So that the caller can be told of the plan's changes.
-            Some(run) if workflow::next_for_lead(&run, &change, &config.policy) == Some(Step::OpenPlan) => {
+            Some(run) if workflow::next_for_lead(&run, &change, &config.policy) == Step::OpenPlan => {
                 claimed.open_plan(&run, &config.policy)?
             }
             _ => {}
@@ -64,8 +64,9 @@ impl Engine {
             .filter(|_| plan.is_none())
             .flat_map(|run| run.routes[&run.route].iter().filter_map(|name| run.role(name)));
         let steps: Vec<_> = route.collect();
-        let is_lead =
-            inheritance.as_ref().map_or(run.is_some() && !planning::writes(&steps), |it| it.spec.kind == ChangeKind::Lead);
+        let is_lead = inheritance
+            .as_ref()
+            .map_or(run.is_some() && !planning::writes(&steps), |it| it.spec.kind == ChangeKind::Lead);
         let name = match name.or(inheritance.as_ref().map(|it| it.free_name(|name| store.is_free(name)))) {
             _ if is_lead => ChangeName::new(&id),
             Some(name) => name,

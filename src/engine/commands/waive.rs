@@ -11,7 +11,7 @@ impl Engine {
     pub fn waive(&self, caller: &Caller, name: &str, check: &str) -> Result<StreamId> {
         let project = &caller.project;
         let (stream, change) = self.store.find(name)?;
-        crate::engine::commands::user::check_open(&change)?;
+        crate::engine::commands::guards::check_open(&change)?;
         let (repo, target) = (project.repo()?, &change.spec.target);
         let tip = repo.tip(target)?;
         let config = project.config_at(&repo, &tip, None)?;
@@ -32,7 +32,8 @@ impl Engine {
 
     pub fn record_waiver(&self, id: &StreamId, CheckResult { name, definition, .. }: CheckResult) -> Result<()> {
         let (mut store, waiver) = (self.store.lock(), Waiver { check: name, definition });
-        let changes = store.stream(id)?.changes.iter().filter(|it| !it.removed && !it.evidence.waivers.contains(&waiver));
+        let changes =
+            store.stream(id)?.changes.iter().filter(|it| !it.removed && !it.evidence.waivers.contains(&waiver));
         let events = changes.map(|change| (Some(change.name().clone()), Event::Waived(waiver.clone()))).collect();
         store.append(id, events)
     }

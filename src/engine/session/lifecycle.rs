@@ -50,7 +50,11 @@ impl ClaimedChange {
             is_subscription,
             home: room.part(SandboxDirs::HOME),
             attempt: session_spec.attempt,
-            messages: if session_spec.mode == Mode::Steered { change.messages_read() } else { change.inbox.messages.len() },
+            messages: if session_spec.mode == Mode::Steered {
+                change.messages_read()
+            } else {
+                change.inbox.messages.len()
+            },
             system: (session_spec.mode != Mode::Steered).then(|| blobs.put(&session_spec.system)).transpose()?,
             prompt: (session_spec.mode != Mode::Steered).then(|| blobs.put(&session_spec.prompt)).transpose()?,
             terminal: (session_spec.mode != Mode::Headless).then(|| self.terminal(&session).id.clone()),

@@ -141,7 +141,7 @@ impl Tools {
             refuse!("the message is empty, or `{to}` is no other change of this run", "The others are: {others}.");
         }
         self.engine.store.amend(&self.stream, to, |change| {
-            crate::engine::commands::user::check_open(change)?;
+            crate::engine::commands::guards::check_open(change)?;
             if change.inbox.mail.len() >= MOST_MAIL {
                 refuse!("{to} has had all the messages that it may", "Say it in your answer to the user instead.");
             }

@@ -152,7 +152,7 @@ impl ClaimedChange {
         let may_land = mismatch.is_none() && (decision.accepted || is_overridden);
         decision.accepted &= may_land && options.overridden.is_none();
         decision.reasons.extend(mismatch);
-        parts.iter().try_for_each(|part| claim_of(part).record_decision(&part.judge()).map(drop))?;
+        parts.iter().try_for_each(|part| claim_of(part).record_decision(&part.judge()))?;
         let Some(whole) = whole.filter(|_| may_land) else {
             self.record_refusal("land", &decision)?;
             return Ok(Attempt::Done(Box::new(LandReport { decision, landing: None, notices: Vec::new() })));

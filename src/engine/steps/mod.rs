@@ -4,9 +4,13 @@ pub mod build_review;
 pub mod check;
 pub mod commit_message;
 pub mod land;
+pub mod open_plan;
 pub mod places;
 pub mod preflight;
 pub mod prompt;
 pub mod read;
 pub mod setup;
+mod take;
 pub mod worktree;
+
+pub use take::Progress;

@@ -67,8 +67,9 @@ impl ClaimedChange {
             run.as_ref().and_then(|run| run.role(role)).is_some_and(|role| role.yields == Yields::Plan)
         };
         let inherited = lead.iter().flat_map(|lead| &lead.planning.documents).filter(|(role, _)| !is_a_plan(role));
-        let documents =
-            inherited.chain(&change.planning.documents).map(|(role, hash)| Ok(json!({"role": role, "text": blobs.get(hash)?})));
+        let documents = inherited
+            .chain(&change.planning.documents)
+            .map(|(role, hash)| Ok(json!({"role": role, "text": blobs.get(hash)?})));
         let plan = lead.as_ref().and_then(|lead| lead.planning.plan.as_ref()).map(|plan| {
             let others =
                 plan.changes.iter().filter(|it| plan.changes.len() <= MOST_SIBLINGS && it.task != change.spec.task);
@@ -137,7 +138,8 @@ pub fn to_mend(survey: &Survey) -> Vec<&Finding> {
         Some(&finding.digest) != candidate.digest()
             && latest.is_some_and(|verdict| verdict.resolved.contains(&finding.id))
     };
-    let standing = change.evidence.findings.iter().filter(|it| it.is_blocking() && !change.evidence.dismissed.contains(&it.id));
+    let standing =
+        change.evidence.findings.iter().filter(|it| it.is_blocking() && !change.evidence.dismissed.contains(&it.id));
     standing.filter(|finding| !was_mended(finding)).collect()
 }
 
@@ -257,7 +259,11 @@ impl Prompter<'_> {
         };
         let last_ending =
             change.sessions.last().filter(|it| it.start.role == role.name).and_then(|it| it.ending.as_ref());
-        let dismissed = change.evidence.findings.iter().filter(|it| it.is_for(&role.name) && change.evidence.dismissed.contains(&it.id));
+        let dismissed = change
+            .evidence
+            .findings
+            .iter()
+            .filter(|it| it.is_for(&role.name) && change.evidence.dismissed.contains(&it.id));
         let values = json!({
             "dismissed": dismissed.map(ToString::to_string).collect::<Vec<_>>(),
             "checks": config.policy.checks().iter().zip(decision.checks.clone()).map(check).collect::<Vec<_>>(),

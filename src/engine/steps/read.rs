@@ -64,7 +64,8 @@ impl ClaimedChange {
             Ok(plan) => plan,
             Err(fault) => return Ok(Err(fault)),
         };
-        let mut faults = planning::faults(run, &plan, most_planned_changes(&survey.change), crate::secrets::would_garble);
+        let mut faults =
+            planning::faults(run, &plan, most_planned_changes(&survey.change), crate::secrets::would_garble);
         let writes = |change| planning::steps_of(run, &plan, change).is_ok_and(|steps| planning::writes(&steps));
         let needs_commands = survey.config.policy.checks.is_none() && plan.changes.iter().any(writes);
         if needs_commands && plan.commands.is_none() {
@@ -100,8 +101,9 @@ impl ClaimedChange {
                 Some(choice) => self.ask_for_paths(change, &role.name, request, &question(choice))?,
             }]));
         }
-        let is_planned =
-            |name: &ChangeName| change.planning.plan.as_ref().is_none_or(|plan| plan.changes.iter().any(|it| it.name == *name));
+        let is_planned = |name: &ChangeName| {
+            change.planning.plan.as_ref().is_none_or(|plan| plan.changes.iter().any(|it| it.name == *name))
+        };
         if let Some(name) = choices.iter().flat_map(|choice| &choice.changes).find(|name| !is_planned(name)) {
             return Ok(Err(format!("the plan has no change `{name}`")));
         }
@@ -132,7 +134,12 @@ impl ClaimedChange {
 
 impl Engine {
     pub fn question(&self, change: &Change, asker: &RoleName, text: String, options: Vec<String>) -> Result<Question> {
-        let basis = serde_json::json!([change.spec.task, change.spec.criteria, change.planning.plan, change.planning.documents]);
+        let basis = serde_json::json!([
+            change.spec.task,
+            change.spec.criteria,
+            change.planning.plan,
+            change.planning.documents
+        ]);
         Ok(Question {
             id: QuestionId::new(self.store.next_id("Q")?),
             text: text::headline(&text::inline(&text), 2000),

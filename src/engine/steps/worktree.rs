@@ -48,7 +48,7 @@ impl Engine {
     pub fn sync(self: &Arc<Self>, caller: &Caller, name: &str, target: Option<String>) -> Result<Sync> {
         let project = &caller.project;
         let claimed = self.claim_or_refuse(caller, name, |change| change.phase != Phase::Working)?;
-        crate::engine::commands::user::check_open(&claimed.change()?)?;
+        crate::engine::commands::guards::check_open(&claimed.change()?)?;
         claimed.restore_worktree()?;
         project.check_worktree(&claimed.change()?)?;
         if target.is_some() {
@@ -128,7 +128,11 @@ impl ClaimedChange {
         } else {
             Vec::new()
         };
-        if messages == change.workspace.commit_messages { Ok(()) } else { self.record(Event::CommitMessagesKept { messages }) }
+        if messages == change.workspace.commit_messages {
+            Ok(())
+        } else {
+            self.record(Event::CommitMessagesKept { messages })
+        }
     }
 
     /// Moves out those of the `ignored` paths that may be someone's work. Says so if it did.

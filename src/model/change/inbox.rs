@@ -72,7 +72,8 @@ impl Inbox {
     }
 
     fn take_answer(&mut self, id: &QuestionId, basis: &Hash, answer: &str, attempts: u32) {
-        let Some((question, slot)) = self.questions.iter_mut().find(|(it, _)| it.id == *id && it.basis == *basis) else {
+        let Some((question, slot)) = self.questions.iter_mut().find(|(it, _)| it.id == *id && it.basis == *basis)
+        else {
             return;
         };
         if answer == Question::YES {

@@ -109,7 +109,9 @@ impl Change {
                 }
             }
             Event::SessionEnded { session, ending, answer } => self.end_session(session, ending, answer.clone()),
-            Event::SnapshotTaken(_) if self.spec.kind.is_by_hand() && self.landed().is_none() => self.phase = Phase::Editing,
+            Event::SnapshotTaken(_) if self.spec.kind.is_by_hand() && self.landed().is_none() => {
+                self.phase = Phase::Editing
+            }
             // Losing a race to a sibling is no fault of the builder's. The stack's growth bounds how often it can.
             Event::SyncStarted(sync) if self.planning.queued_on.is_some() && !sync.conflicts.is_empty() => {
                 self.inbox.attempts_before_message += 1;
@@ -156,8 +158,6 @@ impl Change {
             (_, None) => self.phase = Phase::Rejected,
         }
     }
-
-
 
     pub(super) fn session_mut(&mut self, id: &SessionId) -> Option<&mut Session> {
         self.sessions.iter_mut().rfind(|session| session.start.session == *id)
@@ -227,7 +227,12 @@ impl Change {
 
     /// Each path's last conflict.
     pub fn latest_conflicts(&self) -> impl Iterator<Item = &Conflict> {
-        self.workspace.conflicts.iter().map(|conflict| (&conflict.path, conflict)).collect::<BTreeMap<_, _>>().into_values()
+        self.workspace
+            .conflicts
+            .iter()
+            .map(|conflict| (&conflict.path, conflict))
+            .collect::<BTreeMap<_, _>>()
+            .into_values()
     }
 
     pub fn unmarked_conflicts(&self) -> impl Iterator<Item = &Conflict> {
@@ -251,7 +256,11 @@ impl Change {
     /// Grows with everything that its writer should hear of.
     pub fn things_to_tell(&self) -> usize {
         let answers = self.inbox.questions.iter().filter(|(_, answer)| answer.is_some()).count();
-        self.inbox.messages.len() + self.inbox.mail.len() + self.evidence.findings.len() + self.inbox.granted.len() + answers
+        self.inbox.messages.len()
+            + self.inbox.mail.len()
+            + self.evidence.findings.len()
+            + self.inbox.granted.len()
+            + answers
     }
 
     pub fn messages_read(&self) -> usize {
@@ -260,14 +269,17 @@ impl Change {
 
     /// The user's messages that no finished turn has seen.
     pub fn unread_messages(&self) -> &[String] {
-        if self.messages_read() < self.inbox.messages_to_deliver { &self.inbox.messages[self.messages_read()..] } else { &[] }
+        if self.messages_read() < self.inbox.messages_to_deliver {
+            &self.inbox.messages[self.messages_read()..]
+        } else {
+            &[]
+        }
     }
 
     /// The session that opened the latest interactive builder's terminal.
     pub fn terminal(&self) -> Option<&SessionId> {
         self.sessions_of(RoleKind::Writer).next_back()?.start.terminal.as_ref()
     }
-
 
     /// Each role's latest verdict on `digest`.
     pub fn verdicts_on(&self, digest: Option<&Digest>) -> impl Iterator<Item = &Verdict> {
@@ -283,7 +295,8 @@ impl Change {
         self.evidence.findings.iter().filter(move |finding| {
             finding.is_blocking()
                 && !self.evidence.dismissed.contains(&finding.id)
-                && (finding.digest == *digest || !self.evidence.verdicts.iter().any(|verdict| resolves(verdict, finding)))
+                && (finding.digest == *digest
+                    || !self.evidence.verdicts.iter().any(|verdict| resolves(verdict, finding)))
         })
     }
 
@@ -296,7 +309,10 @@ impl Change {
 
     /// A run makes its worktree again; a hand-made change is nothing without it.
     pub fn is_half_made(&self) -> bool {
-        self.spec.kind.is_by_hand() && self.spec.kind.adoption().is_none() && !self.workspace.has_worktree && self.landed().is_none()
+        self.spec.kind.is_by_hand()
+            && self.spec.kind.adoption().is_none()
+            && !self.workspace.has_worktree
+            && self.landed().is_none()
     }
 
     pub fn is_at_work(&self) -> bool {
@@ -305,6 +321,10 @@ impl Change {
 
     /// Whether a new supervisor has anything to settle.
     pub fn is_active(&self) -> bool {
-        !self.removed && (self.is_at_work() || self.is_half_made() || self.pending.syncing.is_some() || self.pending.landing.is_some())
+        !self.removed
+            && (self.is_at_work()
+                || self.is_half_made()
+                || self.pending.syncing.is_some()
+                || self.pending.landing.is_some())
     }
 }

@@ -30,8 +30,12 @@ pub fn checks(
         section(Tone::Busy, format!("{name} is running"), output);
     }
     let mut latest = Vec::new();
-    for result in
-        change.evidence.checks.iter().rev().filter(|result| live.is_none() || Some(&result.name) != change.pending.checking.as_ref())
+    for result in change
+        .evidence
+        .checks
+        .iter()
+        .rev()
+        .filter(|result| live.is_none() || Some(&result.name) != change.pending.checking.as_ref())
     {
         if latest.iter().all(|it: &&crate::model::CheckResult| it.name != result.name) {
             // After an edit is undone, the result that counts is not the latest one.

@@ -28,11 +28,14 @@ pub fn plan(stream: &Stream, states: &States, tip: Option<&CommitId>) -> Page {
     if members.is_empty() {
         page.say(Tone::Quiet, "There are none yet.");
     }
-    if let Some(tip) = tip.filter(|_| members.iter().any(|it| it.spec.kind == ChangeKind::Member && it.landed().is_none())) {
+    if let Some(tip) =
+        tip.filter(|_| members.iter().any(|it| it.spec.kind == ChangeKind::Member && it.landed().is_none()))
+    {
         page.heading("Merge queue");
         add_queue(&mut page, &members, states, tip);
     }
-    let mail: Vec<_> = members.iter().flat_map(|change| change.inbox.mail.iter().map(|mail| (change.name(), mail))).collect();
+    let mail: Vec<_> =
+        members.iter().flat_map(|change| change.inbox.mail.iter().map(|mail| (change.name(), mail))).collect();
     for (position, (to, Mail { from, text })) in mail.into_iter().enumerate() {
         if position == 0 {
             page.heading("Messages");

@@ -1,13 +1,12 @@
 //! Where a change stands, what the user can do about it, and what was asked.
 
-use crate::gate::{GateDecision};
+use crate::gate::GateDecision;
 use crate::model::{Change, ChangeKind, ChangeState, Code, Cost};
-use crate::{text};
-use crate::tui::pager::{Page};
+use crate::text;
+use crate::tui::pager::Page;
 use crate::tui::row::{Row, mark_of};
-use crate::tui::theme::{span};
+use crate::tui::theme::span;
 use crate::view::{self, Tone};
-
 
 /// `account` is what the builder said of its last turn.
 pub fn summary(row: &Row, change: &Change, account: Option<&str>) -> Page {

@@ -112,7 +112,8 @@ impl Report {
         let (lead, run) = (stream.lead(), stream.run_summary());
         let plan = lead.and_then(|lead| lead.planning.plan.as_ref());
         let is_done = |change: &Change| change.state() == ChangeState::Done;
-        let changes: Vec<_> = stream.changes.iter().filter(|it| it.spec.kind != ChangeKind::Lead && !is_done(it)).collect();
+        let changes: Vec<_> =
+            stream.changes.iter().filter(|it| it.spec.kind != ChangeKind::Lead && !is_done(it)).collect();
 
         let own = changes.iter().flat_map(|change| &change.spec.assumptions);
         let questions = stream.changes.iter().flat_map(|change| &change.inbox.questions);

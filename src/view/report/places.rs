@@ -14,7 +14,8 @@ impl Places {
         let mut places = vec![(home, "~")];
         for spec in stream.changes.iter().map(|change| &change.spec) {
             places.extend([(spec.worktree.as_path(), "."), (spec.root.as_path(), ".")]);
-            places.extend(spec.kind.adoption().into_iter().filter_map(|it| it.worktree.as_deref()).map(|dir| (dir, ".")));
+            places
+                .extend(spec.kind.adoption().into_iter().filter_map(|it| it.worktree.as_deref()).map(|dir| (dir, ".")));
             places.extend(spec.worktree.ancestors().nth(2).map(|state| (state, "[state]")));
             // The home at the time, which need not be the reader's.
             let is_state = |dir: &&Path| dir.ends_with(".local/state");

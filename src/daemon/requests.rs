@@ -1,0 +1,74 @@
+//! All that a client can ask of the daemon, each with the type of its reply.
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::engine::{
+    AdoptOptions, Adopted, ApprovalReport, AuditOrder, AuditReport, GcOptions, LandOptions, LandReport, Removal, Stored,
+};
+use crate::gate::GateDecision;
+use crate::model::{self, Adoption, ChangeName, ChangeSummary, FindingId, Objection, QuestionId, StreamId, Usd};
+use crate::project::Project;
+use crate::request::Order;
+use crate::terminal::tmux;
+
+pub trait Request: Into<AnyRequest> + Send {
+    type Reply: Serialize + DeserializeOwned + Send;
+}
+
+/// Makes a struct of each request, and the enum in which any of them is sent.
+macro_rules! requests {
+    ($($(#[$doc:meta])* $name:ident { $($field:ident: $type:ty),* } -> $reply:ty;)*) => {
+        $(
+            $(#[$doc])*
+            #[derive(Serialize, Deserialize)]
+            pub struct $name { $(pub $field: $type),* }
+
+            impl Request for $name {
+                type Reply = $reply;
+            }
+
+            impl From<$name> for AnyRequest {
+                fn from(request: $name) -> Self {
+                    Self::$name(request)
+                }
+            }
+        )*
+
+        #[derive(Serialize, Deserialize, strum::IntoStaticStr)]
+        pub enum AnyRequest { $($name($name)),* }
+    };
+}
+
+requests! {
+    /// Show sessions in this tmux session, and with `stay`, do not leave before `stop`. Gives the daemon's process id.
+    Launch { tmux: Option<tmux::Session>, stay: bool } -> u32;
+    /// The project as `launch` was given it, if it was.
+    Launcher {} -> Option<Project>;
+    /// An interactive builder's screen.
+    Peek { change: ChangeName } -> Option<String>;
+    /// If the answer is true, the connection then belongs to that builder's console.
+    Attach { change: ChangeName } -> bool;
+    Open { order: Box<Order> } -> (StreamId, ChangeSummary);
+    Adopt { adoption: Adoption, options: AdoptOptions } -> Adopted;
+    OpenAudit { order: Box<AuditOrder> } -> (StreamId, ChangeName);
+    /// Carries out an audit that has been opened, and forgets it.
+    Audit { change: String } -> AuditReport;
+    Wait { stream: StreamId } -> ();
+    /// Gives the run, and the answer as it was understood.
+    Answer { question: QuestionId, text: String } -> (StreamId, String);
+    Resume { run: String } -> StreamId;
+    Budget { run: String, usd: Usd } -> ();
+    Cancel { run: String } -> StreamId;
+    SendMessage { change: String, text: String } -> StreamId;
+    Comment { change: String, digest: Option<String>, objection: Objection } -> FindingId;
+    Verify { change: String, again: bool } -> GateDecision;
+    Approve { change: String, digest: Option<String> } -> ApprovalReport;
+    Dismiss { finding: FindingId, reason: String } -> ChangeName;
+    Waive { change: String, check: String } -> StreamId;
+    DeleteLessons { findings: Vec<FindingId> } -> ();
+    Gc { options: GcOptions } -> Vec<Stored>;
+    Land { change: String, options: LandOptions } -> LandReport;
+    Sync { change: String, target: Option<String> } -> model::Sync;
+    Remove { change: String, force: bool } -> Removal;
+}

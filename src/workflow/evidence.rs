@@ -1,0 +1,23 @@
+//! The next piece of evidence of each kind that a candidate lacks.
+
+use super::Step;
+use super::retries::pause_before;
+use crate::gate::{GateDecision, trials};
+use crate::model::*;
+
+pub(super) fn missing_check(decision: &GateDecision, policy: &Policy) -> Option<Step> {
+    let missing = policy.checks().iter().zip(&decision.checks).find(|(_, item)| item.standing.is_missing());
+    missing.map(|(check, _)| Step::Check(check.clone()))
+}
+
+pub(super) fn missing_trial(change: &Change, candidate: &Candidate, policy: &Policy) -> Option<Step> {
+    let diff = candidate.landable()?;
+    let mut due = trials::due(change, candidate, policy).into_iter();
+    let (tree, check) = due.find(|(tree, check)| trials::result(change, diff, policy, tree, check).is_none())?;
+    Some(Step::Trial(tree.clone(), check.clone()))
+}
+
+pub(super) fn missing_review(change: &Change, decision: &GateDecision, policy: &Policy) -> Option<Step> {
+    let role = RoleName::new(&decision.reviews.iter().find(|item| item.standing.is_missing())?.name);
+    Some(pause_before(change, &role, policy).map_or_else(Step::Halt, |after| Step::Review { role, after }))
+}

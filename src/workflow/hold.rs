@@ -1,0 +1,50 @@
+//! Why a run waits for the user.
+
+use crate::model::*;
+use crate::{Problem, ProblemKind, text};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Hold {
+    Questions(Vec<Question>),
+    Approval {
+        digest: Digest,
+        reasons: Vec<Reason>,
+    },
+    /// An interactive builder has ended its turn without an edit.
+    NoEdit,
+    /// The builder has answered the user's comments, and there is no reviewer to judge that.
+    UnjudgedComments(Vec<FindingId>),
+}
+
+impl Hold {
+    /// As the journal keeps it, for the change `name`.
+    pub fn problem(&self, name: &ChangeName) -> Problem {
+        let (cause, next) = match self {
+            Self::Questions(questions) => {
+                let all = questions.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n");
+                let first = questions.first().map_or("", |question| question.id.as_str());
+                let next = format!("Answer with `supervisor answer {first} TEXT`, or with an option's number.");
+                return Problem::new(format!("a decision is yours\n{all}"), next).of_kind(ProblemKind::NeedsAnswer);
+            }
+            Self::Approval { digest, reasons } => (
+                format!("it needs your approval: {}", text::listed(reasons.iter().map(|reason| &reason.message))),
+                format!(
+                    "Read `supervisor diff {name}`, then run `supervisor approve {name} --digest {}`.",
+                    digest.short()
+                ),
+            ),
+            Self::NoEdit => (
+                "the builder has changed nothing yet".to_owned(),
+                format!("It may have asked you something. Step in with `supervisor attach {name}`."),
+            ),
+            Self::UnjudgedComments(comments) => (
+                format!(
+                    "the builder has answered {}, and the project has no reviewer to judge that",
+                    text::listed(comments)
+                ),
+                format!("Read `supervisor diff {name}`. If you are content, run `supervisor dismiss FINDING done`."),
+            ),
+        };
+        Problem::new(cause, next).of_kind(ProblemKind::NeedsAttention)
+    }
+}

@@ -1,0 +1,73 @@
+//! How often a role may try, and how long it waits in between.
+
+use std::time::Duration;
+
+use super::Step;
+use crate::model::*;
+use crate::{Problem, text};
+
+/// How often a reviewer may fail to give a valid verdict.
+const REVIEW_TRIES: usize = 3;
+/// An invalid plan or document goes back once.
+const READING_TRIES: usize = 2;
+
+pub(super) fn read(change: &Change, role: &RoleName, policy: &Policy) -> Step {
+    pause_before(change, role, policy).map_or_else(Step::Halt, |after| Step::Read { role: role.clone(), after })
+}
+
+/// Another attempt, or else the end of the run because of `trouble`.
+pub(super) fn new_attempt(change: &Change, policy: &Policy, trouble: String, remedies: &[String]) -> Step {
+    let made = change.attempts();
+    let name = change.name();
+    if made.saturating_sub(change.inbox.attempts_before_message) < policy.limits.attempts {
+        return Step::Build { attempt: made + 1, after: Duration::ZERO };
+    }
+    Step::Halt(Halt::Failed(Problem::new(
+        format!("after {}, {trouble}", text::counted(made as usize, "attempt")),
+        format!(
+            "The work is kept: `supervisor diff {name}` shows it.\n\
+             Give the builder advice and more attempts with `supervisor send {name} \"...\"`,\n\
+             or edit {} and run `supervisor verify {name}`.{}",
+            change.spec.worktree.display(),
+            remedies.iter().flat_map(|remedy| ["\n", remedy]).collect::<String>()
+        ),
+    )))
+}
+
+/// How long to wait before `role` gets another session, or why it gets none.
+pub(super) fn pause_before(change: &Change, role: &RoleName, policy: &Policy) -> Result<Duration, Halt> {
+    let recent = change.sessions[change.sessions_before_resume..].iter().rev();
+    let endings =
+        recent.take_while(|session| session.start.role == *role).filter_map(|session| session.ending.as_ref());
+    let setbacks: Vec<_> = endings.take_while(|ending| ending.how != How::Finished).collect();
+    let Some(last) = setbacks.first() else { return Ok(Duration::ZERO) };
+    let name = change.name();
+    let (look, again) = match change.spec.kind {
+        ChangeKind::Audit(_) => ("log", "`supervisor audit` again".to_owned()),
+        _ => (
+            "attach",
+            format!("`supervisor {} {name}`", if change.spec.kind.is_by_hand() { "verify" } else { "resume" }),
+        ),
+    };
+    let problem = |next: String| Problem::new(format!("the {role} {last}"), next);
+
+    let transient = setbacks.iter().filter(|ending| ending.how.is_transient()).count() as u32;
+    let faults = setbacks.iter().filter(|ending| ending.how.is_fault()).count();
+    let is_reader = change.sessions.last().is_some_and(|session| session.start.role_kind == RoleKind::Reader);
+    match last.how {
+        How::NotLoggedIn => {
+            Err(Halt::Broken(problem(format!("{} Then run {again}.", last.advice.as_deref().unwrap_or_default()))))
+        }
+        // A run waits for the reset, or takes a fallback. `verify` has a user waiting for its answer.
+        How::UsageLimit if last.resets_at.is_some() && change.phase == Phase::Working => Ok(Duration::ZERO),
+        How::UsageLimit => Err(Halt::Failed(problem(format!("The work is kept. When the limit resets, run {again}.")))),
+        _ if transient > policy.limits.retries => {
+            Err(Halt::Failed(problem(format!("The work is kept. When the service has recovered, run {again}."))))
+        }
+        how if how.is_transient() => Ok(Duration::from_secs(2u64.saturating_pow(transient).min(60))),
+        how if how.is_fault() && faults >= if is_reader { READING_TRIES } else { REVIEW_TRIES } => {
+            Err(Halt::Failed(problem(format!("See its output with `supervisor {look} {name}`, then run {again}."))))
+        }
+        _ => Ok(Duration::ZERO),
+    }
+}

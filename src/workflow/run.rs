@@ -1,0 +1,215 @@
+//! The steps of a change in a run: read, build, prove, repair, and in the end land or wait.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use super::evidence::{missing_check, missing_review, missing_trial};
+use super::retries::{new_attempt, pause_before, read};
+use super::{Hold, Step};
+use crate::gate::{self, GateDecision};
+use crate::model::*;
+use crate::{Problem, text};
+
+pub(super) fn next(run: &Run, change: &Change, candidate: &Candidate, policy: &Policy) -> Step {
+    before_files(run, change, policy)
+        .or_else(|| before_building(run, change, candidate, policy))
+        .or_else(|| owed_turn(change, policy))
+        .unwrap_or_else(|| after_turn(run, change, candidate, policy))
+}
+
+fn before_files(run: &Run, change: &Change, policy: &Policy) -> Option<Step> {
+    let questions: Vec<_> = change.open_questions().cloned().collect();
+    if !questions.is_empty() {
+        return Some(Step::Hold(Hold::Questions(questions)));
+    }
+    if policy.checks.is_none() {
+        return Some(Step::Halt(Halt::Broken(no_checks())));
+    }
+    if change.inbox.path_request.is_some() {
+        return Some(judge_of_paths(run, change).map_or(Step::AskForPaths, |role| read(change, role, policy)));
+    }
+    match roles(run, change, RoleKind::Reader).find(|role| !change.has_read(&role.name)) {
+        Some(role) => Some(read(change, &role.name, policy)),
+        None => (!change.workspace.has_worktree).then_some(Step::MakeWorktree),
+    }
+}
+
+/// The role that weighs a request for more paths. Limits that the user or a role set are the user's to lift.
+fn judge_of_paths<'a>(run: &'a Run, change: &Change) -> Option<&'a RoleName> {
+    let spec = &change.spec;
+    let is_planners_limit =
+        spec.kind == ChangeKind::Member && spec.confines.patterns().is_empty() && spec.writes.patterns().is_empty();
+    let route = run.routes.get(&run.route).filter(|_| is_planners_limit && run.plans_on(&run.route))?;
+    route.iter().find(|name| run.role(name).is_some_and(|role| role.yields == Yields::Choices))
+}
+
+fn before_building(run: &Run, change: &Change, candidate: &Candidate, policy: &Policy) -> Option<Step> {
+    if !change.workspace.prepared {
+        // What mends a broken setup is usually a commit on the target.
+        let is_behind = change.base != candidate.onto && candidate.obstacles.is_empty();
+        return Some(if is_behind { Step::Sync } else { Step::Prepare });
+    }
+    let has_own_checks = policy.own_checks().any(|check| !change.is_waived(check, policy));
+    let role = writers(run, change).find(|role| role.must_fail && !has_own_checks)?;
+    Some(Step::Halt(Halt::Broken(Problem::new(
+        format!("the project has no check that could run what the {} writes", role.name),
+        "Commit a check that runs its tests and resume, or use the route `build`.",
+    ))))
+}
+
+/// The turn that its writer must take, whatever the gate would say of the files.
+fn owed_turn(change: &Change, policy: &Policy) -> Option<Step> {
+    match change.turns().next_back().map(|turn| (&turn.start, &turn.ending)) {
+        None if change.fork.as_ref().is_some_and(|fork| fork.is_built) && change.open_stage().is_none() => {}
+        None => return Some(Step::Build { attempt: 1, after: Duration::ZERO }),
+        Some((turn, _)) if change.inbox.is_steered => {
+            return Some(Step::Build { attempt: turn.attempt + 1, after: Duration::ZERO });
+        }
+        Some((_, Some(Ending { how: How::Finished, .. }))) => {}
+        Some((turn, Some(ending))) if ending.how.is_fault() => {
+            let look = format!("See its output with `supervisor attach {}`.", change.name());
+            return Some(new_attempt(change, policy, format!("the {} {ending}", turn.role), &[look]));
+        }
+        Some((turn, _)) => {
+            let same_attempt = |after| Step::Build { attempt: turn.attempt, after };
+            return Some(pause_before(change, &turn.role, policy).map_or_else(Step::Halt, same_attempt));
+        }
+    }
+    if !change.unread_messages().is_empty() || change.inbox.has_news {
+        return Some(new_attempt(change, policy, "your message is unread".to_owned(), &[]));
+    }
+    if !change.workspace.unseen_conflicts.is_empty() {
+        return Some(new_attempt(change, policy, "the merge with the target needs resolving".to_owned(), &[]));
+    }
+    None
+}
+
+fn after_turn(run: &Run, change: &Change, candidate: &Candidate, policy: &Policy) -> Step {
+    let decision = gate::judge(change, candidate, policy);
+    let repair = || repair(change, policy, &decision);
+    let is_queued = change.planning.queued_on.is_some();
+    if run.interactive && decision.has(Code::EmptyDiff) {
+        return Step::Hold(Hold::NoEdit);
+    }
+    // An earlier writer answers to its own limits, and not to those of the last.
+    let is_in_scope = change.open_stage().is_some() || !decision.has(Code::OutOfScope);
+    let Some(diff) = candidate.landable().filter(|_| is_in_scope) else {
+        return match repair() {
+            step if needs_merging(change, candidate) && (matches!(step, Step::Build { .. }) || is_queued) => Step::Sync,
+            step => step,
+        };
+    };
+    // A credential goes back to its writer once. If it stays, it may be a false alarm, and the user decides.
+    if decision.reasons.iter().any(|reason| reason.code == Code::Secret && !change.is_frozen(reason))
+        && change.evidence.first_secret_in == Some(change.attempts())
+        && let step @ Step::Build { .. } = repair()
+    {
+        return step;
+    }
+    if let [role, _, ..] = writers(run, change).collect::<Vec<_>>()[..] {
+        return hand_over(role, change, candidate, policy, &decision);
+    }
+    if let Some(step) = missing_check(&decision, policy) {
+        return step;
+    }
+    let is_objected_to = change.open_findings(&diff.digest).any(|it| it.role.is_none() && it.digest == diff.digest);
+    if decision.has(Code::CheckFailed) || is_objected_to {
+        return repair();
+    }
+    if let Some(step) = missing_trial(change, candidate, policy) {
+        return step;
+    }
+    let approval = || {
+        let reasons = decision.reasons.iter().filter(|reason| reason.approvable).cloned().collect();
+        Step::Hold(Hold::Approval { digest: diff.digest.clone(), reasons })
+    };
+    if !gate::unapproved_paths(change, candidate, policy).is_empty() {
+        return approval();
+    }
+    match missing_review(change, &decision, policy) {
+        Some(step) => step,
+        None if !decision.accepted && decision.reasons.iter().all(|reason| reason.approvable) => approval(),
+        None if !decision.accepted && decision.reviews.is_empty() => {
+            let comments = change.open_findings(&diff.digest).map(|finding| finding.id.clone());
+            Step::Hold(Hold::UnjudgedComments(comments.collect()))
+        }
+        None if !decision.accepted => repair(),
+        None if is_queued => Step::Stack,
+        None if change.spec.kind == ChangeKind::Member => Step::Halt(Halt::Ready),
+        None if run.land => Step::Land,
+        None => Step::Halt(Halt::Accepted { digest: diff.digest.clone() }),
+    }
+}
+
+fn needs_merging(change: &Change, candidate: &Candidate) -> bool {
+    let is_behind = change.base != candidate.onto || !change.workspace.dropped.is_empty();
+    is_behind && candidate.diff.is_none() && candidate.obstacles.iter().all(|reason| reason.code == Code::Conflict)
+}
+
+/// For a writer that is not the last.
+fn hand_over(role: &Role, change: &Change, candidate: &Candidate, policy: &Policy, decision: &GateDecision) -> Step {
+    let faults = stage_faults(role, change, candidate, decision);
+    if !faults.is_empty() {
+        return new_attempt(change, policy, text::listed(faults), &[]);
+    }
+    if !role.must_fail {
+        return Step::FinishStage { role: role.name.clone(), frozen: BTreeMap::new() };
+    }
+    let finish = || Step::FinishStage { role: role.name.clone(), frozen: candidate.contents.clone() };
+    missing_check(decision, policy).unwrap_or_else(finish)
+}
+
+fn repair(change: &Change, policy: &Policy, decision: &GateDecision) -> Step {
+    let real = decision.reasons.iter().filter(|it| !matches!(it.code, Code::NoEvidence | Code::StaleEvidence));
+    let trouble = text::listed(real.map(|reason| text::headline(&reason.message, 160)));
+    new_attempt(change, policy, trouble, &remedies(decision))
+}
+
+/// What the user can do about the gate's reasons, short of changing the work.
+fn remedies(decision: &GateDecision) -> Vec<String> {
+    let (name, digest) = (&decision.change, decision.diff_sha256.as_ref().map(Digest::short).unwrap_or_default());
+    let then = format!("then run `supervisor resume {name}`.");
+    let all = [
+        (Code::CheckFailed, "That command also shows what a failed check printed.".to_owned()),
+        (Code::OpenFinding, format!("To overrule a finding, use `supervisor dismiss FINDING REASON`, {then}")),
+    ];
+    let approval = format!("To allow the paths, use `supervisor approve {name} --digest {digest}`, {then}");
+    let approval = decision.reasons.iter().any(|reason| reason.approvable).then_some(approval);
+    all.into_iter().filter(|(code, _)| decision.has(*code)).map(|(_, remedy)| remedy).chain(approval).collect()
+}
+
+/// What keeps a writer that is not the last from handing over, once the checks that it needs have run.
+pub fn stage_faults(role: &Role, change: &Change, candidate: &Candidate, decision: &GateDecision) -> Vec<String> {
+    let Some(diff) = candidate.landable() else { return Vec::new() };
+    let stray = |path: &String| {
+        let limit = change.limit_on(path, &role.writes)?.patterns().join(", ");
+        Some(format!("{path} is outside what the {} may write ({limit})", role.name))
+    };
+    let mut faults: Vec<_> = diff.paths.iter().filter_map(stray).collect();
+    // A criterion may fail with or without the tests, so it says nothing of them.
+    let is_criterion = |name: &str| criteria_checks(&change.spec.criteria).any(|(it, _)| it.name == name);
+    let telling: Vec<_> = decision.checks.iter().filter(|check| !is_criterion(&check.name)).collect();
+    let all_pass = telling.iter().all(|check| !check.standing.is_missing() && !check.standing.is_failed());
+    if role.must_fail && all_pass {
+        let fault = "the project's checks pass with the new tests and without the change, so the tests prove nothing";
+        faults.push(fault.to_owned());
+    }
+    faults
+}
+
+fn roles<'a>(run: &'a Run, change: &'a Change, kind: RoleKind) -> impl Iterator<Item = &'a Role> {
+    change.spec.steps.iter().filter_map(|name| run.role(name)).filter(move |role| role.kind == kind)
+}
+
+/// The writers that have yet to do their part. The first is at work.
+pub fn writers<'a>(run: &'a Run, change: &'a Change) -> impl Iterator<Item = &'a Role> {
+    roles(run, change, RoleKind::Writer).filter(|role| !change.planning.stages_done.contains(&role.name))
+}
+
+pub fn no_checks() -> Problem {
+    Problem::new(
+        "the project names no checks, so no change could be accepted",
+        "Commit a supervisor.toml like this one, which `supervisor init` starts, or with `checks = []` for review alone:\n\
+         \x20   [[checks]]\n    name = \"tests\"\n    run = \"make test\"",
+    )
+}
