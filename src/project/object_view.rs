@@ -11,10 +11,10 @@ use tempfile::TempDir;
 
 use super::Project;
 use crate::config::Config;
-use crate::model::{CommitId, SandboxKind};
+use crate::model::CommitId;
 use crate::os::{FileLock, Stop, make_private_dir, remove_tree};
 use crate::repo::Repo;
-use crate::sandbox::SandboxDirs;
+use crate::sandbox::{Capabilities, SandboxDirs};
 use crate::{Context, Result};
 
 /// Starts the name of a layer that builds on no other.
@@ -55,7 +55,7 @@ impl Project {
 
     /// For a sandbox in `room`, whose target is at `tip`.
     pub fn object_view(&self, config: &Config, tip: &CommitId, room: &SandboxDirs, stop: &Stop) -> Result<ObjectView> {
-        if config.policy.sandbox == SandboxKind::None {
+        if !Capabilities::of(config.policy.sandbox).hides_host {
             return Ok(ObjectView::default());
         }
         let repo = self.repo()?;

@@ -1,7 +1,9 @@
 //! Running a program confined: what it sees, where it may connect, and how it ends.
 
+mod backend;
 mod bubblewrap;
 mod caches;
+mod capabilities;
 mod child;
 mod dirs;
 mod explain;
@@ -14,6 +16,7 @@ mod run;
 mod visibility;
 mod watchdog;
 
+pub use capabilities::Capabilities;
 pub use dirs::SandboxDirs;
 pub use job::{Exit, Io, Job, Output, Party, Reach, Watch};
 pub use run::Sandbox;

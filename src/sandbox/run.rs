@@ -8,15 +8,16 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
+use super::backend::Backend;
 use super::bubblewrap::{Bubblewrap, INSIDE};
 use super::child::{self, Confinement};
 use super::explain::Scene;
 use super::network::{Endpoint, Gateway, Routes, Rules, Traffic};
 use super::registries::{Places, Registries};
 use super::visibility::Mounts;
-use super::{Exit, Io, Job, Output, Party, Reach, SandboxDirs, Watch, caches, fingerprint, overlay};
+use super::{Capabilities, Exit, Io, Job, Output, Party, Reach, SandboxDirs, Watch, caches, fingerprint, overlay};
 use crate::config::{self, Credentials, Network};
-use crate::model::{Hash, SandboxKind};
+use crate::model::Hash;
 use crate::os::{Env, Stop, Vars, disk, env};
 use crate::{Context, Problem, Result, refuse, text};
 
@@ -25,8 +26,7 @@ pub(super) const OWN: [&str; 5] = [INSIDE, "/dev", "/proc", "/tmp", "/var/tmp"];
 
 #[derive(Clone)]
 pub struct Sandbox {
-    /// Absent when the user has turned the sandbox off.
-    bwrap: Option<PathBuf>,
+    backend: Backend,
     private: Vec<PathBuf>,
     /// Planned when first needed, since that looks through /etc and all of PATH.
     mounts: OnceLock<Mounts>,
@@ -41,13 +41,7 @@ pub struct Sandbox {
 impl Sandbox {
     /// `private` is what to hide of the repository; `install_hosts` is what the target's own install has used.
     pub fn new(settings: &config::Sandbox, env: &Env, private: &[PathBuf], install_hosts: Vec<String>) -> Result<Self> {
-        let bwrap = env.find_program("bwrap").filter(|_| settings.kind == SandboxKind::Bubblewrap);
-        if bwrap.is_none() && settings.kind == SandboxKind::Bubblewrap {
-            refuse!(
-                "bubblewrap is not installed, and nothing runs without the sandbox",
-                "Install it: `sudo apt install bubblewrap`, or `dnf` or `pacman` likewise."
-            );
-        }
+        let backend = Backend::find(settings.kind, env)?;
         for path in &settings.read {
             if !env.expand(path).is_absolute() {
                 refuse!("`sandbox.read` has the relative path `{path}`", "Start it with `/` or `~/`.");
@@ -76,7 +70,7 @@ impl Sandbox {
             );
         }
         Ok(Self {
-            bwrap,
+            backend,
             private: private.to_vec(),
             mounts: OnceLock::new(),
             env: env.clone(),
@@ -92,17 +86,24 @@ impl Sandbox {
     }
 
     pub fn is_confined(&self) -> bool {
-        self.bwrap.is_some()
+        match self.backend {
+            Backend::Bubblewrap(_) => true,
+            Backend::Unconfined => false,
+        }
+    }
+
+    pub fn capabilities(&self) -> Capabilities {
+        Capabilities::of(self.settings.kind)
     }
 
     /// Where a program in `room` finds `part` of it.
     pub fn inside(&self, room: &SandboxDirs, part: &str) -> PathBuf {
-        if self.is_confined() { Path::new(INSIDE).join(part) } else { room.part(part) }
+        if self.capabilities().fixed_paths { Path::new(INSIDE).join(part) } else { room.part(part) }
     }
 
     /// Where a program in `room` finds its checkout.
     pub fn work_inside(&self, room: &SandboxDirs) -> PathBuf {
-        if self.is_confined() { Path::new(INSIDE).join(SandboxDirs::WORK) } else { room.work.clone() }
+        if self.capabilities().fixed_paths { Path::new(INSIDE).join(SandboxDirs::WORK) } else { room.work.clone() }
     }
 
     /// Puts `layers` under all that a room has: as overlays where this machine has them, and otherwise as a copy.
@@ -115,12 +116,17 @@ impl Sandbox {
     }
 
     pub fn has_overlays(&self, room: &SandboxDirs) -> bool {
-        self.bwrap.as_ref().is_some_and(|bwrap| overlay::can_overlay(bwrap, &room.dir, &[]))
+        match &self.backend {
+            Backend::Bubblewrap(bwrap) => overlay::can_overlay(bwrap, &room.dir, &[]),
+            Backend::Unconfined => false,
+        }
     }
 
     fn users_caches(&self, dir: &Path) -> Vec<(&'static str, PathBuf)> {
-        let bwrap = self.bwrap.as_ref().filter(|_| self.settings.caches);
-        bwrap.map_or(Vec::new(), |bwrap| caches::of_user(bwrap, &self.env, self.mounts(), dir))
+        match &self.backend {
+            Backend::Bubblewrap(bwrap) if self.settings.caches => caches::of_user(bwrap, &self.env, self.mounts(), dir),
+            Backend::Bubblewrap(_) | Backend::Unconfined => Vec::new(),
+        }
     }
 
     /// The packages that rooms in `dir` borrow from the user's caches. What was installed while one of them was
@@ -130,7 +136,7 @@ impl Sandbox {
     }
 
     fn has_proxy(&self, reach: Reach) -> bool {
-        self.is_confined() && reach.is_by_proxy() && self.settings.network != Network::Host
+        self.capabilities().private_loopback && reach.is_by_proxy() && self.settings.network != Network::Host
     }
 
     /// Takes the host's `port`, to lead to the same port of a job. Nothing is needed where the two share a network.
@@ -159,7 +165,8 @@ impl Sandbox {
         for part in [SandboxDirs::HOME, SandboxDirs::GIT, SandboxDirs::FILES] {
             fs::create_dir_all(room.part(part)).cannot(format_args!("make {}", room.part(part).display()))?;
         }
-        let shares_network = !self.is_confined() || (job.reach != Reach::Nothing && !self.has_proxy(job.reach));
+        let shares_network =
+            !self.capabilities().private_loopback || (job.reach != Reach::Nothing && !self.has_proxy(job.reach));
         let unconfined_settings = (!self.is_confined()).then(tempfile::tempdir).transpose()?;
         let places = Places {
             settings: &unconfined_settings.as_ref().map_or(self.inside(room, "settings"), |it| it.path().to_owned()),
@@ -185,14 +192,14 @@ impl Sandbox {
         });
         vars.extend(gateway.iter().flat_map(Gateway::vars));
 
-        let (mut command, confinement, _lease) = match &self.bwrap {
-            None => {
+        let (mut command, confinement, _lease) = match &self.backend {
+            Backend::Unconfined => {
                 for (path, content) in &registries.files {
                     fs::create_dir_all(path.with_file_name("")).and_then(|()| fs::write(path, content))?;
                 }
                 (Command::new(&job.program), None, None)
             }
-            Some(program) => {
+            Backend::Bubblewrap(program) => {
                 let mut mounts = self.mounts().clone();
                 job.installation.iter().for_each(|path| _ = mounts.show_anyway(path));
                 registries.found.paths.iter().for_each(|path| _ = mounts.show_narrow(path));

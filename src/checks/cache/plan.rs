@@ -10,6 +10,7 @@ use crate::checks::target::Target;
 use crate::config::OUTPUT_DIRS;
 use crate::model::*;
 use crate::project::Included;
+use crate::sandbox::Capabilities;
 
 /// What is installed or built for one of these may not work with its successor.
 const TOOLCHAINS: [&str; 4] = ["cargo", "go", "node", "python3"];
@@ -55,9 +56,9 @@ impl Target<'_> {
     /// `check` is the one whose build output to start from.
     pub fn cache_plan(&self, tree: &TreeId, check: Option<&Check>) -> Result<CachePlan> {
         let (repo, included) = (self.project.repo()?, self.included()?);
-        // Without a sandbox no two checkouts have the same path, and what is installed in one names it.
-        let is_confined = self.config.policy.sandbox != SandboxKind::None;
-        let installed = if is_confined { self.installed(&self.circumstances(&included)?)? } else { None };
+        // What is installed in a checkout names its path.
+        let fixed_paths = Capabilities::of(self.config.policy.sandbox).fixed_paths;
+        let installed = if fixed_paths { self.installed(&self.circumstances(&included)?)? } else { None };
         let is_installed = installed.as_ref().map_or(Ok(false), |layer| layer.label.serves(&repo, tree))?;
         let store = check.map(|check| self.layer_store_for(check, &included)).transpose()?.flatten();
         let built = self.on_target(store.as_ref().and_then(LayerStore::latest), |label: &Built| &label.commit)?;
@@ -84,7 +85,7 @@ impl Target<'_> {
             || names.iter().any(|(it, _)| it == "Cargo.toml" || it == "go.mod");
         let keeps = (compiles || !check.keep.patterns().is_empty()) && !check.is_criterion;
         let purpose = Hash::of(format!("{} {}", self.circumstances(included)?, policy.definition(check)));
-        Ok((keeps && policy.sandbox != SandboxKind::None).then(|| LayerStore::of(self.project, "build", &purpose)))
+        Ok((keeps && Capabilities::of(policy.sandbox).fixed_paths).then(|| LayerStore::of(self.project, "build", &purpose)))
     }
 
     /// The commit that the latest output on `shelf` was built from.
