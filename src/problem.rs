@@ -123,7 +123,6 @@ unforeseen_from!(
     globset::Error,
     hyper::Error,
     hyper::header::InvalidHeaderValue,
-    landlock::RulesetError,
     minijinja::Error,
     nix::Error,
     rmcp::service::ServerInitializeError,

@@ -7,8 +7,7 @@ use crate::model::{Check, Ready, Server};
 pub fn script(check: &Check) -> Result<String> {
     let Some(Server { run, ready, timeout }) = &check.server else { return Ok(check.run.clone()) };
     let ready = match ready {
-        // State 0A is listening.
-        Ready::Port(port) => format!("grep -qsE ':{port:04X} [0-9A-F]+:0000 0A' /proc/net/tcp /proc/net/tcp6"),
+        Ready::Port(port) => crate::os::socket::is_listening_script(port.get()),
         Ready::Text(url) if url.starts_with("http://") => {
             format!("curl -fsS -m 5 --noproxy '*' {}", shlex::try_quote(url)?)
         }

@@ -5,7 +5,6 @@ use std::fs::{self, File};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use rustix::process::{Pid, WaitOptions, waitpid};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -220,10 +219,7 @@ impl Bundle {
 
 /// Ends a repository's supervisor. It is usually our child, and a long eval must not leave thousands unreaped.
 pub(super) fn stop(project: &Project) -> Result<()> {
-    let pid = project.daemon().pid().and_then(Pid::from_raw);
-    project.daemon().terminate()?;
-    pid.into_iter().for_each(|pid| _ = waitpid(Some(pid), WaitOptions::NOHANG));
-    Ok(())
+    project.daemon().terminate_and_reap()
 }
 
 /// Whole or not at all.

@@ -2,39 +2,28 @@
 
 use std::fs::{self, File};
 use std::io;
-use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
-use std::sync::OnceLock;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, SystemTime};
 
-use rustix::fs::{FlockOperation, fcntl_lock};
-use rustix::io::Errno;
-use rustix::process::{self, Flock, FlockType, Pid, PidfdFlags, Signal};
+use nix::errno::Errno;
+use nix::fcntl::{FcntlArg, fcntl};
+use nix::libc;
+use nix::sys::wait::{WaitPidFlag, waitpid};
+use nix::unistd::{Pid, setsid};
 
-use super::stop::ready;
-use super::{Env, socket};
+use super::{Env, ProcessHandle, daemon_marker, make_private_dir, memory_file, own_program, socket};
 use crate::{Context, Result};
 
 const SOCKET: &str = "control.sock";
-/// An empty file that is there from a daemon's start to its orderly end, and locked while any of its helpers lives.
-const SHIFT: &str = "daemon.shift";
-const LONGEST_WAIT_FOR_ORPHANS: Duration = Duration::from_secs(60);
+const MARKER: &str = "daemon.shift";
+const TIME_TO_END: Duration = Duration::from_secs(30);
 
-static OWN_SHIFT: OnceLock<File> = OnceLock::new();
-
-/// In place of /dev/null, for a helper that the next daemon must wait for if it outlives this one.
-pub fn shift() -> Stdio {
-    shift_handle().map_or_else(Stdio::null, Stdio::from)
-}
-
-pub fn shift_handle() -> Option<OwnedFd> {
-    OWN_SHIFT.get()?.try_clone().ok().map(OwnedFd::from)
-}
-
-pub fn is_daemon() -> bool {
-    OWN_SHIFT.get().is_some()
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Termination {
+    Ended,
+    NotRunning,
 }
 
 pub struct DaemonFiles {
@@ -44,7 +33,7 @@ pub struct DaemonFiles {
 /// Held by the daemon, which must not open the lock file again: closing any handle on it drops the lock.
 pub struct DaemonLock {
     _file: File,
-    shift: PathBuf,
+    marker: PathBuf,
     /// When the last daemon started, if it did not end in order.
     pub unclean_since: Option<SystemTime>,
 }
@@ -52,7 +41,7 @@ pub struct DaemonLock {
 impl DaemonLock {
     /// Tells the next daemon that this one has left nothing half written.
     pub fn end_in_order(&self) {
-        let _ = fs::remove_file(&self.shift);
+        let _ = fs::remove_file(&self.marker);
     }
 }
 
@@ -71,46 +60,43 @@ impl DaemonFiles {
 
     pub fn pid(&self) -> Option<i32> {
         let file = File::open(self.lock_path()).ok()?;
-        let holder = process::fcntl_getlk(&file, &Flock::from(FlockType::WriteLock)).ok()??;
-        Some(Pid::as_raw(holder.pid))
+        let mut lock = write_lock_on_whole_file();
+        fcntl(&file, FcntlArg::F_GETLK(&mut lock)).ok()?;
+        (i32::from(lock.l_type) != libc::F_UNLCK).then_some(lock.l_pid)
     }
 
     /// Starts this program as the daemon. If another wins the lock, it exits at once.
     pub fn start(&self, env: &Env, args: &[&std::ffi::OsStr]) -> Result<Child> {
         let making = format!("make {}", self.dir.display());
-        super::make_private_dir(&self.dir)?;
+        make_private_dir(&self.dir)?;
         let log = File::options().create(true).append(true).open(self.log_path()).cannot(&making)?;
         // Whatever our own starter left open must neither stay open in the daemon nor reach a sandbox.
         close_fds::set_fds_cloexec_threadsafe(3, &[]);
-        let mut command = Command::new(super::own_program()?);
+        let mut command = Command::new(own_program()?);
         command.args(args).env_clear().envs(env.for_host()).current_dir("/");
         // Otherwise each of its many quiet threads would keep a heap of its own.
         command.env("MALLOC_ARENA_MAX", "2");
         // What it recovers before its first request may hold the caller's keys.
-        command.stdin(super::command::memory_file(crate::secrets::known().join("\0").as_bytes())?);
+        command.stdin(memory_file(crate::secrets::known().join("\0").as_bytes())?);
         command.stdout(Stdio::null()).stderr(log).spawn().cannot("start the supervisor")
     }
 
     /// Makes this process the daemon, unless there is one.
     pub fn claim(&self) -> Result<Option<(DaemonLock, UnixListener)>> {
-        let _ = process::setsid();
+        let _ = setsid();
         let file = File::options().create(true).append(true).open(self.lock_path())?;
-        match fcntl_lock(&file, FlockOperation::NonBlockingLockExclusive) {
-            Err(Errno::AGAIN | Errno::ACCESS) => return Ok(None),
-            result => result.cannot(format_args!("lock {}", self.lock_path().display()))?,
+        match fcntl(&file, FcntlArg::F_SETLK(&write_lock_on_whole_file())) {
+            Ok(_) => {}
+            Err(Errno::EAGAIN | Errno::EACCES) => return Ok(None),
+            Err(error) => {
+                return Err(io::Error::from(error)).cannot(format_args!("lock {}", self.lock_path().display()));
+            }
         }
         let listener = socket::listen(&self.dir.join(SOCKET)).cannot("open the control socket")?;
-        let (shift, started) = (self.dir.join(SHIFT), Instant::now());
-        let unclean_since = shift.metadata().and_then(|it| it.modified()).ok();
-        let own = File::options().create(true).read(true).append(true).open(&shift)?;
-        // A git that the last daemon started may still be moving a branch or writing a checkout.
-        while matches!(own.try_lock(), Err(fs::TryLockError::WouldBlock))
-            && started.elapsed() < LONGEST_WAIT_FOR_ORPHANS
-        {
-            std::thread::sleep(Duration::from_millis(5));
-        }
-        let _ = OWN_SHIFT.set(own);
-        Ok(Some((DaemonLock { _file: file, shift, unclean_since }, listener)))
+        let marker = self.dir.join(MARKER);
+        let unclean_since = marker.metadata().and_then(|it| it.modified()).ok();
+        daemon_marker::hold(&marker)?;
+        Ok(Some((DaemonLock { _file: file, marker, unclean_since }, listener)))
     }
 
     pub fn connect(&self) -> io::Result<UnixStream> {
@@ -125,19 +111,27 @@ impl DaemonFiles {
         let _ = fs::remove_file(self.dir.join(SOCKET));
     }
 
-    /// Ends the daemon, of whatever version, and waits for it. Says whether there was one.
-    pub fn terminate(&self) -> Result<bool> {
-        let Some(pid) = self.pid().and_then(Pid::from_raw) else { return Ok(false) };
-        let Ok(handle) = process::pidfd_open(pid, PidfdFlags::empty()) else { return Ok(false) };
-        for signal in [Signal::TERM, Signal::KILL] {
-            match process::pidfd_send_signal(&handle, signal) {
-                Err(Errno::SRCH) => break,
-                result => result.cannot("stop the supervisor")?,
-            }
-            if ready(&[handle.as_fd()], Duration::from_secs(30)) == [true] {
-                break;
-            }
-        }
-        Ok(true)
+    /// Ends the daemon, of whatever version, and waits for it.
+    pub fn terminate(&self) -> Result<Termination> {
+        let Some(daemon) = self.pid().and_then(|pid| ProcessHandle::open(pid).ok()) else {
+            return Ok(Termination::NotRunning);
+        };
+        daemon.terminate(TIME_TO_END).cannot("stop the supervisor")?;
+        Ok(Termination::Ended)
     }
+
+    /// The same for a daemon that may be our child, which would otherwise stay a zombie.
+    pub fn terminate_and_reap(&self) -> Result<()> {
+        // The kernel gives 0 for a daemon in another PID namespace, and `waitpid` takes that for any child.
+        let pid = self.pid().filter(|&pid| pid > 0);
+        self.terminate()?;
+        if let Some(pid) = pid {
+            let _ = waitpid(Pid::from_raw(pid), Some(WaitPidFlag::WNOHANG));
+        }
+        Ok(())
+    }
+}
+
+fn write_lock_on_whole_file() -> libc::flock {
+    libc::flock { l_type: libc::F_WRLCK as _, l_whence: libc::SEEK_SET as _, l_start: 0, l_len: 0, l_pid: 0 }
 }

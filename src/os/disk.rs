@@ -23,17 +23,17 @@ fn free_bytes(dir: &Path) -> u64 {
 }
 
 pub fn check_space(dir: &Path) -> Result<()> {
-    if free_bytes(dir) < FULL { Err(full(dir)) } else { Ok(()) }
+    if free_bytes(dir) < FULL { Err(disk_full(dir)) } else { Ok(()) }
 }
 
-pub fn full(dir: &Path) -> Problem {
+pub fn disk_full(dir: &Path) -> Problem {
     let device = |dir: &Path| dir.metadata().ok().map(|it| it.dev());
     let top = dir.ancestors().take_while(|above| device(above) == device(dir)).last().unwrap_or(dir);
     Problem::lack_of_space(format_args!("the disk at {} is full", top.display()))
 }
 
 /// A program that fails for lack of space often deletes what it wrote, so that only its `output` tells.
-pub fn ran_out(dir: &Path, output: &[u8]) -> bool {
+pub fn ran_out_of_space(dir: &Path, output: &[u8]) -> bool {
     free_bytes(dir) < LOW && Problem::tells_of_no_space(&String::from_utf8_lossy(output))
 }
 

@@ -1,15 +1,13 @@
 //! The caller's environment, cut down to an allowlist.
 
 use std::collections::BTreeMap;
-use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use rustix::fs::{Mode, OFlags};
-use rustix::io::Errno;
 use serde::{Deserialize, Serialize};
 
+use super::real_path;
 use crate::{Result, refuse};
 
 pub type Vars = BTreeMap<String, String>;
@@ -17,14 +15,14 @@ pub type Vars = BTreeMap<String, String>;
 // In these lists a `*` stands for anything.
 
 /// For every sandbox.
-pub const BASIC: &[&str] = &["PATH", "LANG", "LANGUAGE", "LC_*", "TZ"];
+pub const BASIC_VARS: &[&str] = &["PATH", "LANG", "LANGUAGE", "LC_*", "TZ"];
 
 /// For sandboxes that have a network.
-pub const PROXIES: &[&str] =
+pub const PROXY_VARS: &[&str] =
     &["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "all_proxy", "no_proxy"];
 
 /// For our own use of git, its signers and tmux. None reaches a sandbox.
-const HOST: &[&str] = &[
+const HOST_VARS: &[&str] = &[
     "HOME",
     "USER",
     "TERM",
@@ -66,7 +64,7 @@ pub struct Env {
 impl Env {
     /// The standard variables of this process, and those in `also`.
     pub fn capture(also: &[&str]) -> Result<Self> {
-        let is_wanted = |name: &str| [BASIC, PROXIES, HOST, also].iter().any(|list| is_listed(name, list));
+        let is_wanted = |name: &str| [BASIC_VARS, PROXY_VARS, HOST_VARS, also].iter().any(|list| is_listed(name, list));
         let text =
             std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
         let mut env = Self { vars: text.filter(|(name, _)| is_wanted(name)).collect(), answers: Arc::default() };
@@ -75,7 +73,7 @@ impl Env {
         }
         // A PATH that leads into a worktree would have us run what an agent wrote.
         let state = env.state_dir();
-        let trusted = env.search_path().filter(|dir| dir.is_absolute() && !real(dir).starts_with(&state));
+        let trusted = env.search_path().filter(|dir| dir.is_absolute() && !real_path(dir).starts_with(&state));
         let path = std::env::join_paths(trusted)?.to_string_lossy().into_owned();
         env.vars.insert("PATH".to_owned(), path);
         Ok(env)
@@ -111,7 +109,7 @@ impl Env {
 
     /// What the programs that we run outside a sandbox get: no agent's credentials.
     pub fn for_host(&self) -> Vars {
-        self.pick(&[BASIC, PROXIES, HOST].concat())
+        self.pick(&[BASIC_VARS, PROXY_VARS, HOST_VARS].concat())
     }
 
     pub fn home(&self) -> PathBuf {
@@ -136,7 +134,7 @@ impl Env {
     }
 
     pub fn state_dir(&self) -> PathBuf {
-        real(&self.dir("XDG_STATE_HOME", ".local/state").join("supervisor"))
+        real_path(&self.dir("XDG_STATE_HOME", ".local/state").join("supervisor"))
     }
 
     /// `path` with a leading `~` expanded.
@@ -150,22 +148,5 @@ impl Env {
 
     pub fn find_program(&self, program: impl AsRef<Path>) -> Option<PathBuf> {
         which::which_in(self.expand(program), self.get("PATH"), "/").ok()
-    }
-}
-
-/// `path` without symbolic links, as far as it exists.
-pub fn real(path: &Path) -> PathBuf {
-    // The kernel does in three calls what `canonicalize` does in one for each step of the way.
-    let resolved = match rustix::fs::open(path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty()) {
-        Err(Errno::NOENT) => None,
-        handle => {
-            let named = handle.ok().and_then(|it| std::fs::read_link(format!("/proc/self/fd/{}", it.as_raw_fd())).ok());
-            named.filter(|it| it.is_absolute()).or_else(|| path.canonicalize().ok())
-        }
-    };
-    match (resolved, path.parent().zip(path.file_name())) {
-        (Some(real), _) => real,
-        (None, Some((parent, name))) => real(parent).join(name),
-        (None, None) => path.to_owned(),
     }
 }

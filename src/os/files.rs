@@ -1,15 +1,19 @@
-//! Copying trees of files, and marking them deleted in an overlay.
+//! Making, copying and removing files and directories.
 
 use std::fs::{self, File};
 use std::io;
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
 use std::path::Path;
 
-use rustix::fs::{CWD, FileType, Mode};
+use nix::fcntl::OFlag;
+use nix::sys::stat::{Mode, SFlag, futimens, mknod};
+use nix::sys::time::TimeSpec;
+use nix::unistd::mkfifo;
 
 /// Makes an upper layer hide whatever lies below `path`.
 pub fn white_out(path: &Path) -> io::Result<()> {
     fs::create_dir_all(path.with_file_name(""))?;
-    Ok(rustix::fs::mknodat(CWD, path, FileType::CharacterDevice, Mode::empty(), 0)?)
+    Ok(mknod(path, SFlag::S_IFCHR, Mode::empty(), 0)?)
 }
 
 /// Copies whatever `to` lacks of `from`, with its times. No link is followed, on either side.
@@ -29,4 +33,41 @@ pub fn copy_missing(from: &Path, to: &Path) -> io::Result<()> {
         None if source.is_file() => fs::copy(from, to).and_then(|_| File::open(to)?.set_modified(source.modified()?)),
         None => Ok(()),
     }
+}
+
+/// Makes a directory that only this user can enter, or makes it so again.
+pub fn make_private_dir(dir: &Path) -> crate::Result<()> {
+    let made = fs::DirBuilder::new().recursive(true).mode(0o700).create(dir);
+    let closed = made.and_then(|()| fs::set_permissions(dir, fs::Permissions::from_mode(0o700)));
+    crate::Context::cannot(closed, format_args!("make {}", dir.display()))
+}
+
+/// Removes a directory whose sandbox has ended, even if it was left read-only.
+pub fn remove_tree(dir: &Path) -> io::Result<()> {
+    fn unlock(dir: &Path) -> io::Result<()> {
+        fs::set_permissions(dir, fs::Permissions::from_mode(0o700))?;
+        let mut entries = fs::read_dir(dir)?.flatten().filter(|entry| entry.file_type().is_ok_and(|it| it.is_dir()));
+        entries.try_for_each(|entry| unlock(&entry.path()))
+    }
+    match fs::remove_dir_all(dir) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        Err(error) if error.kind() == io::ErrorKind::PermissionDenied => unlock(dir).and(fs::remove_dir_all(dir)),
+        result => result,
+    }
+}
+
+/// Makes a named pipe in place of whatever file is at `path`.
+pub fn make_fifo(path: &Path) -> io::Result<()> {
+    let _ = fs::remove_file(path);
+    Ok(mkfifo(path, Mode::S_IRWXU)?)
+}
+
+/// For writing too, so that it does not end when its last writer leaves. Reading it never blocks.
+pub fn open_fifo(path: &Path) -> io::Result<File> {
+    File::options().read(true).write(true).custom_flags(OFlag::O_NONBLOCK.bits()).open(path)
+}
+
+/// Sets the times of `file` by the file system's clock, which is coarser than ours.
+pub fn touch(file: &File) -> io::Result<()> {
+    Ok(futimens(file, &TimeSpec::UTIME_NOW, &TimeSpec::UTIME_NOW)?)
 }

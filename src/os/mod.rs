@@ -1,34 +1,54 @@
 //! The operating system: programs, files, locks and waiting.
+//!
+//! System calls go through `nix`. `rustix` stands in where `nix` has no safe call.
 
-pub mod command;
-pub mod daemon_lock;
-pub mod descriptors;
-pub mod disk;
-pub mod env;
+mod command;
+mod daemon_lock;
+mod daemon_marker;
+mod descriptors;
+mod disk;
+mod env;
 mod file_lock;
 mod files;
+mod memory_file;
 mod monitor;
 mod parallel;
+mod paths;
+mod poll;
+mod process;
 mod reads;
+mod runtime;
 mod safe_dir;
+mod session_leader;
 pub mod socket;
-pub mod stop;
+mod status;
+mod stop;
+pub(crate) mod tty;
 mod watch;
+mod watchdog;
 
-pub use command::{Dialogue, HostCommand, is_git_running_in};
-pub use daemon_lock::{DaemonFiles, DaemonLock};
+pub use command::{Dialogue, HostCommand};
+pub use daemon_lock::{DaemonFiles, DaemonLock, Termination};
+pub(crate) use descriptors::raise_open_file_limit;
 pub use disk::{boot_id, check_space, flush};
+pub(crate) use disk::{disk_full, ran_out_of_space};
+pub(crate) use env::{BASIC_VARS, PROXY_VARS, is_listed};
 pub use env::{Env, Vars};
 pub use file_lock::FileLock;
-pub use files::{copy_missing, white_out};
+pub use files::{copy_missing, make_private_dir, remove_tree, white_out};
+pub(crate) use files::{make_fifo, open_fifo, touch};
+pub(crate) use memory_file::memory_file;
 pub use monitor::{Monitor, lock};
 pub use parallel::in_parallel;
+pub(crate) use paths::real_path;
+pub(crate) use poll::{ready, wait_for_hangup};
+pub(crate) use process::{ProcessHandle, group_id, kill_group, user_id};
+pub use process::{is_git_running_in, join_group, own_program};
 pub use reads::{ReadWatch, Reads};
-pub use safe_dir::{Kind, SafeDir, Status, make_private_dir, remove_tree};
+pub use runtime::runtime;
+pub use safe_dir::SafeDir;
+pub(crate) use session_leader::{ControllingTerminal, spawn_session_leader};
+pub use status::{Kind, Status};
 pub use stop::{Stop, StopListener};
 pub use watch::{FileWatcher, WatchId};
-
-/// The path of this program, for commands that run it again.
-pub fn own_program() -> crate::Result<String> {
-    Ok(std::env::current_exe()?.to_string_lossy().trim_end_matches(" (deleted)").to_owned())
-}
+pub(crate) use watchdog::Watchdog;

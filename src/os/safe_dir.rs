@@ -1,55 +1,18 @@
 //! A handle on a directory that a sandbox can write. It follows no symlink and opens only regular files.
 
 use std::ffi::OsStr;
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, Write};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsRawFd, OwnedFd};
-use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::Path;
 
-use rustix::fs::{self as at, AtFlags, FileType, Mode, OFlags, RawDir, ResolveFlags};
+use rustix::fs::{self as at, AtFlags, Mode, OFlags, RawDir, ResolveFlags};
 use rustix::io::Errno;
 
+use super::{Kind, Status};
+
 pub struct SafeDir(OwnedFd);
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Kind {
-    File { executable: bool },
-    Directory,
-    Symlink,
-    Special,
-}
-
-/// What `lstat` says, with times as seconds and nanoseconds.
-#[derive(Clone, Copy, Debug)]
-pub struct Status {
-    pub kind: Kind,
-    pub size: u64,
-    pub inode: u64,
-    pub modified: (i64, u32),
-    pub changed: (i64, u32),
-    pub owner: (u32, u32),
-}
-
-impl From<at::Stat> for Status {
-    fn from(stat: at::Stat) -> Self {
-        let kind = match FileType::from_raw_mode(stat.st_mode) {
-            FileType::RegularFile => Kind::File { executable: stat.st_mode & 0o100 != 0 },
-            FileType::Directory => Kind::Directory,
-            FileType::Symlink => Kind::Symlink,
-            _ => Kind::Special,
-        };
-        Self {
-            kind,
-            size: stat.st_size as u64,
-            inode: stat.st_ino,
-            modified: (stat.st_mtime, stat.st_mtime_nsec as u32),
-            changed: (stat.st_ctime, stat.st_ctime_nsec as u32),
-            owner: (stat.st_uid, stat.st_gid),
-        }
-    }
-}
 
 impl SafeDir {
     pub fn open(dir: &Path) -> io::Result<Self> {
@@ -171,29 +134,10 @@ impl SafeDir {
     }
 }
 
-/// Makes a directory that only this user can enter, or makes it so again.
-pub fn make_private_dir(dir: &Path) -> crate::Result<()> {
-    let made = fs::DirBuilder::new().recursive(true).mode(0o700).create(dir);
-    let closed = made.and_then(|()| fs::set_permissions(dir, fs::Permissions::from_mode(0o700)));
-    crate::Context::cannot(closed, format_args!("make {}", dir.display()))
-}
-
-/// Removes a directory whose sandbox has ended, even if it was left read-only.
-pub fn remove_tree(dir: &Path) -> io::Result<()> {
-    fn unlock(dir: &Path) -> io::Result<()> {
-        fs::set_permissions(dir, fs::Permissions::from_mode(0o700))?;
-        let mut entries = fs::read_dir(dir)?.flatten().filter(|entry| entry.file_type().is_ok_and(|it| it.is_dir()));
-        entries.try_for_each(|entry| unlock(&entry.path()))
-    }
-    match fs::remove_dir_all(dir) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
-        Err(error) if error.kind() == io::ErrorKind::PermissionDenied => unlock(dir).and(fs::remove_dir_all(dir)),
-        result => result,
-    }
-}
-
 #[cfg(test)]
 mod tests {
+    use std::fs;
+
     use super::*;
 
     #[test]
@@ -205,7 +149,7 @@ mod tests {
         }
         fs::write(outside.join("file"), "theirs").unwrap();
         std::os::unix::fs::symlink(&outside, inside.join("link")).unwrap();
-        at::mknodat(at::CWD, inside.join("fifo"), FileType::Fifo, Mode::RWXU, 0).unwrap();
+        crate::os::make_fifo(&inside.join("fifo")).unwrap();
 
         let safe_dir = SafeDir::open(&inside).unwrap();
         for path in ["link/file", "../outside/file", "fifo"] {

@@ -1,20 +1,20 @@
-//! Unix sockets at paths of any length. An address holds 107 bytes, so each is named through a handle on its directory.
+//! Sockets. A Unix address holds 107 bytes, so each is named through a handle on its directory.
 
 use std::fs::File;
 use std::io;
-use std::os::fd::{AsFd, AsRawFd};
+use std::os::fd::AsFd;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::Stop;
-use super::stop::ready;
+use super::paths::path_through;
+use super::{Stop, ready};
 
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(100);
 
 fn at<T>(path: &Path, open: impl FnOnce(PathBuf) -> io::Result<T>) -> io::Result<T> {
     let dir = File::open(path.with_file_name(""))?;
-    open(Path::new(&format!("/proc/self/fd/{}", dir.as_raw_fd())).join(path.file_name().unwrap_or_default()))
+    open(path_through(&dir).join(path.file_name().unwrap_or_default()))
 }
 
 /// Replaces any socket that was left there.
@@ -37,4 +37,10 @@ pub fn accept(listener: &UnixListener, stop: &Stop) -> Option<UnixStream> {
         }
     }
     None
+}
+
+/// A shell command that succeeds if something in its network listens on the TCP `port`. It does not connect.
+pub fn is_listening_script(port: u16) -> String {
+    // State 0A is listening.
+    format!("grep -qsE ':{port:04X} [0-9A-F]+:0000 0A' /proc/net/tcp /proc/net/tcp6")
 }

@@ -4,8 +4,9 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 use std::time::Duration;
 
-use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec, eventfd, poll};
+use rustix::event::{EventfdFlags, eventfd};
 
+use super::ready;
 use crate::Result;
 
 type Callback = dyn Fn() + Send + Sync;
@@ -71,14 +72,6 @@ impl AsFd for Stop {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.0.event.as_fd()
     }
-}
-
-/// Which of `fds` can be read or have closed, after waiting at most `time` for any.
-pub fn ready(fds: &[BorrowedFd], time: Duration) -> Vec<bool> {
-    let mut polled: Vec<_> = fds.iter().map(|fd| PollFd::new(fd, PollFlags::IN)).collect();
-    let time = Timespec::try_from(time).ok();
-    let _ = rustix::io::retry_on_intr(|| poll(&mut polled, time.as_ref()));
-    polled.iter().map(|fd| !fd.revents().is_empty()).collect()
 }
 
 impl PartialEq for Stop {

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use rustix::fs::inotify::{self, CreateFlags, WatchFlags};
 
-use super::stop::ready;
+use super::ready;
 
 pub struct FileWatcher(Option<OwnedFd>);
 

@@ -4,8 +4,6 @@ use std::io;
 use std::path::Path;
 
 use git2::Index;
-use rustix::fs::{Timespec, Timestamps, UTIME_NOW, fstat, futimens};
-
 use super::delta::{Delta, SUBMODULE, Side};
 use super::stat_cache::entry;
 use super::{Repo, as_path, nul_separated, shown};
@@ -106,13 +104,12 @@ pub(super) fn stamp(index: &mut Index, files: Vec<(Vec<u8>, Side)>, dir: &Path) 
 pub(super) fn stamp_after(index: &Path, time: (i64, u32)) -> Result<()> {
     const MOST_MILLISECONDS: u32 = 20;
     let file = std::fs::File::open(index)?;
-    let now = Timespec { tv_sec: 0, tv_nsec: UTIME_NOW };
     for _ in 0..MOST_MILLISECONDS {
-        if Status::from(fstat(&file)?).modified > time {
+        if Status::of(&file)?.modified > time {
             break;
         }
         std::thread::sleep(std::time::Duration::from_millis(1));
-        futimens(&file, &Timestamps { last_access: now, last_modification: now })?;
+        crate::os::touch(&file)?;
     }
     Ok(())
 }

@@ -1,14 +1,10 @@
 //! Package caches: a room's own, laid over the user's, which are never written to.
 
 use std::collections::BTreeSet;
-use std::ffi::OsString;
-use std::fs::{self, File};
-use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use super::visibility::Mounts;
-use super::{SandboxDirs, overlay};
 use crate::os::{Env, Vars};
 
 /// Each cache's place among a room's; then the variable that moves the user's, its place under that, and where it
@@ -54,6 +50,10 @@ const READ_LATER: &[(&str, &str, usize)] = &[
     ("corepack", "v1", 2),
 ];
 
+pub fn names() -> impl Iterator<Item = &'static str> {
+    CACHES.iter().map(|(name, ..)| *name)
+}
+
 pub fn variables() -> impl Iterator<Item = &'static str> {
     CACHES.iter().map(|(_, variable, ..)| *variable).filter(|variable| !variable.is_empty()).chain(["GOPATH"])
 }
@@ -66,20 +66,18 @@ pub fn vars(caches: &Path, home: &Path) -> Vars {
     all.map(|(variable, value)| (variable.to_owned(), value.to_string_lossy().into_owned())).collect()
 }
 
-/// The user's caches, by name, that hold nothing hidden and can lie under a room in `dir`.
-pub fn of_user(bwrap: &Path, env: &Env, mounts: &Mounts, dir: &Path) -> Vec<(&'static str, PathBuf)> {
+/// The user's caches, by name, that hold nothing hidden.
+pub fn of_user(env: &Env, mounts: &Mounts) -> Vec<(&'static str, PathBuf)> {
     let find = |&(name, variable, under, usual): &(&'static str, &str, &str, &str)| {
         let moved = env.path(variable).or(env.path(&variable.to_uppercase())).map(|dir| dir.join(under));
         let of_go = env.get("GOPATH").filter(|_| name == "go/mod").and_then(|it| std::env::split_paths(it).next());
         let dir = moved.or(of_go.map(|dir| dir.join("pkg/mod"))).unwrap_or_else(|| env.usual(usual));
         let dir = dir.canonicalize().ok().filter(|_| dir.is_absolute())?;
         // Another's directories would be as closed to writing in a layer as they are outside.
-        let is_ours = dir.metadata().is_ok_and(|it| it.is_dir() && it.uid() == rustix::process::getuid().as_raw());
+        let is_ours = dir.metadata().is_ok_and(|it| it.is_dir() && it.uid() == crate::os::user_id());
         (is_ours && mounts.is_harmless(&dir)).then_some((name, dir))
     };
-    let found: Vec<_> = CACHES.iter().filter_map(find).collect();
-    let lowers: Vec<_> = found.iter().map(|(_, lower)| lower.clone()).collect();
-    if lowers.is_empty() || overlay::can_overlay(bwrap, dir, &lowers) { found } else { Vec::new() }
+    CACHES.iter().filter_map(find).collect()
 }
 
 /// What an install may have found in `users`, and so left out of its own layer, though a check will need it.
@@ -92,37 +90,4 @@ pub fn packages(users: &[(&str, PathBuf)]) -> BTreeSet<String> {
         }
     }
     packages
-}
-
-/// The right to write a room's caches as overlays, which two sandboxes at once would corrupt.
-pub struct Lease(File);
-
-impl Drop for Lease {
-    fn drop(&mut self) {
-        // Closing is not enough while another thread's child has a copy, before it has started its program.
-        let _ = self.0.unlock();
-    }
-}
-
-/// The arguments that mount the caches in `inside`. The lease must last as long as the sandbox.
-pub fn mount(
-    room: &SandboxDirs,
-    users: &[(&str, PathBuf)],
-    inside: &Path,
-) -> io::Result<(Vec<OsString>, Option<Lease>)> {
-    let lock = File::create(room.part("caches.lock"))?;
-    let lease = lock.try_lock().is_ok().then(|| Lease(lock));
-    let mut arguments = vec!["--tmpfs".into(), inside.into()];
-    for (name, ..) in CACHES {
-        let own = room.part(SandboxDirs::CACHES).join(name);
-        fs::create_dir_all(&own)?;
-        let users = users.iter().filter(|(it, _)| it == name).map(|(_, dir)| dir.clone());
-        let lowers: Vec<_> =
-            users.chain(room.layers.iter().map(|it| it.join(SandboxDirs::CACHES).join(name))).collect();
-        arguments.extend(match lease.is_none() && lowers.iter().any(|lower| lower.is_dir()) {
-            true => overlay::mount_in_memory(&[lowers, vec![own]].concat(), &inside.join(name)),
-            false => overlay::mount(room, &lowers, &own, &inside.join(name))?,
-        });
-    }
-    Ok((arguments, lease))
 }

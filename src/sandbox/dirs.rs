@@ -5,7 +5,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use crate::model::CommitId;
-use crate::os::{SafeDir, copy_missing};
+use crate::os::{self, SafeDir, copy_missing};
 use crate::{Context, Result};
 
 /// The directories of one sandbox. It sees each at a fixed path, wherever they are on the host.
@@ -55,12 +55,8 @@ impl SandboxDirs {
     /// A named pipe among our files, for the program to write to.
     pub fn pipe(&self, name: &str) -> Result<fs::File> {
         let path = self.part(Self::FILES).join(name);
-        let _ = fs::remove_file(&path);
-        rustix::fs::mkfifoat(rustix::fs::CWD, &path, rustix::fs::Mode::RWXU)
-            .cannot(format_args!("make {}", path.display()))?;
-        let pipe = fs::File::options().read(true).write(true).open(path)?;
-        rustix::fs::fcntl_setfl(&pipe, rustix::fs::OFlags::NONBLOCK)?;
-        Ok(pipe)
+        os::make_fifo(&path).cannot(format_args!("make {}", path.display()))?;
+        Ok(os::open_fifo(&path)?)
     }
 
     /// Writes only if the file says something else, since another sandbox may be using the room.

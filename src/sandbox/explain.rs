@@ -4,7 +4,7 @@ use std::io::{BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 
 use super::Reach;
-use super::run::OWN;
+use super::linux::OWN_DIRS;
 use super::visibility::{Mounts, Sight};
 use crate::os::Env;
 use crate::text;
@@ -48,14 +48,14 @@ const NO_SERVER: &[&str] =
     &["connection refused", "econnrefused", "couldn't connect to server", "could not connect to"];
 
 /// How a command was run.
-pub struct Scene<'a> {
+pub struct Circumstances<'a> {
     pub env: &'a Env,
     pub mounts: &'a Mounts,
     pub reach: Reach,
     pub has_proxy: bool,
 }
 
-impl Scene<'_> {
+impl Circumstances<'_> {
     pub fn explain(&self, output: &str) -> Option<String> {
         // The cause is most often near the end.
         let lines = || output.lines().rev().take(2000);
@@ -119,7 +119,7 @@ impl Scene<'_> {
 }
 
 fn is_sandboxs_own(path: &Path) -> bool {
-    OWN.iter().any(|own| Path::new(own).starts_with(path) || (path.starts_with(own) && !own.ends_with("/tmp")))
+    OWN_DIRS.iter().any(|own| Path::new(own).starts_with(path) || (path.starts_with(own) && !own.ends_with("/tmp")))
 }
 
 fn interpreter(script: &Path) -> Option<PathBuf> {
@@ -135,7 +135,8 @@ mod tests {
     fn only_a_check_without_a_network_is_told_to_ask_for_one() {
         let env = Env::capture(&[]).unwrap();
         let mounts = Mounts::plan(&env, &[], &[]);
-        let explain = |reach, output| Scene { env: &env, mounts: &mounts, reach, has_proxy: false }.explain(output);
+        let explain =
+            |reach, output| Circumstances { env: &env, mounts: &mounts, reach, has_proxy: false }.explain(output);
         for output in ["getaddrinfo EAI_AGAIN registry.npmjs.org", "port 5432 failed: Connection refused"] {
             assert!(explain(Reach::Nothing, output).unwrap().contains("`supervisor trust`"));
             assert_eq!(explain(Reach::Host, output), None);

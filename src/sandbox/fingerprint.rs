@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use super::visibility;
 use crate::model::Hash;
 use crate::os::Env;
-use crate::os::env::real;
+use crate::os::real_path;
 
 /// Where version managers keep what they have installed.
 const VERSION_DIRS: [&str; 3] = ["toolchains", "versions", "installs"];
@@ -25,7 +25,7 @@ fn entries(dir: &Path) -> impl Iterator<Item = PathBuf> + use<> {
 /// A shim stays the same when the version behind it changes, so this looks at the managers themselves.
 pub fn of_toolchains(env: &Env) -> Hash {
     let mut paths = CHOICES.map(|path| env.usual(path)).to_vec();
-    for root in visibility::toolchains(env).map(|(_, root)| real(&root)).filter(|root| root.is_absolute()) {
+    for root in visibility::toolchains(env).map(|(_, root)| real_path(&root)).filter(|root| root.is_absolute()) {
         paths.extend(["settings.toml", "version", "bin"].map(|name| root.join(name)));
         let versions = VERSION_DIRS.iter().flat_map(|name| entries(&root.join(name)));
         paths.extend(versions.flat_map(|version| [version.join("bin"), version]));
@@ -37,7 +37,7 @@ pub fn of_toolchains(env: &Env) -> Hash {
 /// `hidden` is where a sandbox sees no program.
 pub fn of_programs(env: &Env, hidden: &[PathBuf]) -> Hash {
     let mut dirs: Vec<PathBuf> = Vec::new();
-    for dir in env.search_path().map(|dir| real(&dir)) {
+    for dir in env.search_path().map(|dir| real_path(&dir)) {
         if !dirs.contains(&dir) && !hidden.iter().any(|private| dir.starts_with(private)) {
             dirs.push(dir);
         }

@@ -103,6 +103,9 @@ pub enum Output<'a> {
     Tick,
 }
 
+/// Takes a job's output, and breaks to have the job stopped.
+pub(super) type OnOutput<'a> = &'a mut (dyn FnMut(Output) -> crate::Result<std::ops::ControlFlow<()>> + Send);
+
 pub struct Watch<'a> {
     pub timeout: Duration,
     pub silence: Option<Duration>,

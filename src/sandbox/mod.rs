@@ -1,25 +1,27 @@
 //! Running a program confined: what it sees, where it may connect, and how it ends.
 
 mod backend;
-mod bubblewrap;
 mod caches;
 mod capabilities;
 mod child;
 mod dirs;
 mod explain;
 mod fingerprint;
+mod handle;
 mod job;
+mod launch;
+mod linux;
 mod network;
-mod overlay;
 mod registries;
+mod relay;
 mod run;
+mod settings;
 mod visibility;
-mod watchdog;
 
 pub use capabilities::Capabilities;
 pub use dirs::SandboxDirs;
+pub use handle::Sandbox;
 pub use job::{Exit, Io, Job, Output, Party, Reach, Watch};
-pub use run::Sandbox;
 
 /// The caller's environment, with all that a sandbox is set up from, and `also`.
 pub fn capture_env(also: &[&str]) -> crate::Result<crate::os::Env> {

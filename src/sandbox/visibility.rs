@@ -1,12 +1,10 @@
 //! What a sandbox sees of the host, read-only: one table of what is shown, and one of what never is.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ffi::OsString;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use crate::os::env::real;
-use crate::os::{Env, Vars};
+use crate::os::{Env, Vars, real_path};
 
 const SYSTEM: &[&str] = &[
     "/usr",
@@ -132,10 +130,10 @@ pub struct Mounts {
 impl Mounts {
     /// `private` is the user's checkouts and git directory; `read` is what the user asked to show.
     pub fn plan(env: &Env, private: &[PathBuf], read: &[String]) -> Self {
-        let (home, vars) = (real(&env.home()), env.pick(SELECTORS));
+        let (home, vars) = (real_path(&env.home()), env.pick(SELECTORS));
         let mut mounts = Self { rules: BTreeMap::new(), links: BTreeMap::new(), home: home.clone(), vars };
         let secrets = secrets(env).chain(private.iter().cloned()).chain(private_in_etc());
-        mounts.rules.extend(secrets.map(|path| (real(&path), Sight::Secret)));
+        mounts.rules.extend(secrets.map(|path| (real_path(&path), Sight::Secret)));
         // A home directory that is itself a checkout must not take the toolchains with it.
         mounts.rules.insert(home, Sight::Hidden);
 
@@ -150,7 +148,7 @@ impl Mounts {
         conda_prefixes(env).for_each(|prefix| _ = mounts.show_narrow(&prefix));
         let path: Vec<_> = env.search_path().filter(|dir| mounts.show_narrow(dir)).collect();
         // A program that is only linked from there comes alone, without what lies around it.
-        let dirs: BTreeSet<_> = path.iter().map(|dir| real(dir)).collect();
+        let dirs: BTreeSet<_> = path.iter().map(|dir| real_path(dir)).collect();
         for program in dirs.iter().flat_map(|dir| linked_programs(dir)) {
             mounts.show(&program);
         }
@@ -163,21 +161,21 @@ impl Mounts {
     }
 
     /// The nearest rule for a directory above `path`.
-    fn around(&self, path: &Path) -> Option<Sight> {
+    pub fn around(&self, path: &Path) -> Option<Sight> {
         path.ancestors().skip(1).find_map(|parent| self.rules.get(parent).copied())
     }
 
     pub fn sight(&self, path: &Path) -> Sight {
-        real(path).ancestors().find_map(|it| self.rules.get(it).copied()).unwrap_or(Sight::Hidden)
+        real_path(path).ancestors().find_map(|it| self.rules.get(it).copied()).unwrap_or(Sight::Hidden)
     }
 
     fn is_secret(&self, path: &Path) -> bool {
-        real(path).ancestors().any(|it| self.rules.get(it) == Some(&Sight::Secret))
+        real_path(path).ancestors().any(|it| self.rules.get(it) == Some(&Sight::Secret))
     }
 
     /// Showing one of these would show everything.
     fn is_too_wide(&self, dir: &Path) -> bool {
-        [&self.home, Path::new("/tmp"), Path::new("/run")].iter().any(|it| it.starts_with(real(dir)))
+        [&self.home, Path::new("/tmp"), Path::new("/run")].iter().any(|it| it.starts_with(real_path(dir)))
     }
 
     /// Whether all of `dir`, a real path, can be shown elsewhere, where nothing in it would be covered.
@@ -209,39 +207,20 @@ impl Mounts {
             else {
                 continue;
             };
-            let parent = real(parent);
-            if self.links.insert(parent.join(name), real(step)).is_none() {
+            let parent = real_path(parent);
+            if self.links.insert(parent.join(name), real_path(step)).is_none() {
                 self.keep_links_to(&parent.join(destination));
             }
         }
     }
 
-    /// The arguments for bubblewrap.
-    pub fn arguments(&self) -> Vec<OsString> {
-        let mut arguments = Vec::new();
-        let mut push = |flag: &str, paths: &[&Path]| {
-            arguments.push(flag.into());
-            arguments.extend(paths.iter().map(OsString::from));
-        };
-        let mut covers = Vec::new();
-        for (path, sight) in &self.rules {
-            match (*sight == Sight::Shown, self.around(path) == Some(Sight::Shown)) {
-                (true, false) => push("--ro-bind", &[path, path]),
-                (false, true) if path.is_dir() => {
-                    push("--tmpfs", &[path]);
-                    covers.push(path);
-                }
-                (false, true) if path.exists() => push("--ro-bind", &[Path::new("/dev/null"), path]),
-                _ => {}
-            }
-        }
-        for (link, target) in &self.links {
-            if self.around(link) != Some(Sight::Shown) {
-                push("--symlink", &[target, link]);
-            }
-        }
-        covers.into_iter().for_each(|cover| push("--remount-ro", &[cover]));
-        arguments
+    /// Parents come before their children.
+    pub fn rules(&self) -> &BTreeMap<PathBuf, Sight> {
+        &self.rules
+    }
+
+    pub fn links(&self) -> &BTreeMap<PathBuf, PathBuf> {
+        &self.links
     }
 }
 
@@ -254,7 +233,7 @@ fn linked_programs(dir: &Path) -> impl Iterator<Item = PathBuf> + use<> {
         Ok(next)
             if next.starts_with("/etc/alternatives") || link.with_file_name("").join(&next).starts_with("/usr") =>
         {
-            !real(link).starts_with("/usr")
+            !real_path(link).starts_with("/usr")
         }
         _ => true,
     };
@@ -268,7 +247,7 @@ fn secrets(env: &Env) -> impl Iterator<Item = PathBuf> {
     let cargo = [env.dir("CARGO_HOME", ".cargo"), env.expand("~/.cargo")];
     let cargo = cargo.into_iter().flat_map(|dir| [dir.join("credentials"), dir.join("credentials.toml")]);
     let tmux = env.path("TMUX_TMPDIR").unwrap_or("/tmp".into());
-    let tmux = tmux.join(format!("tmux-{}", rustix::process::getuid().as_raw()));
+    let tmux = tmux.join(format!("tmux-{}", crate::os::user_id()));
     let tmux_socket = env.get("TMUX").and_then(|value| value.split(',').next()).map(PathBuf::from);
     let all = listed.flatten().chain(cargo).chain([env.state_dir(), env.config_dir(), tmux]).chain(tmux_socket);
     all.filter(|path| path.is_absolute())

@@ -3,43 +3,24 @@
 //! The program draws on an emulator, and viewers get the emulator's picture. So none of its control sequences
 //! reaches a real terminal, the clipboard or tmux, and it runs the same whether anyone is looking or not.
 
-use std::collections::VecDeque;
 use std::fs::File;
 use std::io::{BufRead, BufReader, ErrorKind, Write};
-use std::num::NonZeroU16;
 use std::os::unix::net::UnixStream;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use rustix::termios::{Winsize, tcsetwinsize};
-use serde::{Deserialize, Serialize};
-use vt100::{Parser, Screen};
+use vt100::Parser;
 
-const SCROLLBACK: usize = 1000;
+use super::Size;
+use super::frames::View;
+use super::input::Input;
+use super::requests::Requests;
+use crate::os::tty;
+
 const MOST_TYPED: usize = 1 << 20;
 const FRAME: Duration = Duration::from_millis(12);
 const SUSPEND_KEY: u8 = 0x1a;
-
-#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub struct Size {
-    pub rows: NonZeroU16,
-    pub columns: NonZeroU16,
-}
-
-impl Size {
-    pub fn new(rows: u16, columns: u16) -> Self {
-        let sane = |cells: u16| NonZeroU16::new(cells.clamp(2, 1000)).unwrap_or(NonZeroU16::MIN);
-        Self { rows: sane(rows), columns: sane(columns) }
-    }
-}
-
-/// What a viewer sends, one line of JSON each.
-#[derive(Serialize, Deserialize)]
-pub enum Input {
-    Keys(Vec<u8>),
-    Resize(Size),
-}
 
 pub struct Console {
     state: Mutex<State>,
@@ -56,43 +37,6 @@ struct State {
     is_closed: bool,
     typed: Vec<u8>,
     typed_at: Option<Instant>,
-}
-
-/// What the emulator leaves to us.
-#[derive(Default)]
-struct Requests {
-    replies: Vec<u8>,
-    /// The latest of the rows that have left the top of the screen, and how many have in all.
-    scrolled: VecDeque<String>,
-    scrolled_in_all: usize,
-}
-
-impl vt100::Callbacks for Requests {
-    fn unhandled_csi(
-        &mut self,
-        screen: &mut Screen,
-        prefix: Option<u8>,
-        _: Option<u8>,
-        params: &[&[u16]],
-        action: char,
-    ) {
-        let (row, column) = screen.cursor_position();
-        match (prefix, params, action) {
-            (None, [[6]], 'n') => self.replies.extend(format!("\x1b[{};{}R", row + 1, column + 1).bytes()),
-            (None, _, 'c') => self.replies.extend(b"\x1b[?1;2c"),
-            _ => {}
-        }
-    }
-
-    fn on_scroll(&mut self, row: vt100::capture::RowContents<'_>, is_alternate_screen: bool) {
-        if !is_alternate_screen {
-            let mut text = String::new();
-            let _ = row.write_formatted_basic(&mut text, &mut Default::default());
-            self.scrolled.drain(..(self.scrolled.len() + 1).saturating_sub(SCROLLBACK));
-            self.scrolled.push_back(text.trim_end_matches('\n').to_owned());
-            self.scrolled_in_all += 1;
-        }
-    }
 }
 
 impl Console {
@@ -203,7 +147,8 @@ impl Console {
                     .changed
                     .wait_while(self.state(), |it| it.version == seen)
                     .unwrap_or_else(PoisonError::into_inner);
-                let (frame, is_last) = (view.frame(&state), state.is_closed || has_left.load(Ordering::Relaxed));
+                let (frame, is_last) =
+                    (view.frame(&state.parser, state.size), state.is_closed || has_left.load(Ordering::Relaxed));
                 seen = state.version;
                 drop(state);
                 if output.write_all(frame.as_bytes()).is_err() || is_last {
@@ -220,38 +165,8 @@ impl State {
         if std::mem::replace(&mut self.size, size) != size {
             self.parser.set_size(size.rows, size.columns);
         }
-        let window = Winsize { ws_row: size.rows.get(), ws_col: size.columns.get(), ws_xpixel: 0, ws_ypixel: 0 };
-        self.master.iter().for_each(|master| _ = tcsetwinsize(master, window));
-    }
-}
-
-/// One viewer's terminal as we last left it, so that only differences are sent.
-#[derive(Default)]
-struct View {
-    mirror: Option<Parser>,
-    scrolled: usize,
-}
-
-impl View {
-    fn frame(&mut self, state: &State) -> String {
-        let (screen, Size { rows, columns }) = (state.parser.screen(), state.size);
-        let mut frame = String::new();
-        let mirror = match &mut self.mirror {
-            Some(mirror) if mirror.screen().size() == screen.size() => mirror,
-            stale => {
-                frame += "\x1b[m\x1b[H\x1b[J";
-                stale.insert(Parser::new(rows, columns, 0))
-            }
-        };
-        // Each row is put at the top and scrolled out, which gives it to the viewer's own scrollback.
-        let Requests { scrolled, scrolled_in_all, .. } = state.parser.callbacks();
-        for row in scrolled.iter().skip(scrolled.len().saturating_sub(scrolled_in_all - self.scrolled)) {
-            frame += &format!("\x1b[m\x1b[H\x1b[2K{row}\x1b[m\x1b[{rows};1H\n");
+        if let Some(master) = &self.master {
+            let _ = tty::set_size(master, size.rows.get(), size.columns.get());
         }
-        self.scrolled = *scrolled_in_all;
-        mirror.process(frame.as_bytes());
-        let difference = screen.state_diff(mirror.screen());
-        mirror.process(difference.as_bytes());
-        frame + &difference
     }
 }

@@ -2,10 +2,9 @@
 
 use std::path::Path;
 
-use rustix::fs::{Mode, OFlags};
 use serde::{Deserialize, Serialize};
 
-use crate::os::{Env, HostCommand};
+use crate::os::{Env, HostCommand, tty};
 use crate::{Context, Problem, Result, refuse};
 
 /// Marks a session as ours, with the repository that it is for.
@@ -140,8 +139,7 @@ impl Session {
     /// Rings the bell in a window, which tmux then marks.
     pub fn ring(&self, id: &str) -> Result<()> {
         let terminal = self.tmux()?.args(["display-message", "-p", "-t", id, "#{pane_tty}"]).text()?;
-        let flags = OFlags::WRONLY | OFlags::NOCTTY | OFlags::NONBLOCK | OFlags::CLOEXEC;
-        Ok(rustix::io::write(rustix::fs::open(terminal, flags, Mode::empty())?, b"\x07").map(drop)?)
+        Ok(tty::ring_bell(Path::new(&terminal))?)
     }
 
     /// Puts this terminal on the session: for good from inside tmux, and otherwise until the user detaches.

@@ -8,8 +8,9 @@ use std::time::Duration;
 use crossterm::terminal;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGWINCH};
 
-use super::console::{Input, Size};
-use crate::os::stop::ready;
+use super::Size;
+use super::input::Input;
+use crate::os::{ready, tty};
 use crate::{Context, Result};
 
 /// Ctrl-], which neither agent uses.
@@ -56,7 +57,7 @@ pub fn view(mut socket: UnixStream, may_detach: bool) -> Result<Parting> {
         match ready(&[ended.as_fd(), resized.as_fd(), keyboard.as_fd(), socket.as_fd()], Duration::MAX)[..] {
             [true, ..] => return Ok(Parting::Detached),
             [_, true, ..] => _ = resized.read(&mut buffer).map(|_| sender.send(Input::Resize(own_size()))),
-            [_, _, true, _] => match rustix::io::read(&keyboard, &mut buffer).map(|count| &buffer[..count]) {
+            [_, _, true, _] => match tty::read_keys(&mut buffer).map(|count| &buffer[..count]) {
                 Ok([]) | Err(_) => return Ok(Parting::Detached),
                 Ok([DETACH_KEY]) if may_detach => return Ok(Parting::Detached),
                 Ok(keys) => _ = sender.send(Input::Keys(keys.to_vec())),

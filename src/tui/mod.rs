@@ -23,7 +23,6 @@ use std::time::{Duration, Instant};
 use crossterm::event::{self, DisableBracketedPaste, DisableMouseCapture, EnableBracketedPaste, EnableMouseCapture};
 use crossterm::execute;
 use ratatui::DefaultTerminal;
-use rustix::event::{PollFd, PollFlags, poll};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 use signal_hook::iterator::Signals;
 
@@ -107,7 +106,7 @@ fn leave_on_trouble() -> Result<()> {
     });
     // A shell that outlives its terminal passes no signal on.
     std::thread::spawn(|| {
-        while poll(&mut [PollFd::new(&stdout(), PollFlags::empty())], None).is_err() {}
+        os::wait_for_hangup(stdout());
         leave(128 + SIGHUP, || ());
     });
     // Without one of its threads, the dashboard would go on showing verdicts that no longer hold.

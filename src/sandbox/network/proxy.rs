@@ -10,60 +10,64 @@ use hyper::{Method, Request, Response, StatusCode, Uri};
 use hyper_util::rt::TokioIo;
 use tokio::net::TcpStream;
 
+use super::Endpoint;
+use super::client::Client;
 use super::route::{Connection, Failure};
-use super::{Endpoint, Visit};
-use crate::os::lock;
 
 type Reply = Response<Either<Incoming, Full<Bytes>>>;
 
-pub async fn serve(client: TcpStream, visit: Arc<Visit>) {
+pub async fn serve(stream: TcpStream, client: Arc<Client>) {
     let service = hyper::service::service_fn(|request| {
-        let visit = visit.clone();
-        async move { Ok::<_, Infallible>(answer(request, &visit).await) }
+        let client = client.clone();
+        async move { Ok::<_, Infallible>(answer(request, &client).await) }
     });
     let mut server = hyper::server::conn::http1::Builder::new();
     // A vectored write to a closed socket raises SIGPIPE, which ends a command such as `shell`.
     server.writev(false).preserve_header_case(true).half_close(true);
-    let _ = server.serve_connection(TokioIo::new(client), service).with_upgrades().await;
+    let _ = server.serve_connection(TokioIo::new(stream), service).with_upgrades().await;
 }
 
-async fn answer(request: Request<Incoming>, visit: &Arc<Visit>) -> Reply {
+async fn answer(request: Request<Incoming>, client: &Arc<Client>) -> Reply {
     let (uri, is_tunnel) = (request.uri(), request.method() == Method::CONNECT);
     let port = if is_tunnel { uri.port_u16() } else { uri.port_u16().or(Some(80)) };
     let target = uri.host().zip(port).and_then(|(host, port)| Endpoint::new(host, port));
     let Some(target) = target.filter(|_| is_tunnel || uri.scheme_str() == Some("http")) else {
-        return words(StatusCode::BAD_REQUEST, "The sandbox's proxy takes CONNECT, or a whole http:// URL.");
+        return text_reply(StatusCode::BAD_REQUEST, "The sandbox's proxy takes CONNECT, or a whole http:// URL.");
     };
-    let connection = match visit.gateway.routes.connect(&target, is_tunnel).await {
+    let connection = match client.routes.connect(&target, is_tunnel).await {
         Ok(connection) => connection,
-        Err(Failure::Unreachable(why)) => return words(StatusCode::BAD_GATEWAY, &why),
-        Err(Failure::Upstream(why)) => return words(StatusCode::BAD_GATEWAY, visit.gateway.traffic.add_refusal(&why)),
+        Err(Failure::Unreachable(why)) => return text_reply(StatusCode::BAD_GATEWAY, &why),
+        Err(Failure::Upstream(why)) => {
+            client.traffic.add_refusal(&why);
+            return text_reply(StatusCode::BAD_GATEWAY, &why);
+        }
         Err(Failure::Refused(why)) => {
-            if !target.is_among(&visit.gateway.routes.rules.needless) {
-                visit.gateway.traffic.add_refusal(&why);
+            if !target.is_among(&client.routes.rules.needless) {
+                client.traffic.add_refusal(&why);
             }
-            let mut reply = words(StatusCode::FORBIDDEN, &why);
+            let mut reply = text_reply(StatusCode::FORBIDDEN, &why);
             // Of a failed tunnel, most clients show this line at best.
             reply.extensions_mut().insert(hyper::ext::ReasonPhrase::from_static(b"Not in sandbox.hosts"));
             return reply;
         }
     };
-    if !visit.gateway.routes.rules.is_known(&target) {
-        lock(&visit.gateway.traffic.unlisted).insert(target.to_string());
+    if !client.routes.rules.is_known(&target) {
+        client.traffic.add_unlisted(&target);
     }
     if !is_tunnel {
-        let reply = pass_on(request, connection, visit).await;
-        return reply.unwrap_or_else(|error| words(StatusCode::BAD_GATEWAY, &format!("{target} failed: {error}.")));
+        let reply = pass_on(request, connection, client).await;
+        return reply
+            .unwrap_or_else(|error| text_reply(StatusCode::BAD_GATEWAY, &format!("{target} failed: {error}.")));
     }
-    visit.spawn(async move {
-        if let Ok(client) = hyper::upgrade::on(request).await {
-            let _ = tokio::io::copy_bidirectional(&mut TokioIo::new(client), &mut connection.stream.into_inner()).await;
+    client.spawn(async move {
+        if let Ok(stream) = hyper::upgrade::on(request).await {
+            let _ = tokio::io::copy_bidirectional(&mut TokioIo::new(stream), &mut connection.stream.into_inner()).await;
         }
     });
     Response::new(Either::Right(Full::default()))
 }
 
-async fn pass_on(mut request: Request<Incoming>, connection: Connection, visit: &Arc<Visit>) -> crate::Result<Reply> {
+async fn pass_on(mut request: Request<Incoming>, connection: Connection, client: &Arc<Client>) -> crate::Result<Reply> {
     let uri = request.uri().clone();
     let headers = request.headers_mut();
     drop_hop_headers(headers);
@@ -74,9 +78,9 @@ async fn pass_on(mut request: Request<Incoming>, connection: Connection, visit: 
         Some(authorization) => headers.extend(authorization.map(|value| (header::PROXY_AUTHORIZATION, value))),
         None => *request.uri_mut() = uri.path_and_query().cloned().map_or_else(Uri::default, Uri::from),
     }
-    let mut client = hyper::client::conn::http1::Builder::new();
-    let (mut sender, driver) = client.writev(false).preserve_header_case(true).handshake(connection.stream).await?;
-    visit.spawn(async { _ = driver.await });
+    let mut builder = hyper::client::conn::http1::Builder::new();
+    let (mut sender, driver) = builder.writev(false).preserve_header_case(true).handshake(connection.stream).await?;
+    client.spawn(async { _ = driver.await });
     let mut reply = sender.send_request(request).await?;
     drop_hop_headers(reply.headers_mut());
     Ok(reply.map(Either::Left))
@@ -88,7 +92,7 @@ fn drop_hop_headers(headers: &mut HeaderMap) {
     listed.split(',').map(str::trim).chain(always).for_each(|name| _ = headers.remove(name));
 }
 
-fn words(status: StatusCode, sentence: &str) -> Reply {
+fn text_reply(status: StatusCode, sentence: &str) -> Reply {
     let mut reply = Response::new(Either::Right(Full::from(format!("{sentence}\n"))));
     *reply.status_mut() = status;
     reply

@@ -64,5 +64,5 @@ pub fn netrc(text: &str) -> Vec<[&str; 3]> {
 /// The keys in `wanted` of several files, of which later ones win.
 pub fn tables(texts: Vec<String>, wanted: &[&str]) -> toml::Table {
     let entries = texts.into_iter().flat_map(|text| text.parse::<toml::Table>().unwrap_or_default());
-    entries.filter(|(key, _)| crate::os::env::is_listed(key, wanted)).collect()
+    entries.filter(|(key, _)| crate::os::is_listed(key, wanted)).collect()
 }

@@ -1,4 +1,4 @@
-//! Where each package manager keeps its settings, and which of them pass.
+//! Where each package manager keeps its settings, and how they are rewritten.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -9,73 +9,43 @@ use percent_encoding::percent_decode_str;
 use toml::{Table, Value};
 use url::{Position, Url};
 
-use super::{Reader, VARIABLES, formats};
-use crate::os::env::{is_listed, real};
+use super::filter::{Found, SettingsFilter};
+use super::keys::{CONDA, NPM, PIP, UV, VARIABLES, XDG};
+use super::reader::Reader;
+use super::{Places, Registries, formats};
+use crate::config::Credentials;
+use crate::os::Env;
+use crate::os::{is_listed, real_path};
 use crate::sandbox::network::Endpoint;
 
-/// Leads to settings that rank below a project's own, as the user's do outside.
-pub const XDG: &str = "XDG_CONFIG_DIRS";
-
-pub const NPM: &[&str] = &[
-    "registry",
-    "@*:registry",
-    "replace-registry-host",
-    "proxy",
-    "https-proxy",
-    "ca",
-    "ca[]",
-    "cafile",
-    "strict-ssl",
-    "fetch-*",
-    "maxsockets",
-    "disturl",
-    "*mirror",
-    "*binary-host",
-    "*binary_host",
-    "audit",
-    "fund",
-    "ignore-scripts",
-    "legacy-peer-deps",
-    "min-release-age",
-];
-
-pub const PIP: &[&str] = &[
-    "index-url",
-    "extra-index-url",
-    "no-index",
-    "find-links",
-    "trusted-host",
-    "proxy",
-    "cert",
-    "timeout",
-    "default-timeout",
-    "retries",
-    "prefer-binary",
-    "only-binary",
-    "break-system-packages",
-    "disable-pip-version-check",
-];
-
-pub const UV: &[&str] = &[
-    "index",
-    "default-index",
-    "index-url",
-    "extra-index-url",
-    "index-strategy",
-    "no-index",
-    "find-links",
-    "native-tls",
-    "system-certs",
-    "*insecure-host",
-    "http-timeout",
-    "exclude-newer",
-    "*-install-mirror",
-    "python-preference",
-    "python-downloads",
-];
-
-const CONDA: &[&str] =
-    &["channels", "*_channels", "custom_multichannels", "channel_alias", "channel_priority", "ssl_verify"];
+impl Registries {
+    pub fn read(env: &Env, places: Places, granted: &Credentials, shares_network: bool) -> Self {
+        let filter = SettingsFilter { env, granted: &granted.hosts, shares_network, found: Found::default() };
+        let mut reader = Reader { env, places, filter, made: Self::default() };
+        // First those whose files can stay on disk, and so get no credentials.
+        reader.filter.granted = &[];
+        let cargo = reader.cargo();
+        reader.node_alternatives();
+        reader.version_managers();
+        reader.pyenv();
+        reader.filter.granted = &granted.hosts;
+        reader.pip();
+        reader.uv();
+        reader.go();
+        reader.conda();
+        reader.netrc();
+        reader.variables();
+        reader.npm();
+        reader.cargo_tokens(&cargo);
+        for (name, value) in env.pick(&granted.env.iter().map(String::as_str).collect::<Vec<_>>()) {
+            reader.made.vars.insert(name, reader.filter.secret(&value));
+        }
+        if reader.made.vars.keys().any(|name| is_listed(name, &["CARGO_REGISTRIES_*_TOKEN"])) {
+            reader.made.vars.insert("CARGO_REGISTRY_GLOBAL_CREDENTIAL_PROVIDERS".to_owned(), "cargo:token".to_owned());
+        }
+        Self { found: reader.filter.found, ..reader.made }
+    }
+}
 
 impl Reader<'_> {
     fn in_home(&self, path: &str) -> Option<PathBuf> {
@@ -83,11 +53,11 @@ impl Reader<'_> {
     }
 
     /// Gives the settings as they were, tokens and all.
-    pub(super) fn cargo(&mut self) -> Table {
+    fn cargo(&mut self) -> Table {
         let home = self.env.dir("CARGO_HOME", ".cargo");
         let texts = self.texts(["config.toml", "config"].map(|name| Some(home.join(name))));
         let config = formats::tables(texts, &["source", "registries", "registry", "net", "http"]);
-        let passed = self.sieve.pass_table(
+        let passed = self.filter.pass_table(
             config.clone(),
             &["token", "secret-key*", "credential-provider", "global-credential-providers"],
         );
@@ -95,8 +65,8 @@ impl Reader<'_> {
         config
     }
 
-    pub(super) fn cargo_tokens(&mut self, config: &Table) {
-        if self.sieve.granted.is_empty() {
+    fn cargo_tokens(&mut self, config: &Table) {
+        if self.filter.granted.is_empty() {
             return;
         }
         let home = self.env.dir("CARGO_HOME", ".cargo");
@@ -113,16 +83,16 @@ impl Reader<'_> {
         settings.extend(self.env.pick(&["CARGO_REGISTRIES_*"]));
         for (variable, token) in &settings {
             let index = variable.strip_suffix("_TOKEN").and_then(|it| settings.get(&format!("{it}_INDEX")));
-            if index.and_then(|url| Endpoint::of_url(url)).is_some_and(|it| self.sieve.grants(&it.to_string())) {
-                self.made.vars.insert(variable.clone(), self.sieve.secret(token));
+            if index.and_then(|url| Endpoint::of_url(url)).is_some_and(|it| self.filter.grants(&it.to_string())) {
+                self.made.vars.insert(variable.clone(), self.filter.secret(token));
             }
         }
     }
 
-    pub(super) fn npm(&mut self) {
+    fn npm(&mut self) {
         let named = |name: &str| self.env.path(name).or(self.env.path(&name.to_lowercase()));
         let of_node =
-            self.env.find_program("node").and_then(|it| Some(real(&it).parent()?.with_file_name("etc/npmrc")));
+            self.env.find_program("node").and_then(|it| Some(real_path(&it).parent()?.with_file_name("etc/npmrc")));
         let global = named("NPM_CONFIG_GLOBALCONFIG").or(of_node);
         let own = named("NPM_CONFIG_USERCONFIG").or(self.in_home("~/.npmrc"));
         let text = self.texts([Some("/etc/npmrc".into()), global, own]).join("\n");
@@ -136,11 +106,11 @@ impl Reader<'_> {
         for (key, value) in formats::pairs(&text, '=') {
             // A login is like `//npm.example.com/path/:_authToken`.
             let value = match key.strip_prefix("//").and_then(|rest| rest.split('/').next()) {
-                Some(host) if !self.sieve.grants(host.split(":_").next().unwrap_or(host)) => None,
-                Some(_) if key.contains(":_") => Some(self.sieve.secret(value)),
+                Some(host) if !self.filter.grants(host.split(":_").next().unwrap_or(host)) => None,
+                Some(_) if key.contains(":_") => Some(self.filter.secret(value)),
                 Some(_) => Some(value.to_owned()),
                 None if is_listed(key, NPM) => {
-                    self.sieve.pass(key, value).map(|it| self.without_npm_login(it, &mut passed))
+                    self.filter.pass(key, value).map(|it| self.without_npm_login(it, &mut passed))
                 }
                 None => None,
             };
@@ -153,18 +123,18 @@ impl Reader<'_> {
     fn without_npm_login(&mut self, value: String, npmrc: &mut String) -> String {
         let Some(url) = Url::parse(&value).ok().filter(|url| !url.username().is_empty()) else { return value };
         let login = format!("{}:{}", url.username(), url.password().unwrap_or_default());
-        let login = self.sieve.secret(&STANDARD.encode(Vec::from_iter(percent_decode_str(&login))));
+        let login = self.filter.secret(&STANDARD.encode(Vec::from_iter(percent_decode_str(&login))));
         *npmrc += &format!("//{}/:_auth=\"{login}\"\n", &url[Position::BeforeHost..Position::AfterPort]);
         format!("{}://{}", url.scheme(), &url[Position::BeforeHost..])
     }
 
     /// The variables that would move their caches make npm complain, or break the other kind of Yarn.
-    pub(super) fn node_alternatives(&mut self) {
+    fn node_alternatives(&mut self) {
         let caches = self.places.caches.display();
         let pnpm = format!("store-dir={caches}/pnpm/store\ncache-dir={caches}/pnpm/cache\n");
         let mut yarn = format!("--cache-folder \"{caches}/yarn/classic\"\n");
         for (key, value) in formats::pairs(&self.texts([self.in_home("~/.yarnrc")]).concat(), ' ') {
-            let value = is_listed(key, NPM).then(|| self.sieve.pass(key, value)).flatten();
+            let value = is_listed(key, NPM).then(|| self.filter.pass(key, value)).flatten();
             let quotes = if matches!(value.as_deref(), Some("true" | "false")) { "" } else { "\"" };
             yarn.extend(value.map(|value| format!("\"{key}\" {quotes}{value}{quotes}\n")));
         }
@@ -179,13 +149,13 @@ impl Reader<'_> {
         }
     }
 
-    pub(super) fn pip(&mut self) {
+    fn pip(&mut self) {
         let system = ["/etc/xdg/pip/pip.conf", "/etc/pip.conf"].map(|path| Some(path.into()));
         let own = [self.in_home("~/.pip/pip.conf"), Some(self.env.usual("~/.config/pip/pip.conf"))];
         let texts = self.texts(system.into_iter().chain(own).chain([self.env.path("PIP_CONFIG_FILE")]));
         let mut sections: BTreeMap<_, BTreeMap<_, _>> = BTreeMap::new();
         for (section, key, value) in texts.iter().flat_map(|text| formats::ini(text)) {
-            if let Some(value) = is_listed(&key, PIP).then(|| self.sieve.pass(&key, &value)).flatten() {
+            if let Some(value) = is_listed(&key, PIP).then(|| self.filter.pass(&key, &value)).flatten() {
                 sections.entry(section).or_default().insert(key, value);
             }
         }
@@ -197,18 +167,18 @@ impl Reader<'_> {
         self.give(XDG, "pip/pip.conf", passed);
     }
 
-    pub(super) fn uv(&mut self) {
+    fn uv(&mut self) {
         let own = self.env.path("UV_CONFIG_FILE").unwrap_or(self.env.usual("~/.config/uv/uv.toml"));
         let texts = self.texts(["/etc/uv/uv.toml".into(), own].map(Some));
         let mut config = formats::tables(texts, &[UV, &["pip"]].concat());
         if let Some(Value::Table(pip)) = config.get_mut("pip") {
             pip.retain(|key, _| is_listed(key, UV));
         }
-        let passed = self.sieve.pass_table(config, &["publish-url"]);
+        let passed = self.filter.pass_table(config, &["publish-url"]);
         self.give(XDG, "uv/uv.toml", passed.to_string());
     }
 
-    pub(super) fn go(&mut self) {
+    fn go(&mut self) {
         let file = self.env.path("GOENV").unwrap_or(self.env.usual("~/.config/go/env"));
         for (name, value) in formats::pairs(&self.texts([Some(file)]).concat(), '=') {
             if is_listed(name, VARIABLES) {
@@ -217,7 +187,7 @@ impl Reader<'_> {
         }
     }
 
-    pub(super) fn conda(&mut self) {
+    fn conda(&mut self) {
         let of_prefixes = crate::sandbox::visibility::conda_prefixes(self.env).map(|it| Some(it.join(".condarc")));
         let own = [self.in_home("~/.condarc"), self.in_home("~/.mambarc"), self.env.path("CONDARC")];
         let mut passed = BTreeMap::new();
@@ -227,26 +197,26 @@ impl Reader<'_> {
             let start = pieces.next().unwrap_or_default().to_owned();
             let block = pieces.fold(start, |all, it| all + it.trim_start_matches(|c: char| !"/\n'\"".contains(c)));
             if let Some((key, value)) = block.split_once(':').filter(|(key, _)| is_listed(key, CONDA)) {
-                passed.extend(self.sieve.pass(key, value).map(|value| (key.to_owned(), format!("{key}:{value}\n"))));
+                passed.extend(self.filter.pass(key, value).map(|value| (key.to_owned(), format!("{key}:{value}\n"))));
             }
         }
         self.give("CONDARC", ".condarc", passed.into_values().collect());
     }
 
     /// For pip, uv and Go.
-    pub(super) fn netrc(&mut self) {
-        let file = self.env.path("NETRC").or(self.in_home("~/.netrc")).filter(|_| !self.sieve.granted.is_empty());
+    fn netrc(&mut self) {
+        let file = self.env.path("NETRC").or(self.in_home("~/.netrc")).filter(|_| !self.filter.granted.is_empty());
         let mut passed = String::new();
         for [host, login, password] in formats::netrc(&self.texts([file]).concat()) {
-            if self.sieve.grants(host) {
-                passed += &format!("machine {host} login {login} password {}\n", self.sieve.secret(password));
+            if self.filter.grants(host) {
+                passed += &format!("machine {host} login {login} password {}\n", self.filter.secret(password));
             }
         }
         self.give("NETRC", "netrc", passed);
     }
 
     /// After `pip install`, pyenv would fail the command for being unable to write new shims.
-    pub(super) fn pyenv(&mut self) {
+    fn pyenv(&mut self) {
         if self.env.dir("PYENV_ROOT", ".pyenv").is_dir() {
             let hooks = self.places.settings.join("pyenv.d");
             let hook = "pyenv-rehash() { :; }; export -f pyenv-rehash\n";
@@ -256,11 +226,11 @@ impl Reader<'_> {
     }
 
     /// Their shims find no program without the versions that the user chose.
-    pub(super) fn version_managers(&mut self) {
+    fn version_managers(&mut self) {
         let versions = std::fs::read_to_string(self.env.expand("~/.tool-versions"));
         self.made.home_files.extend(versions.map(|text| (".tool-versions", text)));
         let config = std::fs::read_to_string(self.env.usual("~/.config/mise/config.toml"));
-        let tools = self.sieve.pass_table(formats::tables(Vec::from_iter(config), &["tools"]), &["install_env"]);
+        let tools = self.filter.pass_table(formats::tables(Vec::from_iter(config), &["tools"]), &["install_env"]);
         self.give("MISE_GLOBAL_CONFIG_FILE", "mise.toml", tools.to_string());
         self.made.vars.insert("MISE_TRUSTED_CONFIG_PATHS".to_owned(), self.places.work.display().to_string());
     }

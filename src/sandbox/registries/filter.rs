@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use crate::os::Env;
-use crate::os::env::is_listed;
+use crate::os::is_listed;
 use crate::sandbox::network::Endpoint;
 use crate::secrets;
 
@@ -138,10 +138,10 @@ mod tests {
             ),
             ("false", Some("false"), ""),
         ] {
-            let mut sieve =
+            let mut filter =
                 SettingsFilter { env: &env, granted: &granted, shares_network: false, found: Found::default() };
-            assert_eq!(sieve.pass("index-url", value).as_deref(), expected);
-            assert_eq!(sieve.found.mirrors.iter().map(ToString::to_string).collect::<Vec<_>>().join(" "), mirrors);
+            assert_eq!(filter.pass("index-url", value).as_deref(), expected);
+            assert_eq!(filter.found.mirrors.iter().map(ToString::to_string).collect::<Vec<_>>().join(" "), mirrors);
         }
     }
 }

@@ -7,16 +7,16 @@ use std::process::{Command, Stdio};
 use std::sync::{Mutex, PoisonError};
 use std::{fs, io};
 
-use super::SandboxDirs;
 use crate::os::remove_tree;
+use crate::sandbox::SandboxDirs;
 
 /// The arguments that mount `upper` at `inside`, over those of `lowers` that exist. The last of them is on top.
-pub(super) fn mount(room: &SandboxDirs, lowers: &[PathBuf], upper: &Path, inside: &Path) -> io::Result<Vec<OsString>> {
+pub(super) fn mount(dirs: &SandboxDirs, lowers: &[PathBuf], upper: &Path, inside: &Path) -> io::Result<Vec<OsString>> {
     let mut arguments = sources(lowers);
     if arguments.is_empty() {
         return Ok(vec!["--bind".into(), upper.into(), inside.into()]);
     }
-    let kernels_own = room.part("overlays").join(slug::slugify(inside.to_string_lossy()));
+    let kernels_own = dirs.part("overlays").join(slug::slugify(inside.to_string_lossy()));
     fs::create_dir_all(&kernels_own)?;
     arguments.extend(["--overlay".into(), upper.into(), kernels_own.into(), inside.into()]);
     Ok(arguments)
@@ -36,18 +36,18 @@ fn sources(lowers: &[PathBuf]) -> Vec<OsString> {
 pub(super) fn can_overlay(bwrap: &Path, dir: &Path, others: &[PathBuf]) -> bool {
     static KNOWN: Mutex<BTreeMap<(PathBuf, Vec<PathBuf>), bool>> = Mutex::new(BTreeMap::new());
     let attempt = || -> io::Result<bool> {
-        let room = SandboxDirs::within(&tempfile::tempdir_in(dir)?.keep());
-        let lower = room.part("lower");
-        fs::create_dir_all(lower.join("probe")).and(fs::create_dir(&room.work))?;
+        let dirs = SandboxDirs::within(&tempfile::tempdir_in(dir)?.keep());
+        let lower = dirs.part("lower");
+        fs::create_dir_all(lower.join("probe")).and(fs::create_dir(&dirs.work))?;
         let mut command = Command::new(bwrap);
         command.args(["--unshare-user", "--ro-bind", "/", "/"]);
         command
-            .args(mount(&room, &[others, &[lower]].concat(), &room.work, &room.work)?)
+            .args(mount(&dirs, &[others, &[lower]].concat(), &dirs.work, &dirs.work)?)
             .arg("--chdir")
-            .arg(&room.work);
+            .arg(&dirs.work);
         // Some file systems take the mount, and then cannot hide what lies below.
         let status = command.args(["/bin/sh", "-c", "rmdir probe && mkdir probe"]).stderr(Stdio::null()).status();
-        remove_tree(&room.dir).and(status.map(|status| status.success()))
+        remove_tree(&dirs.dir).and(status.map(|status| status.success()))
     };
     let mut known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
     *known.entry((bwrap.to_owned(), others.to_vec())).or_insert_with(|| attempt().unwrap_or(false))

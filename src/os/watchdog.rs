@@ -7,30 +7,30 @@ use std::io::{self, PipeWriter, Write};
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
 
-use crate::os::daemon_lock;
+use super::daemon_marker;
 
-pub(super) struct Watchdog {
+pub struct Watchdog {
     process: Child,
     /// The kernel closes this when we die.
-    line: PipeWriter,
+    pipe: PipeWriter,
 }
 
 impl Watchdog {
-    pub fn start() -> io::Result<Self> {
-        let (theirs, line) = io::pipe()?;
+    pub(super) fn start() -> io::Result<Self> {
+        let (their_end, pipe) = io::pipe()?;
         let mut command = Command::new("/bin/sh");
         command.args(["-c", "read -r group && ! read -r _ && kill -s KILL -- -$group"]).env_clear().process_group(0);
-        let process = command.stdin(theirs).stdout(daemon_lock::shift()).stderr(Stdio::null()).spawn()?;
-        Ok(Self { process, line })
+        let process = command.stdin(their_end).stdout(daemon_marker::stdio()).stderr(Stdio::null()).spawn()?;
+        Ok(Self { process, pipe })
     }
 
-    /// What the leader of a new process group calls to be kept. It allocates nothing.
-    pub fn enrolment(&self) -> io::Result<impl Fn() -> io::Result<()> + use<>> {
-        let line = self.line.try_clone()?;
+    /// What the leader of a new process group calls to be watched. It allocates nothing.
+    pub(super) fn registration(&self) -> io::Result<impl Fn() -> io::Result<()> + use<>> {
+        let pipe = self.pipe.try_clone()?;
         Ok(move || {
             let mut text = io::Cursor::new([0; 12]);
             writeln!(text, "{}", std::process::id())?;
-            (&line).write_all(&text.get_ref()[..text.position() as usize])
+            (&pipe).write_all(&text.get_ref()[..text.position() as usize])
         })
     }
 }

@@ -1,0 +1,160 @@
+//! The sandbox that every agent, setup command and check runs in: its settings, and what can be asked of it.
+
+use std::collections::BTreeSet;
+use std::net::{Ipv4Addr, TcpListener};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, OnceLock};
+
+use super::backend::Backend;
+use super::explain::Circumstances;
+use super::network::Traffic;
+use super::visibility::Mounts;
+use super::{Capabilities, Reach, SandboxDirs, caches, fingerprint, settings};
+use crate::config::{self, Network};
+use crate::model::Hash;
+use crate::os::{Env, Vars, lock};
+use crate::{Result, refuse};
+
+#[derive(Clone)]
+pub struct Sandbox {
+    pub(super) backend: Backend,
+    pub(super) env: Env,
+    pub(super) settings: config::Sandbox,
+    pub(super) install_hosts: Vec<String>,
+    private: Vec<PathBuf>,
+    /// Planned when first needed, since that looks through /etc and all of PATH.
+    mounts: OnceLock<Mounts>,
+    latest: Arc<Mutex<Option<LatestJob>>>,
+}
+
+#[derive(Clone)]
+struct LatestJob {
+    reach: Reach,
+    traffic: Traffic,
+}
+
+impl Sandbox {
+    /// `private` is what to hide of the repository; `install_hosts` is what the target's own install has used.
+    pub fn new(settings: &config::Sandbox, env: &Env, private: &[PathBuf], install_hosts: Vec<String>) -> Result<Self> {
+        let backend = Backend::find(settings.kind, env)?;
+        settings::validate(settings, env)?;
+        Ok(Self {
+            backend,
+            env: env.clone(),
+            settings: settings.clone(),
+            install_hosts,
+            private: private.to_vec(),
+            mounts: OnceLock::new(),
+            latest: Arc::default(),
+        })
+    }
+
+    pub(super) fn mounts(&self) -> &Mounts {
+        self.mounts.get_or_init(|| Mounts::plan(&self.env, &self.private, &self.settings.read))
+    }
+
+    pub fn is_confined(&self) -> bool {
+        self.backend.is_confined()
+    }
+
+    pub fn capabilities(&self) -> Capabilities {
+        Capabilities::of(self.settings.kind)
+    }
+
+    /// Where a program finds `part` of `dirs`.
+    pub fn inside(&self, dirs: &SandboxDirs, part: &str) -> PathBuf {
+        self.backend.fixed_path(part).unwrap_or_else(|| dirs.part(part))
+    }
+
+    /// Where a program finds its checkout.
+    pub fn work_inside(&self, dirs: &SandboxDirs) -> PathBuf {
+        self.backend.fixed_path(SandboxDirs::WORK).unwrap_or_else(|| dirs.work.clone())
+    }
+
+    /// Puts `layers` under all that a room has: as overlays where this machine has them, and otherwise as a copy.
+    pub fn lay_under(&self, dirs: &mut SandboxDirs, layers: Vec<PathBuf>) -> Result<()> {
+        if layers.is_empty() || !self.has_overlays(dirs) {
+            return dirs.fill_from(&layers);
+        }
+        dirs.layers.splice(..0, layers);
+        Ok(())
+    }
+
+    pub fn has_overlays(&self, dirs: &SandboxDirs) -> bool {
+        self.capabilities().overlays && self.backend.can_overlay(&dirs.dir, &[])
+    }
+
+    /// The user's caches, by name, if they can lie under those of a sandbox in `dir`.
+    pub(super) fn users_caches(&self, dir: &Path) -> Vec<(&'static str, PathBuf)> {
+        if !(self.settings.caches && self.capabilities().overlays) {
+            return Vec::new();
+        }
+        let found = caches::of_user(&self.env, self.mounts());
+        let lowers: Vec<_> = found.iter().map(|(_, lower)| lower.clone()).collect();
+        if lowers.is_empty() || self.backend.can_overlay(dir, &lowers) { found } else { Vec::new() }
+    }
+
+    /// The packages that rooms in `dir` borrow from the user's caches. What was installed while one of them was
+    /// there may not work once it has gone.
+    pub fn borrowed_packages(&self, dir: &Path) -> BTreeSet<String> {
+        caches::packages(&self.users_caches(dir))
+    }
+
+    pub(super) fn has_proxy(&self, reach: Reach) -> bool {
+        self.capabilities().private_loopback && reach.is_by_proxy() && self.settings.network != Network::Host
+    }
+
+    /// Takes the host's `port`, to lead to the same port of a job. Nothing is needed where the two share a network.
+    pub fn publish(&self, port: u16) -> Result<Option<TcpListener>> {
+        match TcpListener::bind((Ipv4Addr::LOCALHOST, port)) {
+            Ok(listener) => Ok(self.has_proxy(Reach::Listed).then_some(listener)),
+            Err(error) if error.kind() == std::io::ErrorKind::AddrInUse => {
+                refuse!("port {port} is in use on this machine", "Stop what listens there, or choose another port.")
+            }
+            Err(error) => refuse!("cannot listen on port {port}: {error}", "Choose another port, above 1023."),
+        }
+    }
+
+    /// The variables that the user has asked to pass.
+    pub(super) fn users_vars(&self) -> Vars {
+        self.env.pick(&self.settings.env.iter().map(String::as_str).collect::<Vec<_>>())
+    }
+
+    /// Forgets the last job's traffic, and gives the record for the next one's.
+    pub(super) fn record_traffic(&self, reach: Reach) -> Traffic {
+        let traffic = Traffic::default();
+        *lock(&self.latest) = Some(LatestJob { reach, traffic: traffic.clone() });
+        traffic
+    }
+
+    /// What the proxy has refused the latest job so far, each once.
+    pub fn refusals(&self) -> Vec<String> {
+        lock(&self.latest).as_ref().map_or_else(Vec::new, |job| job.traffic.refusals_after(0))
+    }
+
+    /// The hosts that the latest job has reached only because it may reach any public one.
+    pub fn unlisted_hosts_reached(&self) -> Vec<String> {
+        lock(&self.latest).as_ref().map_or_else(Vec::new, |job| job.traffic.unlisted_hosts())
+    }
+
+    /// Changes with the settings, and with the versions that the user's toolchains have.
+    pub fn settings_id(&self) -> Hash {
+        Hash::of(format!("{:?} {:?} {}", self.settings, self.users_vars(), fingerprint::of_toolchains(&self.env)))
+    }
+
+    /// Changes with any program that a job would find on its PATH.
+    pub fn programs_id(&self) -> Hash {
+        fingerprint::of_programs(&self.env, &self.private)
+    }
+
+    /// A sentence of advice, if the sandbox seems to be why the latest job that it ran failed with `output`.
+    pub fn explain(&self, output: &str) -> Option<String> {
+        if !self.is_confined() {
+            return None;
+        }
+        let LatestJob { reach, traffic } = lock(&self.latest).clone()?;
+        let circumstances =
+            Circumstances { env: &self.env, mounts: self.mounts(), reach, has_proxy: self.has_proxy(reach) };
+        traffic.refusals_after(0).pop().or_else(|| circumstances.explain(output))
+    }
+}

@@ -1,0 +1,156 @@
+//! Running a job under bubblewrap.
+
+use std::io::{BufRead, BufReader, PipeReader, PipeWriter};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use landlock::{Ruleset, RulesetAttr, RulesetError, Scope};
+use tokio_util::sync::DropGuard;
+
+use super::command_line::CommandLine;
+use super::namespace::Namespace;
+use super::paths::inside;
+use super::{cache_mounts, overlay};
+use crate::os::Env;
+use crate::sandbox::child::{Child, Ending};
+use crate::sandbox::job::OnOutput;
+use crate::sandbox::launch::Launch;
+use crate::sandbox::network::Gateway;
+use crate::sandbox::visibility::Mounts;
+use crate::sandbox::{Exit, SandboxDirs, Watch};
+use crate::{Context, Problem, Result, refuse, text};
+
+const TIME_TO_FAIL: Duration = Duration::from_secs(1);
+
+#[derive(Clone)]
+pub struct Bubblewrap {
+    program: PathBuf,
+}
+
+impl Bubblewrap {
+    pub fn find(env: &Env) -> Result<Self> {
+        let Some(program) = env.find_program("bwrap") else {
+            refuse!(
+                "bubblewrap is not installed, and nothing runs without the sandbox",
+                "Install it: `sudo apt install bubblewrap`, or `dnf` or `pacman` likewise."
+            );
+        };
+        Ok(Self { program })
+    }
+
+    pub fn can_overlay(&self, dir: &Path, lowers: &[PathBuf]) -> bool {
+        overlay::can_overlay(&self.program, dir, lowers)
+    }
+
+    pub fn run(&self, launch: Launch, watch: &Watch, on_output: OnOutput) -> Result<Exit> {
+        let Launch { dirs, job, registries, shares_network, .. } = &launch;
+        let shares_network = *shares_network;
+        let mounts = mounts_for(&launch);
+        let (caches, _cache_lock) = cache_mounts::mount(dirs, &launch.users_caches, &inside(SandboxDirs::CACHES))?;
+        let (status, status_writer) = std::io::pipe()?;
+        let (start_reader, start_writer) = std::io::pipe()?;
+
+        let mut line = CommandLine::new(&self.program, &mounts, dirs, shares_network)?;
+        line.add(caches);
+        line.add_settings(dirs, registries, &mounts)?;
+        line.add_descriptor("--json-status-fd", status_writer);
+        line.add_descriptor("--block-fd", start_reader);
+        let mut command = line.finish(dirs, job);
+        launch.complete(&mut command);
+
+        let Launch { job, gateway, .. } = launch;
+        let pending = gateway.map(|gateway| PendingGateway { gateway, _start_writer: start_writer });
+        let supervise = || {
+            if shares_network {
+                forbid_abstract_sockets().map_err(Problem::unforeseen)?;
+            }
+            let mut child = Child::start(command, job.io)?;
+            let mut reports = StatusReports(BufReader::new(status));
+            let init = reports.next_value("child-pid").filter(|&pid| pid > 0);
+            if let Some(init) = init {
+                child.set_init(init);
+            }
+            let _open_gateway = match init.zip(pending) {
+                Some((init, pending)) => pending.open(init, &mut child)?,
+                None => None,
+            };
+            match child.follow(watch, on_output)? {
+                Ending::Exited { status, first_output }
+                    if status.code().is_some() && reports.next_value("exit-code").is_none() =>
+                {
+                    Err(cannot_start(&first_output))
+                }
+                ending => Ok(ending.exit()),
+            }
+        };
+        // Landlock binds the calling thread for good, so the child is started from a thread of its own.
+        std::thread::scope(|scope| {
+            let thread = std::thread::Builder::new().spawn_scoped(scope, supervise).cannot("start a thread")?;
+            thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        })
+    }
+}
+
+fn mounts_for(launch: &Launch) -> Mounts {
+    let mut mounts = launch.mounts.clone();
+    for path in &launch.job.installation {
+        mounts.show_anyway(path);
+    }
+    for path in &launch.registries.found.paths {
+        mounts.show_narrow(path);
+    }
+    mounts
+}
+
+/// Abstract sockets, such as X11's, come with the host's network. Kernels before 6.12 ignore this.
+fn forbid_abstract_sockets() -> Result<(), RulesetError> {
+    Ruleset::default().scope(Scope::AbstractUnixSocket)?.create()?.restrict_self()?;
+    Ok(())
+}
+
+/// Bubblewrap's reports: the sandbox's first process, then the program's exit if it ever started.
+struct StatusReports(BufReader<PipeReader>);
+
+impl StatusReports {
+    fn next_value(&mut self, field: &str) -> Option<i32> {
+        let line = (&mut self.0).lines().next()?.ok()?;
+        serde_json::from_str::<serde_json::Value>(&line).ok()?[field].as_i64()?.try_into().ok()
+    }
+}
+
+/// Bubblewrap holds the program back until this is dropped.
+struct PendingGateway {
+    gateway: Gateway,
+    _start_writer: PipeWriter,
+}
+
+impl PendingGateway {
+    fn open(self, init: i32, child: &mut Child) -> Result<Option<DropGuard>> {
+        let Self { gateway, _start_writer } = self;
+        match Namespace::of(init).and_then(|namespace| gateway.open(Arc::new(namespace))) {
+            Ok(guard) => Ok(Some(guard)),
+            // A sandbox that failed to start has its own account of why.
+            Err(_) if child.ends_within(TIME_TO_FAIL) => Ok(None),
+            Err(error) => {
+                child.kill();
+                refuse!(
+                    "cannot give the sandbox its proxy: {error}",
+                    "To share this machine's network instead, set `sandbox.network = \"host\"` in your config.toml."
+                );
+            }
+        }
+    }
+}
+
+pub fn cannot_start(said: &[u8]) -> Problem {
+    let said = text::inline(&text::printed(said));
+    let next = if said.contains("execvp") {
+        "Check that the program and its interpreter exist, and add any directory that they need to `sandbox.read`."
+    } else {
+        "Bubblewrap needs user namespaces. On Ubuntu 24.04, install `apparmor-profiles` and load its\n\
+         `bwrap-userns-restrict`; in a container, allow them or run on the host. To do without a sandbox,\n\
+         set `kind = \"none\"` under [sandbox] in your config.toml; all evidence will say so."
+    };
+    Problem::new(format!("the sandbox could not start: {said}"), next)
+}

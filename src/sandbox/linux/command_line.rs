@@ -1,0 +1,134 @@
+//! Bubblewrap's command line for one sandbox.
+
+use std::ffi::OsString;
+use std::fs;
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::path::Path;
+use std::process::Command;
+
+use command_fds::CommandFdExt;
+
+use super::overlay;
+use super::paths::inside;
+use crate::Result;
+use crate::os::{self, memory_file, real_path};
+use crate::sandbox::registries::Registries;
+use crate::sandbox::visibility::{Mounts, Sight};
+use crate::sandbox::{Job, SandboxDirs};
+
+/// Root appears as this user inside, since many tools refuse root or expect its powers.
+const STAND_IN_FOR_ROOT: u32 = 1000;
+
+pub struct CommandLine {
+    command: Command,
+    descriptors: Vec<OwnedFd>,
+}
+
+impl CommandLine {
+    /// With the host as `mounts` shows it, and all of `room` but its caches.
+    pub fn new(program: &Path, mounts: &Mounts, dirs: &SandboxDirs, shares_network: bool) -> Result<Self> {
+        let or_stand_in = |id: u32| if id == 0 { STAND_IN_FOR_ROOT } else { id };
+        let uid = or_stand_in(os::user_id());
+        let gid = or_stand_in(os::group_id());
+        let network = if shares_network { "--share-net" } else { "" };
+        let flags = format!(
+            "--unshare-all --unshare-user {network} --uid {uid} --gid {gid} --cap-drop ALL --die-with-parent \
+             --dev /dev --proc /proc --tmpfs /tmp --tmpfs /var/tmp"
+        );
+        let mut line = Self { command: Command::new(program), descriptors: Vec::new() };
+        line.command.args(flags.split_whitespace()).args(host_mounts(mounts));
+
+        for (part, own) in [(SandboxDirs::WORK, dirs.work.clone()), (SandboxDirs::HOME, dirs.part(SandboxDirs::HOME))] {
+            let lowers: Vec<_> = dirs.layers.iter().map(|layer| layer.join(part)).collect();
+            line.add(overlay::mount(dirs, &lowers, &own, &inside(part))?);
+        }
+        for (flag, part) in [("--bind", SandboxDirs::GIT), ("--ro-bind", SandboxDirs::FILES)] {
+            line.command.arg(flag).args([dirs.part(part), inside(part)]);
+        }
+        let home = inside(SandboxDirs::HOME);
+        let passwd = format!("root:x:0:0::/root:/bin/sh\nsandbox:x:{uid}:{gid}::{}:/bin/bash\n", home.display());
+        for (name, content, place) in [
+            (
+                "git-pointer",
+                format!("gitdir: {}\n", inside(SandboxDirs::GIT).display()),
+                inside(SandboxDirs::WORK).join(".git"),
+            ),
+            ("passwd", passwd, real_path(Path::new("/etc/passwd"))),
+            ("group", format!("root:x:0:\nsandbox:x:{gid}:\n"), real_path(Path::new("/etc/group"))),
+        ] {
+            fs::write(dirs.part(name), content)?;
+            line.command.arg("--ro-bind").args([dirs.part(name), place]);
+        }
+        Ok(line)
+    }
+
+    pub fn add(&mut self, arguments: Vec<OsString>) {
+        self.command.args(arguments);
+    }
+
+    /// A flag whose first value is a descriptor.
+    pub fn add_descriptor(&mut self, flag: &str, descriptor: impl Into<OwnedFd>) -> &mut Command {
+        let descriptor = descriptor.into();
+        self.command.args([flag, &descriptor.as_raw_fd().to_string()]);
+        self.descriptors.push(descriptor);
+        &mut self.command
+    }
+
+    /// The files go from our memory to the sandbox's, and never touch a disk.
+    pub fn add_settings(&mut self, dirs: &SandboxDirs, registries: &Registries, mounts: &Mounts) -> Result<()> {
+        for (path, content) in &registries.files {
+            self.add_descriptor("--file", memory_file(content.as_bytes())?).arg(path);
+        }
+        for path in registries.superseded.iter().filter(|path| mounts.sight(path) == Sight::Shown) {
+            // A file with a name, since a sandbox within this one could mount nothing over one without.
+            std::fs::write(dirs.part("empty"), "")?;
+            self.command.arg("--ro-bind").arg(dirs.part("empty")).arg(real_path(path));
+        }
+        Ok(())
+    }
+
+    /// The command that runs `job`'s program.
+    pub fn finish(mut self, dirs: &SandboxDirs, job: &Job) -> Command {
+        let work = inside(SandboxDirs::WORK);
+        if let Some(objects) = &job.objects {
+            self.command.arg("--ro-bind").arg(objects).arg(inside(SandboxDirs::OBJECTS));
+        }
+        for dir in job.covered.iter().filter(|dir| dirs.work.join(dir).is_dir()) {
+            self.command.arg("--tmpfs").arg(work.join(dir)).arg("--remount-ro").arg(work.join(dir));
+        }
+        self.command.args(["--remount-ro", "/", "--chdir"]).arg(work).arg("--").arg(&job.program);
+        self.command.preserved_fds(self.descriptors);
+        self.command
+    }
+}
+
+fn host_mounts(mounts: &Mounts) -> Vec<OsString> {
+    let mut arguments = Vec::new();
+    let mut push = |flag: &str, paths: &[&Path]| {
+        arguments.push(flag.into());
+        arguments.extend(paths.iter().map(OsString::from));
+    };
+    let mut covers = Vec::new();
+    for (path, sight) in mounts.rules() {
+        let is_shown = *sight == Sight::Shown;
+        let is_within_shown = mounts.around(path) == Some(Sight::Shown);
+        match (is_shown, is_within_shown) {
+            (true, false) => push("--ro-bind", &[path, path]),
+            (false, true) if path.is_dir() => {
+                push("--tmpfs", &[path]);
+                covers.push(path);
+            }
+            (false, true) if path.exists() => push("--ro-bind", &[Path::new("/dev/null"), path]),
+            _ => {}
+        }
+    }
+    for (link, target) in mounts.links() {
+        if mounts.around(link) != Some(Sight::Shown) {
+            push("--symlink", &[target, link]);
+        }
+    }
+    for cover in covers {
+        push("--remount-ro", &[cover]);
+    }
+    arguments
+}
