@@ -4,6 +4,9 @@ use std::fs::File;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
+use nix::sys::statvfs::statvfs;
+use nix::unistd::{geteuid, syncfs};
+
 use crate::{Context, Problem, Result};
 
 /// With less than this free, writes have begun to fail.
@@ -12,11 +15,11 @@ const FULL: u64 = 1 << 20;
 const LOW: u64 = 1 << 30;
 
 fn free_bytes(dir: &Path) -> u64 {
-    let is_root = rustix::process::geteuid().is_root();
-    match rustix::fs::statvfs(dir) {
-        Ok(disk) if disk.f_files > 0 && disk.f_favail == 0 => 0,
-        Ok(disk) if disk.f_blocks > 0 => {
-            disk.f_frsize.saturating_mul(if is_root { disk.f_bfree } else { disk.f_bavail })
+    match statvfs(dir) {
+        Ok(disk) if disk.files() > 0 && disk.files_available() == 0 => 0,
+        Ok(disk) if disk.blocks() > 0 => {
+            let blocks = if geteuid().is_root() { disk.blocks_free() } else { disk.blocks_available() };
+            disk.fragment_size().saturating_mul(blocks)
         }
         _ => u64::MAX,
     }
@@ -44,7 +47,7 @@ pub fn flush(dirs: &[&Path]) -> Result<()> {
     for (dir, handle) in dirs.iter().filter_map(|dir| Some((dir, File::open(dir).ok()?))) {
         let device = handle.metadata()?.dev();
         if !flushed.contains(&device) {
-            rustix::fs::syncfs(&handle).cannot(format_args!("write {} to disk", dir.display()))?;
+            syncfs(&handle).map_err(std::io::Error::from).cannot(format_args!("write {} to disk", dir.display()))?;
             flushed.push(device);
         }
     }

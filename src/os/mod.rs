@@ -27,7 +27,7 @@ pub(crate) mod tty;
 mod watch;
 mod watchdog;
 
-pub use command::{Dialogue, HostCommand};
+pub use command::{CommandFailure, Dialogue, HostCommand};
 pub use daemon_lock::{DaemonFiles, DaemonLock, Termination};
 pub(crate) use descriptors::raise_open_file_limit;
 pub use disk::{boot_id, check_space, flush};

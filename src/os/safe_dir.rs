@@ -1,39 +1,46 @@
 //! A handle on a directory that a sandbox can write. It follows no symlink and opens only regular files.
+//!
+//! `cap-std` would not do, since it follows a link that stays inside the directory.
 
 use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{self, Write};
 use std::mem::MaybeUninit;
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::OwnedFd;
 use std::path::Path;
 
-use rustix::fs::{self as at, AtFlags, Mode, OFlags, RawDir, ResolveFlags};
-use rustix::io::Errno;
+use nix::errno::Errno;
+use nix::fcntl::{AT_FDCWD, AtFlags, OFlag, OpenHow, ResolveFlag, open, openat2, readlinkat, renameat};
+use nix::sys::stat::{FchmodatFlags, Mode, fchmodat, fstat, fstatat, mkdirat};
+use nix::unistd::{UnlinkatFlags, unlinkat};
+use rustix::fs::{RawDir, fgetxattr};
 
+use super::paths::path_through;
 use super::{Kind, Status};
 
 pub struct SafeDir(OwnedFd);
 
 impl SafeDir {
     pub fn open(dir: &Path) -> io::Result<Self> {
-        Ok(Self(at::open(dir, OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty())?))
+        Ok(Self(open(dir, OFlag::O_PATH | OFlag::O_DIRECTORY | OFlag::O_CLOEXEC, Mode::empty())?))
     }
 
-    fn open_at(&self, path: &Path, flags: OFlags, mode: Mode) -> rustix::io::Result<OwnedFd> {
+    fn open_at(&self, path: &Path, flags: OFlag, mode: Mode) -> nix::Result<OwnedFd> {
         let path = if path.as_os_str().is_empty() { Path::new(".") } else { path };
-        at::openat2(&self.0, path, flags | OFlags::CLOEXEC, mode, ResolveFlags::BENEATH | ResolveFlags::NO_SYMLINKS)
+        let resolve = ResolveFlag::RESOLVE_BENEATH | ResolveFlag::RESOLVE_NO_SYMLINKS;
+        openat2(&self.0, path, OpenHow::new().flags(flags | OFlag::O_CLOEXEC).mode(mode).resolve(resolve))
     }
 
-    fn parent_of<'a>(&self, path: &'a Path) -> rustix::io::Result<(OwnedFd, &'a OsStr)> {
-        let (parent, name) = path.parent().zip(path.file_name()).ok_or(Errno::INVAL)?;
-        Ok((self.open_at(parent, OFlags::PATH | OFlags::DIRECTORY, Mode::empty())?, name))
+    fn parent_of<'a>(&self, path: &'a Path) -> nix::Result<(OwnedFd, &'a OsStr)> {
+        let (parent, name) = path.parent().zip(path.file_name()).ok_or(Errno::EINVAL)?;
+        Ok((self.open_at(parent, OFlag::O_PATH | OFlag::O_DIRECTORY, Mode::empty())?, name))
     }
 
     /// Nothing if there is nothing at `path`, or if the way to it is not all directories.
     pub fn status(&self, path: &Path) -> io::Result<Option<Status>> {
-        match self.parent_of(path).and_then(|(dir, name)| at::statat(dir, name, AtFlags::SYMLINK_NOFOLLOW)) {
+        match self.parent_of(path).and_then(|(dir, name)| fstatat(dir, name, AtFlags::AT_SYMLINK_NOFOLLOW)) {
             Ok(stat) => Ok(Some(stat.into())),
-            Err(Errno::NOENT | Errno::NOTDIR | Errno::LOOP) => Ok(None),
+            Err(Errno::ENOENT | Errno::ENOTDIR | Errno::ELOOP) => Ok(None),
             Err(error) => Err(error.into()),
         }
     }
@@ -43,7 +50,7 @@ impl SafeDir {
         let Some(Ok((dir, _))) = paths.first().map(|path| self.parent_of(path)) else {
             return paths.iter().map(|path| self.status(path)).collect();
         };
-        let quickly = |path: &Path| at::statat(&dir, path.file_name()?, AtFlags::SYMLINK_NOFOLLOW).ok();
+        let quickly = |path: &Path| fstatat(&dir, path.file_name()?, AtFlags::AT_SYMLINK_NOFOLLOW).ok();
         paths.iter().map(|path| quickly(path).map_or_else(|| self.status(path), |it| Ok(Some(it.into())))).collect()
     }
 
@@ -54,18 +61,23 @@ impl SafeDir {
 
     /// As [`Self::list`], in constant memory.
     pub fn scan(&self, path: &Path, mut each: impl FnMut(&[u8], Status)) -> io::Result<()> {
-        let dir = self.open_at(path, OFlags::RDONLY | OFlags::DIRECTORY, Mode::empty())?;
+        let dir = self.open_at(path, OFlag::O_RDONLY | OFlag::O_DIRECTORY, Mode::empty())?;
         let mut buffer = [MaybeUninit::uninit(); 32 << 10];
+        // nix reads a directory only through libc's stream, which takes several more system calls for each.
         let mut entries = RawDir::new(&dir, &mut buffer);
-        // A directory that is removed meanwhile has no more entries.
-        while let Some(entry) = entries.next().filter(|entry| !matches!(entry, Err(Errno::NOENT))).transpose()? {
+        while let Some(entry) = entries.next() {
+            let entry = match entry {
+                // A directory that is removed meanwhile has no more entries.
+                Err(rustix::io::Errno::NOENT) => break,
+                entry => entry?,
+            };
             let name = entry.file_name();
             if name == c"." || name == c".." {
                 continue;
             }
-            match at::statat(&dir, name, AtFlags::SYMLINK_NOFOLLOW) {
+            match fstatat(&dir, name, AtFlags::AT_SYMLINK_NOFOLLOW) {
                 Ok(stat) => each(name.to_bytes(), stat.into()),
-                Err(Errno::NOENT) => {}
+                Err(Errno::ENOENT) => {}
                 Err(error) => return Err(error.into()),
             }
         }
@@ -74,45 +86,45 @@ impl SafeDir {
 
     /// Whether a directory in an overlay's upper layer is certain to be merged with those at the same path below.
     pub fn shows_lower_layers(&self, dir: &Path) -> bool {
-        let Ok(dir) = self.open_at(dir, OFlags::RDONLY | OFlags::DIRECTORY, Mode::empty()) else { return false };
-        let lacks = |mark: &&str| at::fgetxattr(&dir, *mark, &mut [0u8; 0][..]) == Err(Errno::NODATA);
+        let Ok(dir) = self.open_at(dir, OFlag::O_RDONLY | OFlag::O_DIRECTORY, Mode::empty()) else { return false };
+        let lacks = |mark: &&str| fgetxattr(&dir, *mark, &mut [0u8; 0][..]) == Err(rustix::io::Errno::NODATA);
         ["user.overlay.opaque", "user.overlay.redirect"].iter().all(lacks)
     }
 
     pub fn file(&self, path: &Path) -> io::Result<File> {
-        let file = File::from(self.open_at(path, OFlags::RDONLY | OFlags::NONBLOCK, Mode::empty())?);
+        let file = File::from(self.open_at(path, OFlag::O_RDONLY | OFlag::O_NONBLOCK, Mode::empty())?);
         if file.metadata()?.is_file() { Ok(file) } else { Err(io::Error::other("not a regular file")) }
     }
 
     pub fn link_target(&self, path: &Path) -> io::Result<Vec<u8>> {
         let (dir, name) = self.parent_of(path)?;
-        Ok(at::readlinkat(dir, name, Vec::new())?.into_bytes())
+        Ok(readlinkat(dir, name)?.into_encoded_bytes())
     }
 
     /// Removes a file, a link or an empty directory, if there is one.
     pub fn remove(&self, path: &Path) -> io::Result<()> {
         let Some(status) = self.status(path)? else { return Ok(()) };
         let (dir, name) = self.parent_of(path)?;
-        let flags = if status.kind == Kind::Directory { AtFlags::REMOVEDIR } else { AtFlags::empty() };
-        Ok(at::unlinkat(dir, name, flags)?)
+        let flags = if status.kind == Kind::Directory { UnlinkatFlags::RemoveDir } else { UnlinkatFlags::NoRemoveDir };
+        Ok(unlinkat(dir, name, flags)?)
     }
 
     /// Gives us back our rights to a directory, if they were taken.
     pub fn unlock(&self, dir: &Path) -> io::Result<()> {
         let handle = match dir.as_os_str().is_empty() {
             true => self.0.try_clone()?,
-            false => self.open_at(dir, OFlags::PATH | OFlags::DIRECTORY, Mode::empty())?,
+            false => self.open_at(dir, OFlag::O_PATH | OFlag::O_DIRECTORY, Mode::empty())?,
         };
-        let mode = Mode::from_raw_mode(at::fstat(&handle)?.st_mode);
-        if !mode.contains(Mode::RWXU) {
-            at::chmod(format!("/proc/self/fd/{}", handle.as_raw_fd()), mode | Mode::RWXU)?;
+        let mode = Mode::from_bits_truncate(fstat(&handle)?.st_mode);
+        if !mode.contains(Mode::S_IRWXU) {
+            fchmodat(AT_FDCWD, &path_through(&handle), mode | Mode::S_IRWXU, FchmodatFlags::FollowSymlink)?;
         }
         Ok(())
     }
 
     pub fn move_out(&self, path: &Path, destination: &Path) -> io::Result<()> {
         let (dir, name) = self.parent_of(path)?;
-        Ok(at::renameat(dir, name, at::CWD, destination)?)
+        Ok(renameat(dir, name, AT_FDCWD, destination)?)
     }
 
     /// Puts a private file in place of whatever is at `path`, in one step.
@@ -122,15 +134,15 @@ impl SafeDir {
             if self.status(parent)?.is_none_or(|status| status.kind != Kind::Directory) {
                 self.remove(parent)?;
                 let (dir, name) = self.parent_of(parent)?;
-                at::mkdirat(dir, name, Mode::RWXU)?;
+                mkdirat(dir, name, Mode::S_IRWXU)?;
             }
         }
         let draft = path.with_added_extension("new");
         self.remove(&draft)?;
-        let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL;
-        File::from(self.open_at(&draft, flags, Mode::RUSR | Mode::WUSR)?).write_all(content)?;
+        let flags = OFlag::O_WRONLY | OFlag::O_CREAT | OFlag::O_EXCL;
+        File::from(self.open_at(&draft, flags, Mode::S_IRUSR | Mode::S_IWUSR)?).write_all(content)?;
         let ((dir, name), (_, draft)) = (self.parent_of(path)?, self.parent_of(&draft)?);
-        Ok(at::renameat(&dir, draft, &dir, name)?)
+        Ok(renameat(&dir, draft, &dir, name)?)
     }
 }
 
@@ -151,8 +163,12 @@ mod tests {
         std::os::unix::fs::symlink(&outside, inside.join("link")).unwrap();
         crate::os::make_fifo(&inside.join("fifo")).unwrap();
 
+        fs::create_dir(inside.join("dir")).unwrap();
+        fs::write(inside.join("dir/file"), "").unwrap();
+        std::os::unix::fs::symlink("dir", inside.join("inner-link")).unwrap();
+
         let safe_dir = SafeDir::open(&inside).unwrap();
-        for path in ["link/file", "../outside/file", "fifo"] {
+        for path in ["link/file", "inner-link/file", "../outside/file", "fifo"] {
             assert!(safe_dir.file(Path::new(path)).is_err(), "{path}");
         }
         safe_dir.replace(Path::new("link/file"), b"ours").unwrap();

@@ -1,6 +1,6 @@
 //! What kind of file something is, and its size and times.
 
-use rustix::fs::{self as at, FileType};
+use nix::sys::stat::{FileStat, SFlag, fstat};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Kind {
@@ -21,12 +21,12 @@ pub struct Status {
     pub owner: (u32, u32),
 }
 
-impl From<at::Stat> for Status {
-    fn from(stat: at::Stat) -> Self {
-        let kind = match FileType::from_raw_mode(stat.st_mode) {
-            FileType::RegularFile => Kind::File { executable: stat.st_mode & 0o100 != 0 },
-            FileType::Directory => Kind::Directory,
-            FileType::Symlink => Kind::Symlink,
+impl From<FileStat> for Status {
+    fn from(stat: FileStat) -> Self {
+        let kind = match SFlag::from_bits_truncate(stat.st_mode) & SFlag::S_IFMT {
+            SFlag::S_IFREG => Kind::File { executable: stat.st_mode & 0o100 != 0 },
+            SFlag::S_IFDIR => Kind::Directory,
+            SFlag::S_IFLNK => Kind::Symlink,
             _ => Kind::Special,
         };
         Self {
@@ -42,6 +42,6 @@ impl From<at::Stat> for Status {
 
 impl Status {
     pub fn of(file: &std::fs::File) -> std::io::Result<Self> {
-        Ok(at::fstat(file)?.into())
+        Ok(fstat(file)?.into())
     }
 }

@@ -1,10 +1,10 @@
 //! The one way to call work off. It can be waited for along with a program's output, and wakes whoever listens.
 
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 use std::time::Duration;
 
-use rustix::event::{EventfdFlags, eventfd};
+use nix::sys::eventfd::{EfdFlags, EventFd};
 
 use super::ready;
 use crate::Result;
@@ -16,7 +16,7 @@ type Callback = dyn Fn() + Send + Sync;
 pub struct Stop(Arc<Shared>);
 
 struct Shared {
-    event: OwnedFd,
+    event: EventFd,
     listeners: Mutex<Vec<Weak<Callback>>>,
 }
 
@@ -28,12 +28,13 @@ pub struct StopListener {
 
 impl Stop {
     pub fn new() -> Result<Self> {
-        Ok(Self(Arc::new(Shared { event: eventfd(0, EventfdFlags::CLOEXEC)?, listeners: Mutex::default() })))
+        let event = EventFd::from_flags(EfdFlags::EFD_CLOEXEC).map_err(std::io::Error::from)?;
+        Ok(Self(Arc::new(Shared { event, listeners: Mutex::default() })))
     }
 
     pub fn request(&self) {
         // Only an overflow of the counter can fail, and then the request has long been made.
-        let _ = rustix::io::write(&self.0.event, &1u64.to_ne_bytes());
+        let _ = self.0.event.write(1);
         let listeners = std::mem::take(&mut *self.0.listeners.lock().unwrap_or_else(PoisonError::into_inner));
         for callback in listeners.iter().filter_map(Weak::upgrade) {
             callback();

@@ -9,7 +9,7 @@ use git2::{ErrorClass, Index};
 use super::locks::BRIEF_HOLD;
 use super::{Repo, Worktree, as_path};
 use crate::model::Landing;
-use crate::os::{Kind, SafeDir, is_git_running_in};
+use crate::os::{CommandFailure, Kind, SafeDir, is_git_running_in};
 use crate::sandbox::SandboxDirs;
 use crate::{Context, Result};
 
@@ -38,9 +38,12 @@ impl Repo {
             let git =
                 self.cli()?.var("LC_ALL", "C").args(["rev-list", "--quiet", "--objects", id, "--not", "--branches"]);
             let signs = ["missing", "bad ", "corrupt", "Could not read", "unable to read"];
-            git.run()
-                .map(|_| false)
-                .or_else(|it| if signs.iter().any(|sign| it.cause.contains(sign)) { Ok(true) } else { Err(it) })
+            let has_sign = |failure: &CommandFailure| signs.iter().any(|sign| failure.stderr.contains(sign));
+            match git.run() {
+                Ok(_) => Ok(false),
+                Err(problem) if CommandFailure::behind(&problem).is_some_and(has_sign) => Ok(true),
+                Err(problem) => Err(problem),
+            }
         };
         for path in recent("refs/supervisor").chain(recent("refs/supervisor-history")) {
             let content = fs::read(&path)?;

@@ -34,7 +34,7 @@ pub struct Job {
 }
 
 /// What a program can connect to.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Reach {
     /// Only a loopback of its own.
     Nothing,

@@ -3,6 +3,7 @@
 use std::fs;
 use std::ops::ControlFlow;
 use std::path::Path;
+use std::time::Instant;
 
 use super::launch::Launch;
 use super::linux::cannot_start;
@@ -66,9 +67,25 @@ impl Sandbox {
             shares_network,
             gateway,
         };
+        // Not the arguments, which can hold a prompt or a key.
+        tracing::debug!(
+            kind = %self.settings.kind,
+            program = %launch.job.program.display(),
+            work = %dirs.work.display(),
+            reach = ?launch.job.reach,
+            "sandbox starts"
+        );
+        let started = Instant::now();
         let mut relay = Relay::new(&mut on_output, &registries, traffic, watched_disk);
         let result = self.backend.run(launch, &watch, &mut |output| relay.pass_on(output));
-        relay.finish(result)
+        let result = relay.finish(result);
+        tracing::debug!(
+            work = %dirs.work.display(),
+            duration = ?started.elapsed(),
+            exit = ?result.as_ref().map_err(|problem| problem.kind),
+            "sandbox ended"
+        );
+        result
     }
 
     /// Proves that the sandbox works on this machine, by using it in the empty directory `scratch`.

@@ -11,6 +11,7 @@ use command_fds::CommandFdExt;
 
 use super::Dialogue;
 use super::running::Running;
+use super::trace::Trace;
 use crate::os::memory_file::{contents, memory_file};
 use crate::os::{Env, Stop, daemon_marker};
 use crate::{Context, Problem, Result, refuse, text};
@@ -116,15 +117,22 @@ impl HostCommand {
 
     /// Lets it run for as long as it likes. Only its complaints are kept, among our own.
     pub fn in_background(mut self) -> Result<()> {
+        let trace = Trace::start(&self.command);
         let child = self.command.stdin(Stdio::null()).stdout(Stdio::null()).spawn();
         let mut child = child.cannot(format_args!("run {}", self.name))?;
-        Ok(std::thread::Builder::new().spawn(move || child.wait()).map(drop)?)
+        std::thread::Builder::new().spawn(move || {
+            let mut trace = trace;
+            trace.status = child.wait().ok();
+        })?;
+        Ok(())
     }
 
     /// Hands it this terminal and this process's whole environment, until it exits.
     pub fn in_foreground(self) -> Result<()> {
+        let mut trace = Trace::start(&self.command);
         let mut command = Command::new(self.command.get_program());
         let output = command.args(self.command.get_args()).stdin(Stdio::inherit()).stdout(Stdio::inherit()).output()?;
+        trace.status = Some(output.status);
         match text::printed(&output.stderr).trim() {
             said if output.status.success() || said.is_empty() => Ok(()),
             said => Err(Problem::new(said.trim_start_matches("error: "), "")),
@@ -143,4 +151,13 @@ fn a_program_is_ended_at_its_time_limit_or_by_a_stop() {
     let stop = Stop::new().unwrap();
     stop.request();
     assert_eq!(sleep().stopped_by(&stop).run().unwrap_err().cause, "sleep was stopped");
+}
+
+#[test]
+fn a_failure_keeps_its_status_and_stderr() {
+    let shell = HostCommand::new("sh", &Env::capture(&[]).unwrap()).unwrap();
+    let problem = shell.args(["-c", "echo no >&2; exit 3"]).run().cannot("try").unwrap_err();
+    assert_eq!(problem.cause, "cannot try: sh: no");
+    let failure = super::CommandFailure::behind(&problem).unwrap();
+    assert_eq!((failure.status.code(), failure.stderr.as_str()), (Some(3), "no"));
 }

@@ -2,7 +2,10 @@
 
 mod builder;
 mod dialogue;
+mod failure;
 mod running;
+mod trace;
 
 pub use builder::HostCommand;
 pub use dialogue::Dialogue;
+pub use failure::CommandFailure;

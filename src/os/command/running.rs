@@ -8,6 +8,8 @@ use std::time::Duration;
 
 use nix::sys::signal::{Signal, kill, killpg};
 
+use super::CommandFailure;
+use super::trace::Trace;
 use crate::os::memory_file::{contents, memory_file};
 use crate::os::process::{ProcessHandle, pid_of};
 use crate::os::{Stop, daemon_marker, ready};
@@ -25,6 +27,7 @@ pub(super) struct Running {
     has_own_group: bool,
     time_limit: Duration,
     stop: Option<Stop>,
+    trace: Trace,
 }
 
 impl Running {
@@ -35,9 +38,10 @@ impl Running {
         if has_own_group {
             command.process_group(0);
         }
+        let trace = Trace::start(&command);
         let child = command.stderr(stderr.try_clone()?).spawn().cannot(format_args!("run {name}"))?;
         let process = ProcessHandle::of_child(&child)?;
-        Ok(Self { name, child, process, stderr, has_own_group, time_limit, stop })
+        Ok(Self { name, child, process, stderr, has_own_group, time_limit, stop, trace })
     }
 
     /// Until `source` can be read.
@@ -62,14 +66,12 @@ impl Running {
     pub fn finish(&mut self, statuses: &[i32]) -> Result<()> {
         self.wait_for(&self.process)?;
         let status = self.child.wait()?;
+        self.trace.status = Some(status);
         if status.code().is_some_and(|code| statuses.contains(&code)) {
             return Ok(());
         }
         let stderr = text::excerpt(&text::printed(&contents(&self.stderr)?), 1500);
-        Err(Problem::unforeseen(match stderr.is_empty() {
-            true => format!("{} ended with {status}", self.name),
-            false => format!("{}: {stderr}", self.name),
-        }))
+        Err(CommandFailure { program: self.name.clone(), status, stderr }.into())
     }
 }
 
@@ -83,6 +85,6 @@ impl Drop for Running {
             let _ = if self.has_own_group { killpg(pid, signal) } else { kill(pid, signal) };
             self.process.ends_within(GRACE);
         }
-        let _ = self.child.try_wait();
+        self.trace.status = self.child.try_wait().ok().flatten();
     }
 }

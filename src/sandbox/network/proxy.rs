@@ -36,20 +36,7 @@ async fn answer(request: Request<Incoming>, client: &Arc<Client>) -> Reply {
     };
     let connection = match client.routes.connect(&target, is_tunnel).await {
         Ok(connection) => connection,
-        Err(Failure::Unreachable(why)) => return text_reply(StatusCode::BAD_GATEWAY, &why),
-        Err(Failure::Upstream(why)) => {
-            client.traffic.add_refusal(&why);
-            return text_reply(StatusCode::BAD_GATEWAY, &why);
-        }
-        Err(Failure::Refused(why)) => {
-            if !target.is_among(&client.routes.rules.needless) {
-                client.traffic.add_refusal(&why);
-            }
-            let mut reply = text_reply(StatusCode::FORBIDDEN, &why);
-            // Of a failed tunnel, most clients show this line at best.
-            reply.extensions_mut().insert(hyper::ext::ReasonPhrase::from_static(b"Not in sandbox.hosts"));
-            return reply;
-        }
+        Err(failure) => return report(&failure, client),
     };
     if !client.routes.rules.is_known(&target) {
         client.traffic.add_unlisted(&target);
@@ -65,6 +52,27 @@ async fn answer(request: Request<Incoming>, client: &Arc<Client>) -> Reply {
         }
     });
     Response::new(Either::Right(Full::default()))
+}
+
+/// Tells the program, and also the user where a setting of theirs is the cause.
+fn report(failure: &Failure, client: &Client) -> Reply {
+    let why = failure.to_string();
+    match failure {
+        Failure::Unreachable { .. } => text_reply(StatusCode::BAD_GATEWAY, &why),
+        Failure::Upstream { .. } => {
+            client.traffic.add_refusal(&why);
+            text_reply(StatusCode::BAD_GATEWAY, &why)
+        }
+        Failure::NotListed(target) | Failure::PrivateAddress(target) => {
+            if !target.is_among(&client.routes.rules.needless) {
+                client.traffic.add_refusal(&why);
+            }
+            let mut reply = text_reply(StatusCode::FORBIDDEN, &why);
+            // Of a failed tunnel, most clients show this line at best.
+            reply.extensions_mut().insert(hyper::ext::ReasonPhrase::from_static(b"Not in sandbox.hosts"));
+            reply
+        }
+    }
 }
 
 async fn pass_on(mut request: Request<Incoming>, connection: Connection, client: &Arc<Client>) -> crate::Result<Reply> {

@@ -31,12 +31,21 @@ pub struct Routes {
     for_registries: Matcher,
 }
 
-/// Each holds a sentence for the user.
+/// Why there is no connection, as a sentence for the user.
+#[derive(Debug, thiserror::Error)]
 pub enum Failure {
-    Refused(String),
-    /// The user's own proxy did not take us there.
-    Upstream(String),
-    Unreachable(String),
+    #[error("The sandbox refused a connection to {0}; {advice}", advice = how_to_allow(.0))]
+    NotListed(Endpoint),
+    #[error("The sandbox refused a connection to {0}, a local or private address; {advice}", advice = how_to_allow(.0))]
+    PrivateAddress(Endpoint),
+    #[error("The sandbox cannot reach {target} through your proxy {proxy}: {}.", root_cause(.source.as_ref()))]
+    Upstream { target: Endpoint, proxy: Uri, source: AnyError },
+    #[error("Cannot reach {target}: {}.", root_cause(.source.as_ref()))]
+    Unreachable { target: Endpoint, source: AnyError },
+}
+
+fn how_to_allow(target: &Endpoint) -> String {
+    format!("to allow it, put `hosts = [\"{target}\"]` under [sandbox] in your config.toml.")
 }
 
 pub struct Connection {
@@ -59,45 +68,40 @@ impl Routes {
 
     /// For a tunnel, or else for one plain request.
     pub async fn connect(&self, target: &Endpoint, is_tunnel: bool) -> Result<Connection, Failure> {
-        let refusal = |why: &str| {
-            Failure::Refused(format!(
-                "The sandbox refused a connection to {target}{why}; \
-                 to allow it, put `hosts = [\"{target}\"]` under [sandbox] in your config.toml."
-            ))
-        };
         if !self.rules.allows(target) {
-            return Err(refusal(""));
+            return Err(Failure::NotListed(target.clone()));
         }
-        let unreachable = |error: &dyn Error| Failure::Unreachable(format!("Cannot reach {target}: {}.", root(error)));
+        let unreachable = |source: AnyError| Failure::Unreachable { target: target.clone(), source };
         let uri = format!("{}://{target}", if is_tunnel { "https" } else { "http" });
-        let uri: Uri = uri.parse().map_err(|error| unreachable(&error))?;
+        let uri = uri.parse::<Uri>().map_err(|error| unreachable(error.into()))?;
         let is_registry = self.rules.is_registry(target);
         let upstream = self.for_all.intercept(&uri).or(self.for_registries.intercept(&uri).filter(|_| is_registry));
         let upstream = upstream.filter(|_| target.on_loopback().is_empty());
 
         let found = match upstream {
-            None => resolve(target).await.map_err(|error| unreachable(&error))?,
+            None => resolve(target).await.map_err(|error| unreachable(error.into()))?,
             Some(_) if self.rules.is_known(target) => Vec::new(),
             Some(_) => {
                 let found = tokio::time::timeout(TIME_TO_RESOLVE_BEHIND_PROXY, resolve(target)).await;
                 found.ok().and_then(Result::ok).unwrap_or_default()
             }
         };
-        let own = own_networks().map_err(|error| unreachable(&error))?;
+        let own = own_networks().map_err(|error| unreachable(error.into()))?;
         let (allowed, barred): (Vec<_>, Vec<_>) =
             found.into_iter().partition(|address| self.rules.allows_at(target, *address, &own));
         // A proxy is given the name, so it could pick any of the addresses.
         if !barred.is_empty() && (allowed.is_empty() || upstream.is_some()) {
-            return Err(refusal(", a local or private address"));
+            return Err(Failure::PrivateAddress(target.clone()));
         }
         match upstream {
             None => match dial(&allowed, target.port).await {
                 Ok(stream) => Ok(Connection { stream, proxy: None }),
-                Err(error) => Err(unreachable(&*error)),
+                Err(error) => Err(unreachable(error)),
             },
-            Some(proxy) => through(&proxy, uri, is_tunnel).await.map_err(|error| {
-                let (proxy, cause) = (proxy.uri(), root(&*error));
-                Failure::Upstream(format!("The sandbox cannot reach {target} through your proxy {proxy}: {cause}."))
+            Some(proxy) => through(&proxy, uri, is_tunnel).await.map_err(|source| Failure::Upstream {
+                target: target.clone(),
+                proxy: proxy.uri().clone(),
+                source,
             }),
         }
     }
@@ -105,8 +109,8 @@ impl Routes {
 
 type AnyError = Box<dyn Error + Send + Sync>;
 
-fn root(error: &dyn Error) -> String {
-    error.source().map_or_else(|| error.to_string(), root)
+fn root_cause(error: &dyn Error) -> String {
+    error.source().map_or_else(|| error.to_string(), root_cause)
 }
 
 async fn resolve(target: &Endpoint) -> std::io::Result<Vec<IpAddr>> {
