@@ -14,7 +14,7 @@ const LONGEST_WAIT_FOR_ORPHANS: Duration = Duration::from_secs(60);
 
 static HELD: OnceLock<File> = OnceLock::new();
 
-pub fn hold(path: &Path) -> io::Result<()> {
+pub(super) fn hold(path: &Path) -> io::Result<()> {
     let started = Instant::now();
     let marker = File::options().create(true).read(true).append(true).open(path)?;
     // A git that the last daemon started may still be moving a branch or writing a checkout.

@@ -1,4 +1,4 @@
-//! The disk: whether it has room, and whether what was written would outlast a power cut.
+//! The disk: whether it has space, and whether what was written would outlast a power cut.
 
 use std::fs::File;
 use std::os::unix::fs::MetadataExt;

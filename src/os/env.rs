@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
-use super::real_path;
+use super::{lock, real_path};
 use crate::{Result, refuse};
 
 pub type Vars = BTreeMap<String, String>;
@@ -86,7 +86,7 @@ impl Env {
 
     /// What `ask` says of `subject`, or said within the last half second. One step of work would ask many times.
     pub fn recently(&self, subject: &Path, ask: impl FnOnce() -> Result<String>) -> Result<String> {
-        let mut answers = self.answers.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut answers = lock(&self.answers);
         answers.retain(|_, (asked, _)| asked.elapsed() < Duration::from_millis(500));
         if !answers.contains_key(subject) {
             answers.insert(subject.to_owned(), (Instant::now(), ask()?));

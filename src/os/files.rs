@@ -10,6 +10,8 @@ use nix::sys::stat::{Mode, SFlag, futimens, mknod};
 use nix::sys::time::TimeSpec;
 use nix::unistd::mkfifo;
 
+use crate::Context;
+
 /// Makes an upper layer hide whatever lies below `path`.
 pub fn white_out(path: &Path) -> io::Result<()> {
     fs::create_dir_all(path.with_file_name(""))?;
@@ -18,11 +20,15 @@ pub fn white_out(path: &Path) -> io::Result<()> {
 
 /// Copies whatever `to` lacks of `from`, with its times. No link is followed, on either side.
 pub fn copy_missing(from: &Path, to: &Path) -> io::Result<()> {
-    let (Ok(source), existing) = (from.symlink_metadata(), to.symlink_metadata().ok()) else { return Ok(()) };
-    match existing {
+    let Ok(source) = from.symlink_metadata() else { return Ok(()) };
+    match to.symlink_metadata().ok() {
         Some(existing) if !(existing.is_dir() && source.is_dir()) => Ok(()),
         Some(_) => {
-            fs::read_dir(from)?.try_for_each(|it| it.and_then(|it| copy_missing(&it.path(), &to.join(it.file_name()))))
+            for entry in fs::read_dir(from)? {
+                let entry = entry?;
+                copy_missing(&entry.path(), &to.join(entry.file_name()))?;
+            }
+            Ok(())
         }
         None if source.is_symlink() => std::os::unix::fs::symlink(from.read_link()?, to),
         None if source.is_dir() => {
@@ -39,15 +45,19 @@ pub fn copy_missing(from: &Path, to: &Path) -> io::Result<()> {
 pub fn make_private_dir(dir: &Path) -> crate::Result<()> {
     let made = fs::DirBuilder::new().recursive(true).mode(0o700).create(dir);
     let closed = made.and_then(|()| fs::set_permissions(dir, fs::Permissions::from_mode(0o700)));
-    crate::Context::cannot(closed, format_args!("make {}", dir.display()))
+    closed.cannot(format_args!("make {}", dir.display()))
 }
 
 /// Removes a directory whose sandbox has ended, even if it was left read-only.
 pub fn remove_tree(dir: &Path) -> io::Result<()> {
     fn unlock(dir: &Path) -> io::Result<()> {
         fs::set_permissions(dir, fs::Permissions::from_mode(0o700))?;
-        let mut entries = fs::read_dir(dir)?.flatten().filter(|entry| entry.file_type().is_ok_and(|it| it.is_dir()));
-        entries.try_for_each(|entry| unlock(&entry.path()))
+        for entry in fs::read_dir(dir)?.flatten() {
+            if entry.file_type().is_ok_and(|it| it.is_dir()) {
+                unlock(&entry.path())?;
+            }
+        }
+        Ok(())
     }
     match fs::remove_dir_all(dir) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),

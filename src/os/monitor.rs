@@ -1,9 +1,9 @@
 //! A value behind a lock, whose waiters wake when it changes or when they are told to stop.
 
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 use std::time::Duration;
 
-use super::Stop;
+use super::{Stop, lock};
 
 #[derive(Default)]
 pub struct Monitor<T> {
@@ -63,14 +63,10 @@ impl<T> Monitor<T> {
     }
 }
 
-/// A thread that panicked has left nothing half changed that the others could not go on with.
-pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 #[test]
 fn a_stop_wakes_a_waiter_even_when_its_requester_holds_the_lock() {
-    let (monitor, stop) = (Monitor::new(false), Stop::new().unwrap());
+    let monitor = Monitor::new(false);
+    let stop = Stop::new().unwrap();
     std::thread::scope(|scope| {
         let mut guard = monitor.lock();
         scope.spawn(|| {

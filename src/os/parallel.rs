@@ -13,8 +13,8 @@ pub fn in_parallel<T: Sync, R: Send>(items: &[T], job: impl Fn(&T) -> R + Sync) 
     static PROCESSORS: LazyLock<usize> = LazyLock::new(|| thread::available_parallelism().map_or(1, usize::from));
     let next = AtomicUsize::new(0);
     let work = || {
-        let turns = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
-        turns.map_while(|at| Some((at, job(items.get(at)?)))).collect::<Vec<_>>()
+        let indices = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
+        indices.map_while(|at| Some((at, job(items.get(at)?)))).collect::<Vec<_>>()
     };
     let mut results = thread::scope(|scope| {
         let others = (1..(items.len() / ITEMS_A_THREAD).min(MOST_THREADS)).take_while(|&count| count < *PROCESSORS);

@@ -141,7 +141,8 @@ impl SafeDir {
         self.remove(&draft)?;
         let flags = OFlag::O_WRONLY | OFlag::O_CREAT | OFlag::O_EXCL;
         File::from(self.open_at(&draft, flags, Mode::S_IRUSR | Mode::S_IWUSR)?).write_all(content)?;
-        let ((dir, name), (_, draft)) = (self.parent_of(path)?, self.parent_of(&draft)?);
+        let (dir, name) = self.parent_of(path)?;
+        let (_, draft) = self.parent_of(&draft)?;
         Ok(renameat(&dir, draft, &dir, name)?)
     }
 }
@@ -155,7 +156,8 @@ mod tests {
     #[test]
     fn links_are_replaced_and_never_followed() {
         let dir = tempfile::tempdir().unwrap();
-        let (inside, outside) = (dir.path().join("inside"), dir.path().join("outside"));
+        let inside = dir.path().join("inside");
+        let outside = dir.path().join("outside");
         for made in [&inside, &outside] {
             fs::create_dir(made).unwrap();
         }

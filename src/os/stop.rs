@@ -1,12 +1,12 @@
 //! The one way to call work off. It can be waited for along with a program's output, and wakes whoever listens.
 
 use std::os::fd::{AsFd, BorrowedFd};
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
 use nix::sys::eventfd::{EfdFlags, EventFd};
 
-use super::ready;
+use super::{lock, ready};
 use crate::Result;
 
 type Callback = dyn Fn() + Send + Sync;
@@ -35,7 +35,7 @@ impl Stop {
     pub fn request(&self) {
         // Only an overflow of the counter can fail, and then the request has long been made.
         let _ = self.0.event.write(1);
-        let listeners = std::mem::take(&mut *self.0.listeners.lock().unwrap_or_else(PoisonError::into_inner));
+        let listeners = std::mem::take(&mut *lock(&self.0.listeners));
         for callback in listeners.iter().filter_map(Weak::upgrade) {
             callback();
         }
@@ -44,7 +44,7 @@ impl Stop {
     /// Has `callback` called when the stop is requested, or now if it has been. The requester may hold any lock.
     pub fn on_request(&self, callback: impl Fn() + Send + Sync + 'static) -> StopListener {
         let callback: Arc<Callback> = Arc::new(callback);
-        let mut listeners = self.0.listeners.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut listeners = lock(&self.0.listeners);
         listeners.retain(|listener| listener.strong_count() > 0);
         listeners.push(Arc::downgrade(&callback));
         drop(listeners);

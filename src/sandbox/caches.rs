@@ -1,4 +1,4 @@
-//! Package caches: a room's own, laid over the user's, which are never written to.
+//! Package caches: a sandbox's own, laid over the user's, which are never written to.
 
 use std::collections::BTreeSet;
 use std::os::unix::fs::MetadataExt;
@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use super::visibility::Mounts;
 use crate::os::{Env, Vars};
 
-/// Each cache's place among a room's; then the variable that moves the user's, its place under that, and where it
+/// Each cache's place among a sandbox's; then the variable that moves the user's, its place under that, and where it
 /// usually is. What lies between them, such as Cargo's settings and npm's logs, goes with the sandbox.
 const CACHES: &[(&str, &str, &str, &str)] = &[
     ("cargo/registry", "CARGO_HOME", "registry", "~/.cargo/registry"),

@@ -14,7 +14,7 @@ pub struct SandboxDirs {
     pub work: PathBuf,
     /// Holds the others.
     pub dir: PathBuf,
-    /// Directories with a room's parts, which show through under its own. The last is on top.
+    /// Directories with the same parts, which show through under these. The last is on top.
     pub layers: Vec<PathBuf>,
     /// What its git directory refers to.
     pub commits: Vec<CommitId>,
@@ -32,7 +32,7 @@ impl SandboxDirs {
     /// Our files for the program, read-only inside.
     pub const FILES: &str = "files";
 
-    /// A room that has all of its parts in `dir`.
+    /// With all parts in `dir`.
     pub fn within(dir: &Path) -> Self {
         Self { work: dir.join(Self::WORK), dir: dir.to_owned(), layers: Vec::new(), commits: Vec::new() }
     }
@@ -59,7 +59,7 @@ impl SandboxDirs {
         Ok(os::open_fifo(&path)?)
     }
 
-    /// Writes only if the file says something else, since another sandbox may be using the room.
+    /// Writes only if the file says something else, since another sandbox may be using these directories.
     pub(super) fn refresh(&self, part: &str, path: &str, content: &str) -> Result<()> {
         let file = SafeDir::open(&self.part(part)).and_then(|dir| dir.file(Path::new(path)));
         let present = file.and_then(|file| std::io::read_to_string(file.take(content.len() as u64 + 1)));

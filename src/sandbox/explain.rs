@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::Reach;
 use super::linux::OWN_DIRS;
-use super::visibility::{Mounts, Sight};
+use super::visibility::{Mounts, Visibility};
 use crate::os::Env;
 use crate::text;
 
@@ -102,14 +102,14 @@ impl Circumstances<'_> {
         let interpreter = program.as_deref().and_then(interpreter);
         paths.chain(program).chain(interpreter).filter(|path| path.exists()).find_map(|path| {
             let shown = text::inline(&path.to_string_lossy());
-            match self.mounts.sight(&path) {
+            match self.mounts.visibility(&path) {
                 _ if is_sandboxs_own(&path) => None,
-                Sight::Shown => None,
-                Sight::Hidden => Some(format!(
+                Visibility::Shown => None,
+                Visibility::Hidden => Some(format!(
                     "The sandbox does not show {shown}; add it, or a directory around it, to `sandbox.read` in your \
                      config.toml."
                 )),
-                Sight::Secret => Some(format!(
+                Visibility::Secret => Some(format!(
                     "The sandbox never shows {shown}, as it hides your checkout and credentials; use a relative \
                      path, or make what is needed in `install`."
                 )),

@@ -71,7 +71,7 @@ impl Sandbox {
         self.backend.fixed_path(SandboxDirs::WORK).unwrap_or_else(|| dirs.work.clone())
     }
 
-    /// Puts `layers` under all that a room has: as overlays where this machine has them, and otherwise as a copy.
+    /// Puts `layers` under all of `dirs`: as overlays where this machine has them, and otherwise as a copy.
     pub fn lay_under(&self, dirs: &mut SandboxDirs, layers: Vec<PathBuf>) -> Result<()> {
         if layers.is_empty() || !self.has_overlays(dirs) {
             return dirs.fill_from(&layers);
@@ -94,7 +94,7 @@ impl Sandbox {
         if lowers.is_empty() || self.backend.can_overlay(dir, &lowers) { found } else { Vec::new() }
     }
 
-    /// The packages that rooms in `dir` borrow from the user's caches. What was installed while one of them was
+    /// The packages that sandboxes in `dir` borrow from the user's caches. What was installed while one of them was
     /// there may not work once it has gone.
     pub fn borrowed_packages(&self, dir: &Path) -> BTreeSet<String> {
         caches::packages(&self.users_caches(dir))

@@ -138,8 +138,10 @@ impl Sandbox {
     }
 
     fn vars_for(&self, dirs: &SandboxDirs, job: &Job, registries: &Registries) -> Vars {
-        let (mut vars, home) = (self.env.pick(BASIC_VARS), self.inside(dirs, SandboxDirs::HOME));
-        vars.extend([("TERM", "xterm-256color"), ("USER", "sandbox")].map(|(k, v)| (k.to_owned(), v.to_owned())));
+        let mut vars = self.env.pick(BASIC_VARS);
+        let home = self.inside(dirs, SandboxDirs::HOME);
+        vars.insert("TERM".to_owned(), "xterm-256color".to_owned());
+        vars.insert("USER".to_owned(), "sandbox".to_owned());
         vars.extend(self.mounts().vars.clone());
         // Where `cargo install`, `pip install --user` and `uv tool install` put programs.
         vars.entry("PATH".to_owned()).or_default().push_str(&format!(":{}/.local/bin", home.display()));

@@ -110,7 +110,7 @@ pub fn conda_prefixes(env: &Env) -> impl Iterator<Item = PathBuf> + use<> {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Sight {
+pub enum Visibility {
     Shown,
     Hidden,
     /// Hidden, and so is everything in it that is not an agent's own installation.
@@ -120,7 +120,7 @@ pub enum Sight {
 #[derive(Clone)]
 pub struct Mounts {
     /// By real path, so that parents sort before their children.
-    rules: BTreeMap<PathBuf, Sight>,
+    rules: BTreeMap<PathBuf, Visibility>,
     /// The links on the way to what is shown, each with the real path that it leads to.
     links: BTreeMap<PathBuf, PathBuf>,
     home: PathBuf,
@@ -130,12 +130,13 @@ pub struct Mounts {
 impl Mounts {
     /// `private` is the user's checkouts and git directory; `read` is what the user asked to show.
     pub fn plan(env: &Env, private: &[PathBuf], read: &[String]) -> Self {
-        let (home, vars) = (real_path(&env.home()), env.pick(SELECTORS));
+        let home = real_path(&env.home());
+        let vars = env.pick(SELECTORS);
         let mut mounts = Self { rules: BTreeMap::new(), links: BTreeMap::new(), home: home.clone(), vars };
         let secrets = secrets(env).chain(private.iter().cloned()).chain(private_in_etc());
-        mounts.rules.extend(secrets.map(|path| (real_path(&path), Sight::Secret)));
+        mounts.rules.extend(secrets.map(|path| (real_path(&path), Visibility::Secret)));
         // A home directory that is itself a checkout must not take the toolchains with it.
-        mounts.rules.insert(home, Sight::Hidden);
+        mounts.rules.insert(home, Visibility::Hidden);
 
         for path in SYSTEM {
             mounts.show(Path::new(path));
@@ -145,7 +146,9 @@ impl Mounts {
                 mounts.vars.insert(variable.to_string(), path.to_string_lossy().into_owned());
             }
         }
-        conda_prefixes(env).for_each(|prefix| _ = mounts.show_narrow(&prefix));
+        for prefix in conda_prefixes(env) {
+            mounts.show_narrow(&prefix);
+        }
         let path: Vec<_> = env.search_path().filter(|dir| mounts.show_narrow(dir)).collect();
         // A program that is only linked from there comes alone, without what lies around it.
         let dirs: BTreeSet<_> = path.iter().map(|dir| real_path(dir)).collect();
@@ -161,16 +164,16 @@ impl Mounts {
     }
 
     /// The nearest rule for a directory above `path`.
-    pub fn around(&self, path: &Path) -> Option<Sight> {
+    pub fn around(&self, path: &Path) -> Option<Visibility> {
         path.ancestors().skip(1).find_map(|parent| self.rules.get(parent).copied())
     }
 
-    pub fn sight(&self, path: &Path) -> Sight {
-        real_path(path).ancestors().find_map(|it| self.rules.get(it).copied()).unwrap_or(Sight::Hidden)
+    pub fn visibility(&self, path: &Path) -> Visibility {
+        real_path(path).ancestors().find_map(|it| self.rules.get(it).copied()).unwrap_or(Visibility::Hidden)
     }
 
     fn is_secret(&self, path: &Path) -> bool {
-        real_path(path).ancestors().any(|it| self.rules.get(it) == Some(&Sight::Secret))
+        real_path(path).ancestors().any(|it| self.rules.get(it) == Some(&Visibility::Secret))
     }
 
     /// Showing one of these would show everything.
@@ -180,7 +183,8 @@ impl Mounts {
 
     /// Whether all of `dir`, a real path, can be shown elsewhere, where nothing in it would be covered.
     pub fn is_harmless(&self, dir: &Path) -> bool {
-        let holds_secret = self.rules.iter().any(|(path, sight)| *sight == Sight::Secret && path.starts_with(dir));
+        let holds_secret =
+            self.rules.iter().any(|(path, visibility)| *visibility == Visibility::Secret && path.starts_with(dir));
         !holds_secret && !self.is_secret(dir) && !self.is_too_wide(dir)
     }
 
@@ -196,7 +200,7 @@ impl Mounts {
     pub fn show_anyway(&mut self, path: &Path) -> bool {
         let Some(target) = path.canonicalize().ok().filter(|_| path.is_absolute()) else { return false };
         self.keep_links_to(path);
-        self.rules.insert(target, Sight::Shown);
+        self.rules.insert(target, Visibility::Shown);
         true
     }
 
@@ -215,7 +219,7 @@ impl Mounts {
     }
 
     /// Parents come before their children.
-    pub fn rules(&self) -> &BTreeMap<PathBuf, Sight> {
+    pub fn rules(&self) -> &BTreeMap<PathBuf, Visibility> {
         &self.rules
     }
 
@@ -259,9 +263,12 @@ fn private_in_etc() -> Vec<PathBuf> {
     let is_public = |entry: &walkdir::DirEntry| {
         let is_public = entry.file_type().is_symlink()
             || entry.path().symlink_metadata().is_ok_and(|metadata| metadata.mode() & 0o004 != 0);
-        private.extend((!is_public).then(|| entry.path().to_owned()));
+        if !is_public {
+            private.push(entry.path().to_owned());
+        }
         is_public
     };
-    walkdir::WalkDir::new("/etc").into_iter().filter_entry(is_public).for_each(drop);
+    // The filter does the collecting, and keeps the walk out of private directories.
+    for _ in walkdir::WalkDir::new("/etc").into_iter().filter_entry(is_public) {}
     private
 }

@@ -16,9 +16,10 @@ use super::Size;
 use super::frames::View;
 use super::input::Input;
 use super::requests::Requests;
-use crate::os::tty;
+use crate::os::{lock, tty};
 
 const MOST_TYPED: usize = 1 << 20;
+const LONGEST_WAIT_TO_TYPE: Duration = Duration::from_secs(10);
 const FRAME: Duration = Duration::from_millis(12);
 const SUSPEND_KEY: u8 = 0x1a;
 
@@ -48,7 +49,7 @@ impl Console {
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.state)
     }
 
     fn update(&self, change: impl FnOnce(&mut State)) {
@@ -62,7 +63,9 @@ impl Console {
     pub fn connect(&self, master: File) {
         self.update(|state| {
             state.parser.process(b"\x18\x1bc");
-            (state.master, state.typed, state.typed_at) = (Some(Arc::new(master)), Vec::new(), None);
+            state.master = Some(Arc::new(master));
+            state.typed = Vec::new();
+            state.typed_at = None;
             state.resize(state.size);
         });
     }
@@ -71,8 +74,12 @@ impl Console {
         self.update(|state| {
             state.parser.process(output);
             let replies = std::mem::take(&mut state.parser.callbacks_mut().replies);
-            // A program that asks and never reads loses its answers.
-            state.master.iter().filter(|_| !replies.is_empty()).for_each(|master| _ = (&**master).write(&replies));
+            if let Some(mut master) = state.master.as_deref()
+                && !replies.is_empty()
+            {
+                // A program that asks and never reads loses its answers.
+                let _ = master.write(&replies);
+            }
         });
     }
 
@@ -83,7 +90,10 @@ impl Console {
 
     /// Sends the viewers away, after a last picture.
     pub fn close(&self) {
-        self.update(|state| (state.is_closed, state.master) = (true, None));
+        self.update(|state| {
+            state.is_closed = true;
+            state.master = None;
+        });
     }
 
     /// The scrollback and the screen as text, with colours as the only escape sequences.
@@ -111,16 +121,12 @@ impl Console {
             if !keys.is_empty() {
                 state.typed.drain(..state.typed.len().saturating_sub(MOST_TYPED));
                 state.typed.extend(&keys);
-                (state.typed_at, master) = (Some(Instant::now()), state.master.clone());
+                state.typed_at = Some(Instant::now());
+                master = state.master.clone();
             }
         });
-        let (mut rest, started) = (&keys[..], Instant::now());
-        while let Some(master) = master.as_deref().filter(|_| !rest.is_empty() && started.elapsed().as_secs() < 10) {
-            match { master }.write(rest) {
-                Ok(written) => rest = &rest[written..],
-                Err(error) if error.kind() == ErrorKind::WouldBlock => std::thread::sleep(Duration::from_millis(2)),
-                Err(_) => break,
-            }
+        if let Some(master) = master {
+            send_keys(&master, &keys);
         }
     }
 
@@ -136,19 +142,23 @@ impl Console {
                 for input in inputs {
                     match input {
                         Input::Keys(keys) => self.type_in(keys, size),
-                        Input::Resize(new) => self.type_in(Vec::new(), (size = new, size).1),
+                        Input::Resize(new) => {
+                            size = new;
+                            self.type_in(Vec::new(), size);
+                        }
                     }
                 }
                 self.update(|_| has_left.store(true, Ordering::Relaxed));
             })?;
-            let (mut view, mut seen) = (View::default(), 0);
+            let mut view = View::default();
+            let mut seen = 0;
             loop {
                 let state = self
                     .changed
                     .wait_while(self.state(), |it| it.version == seen)
                     .unwrap_or_else(PoisonError::into_inner);
-                let (frame, is_last) =
-                    (view.frame(&state.parser, state.size), state.is_closed || has_left.load(Ordering::Relaxed));
+                let frame = view.frame(&state.parser, state.size);
+                let is_last = state.is_closed || has_left.load(Ordering::Relaxed);
                 seen = state.version;
                 drop(state);
                 if output.write_all(frame.as_bytes()).is_err() || is_last {
@@ -157,6 +167,18 @@ impl Console {
                 std::thread::sleep(FRAME);
             }
         })
+    }
+}
+
+/// Gives up on a program that does not read them.
+fn send_keys(mut master: &File, mut keys: &[u8]) {
+    let started = Instant::now();
+    while !keys.is_empty() && started.elapsed() < LONGEST_WAIT_TO_TYPE {
+        match master.write(keys) {
+            Ok(written) => keys = &keys[written..],
+            Err(error) if error.kind() == ErrorKind::WouldBlock => std::thread::sleep(Duration::from_millis(2)),
+            Err(_) => break,
+        }
     }
 }
 

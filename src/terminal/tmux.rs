@@ -31,17 +31,28 @@ fn unexpanded(argument: &str) -> String {
     literal(&argument.replace('#', "##"))
 }
 
+/// Any session on the server.
+struct Listed {
+    /// Empty unless it is one of ours.
+    owner: String,
+    name: String,
+}
+
 impl Session {
-    /// Every session's owner, which may be empty, and name.
-    fn list(env: &Env) -> Vec<(String, String)> {
+    fn list(env: &Env) -> Vec<Listed> {
         let format = format!("#{{{OWNER}}} #{{session_name}}");
         let listing = HostCommand::new("tmux", env).and_then(|tmux| tmux.args(["list-sessions", "-F", &format]).text());
-        let pair = |line: &str| line.split_once(' ').map(|(owner, name)| (owner.to_owned(), name.to_owned()));
-        listing.unwrap_or_default().lines().filter_map(pair).collect()
+        let parse = |line: &str| {
+            line.split_once(' ').map(|(owner, name)| Listed { owner: owner.to_owned(), name: name.to_owned() })
+        };
+        listing.unwrap_or_default().lines().filter_map(parse).collect()
     }
 
     pub fn find(env: &Env, owner: &str) -> Option<Self> {
-        Self::list(env).into_iter().find(|session| session.0 == owner).map(|(_, name)| Self { name, env: env.clone() })
+        Self::list(env)
+            .into_iter()
+            .find(|session| session.owner == owner)
+            .map(|it| Self { name: it.name, env: env.clone() })
     }
 
     /// Finds the session that belongs to `owner`, or makes one whose first window runs `command`.
@@ -58,11 +69,11 @@ impl Session {
             refuse!("tmux is not installed", "Install tmux, or use `supervisor launch --no-tmux`.");
         }
         let sessions = Self::list(env);
-        let is_taken = |name: &str| sessions.iter().any(|session| session.1 == name);
+        let is_taken = |name: &str| sessions.iter().any(|session| session.name == name);
         let session = |name: &str| Self { name: name.to_owned(), env: env.clone() };
 
-        if let Some(ours) = sessions.iter().find(|it| it.0 == owner && name.is_none_or(|name| name == it.1)) {
-            let session = session(&ours.1);
+        if let Some(ours) = sessions.iter().find(|it| it.owner == owner && name.is_none_or(|name| name == it.name)) {
+            let session = session(&ours.name);
             if session.panes()?.iter().all(|(_, key)| key != FIRST) {
                 session.rename(&session.show(None, FIRST, command)?, FIRST)?;
             }

@@ -31,28 +31,25 @@ pub fn own_size() -> Size {
 
 /// Relays keys and pictures until the console closes or, if `may_detach`, the user leaves.
 pub fn view(mut socket: UnixStream, may_detach: bool) -> Result<Parting> {
-    let signalled = |signals: &[i32]| -> Result<UnixStream> {
-        let (receiver, sender) = UnixStream::pair()?;
-        signals
-            .iter()
-            .try_for_each(|&signal| signal_hook::low_level::pipe::register(signal, sender.try_clone()?).map(drop))?;
-        Ok(receiver)
-    };
-    let (mut resized, ended) = (signalled(&[SIGWINCH])?, signalled(&[SIGTERM, SIGHUP, SIGINT, SIGQUIT])?);
+    let mut resized = on_signals(&[SIGWINCH])?;
+    let ended = on_signals(&[SIGTERM, SIGHUP, SIGINT, SIGQUIT])?;
     let _raw = RawMode::enter()?;
     // The picture takes the whole screen, so what is there goes to the scrollback.
     stdout().write_all(&b"\n".repeat(own_size().rows.get().into()))?;
     // Sent from another thread, so that a long paste cannot keep us from reading pictures.
-    let (sender, inputs) = std::sync::mpsc::channel();
+    let (sender, inputs) = std::sync::mpsc::channel::<Input>();
     let mut writer = socket.try_clone()?;
     std::thread::Builder::new().spawn(move || {
-        inputs
-            .iter()
-            .try_for_each(|input: Input| writer.write_all(format!("{}\n", serde_json::json!(input)).as_bytes()))
+        for input in inputs {
+            if writer.write_all(format!("{}\n", serde_json::json!(input)).as_bytes()).is_err() {
+                break;
+            }
+        }
     })?;
     let _ = sender.send(Input::Resize(own_size()));
 
-    let (keyboard, mut buffer) = (stdin(), [0; 16 << 10]);
+    let keyboard = stdin();
+    let mut buffer = [0; 16 << 10];
     loop {
         match ready(&[ended.as_fd(), resized.as_fd(), keyboard.as_fd(), socket.as_fd()], Duration::MAX)[..] {
             [true, ..] => return Ok(Parting::Detached),
@@ -68,6 +65,15 @@ pub fn view(mut socket: UnixStream, may_detach: bool) -> Result<Parting> {
             },
         }
     }
+}
+
+/// A socket that becomes readable when one of `signals` arrives.
+fn on_signals(signals: &[i32]) -> Result<UnixStream> {
+    let (receiver, sender) = UnixStream::pair()?;
+    for &signal in signals {
+        signal_hook::low_level::pipe::register(signal, sender.try_clone()?)?;
+    }
+    Ok(receiver)
 }
 
 struct RawMode;

@@ -44,8 +44,7 @@ impl Bubblewrap {
     }
 
     pub fn run(&self, launch: Launch, watch: &Watch, on_output: OnOutput) -> Result<Exit> {
-        let Launch { dirs, job, registries, shares_network, .. } = &launch;
-        let shares_network = *shares_network;
+        let Launch { dirs, registries, shares_network, .. } = launch;
         let mounts = mounts_for(&launch);
         let (caches, _cache_lock) = cache_mounts::mount(dirs, &launch.users_caches, &inside(SandboxDirs::CACHES))?;
         let (status, status_writer) = std::io::pipe()?;
@@ -56,10 +55,11 @@ impl Bubblewrap {
         line.add_settings(dirs, registries, &mounts)?;
         line.add_descriptor("--json-status-fd", status_writer);
         line.add_descriptor("--block-fd", start_reader);
-        let mut command = line.finish(dirs, job);
+        let mut command = line.finish(dirs, &launch.job);
         launch.complete(&mut command);
 
         let Launch { job, gateway, .. } = launch;
+        // Without a gateway the pipe closes here, and the program starts at once.
         let pending = gateway.map(|gateway| PendingGateway { gateway, _start_writer: start_writer });
         let supervise = || {
             if shares_network {

@@ -13,11 +13,11 @@ use super::paths::inside;
 use crate::Result;
 use crate::os::{self, memory_file, real_path};
 use crate::sandbox::registries::Registries;
-use crate::sandbox::visibility::{Mounts, Sight};
+use crate::sandbox::visibility::{Mounts, Visibility};
 use crate::sandbox::{Job, SandboxDirs};
 
 /// Root appears as this user inside, since many tools refuse root or expect its powers.
-const STAND_IN_FOR_ROOT: u32 = 1000;
+const ID_IN_PLACE_OF_ROOT: u32 = 1000;
 
 pub struct CommandLine {
     command: Command,
@@ -25,11 +25,11 @@ pub struct CommandLine {
 }
 
 impl CommandLine {
-    /// With the host as `mounts` shows it, and all of `room` but its caches.
+    /// With the host as `mounts` shows it, and all of `dirs` but its caches.
     pub fn new(program: &Path, mounts: &Mounts, dirs: &SandboxDirs, shares_network: bool) -> Result<Self> {
-        let or_stand_in = |id: u32| if id == 0 { STAND_IN_FOR_ROOT } else { id };
-        let uid = or_stand_in(os::user_id());
-        let gid = or_stand_in(os::group_id());
+        let unless_root = |id: u32| if id == 0 { ID_IN_PLACE_OF_ROOT } else { id };
+        let uid = unless_root(os::user_id());
+        let gid = unless_root(os::group_id());
         let network = if shares_network { "--share-net" } else { "" };
         let flags = format!(
             "--unshare-all --unshare-user {network} --uid {uid} --gid {gid} --cap-drop ALL --die-with-parent \
@@ -79,7 +79,7 @@ impl CommandLine {
         for (path, content) in &registries.files {
             self.add_descriptor("--file", memory_file(content.as_bytes())?).arg(path);
         }
-        for path in registries.superseded.iter().filter(|path| mounts.sight(path) == Sight::Shown) {
+        for path in registries.superseded.iter().filter(|path| mounts.visibility(path) == Visibility::Shown) {
             // A file with a name, since a sandbox within this one could mount nothing over one without.
             std::fs::write(dirs.part("empty"), "")?;
             self.command.arg("--ro-bind").arg(dirs.part("empty")).arg(real_path(path));
@@ -109,9 +109,9 @@ fn host_mounts(mounts: &Mounts) -> Vec<OsString> {
         arguments.extend(paths.iter().map(OsString::from));
     };
     let mut covers = Vec::new();
-    for (path, sight) in mounts.rules() {
-        let is_shown = *sight == Sight::Shown;
-        let is_within_shown = mounts.around(path) == Some(Sight::Shown);
+    for (path, visibility) in mounts.rules() {
+        let is_shown = *visibility == Visibility::Shown;
+        let is_within_shown = mounts.around(path) == Some(Visibility::Shown);
         match (is_shown, is_within_shown) {
             (true, false) => push("--ro-bind", &[path, path]),
             (false, true) if path.is_dir() => {
@@ -123,7 +123,7 @@ fn host_mounts(mounts: &Mounts) -> Vec<OsString> {
         }
     }
     for (link, target) in mounts.links() {
-        if mounts.around(link) != Some(Sight::Shown) {
+        if mounts.around(link) != Some(Visibility::Shown) {
             push("--symlink", &[target, link]);
         }
     }

@@ -1,13 +1,13 @@
-//! Throwaway layers: a room starts with what other directories hold, and never writes to them.
+//! Throwaway layers: a sandbox starts with what other directories hold, and never writes to them.
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
-use std::sync::{Mutex, PoisonError};
+use std::process::{Command, ExitStatus, Stdio};
+use std::sync::Mutex;
 use std::{fs, io};
 
-use crate::os::remove_tree;
+use crate::os::{lock, remove_tree};
 use crate::sandbox::SandboxDirs;
 
 /// The arguments that mount `upper` at `inside`, over those of `lowers` that exist. The last of them is on top.
@@ -16,9 +16,9 @@ pub(super) fn mount(dirs: &SandboxDirs, lowers: &[PathBuf], upper: &Path, inside
     if arguments.is_empty() {
         return Ok(vec!["--bind".into(), upper.into(), inside.into()]);
     }
-    let kernels_own = dirs.part("overlays").join(slug::slugify(inside.to_string_lossy()));
-    fs::create_dir_all(&kernels_own)?;
-    arguments.extend(["--overlay".into(), upper.into(), kernels_own.into(), inside.into()]);
+    let work_dir = dirs.part("overlays").join(slug::slugify(inside.to_string_lossy()));
+    fs::create_dir_all(&work_dir)?;
+    arguments.extend(["--overlay".into(), upper.into(), work_dir.into(), inside.into()]);
     Ok(arguments)
 }
 
@@ -35,20 +35,21 @@ fn sources(lowers: &[PathBuf]) -> Vec<OsString> {
 /// Only trying tells.
 pub(super) fn can_overlay(bwrap: &Path, dir: &Path, others: &[PathBuf]) -> bool {
     static KNOWN: Mutex<BTreeMap<(PathBuf, Vec<PathBuf>), bool>> = Mutex::new(BTreeMap::new());
-    let attempt = || -> io::Result<bool> {
-        let dirs = SandboxDirs::within(&tempfile::tempdir_in(dir)?.keep());
-        let lower = dirs.part("lower");
-        fs::create_dir_all(lower.join("probe")).and(fs::create_dir(&dirs.work))?;
-        let mut command = Command::new(bwrap);
-        command.args(["--unshare-user", "--ro-bind", "/", "/"]);
-        command
-            .args(mount(&dirs, &[others, &[lower]].concat(), &dirs.work, &dirs.work)?)
-            .arg("--chdir")
-            .arg(&dirs.work);
-        // Some file systems take the mount, and then cannot hide what lies below.
-        let status = command.args(["/bin/sh", "-c", "rmdir probe && mkdir probe"]).stderr(Stdio::null()).status();
-        remove_tree(&dirs.dir).and(status.map(|status| status.success()))
-    };
-    let mut known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
-    *known.entry((bwrap.to_owned(), others.to_vec())).or_insert_with(|| attempt().unwrap_or(false))
+    let is_possible = || try_overlay(bwrap, dir, others).is_ok_and(|status| status.success());
+    *lock(&KNOWN).entry((bwrap.to_owned(), others.to_vec())).or_insert_with(is_possible)
+}
+
+fn try_overlay(bwrap: &Path, dir: &Path, others: &[PathBuf]) -> io::Result<ExitStatus> {
+    let dirs = SandboxDirs::within(&tempfile::tempdir_in(dir)?.keep());
+    let lower = dirs.part("lower");
+    fs::create_dir_all(lower.join("probe"))?;
+    fs::create_dir(&dirs.work)?;
+    let mut command = Command::new(bwrap);
+    command.args(["--unshare-user", "--ro-bind", "/", "/"]);
+    command.args(mount(&dirs, &[others, &[lower]].concat(), &dirs.work, &dirs.work)?);
+    command.arg("--chdir").arg(&dirs.work);
+    // Some file systems take the mount, and then cannot hide what lies below.
+    let status = command.args(["/bin/sh", "-c", "rmdir probe && mkdir probe"]).stderr(Stdio::null()).status();
+    remove_tree(&dirs.dir)?;
+    status
 }

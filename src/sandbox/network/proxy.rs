@@ -12,7 +12,7 @@ use tokio::net::TcpStream;
 
 use super::Endpoint;
 use super::client::Client;
-use super::route::{Connection, Failure};
+use super::route::{Connection, Failure, Peer};
 
 type Reply = Response<Either<Incoming, Full<Bytes>>>;
 
@@ -28,7 +28,8 @@ pub async fn serve(stream: TcpStream, client: Arc<Client>) {
 }
 
 async fn answer(request: Request<Incoming>, client: &Arc<Client>) -> Reply {
-    let (uri, is_tunnel) = (request.uri(), request.method() == Method::CONNECT);
+    let uri = request.uri();
+    let is_tunnel = request.method() == Method::CONNECT;
     let port = if is_tunnel { uri.port_u16() } else { uri.port_u16().or(Some(80)) };
     let target = uri.host().zip(port).and_then(|(host, port)| Endpoint::new(host, port));
     let Some(target) = target.filter(|_| is_tunnel || uri.scheme_str() == Some("http")) else {
@@ -82,9 +83,12 @@ async fn pass_on(mut request: Request<Incoming>, connection: Connection, client:
     // The request must be for the host that was judged.
     let host = uri.authority().and_then(|authority| authority.as_str().rsplit('@').next());
     headers.insert(header::HOST, HeaderValue::from_str(host.unwrap_or_default())?);
-    match connection.proxy {
-        Some(authorization) => headers.extend(authorization.map(|value| (header::PROXY_AUTHORIZATION, value))),
-        None => *request.uri_mut() = uri.path_and_query().cloned().map_or_else(Uri::default, Uri::from),
+    match connection.peer {
+        Peer::HttpProxy { authorization: Some(value) } => {
+            headers.insert(header::PROXY_AUTHORIZATION, value);
+        }
+        Peer::HttpProxy { authorization: None } => {}
+        Peer::Target => *request.uri_mut() = uri.path_and_query().cloned().map_or_else(Uri::default, Uri::from),
     }
     let mut builder = hyper::client::conn::http1::Builder::new();
     let (mut sender, driver) = builder.writev(false).preserve_header_case(true).handshake(connection.stream).await?;
@@ -97,7 +101,9 @@ async fn pass_on(mut request: Request<Incoming>, connection: Connection, client:
 fn drop_hop_headers(headers: &mut HeaderMap) {
     let listed = headers.get(header::CONNECTION).and_then(|value| value.to_str().ok()).unwrap_or_default().to_owned();
     let always = ["connection", "keep-alive", "proxy-connection", "proxy-authorization", "te", "upgrade"];
-    listed.split(',').map(str::trim).chain(always).for_each(|name| _ = headers.remove(name));
+    for name in listed.split(',').map(str::trim).chain(always) {
+        headers.remove(name);
+    }
 }
 
 fn text_reply(status: StatusCode, sentence: &str) -> Reply {

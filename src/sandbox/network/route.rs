@@ -50,8 +50,16 @@ fn how_to_allow(target: &Endpoint) -> String {
 
 pub struct Connection {
     pub stream: TokioIo<TcpStream>,
-    /// Present if the other end is a proxy that expects a whole URL, with the authorization for it.
-    pub proxy: Option<Option<HeaderValue>>,
+    pub peer: Peer,
+}
+
+/// Who reads what is sent on a connection.
+pub enum Peer {
+    Target,
+    /// It expects a whole URL.
+    HttpProxy {
+        authorization: Option<HeaderValue>,
+    },
 }
 
 impl Routes {
@@ -87,15 +95,15 @@ impl Routes {
             }
         };
         let own = own_networks().map_err(|error| unreachable(error.into()))?;
-        let (allowed, barred): (Vec<_>, Vec<_>) =
+        let (allowed, forbidden): (Vec<_>, Vec<_>) =
             found.into_iter().partition(|address| self.rules.allows_at(target, *address, &own));
         // A proxy is given the name, so it could pick any of the addresses.
-        if !barred.is_empty() && (allowed.is_empty() || upstream.is_some()) {
+        if !forbidden.is_empty() && (allowed.is_empty() || upstream.is_some()) {
             return Err(Failure::PrivateAddress(target.clone()));
         }
         match upstream {
             None => match dial(&allowed, target.port).await {
-                Ok(stream) => Ok(Connection { stream, proxy: None }),
+                Ok(stream) => Ok(Connection { stream, peer: Peer::Target }),
                 Err(error) => Err(unreachable(error)),
             },
             Some(proxy) => through(&proxy, uri, is_tunnel).await.map_err(|source| Failure::Upstream {
@@ -132,9 +140,9 @@ fn own_networks() -> std::io::Result<Vec<IpNet>> {
 
 /// Stands in for the resolver, so that a name cannot lead elsewhere once it has been judged.
 #[derive(Clone)]
-struct Vetted(Vec<SocketAddr>);
+struct CheckedAddresses(Vec<SocketAddr>);
 
-impl Service<Name> for Vetted {
+impl Service<Name> for CheckedAddresses {
     type Response = std::vec::IntoIter<SocketAddr>;
     type Error = std::io::Error;
     type Future = Ready<std::io::Result<Self::Response>>;
@@ -156,26 +164,33 @@ fn connector<R>(mut connector: HttpConnector<R>) -> HttpConnector<R> {
 }
 
 async fn dial(addresses: &[IpAddr], port: u16) -> Result<TokioIo<TcpStream>, AnyError> {
-    let vetted = Vetted(addresses.iter().map(|address| SocketAddr::new(*address, port)).collect());
-    Ok(connector(HttpConnector::new_with_resolver(vetted)).call(format!("http://vetted:{port}").parse()?).await?)
+    let checked = CheckedAddresses(addresses.iter().map(|address| SocketAddr::new(*address, port)).collect());
+    Ok(connector(HttpConnector::new_with_resolver(checked)).call(format!("http://checked:{port}").parse()?).await?)
 }
 
 async fn through(proxy: &Intercept, target: Uri, is_tunnel: bool) -> Result<Connection, AnyError> {
-    let (address, mut plain) = (proxy.uri().clone(), connector(HttpConnector::new()));
+    let address = proxy.uri().clone();
+    let mut plain = connector(HttpConnector::new());
     let stream = match address.scheme_str() {
         Some("http") if !is_tunnel => {
-            return Ok(Connection { stream: plain.call(address).await?, proxy: Some(proxy.basic_auth().cloned()) });
+            let peer = Peer::HttpProxy { authorization: proxy.basic_auth().cloned() };
+            return Ok(Connection { stream: plain.call(address).await?, peer });
         }
         Some("http") => {
-            let tunnel = Tunnel::new(address, plain);
-            proxy.basic_auth().cloned().into_iter().fold(tunnel, Tunnel::with_auth).call(target).await?
+            let mut tunnel = Tunnel::new(address, plain);
+            if let Some(authorization) = proxy.basic_auth() {
+                tunnel = tunnel.with_auth(authorization.clone());
+            }
+            tunnel.call(target).await?
         }
         Some("socks5" | "socks5h") => {
-            let log_in =
-                |socks: SocksV5<_>, (user, password): (&str, &str)| socks.with_auth(user.into(), password.into());
-            proxy.raw_auth().into_iter().fold(SocksV5::new(address, plain), log_in).call(target).await?
+            let mut socks = SocksV5::new(address, plain);
+            if let Some((user, password)) = proxy.raw_auth() {
+                socks = socks.with_auth(user.into(), password.into());
+            }
+            socks.call(target).await?
         }
         _ => return Err("a proxy of this kind needs `sandbox.network = \"host\"` in your config.toml".into()),
     };
-    Ok(Connection { stream, proxy: None })
+    Ok(Connection { stream, peer: Peer::Target })
 }

@@ -98,8 +98,8 @@ impl Rules {
         let address = unwrapped(address);
         let is_in = |table: &[&str]| table.iter().flat_map(|net| net.parse::<IpNet>()).any(|it| it.contains(&address));
         let is_private = is_in(PRIVATE) || own.iter().any(|net| net.contains(&address));
-        let is_fit = !is_in(LOCAL) && (!is_private || is_usual_registry(target));
-        self.is_exception(target) || (self.allows(target) && is_fit)
+        let is_permitted = !is_in(LOCAL) && (!is_private || is_usual_registry(target));
+        self.is_exception(target) || (self.allows(target) && is_permitted)
     }
 }
 

@@ -115,7 +115,8 @@ mod tests {
 
     #[test]
     fn a_url_loses_its_login_unless_its_host_is_granted() {
-        let (env, granted) = (Env::capture(&[]).unwrap(), ["granted.corp".to_owned()]);
+        let env = Env::capture(&[]).unwrap();
+        let granted = ["granted.corp".to_owned()];
         for (value, expected, mirrors) in [
             ("https://me:pw@a.corp/simple", Some("https://a.corp/simple"), "a.corp:443"),
             ("http://token@a.corp:81", Some("http://a.corp:81"), "a.corp:81"),

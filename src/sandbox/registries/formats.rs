@@ -28,14 +28,17 @@ pub fn blocks(text: &str) -> Vec<String> {
 
 /// The sections, keys and values of a file for Python's `configparser`.
 pub fn ini(text: &str) -> Vec<(String, String, String)> {
-    let (mut section, mut entries) = (String::new(), Vec::<(String, String, String)>::new());
+    let mut section = String::new();
+    let mut entries: Vec<(String, String, String)> = Vec::new();
     let mut depth_of_key = None;
     for line in text.lines().filter(|line| !is_comment(line) && !line.trim().is_empty()) {
-        let (depth, line) = (line.len() - line.trim_start().len(), line.trim());
+        let depth = line.len() - line.trim_start().len();
+        let line = line.trim();
         if let Some((.., value)) = entries.last_mut().filter(|_| depth_of_key.is_some_and(|it| depth > it)) {
             *value += &format!("\n    {line}");
         } else if line.starts_with('[') {
-            (section, depth_of_key) = (line.to_owned(), None);
+            section = line.to_owned();
+            depth_of_key = None;
         } else if let Some((key, value)) = line.split_once(['=', ':']) {
             entries.push((section.clone(), key.trim().to_lowercase().replace('_', "-"), value.trim().to_owned()));
             depth_of_key = Some(depth);

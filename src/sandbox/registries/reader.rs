@@ -39,7 +39,8 @@ impl Reader<'_> {
 
     /// Puts a file among the settings, unless it is empty, and has `variable` lead to it.
     pub fn give(&mut self, variable: &str, path: &str, content: String) {
-        let (dir, file) = (self.places.settings, self.places.settings.join(path));
+        let dir = self.places.settings;
+        let file = self.places.settings.join(path);
         let value = if variable == XDG { format!("{}:/etc/xdg", dir.display()) } else { file.display().to_string() };
         if !content.is_empty() {
             self.made.vars.insert(variable.to_owned(), value);
