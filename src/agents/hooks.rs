@@ -4,7 +4,8 @@ use std::path::Path;
 
 use serde_json::{Map, Value, json};
 
-use super::{Report, read_json_lines, string};
+use super::event::AgentEvent;
+use super::json::string;
 use crate::Result;
 use crate::model::{Ending, How};
 
@@ -30,21 +31,26 @@ pub fn prompt_argument(prompt: &str, files: &Path) -> String {
     format!("Your task and what to do next are in {}. Read all of it, then do it.", files.join(PROMPT_FILE).display())
 }
 
-pub fn read(lines: &str) -> Vec<Report> {
-    read_json_lines(lines, |event| {
-        let said = string(&event["last_assistant_message"]);
-        match event["hook_event_name"].as_str().unwrap_or_default() {
-            "UserPromptSubmit" => vec![
-                Report::Opened(string(&event["session_id"])),
-                Report::Prompted {
-                    text: without_paste_tags(&string(&event["prompt"])),
-                    turn: string(event.get("turn_id").unwrap_or(&event["prompt_id"])),
-                    transcript: string(&event["transcript_path"]).into(),
-                },
-            ],
-            "Stop" => vec![Report::Answered(said), Report::Ended(Ending::new(How::Finished, ""))],
+/// Hooks that run side by side may share a line.
+pub fn entries(lines: &str) -> impl Iterator<Item = Value> {
+    lines.lines().flat_map(|line| serde_json::Deserializer::from_str(line).into_iter().map_while(Result::ok))
+}
+
+pub fn decode(entry: &Value) -> Vec<AgentEvent> {
+    let said = string(&entry["last_assistant_message"]);
+    match entry["hook_event_name"].as_str().unwrap_or_default() {
+        "UserPromptSubmit" => {
+            let mut events = Vec::from_iter(AgentEvent::opened_if_uuid(&entry["session_id"]));
+            events.push(AgentEvent::Prompted {
+                text: without_paste_tags(&string(&entry["prompt"])),
+                turn_id: string(entry.get("turn_id").unwrap_or(&entry["prompt_id"])),
+                transcript: string(&entry["transcript_path"]).into(),
+            });
+            events
+        }
+            "Stop" => vec![AgentEvent::Answer(said), AgentEvent::Ended(Ending::new(How::Finished, ""))],
             "StopFailure" => {
-                let how = match event["error"].as_str().unwrap_or_default() {
+                let how = match entry["error"].as_str().unwrap_or_default() {
                     "authentication_failed" => How::NotLoggedIn,
                     "billing_error" => How::UsageLimit,
                     "rate_limit" if said.contains("resets") => How::UsageLimit,
@@ -52,11 +58,10 @@ pub fn read(lines: &str) -> Vec<Report> {
                     "server_error" | "overloaded" => How::Overloaded,
                     _ => How::Crashed,
                 };
-                vec![Report::Ended(Ending::new(how, said))]
+                vec![AgentEvent::Ended(Ending::new(how, said))]
             }
             _ => Vec::new(),
-        }
-    })
+    }
 }
 
 /// Claude Code puts tags around what the user pasted.

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use crate::text;
 
 /// Past this many bytes, a file is named instead of quoted.
-const ROOM: usize = 96 << 10;
+const MOST_QUOTED: usize = 96 << 10;
 
 /// `paths` are the target's files; `read` gives one of those, or, by an absolute path, one of the user's own.
 pub fn gather(
@@ -19,7 +19,8 @@ pub fn gather(
     project.sort_by_key(|path| scope(path).components().count());
     let mut pending: Vec<PathBuf> = global.into_iter().chain(project.into_iter().map(Path::to_owned)).rev().collect();
 
-    let (mut gathered, mut seen) = (String::new(), Vec::new());
+    let mut gathered = String::new();
+let mut seen = Vec::new();
     while let Some(path) = pending.pop() {
         let Some(content) = read(&path).map(|bytes| text::as_typed(&String::from_utf8_lossy(&bytes))) else { continue };
         if content.trim().is_empty() || seen.contains(&content) {
@@ -32,7 +33,7 @@ pub fn gather(
             }
             dir => format!("The project's instructions for {dir}/, from {}", path.display()),
         };
-        if gathered.len() + content.len() > ROOM && path.is_relative() {
+        if gathered.len() + content.len() > MOST_QUOTED && path.is_relative() {
             gathered += &format!("\n# {heading}\n\nToo long to quote; read that file when it applies.\n");
         } else {
             gathered += &format!("\n# {heading}\n\n{}\n", content.trim());

@@ -49,7 +49,8 @@ impl Call {
 }
 
 fn describe(tool: AgentTool) -> Tool {
-    let (text, texts) = (json!({"type": "string"}), json!({"type": "array", "items": {"type": "string"}}));
+    let text = json!({"type": "string"});
+let texts = json!({"type": "array", "items": {"type": "string"}});
     let (about, properties, required): (_, _, &[&str]) = match tool {
         AgentTool::AskUser => (
             "Ask the user for a decision that is theirs and that you cannot do without. Work stops until they answer, \
@@ -120,9 +121,9 @@ impl ServerHandler for Bridge {
 /// Codex gives a server a process group of its own, and as it ends waits two seconds unless that is empty.
 fn leave_process_group() -> std::io::Result<()> {
     // A group's leader can only join another, and that of a child lasts until the child is waited for.
-    let mut founder = std::process::Command::new("true").process_group(0).spawn()?;
-    let joined = setpgid(None, Some(Pid::from_child(&founder)));
-    founder.wait().and(joined.map_err(Into::into))
+    let mut child = std::process::Command::new("true").process_group(0).spawn()?;
+    let joined = setpgid(None, Some(Pid::from_child(&child)));
+    child.wait().and(joined.map_err(Into::into))
 }
 
 /// Serves on stdin and stdout until they close.

@@ -76,7 +76,8 @@ impl Typing {
     /// Each Enter vouches for one prompt at most. Lines that were queued during a turn may arrive as one.
     pub fn author_of(&mut self, prompt: &str) -> Author {
         let bare = |text: &str| text.split_whitespace().collect::<String>();
-        let (prompt, lines) = (bare(prompt), Vec::from_iter(self.entered.iter().map(|line| bare(line))));
+        let prompt = bare(prompt);
+let lines: Vec<_> = self.entered.iter().map(|line| bare(line)).collect();
         for first in 0..lines.len() {
             let mut rest = prompt.as_str();
             for (last, line) in lines.iter().enumerate().skip(first) {
@@ -91,7 +92,7 @@ impl Typing {
         }
         // The line stays, in case its true report is yet to come.
         match self.unanswered.checked_sub(1) {
-            Some(fewer) => (self.unanswered = fewer, Author::Unsure).1,
+            Some(fewer) => { self.unanswered = fewer; Author::Unsure }
             None => Author::Other,
         }
     }
@@ -129,7 +130,7 @@ mod tests {
         ] {
             let mut typing = Typing::default();
             typing.press(keys);
-            prompts.iter().for_each(|(prompt, author)| assert_eq!(typing.author_of(prompt), *author, "{keys:?}"));
+            for (prompt, author) in prompts { assert_eq!(typing.author_of(prompt), *author, "{keys:?}"); }
         }
     }
 }

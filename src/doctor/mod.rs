@@ -141,11 +141,7 @@ fn describe(sandbox: &Sandbox, room: &SandboxDirs, env: &Env) -> Result<String> 
 /// Asks a CLI for its version inside the sandbox, which also shows that it can start there.
 fn agent_health(agent: &Agent, env: &Env, sandbox: Option<&Sandbox>, room: &SandboxDirs) -> Result<String> {
     let (program, mut found) = (agents::locate(agent, env)?, Vec::new());
-    let package = match agent.kind {
-        AgentKind::Claude => Some("@anthropic-ai/claude-code"),
-        AgentKind::Codex => Some("@openai/codex"),
-        AgentKind::Command => None,
-    };
+    let package = agents::adapter(agent.kind).npm_package();
     found.push(program.path.display().to_string());
     if let Some((sandbox, package)) = sandbox.zip(package) {
         let job = Job {

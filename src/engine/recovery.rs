@@ -82,7 +82,7 @@ impl ClaimedChange {
         change.live_session().into_iter().chain(interactive).try_for_each(|session| {
             let prices = self.project.config(&change.spec.target).and_then(|config| config.prices());
             let prices = prices.or_else(|_| Prices::shipped_under(Default::default()))?;
-            UsageMeter::new(self, &session.start, prices, Vec::new()).close()
+            UsageMeter::new(self, &session.start, prices, Default::default()).close()
         })
     }
 

@@ -238,7 +238,7 @@ impl Order {
                     if is_needed
                         && is_interactive
                         && role.kind == RoleKind::Writer
-                        && role.agent.kind == AgentKind::Command =>
+                        && !crate::agents::adapter(role.agent.kind).capabilities().has_interface =>
                 {
                     refuse!(
                         "the {name} is a `command` agent, which has no interface to step into",

@@ -76,7 +76,7 @@ impl ClaimedChange {
 
     fn check_usable(&self, agent: &Agent, kind: RoleKind) -> Result<()> {
         let needs_interface = kind == RoleKind::Writer && self.run()?.is_some_and(|run| run.interactive);
-        if needs_interface && agent.kind == AgentKind::Command {
+        if needs_interface && !agents::adapter(agent.kind).capabilities().has_interface {
             refuse!("it has no interface to step into", "Name another fallback.");
         }
         let env = &self.project.env;

@@ -1,16 +1,18 @@
 //! A headless turn: one process, whose stdout says how it went.
 
-use std::ops::ControlFlow;
+use std::ops::{ControlFlow};
 
-use super::launch::{Credential, Launch, SessionSpec, is_conversation_id};
-use super::transcript::Screen;
-use super::usage::{Following, UsageMeter};
-use crate::agents::{self, Report};
-use crate::engine::claimed::ClaimedChange;
-use crate::model::*;
-use crate::project::Survey;
-use crate::sandbox::{Exit, Output, SandboxDirs, Watch};
 use crate::{Result, text};
+use crate::agents::{self, AgentEvent, AgentOutput};
+use crate::engine::claimed::{ClaimedChange};
+use crate::model::*;
+use crate::project::{Survey};
+use crate::sandbox::{Exit, Output, SandboxDirs, Watch};
+use super::launch::{Credential, Launch, SessionSpec};
+use super::transcript::{Screen};
+use super::usage::{Following, UsageMeter};
+
+
 
 /// Of a program whose answer is all that it prints.
 const LONGEST_ACCOUNT: usize = 16 << 10;
@@ -40,26 +42,28 @@ impl ClaimedChange {
         let watch = Watch { timeout: limits.session, silence: Some(limits.silence), stop: self.stop() };
         let mut heard = Heard::default();
         let Following(meter) = &meter.follow(None)?;
-        credential.put_in(room)?;
+        let mut decoder = adapter.decoder(&meter.start);
+credential.put_in(room)?;
         let exit = launch.run(room, watch, &meter.tool_log, |output| {
             match output {
                 Output::Tick => credential.follow_renewal(room, &self.project.env),
                 // The other kinds print JSON there.
-                Output::Unfinished { is_stdout: true, .. } if session_spec.role.agent.kind != AgentKind::Command => {}
+                Output::Unfinished { is_stdout: true, .. } if !adapter.capabilities().prints_plain_text => {}
                 Output::Unfinished { end, .. } => {
-                    screen.show(&Report::Said(credential.redacted(&text::printed(end))))?
+                    screen.show(&AgentEvent::Text(credential.redactor.redact(&text::printed(end))))?
                 }
                 Output::Other(lines) => {
-                    let lines = credential.redacted(&text::printed(lines));
+                    let lines = credential.redactor.redact(&text::printed(lines));
                     if let Some(line) = lines.lines().rfind(|line| !line.trim().is_empty()) {
                         heard.last_complaint = line.to_owned();
                     }
-                    screen.show(&Report::Said(lines))?;
+                    screen.show(&AgentEvent::Text(lines))?;
                 }
                 Output::Stdout(lines) => {
-                    let lines = credential.redacted(&String::from_utf8_lossy(lines));
-                    meter.hear(&lines)?;
-                    for report in adapter.read(&lines, session_spec.role.kind) {
+                    let lines = credential.redactor.redact(&String::from_utf8_lossy(lines));
+                    let events = decoder.decode(AgentOutput::Stdout(&lines));
+meter.hear(&events)?;
+for report in events {
                         screen.show(&report)?;
                         if let Some(conversation) = heard.note(report) {
                             self.record(Event::ConversationOpened {
@@ -83,19 +87,19 @@ impl ClaimedChange {
 
 impl Heard {
     /// Gives the conversation's id, when this is the report that opens it.
-    fn note(&mut self, report: Report) -> Option<String> {
+    fn note(&mut self, report: AgentEvent) -> Option<String> {
         match report {
-            Report::Opened(conversation) if !self.has_opened && is_conversation_id(&conversation) => {
+            AgentEvent::ConversationOpened(conversation) if !self.has_opened  => {
                 self.has_opened = true;
                 return Some(conversation);
             }
-            Report::Answered(answer) => self.answer = answer,
-            Report::Added(more) => {
+            AgentEvent::Answer(answer) => self.answer = answer,
+            AgentEvent::AnswerPart(more) => {
                 self.answer += &more;
                 self.answer.drain(..self.answer.ceil_char_boundary(self.answer.len().saturating_sub(LONGEST_ACCOUNT)));
             }
-            Report::Ended(ending) if !self.is_doomed => self.ending = Some(ending),
-            Report::Doomed(ending) => (self.ending, self.is_doomed) = (Some(ending), true),
+            AgentEvent::Ended(ending) if !self.is_doomed => self.ending = Some(ending),
+            AgentEvent::Fatal(ending) => (self.ending, self.is_doomed) = (Some(ending), true),
             _ => {}
         }
         None
@@ -112,7 +116,7 @@ impl Heard {
             (Exit::Silent(after), _) => Ending::new(How::Silent, time(after)),
             _ if session_spec.resume.is_some() && !self.has_opened => Ending::new(How::ConversationLost, ""),
             (Exit::Code(0), Some(ending)) => ending,
-            (Exit::Code(0), None) if session_spec.role.agent.kind == AgentKind::Command => {
+            (Exit::Code(0), None) if !agents::adapter(session_spec.role.agent.kind).capabilities().reports_end_of_turn => {
                 Ending::new(How::Finished, "")
             }
             (Exit::Code(0), None) => crashed("it exited without ending its turn".to_owned()),

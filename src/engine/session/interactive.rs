@@ -3,26 +3,28 @@
 //! When we have something to say, the program is started again on the same conversation with that as its argument.
 
 use std::io::{Read, Seek, SeekFrom};
-use std::ops::ControlFlow;
+use std::ops::{ControlFlow};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError, Weak};
-use std::thread::JoinHandle;
+use std::thread::{JoinHandle};
 use std::time::{Duration, Instant};
 
-use super::launch::{Credential, Launch, Mode, SessionSpec, is_conversation_id};
-use super::usage::{Following, UsageMeter};
+use crate::{Context, Problem, Result, text};
+use crate::agents::{self, AgentEvent, AgentOutput, Decoder};
 use crate::agents::typing::{Author, Typing};
-use crate::agents::{self, Report, hooks};
-use crate::engine::claimed::ClaimedChange;
-use crate::engine::recovery::log_failure;
 use crate::engine::{Caller, Engine, lock};
+use crate::engine::claimed::{ClaimedChange};
+use crate::engine::recovery::{log_failure};
 use crate::model::*;
 use crate::os::{SafeDir, Stop};
 use crate::project::{Project, Survey};
-use crate::repo::Worktree;
+use crate::repo::{Worktree};
 use crate::sandbox::{Exit, Output, SandboxDirs, Watch};
 use crate::terminal::{Console, Size};
-use crate::{Context, Problem, Result, text};
+use super::launch::{Credential, Launch, Mode, SessionSpec};
+use super::usage::{Following, UsageMeter};
+
+
 
 /// How long the user's half-typed prompt holds ours back, from their last key.
 const TYPING_PAUSE: Duration = Duration::from_secs(20);
@@ -212,6 +214,7 @@ impl ClaimedChange {
             credential,
             transcript: None,
             was_idle: false,
+decoder: agents::adapter(session_spec.role.agent.kind).decoder(&meter.start),
         };
         let (stop, is_resumed) = (Stop::new()?, session_spec.resume.is_some());
         terminal.update(|turn| *turn = Turn::default());
@@ -248,14 +251,17 @@ struct Listener {
     /// Its path in the home directory, how much has been read, and the turn to look for.
     transcript: Option<(PathBuf, u64, String)>,
     was_idle: bool,
+decoder: Box<dyn Decoder>,
 }
 
 impl Listener {
     fn hear(&mut self, output: Output, room: &SandboxDirs, meter: &UsageMeter) -> Result<ControlFlow<()>> {
         let reports = match output {
             Output::Stdout(lines) => {
-                let lines = self.credential.redacted(&String::from_utf8_lossy(lines));
-                meter.tool_log.hear(&lines).map(|()| hooks::read(&lines))?
+                let lines = self.credential.redactor.redact(&String::from_utf8_lossy(lines));
+                let events = self.decoder.decode(AgentOutput::Hooks(&lines));
+meter.tool_log.hear(&events)?;
+events
             }
             Output::Other(_) | Output::Unfinished { .. } => Vec::new(),
             Output::Tick => {
@@ -265,16 +271,16 @@ impl Listener {
         };
         for report in reports {
             match report {
-                Report::Opened(id) if is_conversation_id(&id) => {
+                AgentEvent::ConversationOpened(id)  => {
                     self.terminal.update(|turn| turn.conversation = Some(id))
                 }
-                Report::Answered(answer) => self.terminal.update(|turn| turn.answer = answer),
-                Report::Paused => self.terminal.update(|turn| turn.is_paused = true),
-                Report::Ended(ending) => {
+                AgentEvent::Answer(answer) => self.terminal.update(|turn| turn.answer = answer),
+                AgentEvent::Paused => self.terminal.update(|turn| turn.is_paused = true),
+                AgentEvent::Ended(ending) => {
                     self.transcript.iter_mut().for_each(|(.., turn)| turn.clear());
                     self.terminal.update(|turn| turn.end = Some((Instant::now(), Ok(ending))));
                 }
-                Report::Prompted { text, turn, transcript } => {
+                AgentEvent::Prompted { text, turn_id: turn, transcript } => {
                     let path = transcript.strip_prefix(&self.home.1).unwrap_or(Path::new("")).to_owned();
                     let read = self.transcript.take().filter(|known| known.0 == path).map_or(0, |known| known.1);
                     self.transcript = Some((path, read, turn));
@@ -302,23 +308,23 @@ impl Listener {
     }
 
     /// A turn that is broken off before its first answer leaves no mark in a transcript.
-    fn idleness(&mut self) -> Option<Report> {
+    fn idleness(&mut self) -> Option<AgentEvent> {
         let is_mid_turn = self.transcript.as_ref().is_some_and(|(.., turn)| !turn.is_empty());
         let is_idle =
             is_mid_turn && SafeDir::open(&self.home.0).is_ok_and(|home| agents::adapter(self.kind).is_idle(&home));
         // Twice in a row, since its hooks run a moment before or after it notes its state.
-        (std::mem::replace(&mut self.was_idle, is_idle) && is_idle).then_some(Report::Paused)
+        (std::mem::replace(&mut self.was_idle, is_idle) && is_idle).then_some(AgentEvent::Paused)
     }
 
-    fn read_transcript(&mut self) -> Option<Report> {
+    fn read_transcript(&mut self) -> Option<AgentEvent> {
         let (path, read, turn) = self.transcript.as_mut().filter(|(.., turn)| !turn.is_empty())?;
         let mut file = SafeDir::open(&self.home.0).and_then(|home| home.file(path)).ok()?;
         let mut bytes = Vec::new();
         file.seek(SeekFrom::Start(*read)).and_then(|_| file.take(16 << 20).read_to_end(&mut bytes)).ok()?;
         let whole_lines = &bytes[..=bytes.iter().rposition(|&byte| byte == b'\n')?];
         *read += whole_lines.len() as u64;
-        agents::adapter(self.kind)
-            .read_transcript(&self.credential.redacted(&String::from_utf8_lossy(whole_lines)), turn)
+        let lines = self.credential.redactor.redact(&String::from_utf8_lossy(whole_lines));
+self.decoder.decode(AgentOutput::Transcript { turn_id: turn, lines: &lines }).pop()
     }
 
     fn conclude(self, exit: Result<Exit>, is_resumed: bool) {
@@ -326,7 +332,7 @@ impl Listener {
             lock(&self.engine.terminals).retain(|_, terminal| !Arc::ptr_eq(terminal, &self.terminal));
             self.terminal.console.close();
         }
-        let picture = self.credential.redacted(&text::printed(self.terminal.console.picture().as_bytes()));
+        let picture = self.credential.redactor.redact(&text::printed(self.terminal.console.picture().as_bytes()));
         let last_words = picture.lines().rfind(|line| line.contains(char::is_alphabetic)).unwrap_or_default();
         self.terminal.update(|turn| {
             let ending = exit.map(|exit| match exit {

@@ -1,19 +1,22 @@
 //! What an agent needs to start: its command, its files and its one credential.
 
-use std::ops::ControlFlow;
-use std::path::Path;
-use std::sync::Arc;
+use std::ops::{ControlFlow};
+use std::path::{Path};
+use std::sync::{Arc};
 
-use super::tool_log::ToolLog;
-use super::tool_server::ToolServer;
-use crate::agents::{self, Login, Turn};
-use crate::engine::claimed::ClaimedChange;
+use crate::{Result, secrets};
+use crate::agents::{self, Login, StartRequest};
+use crate::engine::claimed::{ClaimedChange};
 use crate::model::{Agent, FindingId, McpServer, Role};
 use crate::os::{self, Env, SafeDir};
 use crate::project::{ObjectView, Survey};
 use crate::sandbox::{Exit, Io, Job, Output, Party, Reach, Sandbox, SandboxDirs, Watch};
-use crate::terminal::Console;
-use crate::{Result, secrets};
+use crate::terminal::{Console};
+use super::redactor::{Redactor};
+use super::tool_log::{ToolLog};
+use super::tool_server::{ToolServer};
+
+
 
 /// One session's part.
 pub struct SessionSpec<'a> {
@@ -68,7 +71,7 @@ impl Launch {
             let command = bridge.into_iter().chain(role.tools.iter().map(ToString::to_string)).collect();
             mcp.insert(agents::mcp::SERVER.to_owned(), McpServer { command, ..McpServer::default() });
         }
-        let invocation = agents::adapter(role.agent.kind).invocation(&Turn {
+        let invocation = agents::adapter(role.agent.kind).invocation(&StartRequest {
             role,
             login: &credential.login,
             system,
@@ -144,15 +147,17 @@ impl Launch {
 pub struct Credential {
     agent: Agent,
     pub login: Login,
-    /// Those of this login and of any that it replaced.
-    secrets: Vec<String>,
+    /// For this login and any that it replaced.
+pub redactor: Redactor,
 }
 
 impl Credential {
     pub fn of(agent: &Agent, env: &Env) -> Result<Self> {
         let login = agents::login(agent, env)?;
         secrets::learn(login.secrets.iter().map(String::as_str));
-        Ok(Self { agent: agent.clone(), secrets: login.secrets.clone(), login })
+        let mut redactor = Redactor::default();
+redactor.add(&login.secrets);
+Ok(Self { agent: agent.clone(), login, redactor })
     }
 
     pub fn put_in(&self, room: &SandboxDirs) -> Result<()> {
@@ -162,7 +167,7 @@ impl Credential {
     }
 
     pub fn take_out(room: &SandboxDirs) {
-        for path in agents::LOGIN_FILES {
+        for path in agents::login_files() {
             let _ = SafeDir::open(&room.part(SandboxDirs::HOME)).and_then(|home| home.remove(Path::new(path)));
         }
     }
@@ -173,19 +178,9 @@ impl Credential {
         if let Some(Self { login, .. }) = current.filter(|current| current.login.secrets != self.login.secrets)
             && login.file.as_ref().is_some_and(|(path, content)| room.write(SandboxDirs::HOME, path, content).is_ok())
         {
-            self.secrets.extend(login.secrets.clone());
+            self.redactor.add(&login.secrets);
             self.login = login;
         }
     }
 
-    pub fn redacted(&self, text: &str) -> String {
-        // A very short value is a placeholder, and replacing it would only garble the text.
-        let own = self.secrets.iter().filter(|secret| secret.len() >= 8);
-        own.fold(text.to_owned(), |text, secret| text.replace(secret, secrets::MARK))
-    }
-}
-
-/// The id becomes an argument on resuming, so it must be no more than a UUID.
-pub fn is_conversation_id(id: &str) -> bool {
-    id.len() == 36 && !id.starts_with('-') && id.chars().all(|c| c.is_ascii_hexdigit() || c == '-')
 }

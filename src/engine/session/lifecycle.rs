@@ -6,7 +6,7 @@ use super::launch::{Credential, Mode, SessionSpec};
 use super::transcript::Screen;
 use super::usage::UsageMeter;
 use crate::Result;
-use crate::agents::Report;
+use crate::agents::AgentEvent;
 use crate::engine::claimed::ClaimedChange;
 use crate::model::*;
 use crate::project::Survey;
@@ -62,7 +62,7 @@ impl ClaimedChange {
         let mut screen = Screen::open(&self.project.journal_dir, &self.name, &start)?;
         self.open_receipt(&session, survey, &session_spec)?;
         UsageMeter::prepare(room, role.agent.kind)?;
-        let meter = UsageMeter::new(self, &start, survey.config.prices()?, credential.login.secrets.clone());
+        let meter = UsageMeter::new(self, &start, survey.config.prices()?, credential.redactor.clone());
         // What came since the prompt was written would count as delivered, so the workflow is asked again.
         let mut is_current = true;
         self.engine.store.amend(&self.claim.stream, &self.name, |now| {
@@ -77,7 +77,7 @@ impl ClaimedChange {
             Mode::Headless => self.headless_turn(survey, room, &session_spec, credential, meter, &mut screen),
             Mode::Interactive | Mode::Steered => self
                 .interactive_turn(survey, &session, &session_spec, credential, meter)
-                .and_then(|outcome| screen.show(&Report::Said(outcome.1.clone())).map(|()| outcome)),
+                .and_then(|outcome| screen.show(&AgentEvent::Text(outcome.1.clone())).map(|()| outcome)),
         };
         outcome.iter().for_each(|(ending, answer)| _ = self.note_outcome(ending, answer));
         let (ending, answer) =

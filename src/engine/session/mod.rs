@@ -5,6 +5,7 @@ pub mod headless;
 pub mod interactive;
 pub mod launch;
 pub mod lifecycle;
+pub mod redactor;
 pub mod saved_answer;
 pub mod tool_log;
 pub mod tool_server;

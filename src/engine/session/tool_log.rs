@@ -3,13 +3,16 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex};
 
-use crate::agents::calls::{self, Deed};
-use crate::engine::claimed::ClaimedChange;
-use crate::engine::{Engine, lock};
-use crate::journal::Blobs;
-use crate::model::*;
-use crate::sandbox::Sandbox;
 use crate::{Result, secrets, text};
+use crate::agents::{AgentEvent};
+use crate::engine::{Engine, lock};
+use crate::engine::claimed::{ClaimedChange};
+use crate::journal::{Blobs};
+use crate::model::*;
+use crate::sandbox::{Sandbox};
+use super::redactor::{Redactor};
+
+
 
 /// A longer input is stored beside the journal, up to the second length.
 const LONGEST_INLINE: usize = 2000;
@@ -23,7 +26,7 @@ pub struct ToolLog {
     name: ChangeName,
     start: SessionStart,
     blobs: Blobs,
-    secrets: Vec<String>,
+    redactor: Redactor,
     state: Mutex<State>,
 }
 
@@ -39,28 +42,22 @@ struct State {
 }
 
 impl ToolLog {
-    pub fn new(claimed: &ClaimedChange, start: &SessionStart, secrets: Vec<String>) -> Self {
+    pub fn new(claimed: &ClaimedChange, start: &SessionStart, redactor: Redactor) -> Self {
         Self {
             engine: claimed.engine.clone(),
             stream: claimed.claim.stream.clone(),
             name: claimed.name.clone(),
             start: start.clone(),
             blobs: claimed.project.blobs(),
-            secrets,
-            state: Mutex::default(),
+            redactor, state: Mutex::default(),
         }
     }
 
-    /// Notes a line from that place in one of the agent's files.
-    pub fn read(&self, place: u64, line: &str) {
-        self.note(line, &format!("{} {place}", self.start.session));
-    }
+    
 
     /// Records what a CLI prints, or tells its hooks.
-    pub fn hear(&self, lines: &str) -> Result<()> {
-        if self.start.agent_kind != AgentKind::Command {
-            self.note(lines, self.start.session.as_str());
-        }
+    pub fn hear(&self, events: &[AgentEvent]) -> Result<()> {
+self.note(events);
         self.record()
     }
 
@@ -68,24 +65,22 @@ impl ToolLog {
         let mut state = lock(&self.state);
         for sentence in sandbox.refusals().into_iter().skip(state.refused_connections) {
             state.refused_connections += 1;
-            state.unrecorded.push(Event::Refused(Refusal::new(Refuser::Proxy, None, self.redacted(sentence))));
+            state.unrecorded.push(Event::Refused(Refusal::new(Refuser::Proxy, None, self.redacted(&sentence))));
         }
         drop(state);
         self.record()
     }
 
     /// Before anything is cut short, since part of a key would no longer be known for one.
-    fn redacted(&self, text: String) -> String {
-        let own = self.secrets.iter().filter(|secret| secret.len() >= 8);
-        secrets::redact(&own.fold(text, |text, secret| text.replace(secret, secrets::MARK))).into_owned()
+    fn redacted(&self, text: &str) -> String {
+secrets::redact(&self.redactor.redact(text)).into_owned()
     }
 
-    fn note(&self, lines: &str, place: &str) {
-        for deed in calls::read(self.start.agent_kind, lines, place) {
+    pub fn note(&self, events: &[AgentEvent]) { for deed in events {
             let State { unrecorded, inputs, calls, seen, .. } = &mut *lock(&self.state);
-            let (Deed::Called { id, .. } | Deed::Denied { id, .. }) = &deed;
+            let (AgentEvent::ToolCalled { id, .. } | AgentEvent::ToolDenied { id, .. }) = deed else { continue };
             // An id holds only for a conversation, and those that can be continued keep their home.
-            let (home, is_denial) = (self.start.home.display(), matches!(deed, Deed::Denied { .. }));
+            let (home, is_denial) = (self.start.home.display(), matches!(deed, AgentEvent::ToolDenied { .. }));
             let call = format!("{:.20}", Hash::of(format!("{home} {is_denial} {id}")));
             if seen.len() > MOST_DEEDS || !seen.insert(call.clone()) {
                 continue;
@@ -94,23 +89,21 @@ impl ToolLog {
                 _ if seen.len() > MOST_DEEDS => Event::Notice {
                     text: format!("the {}'s calls past {MOST_DEEDS} are not recorded", self.start.role),
                 },
-                Deed::Called { id, tool, input, by_sub_agent } => {
+                AgentEvent::ToolCalled { id, tool, input, by_sub_agent } => {
                     let (tool, mut input) = (text::headline(&self.redacted(tool), 100), self.redacted(input));
                     let start = text::headline(&input, 200);
-                    calls.insert(id, format!("{tool} {start}"));
+                    calls.insert(id.clone(), format!("{tool} {start}"));
                     if input.len() > LONGEST_INLINE {
                         input.truncate(input.floor_char_boundary(LONGEST_INPUT));
                         inputs.insert(call.clone(), std::mem::replace(&mut input, start));
                     }
                     let session = self.start.session.clone();
-                    Event::ToolCalled(ToolCall { session, call, tool, input, whole: None, by_sub_agent })
+                    Event::ToolCalled(ToolCall { session, call, tool, input, whole: None, by_sub_agent: *by_sub_agent })
                 }
-                Deed::Denied { id, why } => {
-                    let what = calls.get(&id).map(|what| format!("{what}: ")).unwrap_or_default();
+                AgentEvent::ToolDenied { id, why } => {
+                    let what = calls.get(id).map(|what| format!("{what}: ")).unwrap_or_default();
                     let text = format!("{what}{}", text::headline(&self.redacted(why), 300));
-                    Event::Refused(Refusal { call: Some(call), ..Refusal::new(Refuser::Cli, None, text) })
-                }
-            });
+                    Event::Refused(Refusal { call: Some(call), ..Refusal::new(Refuser::Cli, None, text) }) } _ => continue, });
         }
     }
 

@@ -5,7 +5,7 @@ use std::path::Path;
 use console::Style;
 
 use crate::Result;
-use crate::agents::Report;
+use crate::agents::AgentEvent;
 use crate::journal::Transcript;
 use crate::model::*;
 use crate::text;
@@ -31,16 +31,16 @@ impl Screen {
         self.0.write(&format!("{}\n", style.apply_to(text::inline(line))))
     }
 
-    pub fn show(&mut self, report: &Report) -> Result<()> {
+    pub fn show(&mut self, report: &AgentEvent) -> Result<()> {
         let printed = |text: &str| text::printed(text.trim_end_matches(['\r', '\n']).as_bytes());
         let styled = |style: Style, text: &str| {
             text.lines().map(|it| style.apply_to(it).to_string()).collect::<Vec<_>>().join("\n")
         };
         let shown = match report {
-            Report::Said(text) => printed(text),
-            Report::Did(call) => styled(style().cyan(), &printed(call)),
-            Report::Warned(warning) => styled(style().yellow(), &printed(warning)),
-            Report::Saw(result) if !result.trim().is_empty() => {
+            AgentEvent::Text(text) => printed(text),
+            AgentEvent::ToolSummary(call) => styled(style().cyan(), &printed(call)),
+            AgentEvent::Warning(warning) => styled(style().yellow(), &printed(warning)),
+            AgentEvent::ToolResult(result) if !result.trim().is_empty() => {
                 let result = printed(result);
                 let mut lines = result.lines().map(|line| format!("  {line:.200}"));
                 let mut start: Vec<_> = lines.by_ref().take(LINES_SHOWN).collect();

@@ -3,25 +3,29 @@
 //! The journal knows how many tokens each response has had, and only what is new is recorded. So the same response
 //! may be read from stdout, from a transcript, and again after a resume or a crash.
 
-use std::path::Path;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::path::{Path};
 use std::sync::{Arc, Mutex};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use jiff::Timestamp;
+use jiff::{Timestamp};
 
-use super::tool_log::ToolLog;
-use super::usage_files::UsageFiles;
-use super::usage_totals::UsageTotals;
-use crate::agents::usage::{self, Reader, Reading, Response};
-use crate::config::Prices;
-use crate::engine::claimed::ClaimedChange;
+use crate::{Problem, Result};
+use crate::agents::{self, AgentEvent, AgentOutput, Decoder, Response};
+use crate::config::{Prices};
 use crate::engine::{Engine, lock};
+use crate::engine::claimed::{ClaimedChange};
 use crate::model::*;
 use crate::os::{FileWatcher, SafeDir, Stop};
-use crate::sandbox::SandboxDirs;
-use crate::workflow::budget;
-use crate::{Problem, Result};
+use crate::sandbox::{SandboxDirs};
+use crate::workflow::{budget};
+use super::redactor::{Redactor};
+use super::tool_log::{ToolLog};
+use super::usage_files::{UsageFiles};
+use super::usage_totals::{UsageTotals};
+
+
+
 
 /// How soon a quiet session learns that another has used the budget up. Its own next line tells it at once.
 const REST: Duration = Duration::from_secs(1);
@@ -45,7 +49,7 @@ pub struct UsageMeter {
 
 struct State {
     files: UsageFiles,
-    reader: Reader,
+    reader: Box<dyn Decoder>,
     tally: UsageTotals,
 }
 
@@ -59,18 +63,18 @@ impl Drop for Following {
 }
 
 impl UsageMeter {
-    pub fn new(claimed: &ClaimedChange, start: &SessionStart, prices: Prices, secrets: Vec<String>) -> Self {
+    pub fn new(claimed: &ClaimedChange, start: &SessionStart, prices: Prices, redactor: Redactor) -> Self {
         let state = State {
-            files: UsageFiles::under(start.home.clone(), usage::directory(start.agent_kind)),
-            reader: Reader::new(start.agent_kind),
-            tally: UsageTotals::new(&claimed.name, start.model.clone(), secrets.clone()),
+            files: UsageFiles::under(start.home.clone(), agents::adapter(start.agent_kind).log_dir()),
+            reader: agents::adapter(start.agent_kind).decoder(start),
+            tally: UsageTotals::new(&claimed.name, start.model.clone(), redactor.clone()),
         };
         Self {
             engine: claimed.engine.clone(),
             stream: claimed.claim.stream.clone(),
             name: claimed.name.clone(),
             start: start.clone(),
-            tool_log: ToolLog::new(claimed, start, secrets),
+            tool_log: ToolLog::new(claimed, start, redactor),
             prices,
             is_over: AtomicBool::new(false),
             state: Mutex::new(state),
@@ -80,8 +84,8 @@ impl UsageMeter {
     /// Clears what an earlier session of a `command` agent reported, which would count as the next one's.
     pub fn prepare(room: &SandboxDirs, kind: AgentKind) -> Result<()> {
         // Made now, so that it can be watched from the first response on.
-        room.write(SandboxDirs::HOME, &format!("{}/.metered", usage::directory(kind)), "")?;
-        Ok(SafeDir::open(&room.part(SandboxDirs::HOME))?.remove(Path::new(usage::COMMAND_FILE))?)
+        room.write(SandboxDirs::HOME, &format!("{}/.metered", agents::adapter(kind).log_dir()), "")?;
+        if let Some(log) = agents::adapter(kind).single_session_log() { SafeDir::open(&room.part(SandboxDirs::HOME))?.remove(Path::new(log))?; } Ok(())
     }
 
     /// Follows a process that is about to start. `stop` ends it, if it can outlive the change's claim.
@@ -121,27 +125,25 @@ impl UsageMeter {
     fn sweep(&self, notifier: Option<&FileWatcher>) -> Result<bool> {
         let State { files, reader, tally } = &mut *lock(&self.state);
         let is_watched = files.new_lines(notifier, |place, line| {
-            self.tool_log.read(place, line);
-            for mut reading in reader.read(line) {
-                if let Reading::Response(Response { id, .. }) = &mut reading
+            let events = reader.decode(AgentOutput::Log { offset: place, line });
+self.tool_log.note(&events);
+for mut reading in events {
+                if let AgentEvent::Response(Response { id, .. }) = &mut reading
                     && id.is_empty()
                 {
                     *id = format!("{} {place} {line}", self.start.session);
-                }
-                tally.note(reading);
+                } tally.note(&reading);
             }
         });
         self.record(tally).and_then(|()| self.tool_log.record()).map(|()| is_watched)
     }
 
     /// Records what a headless CLI prints, which can be ahead of its files.
-    pub fn hear(&self, stdout: &str) -> Result<()> {
-        self.tool_log.hear(stdout)?;
+    pub fn hear(&self, events: &[AgentEvent]) -> Result<()> {
+        self.tool_log.hear(events)?;
         let mut state = lock(&self.state);
-        let State { reader, tally, .. } = &mut *state;
-        if self.start.agent_kind != AgentKind::Command {
-            reader.read(stdout).into_iter().for_each(|reading| tally.note(reading));
-        }
+        let State { tally, .. } = &mut *state;
+        for event in events { tally.note(event); }
         if tally.has_news() {
             self.record(tally)?;
             drop(state);
@@ -168,7 +170,7 @@ impl UsageMeter {
     /// Why the process must stop now, if it must.
     fn overrun(&self) -> Result<Option<Problem>> {
         let tally = &mut lock(&self.state).tally;
-        if self.start.agent_kind == AgentKind::Command && !tally.has_responded() {
+        if !agents::adapter(self.start.agent_kind).capabilities().always_reports_usage && !tally.has_responded() {
             return Ok(None);
         }
         let mut store = self.engine.store.lock();

@@ -1,25 +1,25 @@
 //! What is known of the responses of one agent process, and which of it the journal still lacks.
 
-use std::collections::BTreeMap;
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
-use jiff::Timestamp;
+use jiff::{Timestamp};
 
-use crate::agents::usage::Reading;
-use crate::agents::usage::Response;
-use crate::agents::usage::Stage;
-use crate::agents::usage::is_same_model;
-use crate::config::Prices;
-use crate::config::Quote;
+use crate::agents::{AgentEvent, Response, Stage, is_same_model};
+use crate::config::{Prices, Quote};
 use crate::model::*;
-use crate::text;
+use crate::{text};
+use super::redactor::{Redactor};
+
+
+
+
 
 #[derive(Default)]
 pub struct UsageTotals {
     /// Sets its responses' ids apart from those of other changes.
     scope: String,
     configured_model: Option<String>,
-    secrets: Vec<String>,
+    redactor: Redactor,
 
     /// The model and the stage of each response.
     responses: HashMap<String, (String, Stage)>,
@@ -42,8 +42,8 @@ pub struct UsageTotals {
 }
 
 impl UsageTotals {
-    pub fn new(change: &ChangeName, configured_model: Option<String>, secrets: Vec<String>) -> Self {
-        Self { scope: change.to_string(), configured_model, secrets, ..Self::default() }
+    pub fn new(change: &ChangeName, configured_model: Option<String>, redactor: Redactor) -> Self {
+        Self { scope: change.to_string(), configured_model, redactor, ..Self::default() }
     }
 
     /// What has been noted so far was in the conversation before this process.
@@ -52,31 +52,31 @@ impl UsageTotals {
         self.recorded.clear();
     }
 
-    pub fn note(&mut self, reading: Reading) {
-        match reading {
-            Reading::Response(response) => self.note_response(response),
-            Reading::Total { model, tokens } => {
-                let model = self.model_name(&model);
-                add(&mut self.totals, model, tokens);
+    pub fn note(&mut self, event: &AgentEvent) { match event {
+            AgentEvent::Response(response) => self.note_response(response.clone()),
+            AgentEvent::TokenTotal { model, tokens } => {
+                let model = self.model_name(model);
+                add(&mut self.totals, model, *tokens);
             }
-            Reading::Requested(model) => self.expected_model = Some(self.model_name(&model)),
-            Reading::Rerouted(model) => self.rerouted_to = Some(model),
-            Reading::Compacted => {
+            AgentEvent::ModelRequested(model) => self.expected_model = Some(self.model_name(model)),
+            AgentEvent::ModelRerouted(model) => self.rerouted_to = Some(model.clone()),
+            AgentEvent::Compacted => {
                 if let Some((_, stage)) = self.latest.as_ref().and_then(|id| self.responses.get_mut(id)) {
                     *stage = Stage::Continues;
                 }
             }
-            Reading::Limited(until) => self.resets_at = Some(until),
+            AgentEvent::LimitedUntil(until) => self.resets_at = Some(*until),
+_ => {}
         }
     }
 
-    fn note_response(&mut self, Response { id, model, tokens, stage, is_sub_agents }: Response) {
+    fn note_response(&mut self, Response { id, model, tokens, stage, by_sub_agent }: Response) {
         let id = format!("{:.20}", Hash::of(format!("{} {id}", self.scope)));
         if !self.responses.contains_key(&id) {
             let named = self.rerouted_to.as_ref().or(model.as_ref()).or(self.configured_model.as_ref());
             let model = self.model_name(named.map_or("", String::as_str));
             // A sub-agent may have a model of its own.
-            if !is_sub_agents {
+            if !by_sub_agent {
                 let expected = self.expected_model.replace(model.clone()).filter(|it| !is_same_model(it, &model));
                 self.fallbacks.extend(expected.map(|expected| (expected, model.clone())));
             }
@@ -90,7 +90,7 @@ impl UsageTotals {
     }
 
     fn model_name(&self, reported: &str) -> String {
-        let is_secret = self.secrets.iter().any(|secret| secret.len() >= 8 && reported.contains(secret));
+        let is_secret = self.redactor.finds_secret_in(reported);
         if reported.is_empty() || is_secret { "unnamed".to_owned() } else { text::headline(reported, 120) }
     }
 

@@ -3,7 +3,8 @@
 
 use serde_json::Value;
 
-use super::{Login, is_same_endpoint, string};
+use crate::agents::json::string;
+use crate::agents::login::{Login, is_same_endpoint};
 use crate::model::Agent;
 use crate::os::{Env, Vars};
 use crate::{Result, refuse, text};
