@@ -13,7 +13,11 @@ pub enum AgentEvent {
     /// The id to resume by. It comes back in `StartRequest::resume`, so an adapter gives only one that is safe there.
     ConversationOpened(String),
     /// An interactive turn has begun.
-    Prompted { text: String, turn_id: String, transcript: PathBuf },
+    Prompted {
+        text: String,
+        turn_id: String,
+        transcript: PathBuf,
+    },
     /// The user has broken it off, and the agent waits for their next prompt.
     Paused,
     /// Replaces any earlier answer.
@@ -33,14 +37,25 @@ pub enum AgentEvent {
     Warning(String),
 
     // For the record of tool calls. Each may come more than once, under the same id.
-    ToolCalled { id: String, tool: String, input: String, by_sub_agent: bool },
+    ToolCalled {
+        id: String,
+        tool: String,
+        input: String,
+        by_sub_agent: bool,
+    },
     /// By the agent's own program.
-    ToolDenied { id: String, why: String },
+    ToolDenied {
+        id: String,
+        why: String,
+    },
 
     // For the count of tokens.
     Response(Response),
     /// The tokens of a turn on one model, with those of requests that are reported in no other way.
-    TokenTotal { model: String, tokens: Tokens },
+    TokenTotal {
+        model: String,
+        tokens: Tokens,
+    },
     /// The full name of the model that it asks for.
     ModelRequested(String),
     /// Another model answers from here on, though responses still bear the requested one's name.
@@ -61,12 +76,11 @@ impl AgentEvent {
 
     /// A call is known by what the tool was used on, and not by the content that it wrote.
     pub(super) fn tool_called(id: String, tool: &str, input: &Value, by_sub_agent: bool) -> Self {
-    const SUBJECTS: [&str; 7] = ["command", "file_path", "notebook_path", "pattern", "url", "query", "description"];
-    let subject = SUBJECTS.iter().filter(|_| !tool.starts_with("mcp__")).find_map(|key| input[key].as_str());
-    let input = subject.or(input.as_str()).map_or_else(|| input.to_string(), str::to_owned);
-    Self::ToolCalled { id, tool: tool.to_owned(), input, by_sub_agent }
-}
-
+        const SUBJECTS: [&str; 7] = ["command", "file_path", "notebook_path", "pattern", "url", "query", "description"];
+        let subject = SUBJECTS.iter().filter(|_| !tool.starts_with("mcp__")).find_map(|key| input[key].as_str());
+        let input = subject.or(input.as_str()).map_or_else(|| input.to_string(), str::to_owned);
+        Self::ToolCalled { id, tool: tool.to_owned(), input, by_sub_agent }
+    }
 }
 
 /// One may be reported many times, as it grows.
@@ -88,4 +102,3 @@ pub enum Stage {
     Continues,
     EndsTurn,
 }
-

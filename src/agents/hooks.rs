@@ -48,19 +48,19 @@ pub fn decode(entry: &Value) -> Vec<AgentEvent> {
             });
             events
         }
-            "Stop" => vec![AgentEvent::Answer(said), AgentEvent::Ended(Ending::new(How::Finished, ""))],
-            "StopFailure" => {
-                let how = match entry["error"].as_str().unwrap_or_default() {
-                    "authentication_failed" => How::NotLoggedIn,
-                    "billing_error" => How::UsageLimit,
-                    "rate_limit" if said.contains("resets") => How::UsageLimit,
-                    "rate_limit" => How::RateLimited,
-                    "server_error" | "overloaded" => How::Overloaded,
-                    _ => How::Crashed,
-                };
-                vec![AgentEvent::Ended(Ending::new(how, said))]
-            }
-            _ => Vec::new(),
+        "Stop" => vec![AgentEvent::Answer(said), AgentEvent::Ended(Ending::new(How::Finished, ""))],
+        "StopFailure" => {
+            let how = match entry["error"].as_str().unwrap_or_default() {
+                "authentication_failed" => How::NotLoggedIn,
+                "billing_error" => How::UsageLimit,
+                "rate_limit" if said.contains("resets") => How::UsageLimit,
+                "rate_limit" => How::RateLimited,
+                "server_error" | "overloaded" => How::Overloaded,
+                _ => How::Crashed,
+            };
+            vec![AgentEvent::Ended(Ending::new(how, said))]
+        }
+        _ => Vec::new(),
     }
 }
 

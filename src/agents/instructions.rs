@@ -20,7 +20,7 @@ pub fn gather(
     let mut pending: Vec<PathBuf> = global.into_iter().chain(project.into_iter().map(Path::to_owned)).rev().collect();
 
     let mut gathered = String::new();
-let mut seen = Vec::new();
+    let mut seen = Vec::new();
     while let Some(path) = pending.pop() {
         let Some(content) = read(&path).map(|bytes| text::as_typed(&String::from_utf8_lossy(&bytes))) else { continue };
         if content.trim().is_empty() || seen.contains(&content) {

@@ -53,4 +53,3 @@ impl Login {
 pub fn is_same_endpoint(one: &str, other: &str) -> bool {
     one == other || Url::parse(one).is_ok_and(|one| Url::parse(other).is_ok_and(|other| one.origin() == other.origin()))
 }
-

@@ -50,7 +50,7 @@ impl Call {
 
 fn describe(tool: AgentTool) -> Tool {
     let text = json!({"type": "string"});
-let texts = json!({"type": "array", "items": {"type": "string"}});
+    let texts = json!({"type": "array", "items": {"type": "string"}});
     let (about, properties, required): (_, _, &[&str]) = match tool {
         AgentTool::AskUser => (
             "Ask the user for a decision that is theirs and that you cannot do without. Work stops until they answer, \

@@ -14,6 +14,7 @@ mod json;
 mod login;
 pub mod mcp;
 mod models;
+pub mod schemas;
 pub mod typing;
 pub mod verdict;
 
@@ -104,4 +105,3 @@ pub fn locate(agent: &Agent, env: &Env) -> Result<Program> {
     let own = [path.clone()].into_iter().chain(package_tree);
     Ok(Program { installation: own.chain(adapter(agent.kind).companions(&real)).collect(), path })
 }
-

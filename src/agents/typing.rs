@@ -77,7 +77,7 @@ impl Typing {
     pub fn author_of(&mut self, prompt: &str) -> Author {
         let bare = |text: &str| text.split_whitespace().collect::<String>();
         let prompt = bare(prompt);
-let lines: Vec<_> = self.entered.iter().map(|line| bare(line)).collect();
+        let lines: Vec<_> = self.entered.iter().map(|line| bare(line)).collect();
         for first in 0..lines.len() {
             let mut rest = prompt.as_str();
             for (last, line) in lines.iter().enumerate().skip(first) {
@@ -92,7 +92,10 @@ let lines: Vec<_> = self.entered.iter().map(|line| bare(line)).collect();
         }
         // The line stays, in case its true report is yet to come.
         match self.unanswered.checked_sub(1) {
-            Some(fewer) => { self.unanswered = fewer; Author::Unsure }
+            Some(fewer) => {
+                self.unanswered = fewer;
+                Author::Unsure
+            }
             None => Author::Other,
         }
     }
@@ -130,7 +133,9 @@ mod tests {
         ] {
             let mut typing = Typing::default();
             typing.press(keys);
-            for (prompt, author) in prompts { assert_eq!(typing.author_of(prompt), *author, "{keys:?}"); }
+            for (prompt, author) in prompts {
+                assert_eq!(typing.author_of(prompt), *author, "{keys:?}");
+            }
         }
     }
 }

@@ -21,7 +21,12 @@ pub struct Claude;
 
 impl Adapter for Claude {
     fn capabilities(&self) -> Capabilities {
-        Capabilities { has_interface: true, prints_plain_text: false, reports_end_of_turn: true, always_reports_usage: true }
+        Capabilities {
+            has_interface: true,
+            prints_plain_text: false,
+            reports_end_of_turn: true,
+            always_reports_usage: true,
+        }
     }
 
     fn login(&self, agent: &Agent, env: &Env) -> Result<Login> {
@@ -79,5 +84,4 @@ impl Adapter for Claude {
             .and_then(|file| serde_json::from_reader::<_, Value>(BufReader::new(file.take(64 << 10))).ok())
             .is_some_and(|note| note["status"] == "idle")
     }
-
 }

@@ -1,15 +1,13 @@
 //! What Claude Code's output means. Its stdout and its logs, those of sub-agents too, have the same form for a message.
 
-use serde_json::{Value};
+use serde_json::Value;
 
+use super::{tool_calls, usage};
 use crate::agents::adapter::{AgentOutput, Decoder};
 use crate::agents::event::{self, AgentEvent};
-use crate::agents::{hooks};
+use crate::agents::hooks;
 use crate::agents::json::{self, string};
 use crate::model::{Ending, How, RoleKind, SessionStart};
-use super::{tool_calls, usage};
-
-
 
 /// What it adds to the conversation, in the user's name, on Esc or Ctrl-C.
 const INTERRUPTION: &str = "[Request interrupted by user";
@@ -35,7 +33,8 @@ impl Decoder for ClaudeDecoder {
             AgentOutput::Hooks(lines) => hooks::entries(lines).flat_map(|entry| hooks::decode(&entry)).collect(),
             AgentOutput::Log { line, .. } => json::entries(line).flat_map(|entry| calls_and_usage(&entry)).collect(),
             AgentOutput::Transcript { turn_id, lines } => {
-                let is_paused = json::entries(lines).any(|entry| entry["promptId"] == turn_id && is_interruption(&entry));
+                let is_paused =
+                    json::entries(lines).any(|entry| entry["promptId"] == turn_id && is_interruption(&entry));
                 Vec::from_iter(is_paused.then_some(AgentEvent::Paused))
             }
         }

@@ -30,4 +30,3 @@ pub fn decode(entry: &Value, by_sub_agent: bool) -> Vec<AgentEvent> {
     let blocks = entry["message"]["content"].as_array().into_iter().flatten().filter_map(read_block);
     blocks.chain(entry["permission_denials"].as_array().into_iter().flatten().map(read_denial)).collect()
 }
-

@@ -41,7 +41,9 @@ pub fn decode(entry: &Value, by_sub_agent: bool) -> Vec<AgentEvent> {
     match entry["type"].as_str().unwrap_or_default() {
         "assistant" if message["model"] == "<synthetic>" => {
             let reset = entry["apiErrorParams"]["rate_limit_info"]["resetsAt"].as_i64();
-            Vec::from_iter(reset.and_then(|second| jiff::Timestamp::from_second(second).ok()).map(AgentEvent::LimitedUntil))
+            Vec::from_iter(
+                reset.and_then(|second| jiff::Timestamp::from_second(second).ok()).map(AgentEvent::LimitedUntil),
+            )
         }
         "assistant" => response(&message["id"], message, &message["stop_reason"]),
         "stream_event" if event["type"] == "message_start" => {
@@ -50,7 +52,9 @@ pub fn decode(entry: &Value, by_sub_agent: bool) -> Vec<AgentEvent> {
         "stream_event" if event["type"] == "message_delta" => {
             response(&entry["api_message_id"], event, &event["delta"]["stop_reason"])
         }
-        "system" if entry["subtype"] == "init" => vec![AgentEvent::ModelRequested(without_window(&string(&entry["model"])))],
+        "system" if entry["subtype"] == "init" => {
+            vec![AgentEvent::ModelRequested(without_window(&string(&entry["model"])))]
+        }
         "result" => {
             let keys = [
                 "inputTokens",
@@ -74,4 +78,3 @@ fn tokens_of(counts: [&Value; 5]) -> Tokens {
     let [input, output, cache_read, written, cache_write_1h] = counts.map(count);
     Tokens { input, output, cache_read, cache_write: written.saturating_sub(cache_write_1h), cache_write_1h }
 }
-

@@ -40,7 +40,7 @@ mod tests {
     #[test]
     fn a_reset_is_read_as_a_local_time() {
         let now = "2026-12-31T23:00:00Z".parse().unwrap();
-let zone = TimeZone::fixed(jiff::tz::offset(2));
+        let zone = TimeZone::fixed(jiff::tz::offset(2));
         for (message, expected) in [
             ("You’ve hit your usage limit. Try again at 6:29 AM.", Some("2027-01-01T04:29:00Z")),
             ("… or try again at Jan 2nd, 2027 5:07 PM.", Some("2027-01-02T15:07:00Z")),

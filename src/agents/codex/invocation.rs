@@ -4,46 +4,47 @@ use serde_json::json;
 
 use super::login::KEY_VARIABLE;
 use crate::agents::adapter::{Invocation, StartRequest, vars};
-use crate::agents::{answers, hooks};
+use crate::agents::hooks;
+use crate::agents::schemas::{self, Strictness};
 use crate::model::{McpServer, Role, RoleKind};
 use crate::{Result, refuse};
 
-    pub fn build(request: &StartRequest) -> Result<Invocation> {
-        let mut invocation = Invocation {
-            vars: vars([("CODEX_HOME", &request.home.join(".codex").to_string_lossy())]),
-            home_files: vec![(".codex/config.toml", configuration(request)?)],
-            ..Invocation::default()
-        };
-        let schema = request.files.join("schema.json").to_string_lossy().into_owned();
-        let argument = hooks::prompt_argument(request.prompt, &request.files);
-        let mut args = Vec::from_iter(request.reports.is_none().then_some("exec"));
-        args.extend(request.resume.map(|_| "resume"));
-        // Codex's own sandbox can fail to nest in ours, and then every command fails while the turn succeeds.
-        args.push("--dangerously-bypass-approvals-and-sandbox");
-        if let Some(reports) = &request.reports {
-            if !request.is_confined && request.checkout.join(".codex").exists() {
-                refuse!(
-                    "Codex's interface would load this change's `.codex`, and only the sandbox can hide it",
-                    "Turn the sandbox on, or run without --interactive."
-                );
-            }
-            // Its daemon would copy 400 MB, and its hooks are ours.
-            args.extend(["--no-daemon", "--dangerously-bypass-hook-trust", "--"]);
-            args.extend(request.resume.into_iter().chain([argument.as_str()]));
-            invocation.home_files.push((".codex/hooks.json", hooks::settings(reports, &["PreToolUse"])?.to_string()));
-            invocation.files.push((hooks::PROMPT_FILE, request.prompt.to_owned()));
-            invocation.covered = vec![".codex", ".agents"];
-        } else {
-            args.extend(["--json", "--skip-git-repo-check"]);
-            if let Some(content) = answers::schema(request.role, true) {
-                args.extend(["--output-schema", &schema]);
-                invocation.files.push(("schema.json", content));
-            }
-            args.extend(request.resume.into_iter().chain(["-"]));
-            invocation.input = request.prompt.to_owned();
+pub fn build(request: &StartRequest) -> Result<Invocation> {
+    let mut invocation = Invocation {
+        vars: vars([("CODEX_HOME", &request.home.join(".codex").to_string_lossy())]),
+        home_files: vec![(".codex/config.toml", configuration(request)?)],
+        ..Invocation::default()
+    };
+    let schema = request.files.join("schema.json").to_string_lossy().into_owned();
+    let argument = hooks::prompt_argument(request.prompt, &request.files);
+    let mut args = Vec::from_iter(request.reports.is_none().then_some("exec"));
+    args.extend(request.resume.map(|_| "resume"));
+    // Codex's own sandbox can fail to nest in ours, and then every command fails while the turn succeeds.
+    args.push("--dangerously-bypass-approvals-and-sandbox");
+    if let Some(reports) = &request.reports {
+        if !request.is_confined && request.checkout.join(".codex").exists() {
+            refuse!(
+                "Codex's interface would load this change's `.codex`, and only the sandbox can hide it",
+                "Turn the sandbox on, or run without --interactive."
+            );
         }
-        Ok(Invocation { args: args.into_iter().map(str::to_owned).collect(), ..invocation })
+        // Its daemon would copy 400 MB, and its hooks are ours.
+        args.extend(["--no-daemon", "--dangerously-bypass-hook-trust", "--"]);
+        args.extend(request.resume.into_iter().chain([argument.as_str()]));
+        invocation.home_files.push((".codex/hooks.json", hooks::settings(reports, &["PreToolUse"])?.to_string()));
+        invocation.files.push((hooks::PROMPT_FILE, request.prompt.to_owned()));
+        invocation.covered = vec![".codex", ".agents"];
+    } else {
+        args.extend(["--json", "--skip-git-repo-check"]);
+        if let Some(content) = schemas::of_role(request.role, Strictness::Strict) {
+            args.extend(["--output-schema", &schema]);
+            invocation.files.push(("schema.json", content));
+        }
+        args.extend(request.resume.into_iter().chain(["-"]));
+        invocation.input = request.prompt.to_owned();
     }
+    Ok(Invocation { args: args.into_iter().map(str::to_owned).collect(), ..invocation })
+}
 
 fn configuration(request: &StartRequest) -> Result<String> {
     let Role { agent, effort, kind, .. } = request.role;
@@ -98,12 +99,12 @@ fn configuration(request: &StartRequest) -> Result<String> {
             Some((command, args)) => json!({"command": command, "args": args, "env_vars": env}),
             None => json!({"url": url}),
         };
-server["default_tools_approval_mode"] = json!("approve");
-// Long enough for the project's checks.
-server["tool_timeout_sec"] = json!(3600);
+        server["default_tools_approval_mode"] = json!("approve");
+        // Long enough for the project's checks.
+        server["tool_timeout_sec"] = json!(3600);
         // Otherwise the model would be told only the server's name, and have to search for its tools.
         server["required"] = json!(true);
-server["omit_tools_from"] = json!(["deferred"]);
+        server["omit_tools_from"] = json!(["deferred"]);
         config["mcp_servers"][name] = server;
     }
     // Most models have no other way to search.
@@ -116,4 +117,3 @@ server["omit_tools_from"] = json!(["deferred"]);
     }
     Ok(toml::to_string(&config)?)
 }
-

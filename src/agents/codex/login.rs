@@ -19,14 +19,14 @@ pub const LOGIN_FILE: &str = ".codex/auth.json";
 
 pub const KEY_VARIABLE: &str = "SUPERVISOR_API_KEY";
 
-    pub fn login(agent: &Agent, env: &Env) -> Result<Login> {
-        let mut login = chosen_login(agent, env)?;
-        let vendor = if login.is_subscription { "https://chatgpt.com" } else { "https://api.openai.com" };
-        if agent.base_url.as_deref().is_none_or(|url| is_same_endpoint(url, vendor)) {
-            login.endpoints.push(vendor.to_owned());
-        }
-        Ok(login)
+pub fn login(agent: &Agent, env: &Env) -> Result<Login> {
+    let mut login = chosen_login(agent, env)?;
+    let vendor = if login.is_subscription { "https://chatgpt.com" } else { "https://api.openai.com" };
+    if agent.base_url.as_deref().is_none_or(|url| is_same_endpoint(url, vendor)) {
+        login.endpoints.push(vendor.to_owned());
     }
+    Ok(login)
+}
 
 /// In the order in which Codex itself prefers them.
 fn chosen_login(agent: &Agent, env: &Env) -> Result<Login> {
@@ -97,4 +97,3 @@ fn expiry(token: &str) -> Option<i64> {
     let claims = URL_SAFE_NO_PAD.decode(token.split('.').nth(1)?.trim_end_matches('=')).ok()?;
     serde_json::from_slice::<Value>(&claims).ok()?["exp"].as_i64()
 }
-

@@ -19,7 +19,12 @@ pub struct Codex;
 
 impl Adapter for Codex {
     fn capabilities(&self) -> Capabilities {
-        Capabilities { has_interface: true, prints_plain_text: false, reports_end_of_turn: true, always_reports_usage: true }
+        Capabilities {
+            has_interface: true,
+            prints_plain_text: false,
+            reports_end_of_turn: true,
+            always_reports_usage: true,
+        }
     }
 
     fn login(&self, agent: &Agent, env: &Env) -> Result<Login> {
@@ -65,4 +70,3 @@ impl Adapter for Codex {
         vec![package.map_or_else(|| program.with_file_name("codex-code-mode-host"), Path::to_owned)]
     }
 }
-

@@ -109,13 +109,19 @@ fn progress(entry: &Value, role: RoleKind) -> Vec<AgentEvent> {
         ("item.started", "mcp_tool_call") => vec![AgentEvent::ToolSummary(string(&item["tool"]))],
         ("item.completed", "command_execution") => vec![AgentEvent::ToolResult(string(&item["aggregated_output"]))],
         ("item.completed", "file_change") => {
-            let edit = |change: &Value| AgentEvent::ToolSummary(format!("{} {}", string(&change["kind"]), string(&change["path"])));
+            let edit = |change: &Value| {
+                AgentEvent::ToolSummary(format!("{} {}", string(&change["kind"]), string(&change["path"])))
+            };
             item["changes"].as_array().into_iter().flatten().map(edit).collect()
         }
         ("item.completed", "agent_message") => {
             let text = string(&item["text"]);
             let is_verdict = role != RoleKind::Writer && text.starts_with('{');
-            (!is_verdict).then(|| AgentEvent::Text(text.clone())).into_iter().chain([AgentEvent::Answer(text)]).collect()
+            (!is_verdict)
+                .then(|| AgentEvent::Text(text.clone()))
+                .into_iter()
+                .chain([AgentEvent::Answer(text)])
+                .collect()
         }
         ("item.completed", "error") => vec![AgentEvent::Warning(string(&item["message"]))],
         ("error", _) => vec![AgentEvent::Warning(string(&entry["message"]))],
@@ -124,4 +130,3 @@ fn progress(entry: &Value, role: RoleKind) -> Vec<AgentEvent> {
         _ => Vec::new(),
     }
 }
-

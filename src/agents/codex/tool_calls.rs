@@ -55,4 +55,3 @@ pub fn without_shell(command: &str) -> String {
         _ => command.to_owned(),
     }
 }
-

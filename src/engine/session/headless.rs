@@ -1,18 +1,16 @@
 //! A headless turn: one process, whose stdout says how it went.
 
-use std::ops::{ControlFlow};
+use std::ops::ControlFlow;
 
-use crate::{Result, text};
-use crate::agents::{self, AgentEvent, AgentOutput};
-use crate::engine::claimed::{ClaimedChange};
-use crate::model::*;
-use crate::project::{Survey};
-use crate::sandbox::{Exit, Output, SandboxDirs, Watch};
 use super::launch::{Credential, Launch, SessionSpec};
-use super::transcript::{Screen};
+use super::transcript::Screen;
 use super::usage::{Following, UsageMeter};
-
-
+use crate::agents::{self, AgentEvent, AgentOutput};
+use crate::engine::claimed::ClaimedChange;
+use crate::model::*;
+use crate::project::Survey;
+use crate::sandbox::{Exit, Output, SandboxDirs, Watch};
+use crate::{Result, text};
 
 /// Of a program whose answer is all that it prints.
 const LONGEST_ACCOUNT: usize = 16 << 10;
@@ -43,7 +41,7 @@ impl ClaimedChange {
         let mut heard = Heard::default();
         let Following(meter) = &meter.follow(None)?;
         let mut decoder = adapter.decoder(&meter.start);
-credential.put_in(room)?;
+        credential.put_in(room)?;
         let exit = launch.run(room, watch, &meter.tool_log, |output| {
             match output {
                 Output::Tick => credential.follow_renewal(room, &self.project.env),
@@ -62,8 +60,8 @@ credential.put_in(room)?;
                 Output::Stdout(lines) => {
                     let lines = credential.redactor.redact(&String::from_utf8_lossy(lines));
                     let events = decoder.decode(AgentOutput::Stdout(&lines));
-meter.hear(&events)?;
-for report in events {
+                    meter.hear(&events)?;
+                    for report in events {
                         screen.show(&report)?;
                         if let Some(conversation) = heard.note(report) {
                             self.record(Event::ConversationOpened {
@@ -89,7 +87,7 @@ impl Heard {
     /// Gives the conversation's id, when this is the report that opens it.
     fn note(&mut self, report: AgentEvent) -> Option<String> {
         match report {
-            AgentEvent::ConversationOpened(conversation) if !self.has_opened  => {
+            AgentEvent::ConversationOpened(conversation) if !self.has_opened => {
                 self.has_opened = true;
                 return Some(conversation);
             }
@@ -116,7 +114,9 @@ impl Heard {
             (Exit::Silent(after), _) => Ending::new(How::Silent, time(after)),
             _ if session_spec.resume.is_some() && !self.has_opened => Ending::new(How::ConversationLost, ""),
             (Exit::Code(0), Some(ending)) => ending,
-            (Exit::Code(0), None) if !agents::adapter(session_spec.role.agent.kind).capabilities().reports_end_of_turn => {
+            (Exit::Code(0), None)
+                if !agents::adapter(session_spec.role.agent.kind).capabilities().reports_end_of_turn =>
+            {
                 Ending::new(How::Finished, "")
             }
             (Exit::Code(0), None) => crashed("it exited without ending its turn".to_owned()),

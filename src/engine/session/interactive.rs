@@ -3,28 +3,26 @@
 //! When we have something to say, the program is started again on the same conversation with that as its argument.
 
 use std::io::{Read, Seek, SeekFrom};
-use std::ops::{ControlFlow};
+use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError, Weak};
-use std::thread::{JoinHandle};
+use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-use crate::{Context, Problem, Result, text};
-use crate::agents::{self, AgentEvent, AgentOutput, Decoder};
+use super::launch::{Credential, Launch, Mode, SessionSpec};
+use super::usage::{Following, UsageMeter};
 use crate::agents::typing::{Author, Typing};
+use crate::agents::{self, AgentEvent, AgentOutput, Decoder};
+use crate::engine::claimed::ClaimedChange;
+use crate::engine::recovery::log_failure;
 use crate::engine::{Caller, Engine, lock};
-use crate::engine::claimed::{ClaimedChange};
-use crate::engine::recovery::{log_failure};
 use crate::model::*;
 use crate::os::{SafeDir, Stop};
 use crate::project::{Project, Survey};
-use crate::repo::{Worktree};
+use crate::repo::Worktree;
 use crate::sandbox::{Exit, Output, SandboxDirs, Watch};
 use crate::terminal::{Console, Size};
-use super::launch::{Credential, Launch, Mode, SessionSpec};
-use super::usage::{Following, UsageMeter};
-
-
+use crate::{Context, Problem, Result, text};
 
 /// How long the user's half-typed prompt holds ours back, from their last key.
 const TYPING_PAUSE: Duration = Duration::from_secs(20);
@@ -214,7 +212,7 @@ impl ClaimedChange {
             credential,
             transcript: None,
             was_idle: false,
-decoder: agents::adapter(session_spec.role.agent.kind).decoder(&meter.start),
+            decoder: agents::adapter(session_spec.role.agent.kind).decoder(&meter.start),
         };
         let (stop, is_resumed) = (Stop::new()?, session_spec.resume.is_some());
         terminal.update(|turn| *turn = Turn::default());
@@ -251,7 +249,7 @@ struct Listener {
     /// Its path in the home directory, how much has been read, and the turn to look for.
     transcript: Option<(PathBuf, u64, String)>,
     was_idle: bool,
-decoder: Box<dyn Decoder>,
+    decoder: Box<dyn Decoder>,
 }
 
 impl Listener {
@@ -260,8 +258,8 @@ impl Listener {
             Output::Stdout(lines) => {
                 let lines = self.credential.redactor.redact(&String::from_utf8_lossy(lines));
                 let events = self.decoder.decode(AgentOutput::Hooks(&lines));
-meter.tool_log.hear(&events)?;
-events
+                meter.tool_log.hear(&events)?;
+                events
             }
             Output::Other(_) | Output::Unfinished { .. } => Vec::new(),
             Output::Tick => {
@@ -271,9 +269,7 @@ events
         };
         for report in reports {
             match report {
-                AgentEvent::ConversationOpened(id)  => {
-                    self.terminal.update(|turn| turn.conversation = Some(id))
-                }
+                AgentEvent::ConversationOpened(id) => self.terminal.update(|turn| turn.conversation = Some(id)),
                 AgentEvent::Answer(answer) => self.terminal.update(|turn| turn.answer = answer),
                 AgentEvent::Paused => self.terminal.update(|turn| turn.is_paused = true),
                 AgentEvent::Ended(ending) => {
@@ -324,7 +320,7 @@ events
         let whole_lines = &bytes[..=bytes.iter().rposition(|&byte| byte == b'\n')?];
         *read += whole_lines.len() as u64;
         let lines = self.credential.redactor.redact(&String::from_utf8_lossy(whole_lines));
-self.decoder.decode(AgentOutput::Transcript { turn_id: turn, lines: &lines }).pop()
+        self.decoder.decode(AgentOutput::Transcript { turn_id: turn, lines: &lines }).pop()
     }
 
     fn conclude(self, exit: Result<Exit>, is_resumed: bool) {

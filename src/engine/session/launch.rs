@@ -1,22 +1,20 @@
 //! What an agent needs to start: its command, its files and its one credential.
 
-use std::ops::{ControlFlow};
-use std::path::{Path};
-use std::sync::{Arc};
+use std::ops::ControlFlow;
+use std::path::Path;
+use std::sync::Arc;
 
-use crate::{Result, secrets};
+use super::redactor::Redactor;
+use super::tool_log::ToolLog;
+use super::tool_server::ToolServer;
 use crate::agents::{self, Login, StartRequest};
-use crate::engine::claimed::{ClaimedChange};
+use crate::engine::claimed::ClaimedChange;
 use crate::model::{Agent, FindingId, McpServer, Role};
 use crate::os::{self, Env, SafeDir};
 use crate::project::{ObjectView, Survey};
 use crate::sandbox::{Exit, Io, Job, Output, Party, Reach, Sandbox, SandboxDirs, Watch};
-use crate::terminal::{Console};
-use super::redactor::{Redactor};
-use super::tool_log::{ToolLog};
-use super::tool_server::{ToolServer};
-
-
+use crate::terminal::Console;
+use crate::{Result, secrets};
 
 /// One session's part.
 pub struct SessionSpec<'a> {
@@ -148,7 +146,7 @@ pub struct Credential {
     agent: Agent,
     pub login: Login,
     /// For this login and any that it replaced.
-pub redactor: Redactor,
+    pub redactor: Redactor,
 }
 
 impl Credential {
@@ -156,8 +154,8 @@ impl Credential {
         let login = agents::login(agent, env)?;
         secrets::learn(login.secrets.iter().map(String::as_str));
         let mut redactor = Redactor::default();
-redactor.add(&login.secrets);
-Ok(Self { agent: agent.clone(), login, redactor })
+        redactor.add(&login.secrets);
+        Ok(Self { agent: agent.clone(), login, redactor })
     }
 
     pub fn put_in(&self, room: &SandboxDirs) -> Result<()> {
@@ -182,5 +180,4 @@ Ok(Self { agent: agent.clone(), login, redactor })
             self.login = login;
         }
     }
-
 }

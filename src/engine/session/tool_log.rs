@@ -3,16 +3,14 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex};
 
-use crate::{Result, secrets, text};
-use crate::agents::{AgentEvent};
+use super::redactor::Redactor;
+use crate::agents::AgentEvent;
+use crate::engine::claimed::ClaimedChange;
 use crate::engine::{Engine, lock};
-use crate::engine::claimed::{ClaimedChange};
-use crate::journal::{Blobs};
+use crate::journal::Blobs;
 use crate::model::*;
-use crate::sandbox::{Sandbox};
-use super::redactor::{Redactor};
-
-
+use crate::sandbox::Sandbox;
+use crate::{Result, secrets, text};
 
 /// A longer input is stored beside the journal, up to the second length.
 const LONGEST_INLINE: usize = 2000;
@@ -49,15 +47,14 @@ impl ToolLog {
             name: claimed.name.clone(),
             start: start.clone(),
             blobs: claimed.project.blobs(),
-            redactor, state: Mutex::default(),
+            redactor,
+            state: Mutex::default(),
         }
     }
 
-    
-
     /// Records what a CLI prints, or tells its hooks.
     pub fn hear(&self, events: &[AgentEvent]) -> Result<()> {
-self.note(events);
+        self.note(events);
         self.record()
     }
 
@@ -73,10 +70,11 @@ self.note(events);
 
     /// Before anything is cut short, since part of a key would no longer be known for one.
     fn redacted(&self, text: &str) -> String {
-secrets::redact(&self.redactor.redact(text)).into_owned()
+        secrets::redact(&self.redactor.redact(text)).into_owned()
     }
 
-    pub fn note(&self, events: &[AgentEvent]) { for deed in events {
+    pub fn note(&self, events: &[AgentEvent]) {
+        for deed in events {
             let State { unrecorded, inputs, calls, seen, .. } = &mut *lock(&self.state);
             let (AgentEvent::ToolCalled { id, .. } | AgentEvent::ToolDenied { id, .. }) = deed else { continue };
             // An id holds only for a conversation, and those that can be continued keep their home.
@@ -103,7 +101,10 @@ secrets::redact(&self.redactor.redact(text)).into_owned()
                 AgentEvent::ToolDenied { id, why } => {
                     let what = calls.get(id).map(|what| format!("{what}: ")).unwrap_or_default();
                     let text = format!("{what}{}", text::headline(&self.redacted(why), 300));
-                    Event::Refused(Refusal { call: Some(call), ..Refusal::new(Refuser::Cli, None, text) }) } _ => continue, });
+                    Event::Refused(Refusal { call: Some(call), ..Refusal::new(Refuser::Cli, None, text) })
+                }
+                _ => continue,
+            });
         }
     }
 

@@ -3,29 +3,26 @@
 //! The journal knows how many tokens each response has had, and only what is new is recorded. So the same response
 //! may be read from stdout, from a transcript, and again after a resume or a crash.
 
-use std::path::{Path};
-use std::sync::{Arc, Mutex};
+use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use jiff::{Timestamp};
+use jiff::Timestamp;
 
-use crate::{Problem, Result};
+use super::redactor::Redactor;
+use super::tool_log::ToolLog;
+use super::usage_files::UsageFiles;
+use super::usage_totals::UsageTotals;
 use crate::agents::{self, AgentEvent, AgentOutput, Decoder, Response};
-use crate::config::{Prices};
+use crate::config::Prices;
+use crate::engine::claimed::ClaimedChange;
 use crate::engine::{Engine, lock};
-use crate::engine::claimed::{ClaimedChange};
 use crate::model::*;
 use crate::os::{FileWatcher, SafeDir, Stop};
-use crate::sandbox::{SandboxDirs};
-use crate::workflow::{budget};
-use super::redactor::{Redactor};
-use super::tool_log::{ToolLog};
-use super::usage_files::{UsageFiles};
-use super::usage_totals::{UsageTotals};
-
-
-
+use crate::sandbox::SandboxDirs;
+use crate::workflow::budget;
+use crate::{Problem, Result};
 
 /// How soon a quiet session learns that another has used the budget up. Its own next line tells it at once.
 const REST: Duration = Duration::from_secs(1);
@@ -85,7 +82,10 @@ impl UsageMeter {
     pub fn prepare(room: &SandboxDirs, kind: AgentKind) -> Result<()> {
         // Made now, so that it can be watched from the first response on.
         room.write(SandboxDirs::HOME, &format!("{}/.metered", agents::adapter(kind).log_dir()), "")?;
-        if let Some(log) = agents::adapter(kind).single_session_log() { SafeDir::open(&room.part(SandboxDirs::HOME))?.remove(Path::new(log))?; } Ok(())
+        if let Some(log) = agents::adapter(kind).single_session_log() {
+            SafeDir::open(&room.part(SandboxDirs::HOME))?.remove(Path::new(log))?;
+        }
+        Ok(())
     }
 
     /// Follows a process that is about to start. `stop` ends it, if it can outlive the change's claim.
@@ -126,13 +126,14 @@ impl UsageMeter {
         let State { files, reader, tally } = &mut *lock(&self.state);
         let is_watched = files.new_lines(notifier, |place, line| {
             let events = reader.decode(AgentOutput::Log { offset: place, line });
-self.tool_log.note(&events);
-for mut reading in events {
+            self.tool_log.note(&events);
+            for mut reading in events {
                 if let AgentEvent::Response(Response { id, .. }) = &mut reading
                     && id.is_empty()
                 {
                     *id = format!("{} {place} {line}", self.start.session);
-                } tally.note(&reading);
+                }
+                tally.note(&reading);
             }
         });
         self.record(tally).and_then(|()| self.tool_log.record()).map(|()| is_watched)
@@ -143,7 +144,9 @@ for mut reading in events {
         self.tool_log.hear(events)?;
         let mut state = lock(&self.state);
         let State { tally, .. } = &mut *state;
-        for event in events { tally.note(event); }
+        for event in events {
+            tally.note(event);
+        }
         if tally.has_news() {
             self.record(tally)?;
             drop(state);

@@ -2,17 +2,13 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use jiff::{Timestamp};
+use jiff::Timestamp;
 
+use super::redactor::Redactor;
 use crate::agents::{AgentEvent, Response, Stage, is_same_model};
 use crate::config::{Prices, Quote};
 use crate::model::*;
-use crate::{text};
-use super::redactor::{Redactor};
-
-
-
-
+use crate::text;
 
 #[derive(Default)]
 pub struct UsageTotals {
@@ -52,7 +48,8 @@ impl UsageTotals {
         self.recorded.clear();
     }
 
-    pub fn note(&mut self, event: &AgentEvent) { match event {
+    pub fn note(&mut self, event: &AgentEvent) {
+        match event {
             AgentEvent::Response(response) => self.note_response(response.clone()),
             AgentEvent::TokenTotal { model, tokens } => {
                 let model = self.model_name(model);
@@ -66,7 +63,7 @@ impl UsageTotals {
                 }
             }
             AgentEvent::LimitedUntil(until) => self.resets_at = Some(*until),
-_ => {}
+            _ => {}
         }
     }
 

@@ -9,7 +9,7 @@ use minijinja::value::Serde;
 use serde_json::{Value, json};
 
 use super::read::{LONGEST_DOCUMENT, most_planned_changes};
-use crate::agents::answers;
+use crate::agents::schemas::{self, Strictness};
 use crate::engine::claimed::ClaimedChange;
 use crate::gate::{self, EvidenceStatus};
 use crate::journal::Blobs;
@@ -167,7 +167,7 @@ impl Prompter<'_> {
             "most_changes": most_planned_changes(change),
             "has_no_checks": self.survey.config.policy.checks.is_none(),
             "owns": change.spec.owns.patterns(),
-            "schema": answers::schema(role, false),
+            "schema": schemas::of_role(role, Strictness::Lenient),
             "setback": last.and_then(|it| it.ending.as_ref()).map(Ending::to_string),
             "rejected": last.and_then(|it| it.answer.as_ref()).map(|hash| self.blobs.get(hash)).transpose()?.map(|it| text::excerpt(&it, 48 << 10)),
         });
