@@ -24,6 +24,7 @@ pub mod repo;
 pub mod request;
 pub mod sandbox;
 pub mod secrets;
+mod session;
 pub mod store;
 pub mod terminal;
 pub mod text;

@@ -67,7 +67,7 @@ impl ClaimedChange {
     }
 
     fn save_and_halt(&self, halt: Halt) -> Result<()> {
-        self.engine.close_terminal(&self.name);
+        self.engine.terminals.close(&self.name);
         self.close_steps()?;
         // The worktree stays, so a snapshot that cannot be taken loses nothing.
         let _ = self.save();

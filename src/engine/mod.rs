@@ -12,7 +12,7 @@ mod driver;
 mod notify;
 mod recovery;
 mod scheduler;
-mod session;
+mod session_host;
 mod steps;
 
 use std::collections::{HashMap, HashSet};
@@ -32,13 +32,14 @@ use crate::checks::CheckSlots;
 use crate::model::*;
 use crate::os::{Monitor, lock};
 use crate::project::Project;
+use crate::session::Terminals;
 use crate::store::{Store, Update};
-use session::interactive::Terminal;
+use crate::terminal::Console;
 
 pub struct Engine {
     store: Arc<Store>,
     check_slots: CheckSlots,
-    terminals: Mutex<HashMap<ChangeName, Arc<Terminal>>>,
+    terminals: Terminals,
     /// Who started each waiting change, so that it can go on with their login.
     starters: Mutex<HashMap<ChangeName, Project>>,
     /// The branches that a landing is moving.
@@ -53,7 +54,7 @@ impl Engine {
         Ok(Arc::new(Self {
             store: Arc::new(Store::open(&project.journal_dir, observer)?),
             check_slots: CheckSlots::default(),
-            terminals: Mutex::default(),
+            terminals: Terminals::default(),
             starters: Mutex::default(),
             moving: Monitor::default(),
             worktrees: Mutex::default(),
@@ -74,17 +75,19 @@ impl Engine {
         Ok(())
     }
 
+    /// That of the change's interactive builder.
+    pub fn console(&self, name: &ChangeName) -> Option<Arc<Console>> {
+        self.terminals.console(name)
+    }
+
     pub fn is_idle(&self) -> bool {
         let has_claims = self.store.lock().claims().next().is_some();
-        !has_claims && lock(&self.terminals).is_empty()
+        !has_claims && self.terminals.is_empty()
     }
 
     /// Interrupts all work, and waits until it has been saved.
     pub fn close(&self) {
         self.store.lock().close();
-        let open: Vec<_> = lock(&self.terminals).keys().cloned().collect();
-        for name in &open {
-            self.close_terminal(name);
-        }
+        self.terminals.close_all();
     }
 }

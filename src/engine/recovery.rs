@@ -5,8 +5,7 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use super::claimed::ClaimedChange;
-use super::session::launch::Credential;
-use super::session::usage::UsageMeter;
+
 use super::{Caller, Engine, lock};
 use crate::Result;
 use crate::checks::Scratch;
@@ -15,6 +14,7 @@ use crate::model::*;
 use crate::os::remove_tree;
 use crate::project::Project;
 use crate::repo::{LandingOutcome, Worktree};
+use crate::session::{Credential, Redactor, UsageMeter};
 use crate::store::Stranded;
 
 /// To the daemon's log.
@@ -82,7 +82,7 @@ impl ClaimedChange {
         change.live_session().into_iter().chain(interactive).try_for_each(|session| {
             let prices = self.project.config(&change.spec.target).and_then(|config| config.prices());
             let prices = prices.or_else(|_| Prices::shipped_under(Default::default()))?;
-            UsageMeter::new(self, &session.start, prices, Default::default()).close()
+            UsageMeter::new(self.recorder(), self.project.blobs(), &session.start, prices, Redactor::default())?.close()
         })
     }
 
@@ -137,11 +137,11 @@ impl ClaimedChange {
         let change = self.change()?;
         if let Some(Session { start, .. }) = change.live_session() {
             let is_safe = || start.role_kind != RoleKind::Writer || Worktree::of(&change).disarm(&[]).is_ok();
-            let answer = self.noted_answer(start).filter(|_| is_safe());
+            let answer = self.answer_file().answer_of(start).filter(|_| is_safe());
             let ending = Ending::new(if answer.is_some() { How::Finished } else { How::Stopped }, "");
             let answer = answer.filter(|it| !it.is_empty()).map(|it| self.project.blobs().put(it)).transpose()?;
             self.record(Event::SessionEnded { session: start.session.clone(), ending, answer })?;
-            self.close_receipt()?;
+            self.answer_file().remove_unless_needed(&self.change()?);
         }
         if change.pending.checking.is_some() {
             self.record(Event::CheckAbandoned)?;

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::{LockedStore, Store};
-use crate::Result;
 use crate::model::*;
+use crate::{Result, text};
 
 #[derive(Clone)]
 pub struct Recorder {
@@ -22,10 +22,6 @@ impl Recorder {
         self.lock().change(&self.stream, &self.name).cloned()
     }
 
-    pub fn run(&self) -> Result<Option<Run>> {
-        Ok(self.lock().stream(&self.stream)?.run.clone())
-    }
-
     pub fn record(&self, event: Event) -> Result<()> {
         self.amend(|_| Ok(vec![event]))
     }
@@ -33,5 +29,32 @@ impl Recorder {
     /// Records the events that `decide` gives, with nothing in between.
     pub fn amend(&self, decide: impl FnOnce(&Change) -> Result<Vec<Event>>) -> Result<()> {
         self.store.amend(&self.stream, &self.name, decide)
+    }
+
+    /// Asks whoever works on the change to stop.
+    pub fn interrupt(&self, why: Halt) {
+        if let Some(claim) = self.lock().claim_on(&self.name) {
+            claim.interrupt(why);
+        }
+    }
+
+    /// One with an id of its own, ready to be recorded.
+    pub fn question(&self, change: &Change, asker: &RoleName, text: String, options: Vec<String>) -> Result<Question> {
+        let basis = serde_json::json!([
+            change.spec.task,
+            change.spec.criteria,
+            change.planning.plan,
+            change.planning.documents
+        ]);
+        Ok(Question {
+            id: QuestionId::new(self.store.next_id("Q")?),
+            text: text::headline(&text::inline(&text), 2000),
+            options: options.iter().take(9).map(|option| text::headline(&text::inline(option), 500)).collect(),
+            asked_by: asker.clone(),
+            basis: Hash::of(basis.to_string()),
+            changes: Vec::new(),
+            grants: None,
+            proposes: None,
+        })
     }
 }

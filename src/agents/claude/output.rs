@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::{tool_calls, usage};
 use crate::agents::adapter::{AgentOutput, Decoder};
-use crate::agents::event::{self, AgentEvent};
+use crate::agents::event::AgentEvent;
 use crate::agents::hooks;
 use crate::agents::json::{self, string};
 use crate::model::{Ending, How, RoleKind, SessionStart};

@@ -44,7 +44,7 @@ impl Engine {
         if self.store.lock().journal().resolve(run_or_change)?.1 != names {
             return self.cancel(caller, run_or_change);
         }
-        own.iter().for_each(|name| self.close_terminal(name));
+        own.iter().for_each(|name| self.terminals.close(name));
         Ok(stream)
     }
 }

@@ -7,11 +7,11 @@ use crate::Result;
 use crate::agents::{self, instructions, verdict};
 use crate::checks::Checkout;
 use crate::engine::claimed::ClaimedChange;
-use crate::engine::session::launch::{Mode, SessionSpec};
 use crate::model::*;
 use crate::project::Survey;
 use crate::repo::Worktree;
 use crate::sandbox::SandboxDirs;
+use crate::session::{Mode, SessionSpec};
 
 /// A longer diff goes to the reviewer as a file.
 const LONGEST_QUOTED_DIFF: usize = 96 << 10;
@@ -19,7 +19,7 @@ const LONGEST_QUOTED_DIFF: usize = 96 << 10;
 impl ClaimedChange {
     pub fn build(&self, survey: &Survey, role: &Role, attempt: u32) -> Result<()> {
         let change = &survey.change;
-        let Some(role) = &self.player(change, role)? else { return Ok(()) };
+        let Some(role) = &self.role_or_park(change, role)? else { return Ok(()) };
         let worktree = Worktree::of(change);
         let turns = change.turns().rev().filter(|turn| turn.start.agent == role.agent_name);
         let turns = turns.take_while(|turn| !turn.ended(How::ConversationLost));
@@ -38,7 +38,7 @@ impl ClaimedChange {
             resume: turns.filter_map(|turn| turn.conversation.as_deref()).next(),
             open_findings: findings.iter().map(|finding| finding.id.clone()).collect(),
         };
-        self.hold_session(survey, &worktree.room(), session_spec, |_, _| {
+        self.run_session(survey, &worktree.room(), session_spec, |_, _| {
             Ok(Ok(Vec::from_iter(worktree.disarm(&[])?.map(|text| Event::Notice { text }))))
         })
     }
@@ -54,7 +54,7 @@ impl ClaimedChange {
 
     pub fn review(&self, survey: &Survey, diff: &Diff, role: &Role) -> Result<()> {
         let Survey { change, candidate, config, .. } = survey;
-        let Some(role) = &self.player(change, role)? else { return Ok(()) };
+        let Some(role) = &self.role_or_park(change, role)? else { return Ok(()) };
         let checkout = Checkout::of(&self.project, &candidate.onto, diff)?;
         let files = self.project.repo()?.patch(&candidate.onto, &diff.tree, false)?;
         let patch: String = files.iter().map(|file| String::from_utf8_lossy(&file.text).replace('\0', "\\0")).collect();
@@ -78,7 +78,7 @@ impl ClaimedChange {
             resume: None,
             open_findings: considered.clone(),
         };
-        self.hold_session(survey, &checkout.room, session_spec, |session, answer| {
+        self.run_session(survey, &checkout.room, session_spec, |session, answer| {
             let verdict::Answer { objections, mut resolved, accepts_changed_tests } = match answer.map(verdict::parse) {
                 None => return Ok(Ok(Vec::new())),
                 Some(Err(fault)) => return Ok(Err(fault)),

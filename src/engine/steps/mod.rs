@@ -1,5 +1,6 @@
 //! Carrying out the steps that the workflow decides on.
 
+mod admission;
 pub mod build_review;
 pub mod check;
 pub mod commit_message;
@@ -9,6 +10,7 @@ pub mod places;
 pub mod preflight;
 pub mod prompt;
 pub mod read;
+mod session;
 pub mod setup;
 mod take;
 pub mod worktree;

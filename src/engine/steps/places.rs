@@ -47,7 +47,7 @@ impl ClaimedChange {
         if change.landed().is_some() || !self.project.has_lost_worktree(&change)? {
             return Ok(());
         }
-        self.engine.close_terminal(&self.name);
+        self.engine.terminals.close(&self.name);
         let repo = self.project.repo()?;
         let lost = Worktree::of(&change);
         lost.mark_partial()?;

@@ -1,15 +1,14 @@
 //! A reader's session, and what its document leads to.
 
+use super::session::Consequences;
+use crate::Result;
 use crate::agents::answers::{self, Choice, Choices, Owner};
 use crate::checks::Checkout;
-use crate::engine::Engine;
 use crate::engine::claimed::ClaimedChange;
-use crate::engine::session::launch::{Mode, SessionSpec};
-use crate::engine::session::lifecycle::Harvest;
 use crate::model::*;
 use crate::project::Survey;
+use crate::session::{Mode, SessionSpec};
 use crate::workflow::planning;
-use crate::{Result, text};
 
 const MOST_PLANNED_CHANGES: usize = 20;
 const MOST_EXTRA_ROLES: usize = 3;
@@ -24,7 +23,7 @@ pub fn most_planned_changes(lead: &Change) -> usize {
 
 impl ClaimedChange {
     pub fn read(&self, survey: &Survey, run: &Run, role: &Role) -> Result<()> {
-        let Some(role) = &self.player(&survey.change, role)? else { return Ok(()) };
+        let Some(role) = &self.role_or_park(&survey.change, role)? else { return Ok(()) };
         let base = if survey.change.spec.kind == ChangeKind::Lead { &survey.tip } else { &survey.change.base };
         let checkout =
             Checkout::at(&self.project, survey.change.spec.seed.as_ref().unwrap_or(base).clone(), base.clone())?;
@@ -42,7 +41,7 @@ impl ClaimedChange {
             resume: None,
             open_findings: Vec::new(),
         };
-        self.hold_session(survey, &checkout.room, session_spec, |_, answer| {
+        self.run_session(survey, &checkout.room, session_spec, |_, answer| {
             let Some(answer) = answer else { return Ok(Ok(Vec::new())) };
             if answer.trim().is_empty() || answer.len() > LONGEST_DOCUMENT {
                 return Ok(Err("its answer was empty, or longer than 48 KiB".to_owned()));
@@ -59,7 +58,7 @@ impl ClaimedChange {
         })
     }
 
-    fn consider_plan(&self, survey: &Survey, run: &Run, answer: &str) -> Result<Harvest> {
+    fn consider_plan(&self, survey: &Survey, run: &Run, answer: &str) -> Result<Consequences> {
         let mut plan: Plan = match answers::parse(answer) {
             Ok(plan) => plan,
             Err(fault) => return Ok(Err(fault)),
@@ -86,7 +85,7 @@ impl ClaimedChange {
         Ok(if faults.is_empty() { Ok(vec![Event::PlanAccepted(plan)]) } else { Err(faults.join("; ")) })
     }
 
-    fn consider_choices(&self, change: &Change, role: &Role, answer: &str) -> Result<Harvest> {
+    fn consider_choices(&self, change: &Change, role: &Role, answer: &str) -> Result<Consequences> {
         let mut choices = match answers::parse(answer) {
             Ok(Choices { choices }) => choices,
             Err(fault) => return Ok(Err(fault)),
@@ -111,7 +110,7 @@ impl ClaimedChange {
             return Ok(Err(format!("it had an empty question, or more than {MOST_QUESTIONS}")));
         }
         let ask = |choice: &Choice| {
-            let asked = self.engine.question(change, &role.name, question(choice), choice.options.clone())?;
+            let asked = self.recorder().question(change, &role.name, question(choice), choice.options.clone())?;
             Ok(Event::Asked(Question { changes: choice.changes.clone(), ..asked }))
         };
         choices.iter().map(ask).collect::<Result<_>>().map(Ok)
@@ -127,28 +126,7 @@ impl ClaimedChange {
         let (name, paths) = (change.name(), request.paths.patterns().join(", "));
         let text = format!("May {name} also change {paths}? Its writer says: {} {remark}", request.reason);
         let question =
-            self.engine.question(change, asker, text, [Question::YES, Question::NO].map(str::to_owned).into())?;
+            self.recorder().question(change, asker, text, [Question::YES, Question::NO].map(str::to_owned).into())?;
         Ok(Event::Asked(Question { grants: Some(request.paths.clone()), ..question }))
-    }
-}
-
-impl Engine {
-    pub fn question(&self, change: &Change, asker: &RoleName, text: String, options: Vec<String>) -> Result<Question> {
-        let basis = serde_json::json!([
-            change.spec.task,
-            change.spec.criteria,
-            change.planning.plan,
-            change.planning.documents
-        ]);
-        Ok(Question {
-            id: QuestionId::new(self.store.next_id("Q")?),
-            text: text::headline(&text::inline(&text), 2000),
-            options: options.iter().take(9).map(|option| text::headline(&text::inline(option), 500)).collect(),
-            asked_by: asker.clone(),
-            basis: Hash::of(basis.to_string()),
-            changes: Vec::new(),
-            grants: None,
-            proposes: None,
-        })
     }
 }

@@ -85,7 +85,7 @@ impl Engine {
 impl ClaimedChange {
     /// Moves the base to the target's tip, and writes the merge into the worktree.
     pub fn sync(&self) -> Result<Sync> {
-        self.pause_terminal();
+        self.engine.terminals.pause(&self.name);
         let Survey { change, candidate, .. } = &self.survey()?;
         if let Some(Reason { message, .. }) = candidate.obstacles.iter().find(|reason| reason.code != Code::Conflict) {
             refuse!("cannot merge into a worktree that cannot be saved: {message}", "Mend that and try again.");
@@ -152,7 +152,7 @@ impl ClaimedChange {
         if !change.workspace.has_worktree {
             return Ok(unkept);
         }
-        self.engine.close_terminal(&self.name);
+        self.engine.terminals.close(&self.name);
         let repo = self.project.repo()?;
         match worktree.is_whole().then(|| self.save()) {
             Some(Ok(capture)) => {

@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, HashMap};
 
 use jiff::Timestamp;
 
-use super::redactor::Redactor;
 use crate::agents::{AgentEvent, Response, Stage, is_same_model};
 use crate::config::{Prices, Quote};
 use crate::model::*;
+use crate::session::redactor::Redactor;
 use crate::text;
 
 #[derive(Default)]
@@ -44,7 +44,9 @@ impl UsageTotals {
 
     /// What has been noted so far was in the conversation before this process.
     pub fn begin(&mut self) {
-        (self.latest, self.resets_at, self.expected_model) = (None, None, self.configured_model.clone());
+        self.latest = None;
+        self.resets_at = None;
+        self.expected_model = self.configured_model.clone();
         self.recorded.clear();
     }
 
@@ -103,12 +105,12 @@ impl UsageTotals {
         }
     }
 
-    pub fn has_news(&self) -> bool {
+    pub fn has_unrecorded(&self) -> bool {
         !self.unrecorded.is_empty()
     }
 
     /// The events for what `stream` has yet to count.
-    pub fn news(&self, stream: &Stream, start: &SessionStart, prices: &Prices) -> Vec<Event> {
+    pub fn unrecorded_events(&self, stream: &Stream, start: &SessionStart, prices: &Prices) -> Vec<Event> {
         let notice = |(expected, model): &(String, String)| Event::Notice {
             text: format!("{model} answered the {}, in place of {expected}", start.role),
         };
@@ -116,8 +118,15 @@ impl UsageTotals {
             let known = stream.responses.get(response).copied().unwrap_or_default();
             let tokens = Some(reported.beyond(known)).filter(|new| new.total() > 0)?;
             let Quote { usd, unpriced_tokens, charge } = prices.quote(model, tokens, known.plus(tokens));
-            let (session, response, model) = (start.session.clone(), response.clone(), model.clone());
-            Some(Event::Used(Usage { session, response, model, tokens, usd, unpriced_tokens, charge }))
+            Some(Event::Used(Usage {
+                session: start.session.clone(),
+                response: response.clone(),
+                model: model.clone(),
+                tokens,
+                usd,
+                unpriced_tokens,
+                charge,
+            }))
         };
         let usages: Vec<_> = self.unrecorded.iter().filter_map(usage).collect();
         // A fallback among responses that were all counted before has been told of too.
@@ -125,12 +134,12 @@ impl UsageTotals {
         fallbacks.iter().map(notice).chain(usages).collect()
     }
 
-    pub fn mark_recorded(&mut self, news: Vec<Event>) {
+    pub fn mark_recorded(&mut self, events: &[Event]) {
         self.unrecorded.clear();
         self.fallbacks.clear();
-        for event in news {
+        for event in events {
             if let Event::Used(Usage { model, tokens, .. }) = event {
-                add(&mut self.recorded, model, tokens);
+                add(&mut self.recorded, model.clone(), *tokens);
             }
         }
     }

@@ -13,30 +13,30 @@ use crate::text;
 /// Of what a tool gave back.
 const LINES_SHOWN: usize = 6;
 
-pub struct Screen(Transcript);
+pub struct TranscriptWriter(Transcript);
 
 /// Stored with its colours; whoever shows it decides whether to keep them.
 fn style() -> Style {
     Style::new().force_styling(true)
 }
 
-impl Screen {
+impl TranscriptWriter {
     pub fn open(journal_dir: &Path, change: &ChangeName, start: &SessionStart) -> Result<Self> {
-        let mut screen = Self(Transcript::create(journal_dir, start.session.as_str())?);
-        screen.say(style().bold(), &format!("{change}: {start}"))?;
-        Ok(screen)
+        let mut writer = Self(Transcript::create(journal_dir, start.session.as_str())?);
+        writer.say(style().bold(), &format!("{change}: {start}"))?;
+        Ok(writer)
     }
 
     fn say(&mut self, style: Style, line: &str) -> Result<()> {
         self.0.write(&format!("{}\n", style.apply_to(text::inline(line))))
     }
 
-    pub fn show(&mut self, report: &AgentEvent) -> Result<()> {
+    pub fn show(&mut self, event: &AgentEvent) -> Result<()> {
         let printed = |text: &str| text::printed(text.trim_end_matches(['\r', '\n']).as_bytes());
         let styled = |style: Style, text: &str| {
             text.lines().map(|it| style.apply_to(it).to_string()).collect::<Vec<_>>().join("\n")
         };
-        let shown = match report {
+        let shown = match event {
             AgentEvent::Text(text) => printed(text),
             AgentEvent::ToolSummary(call) => styled(style().cyan(), &printed(call)),
             AgentEvent::Warning(warning) => styled(style().yellow(), &printed(warning)),
@@ -58,10 +58,9 @@ impl Screen {
         for event in events {
             if let Event::VerdictGiven(verdict) = event {
                 self.say(style().bold(), if verdict.passes() { "Verdict: pass" } else { "Verdict: fail" })?;
-                verdict
-                    .findings
-                    .iter()
-                    .try_for_each(|it| self.say(style(), &format!("{} {it}", it.objection.severity)))?;
+                for finding in &verdict.findings {
+                    self.say(style(), &format!("{} {finding}", finding.objection.severity))?;
+                }
             }
         }
         Ok(())

@@ -6,8 +6,9 @@ use crate::engine::Engine;
 use crate::engine::claimed::ClaimedChange;
 use crate::model::*;
 use crate::project::Project;
+use crate::session::Mode;
 use crate::workflow::budget::{self, Admission};
-use crate::{Result, agents, refuse};
+use crate::{Problem, Result, agents, refuse};
 
 /// A timer stands still while the machine sleeps, so a parked change looks at the clock this often.
 const CLOCK_CHECK: std::time::Duration = std::time::Duration::from_secs(30);
@@ -22,9 +23,12 @@ impl Drop for Reservation<'_> {
 }
 
 impl ClaimedChange {
-    /// Gives nothing if the change has to be put down instead. A turn that `has_begun` cannot wait for others.
-    pub fn reserve(&self, role: &Role, is_subscription: bool, has_begun: bool) -> Result<Option<Reservation<'_>>> {
-        let (id, mut has_told) = (&self.claim.stream, false);
+    /// Waits for a share of the budget. If none is left, the claim is interrupted.
+    pub fn reserve(&self, role: &Role, is_subscription: bool, mode: Mode) -> Result<Reservation<'_>> {
+        // A turn that the user has begun cannot wait for others.
+        let has_begun = mode == Mode::Steered;
+        let id = &self.claim.stream;
+        let mut has_told = false;
         let mut store = self.engine.store.lock();
         while self.claim.interruption().is_none() {
             let family = store.family(id)?;
@@ -41,16 +45,16 @@ impl ClaimedChange {
                 }
                 admission => {
                     store.set_reserved(&self.claim, admission == Admission::Reserve);
-                    return Ok(Some(Reservation(self)));
+                    return Ok(Reservation(self));
                 }
             }
         }
-        Ok(None)
+        Err(Problem::stopped("the wait for the budget"))
     }
 
-    /// `role` as it can be played now: by its own agent, or else by its fallback. If both are under a usage limit,
+    /// `role` with its own agent, or else with its fallback. If both are under a usage limit,
     /// this waits until one is not, and then gives nothing, since much may have changed.
-    pub fn player(&self, change: &Change, role: &Role) -> Result<Option<Role>> {
+    pub fn role_or_park(&self, change: &Change, role: &Role) -> Result<Option<Role>> {
         if let Some(turn) =
             change.turns().next_back().filter(|_| role.kind == RoleKind::Writer && self.is_steered(change))
         {
@@ -59,7 +63,7 @@ impl ClaimedChange {
         let limit = |agent: &str| budget::limited_until(change, agent, Timestamp::now());
         let Some(mut until) = limit(&role.agent_name) else { return Ok(Some(role.clone())) };
         if let Some(Fallback { agent_name, agent, .. }) = &role.fallback {
-            let (own, name) = (&role.agent_name, &role.name);
+            let Role { agent_name: own, name, .. } = role;
             match (limit(agent_name), self.check_usable(agent, role.kind)) {
                 (Some(its_own), _) => until = until.min(its_own),
                 (None, Ok(())) => {
@@ -84,7 +88,7 @@ impl ClaimedChange {
     }
 
     fn park(&self, until: Timestamp) -> Result<()> {
-        self.pause_terminal();
+        self.engine.terminals.pause(&self.name);
         self.record(Event::Parked { until })?;
         // By the wall clock, which goes on while the machine sleeps.
         let mut store = self.engine.store.lock();
@@ -118,7 +122,8 @@ impl Engine {
         let mut store = self.store.lock();
         let (id, _) = store.journal().resolve(run)?;
         store.forget_families();
-        let (family, shared_budget) = (store.family(&id)?, store.shared_budget(&id)?);
+        let family = store.family(&id)?;
+        let shared_budget = store.shared_budget(&id)?;
         let Some(budget) = shared_budget.budget() else {
             refuse!("{run} is made by hand, so it has no run or budget", "Use `supervisor verify {run}`.");
         };

@@ -13,31 +13,39 @@ const DEEPEST: usize = 10;
 const MOST_ENTRIES: usize = 10_000;
 const LONGEST_LINE: u64 = 32 << 20;
 
-pub struct UsageFiles {
+/// How the next lines will be noticed.
+#[derive(Debug, PartialEq)]
+pub enum Coverage {
+    Watched,
+    NeedsPolling,
+}
+
+pub struct LogFiles {
     home: PathBuf,
     dir: &'static str,
     /// How far each has been read.
     read: HashMap<PathBuf, u64>,
 }
 
-impl UsageFiles {
+impl LogFiles {
     pub fn under(home: PathBuf, dir: &'static str) -> Self {
         Self { home, dir, read: HashMap::new() }
     }
 
-    /// The whole lines that are new, each with its place in its file. Says whether `notifier` will tell of the next.
-    pub fn new_lines(&mut self, notifier: Option<&FileWatcher>, mut take: impl FnMut(u64, &str)) -> bool {
-        let Ok(home) = SafeDir::open(&self.home) else { return false };
+    /// The whole lines that are new, each with its offset in its file.
+    pub fn new_lines(&mut self, watcher: Option<&FileWatcher>, mut take: impl FnMut(u64, &str)) -> Coverage {
+        let Ok(home) = SafeDir::open(&self.home) else { return Coverage::NeedsPolling };
         let mut above = Path::new(self.dir).ancestors().skip(1).map(|dir| self.home.join(dir));
-        let mut is_watched = notifier.is_some_and(|notifier| above.all(|dir| notifier.watch_place(&dir).is_some()));
-        let (mut dirs, mut room) = (vec![PathBuf::from(self.dir)], MOST_ENTRIES);
+        let mut is_watched = watcher.is_some_and(|watcher| above.all(|dir| watcher.watch_place(&dir).is_some()));
+        let mut dirs = vec![PathBuf::from(self.dir)];
+        let mut entries_left = MOST_ENTRIES;
         while let Some(dir) = dirs.pop() {
-            is_watched &= notifier.and_then(|notifier| notifier.watch(&self.home.join(&dir))).is_some();
+            is_watched &= watcher.and_then(|watcher| watcher.watch(&self.home.join(&dir))).is_some();
             let entries = home.list(&dir);
             is_watched &= entries.is_ok();
-            for (name, status) in entries.unwrap_or_default().into_iter().take(room) {
+            for (name, status) in entries.unwrap_or_default().into_iter().take(entries_left) {
                 let path = dir.join(OsStr::from_bytes(&name));
-                room -= 1;
+                entries_left -= 1;
                 match status.kind {
                     Kind::Directory if path.components().count() < DEEPEST => dirs.push(path),
                     Kind::File { .. } if name.ends_with(b".jsonl") => {
@@ -54,7 +62,7 @@ impl UsageFiles {
                 }
             }
         }
-        is_watched
+        if is_watched { Coverage::Watched } else { Coverage::NeedsPolling }
     }
 }
 
@@ -77,25 +85,27 @@ fn read_on(home: &SafeDir, path: &Path, read: &mut u64, take: &mut impl FnMut(u6
 
 #[test]
 fn a_home_whose_directories_are_replaced_is_followed_without_a_gap() {
-    let (home, notifier) = (tempfile::tempdir().unwrap(), FileWatcher::new());
-    let (top, dir) = (home.path().join(".codex"), home.path().join(".codex/sessions"));
-    let mut files = UsageFiles::under(home.path().to_owned(), ".codex/sessions");
-    let mut sweep = || {
+    let home = tempfile::tempdir().unwrap();
+    let watcher = FileWatcher::new();
+    let top = home.path().join(".codex");
+    let dir = top.join("sessions");
+    let mut files = LogFiles::under(home.path().to_owned(), ".codex/sessions");
+    let mut read_new = || {
         let mut lines = String::new();
-        (files.new_lines(Some(&notifier), |_, line| lines.push_str(line)), lines)
+        (files.new_lines(Some(&watcher), |_, line| lines.push_str(line)), lines)
     };
-    let is_told = || !notifier.changes(std::time::Duration::ZERO).is_empty();
+    let is_told = || !watcher.changes(std::time::Duration::ZERO).is_empty();
     std::fs::create_dir_all(&dir).unwrap();
-    assert_eq!(sweep(), (true, String::new()));
+    assert_eq!(read_new(), (Coverage::Watched, String::new()));
     std::fs::write(top.join("log"), "no usage\n").unwrap();
     assert!(!is_told());
 
     std::fs::rename(&top, home.path().join("old")).unwrap();
     assert!(is_told());
-    assert_eq!(sweep(), (false, String::new()));
+    assert_eq!(read_new(), (Coverage::NeedsPolling, String::new()));
     std::fs::create_dir_all(&dir).unwrap();
-    assert_eq!(sweep(), (true, String::new()));
+    assert_eq!(read_new(), (Coverage::Watched, String::new()));
     std::fs::write(dir.join("a.jsonl"), "{}\n").unwrap();
     assert!(is_told());
-    assert_eq!(sweep(), (true, "{}\n".to_owned()));
+    assert_eq!(read_new(), (Coverage::Watched, "{}\n".to_owned()));
 }

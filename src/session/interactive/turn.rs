@@ -1,0 +1,92 @@
+//! An interactive turn, from the side of the session that waits for it.
+
+use std::time::Duration;
+
+use super::process;
+use super::terminal::{SAVING_TIME, Terminal};
+use super::terminals::Terminals;
+use crate::Result;
+use crate::model::*;
+use crate::session::context::{Mode, SessionContext, TurnOutcome};
+use crate::session::credential::Credential;
+use crate::session::usage::UsageMeter;
+
+/// Begins a turn, unless the user has, and waits for its end. The program stays open afterwards.
+pub fn run_turn(
+    context: &SessionContext,
+    terminals: &Terminals,
+    credential: Credential,
+    meter: UsageMeter,
+) -> Result<TurnOutcome> {
+    let open = || terminals.get_or_open(&context.recorder.name, &context.start.session);
+    let mut terminal = open();
+    if context.spec.mode != Mode::Steered {
+        end_previous_process(context, &terminal)?;
+        // The user may have quit it meanwhile.
+        terminal = open();
+        if !context.stop.is_requested() {
+            process::start(context, terminals, &terminal, credential, meter)?;
+        }
+    }
+    await_end(context, terminals, &terminal)
+}
+
+fn end_previous_process(context: &SessionContext, terminal: &Terminal) -> Result<()> {
+    terminal.wait_until_unused(context.stop)?;
+    let draft = terminal.typing().draft();
+    if let Some(draft) = draft.filter(|_| terminal.is_running()) {
+        let text = format!("the builder restarts, and you had not sent this: {draft}");
+        context.recorder.record(Event::Notice { text })?;
+    }
+    terminal.end_process();
+    Ok(())
+}
+
+fn await_end(context: &SessionContext, terminals: &Terminals, terminal: &Terminal) -> Result<TurnOutcome> {
+    let SessionContext { recorder, stop, start, .. } = context;
+    let mut recorded_conversation = None;
+    let mut was_paused = false;
+    loop {
+        let turn = terminal.turn_after_a_while();
+        if let Some(conversation) = turn.conversation.filter(|id| Some(id) != recorded_conversation.as_ref()) {
+            recorded_conversation = Some(conversation.clone());
+            recorder.record(Event::ConversationOpened { session: start.session.clone(), conversation })?;
+        }
+        if stop.is_requested() {
+            terminals.close(&recorder.name);
+            return Ok(TurnOutcome::stopped());
+        }
+        if turn.is_paused && !was_paused {
+            recorder
+                .record(Event::Notice { text: "you interrupted the builder; it waits for your word".to_owned() })?;
+        }
+        was_paused = turn.is_paused;
+        if let Some(end) = turn.end {
+            let ending = conclude(context, terminal, end.ending?)?;
+            return Ok(TurnOutcome { ending, answer: turn.answer });
+        }
+        if turn.is_paused && has_more_to_say(&recorder.change()?) {
+            return Ok(TurnOutcome::stopped());
+        }
+    }
+}
+
+fn conclude(context: &SessionContext, terminal: &Terminal, mut ending: Ending) -> Result<Ending> {
+    match (ending.how, terminal.meter()) {
+        // The user has quit the program, so the work must not go on without them.
+        (How::Stopped, _) => context.recorder.interrupt(Halt::Interrupted),
+        (How::Finished | How::UsageLimit, Some(meter)) => {
+            let time = if ending.resets_at.is_none() { SAVING_TIME } else { Duration::ZERO };
+            let logged_reset = meter.await_end_of_turn(time)?;
+            ending.resets_at = ending.resets_at.or(logged_reset);
+        }
+        _ => {}
+    }
+    Ok(ending)
+}
+
+/// Whether the user has sent a message or a comment that the session under way has not been given.
+fn has_more_to_say(change: &Change) -> bool {
+    let is_behind = |session: &Session| session.start.messages < change.inbox.messages_to_deliver;
+    change.inbox.has_news || change.live_session().is_some_and(is_behind)
+}

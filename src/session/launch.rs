@@ -1,0 +1,135 @@
+//! What an agent needs to start: its command, its files and its tools.
+
+use std::collections::BTreeMap;
+use std::ops::ControlFlow;
+use std::path::Path;
+use std::sync::Arc;
+
+use super::context::{SessionContext, SessionSpec};
+use super::tool_log::ToolLog;
+use super::tool_server::ToolServer;
+use super::tools::Tools;
+use crate::Result;
+use crate::agents::{self, Login, StartRequest};
+use crate::model::{McpServer, Role};
+use crate::os::{self, Vars};
+use crate::project::{ObjectView, Survey};
+use crate::sandbox::{Exit, Io, Job, Output, Party, Reach, Sandbox, SandboxDirs, Watch};
+use crate::terminal::Console;
+
+const REPORTS_PIPE: &str = "reports";
+const TOOLS_SOCKET: &str = "tools.sock";
+
+pub struct Launch {
+    pub sandbox: Sandbox,
+    job: Job,
+    _tools: Option<ToolServer>,
+    _view: ObjectView,
+}
+
+impl Launch {
+    /// With a console, the agent runs its own interface there.
+    pub fn prepare(context: &SessionContext, login: &Login, console: Option<Arc<Console>>) -> Result<Self> {
+        let SessionContext { project, dirs, .. } = *context;
+        let Survey { config, tip, .. } = context.survey;
+        let SessionSpec { role, system, prompt, resume, .. } = context.spec;
+        let adapter = agents::adapter(role.agent.kind);
+        let sandbox = project.sandbox(config)?;
+        let mut program = agents::locate(&role.agent, &project.env)?;
+        let files = sandbox.inside(dirs, SandboxDirs::FILES);
+        std::fs::create_dir_all(dirs.part(SandboxDirs::FILES))?;
+
+        let mut mcp = role.mcp.clone();
+        let mut tools = None;
+        if !role.tools.is_empty() {
+            let socket = dirs.part(SandboxDirs::FILES).join(TOOLS_SOCKET);
+            tools = Some(ToolServer::start(&socket, Tools::new(context))?);
+            let own_program = os::own_program()?;
+            program.installation.push(own_program.clone().into());
+            mcp.insert(agents::mcp::SERVER.to_owned(), bridge(own_program, &files.join(TOOLS_SOCKET), role));
+        }
+
+        let invocation = adapter.invocation(&StartRequest {
+            role,
+            login,
+            system,
+            prompt,
+            resume: *resume,
+            mcp: &mcp,
+            is_confined: sandbox.is_confined(),
+            checkout: &dirs.work,
+            work: sandbox.work_inside(dirs),
+            home: sandbox.inside(dirs, SandboxDirs::HOME),
+            reports: console.as_ref().map(|_| files.join(REPORTS_PIPE)),
+            files,
+        })?;
+        for (path, content) in &invocation.files {
+            dirs.write(SandboxDirs::FILES, path, content)?;
+        }
+        for (path, content) in &invocation.home_files {
+            dirs.write(SandboxDirs::HOME, path, content)?;
+        }
+        let mut vars = invocation.vars;
+        vars.extend(session_vars(context, login, &mcp)?);
+
+        let servers = mcp.values().flat_map(|server| &server.url);
+        let endpoints = login.endpoints.iter().chain(servers).cloned().collect();
+        let view = project.object_view(config, tip, dirs, context.stop)?;
+        let job = Job {
+            program: program.path,
+            args: invocation.args.into_iter().map(Into::into).collect(),
+            vars,
+            installation: program.installation,
+            covered: invocation.covered,
+            objects: view.dir(),
+            reach: if role.web { Reach::Public } else { Reach::Listed },
+            party: Party::Agent(role.name.clone()),
+            endpoints,
+            needless: if console.is_some() { adapter.needless_urls() } else { &[] },
+            published: Vec::new(),
+            io: match console {
+                None => Io::Headless { input: invocation.input },
+                Some(console) => Io::Terminal { console, reports: Some(dirs.pipe(REPORTS_PIPE)?) },
+            },
+        };
+        Ok(Self { sandbox, job, _tools: tools, _view: view })
+    }
+
+    /// The agent's tools end with it.
+    pub fn run(
+        self,
+        dirs: &SandboxDirs,
+        watch: Watch,
+        tool_log: &ToolLog,
+        mut on_output: impl FnMut(Output) -> Result<ControlFlow<()>> + Send,
+    ) -> Result<Exit> {
+        self.sandbox.run(dirs, self.job, watch, |output| {
+            // Each refusal comes as a line of output too.
+            if matches!(output, Output::Other(_)) {
+                tool_log.record_refusals(&self.sandbox)?;
+            }
+            on_output(output)
+        })
+    }
+}
+
+/// Our own program, as the server in the sandbox that passes calls on to `socket`.
+fn bridge(own_program: String, socket: &Path, role: &Role) -> McpServer {
+    let mut command = vec![own_program, "mcp".to_owned(), socket.to_string_lossy().into_owned()];
+    command.extend(role.tools.iter().map(ToString::to_string));
+    McpServer { command, ..McpServer::default() }
+}
+
+/// The variables that every kind of agent gets.
+fn session_vars(context: &SessionContext, login: &Login, mcp: &BTreeMap<String, McpServer>) -> Result<Vars> {
+    let for_servers: Vec<_> = mcp.values().flat_map(|server| &server.env).map(String::as_str).collect();
+    let mut vars = context.project.env.pick(&for_servers);
+    vars.extend(login.vars.clone());
+    vars.extend([
+        ("SUPERVISOR_ROLE".to_owned(), context.spec.role.name.to_string()),
+        ("SUPERVISOR_CHANGE".to_owned(), context.recorder.name.to_string()),
+        ("SUPERVISOR_ATTEMPT".to_owned(), context.spec.attempt.to_string()),
+        ("SUPERVISOR_OPEN_FINDINGS".to_owned(), serde_json::to_string(&context.spec.open_findings)?),
+    ]);
+    Ok(vars)
+}
