@@ -57,6 +57,8 @@ pub fn start(
     let meter = Arc::downgrade(metering.meter());
     let thread = std::thread::Builder::new().spawn(move || {
         let exit = runner.run(launch, metering.meter());
+        // It writes in the home, which may be removed once the terminal is gone.
+        drop(metering);
         runner.conclude(exit);
     })?;
     terminal.set_process(Process { stop, thread, meter });

@@ -1,6 +1,6 @@
 //! One change's terminal, which outlasts the turns and the processes in it.
 
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Mutex, MutexGuard, Weak};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
@@ -13,6 +13,8 @@ use crate::terminal::{Console, Size};
 
 /// How long the user's half-typed prompt holds ours back, from their last key.
 const TYPING_PAUSE: Duration = Duration::from_secs(20);
+/// While it does, since the console gives no signal when the user erases it.
+const DRAFT_CHECK: Duration = Duration::from_millis(100);
 /// The programs save their conversation a moment after they report the end of a turn.
 pub const SAVING_TIME: Duration = Duration::from_secs(1);
 
@@ -22,7 +24,8 @@ pub struct Terminal {
     pub console: Arc<Console>,
     typing: Mutex<Typing>,
     turn: Mutex<Turn>,
-    changed: Condvar,
+    /// To be requested when the turn changes. Only the holder of the claim waits for that.
+    turn_changed: Mutex<Option<Stop>>,
     process: Mutex<Option<Process>>,
 }
 
@@ -62,19 +65,23 @@ impl Terminal {
             console: Console::new(Size::new(40, 120), false),
             typing: Mutex::default(),
             turn: Mutex::default(),
-            changed: Condvar::new(),
+            turn_changed: Mutex::default(),
             process: Mutex::default(),
         }
     }
 
     pub fn update(&self, change: impl FnOnce(&mut Turn)) {
         change(&mut lock(&self.turn));
-        self.changed.notify_all();
+        if let Some(changed) = lock(&self.turn_changed).take() {
+            changed.request();
+        }
     }
 
-    pub fn turn_after_a_while(&self) -> Turn {
-        let turn = self.changed.wait_timeout_while(lock(&self.turn), Duration::from_millis(200), |it| it.end.is_none());
-        turn.unwrap_or_else(PoisonError::into_inner).0.clone()
+    /// The turn as it is, and a signal that it no longer is. That is a `Stop` so that it can end any kind of wait.
+    pub fn watch_turn(&self) -> Result<(Turn, Stop)> {
+        let changed = Stop::new()?;
+        *lock(&self.turn_changed) = Some(changed.clone());
+        Ok((lock(&self.turn).clone(), changed))
     }
 
     /// With all the keys that have been pressed so far.
@@ -87,12 +94,15 @@ impl Terminal {
     /// Waits while starting the program again would cut into the agent's work or the user's.
     pub fn wait_until_unused(&self, stop: &Stop) -> Result<()> {
         while self.is_running() && !stop.is_requested() {
-            let turn = lock(&self.turn).clone();
-            let is_working = turn.end.is_none() && !turn.is_paused;
-            if !is_working && !self.is_user_typing() {
+            let (turn, changed) = self.watch_turn()?;
+            let _forwarding = stop.forward_to(&changed);
+            if turn.end.is_none() && !turn.is_paused {
+                changed.is_requested_within(Duration::MAX);
+            } else if self.is_user_typing() {
+                changed.is_requested_within(DRAFT_CHECK);
+            } else {
                 break;
             }
-            stop.is_requested_within(Duration::from_millis(100));
         }
         Ok(())
     }

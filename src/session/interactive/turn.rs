@@ -47,7 +47,8 @@ fn await_end(context: &SessionContext, terminals: &Terminals, terminal: &Termina
     let mut recorded_conversation = None;
     let mut was_paused = false;
     loop {
-        let turn = terminal.turn_after_a_while();
+        let (turn, changed) = terminal.watch_turn()?;
+        let _forwarding = stop.forward_to(&changed);
         if let Some(conversation) = turn.conversation.filter(|id| Some(id) != recorded_conversation.as_ref()) {
             recorded_conversation = Some(conversation.clone());
             recorder.record(Event::ConversationOpened { session: start.session.clone(), conversation })?;
@@ -65,8 +66,15 @@ fn await_end(context: &SessionContext, terminals: &Terminals, terminal: &Termina
             let ending = conclude(context, terminal, end.ending?)?;
             return Ok(TurnOutcome { ending, answer: turn.answer });
         }
-        if turn.is_paused && has_more_to_say(&recorder.change()?) {
-            return Ok(TurnOutcome::stopped());
+        if turn.is_paused {
+            // The user may go on in the terminal, or by a message.
+            let mut store = recorder.lock();
+            if has_more_to_say(store.change(&recorder.stream, &recorder.name)?) {
+                return Ok(TurnOutcome::stopped());
+            }
+            drop(store.wait(Some(&changed)));
+        } else {
+            changed.is_requested_within(Duration::MAX);
         }
     }
 }
@@ -77,7 +85,7 @@ fn conclude(context: &SessionContext, terminal: &Terminal, mut ending: Ending) -
         (How::Stopped, _) => context.recorder.interrupt(Halt::Interrupted),
         (How::Finished | How::UsageLimit, Some(meter)) => {
             let time = if ending.resets_at.is_none() { SAVING_TIME } else { Duration::ZERO };
-            let logged_reset = meter.await_end_of_turn(time)?;
+            let logged_reset = meter.await_end_of_turn(time, context.stop)?;
             ending.resets_at = ending.resets_at.or(logged_reset);
         }
         _ => {}

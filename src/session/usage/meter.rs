@@ -3,8 +3,8 @@
 //! The journal knows how many tokens each response has had, and only what is new is recorded. So the same response
 //! may be read from stdout, from a transcript, and again after a resume or a crash.
 
-use std::path::Path;
-use std::sync::Arc;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
@@ -15,7 +15,7 @@ use crate::agents::{self, AgentEvent, AgentOutput, Decoder, Response};
 use crate::config::Prices;
 use crate::journal::Blobs;
 use crate::model::{AgentKind, Halt, SessionStart};
-use crate::os::{FileWatcher, Monitor, SafeDir, Stop};
+use crate::os::{FileWatcher, Monitor, SafeDir, Stop, lock};
 use crate::sandbox::SandboxDirs;
 use crate::session::redactor::Redactor;
 use crate::session::tool_log::ToolLog;
@@ -23,8 +23,6 @@ use crate::store::{LockedStore, Recorder};
 use crate::workflow::budget;
 use crate::{Problem, Result};
 
-/// How soon a quiet session learns that another has used the budget up. Its own next line tells it at once.
-const REST: Duration = Duration::from_secs(1);
 /// Between reads of files that cannot be watched.
 const UNWATCHED_INTERVAL: Duration = Duration::from_millis(100);
 /// Between reads of watched files, since a watch misses writes through a mapping or another link.
@@ -60,7 +58,15 @@ impl Metering {
 impl Drop for Metering {
     fn drop(&mut self) {
         self.0.ended.request();
+        // Only a change in a file wakes the thread that watches the logs. If this fails, its timer ends it.
+        let SessionStart { home, agent_kind, .. } = &self.0.start;
+        let _ = SafeDir::open(home).and_then(|home| home.replace(&marker(*agent_kind), b""));
     }
+}
+
+/// An empty file of ours among the agent's logs.
+fn marker(kind: AgentKind) -> PathBuf {
+    Path::new(agents::adapter(kind).log_dir()).join(".metered")
 }
 
 /// What the meter found when it cut a process off.
@@ -69,6 +75,11 @@ pub enum ClaimState {
     Interrupted,
     /// An interactive agent stays open while nobody works on its change.
     Unclaimed,
+}
+
+enum Followed {
+    ToTheEnd,
+    OverBudget(Problem),
 }
 
 impl UsageMeter {
@@ -97,10 +108,9 @@ impl UsageMeter {
 
     /// Must come before the session is in the journal, or recovery would count an earlier session's log as its own.
     pub fn prepare_home(dirs: &SandboxDirs, kind: AgentKind) -> Result<()> {
-        let adapter = agents::adapter(kind);
-        // Made now, so that it can be watched from the first response on.
-        dirs.write(SandboxDirs::HOME, &format!("{}/.metered", adapter.log_dir()), "")?;
-        if let Some(log) = adapter.single_session_log() {
+        // Its directory is made now, so that it can be watched from the first response on.
+        dirs.write(SandboxDirs::HOME, &marker(kind).to_string_lossy(), "")?;
+        if let Some(log) = agents::adapter(kind).single_session_log() {
             SafeDir::open(&dirs.part(SandboxDirs::HOME))?.remove(Path::new(log))?;
         }
         Ok(())
@@ -108,45 +118,62 @@ impl UsageMeter {
 
     /// Follows a process that is about to start. If that must stop, the change's claim is interrupted, and then
     /// `on_cut_off` is called.
-    pub(in crate::session) fn start(self, on_cut_off: impl Fn(ClaimState) + Send + Sync + 'static) -> Result<Metering> {
+    pub(in crate::session) fn start(self, on_cut_off: impl FnOnce(ClaimState) + Send + 'static) -> Result<Metering> {
         self.read_logs(None)?;
         self.state.lock().totals.begin();
         let metering = Metering(Arc::new(self));
-        let meter = metering.meter().clone();
-        std::thread::Builder::new().spawn(move || {
-            let why = match meter.follow_logs() {
-                Ok(None) => return,
-                Ok(Some(problem)) => Halt::Waiting(problem),
-                // What cannot be counted cannot be kept within a budget.
-                Err(problem) => Halt::Broken(problem),
-            };
-            if let Some(claim) = meter.cut_off(why) {
-                on_cut_off(claim);
-            }
-        })?;
+        let on_cut_off = Arc::new(Mutex::new(Some(on_cut_off)));
+        for follow in [Self::follow_logs, Self::follow_budget] {
+            let meter = metering.meter().clone();
+            let on_cut_off = on_cut_off.clone();
+            std::thread::Builder::new().spawn(move || {
+                let why = match follow(&meter) {
+                    Ok(Followed::ToTheEnd) => return,
+                    Ok(Followed::OverBudget(problem)) => Halt::Waiting(problem),
+                    // What cannot be counted cannot be kept within a budget.
+                    Err(problem) => Halt::Broken(problem),
+                };
+                let on_cut_off = lock(&on_cut_off).take();
+                if let Some(on_cut_off) = on_cut_off
+                    && let Some(claim) = meter.cut_off(why)
+                {
+                    on_cut_off(claim);
+                }
+            })?;
+        }
         Ok(metering)
     }
 
-    /// Counts until the process must stop, and says why. Nothing if it ends first.
-    fn follow_logs(&self) -> Result<Option<Problem>> {
+    fn follow_logs(&self) -> Result<Followed> {
         let watcher = FileWatcher::new();
-        let mut due = Instant::now();
         while !self.ended.is_requested() {
-            if due <= Instant::now() {
-                due = Instant::now()
-                    + match self.read_logs(Some(&watcher))? {
-                        Coverage::Watched => WATCHED_INTERVAL,
-                        Coverage::NeedsPolling => UNWATCHED_INTERVAL,
-                    };
-            }
+            let interval = match self.read_logs(Some(&watcher))? {
+                Coverage::Watched => WATCHED_INTERVAL,
+                Coverage::NeedsPolling => UNWATCHED_INTERVAL,
+            };
             if let Some(problem) = self.overrun(&mut self.state.lock().totals, &mut self.recorder.lock())? {
-                return Ok(Some(problem));
+                return Ok(Followed::OverBudget(problem));
             }
-            if !watcher.changes(REST.min(due.saturating_duration_since(Instant::now()))).is_empty() {
-                due = Instant::now();
+            // The end may have come before the watch was set.
+            if !self.ended.is_requested() {
+                watcher.changes(interval);
             }
         }
-        Ok(None)
+        Ok(Followed::ToTheEnd)
+    }
+
+    /// Other sessions can use the budget up while this one is quiet.
+    fn follow_budget(&self) -> Result<Followed> {
+        while !self.ended.is_requested() {
+            let mut state = self.state.lock();
+            let mut store = self.recorder.lock();
+            if let Some(problem) = self.overrun(&mut state.totals, &mut store)? {
+                return Ok(Followed::OverBudget(problem));
+            }
+            drop(state);
+            drop(store.wait(Some(&self.ended)));
+        }
+        Ok(Followed::ToTheEnd)
     }
 
     /// Records what is new in the agent's files.
@@ -164,6 +191,7 @@ impl UsageMeter {
                 totals.note(&event);
             }
         });
+        self.state.notify();
         self.record(totals)?;
         self.tool_log.record()?;
         Ok(coverage)
@@ -226,17 +254,22 @@ impl UsageMeter {
 
     /// An interface reports the end of a turn before it has saved it, so this waits at most `time` for that.
     /// Gives the end of the usage limit that the turn met, if it met one.
-    pub(in crate::session) fn await_end_of_turn(&self, time: Duration) -> Result<Option<Timestamp>> {
+    pub(in crate::session) fn await_end_of_turn(&self, time: Duration, stop: &Stop) -> Result<Option<Timestamp>> {
         let started = Instant::now();
-        loop {
-            self.read_logs(None)?;
-            let mut state = self.state.lock();
-            if state.totals.take_end_of_turn() || state.totals.resets_at.is_some() || started.elapsed() >= time {
-                return Ok(state.totals.resets_at.take());
+        self.read_logs(None)?;
+        let mut state = self.state.lock();
+        while !state.totals.take_end_of_turn() && state.totals.resets_at.is_none() {
+            if started.elapsed() >= time || stop.is_requested() {
+                // The watch may have missed it.
+                drop(state);
+                self.read_logs(None)?;
+                state = self.state.lock();
+                state.totals.take_end_of_turn();
+                break;
             }
-            drop(state);
-            std::thread::sleep(Duration::from_millis(10));
+            state = self.state.wait_at_most(state, Some(stop), time.saturating_sub(started.elapsed()));
         }
+        Ok(state.totals.resets_at.take())
     }
 
     /// Records the rest, after the process has ended.
