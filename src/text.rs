@@ -144,7 +144,8 @@ pub fn excerpt(log: &str, room: usize) -> String {
         for index in indices {
             if !kept[index] {
                 let Some(rest) = left.checked_sub(lines[index].len() + 1) else { break };
-                (left, kept[index]) = (rest, true);
+                left = rest;
+                kept[index] = true;
             }
         }
     };

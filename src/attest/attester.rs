@@ -1,4 +1,4 @@
-//! Putting the gate's judgement into a signed statement.
+//! Putting the gate's decision into a signed statement.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
@@ -36,11 +36,16 @@ impl Attester {
         message: &str,
         overridden: Option<&str>,
     ) -> Result<String> {
-        let (change, diff, decision) = (&survey.change, survey.landable()?, survey.judge());
+        let change = &survey.change;
+        let diff = survey.landable()?;
+        let decision = survey.judge();
         let against: BTreeSet<_> = decision.reasons.iter().map(|reason| reason.code.to_string()).collect();
         let mut policy = Applied::of(&survey.config, self.detected.as_ref())?;
         let strays = change.verdicts_on(Some(&diff.digest)).filter(|verdict| survey.has_other_prompt(verdict));
-        strays.for_each(|verdict| policy.forget_prompt(verdict.role.as_str()));
+        for verdict in strays {
+            policy.forget_prompt(verdict.role.as_str());
+        }
+        let EvidenceSummary { checks, trials, reviews } = &decision.evidence;
         let predicate = Predicate {
             version: env!("CARGO_PKG_VERSION").to_owned(),
             diff_sha256: diff.digest.clone(),
@@ -50,9 +55,9 @@ impl Attester {
             task: change.task_hash(),
             policy,
             sandbox: decision.sandbox.unwrap_or(SandboxKind::None).to_string(),
-            checks: decision.checks.iter().map(|it| evidence(it, || of_check(change, diff, &it.name))).collect(),
-            trials: decision.trials.iter().map(of_trial).collect(),
-            reviews: decision.reviews.iter().map(|it| evidence(it, || of_review(change, diff, &it.name))).collect(),
+            checks: checks.iter().map(|it| evidence(it, || of_check(change, diff, &it.name))).collect(),
+            trials: trials.iter().map(of_trial).collect(),
+            reviews: reviews.iter().map(|it| evidence(it, || of_review(change, diff, &it.name))).collect(),
             approvals: approvals(change, diff),
             dismissed_findings: change.evidence.dismissed.len(),
             overridden: overridden

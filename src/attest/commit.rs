@@ -73,8 +73,10 @@ pub struct Examined {
 
 impl Examined {
     pub(super) fn of(history: &History, commit: &StoredCommit, trust: &Trust) -> Result<Self> {
-        let (headers, digests) = (commit.header(HEADER), trailers::values(&commit.message, trailers::DIGEST));
-        let (kind, subject) = (Kind::of(commit), text::headline(&commit.message, 72));
+        let headers = commit.header(HEADER);
+        let digests = trailers::values(&commit.message, trailers::DIGEST);
+        let kind = Kind::of(commit);
+        let subject = text::headline(&commit.message, 72);
         let mut examined =
             Self { commit: commit.id.clone(), subject, kind, signer: None, attestation: None, objections: Vec::new() };
         match (kind, &commit.parents[..], &headers[..]) {
@@ -96,7 +98,9 @@ impl Examined {
             (_, [_], _) => examined.object(Fault::Altered, "has several attestations"),
             _ => examined.object(Fault::Altered, "claims to have landed, but has not exactly one parent"),
         }
-        examined.objections.iter_mut().for_each(|it| it.allowed = trust.allowed.contains(&it.code));
+        for it in &mut examined.objections {
+            it.allowed = trust.allowed.contains(&it.code);
+        }
         Ok(examined)
     }
 
@@ -143,7 +147,8 @@ impl Examined {
             let predicate = format!("was judged under another policy than its parent's: {}", text::listed(departures));
             self.object(Fault::OtherPolicy, &predicate);
         }
-        (self.signer, self.attestation) = (Some(signer), Some(predicate));
+        self.signer = Some(signer);
+        self.attestation = Some(predicate);
         Ok(())
     }
 }

@@ -38,7 +38,8 @@ impl Envelope {
     /// The payload and who signed it, if the signature holds.
     pub fn open(&self) -> Option<(Vec<u8>, Signer)> {
         let [Signature { keyid: signer, sig }] = &self.signatures;
-        let (payload, signature) = (STANDARD.decode(&self.payload).ok()?, STANDARD.decode(sig).ok()?);
+        let payload = STANDARD.decode(&self.payload).ok()?;
+        let signature = STANDARD.decode(sig).ok()?;
         let holds = self.payload_type == PAYLOAD_TYPE && signer.has_signed(&encoded(&payload), &signature);
         holds.then_some((payload, *signer))
     }

@@ -65,7 +65,10 @@ impl History {
     /// such paths, cannot hide a commit.
     pub fn since(&self, known: &[CommitId], tip: &CommitId) -> Result<Vec<StoredCommit>> {
         let mut seen: HashMap<CommitId, (Option<StoredCommit>, bool)> = HashMap::new();
-        let (mut queue, mut order, mut oldest_new, mut slack) = (BinaryHeap::new(), Vec::new(), i64::MAX, SLACK);
+        let mut queue = BinaryHeap::new();
+        let mut order = Vec::new();
+        let mut oldest_new = i64::MAX;
+        let mut slack = SLACK;
         let mut reached: Vec<_> = known.iter().map(|id| (id.clone(), true)).chain([(tip.clone(), false)]).collect();
         loop {
             for (id, is_known) in reached.drain(..) {

@@ -54,7 +54,7 @@ impl<'a> Hook<'a> {
         Ok(!self.dir.starts_with(self.repo.root()) && !self.dir.starts_with(self.repo.common_dir()?))
     }
 
-    fn is_installed(&self) -> bool {
+    pub fn is_installed(&self) -> bool {
         fs::read_to_string(self.path()).is_ok_and(|script| script.lines().any(|line| line.starts_with(MARK)))
     }
 
@@ -104,7 +104,8 @@ impl<'a> Hook<'a> {
 
     /// The user's hook stays in place until ours replaces it, so that no push finds neither.
     fn set_aside(&self) -> Result<()> {
-        let (path, kept) = (self.path(), self.aside.join(NAME));
+        let path = self.path();
+        let kept = self.aside.join(NAME);
         // A hook that runs what is in such a directory may not follow a link to it, and would run nothing.
         let is_its_own = |dir: &PathBuf| dir.is_dir() && dir.file_stem().is_some_and(|stem| stem == NAME);
         if let Some(dir) = fs::read_dir(&self.dir)?.flatten().map(|entry| entry.path()).find(is_its_own) {
@@ -140,10 +141,9 @@ impl<'a> Hook<'a> {
         Ok(())
     }
 
-    /// Says whether there was anything to take out.
-    pub fn uninstall(&self) -> Result<bool> {
+    pub fn uninstall(&self) -> Result<()> {
         if !self.is_installed() {
-            return Ok(false);
+            return Ok(());
         }
         self.check_replaceable()?;
         let undone = self.earlier().map_or_else(|| fs::remove_file(self.path()), |kept| fs::rename(kept, self.path()));
@@ -152,7 +152,7 @@ impl<'a> Hook<'a> {
         let entries = fs::read_dir(&self.aside).into_iter().flatten().flatten().map(|entry| entry.path());
         entries.filter(|path| path.is_symlink()).try_for_each(fs::remove_file)?;
         let _ = fs::remove_dir(&self.aside);
-        self.exclude(false).map(|()| true)
+        self.exclude(false)
     }
 
     /// Keeps what we put into a checkout out of `git status`, or stops doing so.
@@ -166,7 +166,8 @@ impl<'a> Hook<'a> {
         if lines.is_empty() {
             return Ok(());
         }
-        let (file, block) = (self.repo.common_dir()?.join("info/exclude"), format!("\n{MARK}\n{lines}"));
+        let file = self.repo.common_dir()?.join("info/exclude");
+        let block = format!("\n{MARK}\n{lines}");
         let rest = match fs::read_to_string(&file) {
             Err(error) if error.kind() == ErrorKind::NotFound => String::new(),
             read => read.cannot(format_args!("read {}", file.display()))?.replace(&block, ""),

@@ -55,7 +55,8 @@ impl Key {
 
     /// The file appears whole or not at all, with mode 0600. If another process makes one first, that one stays.
     fn make(env: &Env) -> Result<()> {
-        let (dir, mut pair) = (env.state_dir(), KeypairBytes { secret_key: [0; 32], public_key: None });
+        let dir = env.state_dir();
+        let mut pair = KeypairBytes { secret_key: [0; 32], public_key: None };
         getrandom::fill(&mut pair.secret_key).map_err(Problem::unforeseen)?;
         make_private_dir(&dir)?;
         let mut draft = tempfile::NamedTempFile::new_in(&dir)?;

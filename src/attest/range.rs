@@ -50,7 +50,8 @@ pub fn check_range(dir: &Path, range: &str, given: &[Signer]) -> Result<Report> 
     };
     let history = History::around(dir)?;
     let resolve = |end: &str| history.resolve(if end.is_empty() { "HEAD" } else { end });
-    let (base, tip) = (resolve(base)?, resolve(tip)?);
+    let base = resolve(base)?;
+    let tip = resolve(tip)?;
     let commits = history.since(std::slice::from_ref(&base), &tip)?;
     let trust = Trust::at(&history, Some(&base), given)?;
 
@@ -63,7 +64,9 @@ pub fn check_range(dir: &Path, range: &str, given: &[Signer]) -> Result<Report> 
             format!("no key is trusted: there is no --signer, and no `gate.signers` in {base:.12}:{PROJECT_FILE}");
         report.refuse(Fault::NoSigners, message);
     }
-    commits.iter().rev().try_for_each(|commit| report.examine(&history, commit, &trust))?;
+    for commit in commits.iter().rev() {
+        report.examine(&history, commit, &trust)?;
+    }
     let inside: BTreeSet<_> = commits.iter().map(|commit| &commit.id).collect();
     let starts: BTreeSet<_> = commits.iter().flat_map(|it| &it.parents).filter(|it| !inside.contains(it)).collect();
     let start = starts.get(&base).or(starts.first().filter(|_| starts.len() == 1));
@@ -73,7 +76,8 @@ pub fn check_range(dir: &Path, range: &str, given: &[Signer]) -> Result<Report> 
 
 /// Judges the commits of a push that no remote is known to have. `updates` is what git tells a pre-push hook.
 pub fn check_push(dir: &Path, updates: &str, own: &[Signer]) -> Result<Report> {
-    let (history, mut report) = (History::around(dir)?, Report::default());
+    let history = History::around(dir)?;
+    let mut report = Report::default();
     let published = history.refs.remote_tips()?;
     for line in updates.lines().filter(|line| !line.trim().is_empty()) {
         // From the end, since the first field is whatever the user typed.
@@ -89,7 +93,8 @@ pub fn check_push(dir: &Path, updates: &str, own: &[Signer]) -> Result<Report> {
             continue;
         }
         // A new ref has no old commit, and a forced push may replace one that was never fetched.
-        let (old, new) = (history.refs.commit_named(old).ok(), history.resolve(new)?);
+        let old = history.refs.commit_named(old).ok();
+        let new = history.resolve(new)?;
         let commits = history.since(&[&published[..], old.as_slice()].concat(), &new)?;
         // A broken file must not hold up the push that mends it, and allows nothing.
         let trust_at = |base| Trust::at(&history, base, own).or_else(|_| Trust::at(&history, None, own));

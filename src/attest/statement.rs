@@ -79,7 +79,8 @@ impl Predicate {
 
 impl Statement {
     pub fn of(predicate: Predicate) -> Self {
-        let (kind, predicate_type) = (STATEMENT_TYPE.to_owned(), PREDICATE_TYPE.to_owned());
+        let kind = STATEMENT_TYPE.to_owned();
+        let predicate_type = PREDICATE_TYPE.to_owned();
         Self { kind, subject: predicate.subject(), predicate_type, predicate }
     }
 

@@ -56,8 +56,11 @@ fn has_checks(terms: &Terms) -> bool {
 impl Applied {
     pub fn of(config: &Config, detected: Option<&Commands>) -> Result<Self> {
         let parse = |text: &Option<String>| toml::from_str::<Value>(text.as_deref().unwrap_or_default());
-        let (mut settings, user, policy) = (parse(&config.project_file)?, parse(&config.user_file)?, &config.policy);
-        (settings["install"], settings["setup"]) = (json!(policy.install), json!(policy.setup));
+        let mut settings = parse(&config.project_file)?;
+        let user = parse(&config.user_file)?;
+        let policy = &config.policy;
+        settings["install"] = json!(policy.install);
+        settings["setup"] = json!(policy.setup);
         let adopted = policy.own_checks().map(|it| NamedCommand { name: it.name.clone(), run: it.run.clone() });
         let written = settings.get("checks").or(user.get("checks")).cloned();
         settings["checks"] = written.unwrap_or_else(|| json!(adopted.collect::<Vec<_>>()));
@@ -130,7 +133,9 @@ mod tests {
         let user = UserFiles { config: Some(source(user)), ..UserFiles::default() };
         let mut config = Config::layered(applied.map(source).as_ref(), &user, None, Vec::new()).unwrap();
         let detected = is_detected.then(|| toml::from_str::<Commands>(TESTS).unwrap());
-        detected.iter().filter(|_| applied.is_none()).for_each(|commands| config.policy.adopt(commands));
+        for commands in detected.iter().filter(|_| applied.is_none()) {
+            config.policy.adopt(commands);
+        }
         let reviewers: Vec<_> = config.policy.reviewers.iter().map(|role| role.as_str()).collect();
         Applied::of(&config, detected.as_ref()).unwrap().departures(parent.map(str::as_bytes), &reviewers).join(" ")
     }

@@ -43,10 +43,10 @@ impl Drop for Scratch {
 
 /// A fresh checkout of a candidate, with a home and a git directory of its own.
 pub struct Checkout {
-    pub room: SandboxDirs,
+    pub dirs: SandboxDirs,
     commit: CommitId,
     onto: CommitId,
-    /// Absent when the room's own directory has every file.
+    /// Absent when its own directory has every file.
     layers: Option<(Layer<BaseCheckout>, Upper)>,
     scratch: Scratch,
 }
@@ -58,11 +58,13 @@ impl Checkout {
 
     /// Of `commit`, under the git attributes of `onto`.
     pub fn at(project: &Project, commit: CommitId, onto: CommitId) -> Result<Self> {
-        let (repo, scratch) = (project.repo()?, Scratch::new(project)?);
-        let (room, stat_cache) = (SandboxDirs::within(scratch.dir()), scratch.dir().join(STAT_CACHE));
-        repo.check_out(&commit, &onto, &room.work, &stat_cache)?;
-        repo.fill_submodules(&commit, &room.work, &stat_cache)?;
-        Self { room, commit, onto, layers: None, scratch }.with_git(&repo)
+        let repo = project.repo()?;
+        let scratch = Scratch::new(project)?;
+        let dirs = SandboxDirs::within(scratch.dir());
+        let stat_cache = scratch.dir().join(STAT_CACHE);
+        repo.check_out(&commit, &onto, &dirs.work, &stat_cache)?;
+        repo.fill_submodules(&commit, &dirs.work, &stat_cache)?;
+        Self { dirs, commit, onto, layers: None, scratch }.with_git(&repo)
     }
 
     /// The same to a sandbox, though only `upper` is written.
@@ -74,17 +76,17 @@ impl Checkout {
         commit: CommitId,
         onto: CommitId,
     ) -> Result<Self> {
-        let room = SandboxDirs { layers: vec![shared.dir.clone()], ..SandboxDirs::within(scratch.dir()) };
+        let dirs = SandboxDirs { layers: vec![shared.dir.clone()], ..SandboxDirs::within(scratch.dir()) };
         let stat_cache = scratch.dir().join(STAT_CACHE);
         fs::copy(shared.dir.join(STAT_CACHE), &stat_cache)?;
-        repo.check_out_upper(&upper, &onto, &room.work, &stat_cache)?;
-        Self { room, commit, onto, layers: Some((shared, upper)), scratch }.with_git(repo)
+        repo.check_out_upper(&upper, &onto, &dirs.work, &stat_cache)?;
+        Self { dirs, commit, onto, layers: Some((shared, upper)), scratch }.with_git(repo)
     }
 
     fn with_git(mut self, repo: &Repo) -> Result<Self> {
-        self.room.commits = vec![self.commit.clone()];
-        repo.make_private_git(&self.room, &self.commit, &self.stat_cache())?;
-        fs::write(self.room.work.join(".git"), format!("gitdir: ../{}\n", SandboxDirs::GIT))?;
+        self.dirs.commits = vec![self.commit.clone()];
+        repo.make_private_git(&self.dirs, &self.commit, &self.stat_cache())?;
+        fs::write(self.dirs.work.join(".git"), format!("gitdir: ../{}\n", SandboxDirs::GIT))?;
         Ok(self)
     }
 
@@ -98,25 +100,26 @@ impl Checkout {
     }
 
     pub fn set_times(&self, project: &Project, times: &Times) -> Result<()> {
-        project.repo()?.set_times(&self.room.work, &self.stat_cache(), |path| times.of(path))
+        project.repo()?.set_times(&self.dirs.work, &self.stat_cache(), |path| times.of(path))
     }
 
     /// The tracked files that have been changed since.
     pub fn modified(&self, project: &Project) -> Result<Vec<String>> {
-        let (repo, upper) = (project.repo()?.keeping_nothing()?, self.layers.as_ref().map(|(_, upper)| upper));
-        repo.modified(&self.room.work, upper, &self.stat_cache(), &self.commit, &self.onto)
+        let repo = project.repo()?.keeping_nothing()?;
+        let upper = self.layers.as_ref().map(|(_, upper)| upper);
+        repo.modified(&self.dirs.work, upper, &self.stat_cache(), &self.commit, &self.onto)
     }
 
-    /// Moves `paths` of the checkout, and whole `parts` of its room, to the same places in `layer`.
+    /// Moves `paths` of the checkout, and whole `parts` of its sandbox, to the same places in `layer`.
     pub fn move_out(&self, paths: &[PathBuf], parts: &[&str], layer: &Path) -> Result<()> {
-        let work = SafeDir::open(&self.room.work)?;
+        let work = SafeDir::open(&self.dirs.work)?;
         fs::create_dir_all(layer)?;
         for (path, place) in paths.iter().map(|path| (path, layer.join(SandboxDirs::WORK).join(path))) {
             let _ = work.unlock(path); // Only a directory needs it.
             fs::create_dir_all(place.with_file_name("")).and_then(|()| work.move_out(path, &place))?;
         }
-        let mut parts = parts.iter().filter(|part| self.room.part(part).exists());
-        Ok(parts.try_for_each(|part| fs::rename(self.room.part(part), layer.join(part)))?)
+        let mut parts = parts.iter().filter(|part| self.dirs.part(part).exists());
+        Ok(parts.try_for_each(|part| fs::rename(self.dirs.part(part), layer.join(part)))?)
     }
 }
 

@@ -24,16 +24,16 @@ impl CheckExecutor for LocalExecutor<'_> {
 
         let started = Instant::now();
         let mut checkout = target.checkout(&job.onto, &job.tree, &plan, job.in_a_copy || store.is_some())?;
-        plan.included.copy_to(&checkout.room.work)?;
-        let before = store.as_ref().map(|_| FileListing::of(&checkout.room.work)).transpose()?;
+        plan.included.copy_to(&checkout.dirs.work)?;
+        let before = store.as_ref().map(|_| FileListing::of(&checkout.dirs.work)).transpose()?;
         let mut layers = plan.dependencies();
         match store {
             // The next layer must be whole by itself.
-            Some(_) => checkout.room.fill_from(&plan.build_output())?,
+            Some(_) => checkout.dirs.fill_from(&plan.build_output())?,
             None => layers.extend(plan.build_output()),
         }
-        target.project.sandbox(target.config)?.lay_under(&mut checkout.room, layers)?;
-        let mut shell = Shell::open(target, &checkout.room)?;
+        target.project.sandbox(target.config)?.lay_under(&mut checkout.dirs, layers)?;
+        let mut shell = Shell::open(target, &checkout.dirs)?;
         let outcome = self.attempt(&mut shell, &checkout, check, plan.is_installed)?;
         if target.stop.is_requested() {
             return Err(Problem::stopped("the check"));

@@ -1,4 +1,4 @@
-//! The project's commands in one room, with one log.
+//! The project's commands in one sandbox, with one log.
 
 use std::ops::ControlFlow;
 use std::time::Duration;
@@ -15,7 +15,7 @@ const LONGEST_LOG: usize = 1 << 20;
 pub struct Shell<'a> {
     target: &'a Target<'a>,
     pub sandbox: Sandbox,
-    room: &'a SandboxDirs,
+    dirs: &'a SandboxDirs,
     view: ObjectView,
     log: Log,
 }
@@ -40,7 +40,7 @@ impl Log {
 }
 
 impl<'a> Shell<'a> {
-    pub fn open(target: &'a Target, room: &'a SandboxDirs) -> Result<Self> {
+    pub fn open(target: &'a Target, dirs: &'a SandboxDirs) -> Result<Self> {
         let project = target.project;
         let create = |name| Transcript::create(&project.journal_dir, &Transcript::name_for_checks(name));
         let mut live = target.watched_as.map(create).transpose()?;
@@ -48,15 +48,15 @@ impl<'a> Shell<'a> {
         if let Some(live) = live.as_mut().filter(|_| sandbox.capabilities().hides_host && !project.history_dir().exists()) {
             live.write("supervisor: packing the target's history for sandboxes, which is done once\n")?;
         }
-        let view = project.object_view(target.config, target.tip, room, target.stop)?;
-        Ok(Self { target, sandbox, room, view, log: Log { text: String::new(), live } })
+        let view = project.object_view(target.config, target.tip, dirs, target.stop)?;
+        Ok(Self { target, sandbox, dirs, view, log: Log { text: String::new(), live } })
     }
 
     pub fn run(&mut self, script: &str, reach: Reach, timeout: Duration) -> Result<Exit> {
         let job = Job { reach, objects: self.view.dir(), ..Job::shell(script, Io::Captured) };
         let log = &mut self.log;
         let exit =
-            self.sandbox.run(self.room, job, Watch { timeout, silence: None, stop: self.target.stop }, |output| {
+            self.sandbox.run(self.dirs, job, Watch { timeout, silence: None, stop: self.target.stop }, |output| {
                 if let Output::Other(lines) = output {
                     log.write(&text::printed(lines))?;
                 }

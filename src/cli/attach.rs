@@ -57,7 +57,8 @@ pub fn run(args: Args, context: &Context) -> Result<Exit> {
 
 /// Prints a session's transcript to its end.
 fn follow(context: &Context, change: &Change, session: Option<&str>) -> Result<()> {
-    let (project, name) = (&context.project, change.name());
+    let project = &context.project;
+    let name = change.name();
     let is_meant = |id: &&SessionId| session.is_none_or(|named| named == id.as_str());
     let Some(id) = change.sessions.iter().map(|session| &session.start.session).rfind(is_meant) else {
         refuse!("{name} has no such session", "`supervisor log {name}` shows what it has had.");
@@ -67,7 +68,8 @@ fn follow(context: &Context, change: &Change, session: Option<&str>) -> Result<(
         project.daemon().pid().is_some()
             && latest.is_ok_and(|(_, it)| it.live_session().is_some_and(|live| live.start.session == *id))
     };
-    let (mut tail, notifier) = (Tail::of(&project.journal_dir, id.as_str()), FileWatcher::new());
+    let mut tail = Tail::of(&project.journal_dir, id.as_str());
+    let notifier = FileWatcher::new();
     let mut was_quiet = true;
     loop {
         // The file is closed after the session's end is recorded, and when the daemon dies, and either wakes us.

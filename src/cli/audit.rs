@@ -2,7 +2,7 @@ use std::io::IsTerminal;
 
 use super::{Context, Exit, output, progress, text_or_stdin};
 use crate::daemon::{self, requests};
-use crate::engine::{AuditOptions, AuditOrder, AuditReport, Conclusion};
+use crate::engine::{AuditOptions, AuditReport, AuditRequest, PassOrFail};
 use crate::model::{ChangeName, StreamId, Usd};
 use crate::{Result, refuse, view};
 
@@ -29,7 +29,8 @@ pub struct Args {
 }
 
 pub fn run(Args { range, task, role, base, target, budget }: Args, context: &Context) -> Result<Exit> {
-    let (project, is_diff) = (&context.project, range == "-");
+    let project = &context.project;
+    let is_diff = range == "-";
     if is_diff && task.as_deref() == Some("-") {
         refuse!("the diff and the task cannot both come on stdin", "Give the task as text.");
     }
@@ -44,13 +45,15 @@ pub fn run(Args { range, task, role, base, target, budget }: Args, context: &Con
     }
     let options = AuditOptions { task: text_or_stdin(task.unwrap_or_default())?, roles: role, target, budget };
     let order = match is_diff {
-        true => AuditOrder::of_diff(project, std::io::stdin(), base.as_deref().unwrap_or("HEAD"), options)?,
-        false => AuditOrder::of_range(project, &range, options)?,
+        true => AuditRequest::of_diff(project, std::io::stdin(), base.as_deref().unwrap_or("HEAD"), options)?,
+        false => AuditRequest::of_range(project, &range, options)?,
     };
-    order.notices.iter().for_each(|notice| output::note(notice));
+    for notice in &order.notices {
+        output::note(notice);
+    }
     let (stream, name): (StreamId, ChangeName) = daemon::call(project, requests::OpenAudit { order: Box::new(order) })?;
     let request = requests::Audit { change: name.to_string() };
     let report: AuditReport = progress::follow(project, &stream, project.journal()?.head()?, request)?;
     context.report(&report, || view::audit_page(&report))?;
-    Ok(Exit::done_if(report.verdict == Conclusion::Pass))
+    Ok(Exit::done_if(report.verdict == PassOrFail::Pass))
 }

@@ -4,7 +4,7 @@ use super::{Context, Exit, output, text_or_stdin};
 use crate::daemon::requests;
 use crate::engine::{AdoptOptions, Adopted, Removal};
 use crate::model::{ChangeSpec, ChangeSummary, StreamId, Sync};
-use crate::request::{Order, Origin};
+use crate::request::{ChangeRequest, Origin};
 use crate::view::Tone;
 use crate::{Result, text};
 
@@ -81,8 +81,10 @@ pub fn run(command: Command, context: &Context) -> Result<Exit> {
     match command {
         Command::New { name, task, scope } => {
             let task = text_or_stdin(task.unwrap_or_default())?;
-            let order = Order::by_hand(project, Some(&name), task, scope.into())?.with_base_notices(project)?;
-            order.notices.iter().for_each(|notice| output::note(notice));
+            let order = ChangeRequest::by_hand(project, Some(&name), task, scope.into())?.with_base_notices(project)?;
+            for notice in &order.notices {
+                output::note(notice);
+            }
             let (_, change): (StreamId, ChangeSummary) = context.call(requests::Open { order: Box::new(order) })?;
             output::aside(format_args!("Edit the files in this worktree, then run `supervisor verify {name}`."));
             context.report(&change, || change.worktree.display().to_string())?;
@@ -113,7 +115,8 @@ pub fn run(command: Command, context: &Context) -> Result<Exit> {
                     lines.push(output::marked(Tone::Attention, &format!("{}{remark}", text::inline(&conflict.path))));
                 }
                 if !conflicts.is_empty() {
-                    let (dir, name) = (spec.worktree.display(), &spec.name);
+                    let dir = spec.worktree.display();
+                    let name = &spec.name;
                     lines.push(format!("Resolve those conflicts in {dir}, then run `supervisor verify {name}`."));
                 }
                 lines.join("\n")
@@ -123,7 +126,9 @@ pub fn run(command: Command, context: &Context) -> Result<Exit> {
             let ChangeSpec { name, kind, .. } = named(&change)?;
             let adoption = kind.adoption();
             let removal: Removal = context.call(requests::Remove { change, force })?;
-            removal.notices.iter().for_each(|notice| output::note(notice));
+            for notice in &removal.notices {
+                output::note(notice);
+            }
             let kept = removal.has_snapshot.then(|| format!("refs/supervisor/{name}"));
             context.report(&json!({"removed": name, "kept": kept}), || match &kept {
                 _ if let Some(it) = &adoption => text::inline(&format!("Forgot {name}, and did nothing to {it}.")),

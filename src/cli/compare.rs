@@ -7,7 +7,7 @@ use super::{Context, Exit, comparison, output, progress, run, text_or_stdin};
 use crate::daemon::{self, requests};
 use crate::model::*;
 use crate::project::Project;
-use crate::request::{Lineup, Order, RunOptions, Variant};
+use crate::request::{ChangeRequest, Lineup, RunOptions, Variant};
 use crate::view::Contender;
 use crate::workflow::planning::PLAIN_ROUTE;
 use crate::{Problem, Result, refuse, text};
@@ -76,7 +76,8 @@ impl Contenders {
 }
 
 pub fn run(args: Args, context: &Context) -> Result<Exit> {
-    let (project, briefing) = (&context.project, RunOptions::from(args.briefing));
+    let project = &context.project;
+    let briefing = RunOptions::from(args.briefing);
     if let Some(name) = args.show.as_ref().or(args.resume.as_ref()).or(args.cancel.as_ref()) {
         let runs = siblings(project, name)?;
         if args.resume.is_some() {
@@ -93,7 +94,7 @@ pub fn run(args: Args, context: &Context) -> Result<Exit> {
         refuse!("one run is nothing to compare", "Name configurations, like `--agents claude,codex`, or give --runs.");
     }
     let task = text_or_stdin(args.task.unwrap_or_default())?;
-    let order = Order::by_hand(project, args.name.as_deref(), task, args.scope.into())?;
+    let order = ChangeRequest::by_hand(project, args.name.as_deref(), task, args.scope.into())?;
     let (route, options) =
         (&args.route, RunOptions { route: Some(args.route.clone()), waived: args.waive, ..briefing });
     let judges = std::cell::OnceCell::new();
@@ -117,16 +118,17 @@ pub fn run(args: Args, context: &Context) -> Result<Exit> {
 }
 
 /// Starts one run, or several as siblings.
-pub fn start(orders: Vec<Order>, detach: bool, context: &Context) -> Result<Exit> {
-    match <[Order; 1]>::try_from(orders) {
+pub fn start(orders: Vec<ChangeRequest>, detach: bool, context: &Context) -> Result<Exit> {
+    match <[ChangeRequest; 1]>::try_from(orders) {
         Ok([only]) => run::start(only, detach, context, |_, _| Ok(())),
         Err(several) => race(several, detach, false, context),
     }
 }
 
-fn race(orders: Vec<Order>, detach: bool, with_diffs: bool, context: &Context) -> Result<Exit> {
+fn race(orders: Vec<ChangeRequest>, detach: bool, with_diffs: bool, context: &Context) -> Result<Exit> {
     let project = &context.project;
-    let (seen, mut notices) = (project.journal()?.head()?, Vec::new());
+    let seen = project.journal()?.head()?;
+    let mut notices = Vec::new();
     for notice in orders.iter().flat_map(|order| &order.notices) {
         if detach && !notices.contains(notice) {
             output::note(notice);
@@ -143,7 +145,7 @@ fn race(orders: Vec<Order>, detach: bool, with_diffs: bool, context: &Context) -
     comparison::report(context, &runs, with_diffs)
 }
 
-fn open(project: &Project, orders: Vec<Order>) -> Result<Vec<StreamId>> {
+fn open(project: &Project, orders: Vec<ChangeRequest>) -> Result<Vec<StreamId>> {
     let mut runs: Vec<StreamId> = Vec::new();
     for order in orders {
         let opened = daemon::call(project, requests::Open { order: Box::new(order.younger_than(runs.first())) });
@@ -168,7 +170,8 @@ fn open(project: &Project, orders: Vec<Order>) -> Result<Vec<StreamId>> {
 
 /// Holds Ctrl-C back until `work` is done, since half a comparison could not be completed later.
 fn despite_ctrl_c<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
-    let (is_done, was_pressed) = (Arc::new(AtomicBool::new(false)), Arc::new(AtomicBool::new(false)));
+    let is_done = Arc::new(AtomicBool::new(false));
+    let was_pressed = Arc::new(AtomicBool::new(false));
     signal_hook::flag::register_conditional_default(SIGINT, is_done.clone())?;
     signal_hook::flag::register(SIGINT, was_pressed.clone())?;
     let outcome = work();

@@ -60,14 +60,17 @@ pub fn report(context: &Context, runs: &[StreamId], with_diffs: bool) -> Result<
 
 impl Column {
     fn read(project: &Project, id: &StreamId, with_diff: bool) -> Result<Self> {
-        let (contender, repo, mut patches) = (Contender::read(project, id)?, project.repo()?, Vec::new());
+        let contender = Contender::read(project, id)?;
+        let repo = project.repo()?;
+        let mut patches = Vec::new();
         // Snapshots, unlike candidates, stay as they are when a sibling lands.
         for snapshot in contender.stream.changes.iter().filter_map(|change| change.workspace.snapshot.as_ref()) {
             if repo.has_tree(snapshot.tree.as_str()) {
                 patches.extend(repo.patch(&snapshot.base, &snapshot.tree, false)?);
             }
         }
-        let (name, is_accepted) = (&contender.name, contender.run.state == RunState::Accepted);
+        let name = &contender.name;
+        let is_accepted = contender.run.state == RunState::Accepted;
         let judge = || project.judge(project.journal().ok()?.change(id.as_str()).ok()?.1).ok();
         let digest = is_accepted.then(judge).flatten().filter(|it| it.accepted).and_then(|it| it.diff_sha256);
         Ok(Self {
@@ -181,7 +184,8 @@ fn trial_outcome(item: &TrialItem) -> String {
 }
 
 fn advice(columns: &[Column], has_diffs: bool) -> Vec<String> {
-    let (mut lines, mut steps) = (Vec::new(), Vec::new());
+    let mut lines = Vec::new();
+    let mut steps = Vec::new();
     let has_landed = columns.iter().any(|it| it.contender.run.state > RunState::Accepted);
     for Column { contender: Contender { name, run, problem, .. }, land, .. } in columns {
         if let Some(problem) = problem {

@@ -11,7 +11,8 @@ pub struct Args {
 }
 
 pub fn run(args: Args, json: bool) -> Result<Exit> {
-    let (all, mut script) = (Cli::command(), Vec::new());
+    let all = Cli::command();
+    let mut script = Vec::new();
     // The generator would offer the hidden commands too.
     let shown = all.get_subcommands().filter(|command| !command.is_hide_set()).cloned();
     let mut command = clap::Command::new("supervisor").args(all.get_arguments()).subcommands(shown);

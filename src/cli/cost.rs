@@ -23,7 +23,8 @@ pub fn run(args: Args, context: &Context) -> Result<Exit> {
     let mut bills = journal.bills(stream.as_ref())?;
     bills.retain(|bill| run.is_some() || args.subject.as_ref().is_none_or(|name| bill.change.as_str() == name));
 
-    let (total, budget) = (cost::total(&bills), run.and_then(|run| run.budget));
+    let total = cost::total(&bills);
+    let budget = run.and_then(|run| run.budget);
     let tables: Vec<_> = args.by.iter().map(|by| (*by, cost::groups(&bills, *by))).collect();
     let date = Prices::shipped_under(Default::default())?.date;
     let mut report = json!({"cost_usd": total.cost_usd, "total": total, "budget": budget, "prices_date": date});
@@ -54,7 +55,8 @@ fn table(by: By, groups: &[Group]) -> String {
         let mut name = group.name.clone().unwrap_or(if by == By::Run { "by hand" } else { "unknown" }.to_owned());
         let count = |count| if group.cost.tokens.total() == 0 { "-".to_owned() } else { cost::grouped(count) };
         let [input, output, read, written, written_1h] = group.cost.tokens.by_kind().map(count);
-        let (configured, reported) = (&group.configured_models, &group.reported_models);
+        let configured = &group.configured_models;
+        let reported = &group.reported_models;
         if by == By::Session && !reported.is_empty() {
             name += &format!(" on {}", text::listed(reported));
         }

@@ -25,7 +25,8 @@ pub fn run(json: bool) -> Result<Exit> {
     }
     let dir = tempfile::Builder::new().prefix("supervisor-demo.").tempdir()?;
     for (name, content) in FILES {
-        let (path, mode) = (dir.path().join(name), if name.ends_with(".sh") { 0o755 } else { 0o644 });
+        let path = dir.path().join(name);
+        let mode = if name.ends_with(".sh") { 0o755 } else { 0o644 };
         fs::create_dir_all(path.with_file_name(""))?;
         fs::write(&path, content).and_then(|()| fs::set_permissions(&path, fs::Permissions::from_mode(mode)))?;
     }

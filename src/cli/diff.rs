@@ -21,7 +21,9 @@ pub fn run(args: Args, context: &Context) -> Result<Exit> {
     let (_, change) = project.journal()?.change(&context.change(args.change)?)?;
     let is_for_a_person = std::io::stdout().is_terminal() && !context.json;
     let crate::project::Patch { files, digest, obstacles } = project.patch(change, !is_for_a_person && !args.stat)?;
-    obstacles.iter().for_each(|reason| output::note(&reason.message));
+    for reason in &obstacles {
+        output::note(&reason.message);
+    }
     let patch = files.iter().flat_map(|file| &file.text).copied().collect::<Vec<_>>();
     if context.json {
         let files: Vec<_> =
@@ -40,7 +42,9 @@ pub fn run(args: Args, context: &Context) -> Result<Exit> {
             ))?;
         }
     } else if is_for_a_person {
-        text::inert(&String::from_utf8_lossy(&patch)).lines().try_for_each(|line| output::line(coloured(line)))?;
+        for line in text::inert(&String::from_utf8_lossy(&patch)).lines() {
+            output::line(coloured(line))?;
+        }
     } else {
         std::io::stdout().write_all(&patch)?;
     }

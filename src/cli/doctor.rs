@@ -16,7 +16,8 @@ pub struct Args {
 }
 
 pub fn run(args: Args, root: &Path, json: bool) -> Result<Exit> {
-    let (spinner, mut all) = (output::spinner("checking"), Vec::new());
+    let spinner = output::spinner("checking");
+    let mut all = Vec::new();
     let mut written = Ok(());
     doctor::examine(root, args.probe, &mut |diagnosis| {
         if !json {

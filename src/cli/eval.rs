@@ -45,7 +45,8 @@ pub struct Args {
 }
 
 pub fn run(args: Args, json: bool) -> Result<Exit> {
-    let (env, suite) = (Project::environment()?, args.suite.display());
+    let env = Project::environment()?;
+    let suite = args.suite.display();
     let is_bundle = Bundle::is_at(&args.suite);
     let has_settings = args.contenders.are_named() || args.route.is_some() || !args.task.is_empty();
     if is_bundle && (has_settings || [&args.output, &args.repos, &args.policy].iter().any(|it| it.is_some())) {
@@ -110,7 +111,8 @@ fn manifest(args: &Args, bundle: &Bundle, is_bundle: bool) -> Result<Manifest> {
 }
 
 fn described(args: &Args, bundle: &Bundle) -> Result<Manifest> {
-    let (lineup, route) = (args.contenders.lineup()?, args.route.clone().unwrap_or(PLAIN_ROUTE.to_owned()));
+    let lineup = args.contenders.lineup()?;
+    let route = args.route.clone().unwrap_or(PLAIN_ROUTE.to_owned());
     let limits = if args.selftest { Limits::default() } else { eval::check_lineup(&bundle.env, &lineup, &route)? };
     let read = |path: &PathBuf| {
         let missing = || Problem::new(format!("there is no file {}", path.display()), "Correct --policy.");
@@ -132,7 +134,8 @@ fn selftest(bundle: &Bundle, manifest: &Manifest, json: bool) -> Result<Exit> {
     });
     drop(spinner);
     let wrong = proofs.iter().filter(|proof| !proof.holds).count();
-    let (answers, tasks) = (text::counted(proofs.len(), "answer"), text::counted(manifest.suite.tasks.len(), "task"));
+    let answers = text::counted(proofs.len(), "answer");
+    let tasks = text::counted(manifest.suite.tasks.len(), "task");
     match wrong {
         _ if json => output::json(&serde_json::json!({"sound": wrong == 0, "answers": proofs}))?,
         0 => output::line(format_args!("The scorers are right about all {answers} to {tasks}. No agent ran."))?,

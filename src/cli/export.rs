@@ -18,7 +18,8 @@ pub struct Args {
 }
 
 pub fn run(args: Args, context: &Context) -> Result<Exit> {
-    let (journal, blobs) = (context.project.journal()?, context.project.blobs());
+    let journal = context.project.journal()?;
+    let blobs = context.project.blobs();
     let stream = args.run.map(|name| journal.trace(&name)).transpose()?.map(|(id, _)| id);
     let mut out = BufWriter::new(std::io::stdout().lock());
     export::write(journal.entries(0, stream.as_ref()), args.blobs.then_some(&blobs), &mut out).map(|()| Exit::Done)

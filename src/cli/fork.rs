@@ -1,6 +1,6 @@
 use super::{Context, Exit};
 use crate::model::Usd;
-use crate::request::{ForkOptions, Order};
+use crate::request::{ChangeRequest, ForkOptions};
 use crate::{Problem, Result, refuse};
 
 /// Start a new run from an attempt of an earlier one, with other agents or models
@@ -46,6 +46,7 @@ pub fn run(args: Args, context: &Context) -> Result<Exit> {
     if land && lineup.entries().count() > 1 {
         refuse!("only one of several forks can land", "Leave out --land, and choose when they have finished.");
     }
-    let orders = Order::fork(&context.project, &run, ForkOptions { role, lineup, attempt, name, budget, land })?;
+    let orders =
+        ChangeRequest::fork(&context.project, &run, ForkOptions { role, lineup, attempt, name, budget, land })?;
     super::compare::start(orders, detach, context)
 }

@@ -31,7 +31,8 @@ pub fn run(args: Args, context: &Context) -> Result<Exit> {
 
 pub fn run_on_range(Args { range, signer, .. }: Args, root: &Path, json: bool) -> Result<Exit> {
     let signers = signer.iter().map(|it| attest::signers_from(it)).collect::<Result<Vec<_>>>()?.concat();
-    let (range, spinner) = (range.unwrap_or_default(), output::spinner("Checking attestations"));
+    let range = range.unwrap_or_default();
+    let spinner = output::spinner("Checking attestations");
     let report = attest::check_range(root, &range, &signers)?;
     drop(spinner);
     output::report(json, &report, || describe(&format!("{}:", text::inline(&range)), &report, report.commits.iter()))?;

@@ -22,7 +22,8 @@ pub fn run(Args { dry_run, all }: Args, context: &Context) -> Result<Exit> {
     let items: Vec<Stored> = daemon::call(&context.project, requests::Gc { options: GcOptions { dry_run, all } })?;
     drop(spinner);
     let total = |is_kept| items.iter().filter(|it| it.kept.is_some() == is_kept).map(|it| it.bytes).sum::<u64>();
-    let (freed, kept) = (total(false), total(true));
+    let freed = total(false);
+    let kept = total(true);
     context.report(&json!({"dry_run": dry_run, "freed_bytes": freed, "kept_bytes": kept, "items": items}), || {
         let (fate, verb) = if dry_run { ("would be freed", "Would free") } else { ("freed", "Freed") };
         let row = |item: &Stored| {

@@ -17,7 +17,8 @@ const HEADINGS: [(&str, &str); 6] = [
 const WIDTH: usize = 100;
 
 pub fn with_headings(command: Command) -> Command {
-    let (heading, name) = (command.get_styles().get_header(), command.get_styles().get_literal());
+    let heading = command.get_styles().get_header();
+    let name = command.get_styles().get_literal();
     let mut listing = String::new();
     for subcommand in command.get_subcommands().filter(|it| !it.is_hide_set()) {
         if let Some((_, title)) = HEADINGS.iter().find(|(first, _)| *first == subcommand.get_name()) {

@@ -61,7 +61,10 @@ fn install(root: &Path, json: bool) -> Result<Exit> {
 fn uninstall(root: &Path, json: bool) -> Result<Exit> {
     let repo = Project::around(root)?.repo()?;
     let hook = Hook::of(&repo)?;
-    let (had_earlier, removed, path) = (hook.earlier().is_some(), hook.uninstall()?, hook.path());
+    let had_earlier = hook.earlier().is_some();
+    let removed = hook.is_installed();
+    hook.uninstall()?;
+    let path = hook.path();
     output::report(json, &json!({"hook": path, "removed": removed}), || match (removed, had_earlier) {
         (true, true) => format!("{} is your own hook again", shown(&path)),
         (true, false) => format!("Removed {}", shown(&path)),
@@ -85,7 +88,8 @@ fn pre_push(root: &Path, json: bool) -> Result<Exit> {
         output::json(&report)?;
     } else if !report.accepted {
         // A branch and its tag bring the same commits.
-        let (mut told, refused) = (BTreeSet::new(), report.commits.iter());
+        let mut told = BTreeSet::new();
+        let refused = report.commits.iter();
         let refused = refused.filter(|it| it.objections.iter().any(|it| !it.allowed) && told.insert(&it.commit));
         output::aside(gate_check::describe("supervisor: this push is", &report, refused));
         output::aside(format_args!("{WAY_PAST}"));

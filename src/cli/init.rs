@@ -15,8 +15,10 @@ pub struct Args {
 }
 
 pub fn run(args: Args, context: &Context) -> Result<Exit> {
-    let (project, repo) = (&context.project, context.project.repo()?);
-    let (path, target) = (project.root.join(PROJECT_FILE), project.target(args.target)?);
+    let project = &context.project;
+    let repo = context.project.repo()?;
+    let path = project.root.join(PROJECT_FILE);
+    let target = project.target(args.target)?;
     let tip = repo.tip(&target)?;
     if path.symlink_metadata().is_ok() || repo.file_at(&tip, PROJECT_FILE.as_ref())?.is_some() {
         refuse!("the project has a {PROJECT_FILE} already", "Edit it. `supervisor doctor` shows what it amounts to.");

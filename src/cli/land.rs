@@ -30,7 +30,9 @@ pub fn run(Args { change, digest, branch, overridden, message }: Args, context: 
     context.warn_about_config(&spec.target)?;
     let options = LandOptions { digest, branch, overridden, message };
     let report: LandReport = context.call(requests::Land { change, options })?;
-    report.notices.iter().for_each(|notice| output::note(notice));
+    for notice in &report.notices {
+        output::note(notice);
+    }
     let remote = context.project.repo()?.push_remote(&spec.target);
     context.report(&report, || match &report.landing {
         Some(landing) if landing.new_branch => {

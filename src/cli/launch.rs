@@ -28,7 +28,8 @@ pub struct Args {
 
 /// The repository's session, whose first window is the dashboard.
 pub fn tmux_session(project: &Project, name: Option<&str>) -> Result<tmux::Session> {
-    let (program, root) = (os::own_program()?, project.root.to_string_lossy());
+    let program = os::own_program()?;
+    let root = project.root.to_string_lossy();
     let dashboard = [&program, "watch", "--launched", "--root", &root];
     tmux::Session::ensure(&project.env, &project.id(), name, &project.name(), &project.root, &dashboard)
 }
@@ -55,7 +56,8 @@ pub fn run(args: Args, context: &Context) -> Result<Exit> {
         if args.resume {
             daemon::call(project, requests::Resume { run: run.id.to_string() })?;
         } else {
-            let (id, changes) = (&run.id, crate::text::listed(&run.changes));
+            let id = &run.id;
+            let changes = crate::text::listed(&run.changes);
             output::note(&format!("run {id} ({changes}) was interrupted; continue it with `supervisor resume {id}`"));
         }
     }

@@ -43,7 +43,8 @@ pub fn run(args: Args, context: &Context) -> Result<Exit> {
 }
 
 fn list(args: &Args, context: &Context) -> Result<Exit> {
-    let (journal, blobs) = (context.project.journal()?, context.project.blobs());
+    let journal = context.project.journal()?;
+    let blobs = context.project.blobs();
     let (stream, name) = args.change.as_ref().map(|name| journal.trace(name)).transpose()?.unzip();
     // One of a run's several changes has a story of its own.
     let member = match (&stream, name.flatten()) {
@@ -54,7 +55,8 @@ fn list(args: &Args, context: &Context) -> Result<Exit> {
     if !context.json && journal.head()? == 0 {
         output::aside("Nothing has happened yet. Give the agents a task with `supervisor run TASK`.");
     }
-    let (mut seen, mut sessions) = (0, HashSet::new());
+    let mut seen = 0;
+    let mut sessions = HashSet::new();
     loop {
         // Opened anew each time, since there may have been no journal before.
         for entry in context.project.journal()?.entries(seen, stream.as_ref()) {
@@ -94,7 +96,7 @@ fn check_roles(roles: &[String], journal: &Journal, context: &Context) -> Result
     Ok(())
 }
 
-/// An event that only keeps the books is shown, as its fields, if it `is_asked_for`.
+/// An event that has no words of its own is shown, as its fields, if it `is_asked_for`.
 fn print(mut record: Record, is_asked_for: bool, blobs: &Blobs) -> Result<()> {
     if let Event::ToolCalled(ToolCall { input, whole: Some(hash), .. }) = &mut record.event
         && let Ok(whole) = blobs.get(hash)
@@ -115,7 +117,8 @@ fn print(mut record: Record, is_asked_for: bool, blobs: &Blobs) -> Result<()> {
 }
 
 fn show_session(id: &SessionId, context: &Context) -> Result<Exit> {
-    let (journal, blobs) = (context.project.journal()?, context.project.blobs());
+    let journal = context.project.journal()?;
+    let blobs = context.project.blobs();
     let records = journal.stream_with(id)?.map(|stream| journal.records_after(0, Some(&stream))).transpose()?;
     let Some(exchange) = view::Exchange::of(id, &records.unwrap_or_default(), &blobs)? else {
         refuse!("there is no session `{id}`", "`supervisor log --kind session-started` lists them.");

@@ -10,7 +10,7 @@ use serde::Serialize;
 use super::Context;
 use crate::daemon::{self, Request};
 use crate::gate::GateDecision;
-use crate::model::{Code, Reason, SandboxKind, TrialOutcome};
+use crate::model::{Code, Reason, SandboxKind};
 use crate::view::{self, Tone};
 use crate::{Problem, Result, text};
 
@@ -68,7 +68,9 @@ impl Context {
     }
 
     pub fn warn_about_config(&self, target: &str) -> Result<()> {
-        self.project.config_notices(target)?.iter().for_each(|notice| note(notice));
+        for notice in self.project.config_notices(target)?.iter() {
+            note(notice);
+        }
         Ok(())
     }
 }
@@ -111,14 +113,9 @@ pub fn decision(decision: &GateDecision, by_hand: bool) -> String {
     let digest = decision.diff_sha256.as_ref().filter(|_| !decision.has(Code::EmptyDiff));
     let digest = digest.map(|digest| format!(", diff {}", digest.short())).unwrap_or_default();
     let mut lines = vec![format!("{}: {}{digest}", decision.change, style(tone).bold().apply_to(word))];
-    for (kind, items) in [("check", &decision.checks), ("review by", &decision.reviews)] {
-        for item in items.iter().filter(|item| !item.standing.is_missing() && !item.standing.is_failed()) {
-            let (tone, words) = view::standing(&item.standing);
-            lines.push(format!("  {}", marked(tone, &format!("{kind} {} {words}", text::inline(&item.name)))));
-        }
+    for (tone, words) in decision.evidence.pieces().filter(|piece| !piece.is_told_by_a_reason()).map(view::piece) {
+        lines.push(format!("  {}", marked(tone, &words)));
     }
-    let trials = decision.trials.iter().filter(|item| item.outcome != TrialOutcome::Missing).map(view::trial);
-    lines.extend(trials.map(|(tone, words)| format!("  {}", marked(tone, &words))));
     if decision.sandbox == Some(SandboxKind::None) {
         lines.push(format!("  {}", marked(Tone::Attention, "sandbox: none, so agents and checks were not confined")));
     }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use super::{Context, Exit, resume, run, text_or_stdin};
 use crate::daemon::{self, requests};
 use crate::model::{ChangeSummary, StreamId};
-use crate::request::{Order, RunOptions};
+use crate::request::{ChangeRequest, RunOptions};
 use crate::{Context as _, Problem, Result, text};
 
 /// Have the planner write a plan file, to read, edit and give to `run --plan`
@@ -26,14 +26,15 @@ pub struct Args {
 }
 
 pub fn run(args: Args, context: &Context) -> Result<Exit> {
-    let (project, file) = (&context.project, args.output.display());
+    let project = &context.project;
+    let file = args.output.display();
     if args.output.exists() || !args.output.with_file_name(".").is_dir() {
         return Err(Problem::new(
             format!("{file} exists already, or its directory does not"),
             "Name another file with --output.",
         ));
     }
-    let order = Order::by_hand(project, None, text_or_stdin(args.task)?, args.scope.into())?;
+    let order = ChangeRequest::by_hand(project, None, text_or_stdin(args.task)?, args.scope.into())?;
     let options = RunOptions { route: Some(args.route), plan_only: true, ..args.briefing.into() };
     let (id, _): (StreamId, ChangeSummary) =
         daemon::call(project, requests::Open { order: Box::new(order.into_run(project, options)?) })?;
@@ -51,7 +52,8 @@ pub fn run(args: Args, context: &Context) -> Result<Exit> {
         || {
             let changes =
                 plan.changes.iter().map(|change| format!("  {}: {}\n", change.name, text::headline(&change.task, 80)));
-            let (changes, cost) = (changes.collect::<String>(), crate::view::cost::of_run(&cost, None));
+            let changes = changes.collect::<String>();
+            let cost = crate::view::cost::of_run(&cost, None);
             format!("{changes}Wrote {file}. Read it, then run `supervisor run --plan {file}`.\n{cost}")
         },
     )?;

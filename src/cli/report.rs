@@ -10,7 +10,8 @@ pub struct Args {
 }
 
 pub fn run(args: Args, context: &Context) -> Result<Exit> {
-    let (project, journal) = (&context.project, context.project.journal()?);
+    let project = &context.project;
+    let journal = context.project.journal()?;
     let Some(name) = context.change(args.run).ok().or(journal.latest_run()?.map(|run| run.id.to_string())) else {
         refuse!("there is no run yet", "Start one with `supervisor run TASK`, or name a hand-made change.");
     };

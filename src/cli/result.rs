@@ -11,7 +11,8 @@ pub struct Args {
 }
 
 pub fn run(args: Args, context: &Context) -> Result<Exit> {
-    let (journal, blobs) = (context.project.journal()?, context.project.blobs());
+    let journal = context.project.journal()?;
+    let blobs = context.project.blobs();
     let Some(name) = args.run.or(journal.latest_run()?.map(|run| run.id.to_string())) else {
         refuse!("there is no run yet", "Ask something with `supervisor run --route ask QUESTION`.");
     };

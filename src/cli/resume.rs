@@ -104,7 +104,8 @@ fn outcome(context: &Context, run: &StreamId, change: &Change) -> String {
             )
         }
         Phase::Halted(Halt::Accepted { digest }) => {
-            let (digest, attempts) = (digest.short(), Some(change.attempts() as usize).filter(|count| *count > 0));
+            let digest = digest.short();
+            let attempts = Some(change.attempts() as usize).filter(|count| *count > 0);
             let attempts =
                 attempts.map(|count| format!(", after {}", text::counted(count, "attempt"))).unwrap_or_default();
             let next = format!(

@@ -7,7 +7,7 @@ use crate::Result;
 use crate::daemon::{self, requests};
 use crate::model::{ChangeSummary, Part, StreamId};
 use crate::project::Project;
-use crate::request::{Order, RunOptions};
+use crate::request::{ChangeRequest, RunOptions};
 use crate::terminal::tmux;
 
 /// Have agents do a task: build, check, review and repair, until the gate accepts
@@ -68,7 +68,7 @@ impl From<Briefing> for RunOptions {
 pub fn run(args: Args, context: &Context) -> Result<Exit> {
     let project = &context.project;
     let task = text_or_stdin(args.task.unwrap_or_default())?;
-    let order = Order::by_hand(project, args.name.as_deref(), task, args.scope.into())?;
+    let order = ChangeRequest::by_hand(project, args.name.as_deref(), task, args.scope.into())?;
     let order = order.into_run(
         project,
         RunOptions {
@@ -98,14 +98,16 @@ pub fn run(args: Args, context: &Context) -> Result<Exit> {
 
 /// Starts the run and, unless the user wants to `detach`, calls `first` and then waits for it.
 pub fn start(
-    order: Order,
+    order: ChangeRequest,
     detach: bool,
     context: &Context,
     first: impl FnOnce(&StreamId, &ChangeSummary) -> Result<()>,
 ) -> Result<Exit> {
     let project = &context.project;
     // Whoever waits hears them with the rest of the run.
-    order.notices.iter().filter(|_| detach).for_each(|notice| output::note(notice));
+    for notice in order.notices.iter().filter(|_| detach) {
+        output::note(notice);
+    }
     let (id, change): (StreamId, ChangeSummary) = daemon::call(project, requests::Open { order: Box::new(order) })?;
     let subject = if change.part == Part::Lead { String::new() } else { format!(": {}", change.name) };
     if detach {

@@ -65,7 +65,8 @@ pub fn summary(summary: &Summary, command: &str) -> String {
         lines.push(format!("Mend that, and `{command}` takes them up where they stopped. report.json lists all."));
     }
     if let count @ 1.. = summary.configurations.iter().map(|it| it.pending).sum() {
-        let (pending, more) = (counted(count, "case"), (summary.budget.used_usd + summary.budget.usd).ceil());
+        let pending = counted(count, "case");
+        let more = (summary.budget.used_usd + summary.budget.usd).ceil();
         lines.push(if summary.budget.left() <= 0.0 {
             format!(
                 "The budget is used up, with {pending} to go. Go on with a higher total: `{command} --budget {more}`."
@@ -120,7 +121,8 @@ fn pairing(
         true => format!("{} is significantly better", if a_better > b_better { a } else { b }),
         false => "no significant difference".to_owned(),
     };
-    let (tasks, p) = (counted(*tasks, "task"), if *p < 0.001 { "< 0.001".to_owned() } else { format!("= {p:.3}") });
+    let tasks = counted(*tasks, "task");
+    let p = if *p < 0.001 { "< 0.001".to_owned() } else { format!("= {p:.3}") };
     let basis =
         format!("of {tasks}, {a} did better on {a_better} and {b} on {b_better}; p {p}, threshold {threshold:.3}");
     let listed = text::listed(differences);

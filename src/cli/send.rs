@@ -18,7 +18,8 @@ pub struct Args {
 
 pub fn run(Args { change, text, wait }: Args, context: &Context) -> Result<Exit> {
     let journal = context.project.journal()?;
-    let (name, seen) = (journal.change(&change)?.1.spec.name, journal.head()?);
+    let name = journal.change(&change)?.1.spec.name;
+    let seen = journal.head()?;
     let id: StreamId = context.call(requests::SendMessage { change, text: text_or_stdin(text)? })?;
     if wait {
         return resume::wait_and_report(context, &id, seen);

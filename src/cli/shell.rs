@@ -28,7 +28,8 @@ pub fn run(args: Args, context: &Context) -> Result<Exit> {
     let worktree = Worktree::of(&change);
     let config = project.config(&change.spec.target)?;
     let sandbox = project.sandbox(&config)?;
-    let (room, stop) = (worktree.room(), Stop::new()?);
+    let room = worktree.room();
+    let stop = Stop::new()?;
     if std::io::stdin().is_terminal() && !std::io::stdout().is_terminal() {
         refuse!(
             "the shell cannot be typed into while its output is redirected",
@@ -36,7 +37,8 @@ pub fn run(args: Args, context: &Context) -> Result<Exit> {
         );
     }
     let users_own = if worktree.by_hand { worktree.nested_git()? } else { Vec::new() };
-    let (ports, mut published) = (BTreeSet::from_iter(args.port), Vec::new());
+    let ports = BTreeSet::from_iter(args.port);
+    let mut published = Vec::new();
     for port in &ports {
         published.extend(sandbox.publish(*port)?);
     }
@@ -70,7 +72,8 @@ pub fn run(args: Args, context: &Context) -> Result<Exit> {
         })
     };
     let exit = if std::io::stdin().is_terminal() && !context.json {
-        let (console, (ours, theirs)) = (Console::new(viewer::own_size(), true), UnixStream::pair()?);
+        let console = Console::new(viewer::own_size(), true);
+        let (ours, theirs) = UnixStream::pair()?;
         std::thread::scope(|scope| {
             scope.spawn(|| console.serve(BufReader::new(theirs)));
             scope.spawn(|| (viewer::view(ours, false), stop.request()));
@@ -83,7 +86,9 @@ pub fn run(args: Args, context: &Context) -> Result<Exit> {
         std::io::stdin().read_to_string(&mut input)?;
         run(Io::Headless { input })
     };
-    worktree.disarm(&users_own)?.iter().for_each(|notice| output::note(notice));
+    for notice in worktree.disarm(&users_own)?.iter() {
+        output::note(notice);
+    }
     let is_success = exit? == sandbox::Exit::Code(0);
     if let Some(advice) = sandbox.explain(&last_words).filter(|it| !is_success && !last_words.contains(it)) {
         output::note(&advice);

@@ -23,10 +23,10 @@ pub fn run(args: Args, context: &Context) -> Result<Exit> {
 }
 
 /// What the other tool has done with an adopted change, of which the journal knows nothing.
-fn fate(project: &Project, summary: &ChangeSummary) -> Option<String> {
+fn branch_status(project: &Project, summary: &ChangeSummary) -> Option<String> {
     summary.adoption.as_ref().filter(|_| !summary.state.has_landed())?;
     let (_, change) = project.journal().ok()?.change(summary.name.as_str()).ok()?;
-    project.fate(&change).ok()?.in_words(&change.spec)
+    project.branch_status(&change).ok()?.in_words(&change.spec)
 }
 
 fn words(overview: &Overview, project: &Project) -> String {
@@ -56,8 +56,12 @@ fn words(overview: &Overview, project: &Project) -> String {
                 Some(text::inert(&problem.next))
                     .filter(|_| change.state == ChangeState::Waiting || latest.contains(&Some(&change.name))),
             );
-        } else if let Some(fate) = fate(project, change) {
-            lines.push(format!("\n{0}: {1}. `supervisor change rm {0}` forgets it.", change.name, text::inline(&fate)));
+        } else if let Some(branch_status) = branch_status(project, change) {
+            lines.push(format!(
+                "\n{0}: {1}. `supervisor change rm {0}` forgets it.",
+                change.name,
+                text::inline(&branch_status)
+            ));
         } else if let Some(until) = change.parked_until {
             lines.push(format!("\n{}: {}", change.name, view::parked(until)));
         } else if let Some(session) = change.session.as_ref().filter(|_| change.state.is_working()) {

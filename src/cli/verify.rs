@@ -15,7 +15,8 @@ pub struct Args {
 }
 
 pub fn run(args: Args, context: &Context) -> Result<Exit> {
-    let (project, name) = (&context.project, context.change(args.change)?);
+    let project = &context.project;
+    let name = context.change(args.change)?;
     let journal = project.journal()?;
     let (stream, change) = journal.change(&name)?;
     context.warn_about_config(&change.spec.target)?;
@@ -23,11 +24,11 @@ pub fn run(args: Args, context: &Context) -> Result<Exit> {
     let decision: GateDecision = progress::follow(project, &stream, journal.head()?, request)?;
 
     let Evidence { checks, trials, .. } = journal.change(&name)?.1.evidence;
-    let failed = decision.checks.iter().filter(|check| check.standing.is_failed()).filter_map(|check| {
+    let failed = decision.evidence.checks.iter().filter(|check| check.standing.is_failed()).filter_map(|check| {
         let result = checks.iter().rfind(|it| it.name == check.name && Some(&it.tree) == decision.tree.as_ref())?;
         Some((check.name.clone(), &result.log))
     });
-    let is_broken = decision.trials.contains(&TrialItem::BROKEN_TESTS);
+    let is_broken = decision.evidence.trials.contains(&TrialItem::BROKEN_TESTS);
     let broken = trials.iter().rfind(|it| it.trial == Trial::TargetsTests && !it.result.has_passed() && is_broken);
     for (name, log) in failed.chain(broken.map(|it| (it.trial.name(&it.result.name), &it.result.log))) {
         let log = project.blobs().get(log)?;

@@ -148,7 +148,8 @@ impl Source {
 
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T> {
         toml::from_str(&self.text).map_err(|error| {
-            let (span, message) = (error.span().unwrap_or_default(), error.message().trim());
+            let span = error.span().unwrap_or_default();
+            let message = error.message().trim();
             // serde words it "unknown field `x`, expected one of `a`, `b`".
             let mut quoted = message.split('`').skip(1).step_by(2);
             if let Some(key) = quoted.next().filter(|_| message.starts_with("unknown field")) {
@@ -195,7 +196,8 @@ impl Source {
     }
 
     pub fn parse_user(&self) -> Result<File> {
-        let (file, name) = (self.parse_file()?, &self.name);
+        let file = self.parse_file()?;
+        let name = &self.name;
         let Gate { signers, allow_unattested, allow_overridden, allow_unconfined, allow_other_policy, .. } = &file.gate;
         if signers.is_some()
             || allow_unattested.or(*allow_overridden).or(*allow_unconfined).or(*allow_other_policy).is_some()

@@ -127,7 +127,9 @@ impl Config {
                 "Take that access away, or remove the repository's prompt."
             );
         }
-        routes.iter().try_for_each(|(name, route)| roles::check_route(name, route, &roles))?;
+        for (name, route) in &routes {
+            roles::check_route(name, route, &roles)?;
+        }
 
         let lower_agents: BTreeMap<_, _> =
             lower.agents.iter().map(|(name, it)| (name.clone(), it.get_ref().kind)).collect();
@@ -135,7 +137,9 @@ impl Config {
         let declared = lower.agents.into_iter().map(|(name, agent)| (name, agent.into_inner()));
         let added = [&upper.gate.protected, &lower.gate.protected].into_iter().flat_map(Globs::patterns).cloned();
         let protected = PROTECTED.iter().map(ToString::to_string).chain(also_protected).chain(added).collect();
-        let (high, low, default) = (upper.limits, lower.limits, Limits::default());
+        let high = upper.limits;
+        let low = lower.limits;
+        let default = Limits::default();
         // A program that was set up only to build would not know what to make of a request for a plan.
         let is_script = |agent: &String| lower_agents.get(agent).is_some_and(|agent| *agent == AgentKind::Command);
         let cannot_plan = |name| roles[name].has_borrowed_agents && roles[name].agents.iter().flatten().any(is_script);
@@ -206,7 +210,8 @@ impl Config {
     }
 
     pub fn check(&self, name: &str) -> Result<&Check> {
-        let (checks, next) = (self.policy.checks(), "A plan's criteria are not among them.");
+        let checks = self.policy.checks();
+        let next = "A plan's criteria are not among them.";
         let found = checks.iter().find(|check| check.name == name);
         found.ok_or_else(|| unknown("check", name, checks.iter().map(|check| &check.name), next))
     }

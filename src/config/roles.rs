@@ -133,7 +133,8 @@ pub fn settle(layers: impl Iterator<Item = (RoleName, RoleSettings)>) -> Result<
         };
         if role.agents().is_none() {
             role.has_borrowed_agents = true;
-            (role.agents, role.model) = (pattern.agents(), role.model.take().or(pattern.model.clone()));
+            role.agents = pattern.agents();
+            role.model = role.model.take().or(pattern.model.clone());
         }
         role.prompt = role.prompt.take().or(pattern.prompt.clone().filter(|_| pattern.kind == Some(kind)));
         if role.prompt.is_none() {

@@ -100,7 +100,8 @@ fn greet(project: &Project) -> Result<Option<BufReader<UnixStream>>> {
 }
 
 fn connect(project: &Project) -> Result<BufReader<UnixStream>> {
-    let (daemon, started) = (project.daemon(), Instant::now());
+    let daemon = project.daemon();
+    let started = Instant::now();
     let mut child: Option<Child> = None;
     let old_log = std::fs::metadata(daemon.log_path()).map_or(0, |log| log.len() as usize);
     while started.elapsed() < Duration::from_secs(60) {

@@ -4,12 +4,13 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::engine::{
-    AdoptOptions, Adopted, ApprovalReport, AuditOrder, AuditReport, GcOptions, LandOptions, LandReport, Removal, Stored,
+    AdoptOptions, Adopted, ApprovalReport, AuditReport, AuditRequest, GcOptions, LandOptions, LandReport, Removal,
+    Stored,
 };
 use crate::gate::GateDecision;
 use crate::model::{self, Adoption, ChangeName, ChangeSummary, FindingId, Objection, QuestionId, StreamId, Usd};
 use crate::project::Project;
-use crate::request::Order;
+use crate::request::ChangeRequest;
 use crate::terminal::tmux;
 
 pub trait Request: Into<AnyRequest> + Send {
@@ -49,9 +50,9 @@ requests! {
     Peek { change: ChangeName } -> Option<String>;
     /// If the answer is true, the connection then belongs to that builder's console.
     Attach { change: ChangeName } -> bool;
-    Open { order: Box<Order> } -> (StreamId, ChangeSummary);
+    Open { order: Box<ChangeRequest> } -> (StreamId, ChangeSummary);
     Adopt { adoption: Adoption, options: AdoptOptions } -> Adopted;
-    OpenAudit { order: Box<AuditOrder> } -> (StreamId, ChangeName);
+    OpenAudit { order: Box<AuditRequest> } -> (StreamId, ChangeName);
     /// Carries out an audit that has been opened, and forgets it.
     Audit { change: String } -> AuditReport;
     Wait { stream: StreamId } -> ();

@@ -39,7 +39,8 @@ pub fn serve(project: &Project) -> Result<()> {
     let Some((lock, listener)) = daemon.claim()? else { return Ok(()) };
     crate::secrets::learn(std::io::read_to_string(std::io::stdin())?.split('\0'));
     let (sender, arrivals) = mpsc::channel();
-    let (mut signals, signalled) = (signal_hook::iterator::Signals::new([SIGTERM, SIGINT, SIGHUP])?, sender.clone());
+    let mut signals = signal_hook::iterator::Signals::new([SIGTERM, SIGINT, SIGHUP])?;
+    let signalled = sender.clone();
     spawn(move || _ = signals.forever().try_for_each(|_| signalled.send(Arrival::Signal)))?;
     let never = Stop::new()?;
     spawn(move || {
@@ -52,12 +53,15 @@ pub fn serve(project: &Project) -> Result<()> {
     let engine = Engine::start(project, observer)?;
     engine.recover(project, lock.unclean_since)?;
     let server = Arc::new(Server { engine, windows: windows.clone(), launcher: Mutex::default() });
-    let (engine, first_caller) = (server.engine.clone(), project.clone());
+    let engine = server.engine.clone();
+    let first_caller = project.clone();
     spawn(move || {
         // The tmux session may have outlived an earlier supervisor.
         let session = tmux::Session::find(&first_caller.env, &first_caller.id());
         session.map(|session| windows.show_in(session, &first_caller, &engine));
-        updates.iter().for_each(|update| windows.update(&update));
+        for update in &updates {
+            windows.update(&update);
+        }
     })?;
 
     // Each caller's thread holds the server, so its count says whether there are any.

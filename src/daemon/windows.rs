@@ -25,7 +25,9 @@ impl Windows {
         let display = display.insert(Display { session, project: project.clone(), program: crate::os::own_program()? });
         let changes = project.journal()?.changes()?;
         let is_live = |change: &&ChangeSummary| change.state.is_working() || engine.console(&change.name).is_some();
-        changes.iter().filter(is_live).try_for_each(|change| display.restore(change, engine))?;
+        for change in changes.iter().filter(is_live) {
+            display.restore(change, engine)?;
+        }
         // An earlier supervisor may have left windows that are out of date.
         let panes = display.session.panes()?;
         let has_window =
@@ -80,7 +82,8 @@ pub fn select_window(session: &tmux::Session, change: &ChangeSummary) -> bool {
 impl Display {
     /// A session takes over the window of the one before it in its role.
     fn open(&self, change: &ChangeSummary, role: &str, shows: &SessionId, is_terminal: bool) -> Result<()> {
-        let (windows, name) = (windows_of(&self.session, &change.name)?, change.name.as_str());
+        let windows = windows_of(&self.session, &change.name)?;
+        let name = change.name.as_str();
         let window = windows.iter().find(|window| window.role == role);
         if window.is_some_and(|window| window.shows == shows.as_str()) {
             return Ok(());

@@ -150,8 +150,8 @@ fn agent_health(agent: &Agent, env: &Env, sandbox: Option<&Sandbox>, room: &Sand
             installation: program.installation,
             ..Job::shell("", Io::Captured)
         };
-        let (mut said, watch) =
-            (String::new(), Watch { timeout: Duration::from_secs(60), silence: None, stop: &Stop::new()? });
+        let mut said = String::new();
+        let watch = Watch { timeout: Duration::from_secs(60), silence: None, stop: &Stop::new()? };
         let exit = sandbox.run(room, job, watch, |output| {
             if let Output::Other(lines) = output {
                 said = text::printed(lines).lines().last().unwrap_or_default().to_owned();

@@ -9,7 +9,7 @@ use crate::engine::{Caller, Engine};
 use crate::model::{Hash, How};
 use crate::os::{Env, HostCommand, remove_tree};
 use crate::project::Project;
-use crate::request::{Order, Origin};
+use crate::request::{ChangeRequest, Origin};
 use crate::{Problem, Result, refuse};
 
 const PROMPT: &str = "This only tests your tools, so do not review anything. Run `cat word`. Then give the verdict \
@@ -39,7 +39,7 @@ pub fn probe(agent: &str, env: &Env) -> Result<String> {
 fn review(project: &Project, word: &str) -> Result<String> {
     fs::create_dir(&project.journal_dir)?;
     let engine = Engine::start(project, mpsc::channel().0)?;
-    let order = Order::by_hand(project, Some("probe"), PROMPT.to_owned(), Origin::default())?;
+    let order = ChangeRequest::by_hand(project, Some("probe"), PROMPT.to_owned(), Origin::default())?;
     let caller = &Caller::unattended(project)?;
     fs::write(engine.open(caller, order)?.1.worktree.join("probe"), "Nothing to review.\n")?;
     let verified = engine.verify(caller, "probe", false);

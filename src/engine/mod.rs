@@ -21,7 +21,7 @@ use std::sync::{Arc, Mutex};
 
 pub use caller::Caller;
 pub use commands::adopt::{AdoptOptions, Adopted};
-pub use commands::audit::{AuditOptions, AuditOrder, AuditReport, Conclusion};
+pub use commands::audit::{AuditOptions, AuditReport, AuditRequest, PassOrFail};
 pub use commands::consent::ApprovalReport;
 pub use commands::gc::{GcOptions, Stored};
 pub use steps::land::{LandOptions, LandReport};

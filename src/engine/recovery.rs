@@ -41,7 +41,8 @@ impl Engine {
                 .inspect(|claimed| log_failure(name, claimed.recover(Halt::Interrupted)));
         }
         let Some(since) = unclean_since else { return Ok(()) };
-        let (changes, since) = (self.store.lock().journal().changes()?, since.duration_since(SystemTime::UNIX_EPOCH)?);
+        let changes = self.store.lock().journal().changes()?;
+        let since = since.duration_since(SystemTime::UNIX_EPOCH)?;
         self.free_landed(
             project,
             changes.iter().filter(|change| change.updated_at.as_second() >= since.as_secs() as i64),
@@ -49,7 +50,7 @@ impl Engine {
         Ok(())
     }
 
-    /// Tries again to put down the changes whose halt could not be recorded.
+    /// Tries again to record the halts that could not be.
     pub fn catch_up(self: &Arc<Self>, project: &Project) {
         let stranded = self.store.lock().stranded().to_vec();
         for Stranded { name, why, .. } in stranded {
@@ -114,13 +115,16 @@ impl ClaimedChange {
 
     /// Removes what processes that were killed left in the change's way.
     fn clear_up(&self, change: &Change) -> Result<()> {
-        let (repo, worktree) = (self.project.repo()?, Worktree::of(change));
+        let repo = self.project.repo()?;
+        let worktree = Worktree::of(change);
         if !change.workspace.has_worktree {
             // One that is half registered can make the user's own git fail.
             let _alone = lock(&self.engine.worktrees);
             return repo.remove_worktree(&worktree);
         }
-        change.workspace.snapshot.iter().try_for_each(|snapshot| repo.keep_snapshot(&self.name, &snapshot.commit))?;
+        if let Some(snapshot) = &change.workspace.snapshot {
+            repo.keep_snapshot(&self.name, &snapshot.commit)?;
+        }
         if !worktree.is_whole() {
             return Ok(());
         }

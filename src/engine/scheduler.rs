@@ -19,7 +19,8 @@ const TARGET_CHECK: Duration = Duration::from_secs(1);
 impl ClaimedChange {
     /// Returns when the run has halted or landed, or a stop is requested.
     pub fn schedule(&self, run: &Run) -> Result<Progress> {
-        let (id, target) = (&self.claim.stream, self.change()?.spec.target);
+        let id = &self.claim.stream;
+        let target = self.change()?.spec.target;
         let mut is_proven = None;
         while self.claim.interruption().is_none() {
             let tip = self.project.repo()?.tip(&target)?;
@@ -75,8 +76,10 @@ impl ClaimedChange {
 
     /// With every change stacked, gives the run's ending, unless it has landed or a change must prove itself again.
     fn conclude(&self, run: &Run) -> Result<Option<Halt>> {
-        let (lead, members) = (self.change()?, self.members()?);
-        let (repo, entries) = (self.project.repo()?, members.iter().map(|change| (change.name(), change.stacked())));
+        let lead = self.change()?;
+        let members = self.members()?;
+        let repo = self.project.repo()?;
+        let entries = members.iter().map(|change| (change.name(), change.stacked()));
         if let Some((_, top)) = workflow::stack(entries, &repo.tip(&lead.spec.target)?).last() {
             repo.keep_stack(&self.claim.stream, &top.commit)?;
         }
@@ -105,7 +108,8 @@ impl ClaimedChange {
 
     /// Puts a change that has passed on top of its run's stack there, as one commit.
     pub fn stack(&self, survey: &Survey, diff: &Diff) -> Result<Event> {
-        let (repo, onto) = (self.project.repo()?, survey.candidate.onto.clone());
+        let repo = self.project.repo()?;
+        let onto = survey.candidate.onto.clone();
         let commit = repo.draft_commit(&diff.tree, &onto, &format!("{}\n", self.name))?;
         repo.keep_stack(&self.claim.stream, &commit)?;
         repo.keep_as_it_is(&self.name, "stacked", &commit)?;

@@ -14,7 +14,7 @@ use crate::model::*;
 use crate::os::Env;
 use crate::project::Project;
 use crate::request::roles::assign_agent;
-use crate::request::{Lineup, Order, Origin, RunOptions, Variant};
+use crate::request::{ChangeRequest, Lineup, Origin, RunOptions, Variant};
 use crate::view::{Contender, Report};
 use crate::{Problem, Result, refuse, text, workflow};
 
@@ -36,7 +36,8 @@ pub trait Audience {
 
 /// Refuses a mistyped or logged-out agent once, and not in every case. Gives the user's own limits.
 pub fn check_lineup(env: &Env, lineup: &Lineup, route: &str) -> Result<Limits> {
-    let (user, mut limits) = (UserFiles::read(&env.config_dir())?, Limits::default());
+    let user = UserFiles::read(&env.config_dir())?;
+    let mut limits = Limits::default();
     for variant in &lineup.variants {
         let mut config = Config::layered(None, &user, variant.profile.as_deref(), Vec::new())?;
         let usual = Variant::usual_roles(&config, route)?;
@@ -78,10 +79,12 @@ impl Bundle {
         audience: &mut impl Audience,
         may_spend: bool,
     ) -> Result<Summary> {
-        let (all, mut vetted) = (slots.len(), BTreeMap::new());
+        let all = slots.len();
+        let mut vetted = BTreeMap::new();
         for at in 0..all {
             let spent = slots.iter().map(|slot| slot.case.charged_usd).fold(0.0, add_usd);
-            let (slot, left) = (&mut slots[at], add_usd(manifest.budget.usd.get(), -spent));
+            let slot = &mut slots[at];
+            let left = add_usd(manifest.budget.usd.get(), -spent);
             // A run's budget is its total.
             let total = Usd::try_from(add_usd(left, slot.case.charged_usd)).ok().filter(|_| left > 0.0 && may_spend);
             let budget = total.filter(|_| !slot.case.has_answer).map(|usd| Budget { usd, ..manifest.budget });
@@ -117,7 +120,8 @@ impl Bundle {
     fn play(&self, manifest: &Manifest, slot: &mut Slot, budget: Budget, audience: &mut impl Audience) -> Result<()> {
         audience.busy("starting");
         let project = self.project_at(&slot.dir.join(REPOSITORY));
-        let (journal, run) = (project.journal()?, project.journal()?.latest_run()?);
+        let journal = project.journal()?;
+        let run = project.journal()?.latest_run()?;
         let seen = journal.head()?;
         let id = match run {
             Some(RunSummary { id, .. }) => {
@@ -138,7 +142,7 @@ impl Bundle {
                 let plan_only = matches!(slot.task.scorer, Scorer::Plan(_));
                 let route = Some(if plan_only { PLANNING_ROUTE } else { &manifest.route }.to_owned());
                 let variant = slot.case.configuration.clone();
-                let order = Order::by_hand(&project, None, slot.task.request.clone(), Origin::default())?
+                let order = ChangeRequest::by_hand(&project, None, slot.task.request.clone(), Origin::default())?
                     .into_run(&project, RunOptions { route, plan_only, variant, ..RunOptions::default() })?
                     .with_budget(budget);
                 daemon::call(&project, requests::Open { order: Box::new(order) })?.0
@@ -160,8 +164,11 @@ impl Bundle {
         let followed = project.daemon().pid().map_or(Ok(()), |_| audience.follow(project, id, seen));
         bundle::stop(project)?;
         let contender = Contender::read(project, id)?;
-        let (Contender { run, stream, problem, .. }, case) = (&contender, &mut slot.case);
-        (case.attempts, case.seconds, case.cost) = (contender.attempts, contender.seconds, run.cost);
+        let Contender { run, stream, problem, .. } = &contender;
+        let case = &mut slot.case;
+        case.attempts = contender.attempts;
+        case.seconds = contender.seconds;
+        case.cost = run.cost;
         case.charged_usd = run.budget.map_or(0.0, |budget| budget.used_usd);
         case.ending = problem.as_ref().map(|problem| text::headline(&problem.cause, 300));
         let lines = stream.sessions().flat_map(|session| &session.spending.lines);

@@ -37,7 +37,8 @@ fn task(dir: &Path, loader: &mut Loader) -> Result<Task> {
     };
     let Settings { test, timeout, plan, repo, base_commit } =
         Source::read(&dir.join("task.toml"))?.map_or(Ok(Settings::default()), |source| source.parse())?;
-    let (hidden, answers) = (dir.join("hidden"), entries(&dir.join("answers"))?);
+    let hidden = dir.join("hidden");
+    let answers = entries(&dir.join("answers"))?;
     // Any of them may be a link that leads out of the suite.
     for place in [dir, &hidden].into_iter().chain(answers.iter().map(PathBuf::as_path)).filter(|it| it.exists()) {
         loader.keep_secret(place)?;

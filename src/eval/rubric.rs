@@ -48,7 +48,8 @@ impl Rubric {
 
 /// Whether `later` is `earlier`, or comes after it however indirectly.
 fn needs(plan: &Plan, later: &PlannedChange, earlier: &PlannedChange) -> bool {
-    let (mut seen, mut pending) = (BTreeSet::new(), vec![&later.name]);
+    let mut seen = BTreeSet::new();
+    let mut pending = vec![&later.name];
     while let Some(name) = pending.pop() {
         if seen.insert(name) {
             pending.extend(plan.changes.iter().filter(|it| it.name == *name).flat_map(|it| &it.after));

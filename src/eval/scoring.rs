@@ -55,7 +55,8 @@ impl Bundle {
     /// The tests run an agent's code, so they run as a check does: in the sandbox, with no network.
     fn test(&self, manifest: &Manifest, task: &Task, tests: &Tests, answer: &TreeId) -> Result<Mark> {
         let files = self.store.between(answer, &task.base)?.named(&STEERING).and(tests.files.clone());
-        let (tree, dir) = (self.store.overlaid(answer, &files)?, self.dir.join("scoring"));
+        let tree = self.store.overlaid(answer, &files)?;
+        let dir = self.dir.join("scoring");
         let project = self.fresh_project(manifest, task, &dir, Some(&tree))?;
         let may_modify = Globs::try_from(vec!["**".to_owned()])?;
         let check = Check { timeout: tests.timeout, may_modify, ..Check::new("hidden".to_owned(), tests.run.clone()) };

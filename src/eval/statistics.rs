@@ -17,9 +17,11 @@ pub struct Rate {
 impl Rate {
     /// From the share of each task's runs that were a success.
     pub fn of(shares: &[f64]) -> Option<Self> {
-        let (tasks, n) = (shares.len(), shares.len() as f64);
+        let tasks = shares.len();
+        let n = shares.len() as f64;
         let rate = shares.iter().sum::<f64>() / n;
-        let (centre, scale) = (rate + Z * Z / (2.0 * n), 1.0 + Z * Z / n);
+        let centre = rate + Z * Z / (2.0 * n);
+        let scale = 1.0 + Z * Z / n;
         let spread = Z * (rate * (1.0 - rate) / n + Z * Z / (4.0 * n * n)).sqrt();
         let [low, high] = [(centre - spread).max(0.0) / scale, ((centre + spread) / scale).min(1.0)];
         (tasks > 0).then_some(Self { rate, low, high, tasks })

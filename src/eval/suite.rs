@@ -134,7 +134,8 @@ impl Loader<'_> {
 
     /// Hides `path`, and any repository around it, whose history may hold a copy.
     pub fn keep_secret(&mut self, path: &Path) -> Result<()> {
-        let (path, places) = (path.canonicalize()?, &mut self.suite.secret_places);
+        let path = path.canonicalize()?;
+        let places = &mut self.suite.secret_places;
         if places.iter().any(|known| path.starts_with(known)) && !path.join(".git").exists() || places.contains(&path) {
             return Ok(());
         }

@@ -93,7 +93,8 @@ fn shares<'a>(cases: &[&'a Case], test: fn(&Case) -> Option<bool>) -> BTreeMap<&
     let mut counts: BTreeMap<_, (f64, f64)> = BTreeMap::new();
     for (case, is_so) in cases.iter().filter_map(|case| Some((case, test(case)?))) {
         let (yes, all) = counts.entry(case.task.as_str()).or_default();
-        (*yes, *all) = (*yes + f64::from(is_so), *all + 1.0);
+        *yes += f64::from(is_so);
+        *all += 1.0;
     }
     counts.into_iter().map(|(task, (yes, all))| (task, yes / all)).collect()
 }
@@ -135,7 +136,8 @@ impl Standings {
 
 impl Pairing {
     fn of((a, of_a): &Side, (b, of_b): &Side, threshold: f64) -> Self {
-        let (left, right) = (shares(of_a, has_passed), shares(of_b, has_passed));
+        let left = shares(of_a, has_passed);
+        let right = shares(of_b, has_passed);
         let leads: Vec<_> = left.iter().filter_map(|(task, share)| Some(share - right.get(task)?)).collect();
         let [a_better, b_better] = [1.0, -1.0].map(|sign| leads.iter().filter(|lead| **lead * sign > 0.0).count());
         // Both sides have the same tasks and runs, in the same order.
@@ -144,8 +146,8 @@ impl Pairing {
             let names = a.settings.keys().chain(b.settings.keys());
             names.filter(|name| a.settings.get(*name) != b.settings.get(*name)).cloned().collect::<BTreeSet<_>>()
         });
-        let (differences, p) =
-            (differences.rev().max_by_key(BTreeSet::len).unwrap_or_default(), sign_test(a_better, b_better));
+        let differences = differences.rev().max_by_key(BTreeSet::len).unwrap_or_default();
+        let p = sign_test(a_better, b_better);
         Self {
             a: (*a).clone(),
             b: (*b).clone(),
@@ -172,15 +174,18 @@ mod tests {
 
     #[test]
     fn only_more_tasks_make_a_difference_significant_and_an_error_is_no_loss() {
-        let (variant, failed) = (Variant::default(), Outcome::Failed(String::new()));
+        let variant = Variant::default();
+        let failed = Outcome::Failed(String::new());
         for (tasks, runs, other, is_significant) in [
             (6, 1, &failed, true),
             (5, 1, &failed, false),
             (2, 13, &failed, false),
             (9, 1, &Outcome::Error("".into()), false),
         ] {
-            let (good, bad) = (cases(tasks, runs, &Outcome::Passed), cases(tasks, runs, other));
-            let (a, b) = ((&variant, good.iter().collect()), (&variant, bad.iter().collect()));
+            let good = cases(tasks, runs, &Outcome::Passed);
+            let bad = cases(tasks, runs, other);
+            let a = (&variant, good.iter().collect());
+            let b = (&variant, bad.iter().collect());
             assert_eq!(Pairing::of(&a, &b, ALPHA).significant, is_significant, "{tasks} tasks, {runs} runs");
             assert_eq!(Standings::of(&a).pass_rate, Rate::of(&vec![1.0; tasks]));
         }

@@ -45,7 +45,8 @@ pub fn read(path: &Path, loader: &mut Loader) -> Result<()> {
     let reading = format!("read {}", path.display());
     let mut file = BufReader::new(std::fs::File::open(path).cannot(&reading)?);
     for number in 1.. {
-        let (mut line, place) = (Vec::new(), format!("{}:{number}", path.display()));
+        let mut line = Vec::new();
+        let place = format!("{}:{number}", path.display());
         match file.by_ref().take(LONGEST_LINE).read_until(b'\n', &mut line).cannot(&reading)? as u64 {
             0 => break,
             LONGEST_LINE => refuse!("{place}: the line is longer than 64 MiB", "Give each task a line of its own."),
@@ -70,7 +71,8 @@ impl Instance {
         if fail_to_pass.is_empty() {
             refuse!("FAIL_TO_PASS is empty, so doing nothing would pass", "Name the tests that the task mends.");
         }
-        let (base, store) = (loader.base_in(&self.repo, &self.base_commit)?, loader.store);
+        let base = loader.base_in(&self.repo, &self.base_commit)?;
+        let store = loader.store;
         let names = fail_to_pass.iter().chain(&pass_to_pass).map(String::as_str);
         let (list, run): (Vec<_>, _) = match &self.test_cmd {
             Some(command) => {
@@ -115,7 +117,9 @@ impl Expected {
             if is_pass || matches!(status, "FAILED" | "ERROR") {
                 // SWE-bench cuts a name at its first space. A test that passes may still fail in its teardown.
                 let names = [rest.split(" - ").next(), rest.split(' ').next()].into_iter().flatten();
-                names.for_each(|name| *passed.entry(name).or_insert(true) &= is_pass);
+                for name in names {
+                    *passed.entry(name).or_insert(true) &= is_pass;
+                }
             }
         }
         let names = self.fail_to_pass.iter().chain(&self.pass_to_pass).map(String::as_str);

@@ -16,9 +16,8 @@ pub struct GateDecision {
     pub diff_sha256: Option<Digest>,
     pub tree: Option<TreeId>,
     pub reasons: Vec<Reason>,
-    pub checks: Vec<Item>,
-    pub trials: Vec<TrialItem>,
-    pub reviews: Vec<Item>,
+    #[serde(flatten)]
+    pub evidence: EvidenceSummary,
     /// What is in the worktree but no part of the change, because git ignores it.
     pub ignored: Vec<String>,
     /// `none` if the policy says so, or if any of the evidence was made without a sandbox.
@@ -34,17 +33,15 @@ impl GateDecision {
             diff_sha256: diff.map(|diff| diff.digest.clone()),
             tree: diff.map(|diff| diff.tree.clone()),
             reasons: Vec::new(),
-            checks: Vec::new(),
-            trials: Vec::new(),
-            reviews: Vec::new(),
+            evidence: EvidenceSummary::default(),
             ignored: Vec::new(),
             sandbox,
         }
     }
 
     pub fn into_recorded(self) -> RecordedDecision {
-        let Self { diff_sha256, tree, reasons, checks, trials, reviews, sandbox, .. } = self;
-        RecordedDecision { digest: diff_sha256, tree, reasons, checks, trials, reviews, sandbox }
+        let Self { diff_sha256, tree, reasons, evidence, sandbox, .. } = self;
+        RecordedDecision { digest: diff_sha256, tree, reasons, evidence, sandbox }
     }
 
     /// Whether the diff may hold credentials, and so must not go to a reviewer.
@@ -93,7 +90,7 @@ pub fn judge(change: &Change, candidate: &Candidate, policy: &Policy) -> GateDec
     let sandbox = verdicts.find(|verdict| verdict.sandbox == SandboxKind::None).map_or(policy.sandbox, |it| it.sandbox);
     let mut decision = GateDecision::new(change, Some(sandbox), candidate.diff.as_ref());
     decision.ignored.clone_from(&candidate.ignored);
-    let GateDecision { reasons, checks, trials, reviews, .. } = &mut decision;
+    let GateDecision { reasons, evidence: EvidenceSummary { checks, trials, reviews }, .. } = &mut decision;
     reasons.extend(candidate.obstacles.iter().cloned());
     reasons
         .extend(change.open_questions().map(|it| Reason::new(Code::OpenQuestion, format!("{}: {}", it.id, it.text))));

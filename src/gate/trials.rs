@@ -47,7 +47,8 @@ pub(super) fn judge(
     diff: &Diff,
     policy: &Policy,
 ) -> (Vec<TrialItem>, Vec<Reason>) {
-    let (mut items, mut reasons) = (Vec::new(), Vec::new());
+    let mut items = Vec::new();
+    let mut reasons = Vec::new();
     for due in due(change, candidate, policy).chunk_by(|(one, _), (next, _)| one.trial == next.trial) {
         let TrialTree { trial, paths, .. } = due[0].0;
         let results: Option<Vec<_>> =

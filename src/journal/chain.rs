@@ -92,7 +92,8 @@ impl Journal {
 
     /// Stops at the first event that is missing or altered, or whose stored outputs are.
     pub fn verify(&self, blobs: &Blobs) -> Verification {
-        let (mut found, mut sound) = (Verification::default(), HashSet::new());
+        let mut found = Verification::default();
+        let mut sound = HashSet::new();
         for entry in self.entries(i64::MIN, None) {
             let seq = found.events + 1;
             let entry = entry.map_err(|problem| format!("cannot be read: {}", problem.cause));

@@ -26,7 +26,9 @@ pub(super) fn update(db: &Connection, stream: &Stream, records: &[Record]) -> Re
         !matches!(it.event, Event::ToolCalled(_) | Event::Refused(_) | Event::Ruled(_) | Event::CheckRemembered { .. })
     };
     let Some(latest) = records.iter().rfind(has_bearing) else { return Ok(()) };
-    let (id, mut changes, mut sessions) = (stream.id.as_str(), HashSet::new(), HashSet::new());
+    let id = stream.id.as_str();
+    let mut changes = HashSet::new();
+    let mut sessions = HashSet::new();
     for record in records.iter().filter(has_bearing) {
         let Some(change) = record.change.as_ref().and_then(|name| stream.change(name)) else { continue };
         if let Some(session) = record.event.session().filter(|session| sessions.insert(*session))
@@ -40,7 +42,8 @@ pub(super) fn update(db: &Connection, stream: &Stream, records: &[Record]) -> Re
             db.execute("DELETE FROM changes WHERE name = ? AND stream = ?", [name, id])?;
         } else if changes.insert(name) {
             let sql = "INSERT INTO changes VALUES (?1, ?2, ?3, ?4, ?5, ?6) ON CONFLICT DO UPDATE SET active = ?3, worktree = ?5, summary = ?6";
-            let (is_lead, worktree) = (change.spec.kind == ChangeKind::Lead, change.spec.worktree.to_string_lossy());
+            let is_lead = change.spec.kind == ChangeKind::Lead;
+            let worktree = change.spec.worktree.to_string_lossy();
             let summary = encode(&stream.change_summary(change))?;
             db.prepare_cached(sql)?.execute(params![name, id, change.is_active(), is_lead, worktree, summary])?;
         }

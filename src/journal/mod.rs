@@ -177,7 +177,9 @@ impl Journal {
 
     pub fn stream(&self, id: &StreamId) -> Result<Stream> {
         let mut stream = Stream::new(id.clone());
-        self.records_after(0, Some(id))?.iter().for_each(|record| stream.apply(record));
+        for record in self.records_after(0, Some(id))?.iter() {
+            stream.apply(record);
+        }
         Ok(stream)
     }
 
@@ -248,7 +250,9 @@ impl Journal {
     pub fn change_in(&self, id: &StreamId, name: &ChangeName) -> Result<Change> {
         let sql = "SELECT record FROM events WHERE stream = ? AND change = ? ORDER BY seq";
         let mut stream = Stream::new(id.clone());
-        self.select(sql, [id.as_str(), name.as_str()])?.iter().for_each(|record| stream.apply(record));
+        for record in self.select(sql, [id.as_str(), name.as_str()])?.iter() {
+            stream.apply(record);
+        }
         stream.changes.pop().ok_or_else(|| crate::Problem::unforeseen(format_args!("the journal has no change {name}")))
     }
 }

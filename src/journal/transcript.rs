@@ -41,7 +41,8 @@ impl Transcript {
     pub fn write(&mut self, lines: &str) -> Result<()> {
         if self.written > PART {
             fs::rename(&self.latest, &self.earlier)?;
-            (self.file, self.written) = (File::create(&self.latest)?, 0);
+            self.file = File::create(&self.latest)?;
+            self.written = 0;
         }
         self.written += lines.len();
         self.file

@@ -79,7 +79,7 @@ pub enum Code {
     OpenQuestion,
 }
 
-/// One ground on which the gate refuses.
+/// One reason for which the gate refuses.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Reason {
     pub code: Code,

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Digest, Reason, SandboxKind, TreeId, TrialItem};
+use super::{Digest, Reason, SandboxKind, TreeId, TrialItem, TrialOutcome};
 
 /// It is no evidence: the gate never reads one.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -13,15 +13,47 @@ pub struct RecordedDecision {
     pub tree: Option<TreeId>,
     /// None means accepted.
     pub reasons: Vec<Reason>,
-    pub checks: Vec<Item>,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub trials: Vec<TrialItem>,
-    pub reviews: Vec<Item>,
+    #[serde(flatten)]
+    pub evidence: EvidenceSummary,
     /// `none` if any of the evidence was made without a sandbox.
     pub sandbox: Option<SandboxKind>,
 }
 
-/// One piece of evidence that the gate wants: a check by its name, or a review by its role.
+/// How each piece of evidence stands that the gate wants for one candidate.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct EvidenceSummary {
+    pub checks: Vec<Item>,
+    #[serde(default)]
+    pub trials: Vec<TrialItem>,
+    pub reviews: Vec<Item>,
+}
+
+/// Evidence of any kind, for those who show all of it.
+#[derive(Clone, Copy)]
+pub enum Piece<'a> {
+    Check(&'a Item),
+    Review(&'a Item),
+    Trial(&'a TrialItem),
+}
+
+impl EvidenceSummary {
+    pub fn pieces(&self) -> impl Iterator<Item = Piece<'_>> {
+        let Self { checks, trials, reviews } = self;
+        checks.iter().map(Piece::Check).chain(reviews.iter().map(Piece::Review)).chain(trials.iter().map(Piece::Trial))
+    }
+}
+
+impl Piece<'_> {
+    /// Whether one of the gate's reasons says all that there is to say of it.
+    pub fn is_told_by_a_reason(self) -> bool {
+        match self {
+            Self::Check(item) | Self::Review(item) => item.standing.is_missing() || item.standing.is_failed(),
+            Self::Trial(item) => item.outcome == TrialOutcome::Missing,
+        }
+    }
+}
+
+/// A check by its name, or a review by its role.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Item {
     pub name: String,

@@ -29,7 +29,8 @@ impl Globs {
         type Source = (Vec<String>, bool);
         static KNOWN: Mutex<BTreeMap<Source, Arc<GlobSet>>> = Mutex::new(BTreeMap::new());
         const MOST_KNOWN: usize = 64;
-        let (mut known, key) = (KNOWN.lock().unwrap_or_else(PoisonError::into_inner), (patterns.clone(), ignore_case));
+        let mut known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
+        let key = (patterns.clone(), ignore_case);
         if let Some(set) = known.get(&key) {
             return Ok(Self { patterns, set: set.clone() });
         }

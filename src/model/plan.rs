@@ -81,7 +81,8 @@ pub fn criteria_checks(criteria: &[Criterion]) -> impl Iterator<Item = (Check, b
 impl Plan {
     /// Its changes with each after those that it depends on, or else the changes that form a cycle.
     pub fn in_order(&self) -> Result<Vec<&PlannedChange>, Vec<&ChangeName>> {
-        let (mut ordered, mut placed) = (Vec::new(), BTreeSet::new());
+        let mut ordered = Vec::new();
+        let mut placed = BTreeSet::new();
         let mut left: Vec<_> = self.changes.iter().collect();
         let is_left = |left: &[&PlannedChange], name: &ChangeName| left.iter().position(|it| it.name == *name);
         while !left.is_empty() {
@@ -109,7 +110,8 @@ impl Plan {
         if !(1..=most_changes).contains(&self.changes.len()) {
             return vec![format!("it has {} changes, and must have from 1 to {most_changes}", self.changes.len())];
         }
-        let (mut faults, mut names) = (Vec::new(), BTreeSet::new());
+        let mut faults = Vec::new();
+        let mut names = BTreeSet::new();
         for PlannedChange { name, task, criteria, .. } in &self.changes {
             faults.extend(ChangeName::parse(name.as_str()).err().map(|problem| problem.cause));
             faults.extend((!names.insert(name)).then(|| format!("two changes are called `{name}`")));

@@ -34,7 +34,7 @@ impl Policy {
         self.checks().iter().filter(|check| !check.is_criterion)
     }
 
-    /// Those that trials take. A mere linter could object to a mix for reasons that say nothing of its tests.
+    /// Those that trials take. A mere linter could object to a trial's tree for reasons that say nothing of its tests.
     pub fn test_checks(&self) -> impl Iterator<Item = &Check> {
         const LINTERS: &str =
             "lint fmt format style clippy ruff eslint prettier biome flake8 pylint black isort gofmt vet shellcheck";
@@ -51,7 +51,8 @@ impl Policy {
 
     /// Takes on `commands` for whatever is not set.
     pub fn adopt(&mut self, Commands { install, setup, checks }: &Commands) {
-        (self.install, self.setup) = (self.install.take().or(install.clone()), self.setup.take().or(setup.clone()));
+        self.install = self.install.take().or(install.clone());
+        self.setup = self.setup.take().or(setup.clone());
         self.checks
             .get_or_insert_with(|| checks.iter().map(|it| Check::new(it.name.clone(), it.run.clone())).collect());
     }

@@ -38,14 +38,19 @@ pub struct SessionStart {
 impl std::fmt::Display for SessionStart {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "{} on {}", self.role, self.agent)?;
-        self.model.iter().try_for_each(|model| write!(f, " ({model})"))?;
+        if let Some(model) = &self.model {
+            write!(f, " ({model})")?;
+        }
         if self.role_kind == RoleKind::Writer {
             write!(f, ", attempt {}", self.attempt)?;
         }
         if self.is_writers_model {
             write!(f, ", the builder's own model")?;
         }
-        self.login.iter().try_for_each(|login| write!(f, ", paid by {login}"))
+        if let Some(login) = &self.login {
+            write!(f, ", paid by {login}")?;
+        }
+        Ok(())
     }
 }
 

@@ -38,11 +38,15 @@ impl Stream {
         match &record.event {
             Event::RunStarted(run) => self.run = Some(run.clone()),
             Event::ChangeOpened(spec) => self.changes.push(Change::new(*spec.clone(), record.at)),
-            Event::BudgetSet(budget) => self.run.iter_mut().for_each(|run| run.budget = *budget),
+            Event::BudgetSet(budget) => {
+                if let Some(run) = &mut self.run {
+                    run.budget = *budget;
+                }
+            }
             // These overtake no decision, so the change's revision stays.
             Event::ToolCalled(call) => _ = self.calls.insert(call.call.clone()),
             Event::Refused(refusal) => self.calls.extend(refusal.call.clone()),
-            Event::Ruled(ruling) => self.decisions.extend(record.change.clone().map(|name| (name, ruling.clone()))),
+            Event::Ruled(recorded) => self.decisions.extend(record.change.clone().map(|name| (name, recorded.clone()))),
             Event::Used(usage) => {
                 let counted = self.responses.entry(usage.response.clone()).or_default();
                 *counted = counted.plus(usage.tokens);
@@ -61,7 +65,8 @@ impl Stream {
                     if let (Event::SessionStarted(_), Some(session)) = (event, change.sessions.last_mut()) {
                         session.spending.began = day();
                     }
-                    (change.updated_at, change.revision) = (record.at, record.seq);
+                    change.updated_at = record.at;
+                    change.revision = record.seq;
                 }
             }
         }

@@ -197,7 +197,7 @@ impl Stream {
 
     pub fn run_summary(&self) -> Option<RunSummary> {
         let parked_until = self.changes.iter().filter_map(|change| change.pending.parked_until).min();
-        // A lead that has only parked changes to conduct is not at work.
+        // A lead that has only parked changes to schedule is not at work.
         let speaking = self.changes.iter().filter(|change| parked_until.is_none() || !change.planning.has_opened_plan);
         let state = speaking.filter_map(Change::run_state).min().unwrap_or(RunState::Accepted);
         let cost: Cost = self.sessions().map(Session::cost).sum();

@@ -36,7 +36,7 @@ pub struct TrialTree {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct TrialResult {
     pub trial: Trial,
-    /// Its digest is the change's, and its tree the mix.
+    /// Its digest is the change's, and its tree the trial's.
     #[serde(flatten)]
     pub result: CheckResult,
     /// The new tests failed, but so does the check without them.

@@ -17,7 +17,8 @@ pub struct Included(Vec<(PathBuf, Vec<u8>, Permissions)>);
 
 impl Included {
     pub fn read(repo: &Repo, policy: &Policy) -> Result<Self> {
-        let (root, paths) = (repo.root(), repo.ignored_files(&policy.included)?);
+        let root = repo.root();
+        let paths = repo.ignored_files(&policy.included)?;
         let with_status = |path: PathBuf| Some((root.join(&path).metadata().ok().filter(|it| it.is_file())?, path));
         let files: Vec<_> = paths.into_iter().filter_map(with_status).collect();
         if files.len() > MOST_FILES || files.iter().map(|(status, _)| status.len()).sum::<u64>() > MOST_BYTES {

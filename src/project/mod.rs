@@ -22,7 +22,7 @@ use crate::sandbox::{self, Sandbox};
 use crate::{Problem, Result, agents, refuse};
 pub use included::Included;
 pub use object_view::ObjectView;
-pub use outside::Fate;
+pub use outside::BranchStatus;
 pub use survey::{Patch, Series, Survey};
 
 /// Sets the level of the debug log, for a command and for the daemon that it starts.

@@ -69,7 +69,7 @@ impl Project {
         drop(lock);
 
         let mut own = Vec::new();
-        for commit in room.commits.iter().filter(|commit| repo.has_tree(commit.as_str())) {
+        for commit in dirs.commits.iter().filter(|commit| repo.has_tree(commit.as_str())) {
             if !repo.contains(tip, commit)? {
                 own.push(commit.clone());
             }
@@ -174,7 +174,9 @@ impl<'a> History<'a> {
         let shared_with = |root: &Layer| self.repo.merge_bases(tip, &root.commit).ok()?.pop();
         let shared = layers.iter().filter(|layer| layer.is_root).find_map(shared_with);
         if shared.is_some() {
-            layers.iter().try_for_each(|layer| self.remove(layer))?;
+            for layer in layers {
+                self.remove(layer)?;
+            }
         }
         let latest = shared.as_ref().unwrap_or(tip);
         self.add(self.repo.ancestor_at(latest, ROOT_DISTANCE).as_ref().unwrap_or(latest), None)

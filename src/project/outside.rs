@@ -11,7 +11,8 @@ use crate::{Problem, Result, refuse, text};
 impl Project {
     /// What the user means by a branch's name or a worktree's path.
     pub fn adoptable(&self, named: &str) -> Result<Adoption> {
-        let (repo, branch) = (self.repo()?, named.strip_prefix("refs/heads/").unwrap_or(named));
+        let repo = self.repo()?;
+        let branch = named.strip_prefix("refs/heads/").unwrap_or(named);
         if repo.find_tip(branch)?.is_some() {
             let worktree = repo.checkout_of(branch)?.map(|checkout| checkout.root().to_owned());
             return Ok(Adoption { branch: Some(branch.to_owned()), worktree });
@@ -70,31 +71,32 @@ impl Project {
         }
     }
 
-    pub fn fate(&self, change: &Change) -> Result<Fate> {
-        let Some(adoption) = change.spec.kind.adoption() else { return Ok(Fate::Open) };
+    pub fn branch_status(&self, change: &Change) -> Result<BranchStatus> {
+        let Some(adoption) = change.spec.kind.adoption() else { return Ok(BranchStatus::Open) };
         let repo = self.repo()?.keeping_nothing()?;
         let is_in = change.landed().is_some() || self.was_merged(&repo, change)?;
         let Some(head) = repo.head_of_adopted(adoption)? else {
-            return Ok(if is_in { Fate::MergedAndDeleted } else { Fate::Deleted });
+            return Ok(if is_in { BranchStatus::MergedAndDeleted } else { BranchStatus::Deleted });
         };
         let is_as_seen = change.workspace.snapshot.as_ref().map(|last| &last.tree) == Some(&repo.tree_of(&head)?);
         let is_level = repo.find_tip(&change.spec.target)?.map_or(Ok(false), |tip| repo.contains(&tip, &head))?;
         Ok(match is_in {
-            false => Fate::Open,
-            true if is_level => Fate::Merged,
-            true if is_as_seen => Fate::Copied,
-            true => Fate::Reused,
+            false => BranchStatus::Open,
+            true if is_level => BranchStatus::Merged,
+            true if is_as_seen => BranchStatus::Copied,
+            true => BranchStatus::Reused,
         })
     }
 
     /// The snapshot is the tree of its latest commit, since that is what another tool would merge.
     pub(super) fn survey_adopted(&self, repo: &Repo, mut change: Change, adoption: &Adoption) -> Result<Survey> {
-        let (name, target) = (change.name().clone(), change.spec.target.clone());
+        let name = change.name().clone();
+        let target = change.spec.target.clone();
         let forget = format!("Forget it with `supervisor change rm {name}`.");
         let Some(head) = repo.head_of_adopted(adoption)? else {
             let kept =
                 change.workspace.snapshot.as_ref().map(|_| format!("Its last snapshot is at refs/supervisor/{name}. "));
-            let cause = self.fate(&change)?.in_words(&change.spec).unwrap_or_default();
+            let cause = self.branch_status(&change)?.in_words(&change.spec).unwrap_or_default();
             return Err(Problem::new(cause, kept.unwrap_or_default() + &forget));
         };
         let checkout = match (&adoption.branch, &adoption.worktree) {
@@ -122,14 +124,15 @@ impl Project {
                 false => repo.has_taken_in(&tip, &change.base, &candidate.snapshot)?,
             };
         if is_merged {
-            let message = Fate::Merged.in_words(&change.spec).unwrap_or_default();
+            let message = BranchStatus::Merged.in_words(&change.spec).unwrap_or_default();
             candidate.obstacles.retain(|reason| reason.code != Code::Conflict);
             candidate.obstacles.push(Reason::new(Code::EmptyDiff, message));
             candidate.paths.clear();
         } else if let (None, Some(branch), Some(dir)) = (&checkout, &adoption.branch, &adoption.worktree)
             && !dir.exists()
         {
-            let (dir, branch) = (dir.display(), shlex::try_quote(branch)?);
+            let dir = dir.display();
+            let branch = shlex::try_quote(branch)?;
             refuse!(
                 "the worktree of {name} at {dir} has been deleted",
                 "Go on with its branch alone with `supervisor change adopt {branch}`. {forget}"
@@ -141,8 +144,10 @@ impl Project {
     /// Only reviews are wanted, and only those that the audit names.
     pub(super) fn survey_audited(&self, repo: &Repo, change: Change, audit: &Audit) -> Result<Survey> {
         let mut config = self.config_against(repo, &audit.policy, &audit.head)?;
-        (config.policy.checks, config.policy.reviewers) = (Some(Vec::new()), Vec::new());
-        let (capture, onto) = (repo.capture_commit(&audit.head, None)?, change.base.clone());
+        config.policy.checks = Some(Vec::new());
+        config.policy.reviewers = Vec::new();
+        let capture = repo.capture_commit(&audit.head, None)?;
+        let onto = change.base.clone();
         let mut survey = survey_capture(repo, change, capture, onto, config, audit.policy.clone())?;
         survey.candidate.trial_trees.clear();
         survey.candidate.hazards.extend(repo.credentials_in_history(&survey.change.base, &audit.head)?);
@@ -152,7 +157,7 @@ impl Project {
 
 /// What the other tool has done with an adopted change.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Fate {
+pub enum BranchStatus {
     Open,
     /// The target has all of its commits. So it has of a branch that was made anew under the same name.
     Merged,
@@ -164,10 +169,11 @@ pub enum Fate {
     Reused,
 }
 
-impl Fate {
+impl BranchStatus {
     /// Nothing while there is work to judge.
     pub fn in_words(self, spec: &ChangeSpec) -> Option<String> {
-        let (adoption, target) = (spec.kind.adoption()?, &spec.target);
+        let adoption = spec.kind.adoption()?;
+        let target = &spec.target;
         match self {
             Self::Open | Self::Reused => None,
             Self::Merged | Self::Copied => Some(format!("{adoption} has been merged into {target}")),

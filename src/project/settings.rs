@@ -38,9 +38,13 @@ impl Project {
         let mut config = Config::layered(project.as_ref(), &user, profile, hooks.collect())?;
         if project.is_none() && config.policy.checks.is_none() {
             config.detected = self.detect(repo, tip)?;
-            config.detected.iter().for_each(|commands| config.policy.adopt(commands));
+            if let Some(commands) = &config.detected {
+                config.policy.adopt(commands);
+            }
         }
-        self.applying(repo, tip, work, INCLUDE_FILE)?.iter().for_each(|file| config.include(&file.text));
+        for file in self.applying(repo, tip, work, INCLUDE_FILE)?.iter() {
+            config.include(&file.text);
+        }
         // Whoever can change what a protected link leads to has no need to change the link.
         let protected = &mut config.policy.protected;
         let behind_links =
@@ -125,7 +129,8 @@ impl Project {
 
     /// What the user should know about the configuration that applies to `target`, even if it is broken.
     pub fn config_notices(&self, target: &str) -> Result<Vec<String>> {
-        let (repo, mut notices) = (self.repo()?, Vec::new());
+        let repo = self.repo()?;
+        let mut notices = Vec::new();
         let tip = repo.tip(target)?;
         for name in [PROJECT_FILE, INCLUDE_FILE] {
             let both = committed(&repo, &tip, name)?.zip(Source::read(&self.root.join(name)).ok().flatten());
@@ -148,7 +153,8 @@ impl Project {
 
     /// Where a change that starts from `target` will differ from what the user has before them.
     pub fn base_notices(&self, target: &str, takes_uncommitted: bool) -> Result<Vec<String>> {
-        let (repo, mut notices) = (self.repo()?, Vec::new());
+        let repo = self.repo()?;
+        let mut notices = Vec::new();
         if let Some((upstream, commits)) = repo.behind_upstream(target)? {
             let commits = text::counted(commits, "commit");
             notices.push(format!("{target} is {commits} behind {upstream}; pull first to build on them"));

@@ -62,7 +62,8 @@ impl Project {
     }
 
     fn check_has_files(&self, change: &Change) -> Result<()> {
-        let (name, dir) = (change.name(), change.spec.worktree.display());
+        let name = change.name();
+        let dir = change.spec.worktree.display();
         if change.spec.kind == ChangeKind::Lead {
             refuse!(
                 "{name} is a run, and this needs one change",
@@ -125,7 +126,8 @@ impl Project {
             _ => self.check_has_files(&change)?,
         }
         let tip = repo.tip(&change.spec.target)?;
-        let (onto, config) = (self.onto(repo, &change, &tip)?, self.config_at(repo, &tip, None)?);
+        let onto = self.onto(repo, &change, &tip)?;
+        let config = self.config_at(repo, &tip, None)?;
         self.survey_on(repo, change, onto, config, tip)
     }
 
@@ -175,7 +177,8 @@ impl Project {
             });
         }
         let tip = repo.tip(&head.spec.target)?;
-        let (config, mut top) = (self.config_at(repo, &tip, None)?, tip.clone());
+        let config = self.config_at(repo, &tip, None)?;
+        let mut top = tip.clone();
         let (built, unbuilt): (Vec<_>, Vec<_>) =
             workflow::landing_order(members, &tip).into_iter().partition(|change| change.workspace.has_worktree);
         let mut parts = Vec::new();
@@ -268,7 +271,8 @@ pub(super) fn survey_capture(
 ) -> Result<Survey> {
     // Reading them makes their keys known to the search for credentials.
     Included::read(repo, &config.policy)?;
-    let (mut candidate, config) = (repo.candidate(&change, capture, onto)?, with_criteria(config, &change));
+    let mut candidate = repo.candidate(&change, capture, onto)?;
+    let config = with_criteria(config, &change);
     if let Some(diff) = candidate.landable() {
         candidate.trial_trees = repo.trial_trees(&candidate.onto, diff, &config.test_files()?)?;
     }

@@ -85,7 +85,7 @@ impl Repo {
         }
     }
 
-    /// Where `head` left `ground`. With two such places, git might not merge what we would have judged.
+    /// Where `head` left `target`. With two such places, git might not merge what we would have judged.
     pub fn fork_point(&self, (name, head): (&str, &CommitId), (stands_on, tip): (&str, &CommitId)) -> Result<CommitId> {
         match &self.merge_bases(head, tip)?[..] {
             [base] => Ok(base.clone()),

@@ -22,7 +22,8 @@ impl Repo {
             obstacles.extend(unmerged.keys().map(|path| Reason::at(Code::Conflict, &shown(path), &predicate)));
             tree = unmerged.is_empty().then_some(clean);
         }
-        let (mut diff, mut hazards) = (None, Vec::new());
+        let mut diff = None;
+        let mut hazards = Vec::new();
         if let Some(tree) = tree {
             let deltas = self.deltas(Some(&self.tree(&onto)?), &self.tree(&tree)?)?;
             obstacles.extend(self.markers_left(&deltas, change));
@@ -84,7 +85,8 @@ impl Repo {
         let ours = [format!("<<<<<<< {}", change.spec.target), format!(">>>>>>> {}", change.name())];
         let is_ours = |line: &[u8]| ours.iter().any(|marker| marker.as_bytes() == line);
         let reason = |Delta { path, old, new }: &Delta| {
-            let (path, [old, new]) = (shown(path), [old, new].map(|side| side.map(|side| side.id)));
+            let path = shown(path);
+            let [old, new] = [old, new].map(|side| side.map(|side| side.id));
             let merged = change.workspace.conflicts.iter().filter(|conflict| conflict.path == path);
             let before = merged.map(|conflict| conflict.markers_before).min();
             if before.is_some() && new.is_some() && path.ends_with(DISPLACED) {

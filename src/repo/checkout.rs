@@ -77,7 +77,9 @@ impl Repo {
             let is_dir =
                 |path: &&Path| safe_dir.status(path).is_ok_and(|it| it.is_some_and(|it| it.kind == Kind::Directory));
             // Only empty directories go.
-            path.ancestors().filter(is_dir).for_each(|dir| _ = safe_dir.remove(dir));
+            for dir in path.ancestors().filter(is_dir) {
+                let _ = safe_dir.remove(dir);
+            }
         }
         let scratch = tempfile::tempdir()?;
         let index = scratch.path().join("index");
@@ -89,7 +91,8 @@ impl Repo {
 
 /// Notes in `index` how `files` are now in `dir`, and gives the time of the latest change to any.
 pub(super) fn stamp(index: &mut Index, files: Vec<(Vec<u8>, Side)>, dir: &Path) -> Result<(i64, u32)> {
-    let (dir, mut newest) = (SafeDir::open(dir)?, (0, 0));
+    let dir = SafeDir::open(dir)?;
+    let mut newest = (0, 0);
     let paths: Vec<_> = files.iter().map(|(path, _)| as_path(path)).collect();
     let neighbours: Vec<_> = paths.chunk_by(|a, b| a.parent() == b.parent()).collect();
     let statuses = in_parallel(&neighbours, |paths| dir.statuses(paths)).into_iter().collect::<io::Result<Vec<_>>>()?;

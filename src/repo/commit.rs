@@ -20,8 +20,8 @@ impl Repo {
 
     /// A commit for our own bookkeeping, which needs no identity from the user.
     pub fn draft_commit(&self, tree: &TreeId, parent: &CommitId, message: &str) -> Result<CommitId> {
-        let (author, parent) =
-            (Signature::now("supervisor", "supervisor@localhost")?, self.git.find_commit(self.oid(parent)?)?);
+        let author = Signature::now("supervisor", "supervisor@localhost")?;
+        let parent = self.git.find_commit(self.oid(parent)?)?;
         Ok(CommitId::new(self.git.commit(None, &author, &author, message, &self.tree(tree)?, &[&parent])?))
     }
 
@@ -40,7 +40,8 @@ impl Repo {
                 Problem::new("git does not know who you are, so it cannot make a commit", next)
             })
         };
-        let (author, committer) = (identity("GIT_AUTHOR_IDENT")?, identity("GIT_COMMITTER_IDENT")?);
+        let author = identity("GIT_AUTHOR_IDENT")?;
+        let committer = identity("GIT_COMMITTER_IDENT")?;
         let mut headers = format!("tree {tree}\nparent {parent}\nauthor {author}\ncommitter {committer}\n{header}\n");
         if self.signs_commits() {
             let signature = self.sign(&format!("{headers}\n{message}"), &committer, stop).map_err(|problem| {

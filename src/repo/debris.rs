@@ -17,7 +17,8 @@ impl Repo {
     /// Removes the torn objects, and our own torn or locked refs, among those written `since`.
     /// Git would take an empty object file for the object, and never write it again.
     pub fn clear_debris(&self, since: SystemTime) -> Result<()> {
-        let (common, objects) = (self.common_dir()?, self.git.odb()?);
+        let common = self.common_dir()?;
+        let objects = self.git.odb()?;
         let recent = |dir: &str| {
             let files = walkdir::WalkDir::new(common.join(dir)).into_iter().flatten().map(|it| it.path().to_owned());
             files.filter(|path| path.is_file() && modified(path).is_some_and(|at| at >= since))
@@ -31,7 +32,9 @@ impl Repo {
             path.metadata().is_ok_and(|it| it.len() == 0) || objects.read(id).is_err_and(is_spoilt)
         };
         let torn: Vec<_> = recent("objects").filter(is_torn).collect();
-        torn.iter().try_for_each(|path| remove(path))?;
+        for path in &torn {
+            remove(path)?;
+        }
 
         // A ref may be all that keeps some work, so no other trouble of git's counts against it.
         let lacks_objects = |id: &str| {

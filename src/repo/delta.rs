@@ -70,7 +70,8 @@ impl Repo {
         if self.git.odb()?.read_header(id)?.0 as u64 <= LARGEST_FILE {
             return Ok(Hash::of(self.git.find_blob(id)?.content()).to_string());
         }
-        let (git, mut hash) = (self.cli()?.args(STREAMING).args(["cat-file", "blob", &id.to_string()]), Sha256::new());
+        let git = self.cli()?.args(STREAMING).args(["cat-file", "blob", &id.to_string()]);
+        let mut hash = Sha256::new();
         git.stream(|piece| hash.update(piece))?;
         Ok(hex::encode(hash.finalize()))
     }

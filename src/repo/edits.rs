@@ -23,7 +23,8 @@ impl Repo {
         if edits.is_empty() {
             return Ok(tree.map(Tree::id));
         }
-        let (mut builder, mut deeper) = (self.git.treebuilder(tree)?, BTreeMap::<_, Vec<_>>::new());
+        let mut builder = self.git.treebuilder(tree)?;
+        let mut deeper = BTreeMap::<_, Vec<_>>::new();
         let is_dir = |entry: &git2::TreeEntry| entry.filemode() as u32 == DIRECTORY;
         for (path, side) in edits {
             match (path.iter().position(|&byte| byte == b'/'), side) {

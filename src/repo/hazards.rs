@@ -132,7 +132,9 @@ impl Repo {
 
     /// Whether the link at `path` ends outside `tree`, or in git's own directory, by way of whatever other links.
     fn leads_out(&self, tree: &Tree, path: &Path) -> bool {
-        let (mut reached, mut ahead, mut hops) = (PathBuf::new(), path.to_owned(), 0);
+        let mut reached = PathBuf::new();
+        let mut ahead = path.to_owned();
+        let mut hops = 0;
         loop {
             let mut rest = ahead.components();
             match rest.next() {

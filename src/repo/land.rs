@@ -197,7 +197,8 @@ impl Repo {
             return Ok(Vec::new());
         }
         let listing = self.cli()?.args(["worktree", "list", "--porcelain", "-z"]).run()?;
-        let (mut dirs, mut dir) = (Vec::new(), PathBuf::new());
+        let mut dirs = Vec::new();
+        let mut dir = PathBuf::new();
         for field in listing.split(|&byte| byte == 0) {
             if let Some(path) = field.strip_prefix(b"worktree ") {
                 dir = as_path(path).to_owned();
@@ -296,7 +297,8 @@ impl Repo {
     /// Undoes a half-made switch: files that it wrote or removed, while the index does not know of it.
     fn take_back_files(&self, landing: &Landing) -> Result<()> {
         self.mend_torn_files(landing)?;
-        let (deltas, onto) = (self.pending(landing)?, &landing.onto);
+        let deltas = self.pending(landing)?;
+        let onto = &landing.onto;
         let on_disk = self.files_on_disk(&deltas, &landing.commit)?;
         let removed = self.listed_paths(&["diff-files", "-z", "--name-only", "--diff-filter=D"])?;
         let is_half_made = |(delta, found): &(Delta, Option<Side>)| {

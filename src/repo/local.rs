@@ -57,7 +57,8 @@ impl Repo {
             );
         }
         let scratch = tempfile::tempdir()?;
-        let (theirs, index) = (self.git.path().join("index"), scratch.path().join("index"));
+        let theirs = self.git.path().join("index");
+        let index = scratch.path().join("index");
         // An index that looked younger would vouch for files that were edited in the second that it was written.
         crate::os::copy_missing(&theirs, &index)?;
         let git =

@@ -31,9 +31,10 @@ pub struct Sides {
 impl Repo {
     pub(super) fn merge(&self, base: &TreeId, snapshot: &TreeId, onto: &CommitId) -> Result<Merge> {
         self.fetch_missing(onto)?;
-        let (ancestor, target) = (self.tree(base)?, self.tree(onto)?);
-        let (moved, worked) =
-            (self.deltas(Some(&ancestor), &target)?, self.deltas(Some(&ancestor), &self.tree(snapshot)?)?);
+        let ancestor = self.tree(base)?;
+        let target = self.tree(onto)?;
+        let moved = self.deltas(Some(&ancestor), &target)?;
+        let worked = self.deltas(Some(&ancestor), &self.tree(snapshot)?)?;
         let mut unmerged = BTreeMap::new();
         if !reaches_into(&moved, &worked) && !reaches_into(&worked, &moved) {
             return Ok(Merge { clean: TreeId::new(self.edited(Some(&target), &new_sides(&worked))?.id()), unmerged });
@@ -41,8 +42,8 @@ impl Repo {
         // git2 would go through every file, so it gets only those that either side changed.
         let at_stake: Vec<_> = moved.iter().chain(&worked).map(|it| (it.path.clone(), it.old)).collect();
         let few = self.edited(None, &at_stake)?;
-        let (ours, theirs) =
-            (self.edited(Some(&few), &new_sides(&moved))?, self.edited(Some(&few), &new_sides(&worked))?);
+        let ours = self.edited(Some(&few), &new_sides(&moved))?;
+        let theirs = self.edited(Some(&few), &new_sides(&worked))?;
         let mut index = self.git.merge_trees(&few, &ours, &theirs, None)?;
         for conflict in index.conflicts()? {
             let conflict = conflict?;
@@ -56,7 +57,9 @@ impl Repo {
             unmerged.insert(file.path.clone(), Sides { work: Some(Side::of(&file)), ..Sides::default() });
         }
         for path in unmerged.keys() {
-            (0..=3).for_each(|stage| _ = index.remove(as_path(path), stage));
+            for stage in 0..=3 {
+                let _ = index.remove(as_path(path), stage);
+            }
         }
         if !unmerged.is_empty() {
             self.follow_renames(&mut unmerged, base, snapshot.as_str(), |sides| &mut sides.work)?;
@@ -94,7 +97,8 @@ impl Repo {
     /// The merge as it should appear in the worktree: with markers, or else with the side that has the file.
     pub fn merge_for_repair(&self, change: &Change, snapshot: &TreeId, onto: &CommitId) -> Result<Sync> {
         let Merge { clean, unmerged } = self.merge(&self.ancestor_of(change)?, snapshot, onto)?;
-        let (mut index, mut conflicts) = (Index::new_ext(self.git.object_format())?, Vec::new());
+        let mut index = Index::new_ext(self.git.object_format())?;
+        let mut conflicts = Vec::new();
         index.read_tree(&self.tree(clean)?)?;
         // Backwards, so that a directory is there before the file that has its name.
         for (mut path, Sides { base, target, work }) in unmerged.into_iter().rev() {

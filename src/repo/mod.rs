@@ -185,7 +185,8 @@ impl Repo {
 
     /// An object that is missing is an error, so that a policy is never taken for absent.
     fn stored_file_at(&self, commit: &CommitId, path: &Path) -> Result<Option<Vec<u8>>> {
-        let (tree, mut path) = (self.tree(commit)?, path.to_owned());
+        let tree = self.tree(commit)?;
+        let mut path = path.to_owned();
         for _ in 0..MOST_LINKS {
             let entry = match without_dots(&path).map(|path| tree.get_path(&path)) {
                 Some(Ok(entry)) if entry.kind() == Some(ObjectType::Blob) => entry,

@@ -35,7 +35,8 @@ impl Upper {
         let mut files: Vec<_> = self.written.keys().filter_map(|path| cache.find(path, cache.all())).collect();
         let mut pending = vec![Vec::new()];
         while let Some(prefix) = pending.pop() {
-            let (place, inside) = (as_path(&prefix), cache.under(&prefix));
+            let place = as_path(&prefix);
+            let inside = cache.under(&prefix);
             let mut note = |name: &[u8], kind| {
                 let path = [&prefix[..], name].concat();
                 files.extend(cache.find(&path, inside.clone()));
@@ -66,7 +67,8 @@ impl Repo {
 
     /// Counts no further than it must.
     pub fn has_more_files_than(&self, most: usize, commit: &CommitId) -> Result<bool> {
-        let (mut pending, mut count) = (vec![self.tree(commit)?.id()], 0);
+        let mut pending = vec![self.tree(commit)?.id()];
+        let mut count = 0;
         while let Some(id) = pending.pop().filter(|_| count <= most) {
             for entry in &self.git.find_tree(id)? {
                 if entry.filemode() as u32 == DIRECTORY { pending.push(entry.id()) } else { count += 1 }
@@ -77,7 +79,8 @@ impl Repo {
 
     /// Whether a checkout of `commit` would have anything at `path`, or a file on the way to it.
     pub fn occupies(&self, commit: &CommitId, path: &Path) -> Result<bool> {
-        let (tree, path) = (self.tree(commit)?, path.as_os_str().as_encoded_bytes());
+        let tree = self.tree(commit)?;
+        let path = path.as_os_str().as_encoded_bytes();
         let is_file = |dir| side_at(&tree, dir).is_some_and(|side| side.mode != DIRECTORY);
         Ok(side_at(&tree, path).is_some() || dirs_above(path).any(is_file))
     }
@@ -122,15 +125,23 @@ impl Repo {
     pub fn check_out_upper(&self, upper: &Upper, attributes: &CommitId, dir: &Path, stat_cache: &Path) -> Result<()> {
         fs::create_dir_all(dir)?;
         let mut index = Index::open_ext(stat_cache, self.git.object_format())?;
-        upper.deleted.iter().try_for_each(|path| index.remove(as_path(path), 0))?;
-        upper.hidden.iter().try_for_each(|path| white_out(&dir.join(path)))?;
+        for path in &upper.deleted {
+            index.remove(as_path(path), 0)?;
+        }
+        for path in &upper.hidden {
+            white_out(&dir.join(path))?;
+        }
         if !upper.written.is_empty() {
             let few = stat_cache.with_extension("upper");
             let mut own = Index::open_ext(&few, self.git.object_format())?;
             // Before 2.41, git takes the attributes from the index.
             let rules = upper.written.keys().flat_map(|path| as_path(path).ancestors().skip(1));
-            rules.filter_map(|dir| index.get_path(&dir.join(ATTRIBUTES), 0)).try_for_each(|it| own.add(&it))?;
-            upper.written.iter().try_for_each(|(path, side)| own.add(&entry(path.clone(), *side, None)))?;
+            for it in rules.filter_map(|dir| index.get_path(&dir.join(ATTRIBUTES), 0)) {
+                own.add(&it)?;
+            }
+            for (path, side) in &upper.written {
+                own.add(&entry(path.clone(), *side, None))?;
+            }
             own.write()?;
             self.write_files(&few, attributes, dir, Some(super::nul_separated(upper.written.keys())))?;
         }

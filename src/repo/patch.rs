@@ -16,7 +16,8 @@ pub struct FilePatch {
 impl Repo {
     /// `with_binary_data` makes a patch that can be applied; without it, binary files are only named.
     pub fn patch(&self, old: &CommitId, new: &TreeId, with_binary_data: bool) -> Result<Vec<FilePatch>> {
-        let (old, new) = (self.tree(old)?, self.tree(new)?);
+        let old = self.tree(old)?;
+        let new = self.tree(new)?;
         let diff = |as_text: bool| {
             let mut options = DiffOptions::new();
             options.old_prefix("a/")?.new_prefix("b/")?.id_abbrev(if as_text {
@@ -27,7 +28,8 @@ impl Repo {
             options.force_text(as_text).force_binary(!as_text).show_binary(with_binary_data);
             self.git.diff_tree_to_tree(Some(&old), Some(&new), Some(&mut options))
         };
-        let (as_text, as_binary) = (diff(true)?, diff(false)?);
+        let as_text = diff(true)?;
+        let as_binary = diff(false)?;
         let mut files = Vec::new();
         for (position, delta) in as_text.deltas().enumerate() {
             // A change of mode alone has no data, and git would refuse it as a binary patch.

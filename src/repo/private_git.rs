@@ -32,14 +32,15 @@ impl Repo {
         { git rev-list --no-walk --all; git rev-list --walk-reflogs refs/stash -- 2>/dev/null || :; } >"$HOME/tips"
         { cat "$HOME/tips"; echo "^$1"; } | git pack-objects --quiet --revs --local --stdout >"$HOME/pack""#;
 
-    pub fn make_private_git(&self, room: &SandboxDirs, head: &CommitId, index: &Path) -> Result<()> {
-        let (dir, common) = (room.part(SandboxDirs::GIT), self.common_dir()?);
+    pub fn make_private_git(&self, dirs: &SandboxDirs, head: &CommitId, index: &Path) -> Result<()> {
+        let dir = dirs.part(SandboxDirs::GIT);
+        let common = self.common_dir()?;
         remove_tree(&dir)?;
         for subdir in ["objects/info", "refs/heads", "info"] {
             fs::create_dir_all(dir.join(subdir))?;
         }
-        if !room.part(SandboxDirs::OBJECTS).is_symlink() {
-            std::os::unix::fs::symlink(common.join("objects"), room.part(SandboxDirs::OBJECTS))?;
+        if !dirs.part(SandboxDirs::OBJECTS).is_symlink() {
+            std::os::unix::fs::symlink(common.join("objects"), dirs.part(SandboxDirs::OBJECTS))?;
         }
         fs::write(dir.join("objects/info/alternates"), format!("../../{}\n", SandboxDirs::OBJECTS))?;
         fs::write(dir.join("HEAD"), "ref: refs/heads/work\n")?;
@@ -70,18 +71,18 @@ impl Repo {
         Ok(())
     }
 
-    /// Whether git in `room` has stored anything of its own.
-    pub fn has_private_objects(room: &SandboxDirs) -> bool {
-        let listing = SafeDir::open(&room.part(SandboxDirs::GIT)).and_then(|git| git.list(Path::new("objects")));
+    /// Whether git in `dirs` has stored anything of its own.
+    pub fn has_private_objects(dirs: &SandboxDirs) -> bool {
+        let listing = SafeDir::open(&dirs.part(SandboxDirs::GIT)).and_then(|git| git.list(Path::new("objects")));
         listing.is_ok_and(|entries| entries.iter().any(|(name, _)| name != b"info"))
     }
 
-    /// Takes in what [`Self::EXPORT_SCRIPT`] left in `room`, and keeps each tip under a ref.
-    pub fn import_private_commits(&self, room: &SandboxDirs, name: &ChangeName, base: &CommitId) -> Result<()> {
-        let home = SafeDir::open(&room.part(SandboxDirs::HOME))?;
+    /// Takes in what [`Self::EXPORT_SCRIPT`] left in `dirs`, and keeps each tip under a ref.
+    pub fn import_private_commits(&self, dirs: &SandboxDirs, name: &ChangeName, base: &CommitId) -> Result<()> {
+        let home = SafeDir::open(&dirs.part(SandboxDirs::HOME))?;
         let objects = self.common_dir()?.join("objects");
         // They enter the repository only once they are fit for a ref.
-        let quarantine = tempfile::tempdir_in(&room.dir)?;
+        let quarantine = tempfile::tempdir_in(&dirs.dir)?;
         for subdir in ["pack", "info"] {
             fs::create_dir(quarantine.path().join(subdir))?;
         }
@@ -102,7 +103,7 @@ impl Repo {
         if tips.is_empty() {
             return Ok(());
         }
-        let mut pack = tempfile::tempfile_in(&room.dir)?;
+        let mut pack = tempfile::tempfile_in(&dirs.dir)?;
         let pack_objects = git()?.args(["pack-objects", "--quiet", "--revs", "--stdout"]);
         pack.write_all(&pack_objects.input(super::packs::revisions(&tips, Some(base)).as_bytes())?.run()?)?;
         pack.rewind()?;

@@ -36,7 +36,8 @@ impl Repo {
             return Ok(Span { start: base.clone(), base, head });
         };
         let [left, right] = [left, right].map(|side| if side.is_empty() { "HEAD" } else { side });
-        let (start, head) = (self.commit_named(left)?, self.commit_named(right)?);
+        let start = self.commit_named(left)?;
+        let head = self.commit_named(right)?;
         Ok(Span { base: self.fork_point((right, &head), (left, &start))?, start, head })
     }
 
@@ -56,7 +57,8 @@ impl Repo {
 
     /// `diff` as a commit on `revision`. The user's files and index stay as they are.
     pub fn span_of_diff(&self, diff: &[u8], revision: &str) -> Result<Span> {
-        let (base, scratch) = (self.commit_named(revision)?, tempfile::tempdir()?);
+        let base = self.commit_named(revision)?;
+        let scratch = tempfile::tempdir()?;
         self.fetch_missing(&base)?;
         let git = || {
             let git = self.cli()?.var("GIT_INDEX_FILE", scratch.path().join("index"));

@@ -84,7 +84,9 @@ impl Repo {
         let mut walk = Walk::new(self, dir, stat_cache, commit)?;
         if let Some(upper) = upper {
             walk.pass_over(walk.cache.all());
-            upper.answers_for(&walk.dir, &walk.cache).into_iter().for_each(|file| walk.seen[file] = false.into());
+            for file in upper.answers_for(&walk.dir, &walk.cache) {
+                walk.seen[file] = false.into();
+            }
         }
         walk.run(false)?;
         let edited: Vec<_> = walk.edits(attributes)?.iter().map(|(path, _)| shown(path)).collect();
@@ -159,13 +161,16 @@ impl<'a> Walk<'a> {
     }
 
     fn pass_over(&self, files: Range<usize>) {
-        self.seen[files].iter().for_each(|seen| seen.store(true, Relaxed));
+        for seen in self.seen[files].iter() {
+            seen.store(true, Relaxed);
+        }
     }
 
     /// Walks level by level, so that an ignored directory is never entered.
     fn run(&mut self, with_untracked: bool) -> Result<()> {
         self.with_untracked = with_untracked;
-        let (mut dirs, mut new_files) = (vec![Vec::new()], 0);
+        let mut dirs = vec![Vec::new()];
+        let mut new_files = 0;
         while !dirs.is_empty() {
             let mut untracked = Vec::new();
             while !dirs.is_empty() {
@@ -217,7 +222,9 @@ impl<'a> Walk<'a> {
     fn sift(&self, dirs: &[Vec<u8>]) -> Vec<io::Result<Vec<Found>>> {
         let Self { dir, cache, seen, untracked_count, with_untracked, .. } = self;
         in_parallel(dirs, |prefix| {
-            let (inside, mut path, mut found) = (cache.under(prefix), prefix.clone(), Vec::new());
+            let inside = cache.under(prefix);
+            let mut path = prefix.clone();
+            let mut found = Vec::new();
             let scanned = dir.scan(as_path(prefix), |name, status| {
                 path.truncate(prefix.len());
                 path.extend(name);
@@ -304,8 +311,10 @@ impl<'a> Walk<'a> {
     /// Whether the submodule at `path` holds just the files of `commit`, with no repository of its own.
     fn is_as_filled(&self, path: &Path, commit: git2::Oid) -> Result<bool> {
         let Some(copy) = self.repo.submodule(path, commit)? else { return Ok(false) };
-        let (copy, dir) = (copy.keeping_nothing()?, self.root.join(path));
-        let (stat_cache, commit) = (stat_cache_of(&dir, commit, &self.stat_cache), CommitId::new(commit));
+        let copy = copy.keeping_nothing()?;
+        let dir = self.root.join(path);
+        let stat_cache = stat_cache_of(&dir, commit, &self.stat_cache);
+        let commit = CommitId::new(commit);
         if self.dir.status(&path.join(".git"))?.is_some() {
             return Ok(false);
         }

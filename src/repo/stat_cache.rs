@@ -52,7 +52,9 @@ impl StatCache {
         let written = file.metadata().ok().map(|it| (it.mtime() as u32, it.mtime_nsec() as u32))?;
         let bytes = std::fs::read(file).ok()?;
         let count = u32::from_be_bytes(*bytes.strip_prefix(SIGNATURE)?.first_chunk()?);
-        let (mut paths, mut entry, mut previous) = (Vec::new(), SIGNATURE.len() + 4, &[][..]);
+        let mut paths = Vec::new();
+        let mut entry = SIGNATURE.len() + 4;
+        let mut previous = &[][..];
         for _ in 0..count {
             let start = entry + NUMBERS + id_length + 2;
             let stated = u16::from_be_bytes(*bytes.get(start - 2..)?.first_chunk()?) as usize;
@@ -62,7 +64,8 @@ impl StatCache {
                 return None;
             }
             paths.push(start..end);
-            (entry, previous) = (entry + (end + 1 - entry).next_multiple_of(8), path);
+            entry = entry + (end + 1 - entry).next_multiple_of(8);
+            previous = path;
         }
         Some(Self { bytes, paths, id_length, written })
     }

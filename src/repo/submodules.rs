@@ -27,7 +27,8 @@ impl Repo {
 
     /// A copy that has `commit`. Nothing if the user does without this submodule.
     pub(super) fn submodule(&self, path: &Path, commit: Oid) -> Result<Option<Repo>> {
-        let (copies, path) = (self.copies_of(path)?, path.display());
+        let copies = self.copies_of(path)?;
+        let path = path.display();
         let are_any = !copies.is_empty();
         match copies.into_iter().find(|copy| copy.git.find_commit(commit).is_ok()) {
             None if are_any => refuse!(
@@ -56,7 +57,8 @@ impl Repo {
     /// Fills each submodule of `commit` that is an empty directory in `dir`, and those within it.
     pub fn fill_submodules(&self, commit: &CommitId, dir: &Path, stat_cache: &Path) -> Result<()> {
         for (path, id) in self.submodules_at(commit)? {
-            let (path, commit) = (as_path(&path), CommitId::new(id));
+            let path = as_path(&path);
+            let commit = CommitId::new(id);
             let is_empty = crate::os::SafeDir::open(dir)?.list(path).is_ok_and(|entries| entries.is_empty());
             if let Some(copy) = self.submodule(path, id)?.filter(|_| is_empty) {
                 let (dir, stat_cache) = (dir.join(path), stat_cache_of(&dir.join(path), id, stat_cache));

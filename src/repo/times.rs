@@ -41,9 +41,11 @@ impl Repo {
 
     /// Gives each tracked file and directory that is in `dir` its time, and keeps `stat_cache` true.
     pub fn set_times(&self, dir: &Path, stat_cache: &Path, time_of: impl Fn(&Path) -> SystemTime) -> Result<()> {
-        let (safe_dir, mut index) = (SafeDir::open(dir)?, Index::open_ext(stat_cache, self.git.object_format())?);
+        let safe_dir = SafeDir::open(dir)?;
+        let mut index = Index::open_ext(stat_cache, self.git.object_format())?;
         let cache = StatCache::read(stat_cache, self.git.object_format())?;
-        let (mut dirs, mut newest) = (BTreeSet::new(), (0, 0));
+        let mut dirs = BTreeSet::new();
+        let mut newest = (0, 0);
         for file in cache.all() {
             let path = as_path(cache.path(file)).to_owned();
             match safe_dir.status(&path)? {
@@ -64,7 +66,9 @@ impl Repo {
             // The way to it is all directories, or it would have had no status.
             dirs.extend(path.ancestors().skip(1).map(Path::to_owned));
         }
-        dirs.iter().try_for_each(|path| std::fs::File::open(dir.join(path))?.set_modified(time_of(path)))?;
+        for path in &dirs {
+            std::fs::File::open(dir.join(path))?.set_modified(time_of(path))?;
+        }
         index.write_tree_to(&self.git)?;
         index.write()?;
         stamp_after(stat_cache, newest)

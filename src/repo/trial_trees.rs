@@ -16,9 +16,13 @@ impl Repo {
         if diff.paths.iter().all(|path| files.part_of(path).is_none()) {
             return Ok(Vec::new());
         }
-        let (before, after) = (self.tree(onto)?, self.tree(&diff.tree)?);
+        let before = self.tree(onto)?;
+        let after = self.tree(&diff.tree)?;
         let deltas = self.deltas(Some(&before), &after)?;
-        let (mut undoing, mut redoing, mut altered, mut written) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+        let mut undoing = Vec::new();
+        let mut redoing = Vec::new();
+        let mut altered = Vec::new();
+        let mut written = Vec::new();
         let mut has_code = false;
         for Delta { path, old, new } in deltas.iter().cloned() {
             let Some(part) = files.part_of(&shown(&path)) else {

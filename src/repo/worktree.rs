@@ -112,7 +112,8 @@ impl Worktree {
     /// Every `.git` below the top.
     pub fn nested_git(&self) -> Result<Vec<PathBuf>> {
         let safe_dir = SafeDir::open(&self.dir).cannot(format_args!("read {}", self.dir.display()))?;
-        let (mut pending, mut found) = (vec![PathBuf::new()], Vec::new());
+        let mut pending = vec![PathBuf::new()];
+        let mut found = Vec::new();
         while let Some(dir) = pending.pop() {
             // Git needs only to pass through a directory, so one that cannot be listed or changed must be opened up.
             safe_dir.unlock(&dir)?;
@@ -307,7 +308,8 @@ impl Repo {
 
     /// Leaves the worktree with the files of `tree` alone. What it held, ignored files apart, is kept under a ref.
     pub fn reset(&self, worktree: &Worktree, tree: &TreeId) -> Result<()> {
-        let (capture, safe_dir) = (self.snapshot(worktree)?, SafeDir::open(&worktree.dir)?);
+        let capture = self.snapshot(worktree)?;
+        let safe_dir = SafeDir::open(&worktree.dir)?;
         let before = self.draft_commit(&capture.tree, &worktree.base, "Before a reset")?;
         self.keep(&worktree.name, "reset", &before, &worktree.base)?;
         for path in capture.ignored.iter().map(Path::new) {
@@ -334,7 +336,9 @@ impl Repo {
     fn remove_with(&self, worktree: &Worktree, private: Option<&PathBuf>) -> Result<()> {
         let admin = self.admin_dir(worktree)?;
         // Without this file git overlooks the rest.
-        admin.iter().for_each(|admin| _ = fs::remove_file(admin.join("gitdir")));
+        if let Some(admin) = &admin {
+            let _ = fs::remove_file(admin.join("gitdir"));
+        }
         for dir in admin.iter().chain(private).chain([&worktree.dir]) {
             remove_tree(dir).cannot(format_args!("remove {}", dir.display()))?;
         }

@@ -1,6 +1,6 @@
 //! Sibling runs: one starting point and one budget, with other players in each.
 
-use super::run::Order;
+use super::run::ChangeRequest;
 use super::variant::Variant;
 use crate::model::*;
 use crate::project::Project;
@@ -37,7 +37,7 @@ impl Lineup {
     }
 }
 
-impl Order {
+impl ChangeRequest {
     /// One order for each entry of `lineup`, as `vary` makes it of a copy of this one. Several become siblings.
     pub fn into_siblings(
         self,
@@ -50,7 +50,8 @@ impl Order {
         if orders.len() == 1 {
             return Ok(orders);
         }
-        let (journal, letters) = (project.journal()?, LETTERS[..orders.len()].chars());
+        let journal = project.journal()?;
+        let letters = LETTERS[..orders.len()].chars();
         let name = |stem: &str, letter: char| ChangeName::new(format!("{stem}-{letter}"));
         let is_free = |stem: &str| letters.clone().all(|it| matches!(journal.stream_of(&name(stem, it)), Ok(None)));
         let of_fork = self.inheritance.as_ref().map(|it| it.free_name(|_| true));
@@ -67,7 +68,9 @@ impl Order {
 
     /// The id is known only once the first of them has been opened.
     pub fn younger_than(mut self, eldest: Option<&StreamId>) -> Self {
-        self.run.iter_mut().flat_map(|run| &mut run.sibling).for_each(|it| it.eldest = eldest.cloned());
+        for it in self.run.iter_mut().flat_map(|run| &mut run.sibling) {
+            it.eldest = eldest.cloned();
+        }
         self
     }
 
@@ -84,7 +87,9 @@ impl Order {
 
     /// For a run that draws on a budget which is kept elsewhere.
     pub fn with_budget(mut self, budget: Budget) -> Self {
-        self.run.iter_mut().for_each(|run| run.budget = budget);
+        if let Some(run) = &mut self.run {
+            run.budget = budget;
+        }
         self
     }
 }

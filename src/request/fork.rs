@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::comparison::Lineup;
 use super::roles::assign_agent;
-use super::run::{Order, Origin};
+use super::run::{ChangeRequest, Origin};
 use super::variant::Variant;
 use crate::config::{Config, DEFAULT_WRITER, RoleSettings};
 use crate::journal::Journal;
@@ -31,7 +31,7 @@ pub struct Inheritance {
     events: Vec<Event>,
 }
 
-impl Order {
+impl ChangeRequest {
     pub fn fork(project: &Project, original: &str, options: ForkOptions) -> Result<Vec<Self>> {
         let journal = project.journal()?;
         let (id, named) = journal.change(original)?;
@@ -39,7 +39,8 @@ impl Order {
         let Some(run) = stream.run.clone() else {
             refuse!("{original} was made by hand, so it has no run to fork", "Name a run from `supervisor status`.");
         };
-        let role = chosen_role(&run, &named, options.role.as_deref().or(first_recast(&run, &options.lineup)))?.clone();
+        let role =
+            chosen_role(&run, &named, options.role.as_deref().or(first_reassigned(&run, &options.lineup)))?.clone();
         let role = &role;
         let is_leads = |lead: &&Change| lead.spec.steps.contains(&role.name) && !named.spec.steps.contains(&role.name);
         let change = stream.lead().filter(is_leads).unwrap_or(&named);
@@ -55,7 +56,9 @@ impl Order {
         let (attempt, end) = fork_point(change, &history, role, options.attempt)?;
         let history = &history[..end];
         let mut past = Stream::new(id.clone());
-        history.iter().for_each(|record| past.apply(record));
+        for record in history {
+            past.apply(record);
+        }
         let then = past.changes.pop().ok_or_else(|| Problem::unforeseen("the change was never opened"))?;
 
         let origin = Origin { target: Some(project.repo()?.current_name(&change.spec.target)?), ..Origin::default() };
@@ -100,10 +103,11 @@ impl Order {
             Some(Inheritance { spec, fork, events: what_still_holds(history, &stream, change, digest) });
 
         let budget = Budget::of(options.budget, &project.config(&order.target)?.policy.limits);
-        let (name, land) = (order.name.clone(), options.land);
+        let name = order.name.clone();
+        let land = options.land;
         let run = Run { name, budget, land, interactive: false, plan_only: false, sibling: None, ..run };
         order.into_siblings(project, &options.lineup, |mut order, variant| {
-            let roles = recast(project, &order.target, &run, &role.name, variant)?;
+            let roles = reassign(project, &order.target, &run, &role.name, variant)?;
             order.run = Some(Run { roles, ..run.clone() });
             Ok(order)
         })
@@ -111,9 +115,9 @@ impl Order {
 }
 
 /// The role that comes first of those that `lineup` names, unless it also has a player for the usual one.
-fn first_recast<'a>(run: &Run, lineup: &'a Lineup) -> Option<&'a str> {
-    let players = lineup.variants.iter().flat_map(|variant| &variant.players);
-    let named: Option<Vec<_>> = players.map(|player| player.role.as_ref()).collect();
+fn first_reassigned<'a>(run: &Run, lineup: &'a Lineup) -> Option<&'a str> {
+    let assignments = lineup.variants.iter().flat_map(|variant| &variant.assignments);
+    let named: Option<Vec<_>> = assignments.map(|assignment| assignment.role.as_ref()).collect();
     named?.into_iter().min_by_key(|name| run.role(name).map(|role| role.kind)).map(RoleName::as_str)
 }
 
@@ -155,7 +159,8 @@ fn fork_point(change: &Change, history: &[Record], role: &Role, attempt: Option<
             "Name another role or change, or start anew with `supervisor run`."
         );
     };
-    let (made, attempt) = (last.attempt, attempt.unwrap_or(if is_judge { last.attempt } else { 1 }));
+    let made = last.attempt;
+    let attempt = attempt.unwrap_or(if is_judge { last.attempt } else { 1 });
     match start_of(&last.role, attempt) {
         // A reviewer gets what the attempt left, and a writer what it found.
         Some(_) if is_judge => Ok((attempt, start_of(&last.role, attempt + 1).unwrap_or(history.len()))),
@@ -255,17 +260,18 @@ fn what_still_holds(history: &[Record], stream: &Stream, original: &Change, dige
 }
 
 /// The roles of `run` with their prompts and rights as they were, and the players that `variant` names.
-fn recast(project: &Project, target: &str, run: &Run, usual: &RoleName, variant: &Variant) -> Result<Vec<Role>> {
-    let mut named = variant.players.iter().flat_map(|player| &player.role);
+fn reassign(project: &Project, target: &str, run: &Run, usual: &RoleName, variant: &Variant) -> Result<Vec<Role>> {
+    let mut named = variant.assignments.iter().flat_map(|assignment| &assignment.role);
     named.find(|name| run.role(name).is_none()).map_or(Ok(()), |name| Err(no_such_role(run, name.as_str())))?;
-    let (plain, mut config) =
-        (project.config(target)?, project.config_with_profile(target, variant.profile.as_deref())?);
-    let player =
+    let plain = project.config(target)?;
+    let mut config = project.config_with_profile(target, variant.profile.as_deref())?;
+    let assignment =
         |config: &Config, name| config.roles.get(name).map(|it| (it.agents(), it.model.clone(), it.effort.clone()));
     let mut changed = Vec::new();
     for Role { name, agent_name, effort, .. } in &run.roles {
-        if player(&plain, name) == player(&config, name) {
-            let (agent, effort) = (Some(agent_name.clone()), effort.clone());
+        if assignment(&plain, name) == assignment(&config, name) {
+            let agent = Some(agent_name.clone());
+            let effort = effort.clone();
             config.roles.insert(name.clone(), RoleSettings { agent, effort, ..RoleSettings::default() });
         } else {
             changed.push(name.clone());
@@ -291,7 +297,11 @@ impl Inheritance {
             match event {
                 Event::Asked(question) => question.id = latest.insert(QuestionId::new(journal.next_id("Q")?)).clone(),
                 // It follows its question directly.
-                Event::Answered { question, .. } => latest.iter().for_each(|id| question.clone_from(id)),
+                Event::Answered { question, .. } => {
+                    if let Some(id) = &latest {
+                        question.clone_from(id);
+                    }
+                }
                 _ => {}
             }
         }

@@ -8,5 +8,5 @@ mod variant;
 
 pub use comparison::Lineup;
 pub use fork::{ForkOptions, Inheritance};
-pub use run::{LONGEST_TASK, Order, Origin, RunOptions, check_length, refuse_plan};
-pub use variant::{Player, Variant};
+pub use run::{ChangeRequest, LONGEST_TASK, Origin, RunOptions, check_length, refuse_plan};
+pub use variant::{Assignment, Variant};

@@ -10,7 +10,8 @@ pub fn assign_agent(name: &RoleName, config: &Config, env: &Env) -> Result<(Role
     let definition = config.role(name)?;
     let mut passed_over: Vec<Problem> = Vec::new();
     let servers = definition.mcp.iter().flatten().map(|name| Ok((name.clone(), config.mcp_server(name)?.clone())));
-    let (mcp, prompt) = (servers.collect::<Result<_>>()?, definition.prompt.clone().unwrap_or_default());
+    let mcp = servers.collect::<Result<_>>()?;
+    let prompt = definition.prompt.clone().unwrap_or_default();
     for agent_name in &definition.agents().unwrap_or_default() {
         let (mut agent, effort) = with_preferences(agent_name, config, env)?;
         agent.model = definition.model.clone().or(agent.model);
@@ -53,8 +54,8 @@ pub fn assign_agent(name: &RoleName, config: &Config, env: &Env) -> Result<(Role
 
 /// A pinned role with any key that the journal kept out of its settings, as the configuration has them now.
 pub fn unredacted(role: &Role, config: &Config, env: &Env) -> Result<Role> {
-    let (mut role, lacks_a_key) =
-        (role.clone(), |settings: serde_json::Value| settings.to_string().contains(secrets::MARK));
+    let mut role = role.clone();
+    let lacks_a_key = |settings: serde_json::Value| settings.to_string().contains(secrets::MARK);
     if lacks_a_key(serde_json::json!(role.agent)) {
         role.agent = Agent { model: role.agent.model, ..with_preferences(&role.agent_name, config, env)?.0 };
     }
@@ -72,7 +73,8 @@ fn follow_endpoint(role: &mut Role, config: &Config, env: &Env) -> Result<()> {
     };
     let today = agents::with_preferences(configured.clone(), env);
     if configured.base_url.is_none() && today.base_url != role.agent.base_url {
-        let (name, agent) = (&role.name, &role.agent_name);
+        let name = &role.name;
+        let agent = &role.agent_name;
         refuse!(
             "the {name} started on another endpoint than {agent} is set up for now, so it gets no login",
             "Set the endpoint as it was, or as `base_url` under [agents] in your config.toml, and go on."

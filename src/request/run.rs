@@ -20,7 +20,7 @@ const MOST_CHANGES: usize = 500;
 const MOST_CONTEXT: usize = 20 << 20;
 
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Order {
+pub struct ChangeRequest {
     /// Made from the task when absent.
     pub name: Option<ChangeName>,
     pub task: String,
@@ -62,15 +62,17 @@ pub struct RunOptions {
     pub plan_only: bool,
 }
 
-impl Order {
+impl ChangeRequest {
     pub fn by_hand(project: &Project, name: Option<&str>, task: String, origin: Origin) -> Result<Self> {
         check_length(task.len())?;
         let name = name.map(ChangeName::parse).transpose()?;
         let owns = scope(project, origin.owns).map_err(|fault| {
             Problem::new(format!("--own: {fault}"), "Give a path or a glob from the repository's root, like `src/**`.")
         })?;
-        let (repo, target) = (project.repo()?, project.target(origin.target)?);
-        let (base, mut notices) = (repo.tip(&target)?, project.config_notices(&target)?);
+        let repo = project.repo()?;
+        let target = project.target(origin.target)?;
+        let base = repo.tip(&target)?;
+        let mut notices = project.config_notices(&target)?;
         // Done here already, since the change's name is made from it.
         let (task, as_given) = (secrets::redact(&task).into_owned(), task);
         if task != as_given {
@@ -166,9 +168,10 @@ impl Order {
             sibling: None,
             roles,
         };
-        let mut named = options.variant.players.iter().flat_map(|player| &player.role);
+        let mut named = options.variant.assignments.iter().flat_map(|assignment| &assignment.role);
         if let Some(role) = named.find(|role| run.role(role).is_none()) {
-            let (route, roles) = (&run.route, text::listed(run.roles.iter().map(|role| &role.name)));
+            let route = &run.route;
+            let roles = text::listed(run.roles.iter().map(|role| &role.name));
             refuse!("the {role} has no part on the route `{route}`", "Name one of {roles}, or another --route.");
         }
         if options.plan_only && !run.plans_on(&run.route) {
@@ -177,14 +180,18 @@ impl Order {
                 "Name one that has with --route, like `auto`.",
             ));
         }
-        self.plan.iter().try_for_each(|plan| {
-            refuse_plan(planning::faults(&run, plan, MOST_CHANGES, crate::secrets::would_garble))
-        })?;
+        if let Some(plan) = &self.plan {
+            refuse_plan(planning::faults(&run, plan, MOST_CHANGES, crate::secrets::would_garble))?;
+        }
         if self.seed.is_some() && self.plan.as_ref().is_some_and(|plan| plan.changes.len() > 1) {
             refuse!("uncommitted work can go into only one change, and this plan has several", "Commit it first.");
         }
-        run.waived.iter().try_for_each(|name| config.check(name).map(drop))?;
-        config.policy.checks().iter().filter(|_| writes).try_for_each(|check| config.check_consent(check))?;
+        for name in &run.waived {
+            config.check(name).map(drop)?;
+        }
+        for check in config.policy.checks().iter().filter(|_| writes) {
+            config.check_consent(check)?;
+        }
         project.sandbox(&config)?;
         if config.policy.sandbox == SandboxKind::None {
             self.notices.push("the sandbox is off: agents and checks run with all of your rights".to_owned());
@@ -269,7 +276,8 @@ impl Order {
     }
 
     fn attach_files(&mut self, paths: &[PathBuf]) -> Result<BTreeMap<String, Hash>> {
-        let (mut files, mut room) = (BTreeMap::new(), MOST_CONTEXT);
+        let mut files = BTreeMap::new();
+        let mut room = MOST_CONTEXT;
         for path in paths {
             let mut bytes = Vec::new();
             std::fs::File::open(path).and_then(|file| file.take(room as u64 + 1).read_to_end(&mut bytes)).map_err(
@@ -288,7 +296,8 @@ impl Order {
             };
             let name = text::inline(&path.file_name().unwrap_or_default().to_string_lossy());
             let name = if files.contains_key(&name) { format!("{}-{name}", files.len() + 1) } else { name };
-            (room, _) = (left, files.insert(name, self.attach(&bytes)));
+            room = left;
+            _ = files.insert(name, self.attach(&bytes));
         }
         Ok(files)
     }

@@ -19,11 +19,11 @@ const SPELLING: &str = "write AGENT, AGENT:MODEL or :MODEL, with ROLE= before it
 pub struct Variant {
     pub profile: Option<String>,
     /// They override the profile.
-    pub players: Vec<Player>,
+    pub assignments: Vec<Assignment>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Player {
+pub struct Assignment {
     /// Absent for whichever role does the task.
     pub role: Option<RoleName>,
     pub agent: Option<String>,
@@ -33,20 +33,22 @@ pub struct Player {
 impl Variant {
     /// Lays its players over `config`, as a profile would, and gives their roles. `usual` is for those that name none.
     pub fn apply(&self, config: &mut Config, usual: &[RoleName]) -> Result<Vec<RoleName>> {
-        let mut recast = Vec::new();
-        for player in &self.players {
-            player.agent.iter().try_for_each(|agent| config.agent(agent).map(drop))?;
-            for role in player.role.as_ref().map_or(usual, std::slice::from_ref) {
+        let mut reassign = Vec::new();
+        for assignment in &self.assignments {
+            if let Some(agent) = &assignment.agent {
+                config.agent(agent).map(drop)?;
+            }
+            for role in assignment.role.as_ref().map_or(usual, std::slice::from_ref) {
                 config.role(role)?;
                 for (name, settings) in config.roles.iter_mut().filter(|(name, it)| *name == role || follows(it, role))
                 {
-                    player.take_over(settings);
+                    assignment.take_over(settings);
                     settings.has_borrowed_agents &= name != role;
-                    recast.push(name.clone());
+                    reassign.push(name.clone());
                 }
             }
         }
-        Ok(recast)
+        Ok(reassign)
     }
 
     /// The roles that do a task on `route`: its planner, if it has one, and its last writer or else the usual one.
@@ -65,12 +67,13 @@ fn follows(settings: &RoleSettings, role: &RoleName) -> bool {
     settings.has_borrowed_agents && settings.like.as_ref().map_or(usual, RoleName::as_str) == role.as_str()
 }
 
-impl Player {
+impl Assignment {
     fn take_over(&self, settings: &mut RoleSettings) {
         if let Some(agent) = &self.agent {
             // A model and an effort belong to the agent that they were chosen for.
             if settings.agents().unwrap_or_default().first() != Some(agent) {
-                (settings.model, settings.effort) = (None, None);
+                settings.model = None;
+                settings.effort = None;
             }
             settings.agent = Some(agent.clone());
         }
@@ -95,7 +98,7 @@ impl FromStr for Variant {
             // A model's name may have anything in it.
             let (who, model) = part.split_once(':').map_or((part, None), |(who, model)| (who, Some(model)));
             let (role, agent) = who.split_once('=').map_or((None, who), |(role, agent)| (Some(role), agent));
-            variant.players.push(Player {
+            variant.assignments.push(Assignment {
                 role: role.map(word).transpose()?.map(RoleName::new),
                 agent: if model.is_some() { word(agent).ok() } else { Some(word(agent)?) },
                 model: model.map(word).transpose()?,
@@ -107,12 +110,13 @@ impl FromStr for Variant {
 
 impl fmt::Display for Variant {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let spelt = |Player { role, agent, model }: &Player| {
-            let (role, model) = (role.as_ref().map(|it| format!("{it}=")), model.as_ref().map(|it| format!(":{it}")));
+        let spelt = |Assignment { role, agent, model }: &Assignment| {
+            let role = role.as_ref().map(|it| format!("{it}="));
+            let model = model.as_ref().map(|it| format!(":{it}"));
             [role, agent.clone(), model].into_iter().flatten().collect()
         };
         let profile = self.profile.iter().map(|name| format!("@{name}"));
-        let parts: Vec<String> = profile.chain(self.players.iter().map(spelt)).collect();
+        let parts: Vec<String> = profile.chain(self.assignments.iter().map(spelt)).collect();
         f.write_str(&if parts.is_empty() { UNCHANGED.to_owned() } else { parts.join("+") })
     }
 }
@@ -140,8 +144,9 @@ mod tests {
         for text in ["default", "codex", ":opus", "@cheap+verifier=claude:haiku", "scout=:a=b:0@1+codex"] {
             assert_eq!(text.parse::<Variant>().unwrap().to_string(), text);
         }
-        let player = Player { role: Some(RoleName::new("scout")), agent: None, model: Some("a=b:0".to_owned()) };
-        assert_eq!("scout=:a=b:0".parse::<Variant>().unwrap().players, [player]);
+        let assignment =
+            Assignment { role: Some(RoleName::new("scout")), agent: None, model: Some("a=b:0".to_owned()) };
+        assert_eq!("scout=:a=b:0".parse::<Variant>().unwrap().assignments, [assignment]);
         for text in ["", "a+", "@", "@a+@b", "a:", "=a", "a=", ":", "a\x1b"] {
             assert!(text.parse::<Variant>().is_err(), "{text}");
         }

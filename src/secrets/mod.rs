@@ -81,7 +81,9 @@ pub fn known() -> Vec<String> {
 /// Bits a byte.
 fn entropy(bytes: &[u8]) -> f64 {
     let mut counts = [0u32; 256];
-    bytes.iter().for_each(|&byte| counts[usize::from(byte)] += 1);
+    for &byte in bytes {
+        counts[usize::from(byte)] += 1;
+    }
     let shares = counts.into_iter().filter(|&count| count > 0).map(|count| f64::from(count) / bytes.len() as f64);
     shares.map(|share| -share * share.log2()).sum()
 }
@@ -97,7 +99,8 @@ fn ascii_regex(patterns: &[impl AsRef<str>]) -> Regex {
 fn shaped(text: &[u8]) -> impl Iterator<Item = Range<usize>> {
     static SHAPED: LazyLock<Regex> = LazyLock::new(|| ascii_regex(SHAPES));
     SHAPED.find_iter(text).filter_map(|found| {
-        let (before, shape) = (&text[..found.start()], &text[found.range()]);
+        let before = &text[..found.start()];
+        let shape = &text[found.range()];
         // A word also starts after a colour code, and after an escape such as `\n`.
         let is_after_escape = matches!(before, [.., b'\\', _] | [.., b'0'..=b'9' | b'[', b'm']);
         let is_inside_word = before.last().is_some_and(u8::is_ascii_alphanumeric) && !is_after_escape;
@@ -153,7 +156,8 @@ pub fn redact(text: &str) -> Cow<'_, str> {
         return text.into();
     }
     places.sort_by_key(|place| place.start);
-    let (mut redacted, mut done) = (String::new(), 0);
+    let mut redacted = String::new();
+    let mut done = 0;
     for place in places {
         if let Some(between) = text.get(done..place.start) {
             redacted.extend([between, MARK]);

@@ -25,7 +25,9 @@ impl LockedStore<'_> {
     /// A run asks for this before it spends anything, so from then on its siblings count it too.
     pub fn shared_budget(&mut self, id: &StreamId) -> Result<SharedBudget<'_>> {
         let family = self.family(id)?;
-        family.iter().try_for_each(|id| self.stream(id).map(drop))?;
+        for id in &family {
+            self.stream(id).map(drop)?;
+        }
         Ok(SharedBudget {
             own: &self.state.streams[id],
             all: family.iter().map(|id| &self.state.streams[id]).collect(),

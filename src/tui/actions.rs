@@ -8,7 +8,7 @@ use crate::engine::{ApprovalReport, LandOptions, LandReport};
 use crate::gate::GateDecision;
 use crate::model::*;
 use crate::project::Project;
-use crate::request::{Order, Origin, RunOptions};
+use crate::request::{ChangeRequest, Origin, RunOptions};
 use crate::terminal::tmux;
 use crate::view::Tone;
 use crate::{Problem, Result, text};
@@ -67,7 +67,7 @@ fn perform(action: Action, link: &Link) -> Result<News> {
     };
     Ok(match action {
         Action::Run { task, interactive } => {
-            let order = Order::by_hand(project, None, task, Origin::default())?;
+            let order = ChangeRequest::by_hand(project, None, task, Origin::default())?;
             let order = order.into_run(project, RunOptions { interactive, ..RunOptions::default() })?;
             News::Started(link.call(requests::Open { order: Box::new(order) })?.1.name)
         }

@@ -137,7 +137,10 @@ impl App {
 
     pub fn show(&mut self, change: Option<ChangeName>, tab: Tab) {
         if (&change, tab) != (&self.selected, self.tab) {
-            (self.selected, self.tab, self.page, self.pager) = (change, tab, None, Pager::default());
+            self.selected = change;
+            self.tab = tab;
+            self.page = None;
+            self.pager = Pager::default();
             self.pager.is_following = tab.grows();
         }
     }
@@ -163,7 +166,9 @@ impl App {
             News::Older(count) => self.older = count,
             News::Page(change, tab, page) if (Some(&change), tab) == (self.selected.as_ref(), self.tab) => {
                 self.page = Some(page);
-                self.destination.take().into_iter().for_each(|subject| self.go_to(subject));
+                if let Some(subject) = self.destination.take() {
+                    self.go_to(subject);
+                }
             }
             News::Page(..) => {}
             News::Started(change) => {
@@ -213,13 +218,16 @@ impl App {
         let bell = rows.iter().any(has_stopped).then_some(Effect::Bell);
         // A change that has only just been started may not be listed yet.
         let position = self.position().or(self.selected.is_none().then_some(0));
-        (self.rows, self.trouble) = (Some(rows), None);
+        self.rows = Some(rows);
+        self.trouble = None;
         // A lead that has handed over to its one change is no longer listed.
         let is_heir = |row: &Row| {
             row.summary.run.as_ref().map(|run| run.as_str()) == self.selected.as_ref().map(|it| it.as_str())
         };
         let position = self.selected.as_ref().and(self.rows().iter().position(is_heir)).or(position);
-        position.filter(|_| self.row().is_none()).into_iter().for_each(|position| self.select(position));
+        if let Some(position) = position.filter(|_| self.row().is_none()) {
+            self.select(position);
+        }
         bell
     }
 }

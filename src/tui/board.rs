@@ -31,7 +31,8 @@ pub fn watch_in_background(project: Project, shows_all: bool, news: Sender<News>
             looks: HashMap::new(),
             tips: None,
         };
-        let (mut shown, mut older) = (None, 0);
+        let mut shown = None;
+        let mut older = 0;
         loop {
             let rows = board.refresh();
             let is_sound = rows.is_ok();
@@ -59,7 +60,7 @@ struct Board {
     tips: Option<(Instant, Surroundings)>,
 }
 
-/// What every judgement depends on, apart from the change itself.
+/// What every decision of the gate's depends on, apart from the change itself.
 #[derive(PartialEq)]
 struct Surroundings {
     tips: HashMap<String, Option<CommitId>>,
@@ -116,11 +117,14 @@ impl Board {
                 old.name == change.name && *change == ChangeSummary { cost: change.cost, ..old.clone() }
             };
             if !before.iter().any(is_same) {
-                (look.is_current, look.rests_until) = (false, None);
+                look.is_current = false;
+                look.rests_until = None;
             }
             self.looks.insert(change.name.clone(), look);
         }
-        looks.into_values().flat_map(|look| look.watches).for_each(|id| self.notifier.forget(id));
+        for id in looks.into_values().flat_map(|look| look.watches) {
+            self.notifier.forget(id);
+        }
         self.seen = seen;
         Ok(())
     }
@@ -143,7 +147,9 @@ impl Board {
                 .collect(),
         };
         if self.tips.as_ref().is_some_and(|(_, before)| *before != now) {
-            self.looks.values_mut().for_each(|look| look.is_current = false);
+            for look in self.looks.values_mut() {
+                look.is_current = false;
+            }
         }
         self.tips = Some((Instant::now(), now));
         Ok(())
@@ -165,13 +171,16 @@ impl Board {
         let rest = if summary.state.is_working() { REST.max(10 * started.elapsed()) } else { REST };
         // What holds for a run follows from what holds for its changes.
         let lead = summary.run.as_ref().filter(|_| summary.part == Part::Member).map(ChangeName::new);
-        lead.and_then(|lead| self.looks.get_mut(&lead)).into_iter().for_each(|look| look.is_current = false);
+        if let Some(look) = lead.and_then(|lead| self.looks.get_mut(&lead)) {
+            look.is_current = false;
+        }
 
         let look = self.looks.entry(name).or_default();
         // An edit in a directory that was not yet watched would have been missed, so that takes one more look.
         look.is_current = watches.as_ref().is_some_and(|watches| watches.is_subset(&look.watches));
         look.watches.extend(watches.into_iter().flatten());
-        (look.decision, look.rests_until) = (decision, Some(Instant::now() + rest));
+        look.decision = decision;
+        look.rests_until = Some(Instant::now() + rest);
     }
 
     /// The gate's answer, if there is anything to judge yet, and what to watch for it to change.

@@ -70,7 +70,9 @@ impl Dialog {
                     (KeyCode::Enter, None) => return Answer::Search(typed),
                     (KeyCode::Enter, Some(_)) if typed.trim().is_empty() => {}
                     (KeyCode::Enter, Some(action)) if key.modifiers.is_empty() => {
-                        action.text_mut().into_iter().for_each(|text| text.clone_from(&typed));
+                        if let Some(text) = action.text_mut() {
+                            text.clone_from(&typed);
+                        }
                         return Answer::Do(action.clone());
                     }
                     (KeyCode::Tab, Some(Action::Run { interactive, .. })) => *interactive = !*interactive,

@@ -121,11 +121,13 @@ fn draw_welcome(frame: &mut Frame, area: Rect) {
 }
 
 fn draw_list(frame: &mut Frame, area: Rect, app: &mut App) {
-    let (room, selected) = (usize::from(area.height / 2).max(1), app.position());
+    let room = usize::from(area.height / 2).max(1);
+    let selected = app.position();
     let first =
         selected.map_or(0, |selected| app.layout.first_row.clamp((selected + 1).saturating_sub(room), selected));
     let first = first.min(app.rows().len().saturating_sub(room));
-    (app.layout.list, app.layout.first_row) = (area, first);
+    app.layout.list = area;
+    app.layout.first_row = first;
 
     let longest = app.rows().iter().map(|row| row.summary.name.as_str().len()).max().unwrap_or(0);
     let name_width = longest.clamp(13, (usize::from(area.width) / 4).max(13));

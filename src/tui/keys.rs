@@ -66,7 +66,8 @@ pub fn hints(app: &App) -> Vec<(&'static str, &'static str)> {
         return vec![(".", "forward"), (",", "back"), ("< >", "start, end"), ("Space", "play"), ("←→", "pages")];
     }
     let Some(row) = app.row() else { return vec![("n", "new task")] };
-    let (state, has_run) = (row.summary.state, row.summary.run.is_some());
+    let state = row.summary.state;
+    let has_run = row.summary.run.is_some();
     let gate_has = |test: fn(&Reason) -> bool| row.decision().is_some_and(|it| it.reasons.iter().any(test));
     let subject = app.subject().filter(|_| app.is_in_detail && !state.has_landed());
     let is_idle = !state.is_working() && !state.has_landed();
@@ -197,7 +198,8 @@ fn move_in_page(app: &mut App, code: KeyCode) {
 /// An action on the selection, or why it does not apply.
 fn act(app: &mut App, letter: char) -> Result<Option<Effect>, String> {
     let row = app.row().cloned().ok_or("There is no change yet. Press n to start one.")?;
-    let (change, state) = (row.summary.name.clone(), row.summary.state);
+    let change = row.summary.name.clone();
+    let state = row.summary.state;
     if state.has_landed() {
         return Err(format!("{change} has already landed."));
     }
@@ -278,13 +280,10 @@ fn act(app: &mut App, letter: char) -> Result<Option<Effect>, String> {
                     reasons.first().map_or("it is not judged yet", |it| &it.message)
                 )
             })?;
-            let evidence = decision.checks.iter().chain(&decision.reviews).map(|item| {
-                let (tone, words) = view::standing(&item.standing);
-                (tone, format!("{} {} {words}", tone.mark(), text::inline(&item.name)))
-            });
-            let trials = decision.trials.iter().map(view::trial);
-            let evidence = evidence.chain(trials.map(|(tone, words)| (tone, format!("{} {words}", tone.mark()))));
-            let (digest, target) = (digest?, &row.summary.target);
+            let evidence = decision.evidence.pieces().map(view::piece);
+            let evidence = evidence.map(|(tone, words)| (tone, format!("{} {words}", tone.mark())));
+            let digest = digest?;
+            let target = &row.summary.target;
             let details =
                 [(Tone::Plain, format!("{change}: {}", row.summary.title))].into_iter().chain(evidence).collect();
             Some(Dialog::Confirm {
@@ -298,7 +297,8 @@ fn act(app: &mut App, letter: char) -> Result<Option<Effect>, String> {
 }
 
 fn point(app: &mut App, mouse: MouseEvent) {
-    let (at, layout) = (Position::new(mouse.column, mouse.row), &app.layout);
+    let at = Position::new(mouse.column, mouse.row);
+    let layout = &app.layout;
     let wheel = match mouse.kind {
         MouseEventKind::ScrollUp => -1,
         MouseEventKind::ScrollDown => 1,

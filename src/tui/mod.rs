@@ -44,7 +44,8 @@ pub fn watch(project: &Project, is_launched: bool, shows_all: bool) -> Result<()
     let mut app = App::new(project.name(), theme::has_colour());
     let mut screen = Screen::take()?;
 
-    let (mut drawn_at, mut wanted) = (None, None);
+    let mut drawn_at = None;
+    let mut wanted = None;
     loop {
         // Clocks on the screen move once a second.
         if drawn_at.is_none_or(|at: Instant| at.elapsed() >= Duration::from_secs(1)) {
@@ -74,7 +75,8 @@ pub fn watch(project: &Project, is_launched: bool, shows_all: bool) -> Result<()
                     if app.row().is_some_and(|row| actions::show_window(project, &row.summary)) => {}
                 Effect::Visit("attach", change) if app.row().is_some_and(|row| row.summary.terminal.is_none()) => {
                     app.show(Some(change), pages::Tab::Terminal);
-                    (app.is_zoomed, app.is_in_detail) = (true, true);
+                    app.is_zoomed = true;
+                    app.is_in_detail = true;
                 }
                 Effect::Visit(command, change) => {
                     let _visiting = VISIT.lock();
@@ -83,7 +85,9 @@ pub fn watch(project: &Project, is_launched: bool, shows_all: bool) -> Result<()
                         HostCommand::new(&os::own_program()?, &project.env)?.args([command, change.as_str(), "--root"]);
                     let outcome = visit.arg(&project.root).in_foreground();
                     screen = Screen::take()?;
-                    outcome.err().into_iter().for_each(|problem| _ = app.hear(News::Done(Err(problem))));
+                    if let Some(problem) = outcome.err() {
+                        let _ = app.hear(News::Done(Err(problem)));
+                    }
                 }
             }
         }

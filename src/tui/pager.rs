@@ -43,7 +43,9 @@ impl Page {
     }
 
     pub fn say(&mut self, tone: Tone, text: &str) {
-        text.lines().for_each(|line| _ = self.push(Vec::new(), span(tone, line)));
+        for line in text.lines() {
+            let _ = self.push(Vec::new(), span(tone, line));
+        }
     }
 
     pub fn marked(&mut self, tone: Tone, text: &str) -> &mut PageLine {
@@ -52,7 +54,9 @@ impl Page {
 
     /// Someone else's words, behind a bar on every row.
     pub fn quote(&mut self, text: &str) {
-        text.lines().for_each(|line| _ = self.push(vec![span(Tone::Quiet, "│ ")], span(Tone::Plain, line)));
+        for line in text.lines() {
+            let _ = self.push(vec![span(Tone::Quiet, "│ ")], span(Tone::Plain, line));
+        }
     }
 
     pub fn heading(&mut self, title: &str) {
@@ -84,7 +88,8 @@ impl PageLine {
             let kept = part.content.chars().map(|c| if "│┃".contains(c) { c } else { ' ' });
             Span::styled(kept.collect::<String>(), part.style)
         };
-        let (mut rows, mut rest) = (Vec::new(), &cells[..]);
+        let mut rows = Vec::new();
+        let mut rest = &cells[..];
         while rows.is_empty() || (!rest.is_empty() && !self.is_rigid) {
             let mut used = 0;
             let fitting = rest.iter().take_while(|cell| (used += cell.symbol.width(), used <= room).1).count();
@@ -94,7 +99,8 @@ impl PageLine {
             let (row, later) = rest.split_at(cut.max(1).min(rest.len()));
             let margin = self.margin.iter().map(|part| if rows.is_empty() { part.clone() } else { blank(part) });
             let row = Line::from_iter(margin.chain(row.iter().map(|cell| Span::styled(cell.symbol, cell.style))));
-            (rest, _) = (later, rows.push(row));
+            rest = later;
+            rows.push(row);
         }
         rows
     }
@@ -132,7 +138,8 @@ impl Pager {
         let row = self.top.1.saturating_add_signed(rows).min(self.overhang);
         let has_more = self.overhang > 0 && self.top.0 == self.cursor && row != self.top.1;
         if has_more {
-            (self.top.1, self.is_following) = (row, false);
+            self.top.1 = row;
+            self.is_following = false;
         }
         has_more
     }
@@ -153,7 +160,9 @@ impl Pager {
     }
 
     pub fn click(&mut self, page: &Page, row: usize) {
-        self.shown.get(row).copied().into_iter().for_each(|line| self.go_to(page, line));
+        if let Some(line) = self.shown.get(row).copied() {
+            self.go_to(page, line);
+        }
     }
 
     /// Brings the next line that `is_wanted` to the top, going round at the end. Says whether there is one.
@@ -189,7 +198,8 @@ impl Pager {
         let Some(last) = page.lines.len().checked_sub(1).filter(|_| area.width > 1 && area.height > 0) else { return };
         let inner = Rect { x: area.x + 1, width: area.width.saturating_sub(1), ..area };
         self.cursor = if self.is_following { last } else { self.cursor.min(last) };
-        let (start, end) = ((self.cursor, 0), Self::top_ending_at(page, self.cursor, inner));
+        let start = (self.cursor, 0);
+        let end = Self::top_ending_at(page, self.cursor, inner);
         self.overhang = if end > start { end.1 } else { 0 };
         let is_entered_at_end = std::mem::take(&mut self.is_rising) && self.overhang > 0;
         let wish = if self.is_following || is_entered_at_end { end } else { self.top };

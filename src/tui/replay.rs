@@ -22,7 +22,8 @@ pub fn replay(project: &Project, id: &StreamId) -> Result<()> {
     let mut film = Film::new(id, project.journal()?.records_after(0, Some(id))?);
     super::leave_on_trouble()?;
     let mut app = App { tab: Tab::Timeline, ..App::new(project.name(), theme::has_colour()) };
-    let (mut screen, mut next_step) = (Screen::take()?, None::<Instant>);
+    let mut screen = Screen::take()?;
+    let mut next_step = None::<Instant>;
     film.go_to(0, &mut app);
     loop {
         next_step.take_if(|_| film.is_at_end());
@@ -70,7 +71,7 @@ fn quits(app: &mut App, input: Input) -> bool {
 
 struct Film {
     records: Vec<Record>,
-    /// For each step: the event that there is something to say of, and where those that only keep its books end.
+    /// For each step: the event that there is something to say of, and where those that follow it in silence end.
     ends: Vec<(usize, usize)>,
     step: usize,
     /// As of that step, and how many records that is.
@@ -95,12 +96,18 @@ impl Film {
         self.step = step.min(self.ends.len().saturating_sub(1));
         let Some(&(start, end)) = self.ends.get(self.step) else { return };
         if end < self.folded {
-            (self.stream, self.folded) = (Stream::new(self.stream.id.clone()), 0);
+            self.stream = Stream::new(self.stream.id.clone());
+            self.folded = 0;
         }
-        self.records[self.folded..end].iter().for_each(|record| self.stream.apply(record));
-        (self.folded, app.now, app.toast) = (end, self.records[start].at, None);
+        for record in self.records[self.folded..end].iter() {
+            self.stream.apply(record);
+        }
+        self.folded = end;
+        app.now = self.records[start].at;
+        app.toast = None;
 
-        let (stream, run) = (&self.stream, self.stream.run_summary());
+        let stream = &self.stream;
+        let run = self.stream.run_summary();
         let summaries = stream.changes.iter().map(|change| stream.change_summary(change)).collect();
         let (leads, changes) = Overview::leads_and_changes(summaries);
         let row = |summary| Row::new(summary, run.as_ref(), self.decision(summary).map(Ok));
@@ -110,20 +117,23 @@ impl Film {
         let selected = listed(&self.records[start].change).or(listed(&app.selected));
         // They keep the order in which they were opened, so that stepping moves nothing.
         app.selected = selected.or(rows.first().map(|row| row.summary.name.clone()));
-        (app.rows, app.page, app.pager) = (Some(rows), None, Default::default());
+        app.rows = Some(rows);
+        app.page = None;
+        app.pager = Default::default();
         app.pager.is_following = app.tab.grows();
     }
 
     /// What the gate had last said of the diff that the change then had.
     fn decision(&self, summary: &ChangeSummary) -> Option<GateDecision> {
-        let ruling = self.stream.decisions.get(&summary.name).filter(|it| it.digest == summary.diff_sha256).cloned();
+        let recorded = self.stream.decisions.get(&summary.name).filter(|it| it.digest == summary.diff_sha256).cloned();
         let of_run = || RecordedDecision { digest: summary.diff_sha256.clone(), ..RecordedDecision::default() };
-        let ruling = ruling.or((summary.state == ChangeState::Accepted).then(of_run));
+        let recorded = recorded.or((summary.state == ChangeState::Accepted).then(of_run));
         // Checks and reviews that are under way are about to overtake it.
         let is_overtaken = matches!(summary.state, ChangeState::Checking | ChangeState::Reviewing);
-        let RecordedDecision { digest, tree, reasons, checks, trials, reviews, sandbox } =
-            ruling.filter(|_| !is_overtaken)?;
-        let (accepted, change, part) = (reasons.is_empty(), summary.name.clone(), summary.part);
+        let RecordedDecision { digest, tree, reasons, evidence, sandbox } = recorded.filter(|_| !is_overtaken)?;
+        let accepted = reasons.is_empty();
+        let change = summary.name.clone();
+        let part = summary.part;
         Some(GateDecision {
             accepted,
             change,
@@ -131,16 +141,15 @@ impl Film {
             diff_sha256: digest,
             tree,
             reasons,
-            checks,
-            trials,
-            reviews,
+            evidence,
             ignored: Vec::new(),
             sandbox,
         })
     }
 
     fn page(&self, row: &Row, app: &App, project: &Project) -> Page {
-        let (name, blobs) = (&row.summary.name, project.blobs());
+        let name = &row.summary.name;
+        let blobs = project.blobs();
         let Some(change) = self.stream.change(name) else { return Page::default() };
         // A lead that is no longer listed leaves its story to its only change.
         let is_own = |of: &ChangeName| of == name || app.rows().iter().all(|row| row.summary.name != *of);
@@ -185,7 +194,9 @@ fn diff(change: &Change, project: &Project) -> Page {
         Ok(files) => pages::diff(change, digest.as_ref(), &files, false),
         Err(_) => {
             let mut page = pages::saying(Tone::Attention, "Git no longer has this snapshot. It changed these files:");
-            paths.iter().for_each(|path| _ = page.marked(Tone::Plain, path));
+            for path in paths {
+                let _ = page.marked(Tone::Plain, path);
+            }
             page
         }
     }

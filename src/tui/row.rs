@@ -136,11 +136,15 @@ impl Row {
         let reviewing =
             session.as_ref().filter(|it| *state == ChangeState::Reviewing && it.role_kind == RoleKind::Judge);
         let checks = decision
+            .evidence
             .checks
             .iter()
             .map(|it| (it, *state == ChangeState::Checking && checking.as_ref() == Some(&it.name)));
-        let reviews =
-            decision.reviews.iter().map(|it| (it, reviewing.is_some_and(|session| session.role.as_str() == it.name)));
+        let reviews = decision
+            .evidence
+            .reviews
+            .iter()
+            .map(|it| (it, reviewing.is_some_and(|session| session.role.as_str() == it.name)));
         let items: Vec<(&Item, bool)> = checks.chain(reviews).collect();
 
         let stale = items.iter().find_map(|(item, is_running)| match &item.standing {

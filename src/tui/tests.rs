@@ -81,14 +81,18 @@ fn change(name: &str) -> Change {
         ..ChangeSpec::new(ChangeName::new(name), "main".to_owned(), CommitId::new("base"))
     };
     let mut change = Change::new(spec, at(0));
-    events().iter().for_each(|event| change.apply(event));
+    for event in events().iter() {
+        change.apply(event);
+    }
     change
 }
 
 /// With the standings of its one check and its one review.
 fn row(name: &str, state: ChangeState, [check, review]: [EvidenceStatus; 2], reason: Option<(Code, &str)>) -> Row {
     let mut summary = Stream::new(StreamId::new("r1")).change_summary(&change(name));
-    (summary.state, summary.updated_at, summary.diff_sha256) = (state, at(95), Some(digest()));
+    summary.state = state;
+    summary.updated_at = at(95);
+    summary.diff_sha256 = Some(digest());
     match state {
         ChangeState::Editing | ChangeState::Rejected => summary.session = None,
         ChangeState::Reviewing => summary.session = Some(session("verifier", RoleKind::Judge)),
@@ -99,7 +103,6 @@ fn row(name: &str, state: ChangeState, [check, review]: [EvidenceStatus; 2], rea
     summary.run = summary.session.as_ref().map(|_| StreamId::new("r1"));
     let decision = GateDecision {
         part: Part::Alone,
-        trials: Vec::new(),
         accepted: reason.is_none(),
         change: summary.name.clone(),
         diff_sha256: Some(digest()),
@@ -108,8 +111,11 @@ fn row(name: &str, state: ChangeState, [check, review]: [EvidenceStatus; 2], rea
             approvable: code == Code::ProtectedPath,
             ..Reason::new(code, message.to_owned())
         })),
-        checks: vec![Item { name: "tests".to_owned(), standing: check }],
-        reviews: vec![Item { name: "verifier".to_owned(), standing: review }],
+        evidence: EvidenceSummary {
+            trials: Vec::new(),
+            checks: vec![Item { name: "tests".to_owned(), standing: check }],
+            reviews: vec![Item { name: "verifier".to_owned(), standing: review }],
+        },
         ignored: Vec::new(),
         sandbox: None,
     };
@@ -131,7 +137,8 @@ fn waiting() -> Row {
 
 fn every_state() -> Vec<Row> {
     use {ChangeState as S, EvidenceStatus::*};
-    let (missing, stale) = (Some((Code::NoEvidence, "")), || Stale("main has moved since it ran".to_owned()));
+    let missing = Some((Code::NoEvidence, ""));
+    let stale = || Stale("main has moved since it ran".to_owned());
     let broken = Some(Err(Problem::new("gone has no worktree", "Remove it.")));
     vec![
         row("done", S::Landed, [Passed, Passed], None),
@@ -157,7 +164,8 @@ fn page(row: &Row, tab: Tab) -> Page {
     match tab {
         Tab::Summary => pages::summary(row, &change, Some("Pages now count from zero.")),
         Tab::Terminal => {
-            let (dir, mut scrollback) = (tempfile::tempdir().unwrap(), Scrollback::default());
+            let dir = tempfile::tempdir().unwrap();
+            let mut scrollback = Scrollback::default();
             Transcript::create(dir.path(), "s1").unwrap().write("builder on claude\n│ Reading the code.\n").unwrap();
             scrollback.catch_up(&change, dir.path());
             scrollback.page(Some("\x1b[32m> \x1b[m修复 ✓ accepted"))
@@ -177,7 +185,9 @@ fn page(row: &Row, tab: Tab) -> Page {
             let record = |event| Record { seq: 0, at: at(0), stream: StreamId::new("r1"), change: None, event };
             let mut page = pages::timeline(&events().into_iter().map(record).collect::<Vec<_>>());
             // The clock is in the machine's time zone.
-            page.lines.iter_mut().for_each(|line| line.margin[0].content = "12:00:00 ".into());
+            for line in &mut page.lines {
+                line.margin[0].content = "12:00:00 ".into();
+            }
             page
         }
     }
@@ -231,7 +241,9 @@ fn cost_is_in_the_header_the_row_and_the_summary() {
     stream.changes.push(change("paging"));
     let tokens = Tokens { input: 40_000, output: 2000, ..Tokens::default() };
     for (model, usd, unpriced_tokens) in [("claude-opus-5-6", 1.25, 0), ("new-model", 0.0, 42_000)] {
-        let (session, response, model) = (SessionId::new("s1"), model.to_owned(), model.to_owned());
+        let session = SessionId::new("s1");
+        let response = model.to_owned();
+        let model = model.to_owned();
         let event = Event::Used(Usage { session, response, model, tokens, usd, unpriced_tokens, charge: 1.25 });
         stream.apply(&Record {
             seq: 1,
@@ -298,7 +310,9 @@ fn no_size_is_too_small() {
             let mut app = showing(rows);
             press(&mut app, keys);
             for width in [0, 1, 2, 3, 5, 12, 40, 160] {
-                [0, 1, 2, 3, 4, 7].into_iter().for_each(|height| _ = drawn(&mut app, width, height));
+                for height in [0, 1, 2, 3, 4, 7] {
+                    let _ = drawn(&mut app, width, height);
+                }
             }
         }
     }
@@ -322,7 +336,7 @@ fn without_colour_the_screen_says_the_same() {
 fn a_failure_stays_in_view_among_many_checks() {
     let mut row = row("many", ChangeState::Rejected, [failed(), EvidenceStatus::Never], Some((Code::CheckFailed, "")));
     let passed = (0..9).map(|number| Item { name: format!("integration-{number}"), standing: EvidenceStatus::Passed });
-    row.decision.as_mut().unwrap().as_mut().unwrap().checks.splice(..0, passed);
+    row.decision.as_mut().unwrap().as_mut().unwrap().evidence.checks.splice(..0, passed);
     assert!(screen(&mut showing(vec![row]), 80, 24).contains("✓ ✓ ✓ ✓ ✓ ✓ ✓ ✓ ✓ ○  ✗ tests"));
 }
 

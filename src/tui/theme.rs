@@ -12,7 +12,9 @@ pub fn has_colour() -> bool {
 }
 
 pub fn remove_colour(buffer: &mut Buffer) {
-    buffer.content.iter_mut().for_each(|cell| _ = cell.set_fg(Color::Reset).set_bg(Color::Reset));
+    for cell in &mut buffer.content {
+        let _ = cell.set_fg(Color::Reset).set_bg(Color::Reset);
+    }
 }
 
 pub fn style(tone: Tone) -> Style {

@@ -26,10 +26,10 @@ pub fn next_steps(decision: &GateDecision, by_hand: bool) -> Vec<String> {
         format!("Tell the builder with `supervisor send {name} \"...\"`")
     };
     let verify = format!("Produce the missing evidence with `supervisor verify {name}`.");
-    let is_owed = decision
-        .reviews
-        .iter()
-        .any(|review| review.standing == EvidenceStatus::Owed || matches!(review.standing, EvidenceStatus::Stale(_)));
+    let is_owed =
+        decision.evidence.reviews.iter().any(|review| {
+            review.standing == EvidenceStatus::Owed || matches!(review.standing, EvidenceStatus::Stale(_))
+        });
     let is_red = decision.has(Code::CheckFailed) || decision.has(Code::NoChecks) || decision.is_withheld();
     let approve = format!("`supervisor approve {name} --digest {digest}`");
     let step = |reason: &Reason| match reason.code {

@@ -29,8 +29,11 @@ pub struct Contender {
 
 impl Contender {
     pub fn read(project: &Project, id: &StreamId) -> Result<Self> {
-        let (records, mut stream) = (project.journal()?.records_after(0, Some(id))?, Stream::new(id.clone()));
-        records.iter().for_each(|record| stream.apply(record));
+        let records = project.journal()?.records_after(0, Some(id))?;
+        let mut stream = Stream::new(id.clone());
+        for record in &records {
+            stream.apply(record);
+        }
         let mut run = stream.run_summary().ok_or_else(|| Problem::unforeseen(format_args!("{id} is no run")))?;
         if project.daemon().pid().is_none() {
             run.lose_supervisor();
@@ -39,9 +42,9 @@ impl Contender {
         Ok(Self {
             name: if let [only] = &run.changes[..] { only.clone() } else { ChangeName::new(id) },
             configuration: stream.sibling().map(|it| it.variant.clone()),
-            checks: decisions().flat_map(|ruling| ruling.checks.clone()).collect(),
-            trials: decisions().flat_map(|ruling| ruling.trials.clone()).collect(),
-            reviews: decisions().flat_map(|ruling| ruling.reviews.clone()).collect(),
+            checks: decisions().flat_map(|recorded| recorded.evidence.checks.clone()).collect(),
+            trials: decisions().flat_map(|recorded| recorded.evidence.trials.clone()).collect(),
+            reviews: decisions().flat_map(|recorded| recorded.evidence.reviews.clone()).collect(),
             attempts: stream.changes.iter().map(Change::attempts).sum(),
             seconds: working_millis(&records) as f64 / 1000.0,
             problem: stream.changes.iter().rev().filter(|it| !it.removed).find_map(Change::problem).cloned(),
@@ -65,7 +68,8 @@ impl Contender {
 }
 
 fn working_millis(records: &[Record]) -> u64 {
-    let (mut millis, mut last_heard) = (0, HashMap::new());
+    let mut millis = 0;
+    let mut last_heard = HashMap::new();
     for Record { at, event, .. } in records {
         match (event, event.session()) {
             (Event::CheckFinished(result), _) => millis += result.millis,

@@ -86,13 +86,16 @@ fn lines(bills: &[Bill]) -> impl Iterator<Item = (&Bill, &CostLine)> {
 
 pub fn total(bills: &[Bill]) -> Group {
     let mut total = Group::default();
-    lines(bills).for_each(|(bill, line)| total.add(bill, line));
+    for (bill, line) in lines(bills) {
+        total.add(bill, line);
+    }
     total
 }
 
 /// In the order in which they first cost something.
 pub fn groups(bills: &[Bill], by: By) -> Vec<Group> {
-    let (mut groups, mut places) = (Vec::new(), HashMap::new());
+    let mut groups = Vec::new();
+    let mut places = HashMap::new();
     for (bill, line) in lines(bills) {
         let name = match by {
             By::Run => bill.run.as_ref().map(ToString::to_string),

@@ -24,7 +24,9 @@ impl Exchange {
         let read = |hash: Option<&Hash>| hash.map(|hash| blobs.get(hash)).transpose();
         let Some(first) = records.iter().find(|record| record.event.session() == Some(id)) else { return Ok(None) };
         // A turn that the user types goes on in a program that already has its system prompt.
-        let (mut exchange, mut system, mut typed) = (None, None, None);
+        let mut exchange = None;
+        let mut system = None;
+        let mut typed = None;
         for record in records.iter().filter(|record| record.change == first.change) {
             match (&record.event, &mut exchange) {
                 (Event::Steered { text }, _) => typed = text.as_ref(),
@@ -42,7 +44,8 @@ impl Exchange {
                     system = start.system.as_ref().or(system)
                 }
                 (Event::SessionEnded { session, ending, answer }, Some(exchange)) if session == id => {
-                    (exchange.ending, exchange.answer) = (Some(ending.clone()), read(answer.as_ref())?);
+                    exchange.ending = Some(ending.clone());
+                    exchange.answer = read(answer.as_ref())?;
                 }
                 _ => {}
             }

@@ -69,7 +69,8 @@ pub fn write(entries: impl Iterator<Item = Result<Entry>>, blobs: Option<&Blobs>
             writeln!(out, "{}", encoded(Line::Blob { sha256: hash.clone(), text, base64 })?)?;
         }
         // The record is not encoded again, since its hash is of these very bytes.
-        let (previous, hash) = (json!(entry.previous), json!(entry.hash));
+        let previous = json!(entry.previous);
+        let hash = json!(entry.hash);
         let line = format!(r#"{{"type":"event","previous":{previous},"hash":{hash},"record":{}}}"#, entry.json);
         writeln!(out, "{}", text::inert_json(&line))?;
     }

@@ -19,7 +19,7 @@ pub use report::audit::audit_page;
 
 use crate::gate::EvidenceStatus;
 use crate::journal::Blobs;
-use crate::model::{Change, ChangeState, RoleKind, Stream, TrialItem, TrialOutcome};
+use crate::model::{Change, ChangeState, Item, Piece, RoleKind, Stream, TrialItem, TrialOutcome};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Tone {
@@ -66,6 +66,19 @@ pub fn standing(standing: &EvidenceStatus) -> (Tone, String) {
         EvidenceStatus::Never => (Tone::Quiet, "has not run".to_owned()),
         EvidenceStatus::Stale(why) => (Tone::Attention, format!("is stale: {}", crate::text::inline(why))),
         EvidenceStatus::Owed => (Tone::Attention, "has yet to consider an open finding or a changed test".to_owned()),
+    }
+}
+
+/// A line for one piece of evidence.
+pub fn piece(piece: Piece) -> (Tone, String) {
+    let named = |kind: &str, item: &Item| {
+        let (tone, words) = standing(&item.standing);
+        (tone, format!("{kind} {} {words}", crate::text::inline(&item.name)))
+    };
+    match piece {
+        Piece::Check(item) => named("check", item),
+        Piece::Review(item) => named("review by", item),
+        Piece::Trial(item) => trial(item),
     }
 }
 

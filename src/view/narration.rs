@@ -4,7 +4,7 @@ use super::Tone;
 use crate::model::*;
 use crate::text::{self, counted, listed};
 
-/// No lines for an event that only keeps the books.
+/// No lines for an event that means nothing to a reader.
 pub fn narrate(event: &Event) -> Vec<(Tone, String)> {
     let mut lines = Vec::from_iter(headline(event));
     if let Event::VerdictGiven(verdict) = event {
@@ -136,7 +136,8 @@ fn headline(event: &Event) -> Option<(Tone, String)> {
             (Good, format!("check {name} passed in {:.1}s{caveat}", *millis as f64 / 1000.0))
         }
         Event::TrialFinished(TrialResult { trial, result, fails_anyway }) => {
-            let (name, how) = (trial.name(&result.name), result.outcome.to_string());
+let name = trial.name(&result.name);
+let how = result.outcome.to_string();
             match (trial, !result.has_passed()) {
                 _ if !result.has_started() => (Attention, format!("check {name} {how}")),
                 _ if *fails_anyway => (Attention, format!("check {name} {how}, as it does without them")),

@@ -46,7 +46,8 @@ impl Overview {
             // It died before it could say so.
             runs.iter_mut().for_each(RunSummary::lose_supervisor);
             for change in changes.iter_mut().filter(|change| change.state.is_working()) {
-                (change.state, change.parked_until) = (ChangeState::Interrupted, None);
+                change.state = ChangeState::Interrupted;
+                change.parked_until = None;
             }
         }
         let mut questions: Vec<_> = changes.iter().flat_map(|change| change.questions.clone()).collect();
@@ -69,7 +70,8 @@ impl Overview {
         fn json(value: &impl Serialize) -> Result<String> {
             Ok(text::inert_json(&serde_json::to_string(value)?))
         }
-        let (journal, mut all) = (project.journal()?, String::new());
+        let journal = project.journal()?;
+        let mut all = String::new();
         journal.at_one_moment(|| {
             let Self { supervisor, runs, changes, questions, .. } = Self::read(project, &journal, 0)?;
             let runs = runs.iter().map(|it| Ok((it.id.as_str(), json(it)?))).collect::<Result<HashMap<_, _>>>()?;

@@ -42,7 +42,8 @@ pub fn used_up(shared_budget: &SharedBudget) -> Option<Problem> {
     let has_unpriced = shared_budget.sessions().any(|session| session.cost().unpriced_tokens > 0);
     let caveat = if has_unpriced { ", with unpriced tokens at the highest known rate" } else { "" };
     let command = if shared_budget.own.sibling().is_some() { "compare --resume" } else { "resume" };
-    let (id, more) = (&shared_budget.own.id, (used_usd + usd).ceil());
+    let id = &shared_budget.own.id;
+    let more = (used_usd + usd).ceil();
     Some(
         Problem::new(
             format!("the budget of {} is used up: {} is spent{caveat}", text::dollars(usd), text::dollars(used_usd)),

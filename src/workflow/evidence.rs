@@ -6,7 +6,7 @@ use crate::gate::{GateDecision, trials};
 use crate::model::*;
 
 pub(super) fn missing_check(decision: &GateDecision, policy: &Policy) -> Option<Step> {
-    let missing = policy.checks().iter().zip(&decision.checks).find(|(_, item)| item.standing.is_missing());
+    let missing = policy.checks().iter().zip(&decision.evidence.checks).find(|(_, item)| item.standing.is_missing());
     missing.map(|(check, _)| Step::Check(check.clone()))
 }
 
@@ -18,6 +18,6 @@ pub(super) fn missing_trial(change: &Change, candidate: &Candidate, policy: &Pol
 }
 
 pub(super) fn missing_review(change: &Change, decision: &GateDecision, policy: &Policy) -> Option<Step> {
-    let role = RoleName::new(&decision.reviews.iter().find(|item| item.standing.is_missing())?.name);
+    let role = RoleName::new(&decision.evidence.reviews.iter().find(|item| item.standing.is_missing())?.name);
     Some(pause_before(change, &role, policy).map_or_else(Step::Halt, |after| Step::Review { role, after }))
 }

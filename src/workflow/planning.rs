@@ -18,7 +18,8 @@ pub fn steps<'a>(run: &'a Run, route: &str, extra: &[RoleName]) -> Result<Vec<&'
     };
     let mut steps = names.iter().map(role).collect::<Result<Vec<_>, _>>()?;
     for name in extra.iter().filter(|name| !names.contains(name)) {
-        let (role, last_writer) = (role(name)?, steps.iter().rposition(|step| step.kind == RoleKind::Writer));
+        let role = role(name)?;
+        let last_writer = steps.iter().rposition(|step| step.kind == RoleKind::Writer);
         match (role.kind, last_writer) {
             (RoleKind::Reader, _) => steps.insert(0, role),
             (_, None) => return Err(format!("the route `{route}` writes nothing, so `{name}` has no place in it")),
@@ -68,7 +69,7 @@ impl ChangeSpec {
         let mut writers = others.iter().filter(|role| role.kind == RoleKind::Writer);
         self.writes = writers.next_back().map(|role| role.writes.clone()).unwrap_or_default();
         self.stages = writers.map(|role| role.name.clone()).collect();
-        (self.steps, self.reviewers) =
-            (others.iter().map(|it| it.name.clone()).collect(), judges.iter().map(|it| it.name.clone()).collect());
+        self.steps = others.iter().map(|it| it.name.clone()).collect();
+        self.reviewers = judges.iter().map(|it| it.name.clone()).collect();
     }
 }

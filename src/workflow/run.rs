@@ -129,7 +129,7 @@ fn after_turn(run: &Run, change: &Change, candidate: &Candidate, policy: &Policy
     match missing_review(change, &decision, policy) {
         Some(step) => step,
         None if !decision.accepted && decision.reasons.iter().all(|reason| reason.approvable) => approval(),
-        None if !decision.accepted && decision.reviews.is_empty() => {
+        None if !decision.accepted && decision.evidence.reviews.is_empty() => {
             let comments = change.open_findings(&diff.digest).map(|finding| finding.id.clone());
             Step::Hold(Hold::UnjudgedComments(comments.collect()))
         }
@@ -167,7 +167,8 @@ fn repair(change: &Change, policy: &Policy, decision: &GateDecision) -> Step {
 
 /// What the user can do about the gate's reasons, short of changing the work.
 fn remedies(decision: &GateDecision) -> Vec<String> {
-    let (name, digest) = (&decision.change, decision.diff_sha256.as_ref().map(Digest::short).unwrap_or_default());
+    let name = &decision.change;
+    let digest = decision.diff_sha256.as_ref().map(Digest::short).unwrap_or_default();
     let then = format!("then run `supervisor resume {name}`.");
     let all = [
         (Code::CheckFailed, "That command also shows what a failed check printed.".to_owned()),
@@ -188,7 +189,7 @@ pub fn stage_faults(role: &Role, change: &Change, candidate: &Candidate, decisio
     let mut faults: Vec<_> = diff.paths.iter().filter_map(stray).collect();
     // A criterion may fail with or without the tests, so it says nothing of them.
     let is_criterion = |name: &str| criteria_checks(&change.spec.criteria).any(|(it, _)| it.name == name);
-    let telling: Vec<_> = decision.checks.iter().filter(|check| !is_criterion(&check.name)).collect();
+    let telling: Vec<_> = decision.evidence.checks.iter().filter(|check| !is_criterion(&check.name)).collect();
     let all_pass = telling.iter().all(|check| !check.standing.is_missing() && !check.standing.is_failed());
     if role.must_fail && all_pass {
         let fault = "the project's checks pass with the new tests and without the change, so the tests prove nothing";

@@ -44,7 +44,9 @@ impl Target<'_> {
         let commit = self.project.repo()?.draft_commit(tree, onto, "The change")?;
         let layered = if must_be_whole { None } else { self.layered(onto, &commit, cache_plan)? };
         let checkout = layered.map_or_else(|| Checkout::at(self.project, commit, onto.clone()), Ok)?;
-        cache_plan.times.iter().try_for_each(|times| checkout.set_times(self.project, times))?;
+        if let Some(times) = &cache_plan.times {
+            checkout.set_times(self.project, times)?;
+        }
         Ok(checkout)
     }
 
@@ -63,7 +65,8 @@ impl Target<'_> {
             return Ok(None);
         }
         let Some(shared) = self.shared_checkout(onto, cache_plan)? else { return Ok(None) };
-        let (times, filtered) = (cache_plan.times.as_ref().zip(shared.label.times.as_ref()), &shared.label.filtered);
+        let times = cache_plan.times.as_ref().zip(shared.label.times.as_ref());
+        let filtered = &shared.label.filtered;
         let is_stale = |path: &Path| {
             filtered.contains(&*path.to_string_lossy())
                 || times.is_some_and(|(wanted, present)| wanted.of(path) != present.of(path))
@@ -85,7 +88,8 @@ impl Target<'_> {
 
     /// The shared checkout, made anew of `onto` if it is far behind or has been touched.
     fn shared_checkout(&self, onto: &CommitId, cache_plan: &CachePlan) -> Result<Option<Layer<BaseCheckout>>> {
-        let (repo, (builder, times)) = (self.project.repo()?, cache_plan.built_with().unzip());
+        let repo = self.project.repo()?;
+        let (builder, times) = cache_plan.built_with().unzip();
         let store = LayerStore::of(self.project, "checkout", &Hash::of(format!("{} {builder:?}", repo.conversions()?)));
         let serves = |layer @ Layer { label, dir, .. }: &Layer<BaseCheckout>| {
             let is_intact =
@@ -105,9 +109,12 @@ impl Target<'_> {
         }
         let scratch = Scratch::new(self.project)?;
         let draft = scratch.dir().join("layer");
-        let (work, stat_cache) = (draft.join(SandboxDirs::WORK), draft.join(STAT_CACHE));
+        let work = draft.join(SandboxDirs::WORK);
+        let stat_cache = draft.join(STAT_CACHE);
         repo.check_out(onto, onto, &work, &stat_cache)?;
-        times.iter().try_for_each(|times| repo.set_times(&work, &stat_cache, |path| times.of(path)))?;
+        if let Some(times) = &times {
+            repo.set_times(&work, &stat_cache, |path| times.of(path))?;
+        }
         store.put(
             &draft,
             &BaseCheckout { commit: onto.clone(), times: times.cloned(), filtered: repo.filtered(onto)? },
@@ -116,10 +123,10 @@ impl Target<'_> {
     }
 }
 
-/// Whether `ground` costs checks on `onto` less than a new shared checkout would.
+/// Whether `shared` costs checks on `onto` less than a new shared checkout would.
 fn is_near(repo: &Repo, shared: &Layer<BaseCheckout>, onto: &CommitId) -> Result<bool> {
     let Some(apart) = repo.distance(&shared.label.commit, onto)? else { return Ok(false) };
     let is_young = shared.dir.metadata()?.modified()?.elapsed().is_ok_and(|age| age < TENURE);
-    // Each check writes the files that differ, which adds up while the ground falls behind.
+    // Each check writes the files that differ, which adds up while the shared checkout falls behind.
     Ok(repo.has_more_files_than(apart * apart / 2, onto)? || is_young && !repo.contains(onto, &shared.label.commit)?)
 }

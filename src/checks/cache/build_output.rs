@@ -21,7 +21,7 @@ use crate::sandbox::SandboxDirs;
 pub const COMPILED: &str = "compiled";
 pub const OWN: &str = "own";
 
-/// Among a room's caches.
+/// Among a sandbox's caches.
 const GO_CACHE: &str = "go/build";
 /// Go's cache does not notice what the C compiler reads from outside a package's own directory.
 const C_EXTENSIONS: [&str; 9] = ["h", "hh", "hpp", "hxx", "c", "cc", "cpp", "inc", "a"];
@@ -81,10 +81,12 @@ impl Built {
         commit: &CommitId,
         times: Times,
     ) -> Result<()> {
-        let (work, draft) = (SafeDir::open(&checkout.room.work)?, checkout.room.part("layer"));
-        let (mut cargos, mut outputs) = (CargoOutput::new(&work, before.paths()), Vec::new());
+        let work = SafeDir::open(&checkout.dirs.work)?;
+        let draft = checkout.dirs.part("layer");
+        let mut cargos = CargoOutput::new(&work, before.paths());
+        let mut outputs = Vec::new();
         let mut kept = Vec::new();
-        for path in before.additions(&checkout.room.work)? {
+        for path in before.additions(&checkout.dirs.work)? {
             let name = path.to_string_lossy().into_owned();
             if check.keep.covers(&name) {
                 kept.push(path);
@@ -93,11 +95,11 @@ impl Built {
             }
             outputs.push(name);
         }
-        let has_go_cache = checkout.room.part(SandboxDirs::CACHES).join(GO_CACHE).join("README").exists();
+        let has_go_cache = checkout.dirs.part(SandboxDirs::CACHES).join(GO_CACHE).join("README").exists();
         if has_go_cache {
             // As `go clean -testcache` does. Go would repeat a pass without knowing what a test's programs read.
             let now = jiff::Timestamp::now().as_nanosecond();
-            checkout.room.write(SandboxDirs::CACHES, &format!("{GO_CACHE}/testexpire.txt"), format!("{now}\n"))?;
+            checkout.dirs.write(SandboxDirs::CACHES, &format!("{GO_CACHE}/testexpire.txt"), format!("{now}\n"))?;
         }
         let followed = cargos.followed_files();
         checkout.move_out(&[kept, cargos.compiled].concat(), &[SandboxDirs::CACHES], &draft.join(COMPILED))?;

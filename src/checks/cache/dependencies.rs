@@ -50,10 +50,8 @@ impl Target<'_> {
     /// The target's dependencies, installed now if need be. Nothing if that fails: a change may be what mends it.
     pub fn installed(&self, circumstances: &Hash) -> Result<Option<Layer<Installed>>> {
         let Some(command) = &self.config.policy.install else { return Ok(None) };
-        let (repo, store) = (
-            self.project.repo()?,
-            LayerStore::of(self.project, "install", &Hash::of(format!("{circumstances} {command}"))),
-        );
+        let repo = self.project.repo()?;
+        let store = LayerStore::of(self.project, "install", &Hash::of(format!("{circumstances} {command}")));
         let _reserved = store.reserve(self.stop)?;
         let earlier = self.on_target(store.latest(), |label: &Installed| &label.commit)?;
         let borrowed = self.project.sandbox(self.config)?.borrowed_packages(&self.project.state_dir());
@@ -64,21 +62,22 @@ impl Target<'_> {
             return Ok(earlier);
         }
         let checkout = Checkout::at(self.project, self.tip.clone(), self.tip.clone())?;
-        let room = &checkout.room;
-        room.fill_from(&Vec::from_iter(earlier.map(|layer| layer.dir.join(DOWNLOADS))))?;
-        self.included()?.copy_to(&room.work)?;
-        let listing = FileListing::of(&room.work)?;
-        let watch = ReadWatch::start(&room.work, listing.dirs());
+        let dirs = &checkout.dirs;
+        dirs.fill_from(&Vec::from_iter(earlier.map(|layer| layer.dir.join(DOWNLOADS))))?;
+        self.included()?.copy_to(&dirs.work)?;
+        let listing = FileListing::of(&dirs.work)?;
+        let watch = ReadWatch::start(&dirs.work, listing.dirs());
         // Only code that is on the target runs here.
-        let mut shell = Shell::open(self, room)?;
+        let mut shell = Shell::open(self, dirs)?;
         let exit = shell.run(command, Reach::Public, self.config.policy.limits.session)?;
         self.project.add_install_hosts(shell.sandbox.unlisted_hosts_reached())?;
         if exit != Exit::Code(0) {
             return Ok(None);
         }
         let inputs = repo.inputs(self.tip, watch.and_then(ReadWatch::finish))?;
-        let (is_whole, outputs) = (checkout.modified(self.project)?.is_empty(), listing.additions(&room.work)?);
-        let draft = room.part("layer");
+        let is_whole = checkout.modified(self.project)?.is_empty();
+        let outputs = listing.additions(&dirs.work)?;
+        let draft = dirs.part("layer");
         checkout.move_out(&outputs, &[SandboxDirs::HOME], &draft.join(RESULT))?;
         checkout.move_out(&[], &[SandboxDirs::CACHES], &draft.join(DOWNLOADS))?;
         let outputs = outputs.iter().map(|path: &PathBuf| path.to_string_lossy().into_owned()).collect();

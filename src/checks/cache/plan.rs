@@ -38,7 +38,7 @@ impl CachePlan {
         halves.filter_map(|half| Some(self.built.as_ref()?.dir.join(half))).collect()
     }
 
-    /// The shelf of the build output, and the times that its own sources had.
+    /// The store of the build output, and the times that its own sources had.
     pub fn built_with(&self) -> Option<(&Path, &Times)> {
         self.built.as_ref().and_then(|layer| Some((layer.dir.parent()?, &layer.label.times)))
     }
@@ -80,7 +80,8 @@ impl Target<'_> {
 
     /// Where the build output of `check` is kept, if it could have any that is.
     pub fn layer_store_for(&self, check: &Check, included: &Included) -> Result<Option<LayerStore>> {
-        let (policy, names) = (&self.config.policy, self.project.repo()?.entries_at(self.tip, Path::new(""))?);
+        let policy = &self.config.policy;
+        let names = self.project.repo()?.entries_at(self.tip, Path::new(""))?;
         let compiles = build_output::calls_a_compiler(&check.run)
             || names.iter().any(|(it, _)| it == "Cargo.toml" || it == "go.mod");
         let keeps = (compiles || !check.keep.patterns().is_empty()) && !check.is_criterion;
@@ -88,7 +89,7 @@ impl Target<'_> {
         Ok((keeps && Capabilities::of(policy.sandbox).fixed_paths).then(|| LayerStore::of(self.project, "build", &purpose)))
     }
 
-    /// The commit that the latest output on `shelf` was built from.
+    /// The commit that the latest output in `store` was built from.
     pub fn last_built(&self, store: &LayerStore) -> Result<Option<CommitId>> {
         Ok(self.on_target(store.latest(), |label: &Built| &label.commit)?.map(|layer| layer.label.commit))
     }

@@ -58,7 +58,8 @@ impl LayerStore {
 
     /// Moves the directory `draft` here, in one step, and discards the layers that nobody uses any longer.
     pub fn put(&self, draft: &Path, label: &impl Serialize) -> Result<()> {
-        let (earlier, time) = (self.layers(), jiff::Timestamp::now().as_nanosecond());
+        let earlier = self.layers();
+        let time = jiff::Timestamp::now().as_nanosecond();
         fs::create_dir_all(draft).and(fs::create_dir_all(&self.0))?;
         fs::write(draft.join(LABEL), serde_json::to_vec(label)?)?;
         // A layer whose files a power cut had emptied would fail every later check.
@@ -87,16 +88,22 @@ pub fn last_use(layer: &Path) -> Option<SystemTime> {
     layer.join(LABEL).metadata().and_then(|it| it.modified()).ok()
 }
 
-/// Removes a layer unless it is in use, and says whether it did, or in a dry run would.
-pub fn discard(layer: &Path, is_dry_run: bool) -> Result<bool> {
+#[derive(PartialEq)]
+pub enum Discarded {
+    /// Or in a dry run, it would be.
+    Removed,
+    InUse,
+}
+
+pub fn discard(layer: &Path, is_dry_run: bool) -> Result<Discarded> {
     let label = File::open(layer.join(LABEL)).ok();
     if label.as_ref().is_some_and(|label| label.try_lock().is_err()) {
-        return Ok(false);
+        return Ok(Discarded::InUse);
     }
     if !is_dry_run {
         // The label goes first, so that half a layer is never taken for a whole one.
         let _ = fs::remove_file(layer.join(LABEL));
         remove_tree(layer).cannot(format_args!("remove {}", layer.display()))?;
     }
-    Ok(true)
+    Ok(Discarded::Removed)
 }

@@ -35,7 +35,8 @@ struct Tool {
 pub fn detect(tree: &dyn Tree) -> Result<Option<Commands>> {
     let mut found = Vec::new();
     search(&Folder::root(tree)?, [true; 4], DEEPEST_PROJECT, &mut found)?;
-    let (mut installs, mut checks) = (Vec::new(), Vec::new());
+    let mut installs = Vec::new();
+    let mut checks = Vec::new();
     for (path, Tool { name, install, check }) in found {
         installs.extend(install.filter(|install| !installs.contains(install)));
         let name = format!("{path}/{name}").trim_start_matches('/').to_owned();

@@ -21,7 +21,8 @@ pub fn find(folder: &Folder) -> Result<Option<Tool>> {
     let is_declared = is_package || !requirements.is_empty() || folder.has("manage.py");
     // With nothing to say that a project is here, tests further down are another's. An importable package is none.
     let is_part_of_one = folder.has("__init__.py") && folder.parent.is_some();
-    let (mut test_dirs, mut needs_pytest) = (BTreeSet::new(), is_declared);
+    let mut test_dirs = BTreeSet::new();
+    let mut needs_pytest = is_declared;
     visit_tests(folder, if is_declared { DEEPEST_TEST } else { 0 }, &mut |dir, file| {
         test_dirs.insert(dir.path[folder.path.len()..].trim_start_matches('/').to_owned());
         let is_plain =
@@ -82,8 +83,10 @@ fn requirements(folder: &Folder) -> Result<String> {
 fn visit_tests(folder: &Folder, depth: usize, found: &mut dyn FnMut(&Folder, &str) -> Result<()>) -> Result<()> {
     let is_djangos = std::iter::successors(folder.parent, |it| it.parent).any(|above| above.has("manage.py"));
     let is_test = |stem: &str| stem.starts_with("test_") || stem.ends_with("_test") || (stem == "tests" && is_djangos);
-    let mut tests = folder.files.iter().filter(|file| file.strip_suffix(".py").is_some_and(is_test));
-    tests.try_for_each(|file| found(folder, file))?;
+    let tests = folder.files.iter().filter(|file| file.strip_suffix(".py").is_some_and(is_test));
+    for file in tests {
+        found(folder, file)?;
+    }
     let mut dirs = folder.dirs.iter().filter(|dir| !is_aside(dir) && (depth > 0 || is_for_tests(dir)));
     dirs.try_for_each(|dir| {
         visit_tests(&folder.enter(dir)?, if is_for_tests(dir) { DEEPEST_TEST } else { depth - 1 }, found)

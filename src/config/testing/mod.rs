@@ -134,6 +134,8 @@ fn files_are_told_apart_by_each_ecosystems_custom_and_by_the_projects_word() {
         (Some(RustModules), "src/latest.rs"),
         (None, "app.py src/contest.py src/test/helpers.py src/check.sh docs/testing.md tests/README.md"),
     ] {
-        paths.split(' ').for_each(|path| assert_eq!(files.part_of(path), part, "{path}"));
+        for path in paths.split(' ') {
+            assert_eq!(files.part_of(path), part, "{path}");
+        }
     }
 }

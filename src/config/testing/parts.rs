@@ -32,7 +32,8 @@ impl TestPart {
 
     /// `host` with the part that `donor` has. Nothing if theirs is the same.
     pub fn graft(self, donor: &str, host: &str) -> Option<String> {
-        let (donor, host) = (&crate::text::as_typed(donor), &crate::text::as_typed(host));
+        let donor = &crate::text::as_typed(donor);
+        let host = &crate::text::as_typed(host);
         let keys: &[&str] = match self {
             Self::Tests | Self::Runner => return (donor != host).then(|| donor.clone()),
             Self::RustModules => return sections::graft(sections::rust_items, donor, host),
@@ -82,8 +83,10 @@ fn graft_package(donor: &str, host: &str) -> Option<String> {
     }
     let object = |text: &str| serde_json::from_str::<Object>(text).ok();
     let scripts = |package: &Object| package.get("scripts").and_then(|it| object(it.get())).unwrap_or_default();
-    let (donor, mut host) = (object(donor).unwrap_or_default(), object(host)?);
-    let (given, mut own_scripts) = (scripts(&donor), scripts(&host));
+    let donor = object(donor).unwrap_or_default();
+    let mut host = object(host)?;
+    let given = scripts(&donor);
+    let mut own_scripts = scripts(&host);
     let runs_tests = |name: &str| {
         name.ends_with("test")
             || name == "check"

@@ -15,10 +15,14 @@ pub struct Section {
 
 /// `host` with `donor`'s version of each section that concerns tests in either.
 pub fn graft(sections: fn(&str) -> Vec<Section>, donor: &str, host: &str) -> Option<String> {
-    let (mut given, mut own) = (sections(donor), sections(host));
+    let mut given = sections(donor);
+    let mut own = sections(host);
     let keys: Vec<_> = given.iter().chain(&own).filter(|it| it.concerns_tests).map(|it| it.key.clone()).collect();
-    [&mut given, &mut own].into_iter().for_each(|sections| sections.retain(|it| keys.contains(&it.key)));
-    let (mut grafted, mut done) = (String::new(), 0);
+    for sections in [&mut given, &mut own] {
+        sections.retain(|it| keys.contains(&it.key));
+    }
+    let mut grafted = String::new();
+    let mut done = 0;
     for Section { key, place, .. } in own {
         let counterpart = given.iter().position(|it| it.key == key).map(|at| given.remove(at));
         grafted.extend([&host[done..place.start], counterpart.map_or("", |it| &donor[it.place])]);
@@ -35,9 +39,11 @@ pub fn rust_items(text: &str) -> Vec<Section> {
         return Vec::new();
     };
     let is_semicolon = |token: &TokenTree| matches!(token, TokenTree::Punct(it) if it.as_char() == ';');
-    let (mut tokens, mut sections) = (tokens.into_iter().peekable(), Vec::new());
+    let mut tokens = tokens.into_iter().peekable();
+    let mut sections = Vec::new();
     while let Some(start) = tokens.peek().map(|token| token.span().byte_range().start) {
-        let (mut section, mut last) = (Section { key: String::new(), place: start..start, concerns_tests: false }, ' ');
+        let mut section = Section { key: String::new(), place: start..start, concerns_tests: false };
+        let mut last = ' ';
         while let Some(token) = tokens.next() {
             section.place.end = token.span().byte_range().end;
             match &token {
@@ -89,7 +95,8 @@ pub fn ini(text: &str) -> Vec<Section> {
 
 /// Runs of lines, less the blank ones at their ends. `goes_on` gets a line and the one after it.
 fn paragraphs(text: &str, goes_on: fn(&str, &str) -> bool) -> Vec<Range<usize>> {
-    let (lines, mut start) = (text.split_inclusive('\n').collect::<Vec<_>>(), 0);
+    let lines = text.split_inclusive('\n').collect::<Vec<_>>();
+    let mut start = 0;
     let place = |lines: &[&str]| {
         let whole = start..start + lines.iter().map(|line| line.len()).sum::<usize>();
         start = whole.end;

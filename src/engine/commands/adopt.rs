@@ -10,8 +10,8 @@ use serde::{Deserialize, Serialize};
 use crate::engine::claimed::ClaimedChange;
 use crate::engine::{Caller, Engine};
 use crate::model::*;
-use crate::project::{Fate, Project};
-use crate::request::{Order, Origin};
+use crate::project::{BranchStatus, Project};
+use crate::request::{ChangeRequest, Origin};
 use crate::{Result, refuse, text};
 
 /// What is left out stays as it was, if the branch has been adopted before.
@@ -86,7 +86,8 @@ impl Engine {
             store.check_free(&spec.name)?;
         }
         let name = ChangeName::new(text::first_free(spec.name.as_str(), |it| store.is_free(&ChangeName::new(it))));
-        ((spec.worktree, spec.private), spec.name) = (store.place_for(project, &name), name.clone());
+        (spec.worktree, spec.private) = store.place_for(project, &name);
+        spec.name = name.clone();
         let id = StreamId::new(store.journal().next_id("h")?);
         store.append(&id, vec![(Some(name.clone()), Event::ChangeOpened(Box::new(spec)))])?;
         self.claim_free(&mut store, project, id, &name).map(Some)
@@ -95,10 +96,10 @@ impl Engine {
 
 /// Whether the branch's name now stands for new work, which owes nothing to the old task, scope and findings.
 fn is_superseded(project: &Project, change: &Change, options: &AdoptOptions) -> Result<bool> {
-    Ok(match project.fate(change)? {
-        Fate::Reused => true,
-        Fate::Merged => change.landed().is_some() || options.task.is_some() || !options.owns.is_empty(),
-        Fate::Open | Fate::Copied | Fate::MergedAndDeleted | Fate::Deleted => false,
+    Ok(match project.branch_status(change)? {
+        BranchStatus::Reused => true,
+        BranchStatus::Merged => change.landed().is_some() || options.task.is_some() || !options.owns.is_empty(),
+        BranchStatus::Open | BranchStatus::Copied | BranchStatus::MergedAndDeleted | BranchStatus::Deleted => false,
     })
 }
 
@@ -109,15 +110,16 @@ fn specify(
     options: &AdoptOptions,
     before: Option<&Change>,
 ) -> Result<ChangeSpec> {
-    let (repo, before) = (project.repo()?, before.map(|change| &change.spec));
+    let repo = project.repo()?;
+    let before = before.map(|change| &change.spec);
     let target = options.target.clone().or(before.map(|spec| spec.target.clone()));
     let target = target.map_or_else(|| project.target_for(adoption), Ok)?;
     if adoption.branch.as_ref() == Some(&target) {
         refuse!("{adoption} cannot land on itself", "Name another branch with --target.");
     }
     let origin = Origin { owns: options.owns.clone(), target: Some(target), ..Origin::default() };
-    let Order { name, task, owns, target, base: tip, .. } =
-        Order::by_hand(project, options.name.as_deref(), options.task.clone().unwrap_or_default(), origin)?;
+    let ChangeRequest { name, task, owns, target, base: tip, .. } =
+        ChangeRequest::by_hand(project, options.name.as_deref(), options.task.clone().unwrap_or_default(), origin)?;
     let Some(head) = repo.head_of_adopted(adoption)? else {
         refuse!("{adoption} has no commit", "Commit your work, then adopt it.");
     };

@@ -27,7 +27,7 @@ pub struct AuditOptions {
 
 /// A request for an audit, checked in full.
 #[derive(Serialize, Deserialize)]
-pub struct AuditOrder {
+pub struct AuditRequest {
     spec: ChangeSpec,
     /// Holds its budget.
     run: Run,
@@ -36,7 +36,7 @@ pub struct AuditOrder {
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Conclusion {
+pub enum PassOrFail {
     Pass,
     Fail,
 }
@@ -45,7 +45,7 @@ pub enum Conclusion {
 pub struct AuditReport {
     /// What `log` and `cost` know it by.
     pub name: ChangeName,
-    pub verdict: Conclusion,
+    pub verdict: PassOrFail,
     pub diff_sha256: Option<Digest>,
     pub files: Vec<String>,
     pub reviews: Vec<Review>,
@@ -60,17 +60,17 @@ pub struct AuditReport {
 #[derive(Serialize, Deserialize)]
 pub struct Review {
     pub role: RoleName,
-    pub verdict: Conclusion,
+    pub verdict: PassOrFail,
     pub session: SessionId,
 }
 
-impl Conclusion {
+impl PassOrFail {
     fn pass_if(passes: bool) -> Self {
         if passes { Self::Pass } else { Self::Fail }
     }
 }
 
-impl AuditOrder {
+impl AuditRequest {
     pub fn of_range(project: &Project, range: &str, options: AuditOptions) -> Result<Self> {
         let repo = project.repo()?;
         let span = repo.span_of_range(range)?;
@@ -112,7 +112,8 @@ impl AuditOrder {
         if reviewers.is_empty() {
             refuse!("the project has no reviewers", "Name one, as in `--role verifier`.");
         }
-        let (mut roles, mut notices) = (Vec::new(), Vec::new());
+        let mut roles = Vec::new();
+        let mut notices = Vec::new();
         for name in &reviewers {
             if config.role(name)?.kind.is_some_and(|kind| kind != RoleKind::Judge) {
                 refuse!("the {name} gives no verdict", "Name a role that `supervisor roles` lists as a judge.");
@@ -149,13 +150,15 @@ impl AuditOrder {
 
 impl Engine {
     /// Only enters it in the journal, so that the caller can follow it. A later supervisor forgets one that is left.
-    pub fn open_audit(&self, project: &Project, order: AuditOrder) -> Result<(StreamId, ChangeName)> {
-        let (AuditOrder { mut spec, run, .. }, mut store) = (order, self.store.lock());
+    pub fn open_audit(&self, project: &Project, order: AuditRequest) -> Result<(StreamId, ChangeName)> {
+        let AuditRequest { mut spec, run, .. } = order;
+        let mut store = self.store.lock();
         store.check_open()?;
         let id = StreamId::new(store.journal().next_id("a")?);
         let name = format!("audit-{}", id.as_str().trim_start_matches('a'));
         let name = ChangeName::new(text::first_free(&name, |it| store.is_free(&ChangeName::new(it))));
-        ((spec.worktree, spec.private), spec.name) = (store.place_for(project, &name), name.clone());
+        (spec.worktree, spec.private) = store.place_for(project, &name);
+        spec.name = name.clone();
         let events = vec![(None, Event::RunStarted(run)), (Some(name.clone()), Event::ChangeOpened(Box::new(spec)))];
         store.append(&id, events).map(|()| (id, name))
     }
@@ -166,8 +169,8 @@ impl Engine {
         let Ok(claimed) = self.claim_or_refuse(&Caller::unattended(project)?, name, |_| true) else {
             refuse!("the audit was stopped", "Run `supervisor audit` again.");
         };
-        let (change, over_budget) =
-            (claimed.change()?, budget::used_up(&self.store.lock().shared_budget(&claimed.claim.stream)?));
+        let change = claimed.change()?;
+        let over_budget = budget::used_up(&self.store.lock().shared_budget(&claimed.claim.stream)?);
         let survey = project.survey(&project.repo()?.keeping_nothing()?, change.clone());
         claimed.discard(&change)?;
         let decision = decision.map_err(|problem| match over_budget {
@@ -198,13 +201,13 @@ fn conclude(change: Change, files: Vec<String>, decision: GateDecision) -> Resul
     }
     let review = |it: &Verdict| Review {
         role: it.role.clone(),
-        verdict: Conclusion::pass_if(it.passes()),
+        verdict: PassOrFail::pass_if(it.passes()),
         session: it.session.clone(),
     };
     let cost: Cost = change.sessions.iter().map(Session::cost).sum();
     Ok(AuditReport {
         name,
-        verdict: Conclusion::pass_if(!is_blocked),
+        verdict: PassOrFail::pass_if(!is_blocked),
         diff_sha256,
         files,
         reviews: change.evidence.verdicts.iter().map(review).collect(),

@@ -22,7 +22,9 @@ impl Engine {
         let is_held = |store: &LockedStore, name: &ChangeName| {
             store.claim_on(name).filter(|claim| claim.stream == stream).cloned()
         };
-        names.iter().filter_map(|name| is_held(&store, name)).for_each(|claim| claim.interrupt(Halt::Cancelled));
+        for claim in names.iter().filter_map(|name| is_held(&store, name)) {
+            claim.interrupt(Halt::Cancelled);
+        }
         let started = Instant::now();
         let mut has_told = false;
         while names.iter().any(|name| is_held(&store, name).is_some_and(|claim| claim.interruption().is_some())) {

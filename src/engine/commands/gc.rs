@@ -11,7 +11,7 @@ use crate::checks::cache::store::{self, LayerStore};
 use crate::engine::steps::worktree::Freeing;
 use crate::engine::{Caller, Engine};
 use crate::model::*;
-use crate::project::{Fate, Project};
+use crate::project::{BranchStatus, Project};
 use crate::repo::Worktree;
 use crate::{Result, text};
 
@@ -45,7 +45,8 @@ fn size(dir: &Path) -> u64 {
 impl Engine {
     pub fn gc(self: &Arc<Self>, caller: &Caller, options: GcOptions) -> Result<Vec<Stored>> {
         let project = &caller.project;
-        let (mut items, all) = (Vec::new(), self.store.lock().journal().changes()?);
+        let mut items = Vec::new();
+        let all = self.store.lock().journal().changes()?;
         let (adopted, changes): (Vec<_>, Vec<_>) = all.into_iter().partition(|change| change.adoption.is_some());
         for ChangeSummary { name, worktree: path, .. } in adopted {
             let kept = self.forget_if_over(project, &name, options.dry_run).unwrap_or_else(|it| Some(it.cause));
@@ -80,7 +81,7 @@ impl Engine {
                 let bytes = size(path);
                 let kept = match is_fresh && Some(path) == layers.last() && !options.all {
                     true => Some("used this week; --all frees it"),
-                    false => (!store::discard(path, options.dry_run)?).then_some("in use"),
+                    false => (store::discard(path, options.dry_run)? == store::Discarded::InUse).then_some("in use"),
                 };
                 let what = store::describe(path).to_owned();
                 items.push(Stored { what, path: path.clone(), bytes, kept: kept.map(str::to_owned) });
@@ -97,7 +98,8 @@ impl Engine {
         if !options.dry_run {
             project.clear_views()?;
         }
-        let (path, kept) = (project.journal_dir.clone(), Some("evidence".to_owned()));
+        let path = project.journal_dir.clone();
+        let kept = Some("evidence".to_owned());
         items.push(Stored {
             what: "journal and logs".to_owned(),
             bytes: size(&path).saturating_sub(size(&project.history_dir())),
@@ -116,10 +118,10 @@ impl Engine {
     ) -> Result<Option<String>> {
         let claimed = self.claim_or_refuse(&Caller::unattended(project)?, name.as_str(), |_| false)?;
         let change = claimed.change()?;
-        match project.fate(&change)? {
-            Fate::MergedAndDeleted if is_dry_run => Ok(None),
-            Fate::MergedAndDeleted => claimed.discard(&change).map(|()| None),
-            fate => Ok(fate.in_words(&change.spec).or(Some("another tool manages it".to_owned()))),
+        match project.branch_status(&change)? {
+            BranchStatus::MergedAndDeleted if is_dry_run => Ok(None),
+            BranchStatus::MergedAndDeleted => claimed.discard(&change).map(|()| None),
+            branch_status => Ok(branch_status.in_words(&change.spec).or(Some("another tool manages it".to_owned()))),
         }
     }
 
@@ -137,7 +139,8 @@ impl Engine {
             return if is_dry_run { Ok(None) } else { project.repo()?.remove_worktree(&worktree).map(|()| None) };
         }
         let capture = project.repo()?.keeping_nothing()?.snapshot(&worktree)?;
-        let (is_edited, unkept) = (capture.tree != *landed, text::listed(worktree.beyond(capture)));
+        let is_edited = capture.tree != *landed;
+        let unkept = text::listed(worktree.beyond(capture));
         if is_edited || !unkept.is_empty() {
             return Ok(Some(if is_edited {
                 "edited since it landed".to_owned()

@@ -16,7 +16,8 @@ pub fn is_unlanded(phase: &Phase) -> bool {
 }
 
 pub fn check_has_run(change: &Change) -> Result<()> {
-    let (name, dir) = (change.name(), change.spec.worktree.display());
+    let name = change.name();
+    let dir = change.spec.worktree.display();
     if let Some(adoption) = change.spec.kind.adoption() {
         refuse!(
             "{name} is adopted, so it has no builder or run",

@@ -32,7 +32,8 @@ impl ClaimedChange {
 impl Engine {
     /// Deletes all of them, or none.
     pub fn delete_lessons(&self, findings: &[FindingId]) -> Result<()> {
-        let (mut store, mut streams) = (self.store.lock(), Vec::new());
+        let mut store = self.store.lock();
+        let mut streams = Vec::new();
         for finding in findings {
             let Some(stream) = store.journal().stream_that_learnt(finding)? else {
                 refuse!("there is no lesson `{finding}`", "`supervisor lessons` lists them.");

@@ -30,7 +30,9 @@ impl Engine {
         let event = Event::Answered { question: id.clone(), answer: answer.clone(), basis: question.basis };
         store.append(&stream, names.iter().map(|name| (Some(name.clone()), event.clone())).collect())?;
         drop(store);
-        names.iter().rev().try_for_each(|name| self.release_hold(caller, name).map(drop))?;
+        for name in names.iter().rev() {
+            self.release_hold(caller, name).map(drop)?;
+        }
         Ok((stream, answer))
     }
 

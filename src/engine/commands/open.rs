@@ -9,13 +9,13 @@ use crate::model::*;
 use crate::os::lock;
 use crate::project::Project;
 use crate::repo::Worktree;
-use crate::request::{self, Order};
+use crate::request::{self, ChangeRequest};
 use crate::workflow::{self, Step, planning};
 use crate::{Result, refuse, text};
 
 impl Engine {
     /// Makes the change, and starts its run if it has one.
-    pub fn open(self: &Arc<Self>, caller: &Caller, order: Order) -> Result<(StreamId, ChangeSummary)> {
+    pub fn open(self: &Arc<Self>, caller: &Caller, order: ChangeRequest) -> Result<(StreamId, ChangeSummary)> {
         let project = &caller.project;
         project.make_state_dir()?;
         let config = project.config(&order.target)?;
@@ -29,7 +29,9 @@ impl Engine {
         if caller.stop.is_requested() {
             refuse!("the command was called off", "Nothing has been started.");
         }
-        order.seed.iter().try_for_each(|_| project.flush())?;
+        if order.seed.is_some() {
+            project.flush()?;
+        }
         let claimed = self.enter(project, order)?;
         let change = claimed.change()?;
         match claimed.run()? {
@@ -42,7 +44,8 @@ impl Engine {
             }
             _ => {}
         }
-        let (id, change) = (claimed.claim.stream.clone(), claimed.change()?);
+        let id = claimed.claim.stream.clone();
+        let change = claimed.change()?;
         let summary = self.store.lock().stream(&id)?.change_summary(&change);
         if !change.spec.kind.is_by_hand() {
             claimed.drive_in_background()?;
@@ -51,13 +54,15 @@ impl Engine {
     }
 
     /// Gives the change its name and its place, in the journal only.
-    fn enter(self: &Arc<Self>, project: &Project, order: Order) -> Result<ClaimedChange> {
+    fn enter(self: &Arc<Self>, project: &Project, order: ChangeRequest) -> Result<ClaimedChange> {
         let mut store = self.store.lock();
         store.check_open()?;
         let planned = order.plan.iter().flat_map(|plan| &plan.changes).map(|change| &change.name);
-        order.name.iter().chain(planned).try_for_each(|name| store.check_free(name))?;
+        for name in order.name.iter().chain(planned) {
+            store.check_free(name)?;
+        }
         order.store_blobs(project)?;
-        let Order { name, task, owns, target, base, seed, mut run, plan, notices, inheritance, .. } = order;
+        let ChangeRequest { name, task, owns, target, base, seed, mut run, plan, notices, inheritance, .. } = order;
         let id = StreamId::new(store.journal().next_id(if run.is_some() { "r" } else { "h" })?);
         let route = run
             .iter()
@@ -89,7 +94,9 @@ impl Engine {
             },
             ..ChangeSpec::new(name.clone(), target, base)
         };
-        spec.seed.iter().try_for_each(|seed| project.repo()?.keep(&name, "start", seed, &spec.base))?;
+        if let Some(seed) = &spec.seed {
+            project.repo()?.keep(&name, "start", seed, &spec.base)?;
+        }
         spec.follow(&steps);
         if let Some(inherited) = &inheritance {
             let ChangeSpec { name, base, seed, root, worktree, private, .. } = spec;
@@ -115,8 +122,10 @@ impl Engine {
 impl ClaimedChange {
     /// Clears away any half-made one first.
     pub fn make_worktree(&self) -> Result<()> {
-        let (repo, change) = (self.project.repo()?, self.change()?);
-        let (worktree, seed) = (Worktree::of(&change), change.spec.seed.as_ref());
+        let repo = self.project.repo()?;
+        let change = self.change()?;
+        let worktree = Worktree::of(&change);
+        let seed = change.spec.seed.as_ref();
         // Git fails when it lists the worktrees while another is half registered.
         let alone = lock(&self.engine.worktrees);
         if worktree.private.exists() || worktree.dir.exists() {

@@ -12,7 +12,8 @@ impl Engine {
         let project = &caller.project;
         let (stream, change) = self.store.find(name)?;
         crate::engine::commands::guards::check_open(&change)?;
-        let (repo, target) = (project.repo()?, &change.spec.target);
+        let repo = project.repo()?;
+        let target = &change.spec.target;
         let tip = repo.tip(target)?;
         let config = project.config_at(&repo, &tip, None)?;
         let runner = self.check_runner(Target::new(project, &config, &tip, &caller.stop));
@@ -31,7 +32,8 @@ impl Engine {
     }
 
     pub fn record_waiver(&self, id: &StreamId, CheckResult { name, definition, .. }: CheckResult) -> Result<()> {
-        let (mut store, waiver) = (self.store.lock(), Waiver { check: name, definition });
+        let mut store = self.store.lock();
+        let waiver = Waiver { check: name, definition };
         let changes =
             store.stream(id)?.changes.iter().filter(|it| !it.removed && !it.evidence.waivers.contains(&waiver));
         let events = changes.map(|change| (Some(change.name().clone()), Event::Waived(waiver.clone()))).collect();

@@ -44,7 +44,8 @@ impl ClaimedChange {
     }
 
     pub fn instructions(&self, role: &Role, target: &CommitId) -> Result<String> {
-        let (repo, env) = (self.project.repo()?, &self.project.env);
+        let repo = self.project.repo()?;
+        let env = &self.project.env;
         let read = |path: &Path| {
             if path.is_absolute() { std::fs::read(path).ok() } else { repo.file_at(target, path).ok()? }
         };
@@ -60,10 +61,10 @@ impl ClaimedChange {
         let patch: String = files.iter().map(|file| String::from_utf8_lossy(&file.text).replace('\0', "\\0")).collect();
         let mut diff_file = None;
         if patch.len() > LONGEST_QUOTED_DIFF {
-            std::fs::create_dir_all(checkout.room.part(SandboxDirs::FILES))?;
-            std::fs::write(checkout.room.part(SandboxDirs::FILES).join("change.diff"), &patch)?;
+            std::fs::create_dir_all(checkout.dirs.part(SandboxDirs::FILES))?;
+            std::fs::write(checkout.dirs.part(SandboxDirs::FILES).join("change.diff"), &patch)?;
             diff_file =
-                Some(self.project.sandbox(config)?.inside(&checkout.room, SandboxDirs::FILES).join("change.diff"));
+                Some(self.project.sandbox(config)?.inside(&checkout.dirs, SandboxDirs::FILES).join("change.diff"));
         }
         let findings: Vec<_> =
             change.open_findings(&diff.digest).filter(|finding| finding.is_for(&role.name)).collect();
@@ -73,7 +74,7 @@ impl ClaimedChange {
             role,
             attempt: change.attempts().max(1),
             system: role.prompt.clone(),
-            prompt: self.prompter(survey, &checkout.room)?.review(role, &findings, &patch, diff_file.as_deref())?,
+            prompt: self.prompter(survey, &checkout.dirs)?.review(role, &findings, &patch, diff_file.as_deref())?,
             mode: Mode::Headless,
             resume: None,
             open_findings: considered.clone(),

@@ -58,8 +58,8 @@ pub fn compose(
                 };
                 format!("Supervisor-{kind}: {}{remark}", text::inline(name))
             };
-            trailers.extend(decision.checks.iter().map(|check| passed("Check", check)));
-            trailers.extend(decision.reviews.iter().map(|review| passed("Review", review)));
+            trailers.extend(decision.evidence.checks.iter().map(|check| passed("Check", check)));
+            trailers.extend(decision.evidence.reviews.iter().map(|review| passed("Review", review)));
             trailers
                 .extend((decision.sandbox == Some(SandboxKind::None)).then(|| "Supervisor-Sandbox: none".to_owned()));
         }

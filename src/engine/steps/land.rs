@@ -89,7 +89,8 @@ impl Engine {
         if claimed.change()?.landed().is_some() {
             return Ok(LandReport { decision: project.judge(claimed.change()?)?, landing: None, notices: Vec::new() });
         }
-        let (run, change) = (&claimed.claim.stream, claimed.change()?);
+        let run = &claimed.claim.stream;
+        let change = claimed.change()?;
         if change.spec.kind == ChangeKind::Member {
             refuse!("{name} is one of the changes of run {run}, which lands whole", "Use `supervisor land {run}`.");
         }
@@ -97,7 +98,9 @@ impl Engine {
             refuse!("--message is for one commit, and {run} has several", "Leave it out.");
         }
         // Before anything is made or signed for it.
-        options.branch.iter().try_for_each(|branch| project.repo()?.check_new_branch(branch))?;
+        if let Some(branch) = &options.branch {
+            project.repo()?.check_new_branch(branch)?;
+        }
         claimed.check_siblings(options)?;
         loop {
             if let Attempt::Done(report) = claimed.land(caller, options)? {
@@ -130,7 +133,8 @@ impl ClaimedChange {
 
     /// Lands this change or, for a lead, all of its run's. Until it is on record, it can be called off.
     pub fn land(&self, caller: &Caller, options: &LandOptions) -> Result<Attempt> {
-        let (repo, is_lead) = (self.project.repo()?, self.change()?.spec.kind == ChangeKind::Lead);
+        let repo = self.project.repo()?;
+        let is_lead = self.change()?.spec.kind == ChangeKind::Lead;
         let members = if is_lead { self.members()? } else { Vec::new() };
         let claim = |change: &Change| self.engine.claim_or_refuse(caller, change.name().as_str(), |_| false);
         let members_claimed = members.iter().map(claim).collect::<Result<Vec<_>>>()?;
@@ -152,18 +156,23 @@ impl ClaimedChange {
         let may_land = mismatch.is_none() && (decision.accepted || is_overridden);
         decision.accepted &= may_land && options.overridden.is_none();
         decision.reasons.extend(mismatch);
-        parts.iter().try_for_each(|part| claim_of(part).record_decision(&part.judge()))?;
+        for part in &parts {
+            claim_of(part).record_decision(&part.judge())?;
+        }
         let Some(whole) = whole.filter(|_| may_land) else {
             self.record_refusal("land", &decision)?;
             return Ok(Attempt::Done(Box::new(LandReport { decision, landing: None, notices: Vec::new() })));
         };
-        let (attester, overridden) = (Attester::at(&self.project, &repo, &tip)?, options.overridden.as_deref());
-        let (mut top, mut commits) = (tip.clone(), Vec::new());
+        let attester = Attester::at(&self.project, &repo, &tip)?;
+        let overridden = options.overridden.as_deref();
+        let mut top = tip.clone();
+        let mut commits = Vec::new();
         if repo.signs_commits() {
             caller.tell_of_wait_for("your signature, as commit.gpgsign asks");
         }
         for part in &parts {
-            let (diff, written) = (part.landable()?, self.written_message(part, options)?);
+            let diff = part.landable()?;
+            let written = self.written_message(part, options)?;
             let message = commit_message::compose(&part.change, diff, &part.judge(), written, overridden);
             let header = attester.header(part, repo.tree_of(&top)?, &message, overridden)?;
             let commit = repo.user_commit(&diff.tree, &top, &header, &message, &caller.stop);
@@ -188,7 +197,8 @@ impl ClaimedChange {
         repo.check_landing(&landing)?;
         self.project.flush()?;
         {
-            let (mut store, id) = (self.engine.store.lock(), &self.claim.stream);
+            let mut store = self.engine.store.lock();
+            let id = &self.claim.stream;
             // Under the lock that `cancel` takes, so that it either stops this or finds it begun.
             if caller.stop.is_requested() {
                 return Err(called_off());

@@ -12,7 +12,8 @@ impl ClaimedChange {
         let mut store = self.engine.store.lock();
         let lead = store.change(&self.claim.stream, &self.name)?.clone();
         let plan = lead.planning.plan.as_ref().ok_or_else(|| Problem::unforeseen("the run has no plan"))?;
-        let (is_planners, is_only) = (!lead.spec.steps.is_empty(), plan.changes.len() == 1);
+        let is_planners = !lead.spec.steps.is_empty();
+        let is_only = plan.changes.len() == 1;
         let mut names: Vec<(&ChangeName, ChangeName)> = Vec::new();
         let mut events = Vec::new();
         for change in plan.in_order().unwrap_or_default() {

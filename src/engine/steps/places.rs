@@ -1,4 +1,4 @@
-//! Going on after the ground has moved: a repository that was copied, a renamed target, a worktree that is gone.
+//! Going on after its surroundings have changed: a repository that was copied, a renamed target, a worktree that is gone.
 
 use crate::Result;
 use crate::engine::claimed::ClaimedChange;

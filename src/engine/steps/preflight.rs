@@ -26,7 +26,9 @@ impl ClaimedChange {
     }
 
     pub fn broken_environment(&self, survey: &Survey, cause: &str, log: &str) -> Problem {
-        let (name, target, log) = (&self.name, &survey.change.spec.target, text::excerpt(log, 2000));
+        let name = &self.name;
+        let target = &survey.change.spec.target;
+        let log = text::excerpt(log, 2000);
         let mend = match survey.config.detected {
             Some(_) => "Mend this machine, or run `supervisor init` and correct the commands".to_owned(),
             None => format!("Commit a fix to {target}, or mend this machine"),

@@ -26,7 +26,7 @@ const MOST_REFUSALS: usize = 50;
 const MOST_SIBLINGS: usize = 50;
 const LONGEST_QUOTED_FILE: usize = 16 << 10;
 
-/// Writes the prompts for one change in one room.
+/// Writes the prompts for one change in one sandbox.
 pub struct Prompter<'a> {
     survey: &'a Survey,
     blobs: Blobs,
@@ -36,9 +36,11 @@ pub struct Prompter<'a> {
 }
 
 impl ClaimedChange {
-    /// Also puts the run's attached files in the room. Fails rather than leave anything out.
+    /// Also puts the run's attached files in the sandbox. Fails rather than leave anything out.
     pub fn prompter<'a>(&self, survey: &'a Survey, room: &SandboxDirs) -> Result<Prompter<'a>> {
-        let (change, blobs, run) = (&survey.change, self.project.blobs(), self.run()?);
+        let change = &survey.change;
+        let blobs = self.project.blobs();
+        let run = self.run()?;
         let (lead, decisions) = {
             let mut store = self.engine.store.lock();
             let stream = store.stream(&self.claim.stream)?;
@@ -56,7 +58,8 @@ impl ClaimedChange {
         };
         let mut context = Vec::new();
         for (name, hash) in run.iter().flat_map(|run| &run.context) {
-            let (path, bytes) = (format!("context/{name}"), blobs.bytes(hash)?);
+            let path = format!("context/{name}");
+            let bytes = blobs.bytes(hash)?;
             room.write(SandboxDirs::FILES, &path, &bytes)?;
             let text =
                 str::from_utf8(&bytes).ok().filter(|text| text.len() <= LONGEST_QUOTED_FILE && !text.contains('\0'));
@@ -86,7 +89,8 @@ impl ClaimedChange {
             .criteria
             .iter()
             .filter_map(|it| if let Criterion::Statement(text) = it { Some(text) } else { None });
-        let (policy, on_base) = (&survey.config.policy, &lead.as_ref().unwrap_or(change).evidence.failing_on_base);
+        let policy = &survey.config.policy;
+        let on_base = &lead.as_ref().unwrap_or(change).evidence.failing_on_base;
         let describe_check = |check: &Check| {
             let failed = on_base.iter().find(|result| result.name == check.name);
             let log =
@@ -175,7 +179,8 @@ impl Prompter<'_> {
     }
 
     pub fn turn(&self, role: &Role, attempt: u32, findings: &[&Finding], lessons: &[String]) -> Result<String> {
-        let (survey, blobs) = (self.survey, &self.blobs);
+        let survey = self.survey;
+        let blobs = &self.blobs;
         let Survey { change, candidate, config, .. } = survey;
         let policy = &config.policy;
         let latest = |check| gate::results(change, candidate.diff.as_ref()?, policy, check).pop();
@@ -233,7 +238,8 @@ impl Prompter<'_> {
     pub fn review(&self, role: &Role, findings: &[&Finding], diff: &str, diff_file: Option<&Path>) -> Result<String> {
         let survey = self.survey;
         let Survey { change, candidate, config, .. } = survey;
-        let (decision, broken) = (survey.judge(), gate::trials::broken(change, candidate, &config.policy));
+        let decision = survey.judge();
+        let broken = gate::trials::broken(change, candidate, &config.policy);
         let breakage = |result: &&CheckResult| {
             let log = text::excerpt(&self.blobs.get(&result.log)?, ROOM_FOR_LOGS / broken.len());
             Ok(json!({"name": result.name, "outcome": result.outcome.to_string(), "log": log}))
@@ -266,9 +272,9 @@ impl Prompter<'_> {
             .filter(|it| it.is_for(&role.name) && change.evidence.dismissed.contains(&it.id));
         let values = json!({
             "dismissed": dismissed.map(ToString::to_string).collect::<Vec<_>>(),
-            "checks": config.policy.checks().iter().zip(decision.checks.clone()).map(check).collect::<Vec<_>>(),
+            "checks": config.policy.checks().iter().zip(decision.evidence.checks.clone()).map(check).collect::<Vec<_>>(),
             "findings": findings.iter().map(ToString::to_string).collect::<Vec<_>>(),
-            "trials": decision.trials.iter().map(trial).collect::<Vec<_>>(),
+            "trials": decision.evidence.trials.iter().map(trial).collect::<Vec<_>>(),
             "broken": broken.iter().map(breakage).collect::<Result<Vec<_>>>()?,
             "conflicts": change.latest_conflicts().collect::<Vec<_>>(),
             "diff": diff_file.is_none().then_some(diff),

@@ -37,7 +37,7 @@ impl ClaimedChange {
                 .count() as u32,
             mode: Mode::Headless,
             system: format!("{}{}", role.prompt, self.instructions(role, &survey.tip)?),
-            prompt: self.prompter(survey, &checkout.room)?.reading(run, role)?,
+            prompt: self.prompter(survey, &checkout.dirs)?.reading(run, role)?,
             resume: None,
             open_findings: Vec::new(),
         };
@@ -123,7 +123,8 @@ impl ClaimedChange {
         request: &PathRequest,
         remark: &str,
     ) -> Result<Event> {
-        let (name, paths) = (change.name(), request.paths.patterns().join(", "));
+        let name = change.name();
+        let paths = request.paths.patterns().join(", ");
         let text = format!("May {name} also change {paths}? Its writer says: {} {remark}", request.reason);
         let question =
             self.recorder().question(change, asker, text, [Question::YES, Question::NO].map(str::to_owned).into())?;

@@ -26,16 +26,19 @@ impl ClaimedChange {
         let policy = &survey.config.policy;
         let target = self.target(survey);
         let cache_plan = target.cache_plan(&survey.candidate.snapshot, policy.own_checks().next())?;
-        let (commands, paths) = (policy.preparation(), cache_plan.supplied_paths());
+        let commands = policy.preparation();
+        let paths = cache_plan.supplied_paths();
         if commands.is_empty() && paths.is_empty() && cache_plan.build_output().is_empty() {
             return self.record(Event::Prepared);
         }
         let mut worktree = as_it_is(&survey.change);
         worktree.furnished.extend(paths.clone());
         worktree.private_files.extend(cache_plan.included.identities());
-        let (repo, room) = (self.project.repo()?, worktree.room());
-        let (mut shell, before) = (Shell::open(&target, &room)?, repo.snapshot(&worktree)?.tree);
-        fs::write(room.part(BEFORE_SETUP), before.as_str())?;
+        let repo = self.project.repo()?;
+        let dirs = worktree.room();
+        let mut shell = Shell::open(&target, &dirs)?;
+        let before = repo.snapshot(&worktree)?.tree;
+        fs::write(dirs.part(BEFORE_SETUP), before.as_str())?;
         self.record(Event::Furnished { paths, private: cache_plan.included.identities() })?;
         if let Some(times) = cache_plan.times.as_ref().filter(|_| !cache_plan.build_output().is_empty()) {
             repo.set_times(&worktree.dir, &worktree.stat_cache(), |path| times.of(path))?;
@@ -43,7 +46,7 @@ impl ClaimedChange {
         let failure = cache_plan
             .included
             .copy_to(&worktree.dir)
-            .and_then(|()| room.fill_from(&[cache_plan.dependencies(), cache_plan.build_output()].concat()))
+            .and_then(|()| dirs.fill_from(&[cache_plan.dependencies(), cache_plan.build_output()].concat()))
             .and_then(|()| shell.set_up(cache_plan.is_installed));
         self.record_all(refusals_of_proxy(target.take_refused_connections()))?;
         worktree.disarm(&[])?;
@@ -53,9 +56,10 @@ impl ClaimedChange {
             repo.keep(&self.name, "setup", &repo.draft_commit(&after, &earlier, "After setup")?, &worktree.base)?;
             self.record(Event::SetupWrote { before, after })?;
         }
-        let (spec, failure) = (&survey.change.spec, failure?);
+        let spec = &survey.change.spec;
+        let failure = failure?;
         worktree.note_end_of_setup()?;
-        fs::remove_file(room.part(BEFORE_SETUP))?;
+        fs::remove_file(dirs.part(BEFORE_SETUP))?;
         match failure {
             _ if self.stop().is_requested() => Ok(()),
             None => self.record(Event::Prepared),
@@ -75,8 +79,8 @@ impl ClaimedChange {
     /// What a setup that was cut short wrote would pass for the builder's work, and half a copy for a whole one.
     pub fn undo_unfinished_setup(&self, change: &Change) -> Result<()> {
         let worktree = as_it_is(change);
-        let room = worktree.room();
-        let Ok(before) = fs::read_to_string(room.part(BEFORE_SETUP)) else { return Ok(()) };
+        let dirs = worktree.room();
+        let Ok(before) = fs::read_to_string(dirs.part(BEFORE_SETUP)) else { return Ok(()) };
         let repo = self.project.repo()?;
         // After a power cut the note may be torn, but then nothing had been done.
         if !change.workspace.prepared && repo.has_tree(&before) {
@@ -85,9 +89,11 @@ impl ClaimedChange {
             ignored.retain(|path| !change.workspace.furnished.contains(path));
             self.rescue(&ignored)?;
             repo.reset(&worktree, &TreeId::new(before))?;
-            [SandboxDirs::HOME, SandboxDirs::CACHES].iter().try_for_each(|part| remove_tree(&room.part(part)))?;
+            for part in [SandboxDirs::HOME, SandboxDirs::CACHES].iter() {
+                remove_tree(&dirs.part(part))?;
+            }
             self.project.flush()?;
         }
-        Ok(fs::remove_file(room.part(BEFORE_SETUP))?)
+        Ok(fs::remove_file(dirs.part(BEFORE_SETUP))?)
     }
 }

@@ -90,7 +90,8 @@ impl ClaimedChange {
         if let Some(Reason { message, .. }) = candidate.obstacles.iter().find(|reason| reason.code != Code::Conflict) {
             refuse!("cannot merge into a worktree that cannot be saved: {message}", "Mend that and try again.");
         }
-        let (repo, worktree) = (self.project.repo()?, Worktree::of(change));
+        let repo = self.project.repo()?;
+        let worktree = Worktree::of(change);
         let sync = repo.merge_for_repair(change, &candidate.snapshot, &candidate.onto)?;
         if sync.onto == change.base && change.workspace.dropped.is_empty() {
             return Ok(sync);
@@ -188,17 +189,17 @@ impl ClaimedChange {
         }
         // It needs none of the files, which may be gone.
         let scratch = Scratch::new(&self.project)?;
-        let room = SandboxDirs { work: scratch.dir().to_owned(), ..worktree.room() };
+        let dirs = SandboxDirs { work: scratch.dir().to_owned(), ..worktree.room() };
         let config = self.project.config_at(&self.project.repo()?, &worktree.base, None)?;
         let sandbox = self.project.sandbox(&config)?;
         let tip = self.project.repo()?.tip(&change.spec.target).unwrap_or(change.base.clone());
-        let view = self.project.object_view(&config, &tip, &room, self.stop())?;
+        let view = self.project.object_view(&config, &tip, &dirs, self.stop())?;
         let mut job = Job { objects: view.dir(), ..Job::shell(Repo::EXPORT_SCRIPT, Io::Captured) };
         job.args.extend(["export".into(), worktree.base.as_str().into()]);
-        job.vars.insert("GIT_DIR".to_owned(), sandbox.inside(&room, SandboxDirs::GIT).to_string_lossy().into_owned());
+        job.vars.insert("GIT_DIR".to_owned(), sandbox.inside(&dirs, SandboxDirs::GIT).to_string_lossy().into_owned());
         let watch = Watch { timeout: std::time::Duration::from_secs(120), silence: None, stop: self.stop() };
-        match sandbox.run(&room, job, watch, |_| Ok(std::ops::ControlFlow::Continue(())))? {
-            Exit::Code(0) => self.project.repo()?.import_private_commits(&room, &self.name, &worktree.base),
+        match sandbox.run(&dirs, job, watch, |_| Ok(std::ops::ControlFlow::Continue(())))? {
+            Exit::Code(0) => self.project.repo()?.import_private_commits(&dirs, &self.name, &worktree.base),
             exit => Err(Problem::unforeseen(format_args!("git {exit}"))),
         }
     }

@@ -67,9 +67,12 @@ fn add_file(page: &mut Page, file: &FilePatch, mut findings: Vec<(&Finding, (Ton
         Vec::new(),
         vec![span(Tone::Plain, &file.path).bold().underlined(), span(Tone::Quiet, format!("  {remarks}"))],
     );
-    (heading.is_heading, heading.subject.path) = (true, Some(file.path.clone()));
+    heading.is_heading = true;
+    heading.subject.path = Some(file.path.clone());
 
-    let (mut old, mut new, mut painter) = (0, 0, None);
+    let mut old = 0;
+    let mut new = 0;
+    let mut painter = None;
     for line in hunks.split('\n').filter(|line| !line.is_empty()) {
         if page.lines.len() >= MOST_LINES {
             return false;
@@ -84,7 +87,8 @@ fn add_file(page: &mut Page, file: &FilePatch, mut findings: Vec<(&Finding, (Ton
                     && sign == "@"
                 {
                     let start = |range: &str| range.trim_start_matches(['-', '+']).split(',').next()?.parse().ok();
-                    (old, new) = (start(from).unwrap_or(0u32), start(to).unwrap_or(0u32));
+                    old = start(from).unwrap_or(0u32);
+                    new = start(to).unwrap_or(0u32);
                     painter = (in_colour && page.lines.len() < MOST_COLOURED_LINES)
                         .then(|| Painter::for_file(&file.path))
                         .flatten();
@@ -109,9 +113,12 @@ fn add_file(page: &mut Page, file: &FilePatch, mut findings: Vec<(&Finding, (Ton
                 add_finding(page, NUMBER_WIDTH + 1, finding, standing);
             }
         }
-        (old, new) = (old + u32::from(sign != "+"), new + u32::from(sign != "-"));
+        old += u32::from(sign != "+");
+        new += u32::from(sign != "-");
     }
     // Those whose lines are not part of the diff.
-    findings.into_iter().for_each(|(finding, standing)| add_finding(page, NUMBER_WIDTH + 1, finding, standing));
+    for (finding, standing) in findings {
+        add_finding(page, NUMBER_WIDTH + 1, finding, standing);
+    }
     true
 }

@@ -22,7 +22,8 @@ pub fn checks(
     let mut section = |tone, heading: String, log: &str| {
         page.gap();
         let line = page.marked(tone, &heading);
-        (line.text, line.is_heading) = (line.text.clone().bold(), true);
+        line.text = line.text.clone().bold();
+        line.is_heading = true;
         let start = log.rmatch_indices('\n').nth(MOST_LINES).map_or(0, |(at, _)| at + 1);
         page.quote(&log[start..]);
     };
@@ -47,7 +48,7 @@ pub fn checks(
     }
     latest.sort_by_key(|result| (result.has_passed(), &result.name));
     for result in latest {
-        let item = decision.and_then(|decision| decision.checks.iter().find(|item| item.name == result.name));
+        let item = decision.and_then(|decision| decision.evidence.checks.iter().find(|item| item.name == result.name));
         let then = format!("{} on diff {}", result.outcome, result.digest.short());
         let (tone, words) = item.map_or((Tone::Quiet, then), |item| view::standing(&item.standing));
         section(tone, format!("{} {words} ({:.1}s)", result.name, result.millis as f64 / 1000.0), &log(&result.log));
@@ -91,9 +92,13 @@ pub(super) fn add_finding(page: &mut Page, indent: usize, finding: &Finding, (to
     let heading =
         vec![span(tone, format!("{} {word}", finding.id)).bold(), span(Tone::Quiet, format!(" from {author}{place}"))];
     page.push(margin(), heading).is_heading = indent == 0;
-    objection.summary.lines().for_each(|line| _ = page.push(margin(), span(Tone::Plain, line)));
+    for line in objection.summary.lines() {
+        let _ = page.push(margin(), span(Tone::Plain, line));
+    }
     let subject = Subject { path: objection.path.clone(), line: objection.line, finding: Some(finding.id.clone()) };
-    page.lines[first..].iter_mut().for_each(|line| line.subject = subject.clone());
+    for line in page.lines[first..].iter_mut() {
+        line.subject = subject.clone();
+    }
 }
 
 pub fn findings(change: &Change, digest: Option<&Digest>) -> Page {

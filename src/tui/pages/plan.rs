@@ -52,7 +52,9 @@ pub fn plan(stream: &Stream, states: &States, tip: Option<&CommitId>) -> Page {
     ] {
         if !lines.is_empty() {
             page.heading(title);
-            lines.iter().for_each(|line: &String| page.quote(line));
+            for line in &lines {
+                page.quote(line);
+            }
         }
     }
     page

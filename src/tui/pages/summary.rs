@@ -1,7 +1,7 @@
 //! Where a change stands, what the user can do about it, and what was asked.
 
 use crate::gate::GateDecision;
-use crate::model::{Change, ChangeKind, ChangeState, Code, Cost};
+use crate::model::{Change, ChangeKind, ChangeState, Code, Cost, Piece};
 use crate::text;
 use crate::tui::pager::Page;
 use crate::tui::row::{Row, mark_of};
@@ -11,7 +11,9 @@ use crate::view::{self, Tone};
 /// `account` is what the builder said of its last turn.
 pub fn summary(row: &Row, change: &Change, account: Option<&str>) -> Page {
     let mut page = Page::default();
-    change.open_questions().for_each(|question| super::plan::add_question(&mut page, question));
+    for question in change.open_questions() {
+        super::plan::add_question(&mut page, question);
+    }
     if let Some(landing) = change.landed() {
         for (tone, line) in view::narrate(&crate::model::Event::Landed(landing.clone())) {
             page.marked(tone, &line);
@@ -68,7 +70,9 @@ pub fn summary(row: &Row, change: &Change, account: Option<&str>) -> Page {
 fn cost(page: &mut Page, row: &Row, change: &Change) {
     page.heading(view::cost::of_run(&row.summary.cost, row.budget.as_ref()).trim_end_matches('.'));
     for session in &change.sessions {
-        let (id, role, configured) = (&session.start.session, &session.start.role, &session.start.model);
+        let id = &session.start.session;
+        let role = &session.start.role;
+        let configured = &session.start.model;
         for line in session.cost_lines() {
             let reported = line.model.as_ref().map(|model| format!(" on {model}")).unwrap_or_default();
             let configured = configured.as_ref().filter(|_| *configured != line.model);
@@ -79,14 +83,15 @@ fn cost(page: &mut Page, row: &Row, change: &Change) {
 }
 
 fn gate(page: &mut Page, decision: &GateDecision) {
-    for (kind, items) in [("check", &decision.checks), ("review by", &decision.reviews)] {
-        for item in items {
-            let (tone, words) = view::standing(&item.standing);
+    for piece in decision.evidence.pieces() {
+        let (tone, words) = view::piece(piece);
+        if let Piece::Check(item) | Piece::Review(item) = piece {
             let (_, mark) = mark_of(&item.standing);
-            page.push(vec![span(tone, format!("{mark} "))], span(Tone::Plain, format!("{kind} {} {words}", item.name)));
+            page.push(vec![span(tone, format!("{mark} "))], span(Tone::Plain, words));
+        } else {
+            page.marked(tone, &words);
         }
     }
-    decision.trials.iter().map(view::trial).for_each(|(tone, words)| _ = page.marked(tone, &words));
     let is_told = |code| matches!(code, Code::NoEvidence | Code::StaleEvidence | Code::CheckFailed);
     for reason in decision.reasons.iter().filter(|reason| reason.approvable || !is_told(reason.code)) {
         page.marked(if reason.approvable { Tone::Attention } else { Tone::Bad }, &reason.message);

@@ -1,13 +1,13 @@
 //! An audit's result as Markdown.
 
 use super::markdown::{code, prose};
-use crate::engine::{AuditReport, Conclusion};
+use crate::engine::{AuditReport, PassOrFail};
 use crate::model::{Finding, Objection, SandboxKind};
 use crate::text;
 use crate::view::cost;
 
 pub fn audit_page(report: &AuditReport) -> String {
-    let word = |verdict| if verdict == Conclusion::Pass { "pass" } else { "fail" };
+    let word = |verdict| if verdict == PassOrFail::Pass { "pass" } else { "fail" };
     let digest = report.diff_sha256.as_ref().map(|digest| code(&digest.short())).unwrap_or_default();
     let mut blocks = vec![
         format!("# Audit: {}", word(report.verdict)),

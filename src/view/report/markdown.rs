@@ -19,7 +19,8 @@ pub fn code(text: &str) -> String {
 /// Any text on one line, which may also be the first thing on it.
 pub fn prose(text: &str) -> String {
     let line = text::inline(text);
-    let (mut words, mut rest) = (Vec::new(), line.as_str());
+    let mut words = Vec::new();
+    let mut rest = line.as_str();
     while !rest.is_empty() {
         let (word, later) = quoted_code(rest).unwrap_or_else(|| {
             let (next, later) = rest.split_once(' ').unwrap_or((rest, ""));

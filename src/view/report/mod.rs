@@ -41,7 +41,7 @@ pub struct Report {
     cost_usd: Option<f64>,
     cost: Cost,
     budget: Option<BudgetUse>,
-    roles: Vec<Player>,
+    roles: Vec<Assignment>,
 }
 
 #[derive(PartialEq, Serialize, Deserialize)]
@@ -70,7 +70,8 @@ struct Work {
     conflicts: Vec<Conflict>,
     commit: Option<CommitId>,
     /// The latest, which may be for an earlier diff.
-    ruling: Option<RecordedDecision>,
+    #[serde(rename = "ruling")]
+    recorded: Option<RecordedDecision>,
     /// The reviews of the diff that was ruled on.
     reviewers: Vec<Reviewer>,
     /// The blocking ones, and any that was dismissed.
@@ -97,7 +98,7 @@ struct Outcome {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Player {
+struct Assignment {
     role: String,
     models: BTreeSet<String>,
     cost: Cost,
@@ -107,9 +108,12 @@ impl Report {
     /// `records` are all those of the stream. `home` is only something to leave out.
     pub fn compile(id: StreamId, records: &[Record], blobs: &Blobs, home: &Path) -> Result<Self> {
         let mut stream = Stream::new(id.clone());
-        records.iter().for_each(|record| stream.apply(record));
+        for record in records {
+            stream.apply(record);
+        }
         let head = stream.changes.first().ok_or_else(|| Problem::unforeseen(format_args!("{id} has no change")))?;
-        let (lead, run) = (stream.lead(), stream.run_summary());
+        let lead = stream.lead();
+        let run = stream.run_summary();
         let plan = lead.and_then(|lead| lead.planning.plan.as_ref());
         let is_done = |change: &Change| change.state() == ChangeState::Done;
         let changes: Vec<_> =
@@ -124,8 +128,11 @@ impl Report {
         };
         let sessions = stream.changes.iter().flat_map(|change| change.sessions.iter().map(move |it| (change, it)));
         let bills: Vec<_> = sessions.filter_map(|(change, it)| stream.bill(change, &it.start.session)).collect();
-        let player =
-            |it: cost::Group| Player { role: it.name.unwrap_or_default(), models: it.reported_models, cost: it.cost };
+        let assignment = |it: cost::Group| Assignment {
+            role: it.name.unwrap_or_default(),
+            models: it.reported_models,
+            cost: it.cost,
+        };
         let total = cost::total(&bills);
         let answerer = stream.changes.iter().find(|change| is_done(change) && change.planning.plan.is_none());
         let report = Self {
@@ -147,7 +154,7 @@ impl Report {
             cost_usd: total.cost_usd,
             cost: total.cost,
             budget: run.and_then(|run| run.budget),
-            roles: cost::groups(&bills, By::Role).into_iter().map(player).collect(),
+            roles: cost::groups(&bills, By::Role).into_iter().map(assignment).collect(),
         };
         let mut value = serde_json::to_value(report)?;
         Places::of(&stream, home).hide_in(&mut value);
@@ -165,15 +172,18 @@ impl Work {
             Event::SnapshotTaken(snapshot) if snapshot.digest.as_ref() == digest => Some(snapshot),
             _ => None,
         });
-        let ruling = stream.decisions.get(change.name());
+        let recorded = stream.decisions.get(change.name());
         let reviewer = |verdict: &Verdict| {
             let session = change.sessions.iter().find(|session| session.start.session == verdict.session)?;
             let SessionStart { role, agent, is_writers_model, .. } = session.start.clone();
             let models = session.spending.lines.iter().filter_map(|line| line.model.clone()).collect();
             Some(Reviewer { role, agent, models, is_writers_model })
         };
-        let verdicts =
-            change.evidence.verdicts.iter().filter(|it| ruling.is_some_and(|r| r.digest.as_ref() == Some(&it.digest)));
+        let verdicts = change
+            .evidence
+            .verdicts
+            .iter()
+            .filter(|it| recorded.is_some_and(|r| r.digest.as_ref() == Some(&it.digest)));
         let outcome = |finding: &Finding| {
             let dismissed = events().find_map(|event| match event {
                 Event::FindingDismissed { finding: id, reason } if *id == finding.id => Some(reason.clone()),
@@ -203,7 +213,7 @@ impl Work {
             files: snapshot.map_or(0, |snapshot| snapshot.files),
             paths: snapshot.map(|snapshot| snapshot.paths.clone()).unwrap_or_default(),
             commit: change.landed().map(|landing| landing.commit.clone()),
-            ruling: ruling.cloned(),
+            recorded: recorded.cloned(),
             reviewers: verdicts.filter_map(reviewer).collect(),
             findings: change.evidence.findings.iter().filter_map(outcome).collect(),
             waived: distinct(change.evidence.waivers.iter().map(|waiver| waiver.check.clone())),

@@ -1,7 +1,7 @@
 //! A report as Markdown. Whatever is not our own wording goes through [`super::markdown`].
 
 use super::markdown::{code, prose, quotation};
-use super::{Decision, Outcome, Player, Report, Reviewer, Work};
+use super::{Assignment, Decision, Outcome, Report, Reviewer, Work};
 use crate::model::*;
 use crate::text::{self, counted};
 use crate::view::cost;
@@ -72,7 +72,7 @@ impl Report {
     }
 
     fn spent(&self) -> String {
-        let line = |Player { role, models, cost }: &Player| {
+        let line = |Assignment { role, models, cost }: &Assignment| {
             let models = if models.is_empty() { String::new() } else { format!(" on {}", codes(models)) };
             format!("{}{models}: {}", prose(role), cost::in_words(cost))
         };
@@ -132,7 +132,7 @@ impl Work {
     fn proven(&self) -> String {
         let findings = list(self.findings.iter().filter(|it| it.dismissed.is_none()).map(Outcome::line));
         let findings = if findings.is_empty() { findings } else { format!("Blocking findings:\n\n{findings}") };
-        let Some(RecordedDecision { digest, tree, reasons, checks, trials, reviews, sandbox }) = &self.ruling else {
+        let Some(RecordedDecision { digest, tree, reasons, evidence, sandbox }) = &self.recorded else {
             return blocks(["**Nothing:** the gate has not ruled on it.".to_owned(), findings]);
         };
         let is_behind = *digest != self.diff_sha256 && self.files > 0;
@@ -143,6 +143,7 @@ impl Work {
         let verb = if reasons.is_empty() { "accepted" } else { "**refused**" };
         let heading = format!("The gate {verb} {}.", subject.unwrap_or("it".to_owned()));
 
+        let EvidenceSummary { checks, trials, reviews } = evidence;
         let checks = checks.iter().map(|it| format!("Check {} {}.", code(&it.name), standing(&it.standing)));
         let reviews = reviews.iter().map(|it| {
             let by = self.reviewers.iter().rfind(|by| by.role.as_str() == it.name).map(Reviewer::words);
@@ -184,13 +185,13 @@ impl Outcome {
     fn line(&self) -> String {
         let Finding { role, digest, .. } = &self.finding;
         let raiser = role.as_ref().map_or("the user".to_owned(), |role| code(role.as_str()));
-        let fate = match &self.dismissed {
+        let branch_status = match &self.dismissed {
             Some(reason) => format!("**Dismissed:** {}", prose(reason)),
             None if self.is_open => "**Open.**".to_owned(),
             None => "Resolved.".to_owned(),
         };
         let finding = prose(&text::headline(&text::inline(&self.finding.to_string()), 500));
-        format!("{finding} (by {raiser}, on diff `{digest:.12}`). {fate}")
+        format!("{finding} (by {raiser}, on diff `{digest:.12}`). {branch_status}")
     }
 }
 

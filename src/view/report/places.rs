@@ -44,5 +44,7 @@ fn replace(text: &mut String, dir: &str, name: &str) {
     let is_in_name = |c: char| c.is_alphanumeric() || "-_".contains(c);
     let is_whole = |at: &usize| !text[..*at].ends_with(is_in_name) && !text[at + dir.len()..].starts_with(is_in_name);
     let places: Vec<_> = text.rmatch_indices(dir).map(|(at, _)| at).filter(is_whole).collect();
-    places.into_iter().for_each(|at| text.replace_range(at..at + dir.len(), name));
+    for at in places {
+        text.replace_range(at..at + dir.len(), name);
+    }
 }
