@@ -1,6 +1,7 @@
 #!/bin/sh
 # Runs a command in a new network namespace that has only loopback, so that
-# the real agent CLIs can reach nothing but the scripted model.
+# the real agent CLIs can reach nothing but the scripted model. With MEMORY_DIR,
+# that empty directory becomes a tmpfs of the command's own, and its TMPDIR.
 #
 #   scripts/isolate.sh COMMAND [ARG]...
 set -eu
@@ -11,16 +12,20 @@ if [ $# -eq 0 ]; then
 fi
 
 # shellcheck disable=SC2016 # The inner shell expands it.
-loopback_up='PATH=$PATH:/usr/sbin:/sbin ip link set lo up && exec "$@"'
+loopback_up='PATH=$PATH:/usr/sbin:/sbin ip link set lo up &&
+  if [ -n "${MEMORY_DIR:-}" ] && mount -t tmpfs tmpfs "$MEMORY_DIR"; then export TMPDIR="$MEMORY_DIR"; fi &&
+  unset MEMORY_DIR && exec "$@"'
+namespaces=--net
+[ -z "${MEMORY_DIR:-}" ] || namespaces=-nm
 
-if unshare --net true 2>/dev/null; then
-  exec unshare --net sh -c "$loopback_up" sh "$@"
+if unshare "$namespaces" true 2>/dev/null; then
+  exec unshare "$namespaces" sh -c "$loopback_up" sh "$@"
 fi
 
 # A user namespace lends the capability to raise loopback. It is dropped
 # afterwards, as bubblewrap refuses an ordinary user who holds capabilities.
 as_user() {
-  exec unshare --map-current-user --keep-caps --net sh -c "$loopback_up" sh \
+  exec unshare --map-current-user --keep-caps "$namespaces" sh -c "$loopback_up" sh \
     setpriv --inh-caps=-all --ambient-caps=-all -- "$@"
 }
 

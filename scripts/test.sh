@@ -23,8 +23,15 @@ need_cargo
 need_programs cc cmp curl git git-lfs make python3 bwrap tmux node npm ssh-keygen gpg ip setpriv unshare
 install_clis
 
-# Tests also wait, for the disk and for the CLIs, so a thread for each processor would leave some idle.
-export RUST_TEST_THREADS=${RUST_TEST_THREADS:-$(($(nproc) + 2))}
+# Tests also wait, for timers and for the CLIs, so a thread for each processor would leave some idle.
+export RUST_TEST_THREADS=${RUST_TEST_THREADS:-$(($(nproc) + 4))}
+
+# The supervisor syncs whole file systems, so on a disk tests wait for each other. A tmpfs takes overlays from Linux 6.6.
+if [[ -z ${TMPDIR:-} ]] && printf '6.6\n%s\n' "$(uname -r)" | sort --version-sort --check=quiet; then
+  MEMORY_DIR=$(mktemp -d)
+  export MEMORY_DIR
+  trap 'rmdir "$MEMORY_DIR"' EXIT
+fi
 
 # Cargo fetches and builds with the network; only what it runs is isolated.
-exec cargo --config 'target."cfg(unix)".runner = ["scripts/isolate.sh"]' test --locked "$@"
+cargo --config 'target."cfg(unix)".runner = ["scripts/isolate.sh"]' test --locked "$@"

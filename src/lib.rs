@@ -5,31 +5,31 @@
 // They panic when their output is full.
 #![warn(clippy::print_stdout, clippy::print_stderr)]
 
-pub mod agents;
-pub mod attest;
-pub mod checks;
+mod agents;
+mod attest;
+mod checks;
 pub mod cli;
-pub mod config;
+mod config;
 pub mod daemon;
-pub mod doctor;
-pub mod engine;
-pub mod eval;
+mod doctor;
+mod engine;
+mod eval;
 pub mod gate;
 pub mod journal;
 pub mod model;
-pub mod os;
+mod os;
 mod problem;
 pub mod project;
-pub mod repo;
+mod repo;
 pub mod request;
-pub mod sandbox;
-pub mod secrets;
+mod sandbox;
+mod secrets;
 mod session;
-pub mod store;
-pub mod terminal;
+mod store;
+mod terminal;
 pub mod text;
-pub mod tui;
-pub mod view;
-pub mod workflow;
+mod tui;
+mod view;
+mod workflow;
 
 pub use problem::{Context, Problem, ProblemKind, Result};

@@ -10,7 +10,6 @@ use rmcp::model::{
 };
 use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
-use rustix::process::{Pid, setpgid};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -122,18 +121,15 @@ impl ServerHandler for Bridge {
 fn leave_process_group() -> std::io::Result<()> {
     // A group's leader can only join another, and that of a child lasts until the child is waited for.
     let mut child = std::process::Command::new("true").process_group(0).spawn()?;
-    let joined = setpgid(None, Some(Pid::from_child(&child)));
-    child.wait().and(joined.map_err(Into::into))
+    let joined = crate::os::join_group(&child);
+    child.wait().and(joined)
 }
 
 /// Serves on stdin and stdout until they close.
 pub fn serve(socket: PathBuf, tools: Vec<String>) -> Result<()> {
     let _ = leave_process_group();
     let tools = serde_json::from_value(json!(tools))?;
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build()?;
-    let served = runtime.block_on(async {
+    crate::os::runtime()?.block_on(async {
         Ok(Bridge { socket, tools }.serve(rmcp::transport::stdio()).await?.waiting().await.map(drop)?)
-    });
-    runtime.shutdown_background();
-    served
+    })
 }

@@ -23,7 +23,7 @@ use std::path::{Path, PathBuf};
 use strum::VariantArray;
 use url::{Position, Url};
 
-pub use adapter::{Adapter, AgentOutput, Capabilities, Decoder, Invocation, Preferences, StartRequest};
+pub use adapter::{Adapter, AgentOutput, Capabilities, Decoder, StartRequest};
 pub use event::{AgentEvent, Response, Stage};
 pub use login::Login;
 pub use models::is_same_model;

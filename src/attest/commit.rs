@@ -3,6 +3,7 @@
 use serde::Serialize;
 
 use super::envelope::Envelope;
+use super::fault::Fault;
 use super::history::History;
 use super::statement::{Predicate, Statement};
 use super::trust::Trust;
@@ -13,21 +14,6 @@ use crate::{Result, text};
 /// Room for thousands of checks.
 const LARGEST_HEADER: usize = 4 << 20;
 const CONFINED: &str = "bubblewrap";
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, strum::Display)]
-#[serde(rename_all = "kebab-case")]
-#[strum(serialize_all = "kebab-case")]
-pub enum Fault {
-    EmptyDiff,
-    NoSigners,
-    Unattested,
-    UntrustedSigner,
-    Altered,
-    Overridden,
-    Unconfined,
-    OtherPolicy,
-    MergeAddsContent,
-}
 
 #[derive(Clone, Serialize)]
 pub struct Objection {

@@ -6,6 +6,7 @@
 mod attester;
 mod commit;
 mod envelope;
+mod fault;
 mod history;
 pub mod hook;
 mod key;
@@ -16,7 +17,8 @@ pub mod trailers;
 mod trust;
 
 pub use attester::Attester;
-pub use commit::{Examined, Fault, Kind, Objection};
+pub use commit::{Examined, Kind, Objection};
+pub use fault::Fault;
 pub use key::Key;
 pub use range::{Report, check_push, check_range};
 pub use trust::signers_from;

@@ -1,14 +1,15 @@
 //! Throwaway directories and checkouts.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::ffi::OsStr;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use super::cache::base_checkout::{BaseCheckout, STAT_CACHE};
-use super::cache::build_output::Times;
+use serde::{Deserialize, Serialize};
+
 use super::cache::store::Layer;
+use super::cache::times::Times;
 use crate::model::{CommitId, Diff};
 use crate::os::{SafeDir, remove_tree};
 use crate::project::Project;
@@ -150,4 +151,15 @@ impl FileListing {
         };
         Ok(self.dirs().flat_map(within).filter(|path| !self.0.contains_key(path)).collect())
     }
+}
+
+pub const STAT_CACHE: &str = "index";
+
+#[derive(Serialize, Deserialize)]
+pub struct BaseCheckout {
+    pub commit: CommitId,
+    /// Those of the build output that it goes with.
+    pub times: Option<Times>,
+    /// Each check has these written anew.
+    pub filtered: HashSet<String>,
 }

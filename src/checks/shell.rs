@@ -45,7 +45,9 @@ impl<'a> Shell<'a> {
         let create = |name| Transcript::create(&project.journal_dir, &Transcript::name_for_checks(name));
         let mut live = target.watched_as.map(create).transpose()?;
         let sandbox = project.sandbox(target.config)?;
-        if let Some(live) = live.as_mut().filter(|_| sandbox.capabilities().hides_host && !project.history_dir().exists()) {
+        if let Some(live) =
+            live.as_mut().filter(|_| sandbox.capabilities().hides_host && !project.history_dir().exists())
+        {
             live.write("supervisor: packing the target's history for sandboxes, which is done once\n")?;
         }
         let view = project.object_view(target.config, target.tip, dirs, target.stop)?;

@@ -5,7 +5,7 @@ use std::io::Write;
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::layer::SubscriberExt;
 
-use crate::project::LOG_VARIABLE;
+use crate::os::LOG_VARIABLE;
 use crate::secrets;
 
 pub fn start() {

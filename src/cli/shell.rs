@@ -28,7 +28,7 @@ pub fn run(args: Args, context: &Context) -> Result<Exit> {
     let worktree = Worktree::of(&change);
     let config = project.config(&change.spec.target)?;
     let sandbox = project.sandbox(&config)?;
-    let room = worktree.room();
+    let dirs = worktree.dirs();
     let stop = Stop::new()?;
     if std::io::stdin().is_terminal() && !std::io::stdout().is_terminal() {
         refuse!(
@@ -44,7 +44,7 @@ pub fn run(args: Args, context: &Context) -> Result<Exit> {
     }
     let addresses = ports.iter().map(|port| format!("Port {port} of this shell is at http://127.0.0.1:{port}/"));
     let addresses: Vec<_> = addresses.collect();
-    let view = project.object_view(&config, &project.repo()?.tip(&change.spec.target)?, &room, &stop)?;
+    let view = project.object_view(&config, &project.repo()?.tip(&change.spec.target)?, &dirs, &stop)?;
     let mut last_words = String::new();
     let run = |io| {
         let console = if let Io::Terminal { console, .. } = &io { Some(console.clone()) } else { None };
@@ -55,7 +55,7 @@ pub fn run(args: Args, context: &Context) -> Result<Exit> {
         job.args.extend(["sh".to_owned()].into_iter().chain(addresses).map(Into::into));
         let place = if sandbox.is_confined() { "sandbox" } else { "no sandbox" };
         job.vars.insert("PS1".to_owned(), format!("{} ({place}) $ ", change.name()));
-        sandbox.run(&room, job, Watch { timeout: Duration::MAX, silence: None, stop: &stop }, |output| {
+        sandbox.run(&dirs, job, Watch { timeout: Duration::MAX, silence: None, stop: &stop }, |output| {
             if let Output::Stdout(lines) | Output::Other(lines) = output {
                 last_words += &text::printed(lines);
                 last_words.drain(..last_words.ceil_char_boundary(last_words.len().saturating_sub(16 << 10)));

@@ -11,10 +11,10 @@ use toml::Spanned;
 use super::prices::Price;
 use super::roles::{RoleSettings, Routes};
 use super::sandbox::Sandbox;
+use super::source::Source;
 use crate::model::{Agent, AgentKind, Check, FailBefore, Globs, McpServer, Ready, Signer, Usd};
 use crate::{Problem, Result, refuse, text};
 
-const LARGEST: usize = 1 << 20;
 const WRITE_A_TIME: &str = "Write a length of time with its unit, like \"90s\", \"10m\" or \"2h\".";
 
 /// All that a repository may decide. The rest would let a clone grant itself something.
@@ -97,34 +97,7 @@ fn time_limit<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Durat
     }
 }
 
-/// A TOML file's text, and what to call it in messages.
-#[derive(Clone, PartialEq)]
-pub struct Source {
-    pub name: String,
-    pub text: String,
-}
-
 impl Source {
-    pub fn new(name: String, bytes: &[u8]) -> Result<Self> {
-        if bytes.len() > LARGEST {
-            refuse!("{name} is larger than 1 MiB", "Move long commands into scripts that it calls.");
-        }
-        match str::from_utf8(bytes) {
-            Ok(content) => Ok(Self { text: text::as_typed(content), name }),
-            Err(_) => refuse!("{name} is not UTF-8 text", "Save it as UTF-8."),
-        }
-    }
-
-    pub fn read(path: &std::path::Path) -> Result<Option<Self>> {
-        use std::io::{ErrorKind, Read};
-        let mut bytes = Vec::new();
-        match std::fs::File::open(path).and_then(|file| file.take(LARGEST as u64 + 1).read_to_end(&mut bytes)) {
-            Ok(_) => Self::new(path.display().to_string(), &bytes).map(Some),
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-            Err(error) => Err(Problem::unforeseen(format_args!("cannot read {}: {error}", path.display()))),
-        }
-    }
-
     fn line_of(&self, span: &Range<usize>) -> usize {
         self.text.bytes().take(span.start).filter(|&byte| byte == b'\n').count() + 1
     }

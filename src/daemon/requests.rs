@@ -3,7 +3,7 @@
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::engine::{
+pub use crate::engine::{
     AdoptOptions, Adopted, ApprovalReport, AuditReport, AuditRequest, GcOptions, LandOptions, LandReport, Removal,
     Stored,
 };

@@ -129,7 +129,7 @@ impl ClaimedChange {
             return Ok(());
         }
         if !change.spec.kind.is_by_hand() {
-            Credential::take_out(&worktree.room());
+            Credential::take_out(&worktree.dirs());
             worktree.disarm(&[])?;
         }
         // In a hand-made worktree a lock is the user's, unless we were writing there.

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Suite;
 use super::store::Store;
-use super::suite::{Scorer, Task};
+use super::task::{Scorer, Task};
 use crate::config::PROJECT_FILE;
 use crate::model::{Budget, Cost, TreeId};
 use crate::os::{Env, remove_tree};
@@ -247,3 +247,6 @@ pub(super) fn read_json<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
         Problem::new(cause, "Restore it, or start anew with another --output.")
     })
 }
+
+/// The setting that tasks may well differ in.
+pub(super) const LIMITS: &str = "limits";

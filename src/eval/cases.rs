@@ -5,8 +5,8 @@
 
 use std::collections::BTreeMap;
 
-use super::bundle::{self, Slot};
-use super::suite::Scorer;
+use super::bundle::{self, LIMITS, Slot};
+use super::task::Scorer;
 use super::{Bundle, Case, Manifest, Outcome, Summary};
 use crate::config::{Config, UserFiles};
 use crate::daemon::{self, requests};
@@ -19,8 +19,6 @@ use crate::view::{Contender, Report};
 use crate::{Problem, Result, refuse, text, workflow};
 
 const REPOSITORY: &str = "repository";
-/// The setting that tasks may well differ in.
-pub(super) const LIMITS: &str = "limits";
 const PLANNING_ROUTE: &str = "auto";
 
 /// Whoever shows an eval's progress.

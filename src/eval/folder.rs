@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
+use super::loader::{Loader, misfit};
 use super::rubric::Rubric;
-use super::suite::{Answer, Loader, Reference, Scorer, Task, Tests, misfit};
+use super::task::{Answer, Reference, Scorer, Task, Tests};
 use crate::config::Source;
 use crate::model::{Check, TreeId};
 use crate::{Context, Result, refuse};

@@ -5,7 +5,9 @@
 
 mod bundle;
 mod cases;
+mod expected;
 mod folder;
+mod loader;
 mod rubric;
 mod scoring;
 mod starter;
@@ -14,10 +16,11 @@ mod store;
 mod suite;
 mod summary;
 mod swe_bench;
+mod task;
 
 pub use bundle::{Bundle, Case, Manifest, Outcome};
 pub use cases::{Audience, check_lineup};
 pub use scoring::Proof;
 pub use statistics::Rate;
-pub use suite::Suite;
 pub use summary::{Pairing, Standings, Summary};
+pub use task::Suite;

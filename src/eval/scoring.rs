@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::bundle::{self, Slot};
-use super::suite::{Answer, Scorer, Task, Tests};
+use super::task::{Answer, Scorer, Task, Tests};
 use super::{Bundle, Manifest, Outcome};
 use crate::checks::{CheckExecutor, CheckJob, CheckRun, LocalExecutor, Target};
 use crate::model::{Check, CheckOutcome, Globs, TreeId};

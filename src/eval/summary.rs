@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
-use super::cases::LIMITS;
+use super::bundle::LIMITS;
 use super::statistics::{Rate, sign_test};
 use super::{Bundle, Case, Manifest, Outcome};
 use crate::model::{BudgetUse, Cost, add_usd};

@@ -1,12 +1,14 @@
 //! Tasks as SWE-bench writes them, one JSON object a line, and how its tests are read.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
 
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Deserializer};
 
-use super::suite::{Answer, Loader, Reference, Scorer, Task, Tests, misfit};
+use super::expected::Expected;
+use super::loader::{Loader, misfit};
+use super::task::{Answer, Reference, Scorer, Task, Tests};
 use crate::model::Check;
 use crate::{Context, Problem, Result, refuse, text};
 
@@ -99,31 +101,6 @@ impl Instance {
             scorer: Scorer::Tests(Tests { files, run, timeout: Check::default_timeout(), expected }),
             references: Vec::from_iter(good.map(|answer| Reference { name: "patch".into(), is_good: true, answer })),
         })
-    }
-}
-
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub struct Expected {
-    fail_to_pass: Vec<String>,
-    pass_to_pass: Vec<String>,
-}
-
-impl Expected {
-    /// The tests that the summary of `pytest -rA` does not show as they must be.
-    pub fn missed(&self, log: &str) -> Vec<&str> {
-        let mut passed = BTreeMap::new();
-        for (status, rest) in log.lines().filter_map(|line| line.split_once(' ')) {
-            let is_pass = matches!(status, "PASSED" | "XFAIL");
-            if is_pass || matches!(status, "FAILED" | "ERROR") {
-                // SWE-bench cuts a name at its first space. A test that passes may still fail in its teardown.
-                let names = [rest.split(" - ").next(), rest.split(' ').next()].into_iter().flatten();
-                for name in names {
-                    *passed.entry(name).or_insert(true) &= is_pass;
-                }
-            }
-        }
-        let names = self.fail_to_pass.iter().chain(&self.pass_to_pass).map(String::as_str);
-        names.filter(|name| passed.get(name) != Some(&true)).collect()
     }
 }
 

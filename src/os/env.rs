@@ -1,5 +1,6 @@
 //! The caller's environment, cut down to an allowlist.
 
+use std::any::{Any, TypeId};
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
@@ -21,8 +22,12 @@ pub const BASIC_VARS: &[&str] = &["PATH", "LANG", "LANGUAGE", "LC_*", "TZ"];
 pub const PROXY_VARS: &[&str] =
     &["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "all_proxy", "no_proxy"];
 
+/// Sets the level of the debug log, for a command and for the daemon that it starts.
+pub const LOG_VARIABLE: &str = "SUPERVISOR_LOG";
+
 /// For our own use of git, its signers and tmux. None reaches a sandbox.
 const HOST_VARS: &[&str] = &[
+    LOG_VARIABLE,
     "HOME",
     "USER",
     "TERM",
@@ -58,7 +63,12 @@ pub struct Env {
     vars: Vars,
     /// Shared by the copies of one request's environment, so that each new request asks anew.
     #[serde(skip)]
-    answers: Arc<Mutex<BTreeMap<PathBuf, (Instant, String)>>>,
+    answers: Arc<Mutex<BTreeMap<(PathBuf, TypeId), Answer>>>,
+}
+
+struct Answer {
+    asked: Instant,
+    value: Box<dyn Any + Send>,
 }
 
 impl Env {
@@ -85,13 +95,16 @@ impl Env {
     }
 
     /// What `ask` says of `subject`, or said within the last half second. One step of work would ask many times.
-    pub fn recently(&self, subject: &Path, ask: impl FnOnce() -> Result<String>) -> Result<String> {
+    pub fn recently<T: Clone + Send + 'static>(&self, subject: &Path, ask: impl FnOnce() -> T) -> T {
+        let key = (subject.to_owned(), TypeId::of::<T>());
         let mut answers = lock(&self.answers);
-        answers.retain(|_, (asked, _)| asked.elapsed() < Duration::from_millis(500));
-        if !answers.contains_key(subject) {
-            answers.insert(subject.to_owned(), (Instant::now(), ask()?));
+        answers.retain(|_, answer| answer.asked.elapsed() < Duration::from_millis(500));
+        if let Some(answer) = answers.get(&key).and_then(|answer| answer.value.downcast_ref::<T>()) {
+            return answer.clone();
         }
-        Ok(answers[subject].1.clone())
+        let answer = ask();
+        answers.insert(key, Answer { asked: Instant::now(), value: Box::new(answer.clone()) });
+        answer
     }
 
     pub fn get(&self, name: &str) -> Option<&str> {

@@ -29,12 +29,12 @@ mod watch;
 mod watchdog;
 
 pub use command::{CommandFailure, Dialogue, HostCommand};
-pub use daemon_lock::{DaemonFiles, DaemonLock, Termination};
+pub use daemon_lock::{DaemonFiles, Termination};
 pub(crate) use descriptors::raise_open_file_limit;
 pub use disk::{boot_id, check_space, flush};
 pub(crate) use disk::{disk_full, ran_out_of_space};
 pub(crate) use env::{BASIC_VARS, PROXY_VARS, is_listed};
-pub use env::{Env, Vars};
+pub use env::{Env, LOG_VARIABLE, Vars};
 pub use file_lock::FileLock;
 pub use files::{copy_missing, make_private_dir, remove_tree, white_out};
 pub(crate) use files::{make_fifo, open_fifo, touch};

@@ -39,10 +39,6 @@ impl<T> Monitor<T> {
         self.changes.announce();
     }
 
-    pub fn wait<'a>(&'a self, guard: MutexGuard<'a, T>) -> MutexGuard<'a, T> {
-        self.wait_at_most(guard, None, Duration::MAX)
-    }
-
     pub fn wait_or_stop<'a>(&'a self, guard: MutexGuard<'a, T>, stop: &Stop) -> MutexGuard<'a, T> {
         self.wait_at_most(guard, Some(stop), Duration::MAX)
     }

@@ -25,9 +25,6 @@ pub use object_view::ObjectView;
 pub use outside::BranchStatus;
 pub use survey::{Patch, Series, Survey};
 
-/// Sets the level of the debug log, for a command and for the daemon that it starts.
-pub const LOG_VARIABLE: &str = "SUPERVISOR_LOG";
-
 const NO_BRANCH: &str = "no branch is checked out, so there is none to land on";
 
 const HIDDEN: &str = "hidden.json";
@@ -53,7 +50,7 @@ impl Project {
         // A mistake in the user's file is reported when it is loaded, and must not keep them from `stop`.
         let standard = sandbox::capture_env(&[])?;
         let named = UserFiles::read(&standard.config_dir()).and_then(|files| files.variables());
-        let also = [named.unwrap_or_default(), agents::variables(&standard), vec![LOG_VARIABLE.to_owned()]].concat();
+        let also = [named.unwrap_or_default(), agents::variables(&standard)].concat();
         sandbox::capture_env(&also.iter().map(String::as_str).collect::<Vec<_>>()).inspect(Env::guard_secrets)
     }
 

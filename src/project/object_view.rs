@@ -54,7 +54,7 @@ impl Project {
     }
 
     /// For a sandbox in `room`, whose target is at `tip`.
-    pub fn object_view(&self, config: &Config, tip: &CommitId, room: &SandboxDirs, stop: &Stop) -> Result<ObjectView> {
+    pub fn object_view(&self, config: &Config, tip: &CommitId, dirs: &SandboxDirs, stop: &Stop) -> Result<ObjectView> {
         if !Capabilities::of(config.policy.sandbox).hides_host {
             return Ok(ObjectView::default());
         }

@@ -6,15 +6,13 @@ use std::path::{Path, PathBuf};
 
 use git2::{ErrorClass, Oid};
 
-use super::delta::{EXECUTABLE, FILE, SYMLINK, Side};
+use super::delta::{EXECUTABLE, FILE, STREAMING, SYMLINK, Side};
 use super::{Repo, as_path, nul_separated, shown};
 use crate::Result;
 use crate::model::CommitId;
 use crate::os::{HostCommand, Kind, SafeDir};
 
 pub const ATTRIBUTES: &str = ".gitattributes";
-/// Has git read a large file piece by piece.
-pub const STREAMING: [&str; 2] = ["-c", "core.bigFileThreshold=1m"];
 
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 enum Conversion {

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use git2::Oid;
 
-use super::delta::{Delta, SUBMODULE, Side};
+use super::delta::{Delta, SUBMODULE};
 use super::edits::side_at;
-use super::merge::{DISPLACED, Merge};
+use super::merge::{DISPLACED, Merge, content_id, is_marker};
 use super::{Capture, Repo, as_path, shown};
 use crate::Result;
 use crate::model::*;
@@ -106,12 +106,4 @@ impl Repo {
         let Some(blob) = blob.and_then(|id| self.git.find_blob(id).ok()) else { return 0 };
         blob.content().split(|&byte| byte == b'\n').filter(|line| counts(line.trim_ascii_end())).count()
     }
-}
-
-pub(super) fn content_id(side: Side) -> String {
-    format!("{:o} {}", side.mode, side.id)
-}
-
-pub(super) fn is_marker(line: &[u8]) -> bool {
-    line.starts_with(b"<<<<<<<") || line.starts_with(b">>>>>>>") || line == b"======="
 }

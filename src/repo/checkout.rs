@@ -3,13 +3,13 @@
 use std::io;
 use std::path::Path;
 
-use git2::Index;
 use super::delta::{Delta, SUBMODULE, Side};
 use super::stat_cache::entry;
 use super::{Repo, as_path, nul_separated, shown};
 use crate::model::CommitId;
 use crate::os::{HostCommand, Kind, SafeDir, Status, in_parallel};
 use crate::{Context, Result};
+use git2::Index;
 
 impl Repo {
     /// Fills `dir` from `commit`, and writes the index `stat_cache` by which later edits are found.

@@ -72,7 +72,7 @@ impl Repo {
         if let Some(admin) = self.admin_dir(worktree)?.filter(|_| with_gits_locks) {
             self.clear_locks([admin.join("HEAD.lock"), admin.join("index.lock")], Some(&worktree.dir))?;
         }
-        let Ok(builders) = SafeDir::open(&worktree.room().part(SandboxDirs::GIT)) else { return Ok(()) };
+        let Ok(builders) = SafeDir::open(&worktree.dirs().part(SandboxDirs::GIT)) else { return Ok(()) };
         for dir in ["", "refs", "refs/heads"].map(Path::new) {
             for (name, status) in builders.list(dir).unwrap_or_default() {
                 if name.ends_with(b".lock") && status.kind != Kind::Directory {

@@ -6,8 +6,6 @@ use git2::{Oid, Tree};
 use sha2::{Digest as _, Sha256};
 
 use super::Repo;
-use super::blobs::STREAMING;
-use super::snapshot::LARGEST_FILE;
 use crate::Result;
 use crate::model::{Digest, Hash};
 
@@ -94,3 +92,8 @@ impl Repo {
         Ok(Digest::new(hex::encode(digest.finalize())))
     }
 }
+
+/// Has git read a large file piece by piece.
+pub const STREAMING: [&str; 2] = ["-c", "core.bigFileThreshold=1m"];
+
+pub(super) const LARGEST_FILE: u64 = 256 << 20;

@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 
 use git2::{Index, IndexEntry, MergeFileInput, MergeFileOptions};
 
-use super::candidate::{content_id, is_marker};
 use super::delta::{Delta, EXECUTABLE, FILE, Side};
 use super::edits::{Edit, dirs_above};
 use super::stat_cache::entry;
@@ -186,4 +185,12 @@ fn reaches_into(these: &[Delta], those: &[Delta]) -> bool {
 
 fn has_dir(index: &Index, path: &[u8]) -> bool {
     index.find_prefix([path, b"/"].concat()).is_ok()
+}
+
+pub(super) fn content_id(side: Side) -> String {
+    format!("{:o} {}", side.mode, side.id)
+}
+
+pub(super) fn is_marker(line: &[u8]) -> bool {
+    line.starts_with(b"<<<<<<<") || line.starts_with(b">>>>>>>") || line == b"======="
 }

@@ -13,7 +13,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 use git2::{Index, Repository, StatusOptions};
 
 use super::blobs::Reader;
-use super::delta::{DIRECTORY, Delta, SUBMODULE, SYMLINK, Side};
+use super::delta::{DIRECTORY, Delta, LARGEST_FILE, SUBMODULE, SYMLINK, Side};
 use super::edits::{Edit, side_at};
 use super::staged::Staged;
 use super::stat_cache::{StatCache, entry};
@@ -23,7 +23,6 @@ use crate::model::{Code, CommitId, Hash, Reason, TreeId};
 use crate::os::{Kind, SafeDir, Status, check_space, in_parallel};
 use crate::{Context, Result};
 
-pub(super) const LARGEST_FILE: u64 = 256 << 20;
 const MOST_BYTES: u64 = 1 << 30;
 const MOST_NEW_FILES: usize = 50_000;
 /// New or ignored, outside the ignored directories. Each is held in memory until git has said which it is.

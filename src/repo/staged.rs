@@ -41,7 +41,7 @@ impl Repo {
             // A copy, since our git must go nowhere near the builder's directory.
             const LARGEST: u64 = 1 << 30;
             let index =
-                SafeDir::open(&worktree.room().part(SandboxDirs::GIT)).and_then(|git| git.file(Path::new("index")));
+                SafeDir::open(&worktree.dirs().part(SandboxDirs::GIT)).and_then(|git| git.file(Path::new("index")));
             let Ok(index) = index else { return Ok(Staged::default()) };
             let copy = scratch.path().join("index");
             std::io::copy(&mut std::io::Read::take(index, LARGEST), &mut File::create(&copy)?)?;
@@ -58,7 +58,7 @@ impl Repo {
 
     /// Whether the index may have a mode that the files do not show.
     pub(super) fn may_have_staged_modes(&self, worktree: &Worktree) -> bool {
-        self.flag("core.filemode") == Some(false) || !worktree.by_hand && Self::has_private_objects(&worktree.room())
+        self.flag("core.filemode") == Some(false) || !worktree.by_hand && Self::has_private_objects(&worktree.dirs())
     }
 
     /// The edits that give the files of `tree` the modes that were staged for them since `base`.

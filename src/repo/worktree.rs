@@ -86,7 +86,7 @@ impl Worktree {
         self.private.with_added_extension("+partial")
     }
 
-    pub fn room(&self) -> SandboxDirs {
+    pub fn dirs(&self) -> SandboxDirs {
         let commits = [&self.base].into_iter().chain(&self.own_commits).cloned().collect();
         SandboxDirs { work: self.dir.clone(), commits, ..SandboxDirs::within(&self.private) }
     }
@@ -199,8 +199,8 @@ impl Repo {
             fs::copy(worktree.stat_cache(), admin.join("index"))?;
             self.cli_for(admin)?.args(["update-ref", "--no-deref", "HEAD", worktree.base.as_str()]).run()?;
         }
-        self.make_private_git(&worktree.room(), &worktree.base, &worktree.stat_cache())?;
-        let git_dir = if worktree.by_hand { admin } else { Some(worktree.room().part(SandboxDirs::GIT)) };
+        self.make_private_git(&worktree.dirs(), &worktree.base, &worktree.stat_cache())?;
+        let git_dir = if worktree.by_hand { admin } else { Some(worktree.dirs().part(SandboxDirs::GIT)) };
         match written.zip(git_dir) {
             Some((tree, git_dir)) => self.stage_what_files_lack(worktree, &self.tree(tree)?, &git_dir.join("index")),
             None => Ok(()),

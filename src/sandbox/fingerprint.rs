@@ -1,13 +1,12 @@
 //! Telling, without running them, that the programs which a sandbox is shown are no longer the same.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use super::visibility;
 use crate::model::Hash;
-use crate::os::Env;
-use crate::os::real_path;
+use crate::os::{Env, real_path};
 
 /// Where version managers keep what they have installed.
 const VERSION_DIRS: [&str; 3] = ["toolchains", "versions", "installs"];
@@ -42,7 +41,9 @@ pub fn of_programs(env: &Env, hidden: &[PathBuf]) -> Hash {
             dirs.push(dir);
         }
     }
-    let programs =
-        |dir: &PathBuf| entries(dir).map(|path| (identity(&path), path)).collect::<std::collections::BTreeSet<_>>();
-    Hash::of(format!("{:?}", dirs.iter().map(programs).collect::<Vec<_>>()))
+    let of_dir = |dir: &PathBuf| {
+        let programs: BTreeSet<_> = entries(dir).map(|path| (identity(&path), path)).collect();
+        Hash::of(format!("{programs:?}"))
+    };
+    Hash::of(format!("{:?}", dirs.iter().map(|dir| env.recently(dir, || of_dir(dir))).collect::<Vec<_>>()))
 }

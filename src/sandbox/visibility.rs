@@ -133,7 +133,8 @@ impl Mounts {
         let home = real_path(&env.home());
         let vars = env.pick(SELECTORS);
         let mut mounts = Self { rules: BTreeMap::new(), links: BTreeMap::new(), home: home.clone(), vars };
-        let secrets = secrets(env).chain(private.iter().cloned()).chain(private_in_etc());
+        let secrets =
+            secrets(env).chain(private.iter().cloned()).chain(env.recently(Path::new("/etc"), private_in_etc));
         mounts.rules.extend(secrets.map(|path| (real_path(&path), Visibility::Secret)));
         // A home directory that is itself a checkout must not take the toolchains with it.
         mounts.rules.insert(home, Visibility::Hidden);
@@ -152,7 +153,7 @@ impl Mounts {
         let path: Vec<_> = env.search_path().filter(|dir| mounts.show_narrow(dir)).collect();
         // A program that is only linked from there comes alone, without what lies around it.
         let dirs: BTreeSet<_> = path.iter().map(|dir| real_path(dir)).collect();
-        for program in dirs.iter().flat_map(|dir| linked_programs(dir)) {
+        for program in dirs.iter().flat_map(|dir| env.recently(dir, || linked_programs(dir))) {
             mounts.show(&program);
         }
         let path = path.iter().map(|dir| dir.to_string_lossy()).collect::<Vec<_>>().join(":");
@@ -229,7 +230,7 @@ impl Mounts {
 }
 
 /// Less the hundreds whose links stay within the system's directories, since following those is slow.
-fn linked_programs(dir: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+fn linked_programs(dir: &Path) -> BTreeSet<PathBuf> {
     let entries = dir.read_dir().into_iter().flatten().flatten();
     let links = entries.filter(|entry| entry.file_type().is_ok_and(|it| it.is_symlink())).map(|entry| entry.path());
     let leads_away = |link: &PathBuf| match link.read_link() {
@@ -241,7 +242,10 @@ fn linked_programs(dir: &Path) -> impl Iterator<Item = PathBuf> + use<> {
         }
         _ => true,
     };
-    links.filter(leads_away).filter(|link| link.metadata().is_ok_and(|it| it.is_file() && it.mode() & 0o111 != 0))
+    links
+        .filter(leads_away)
+        .filter(|link| link.metadata().is_ok_and(|it| it.is_file() && it.mode() & 0o111 != 0))
+        .collect()
 }
 
 fn secrets(env: &Env) -> impl Iterator<Item = PathBuf> {

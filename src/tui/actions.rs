@@ -2,7 +2,7 @@
 
 use std::sync::mpsc::Sender;
 
-use super::app::News;
+use super::news::{Action, News};
 use crate::daemon::{self, Request, requests};
 use crate::engine::{ApprovalReport, LandOptions, LandReport};
 use crate::gate::GateDecision;
@@ -12,31 +12,6 @@ use crate::request::{ChangeRequest, Origin, RunOptions};
 use crate::terminal::tmux;
 use crate::view::Tone;
 use crate::{Problem, Result, text};
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum Action {
-    Run { task: String, interactive: bool },
-    Send { change: ChangeName, text: String },
-    Comment { change: ChangeName, digest: Digest, path: String, line: Option<u32>, text: String },
-    Answer { question: QuestionId, text: String },
-    Dismiss { finding: FindingId, reason: String },
-    Verify { change: ChangeName, again: bool },
-    Approve { change: ChangeName, digest: Digest },
-    Land { change: ChangeName, digest: Digest },
-    Cancel { change: ChangeName },
-    Resume { change: ChangeName },
-}
-
-impl Action {
-    /// The part that the user types, if it has one.
-    pub fn text_mut(&mut self) -> Option<&mut String> {
-        match self {
-            Self::Run { task: text, .. } | Self::Dismiss { reason: text, .. } => Some(text),
-            Self::Send { text, .. } | Self::Answer { text, .. } | Self::Comment { text, .. } => Some(text),
-            _ => None,
-        }
-    }
-}
 
 pub fn start(action: Action, project: Project, is_launched: bool, news: Sender<News>) {
     std::thread::spawn(move || {

@@ -6,27 +6,15 @@ use std::collections::HashMap;
 use jiff::Timestamp;
 use ratatui::layout::Rect;
 
-use super::actions::Action;
 use super::detail::Wanted;
 use super::dialog::Dialog;
+use super::news::{Action, News};
 use super::pager::{Page, Pager, Subject};
 use super::pages::Tab;
 use super::row::{Group, Row};
+use crate::Problem;
 use crate::model::{ChangeName, Digest, Part};
 use crate::view::Tone;
-use crate::{Problem, Result};
-
-pub enum News {
-    Rows(Result<Vec<Row>>),
-    /// How many finished runs and changes have no row.
-    Older(usize),
-    Page(ChangeName, Tab, Page),
-    /// A task was started, as this change.
-    Started(ChangeName),
-    Done(Result<(Tone, String)>),
-    /// An action failed, and this is what the user had typed for it.
-    Undelivered(Problem, Box<Action>),
-}
 
 #[derive(Debug, PartialEq)]
 pub enum Effect {

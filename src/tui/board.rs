@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::mpsc::Sender;
 use std::time::{Duration, Instant};
 
-use super::app::News;
+use super::news::News;
 use super::row::Row;
 use crate::gate::GateDecision;
 use crate::model::{ChangeName, ChangeState, ChangeSummary, CommitId, Part, RunSummary, StreamId};

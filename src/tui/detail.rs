@@ -3,7 +3,7 @@
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::time::Duration;
 
-use super::app::News;
+use super::news::News;
 use super::pager::Page;
 use super::pages::{self, Scrollback, Tab};
 use super::row::Row;

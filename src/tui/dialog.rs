@@ -8,8 +8,8 @@ use ratatui::text::Line;
 use ratatui::widgets::{Block, BorderType, Padding, Paragraph, Widget};
 use ratatui_textarea::{TextArea, WrapMode};
 
-use super::actions::Action;
-use super::keys::{HELP, REPLAY_HELP};
+use super::help::{HELP, REPLAY_HELP};
+use super::news::Action;
 use super::theme::{span, style};
 use crate::view::Tone;
 use crate::{Problem, text};

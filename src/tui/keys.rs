@@ -3,59 +3,14 @@
 use crossterm::event::{Event, KeyCode, KeyEvent, KeyModifiers, MouseButton, MouseEvent, MouseEventKind};
 use ratatui::layout::Position;
 
-use super::actions::Action;
 use super::app::{App, Effect};
 use super::dialog::{Answer, Dialog};
+use super::news::Action;
 use super::pages::Tab;
 use super::row::{Group, Row};
 use crate::model::{ChangeState, Code, Part, Reason};
 use crate::text;
 use crate::view::{self, Tone};
-
-/// Moving about in the first half, and acting in the second.
-pub const HELP: [(&str, &str); 24] = [
-    ("↑ ↓ j k", "move"),
-    ("Enter", "open; go to the line"),
-    ("Esc", "back"),
-    ("← → Tab", "previous, next page"),
-    ("1-7", "go to a page"),
-    ("PgUp PgDn", "scroll"),
-    ("g G", "start, end"),
-    ("[ ]", "previous, next heading"),
-    ("/ n N", "search, next, previous"),
-    ("z", "zoom the page"),
-    ("?", "these keys"),
-    ("q", "quit; agents go on"),
-    ("n", "new task"),
-    ("a", "attach to the agent"),
-    ("s", "message the builder"),
-    ("A", "answer a question"),
-    ("c", "comment on this line"),
-    ("d", "dismiss this finding"),
-    ("v V", "verify; repeat failures"),
-    ("p", "approve these paths"),
-    ("l", "land"),
-    ("r", "resume"),
-    ("x", "cancel"),
-    ("!", "shell in the sandbox"),
-];
-
-pub const REPLAY_HELP: [(&str, &str); 14] = [
-    ("↑ ↓ j k", "move"),
-    ("Enter", "open; go to the line"),
-    ("Esc", "back"),
-    ("← → 1-7", "pages"),
-    ("PgUp PgDn", "scroll"),
-    ("/ n N", "search, next, previous"),
-    ("z", "zoom the page"),
-    (".", "one step forward"),
-    (",", "one step back"),
-    ("<", "to the start"),
-    (">", "to the end"),
-    ("Space", "play, pause"),
-    ("?", "these keys"),
-    ("q", "quit"),
-];
 
 /// The keys that act on the selection.
 const ACTIONS: &str = "aAsdcvVplrx!";

@@ -6,7 +6,9 @@ mod board;
 mod detail;
 mod dialog;
 mod draw;
+mod help;
 mod keys;
+mod news;
 mod pager;
 mod pages;
 mod replay;
@@ -29,7 +31,8 @@ use signal_hook::iterator::Signals;
 use crate::os::{self, HostCommand};
 use crate::project::Project;
 use crate::{Context, Result};
-use app::{App, Effect, News};
+use app::{App, Effect};
+use news::News;
 pub use replay::replay;
 
 /// Held while another of our commands has the terminal, which must not be left to it alone.

@@ -4,7 +4,8 @@ use std::time::{Duration, Instant};
 
 use crossterm::event::{self, Event as Input, KeyCode};
 
-use super::app::{App, Effect, News};
+use super::app::{App, Effect};
+use super::news::News;
 use super::pager::Page;
 use super::pages::{self, Tab};
 use super::row::Row;

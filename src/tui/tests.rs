@@ -8,8 +8,8 @@ use ratatui::backend::TestBackend;
 use ratatui::style::Color;
 use unicode_width::UnicodeWidthStr;
 
-use super::actions::Action;
-use super::app::{App, Effect, News};
+use super::app::{App, Effect};
+use super::news::{Action, News};
 use super::pager::Page;
 use super::pages::{self, Scrollback, Tab};
 use super::row::Row;

@@ -25,6 +25,7 @@ pub enum Line {
         /// The version of the supervisor that made the export.
         version: String,
     },
+    #[expect(dead_code, reason = "an export copies the stored bytes, so this only gives their schema")]
     Event {
         /// The hash of the event before it in the journal, or empty for the first.
         previous: String,

@@ -1,5 +1,6 @@
 //! The code map is true, and the manual's links lead somewhere.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use pulldown_cmark::{Event, Parser, Tag};
@@ -38,10 +39,72 @@ fn each_module_depends_only_on_those_above_it_in_the_code_map() {
 #[test]
 fn the_model_the_gate_and_the_workflow_are_pure() {
     for (path, source) in ["src/model", "src/gate", "src/workflow"].into_iter().flat_map(|dir| files(dir, "rs")) {
-        for effect in ["std::fs", "std::io", "std::env", "std::process", "std::thread", "::now()", "tokio"] {
+        for effect in ["std::fs", "std::io", "std::env", "std::process", "std::thread", "::now()", "tokio", "secrets::"]
+        {
             assert!(!source.contains(effect), "{path:?} has {effect}");
         }
     }
+}
+
+#[test]
+fn only_os_and_the_sandboxs_back_end_are_particular_to_linux() {
+    for (path, source) in files("src", "rs") {
+        let may_be = path.starts_with("src/os") || path.starts_with("src/sandbox/linux");
+        for sign in ["rustix::", " nix::", "libc::", "landlock::", "\"/proc"] {
+            assert!(may_be || !source.contains(sign), "{path:?} has {sign}");
+        }
+    }
+}
+
+/// The paths of the `use` lines that start with `start`, split at `::`. Groups are not nested here.
+fn imports<'a>(source: &'a str, start: &str) -> Vec<Vec<&'a str>> {
+    let lines = source.match_indices(start).filter_map(|(at, _)| source[at + start.len()..].split(';').next());
+    let paths = lines.flat_map(|line| match line.split_once("::{") {
+        Some((head, group)) => group.split([',', '}']).map(|name| vec![head, name]).collect(),
+        None => vec![vec![line]],
+    });
+    paths.map(|parts| parts.into_iter().flat_map(|part| part.trim().split("::")).collect()).collect()
+}
+
+/// The file that defines what `path` names in the file `from`.
+fn definer(sources: &BTreeMap<PathBuf, String>, from: &Path, path: &[&str]) -> PathBuf {
+    let file_of = |module: &Path| {
+        [module.with_extension("rs"), module.join("mod.rs")].into_iter().find(|it| sources.contains_key(it))
+    };
+    let mut module = if from.ends_with("mod.rs") { from.with_file_name("") } else { from.with_extension("") };
+    for &name in path {
+        match name {
+            "crate" => module = "src".into(),
+            "super" => _ = module.pop(),
+            _ if file_of(&module.join(name)).is_some() && !name.is_empty() => module.push(name),
+            _ => {
+                let Some(file) = file_of(module.components().as_path()) else { break };
+                let exported = imports(&sources[&file], "\npub use ").into_iter().find(|it| it.last() == Some(&name));
+                return exported
+                    .filter(|_| !name.is_empty() && file != from)
+                    .map_or(file.clone(), |it| definer(sources, &file, &it));
+            }
+        }
+    }
+    file_of(&module).unwrap_or(from.to_owned())
+}
+
+#[test]
+fn no_files_import_each_other_in_a_circle() {
+    let sources: BTreeMap<_, _> = files("src", "rs").into_iter().collect();
+    let needs = |(file, source): (&PathBuf, &String)| {
+        let used = imports(source, "\nuse ").into_iter().map(|path| definer(&sources, file, &path));
+        (file.clone(), used.filter(|other| other != file).collect())
+    };
+    let mut left: BTreeMap<PathBuf, BTreeSet<PathBuf>> = sources.iter().map(needs).collect();
+    assert!(left[Path::new("src/engine/driver.rs")].contains(Path::new("src/workflow/next.rs")));
+    // A file that needs none of the rest, or that none of the rest needs, is in no circle.
+    while let Some(free) = left.keys().find(|file| {
+        left[*file].iter().all(|used| !left.contains_key(used)) || left.values().all(|used| !used.contains(*file))
+    }) {
+        left.remove(&free.clone());
+    }
+    assert!(left.is_empty(), "{:#?}", left.keys());
 }
 
 #[test]

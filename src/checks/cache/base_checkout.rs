@@ -1,16 +1,12 @@
 //! One checkout of a commit, which lies read-only under many checks so that each need only write what differs.
 
-use std::collections::HashSet;
 use std::path::Path;
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
-
-use super::build_output::Times;
 use super::plan::CachePlan;
 use super::store::{Layer, LayerStore};
 use crate::Result;
-use crate::checks::checkout::{Checkout, Scratch};
+use crate::checks::checkout::{BaseCheckout, Checkout, STAT_CACHE, Scratch};
 use crate::checks::target::Target;
 use crate::model::{CommitId, Hash, TreeId};
 use crate::repo::Repo;
@@ -20,16 +16,6 @@ use crate::sandbox::SandboxDirs;
 const FEW_FILES: usize = 50;
 /// Checks on lines of history that have parted would otherwise take turns replacing the shared checkout.
 const TENURE: Duration = Duration::from_mins(10);
-pub const STAT_CACHE: &str = "index";
-
-#[derive(Serialize, Deserialize)]
-pub struct BaseCheckout {
-    pub commit: CommitId,
-    /// Those of the build output that it goes with.
-    times: Option<Times>,
-    /// Each check has these written anew.
-    filtered: HashSet<String>,
-}
 
 impl Target<'_> {
     /// A fresh checkout of `tree` with the times that `cache_plan` needs. Only one that `must_be_whole` is sure to have all

@@ -3,7 +3,7 @@
 //! Only the output of tools that notice changes is kept. They go by the times of files, so those are set as they
 //! would be in one checkout that had lived through every commit.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::cargo::CargoOutput;
 use super::store::LayerStore;
+use super::times::Times;
 use crate::Result;
 use crate::checks::checkout::{Checkout, FileListing};
 use crate::model::{Check, CommitId};
@@ -26,9 +27,6 @@ const GO_CACHE: &str = "go/build";
 /// Go's cache does not notice what the C compiler reads from outside a package's own directory.
 const C_EXTENSIONS: [&str; 9] = ["h", "hh", "hpp", "hxx", "c", "cc", "cpp", "inc", "a"];
 
-/// The time of a file that has never changed: the year 2001, which even a ZIP archive can hold.
-const LONG_AGO: Duration = Duration::from_secs(1_000_000_000);
-
 #[derive(Serialize, Deserialize)]
 pub struct Built {
     pub commit: CommitId,
@@ -39,20 +37,6 @@ pub struct Built {
     /// The files whose edits Cargo is certain to notice wherever they matter.
     followed: BTreeSet<PathBuf>,
     has_go_cache: bool,
-}
-
-/// When each path last changed, since the first build.
-#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Times(BTreeMap<PathBuf, SystemTime>);
-
-impl Times {
-    /// A directory changes with what is in it, and the files of a submodule with it.
-    pub fn of(&self, path: &Path) -> SystemTime {
-        let path = &PathBuf::from(&*path.to_string_lossy());
-        let above = path.ancestors().filter_map(|place| self.0.get(place));
-        let below = self.0.range(path.to_owned()..).take_while(|(it, _)| it.starts_with(path)).map(|(_, time)| time);
-        above.chain(below).copied().max().unwrap_or(SystemTime::UNIX_EPOCH + LONG_AGO)
-    }
 }
 
 impl Built {

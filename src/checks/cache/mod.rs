@@ -6,3 +6,4 @@ pub mod cargo;
 pub mod dependencies;
 pub mod plan;
 pub mod store;
+pub mod times;

@@ -2,9 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use super::build_output::{self, Built, COMPILED, OWN, Times};
+use super::build_output::{self, Built, COMPILED, OWN};
 use super::dependencies::{DOWNLOADS, Installed, RESULT};
 use super::store::{Layer, LayerStore};
+use super::times::Times;
 use crate::Result;
 use crate::checks::target::Target;
 use crate::config::OUTPUT_DIRS;
@@ -86,7 +87,8 @@ impl Target<'_> {
             || names.iter().any(|(it, _)| it == "Cargo.toml" || it == "go.mod");
         let keeps = (compiles || !check.keep.patterns().is_empty()) && !check.is_criterion;
         let purpose = Hash::of(format!("{} {}", self.circumstances(included)?, policy.definition(check)));
-        Ok((keeps && Capabilities::of(policy.sandbox).fixed_paths).then(|| LayerStore::of(self.project, "build", &purpose)))
+        Ok((keeps && Capabilities::of(policy.sandbox).fixed_paths)
+            .then(|| LayerStore::of(self.project, "build", &purpose)))
     }
 
     /// The commit that the latest output in `store` was built from.

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use super::{OUTPUT_DIRS, Tool};
+use super::OUTPUT_DIRS;
 use crate::Result;
 
 /// A commit's files, by their paths from the root.
@@ -75,4 +75,11 @@ impl<'a> Folder<'a> {
     pub(super) fn tool(&self, name: &'static str, install: Option<&str>, check: Option<&str>) -> Tool {
         Tool { name, install: install.map(|it| self.command(it)), check: check.map(|it| self.command(it)) }
     }
+}
+
+/// Its commands run from the repository's root.
+pub(super) struct Tool {
+    pub name: &'static str,
+    pub install: Option<String>,
+    pub check: Option<String>,
 }

@@ -10,12 +10,11 @@ mod tests;
 use minijinja::syntax::SyntaxConfig;
 use minijinja::value::Serde;
 
-pub use folder::Tree;
-pub use names::{CACHE_NAMES, MANIFESTS, OUTPUT_DIRS};
-
 use crate::Result;
 use crate::model::{Commands, NamedCommand};
-use folder::Folder;
+pub use folder::Tree;
+use folder::{Folder, Tool};
+pub use names::{CACHE_NAMES, MANIFESTS, OUTPUT_DIRS};
 
 /// How far below the root a project is looked for.
 const DEEPEST_PROJECT: usize = 2;
@@ -23,13 +22,6 @@ const DEEPEST_PROJECT: usize = 2;
 type Finder = fn(&Folder) -> Result<Option<Tool>>;
 
 const ECOSYSTEMS: [Finder; 4] = [cargo, node::find, python::find, go];
-
-/// Its commands run from the repository's root.
-struct Tool {
-    name: &'static str,
-    install: Option<String>,
-    check: Option<String>,
-}
 
 /// The commands of the outermost projects of each ecosystem. Nothing if there is no check among them.
 pub fn detect(tree: &dyn Tree) -> Result<Option<Commands>> {

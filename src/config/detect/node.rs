@@ -2,8 +2,7 @@
 
 use serde_json::Value;
 
-use super::Tool;
-use super::folder::Folder;
+use super::folder::{Folder, Tool};
 use crate::Result;
 
 pub fn find(folder: &Folder) -> Result<Option<Tool>> {

@@ -4,8 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use super::Tool;
-use super::folder::{Folder, is_aside, is_for_tests};
+use super::folder::{Folder, Tool, is_aside, is_for_tests};
 use crate::Result;
 
 /// What projects call the dependencies of their tests, the most exact first.

@@ -46,7 +46,9 @@ impl Engine {
         if self.store.lock().journal().resolve(run_or_change)?.1 != names {
             return self.cancel(caller, run_or_change);
         }
-        own.iter().for_each(|name| self.terminals.close(name));
+        for name in own.iter() {
+            self.terminals.close(name);
+        }
         Ok(stream)
     }
 }

@@ -34,11 +34,11 @@ impl ClaimedChange {
             attempt,
             mode,
             system: format!("{}{addendum}{}", role.prompt, self.instructions(role, &survey.tip)?),
-            prompt: self.prompter(survey, &worktree.room())?.turn(role, attempt, &findings, &self.lessons(survey)?)?,
+            prompt: self.prompter(survey, &worktree.dirs())?.turn(role, attempt, &findings, &self.lessons(survey)?)?,
             resume: turns.filter_map(|turn| turn.conversation.as_deref()).next(),
             open_findings: findings.iter().map(|finding| finding.id.clone()).collect(),
         };
-        self.run_session(survey, &worktree.room(), session_spec, |_, _| {
+        self.run_session(survey, &worktree.dirs(), session_spec, |_, _| {
             Ok(Ok(Vec::from_iter(worktree.disarm(&[])?.map(|text| Event::Notice { text }))))
         })
     }
@@ -79,7 +79,7 @@ impl ClaimedChange {
             resume: None,
             open_findings: considered.clone(),
         };
-        self.run_session(survey, &checkout.room, session_spec, |session, answer| {
+        self.run_session(survey, &checkout.dirs, session_spec, |session, answer| {
             let verdict::Answer { objections, mut resolved, accepts_changed_tests } = match answer.map(verdict::parse) {
                 None => return Ok(Ok(Vec::new())),
                 Some(Err(fault)) => return Ok(Err(fault)),

@@ -37,7 +37,7 @@ pub struct Prompter<'a> {
 
 impl ClaimedChange {
     /// Also puts the run's attached files in the sandbox. Fails rather than leave anything out.
-    pub fn prompter<'a>(&self, survey: &'a Survey, room: &SandboxDirs) -> Result<Prompter<'a>> {
+    pub fn prompter<'a>(&self, survey: &'a Survey, dirs: &SandboxDirs) -> Result<Prompter<'a>> {
         let change = &survey.change;
         let blobs = self.project.blobs();
         let run = self.run()?;
@@ -60,10 +60,10 @@ impl ClaimedChange {
         for (name, hash) in run.iter().flat_map(|run| &run.context) {
             let path = format!("context/{name}");
             let bytes = blobs.bytes(hash)?;
-            room.write(SandboxDirs::FILES, &path, &bytes)?;
+            dirs.write(SandboxDirs::FILES, &path, &bytes)?;
             let text =
                 str::from_utf8(&bytes).ok().filter(|text| text.len() <= LONGEST_QUOTED_FILE && !text.contains('\0'));
-            context.push(json!({"path": self.project.sandbox(&survey.config)?.inside(room, SandboxDirs::FILES).join(path), "text": text.map(text::as_typed)}));
+            context.push(json!({"path": self.project.sandbox(&survey.config)?.inside(dirs, SandboxDirs::FILES).join(path), "text": text.map(text::as_typed)}));
         }
         // A plan reaches its writers as a list; only those who weigh it need all of it.
         let is_a_plan = |role: &RoleName| {

@@ -41,7 +41,7 @@ impl ClaimedChange {
             resume: None,
             open_findings: Vec::new(),
         };
-        self.run_session(survey, &checkout.room, session_spec, |_, answer| {
+        self.run_session(survey, &checkout.dirs, session_spec, |_, answer| {
             let Some(answer) = answer else { return Ok(Ok(Vec::new())) };
             if answer.trim().is_empty() || answer.len() > LONGEST_DOCUMENT {
                 return Ok(Err("its answer was empty, or longer than 48 KiB".to_owned()));

@@ -35,7 +35,7 @@ impl ClaimedChange {
         worktree.furnished.extend(paths.clone());
         worktree.private_files.extend(cache_plan.included.identities());
         let repo = self.project.repo()?;
-        let dirs = worktree.room();
+        let dirs = worktree.dirs();
         let mut shell = Shell::open(&target, &dirs)?;
         let before = repo.snapshot(&worktree)?.tree;
         fs::write(dirs.part(BEFORE_SETUP), before.as_str())?;
@@ -79,7 +79,7 @@ impl ClaimedChange {
     /// What a setup that was cut short wrote would pass for the builder's work, and half a copy for a whole one.
     pub fn undo_unfinished_setup(&self, change: &Change) -> Result<()> {
         let worktree = as_it_is(change);
-        let dirs = worktree.room();
+        let dirs = worktree.dirs();
         let Ok(before) = fs::read_to_string(dirs.part(BEFORE_SETUP)) else { return Ok(()) };
         let repo = self.project.repo()?;
         // After a power cut the note may be torn, but then nothing had been done.

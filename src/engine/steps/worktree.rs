@@ -116,7 +116,7 @@ impl ClaimedChange {
             if problem.is_lack_of_space() || self.stop().is_requested() {
                 return Err(problem);
             }
-            std::fs::rename(worktree.room().part(SandboxDirs::GIT), worktree.place_aside("builder")?)?;
+            std::fs::rename(worktree.dirs().part(SandboxDirs::GIT), worktree.place_aside("builder")?)?;
         }
         Ok(())
     }
@@ -184,12 +184,12 @@ impl ClaimedChange {
     /// Git reads the builder's own directory inside a sandbox, and hands us a pack.
     fn keep_builder_commits(&self, change: &Change) -> Result<()> {
         let worktree = Worktree::of(change);
-        if !Repo::has_private_objects(&worktree.room()) {
+        if !Repo::has_private_objects(&worktree.dirs()) {
             return Ok(());
         }
         // It needs none of the files, which may be gone.
         let scratch = Scratch::new(&self.project)?;
-        let dirs = SandboxDirs { work: scratch.dir().to_owned(), ..worktree.room() };
+        let dirs = SandboxDirs { work: scratch.dir().to_owned(), ..worktree.dirs() };
         let config = self.project.config_at(&self.project.repo()?, &worktree.base, None)?;
         let sandbox = self.project.sandbox(&config)?;
         let tip = self.project.repo()?.tip(&change.spec.target).unwrap_or(change.base.clone());

@@ -153,7 +153,10 @@ impl World {
 impl Drop for World {
     fn drop(&mut self) {
         let _ = (self.supervisor(&["stop"]).output(), self.command("tmux", &["kill-server"]).output());
-        let _ = supervisor::os::remove_tree(&self.dir);
+        if fs::remove_dir_all(&self.dir).is_err() {
+            // Some tests leave directories that cannot be written to, and so does an overlay.
+            let _ = Command::new("sh").args(["-c", r#"chmod -R u+rwX "$0"; rm -rf "$0""#]).arg(&self.dir).output();
+        }
     }
 }
 

@@ -1,0 +1,46 @@
+//! The keys, as the help lists them.
+
+/// Moving about in the first half, and acting in the second.
+pub const HELP: [(&str, &str); 24] = [
+    ("↑ ↓ j k", "move"),
+    ("Enter", "open; go to the line"),
+    ("Esc", "back"),
+    ("← → Tab", "previous, next page"),
+    ("1-7", "go to a page"),
+    ("PgUp PgDn", "scroll"),
+    ("g G", "start, end"),
+    ("[ ]", "previous, next heading"),
+    ("/ n N", "search, next, previous"),
+    ("z", "zoom the page"),
+    ("?", "these keys"),
+    ("q", "quit; agents go on"),
+    ("n", "new task"),
+    ("a", "attach to the agent"),
+    ("s", "message the builder"),
+    ("A", "answer a question"),
+    ("c", "comment on this line"),
+    ("d", "dismiss this finding"),
+    ("v V", "verify; repeat failures"),
+    ("p", "approve these paths"),
+    ("l", "land"),
+    ("r", "resume"),
+    ("x", "cancel"),
+    ("!", "shell in the sandbox"),
+];
+
+pub const REPLAY_HELP: [(&str, &str); 14] = [
+    ("↑ ↓ j k", "move"),
+    ("Enter", "open; go to the line"),
+    ("Esc", "back"),
+    ("← → 1-7", "pages"),
+    ("PgUp PgDn", "scroll"),
+    ("/ n N", "search, next, previous"),
+    ("z", "zoom the page"),
+    (".", "one step forward"),
+    (",", "one step back"),
+    ("<", "to the start"),
+    (">", "to the end"),
+    ("Space", "play, pause"),
+    ("?", "these keys"),
+    ("q", "quit"),
+];
