@@ -1,7 +1,7 @@
 //! What the gate said, kept so that it can be told again without the repository or its configuration.
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
 
 use super::{Digest, Reason, SandboxKind, TreeId, TrialItem, TrialOutcome};
 
@@ -13,10 +13,19 @@ pub struct RecordedDecision {
     pub tree: Option<TreeId>,
     /// None means accepted.
     pub reasons: Vec<Reason>,
-    #[serde(flatten)]
+    #[serde(flatten, serialize_with = "as_stored")]
     pub evidence: EvidenceSummary,
     /// `none` if any of the evidence was made without a sandbox.
     pub sandbox: Option<SandboxKind>,
+}
+
+/// The journal leaves out an empty list of trials, which a command's JSON has.
+fn as_stored<S: Serializer>(evidence: &EvidenceSummary, serializer: S) -> Result<S::Ok, S::Error> {
+    let mut fields = serde_json::to_value(evidence).map_err(serde::ser::Error::custom)?;
+    if let Some(fields) = fields.as_object_mut().filter(|_| evidence.trials.is_empty()) {
+        fields.remove("trials");
+    }
+    fields.serialize(serializer)
 }
 
 /// How each piece of evidence stands that the gate wants for one candidate.

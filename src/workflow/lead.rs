@@ -79,7 +79,9 @@ pub fn next_move(
         |change: &&&Change| !is_busy(change.name()) && change.spec.after.iter().all(|name| stacked.contains(name));
     let is_halted =
         |change: &Change, test: fn(&Halt) -> bool| matches!(&change.phase, Phase::Halted(halt) if test(halt));
-    let at_work: Vec<_> = members.iter().filter(|it| it.phase == Phase::Working && is_busy(it.name())).collect();
+    // One that is ready, and has yet to be let go, keeps its job for its turn in the queue.
+    let has_a_job = |change: &Change| matches!(change.phase, Phase::Working | Phase::Halted(Halt::Ready));
+    let at_work: Vec<_> = members.iter().filter(|it| has_a_job(it) && is_busy(it.name())).collect();
     // A turn in the queue takes a job too, since it may become a repair at any moment.
     if at_work.len() >= run.jobs {
         return Move::Wait;

@@ -72,3 +72,12 @@ fn changes_start_when_they_may_and_join_the_stack_one_at_a_time() {
         assert_eq!(found, expected, "{members}");
     }
 }
+
+#[test]
+fn a_change_that_has_just_become_ready_is_not_overtaken() {
+    let changes = ["a ready", "b pending"].map(member);
+    let run = Run { jobs: 1, ..Story::new().run };
+    let is_busy = |name: &ChangeName| name.as_str() == "a";
+    let next = next_move(&StreamId::new("r1"), &run, &Vec::from_iter(&changes), &CommitId::new("tip"), is_busy);
+    assert_eq!(next, Move::Wait);
+}
