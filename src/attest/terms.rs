@@ -61,7 +61,9 @@ impl Applied {
         let policy = &config.policy;
         settings["install"] = json!(policy.install);
         settings["setup"] = json!(policy.setup);
-        let adopted = policy.own_checks().map(|it| NamedCommand { name: it.name.clone(), run: it.run.clone() });
+        let adopted = policy
+            .own_checks()
+            .map(|it| NamedCommand { optional: it.optional, ..NamedCommand::new(&it.name, &it.run) });
         let written = settings.get("checks").or(user.get("checks")).cloned();
         settings["checks"] = written.unwrap_or_else(|| json!(adopted.collect::<Vec<_>>()));
         // The two files' test paths add up, and code that is taken for a test escapes the trials.

@@ -17,6 +17,15 @@ pub struct Commands {
 pub struct NamedCommand {
     pub name: String,
     pub run: String,
+    /// It is left out while it cannot run on the target, or fails there.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub optional: bool,
+}
+
+impl NamedCommand {
+    pub fn new(name: impl Into<String>, run: impl Into<String>) -> Self {
+        Self { name: name.into(), run: run.into(), optional: false }
+    }
 }
 
 impl Commands {
@@ -29,7 +38,7 @@ impl Commands {
             let is_first = self.checks[..position].iter().all(|earlier| earlier.name != check.name);
             is_first && !check.name.trim().is_empty() && !check.run.trim().is_empty()
         };
-        if self.checks.is_empty() || !self.checks.iter().enumerate().all(is_sound) {
+        if self.checks.iter().all(|check| check.optional) || !self.checks.iter().enumerate().all(is_sound) {
             return Some("`commands` needs at least one check, each with a command and a name of its own");
         }
         if holds_secret(&self.to_string()) {
@@ -44,7 +53,9 @@ impl std::fmt::Display for Commands {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let steps = [("install", &self.install), ("setup", &self.setup)];
         let steps = steps.into_iter().filter_map(|(step, run)| Some(format!("{step} `{}`", run.as_ref()?)));
-        let checks = self.checks.iter().map(|NamedCommand { name, run }| format!("check {name} `{run}`"));
+        let checks = self.checks.iter().map(|NamedCommand { name, run, optional }| {
+            format!("{}check {name} `{run}`", if *optional { "optional " } else { "" })
+        });
         f.write_str(&steps.chain(checks).collect::<Vec<_>>().join("; "))
     }
 }

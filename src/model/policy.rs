@@ -5,7 +5,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Commands, Globs, RoleName, Usd};
+use super::{Commands, Globs, NamedCommand, RoleName, Usd};
 
 #[derive(Clone, Debug, Default)]
 pub struct Policy {
@@ -38,7 +38,7 @@ impl Policy {
     pub fn test_checks(&self) -> impl Iterator<Item = &Check> {
         const LINTERS: &str =
             "lint fmt format style clippy ruff eslint prettier biome flake8 pylint black isort gofmt vet shellcheck";
-        self.own_checks().filter(|check| {
+        self.own_checks().filter(|check| !check.optional).filter(|check| {
             let text = format!("{} {}", check.name, check.run);
             check.runs_tests.unwrap_or_else(|| speaks_of_tests(&text) || !has_any_word(&text, LINTERS))
         })
@@ -53,8 +53,8 @@ impl Policy {
     pub fn adopt(&mut self, Commands { install, setup, checks }: &Commands) {
         self.install = self.install.take().or(install.clone());
         self.setup = self.setup.take().or(setup.clone());
-        self.checks
-            .get_or_insert_with(|| checks.iter().map(|it| Check::new(it.name.clone(), it.run.clone())).collect());
+        let check = |it: &NamedCommand| Check { optional: it.optional, ..Check::new(it.name.clone(), it.run.clone()) };
+        self.checks.get_or_insert_with(|| checks.iter().map(check).collect());
     }
 }
 
@@ -87,6 +87,9 @@ pub struct Check {
     pub server: Option<Server>,
     /// Absent when its name and command are to tell.
     pub runs_tests: Option<bool>,
+    /// It is left out while it cannot run on the target, or fails there.
+    #[serde(default)]
+    pub optional: bool,
     /// It comes from a plan, and is no check of the project's.
     #[serde(skip)]
     pub is_criterion: bool,

@@ -32,7 +32,7 @@ pub fn detect(tree: &dyn Tree) -> Result<Option<Commands>> {
     for (path, Tool { name, install, check }) in found {
         installs.extend(install.filter(|install| !installs.contains(install)));
         let name = format!("{path}/{name}").trim_start_matches('/').to_owned();
-        checks.extend(check.map(|run| NamedCommand { name, run }));
+        checks.extend(check.map(|run| NamedCommand::new(name, run)));
     }
     if let [only] = &mut checks[..] {
         only.name = "tests".to_owned();
