@@ -15,6 +15,8 @@ const FREE_SPACE: &str = "Free some space; `supervisor gc --all` may help. All w
 /// Code tells problems apart by `kind`. The words are for people, and may change.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema, thiserror::Error)]
 #[error("{cause}\n{next}")]
+#[serde(from = "StoredProblem")]
+#[schemars(!from)]
 pub struct Problem {
     pub cause: String,
     pub next: String,
@@ -25,6 +27,26 @@ pub struct Problem {
     #[serde(skip)]
     #[source]
     pub source: Option<Arc<dyn Error + Send + Sync>>,
+}
+
+#[derive(Deserialize)]
+struct StoredProblem {
+    cause: String,
+    next: String,
+    problem_kind: Option<ProblemKind>,
+}
+
+/// A journal in format 1 has no kinds. These two decide how its runs go on, and these were their words.
+impl From<StoredProblem> for Problem {
+    fn from(stored: StoredProblem) -> Self {
+        let kind = match stored.problem_kind {
+            Some(kind) => kind,
+            None if stored.next.starts_with("Free some space;") => ProblemKind::NoSpace,
+            None if stored.cause.starts_with("the budget of ") => ProblemKind::OverBudget,
+            None => ProblemKind::Refusal,
+        };
+        Self::new(stored.cause, stored.next).of_kind(kind)
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -154,5 +176,17 @@ impl<T, E: Into<Problem>> Context<T> for Result<T, E> {
             let problem = error.into();
             Problem { cause: format!("cannot {action}: {}", problem.cause), ..problem }
         })
+    }
+}
+
+#[test]
+fn a_problem_from_the_first_journals_has_its_kind() {
+    for (cause, next, kind) in [
+        ("the disk is full", FREE_SPACE, ProblemKind::NoSpace),
+        ("the budget of $1.00 is used up: $1.20 is spent", "The work is kept.", ProblemKind::OverBudget),
+        ("there is no branch", "Make it.", ProblemKind::Refusal),
+    ] {
+        let stored = serde_json::json!({"cause": cause, "next": next});
+        assert_eq!(serde_json::from_value::<Problem>(stored).ok(), Some(Problem::new(cause, next).of_kind(kind)));
     }
 }

@@ -61,7 +61,7 @@ fn plan(strictness: Strictness) -> Value {
     });
     let line = json!({"type": "string"});
     let optional = json!({"type": ["string", "null"]});
-    let checks = strictness.list(json!({"name": line, "run": line}), &["name", "run"]);
+    let checks = strictness.list(json!({"name": line, "run": line, "optional": {"type": "boolean"}}), &["name", "run"]);
     let commands = strictness.object(json!({"install": optional, "setup": optional, "checks": checks}), &["checks"]);
     let plan = json!({
         "commands": {"anyOf": [commands, {"type": "null"}], "description": "Only if you are told to propose them"},

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::envelope::Envelope;
 use super::statement::{Evidence, Override, Predicate, Statement};
 use super::terms::Applied;
-use super::{HEADER, Key, trailers};
+use super::{HEADER, Key};
 use crate::Result;
 use crate::config::PROJECT_FILE;
 use crate::model::*;
@@ -45,7 +45,7 @@ impl Attester {
         for verdict in strays {
             policy.forget_prompt(verdict.role.as_str());
         }
-        let EvidenceSummary { checks, trials, reviews } = &decision.evidence;
+        let EvidenceSummary { checks, trials, reviews, uncovered: _ } = &decision.evidence;
         let predicate = Predicate {
             version: env!("CARGO_PKG_VERSION").to_owned(),
             diff_sha256: diff.digest.clone(),

@@ -2,12 +2,13 @@
 
 use serde::Serialize;
 
+use super::HEADER;
 use super::envelope::Envelope;
 use super::fault::Fault;
 use super::history::History;
 use super::statement::{Predicate, Statement};
 use super::trust::Trust;
-use super::{HEADER, trailers};
+use crate::model::trailers;
 use crate::model::{CommitId, Signer, StoredCommit};
 use crate::{Result, text};
 

@@ -13,7 +13,6 @@ mod key;
 mod range;
 mod statement;
 mod terms;
-pub mod trailers;
 mod trust;
 
 pub use attester::Attester;

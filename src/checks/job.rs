@@ -20,6 +20,10 @@ pub struct CheckRun {
     pub outcome: CheckOutcome,
     pub log: String,
     pub duration: Duration,
+    /// Whether anything in it asked git about commits, branches or tags.
+    pub has_read_history: bool,
+    /// The commit message as the `commit-msg` hook left it.
+    pub message: Option<String>,
     /// Why some of its setup's connections were not made, as sentences for the user.
     pub refused_connections: Vec<String>,
 }
@@ -42,6 +46,9 @@ pub trait CheckExecutor {
 
     /// Changes with anything on the executor's side that could change an outcome.
     fn environment_id(&self) -> Result<Hash>;
+
+    /// Changes with what git would tell a check on `onto` of its history.
+    fn history_id(&self, onto: &CommitId) -> Result<Hash>;
 
     /// A run on the target itself renews it.
     fn build_cache(&self, check: &Check) -> Result<BuildCache>;

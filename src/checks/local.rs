@@ -6,7 +6,8 @@ use super::cache::build_output::Built;
 use super::checkout::{Checkout, FileListing};
 use super::shell::{Shell, missing_program};
 use super::target::Target;
-use super::{BuildCache, CheckExecutor, CheckJob, CheckRun, smoke};
+use super::test_watch::{self, TestWatch};
+use super::{BuildCache, CheckExecutor, CheckJob, CheckRun, hooks, smoke};
 use crate::model::*;
 use crate::sandbox::{Exit, Reach};
 use crate::{Problem, Result, text};
@@ -18,12 +19,24 @@ impl CheckExecutor for LocalExecutor<'_> {
         let target = &self.0;
         let check = &job.check;
         target.config.check_consent(check)?;
-        let plan = target.cache_plan(&job.tree, target.check_to_start_from(check))?;
-        let is_target = job.tree == target.project.repo()?.tree_of(target.tip)?;
+        let repo = target.project.repo()?;
+        let tips_tree = repo.tree_of(target.tip)?;
+        // A hook that writes in the user's name runs among the target's files, so that no code of the change has a say.
+        let (onto, tree) =
+            if check.commit_to_vet().is_some() { (target.tip, &tips_tree) } else { (&job.onto, &job.tree) };
+        let plan = target.cache_plan(tree, target.check_to_start_from(check))?;
+        let is_target = *tree == tips_tree;
         let store = if is_target { target.layer_store_for(check, &plan.included)? } else { None };
+        let watches_tests = !check.test_files.patterns().is_empty()
+            && plan.build_output().is_empty()
+            && (is_target || !repo.has_more_files_than(test_watch::MOST_FILES, onto)?);
 
         let started = Instant::now();
-        let mut checkout = target.checkout(&job.onto, &job.tree, &plan, job.in_a_copy || store.is_some())?;
+        let must_be_whole = job.in_a_copy || store.is_some() || watches_tests || check.hook().is_some();
+        let mut checkout = target.checkout(onto, tree, &plan, must_be_whole)?;
+        if *tree != job.tree {
+            checkout.dirs.commits.push(repo.draft_commit(&job.tree, &job.onto, "The change")?);
+        }
         plan.included.copy_to(&checkout.dirs.work)?;
         let before = store.as_ref().map(|_| FileListing::of(&checkout.dirs.work)).transpose()?;
         let mut layers = plan.dependencies();
@@ -34,7 +47,15 @@ impl CheckExecutor for LocalExecutor<'_> {
         }
         target.project.sandbox(target.config)?.lay_under(&mut checkout.dirs, layers)?;
         let mut shell = Shell::open(target, &checkout.dirs)?;
-        let outcome = self.attempt(&mut shell, &checkout, check, plan.is_installed)?;
+        shell.services.clone_from(&check.connect);
+        let outcome = match self.set_up(&mut shell, &checkout, check, plan.is_installed)? {
+            Some(cause) if check.hook().is_some() => CheckOutcome::LeftOut(cause),
+            Some(cause) => CheckOutcome::NotStarted(cause),
+            None => {
+                let watch = watches_tests.then(|| TestWatch::start(&repo, tree, check, &checkout.dirs.work));
+                self.attempt(&mut shell, &checkout, job, watch.transpose()?.flatten())?
+            }
+        };
         if target.stop.is_requested() {
             return Err(Problem::stopped("the check"));
         }
@@ -45,8 +66,12 @@ impl CheckExecutor for LocalExecutor<'_> {
             outcome,
             log: shell.output().to_owned(),
             duration: started.elapsed(),
+            has_read_history: shell.has_read_history(),
+            message: check.commit_to_vet().map(|_| hooks::message(&checkout.dirs)),
             refused_connections: target.take_refused_connections(),
         };
+        // The next run would take that output for a sign that all is well.
+        let store = store.filter(|_| !matches!(run.outcome, CheckOutcome::NotStarted(_)));
         if let (Some(store), Some(before), Some(times)) = (store, before, plan.times.clone()) {
             drop(plan);
             Built::keep(&store, &checkout, &before, check, target.tip, times)?;
@@ -61,6 +86,12 @@ impl CheckExecutor for LocalExecutor<'_> {
         Ok(Hash::of(format!("{circumstances} {programs}")))
     }
 
+    fn history_id(&self, onto: &CommitId) -> Result<Hash> {
+        let target = &self.0;
+        let refs = target.project.repo()?.shown_refs(target.branch, target.tip, onto)?;
+        Ok(Hash::of(format!("{onto} {}", refs.id())))
+    }
+
     fn build_cache(&self, check: &Check) -> Result<BuildCache> {
         let target = &self.0;
         let Some(store) = target.layer_store_for(check, &target.included()?)? else { return Ok(BuildCache::Unused) };
@@ -73,29 +104,58 @@ impl CheckExecutor for LocalExecutor<'_> {
 }
 
 impl LocalExecutor<'_> {
-    fn attempt(
+    /// Gives the cause, if the check cannot start.
+    fn set_up(
         &self,
         shell: &mut Shell,
         checkout: &Checkout,
         check: &Check,
         is_installed: bool,
-    ) -> Result<CheckOutcome> {
+    ) -> Result<Option<String>> {
         let policy = &self.0.config.policy;
-        let tampering = || -> Result<Option<String>> {
-            let modified = checkout.modified(self.0.project)?;
-            let paths = text::listed(modified.iter().filter(|path| !check.may_modify.covers(path)));
-            Ok((!paths.is_empty()).then(|| format!("changed tracked files that `may_modify` does not name: {paths}")))
-        };
         if let Some((command, exit)) = shell.set_up(is_installed)? {
-            return Ok(CheckOutcome::NotStarted(format!("the setup command `{command}` {exit}")));
+            return Ok(Some(format!("the setup command `{command}` {exit}")));
         }
         let has_set_up = policy.setup.is_some() || policy.install.is_some() && !is_installed;
-        if has_set_up && let Some(how) = tampering()? {
-            return Ok(CheckOutcome::NotStarted(format!("setup {how}")));
+        if !has_set_up || check.commit_to_vet().is_some() {
+            return Ok(None);
+        }
+        Ok(self.tampering(checkout, check)?.map(|how| format!("setup {how}")))
+    }
+
+    fn tampering(&self, checkout: &Checkout, check: &Check) -> Result<Option<String>> {
+        let modified = checkout.modified(self.0.project)?;
+        let paths = text::listed(modified.iter().filter(|path| !check.may_modify.covers(path)));
+        Ok((!paths.is_empty()).then(|| format!("changed tracked files that `may_modify` does not name: {paths}")))
+    }
+
+    fn attempt(
+        &self,
+        shell: &mut Shell,
+        checkout: &Checkout,
+        job: &CheckJob,
+        tests: Option<TestWatch>,
+    ) -> Result<CheckOutcome> {
+        let check = &job.check;
+        let tampering = || self.tampering(checkout, check);
+        if let Some(hook) = check.hook() {
+            return Ok(match hooks::run(shell, &checkout.dirs, job, hook)? {
+                CheckOutcome::Passed if hook.commit.is_none() => {
+                    tampering()?.map_or(CheckOutcome::Passed, CheckOutcome::Failed)
+                }
+                outcome => outcome,
+            });
         }
         let reach = if check.network == CheckNetwork::Host { Reach::Host } else { Reach::Nothing };
         let exit = shell.run(&smoke::script(check)?, reach, check.timeout)?;
         if exit == Exit::Code(0) {
+            if let Some(test) = tests.and_then(TestWatch::unopened) {
+                return Ok(CheckOutcome::NotStarted(format!(
+                    "the detected command `{}` runs none of the project's tests, such as {}",
+                    text::headline(&check.run, 100),
+                    test.display()
+                )));
+            }
             return Ok(tampering()?.map_or(CheckOutcome::Passed, CheckOutcome::Failed));
         }
         if let Some(how) = smoke::failure(check, shell.output()) {

@@ -5,6 +5,7 @@
 
 pub mod cache;
 mod checkout;
+mod hooks;
 mod job;
 mod local;
 mod runner;
@@ -12,6 +13,7 @@ mod shell;
 mod slots;
 mod smoke;
 mod target;
+mod test_watch;
 
 pub use checkout::{Checkout, Scratch};
 pub use job::{BuildCache, CheckExecutor, CheckJob, CheckRun};

@@ -38,11 +38,39 @@ pub struct CheckRunner<'a> {
 impl CheckRunner<'_> {
     /// All the results of `check` on `diff`, oldest first. There is at least one.
     pub fn results(&self, onto: &CommitId, diff: &Diff, check: &Check, reuse: Reuse) -> Result<Vec<CheckResult>> {
-        let work = self.work(diff, check)?;
-        let known = || -> Result<Vec<CheckResult>> {
-            let as_asked = |result| CheckResult { name: check.name.clone(), digest: diff.digest.clone(), ..result };
-            Ok(self.record.recall(&work)?.into_iter().map(as_asked).collect())
+        if !check.optional {
+            return self.plain_results(onto, diff, check, reuse);
+        }
+        let nothing = self.no_diff()?;
+        let mut on_target = self.recall(self.tip, &nothing, check)?.pop().filter(|_| reuse == Reuse::Allowed);
+        if on_target.as_ref().is_none_or(CheckResult::has_passed) {
+            let mut results = self.plain_results(onto, diff, check, reuse)?;
+            if !results.last().is_some_and(CheckResult::has_failed) {
+                return Ok(results);
+            }
+            // Only now does it matter whether the check works at all.
+            on_target = match diff.tree == nothing.tree {
+                true => results.pop(),
+                false => self.plain_results(self.tip, &nothing, check, reuse)?.pop(),
+            };
+            if on_target.as_ref().is_none_or(CheckResult::has_passed) {
+                return Ok(results);
+            }
+        }
+        let left_out = |result: CheckResult| {
+            let outcome = match result.outcome {
+                left_out @ CheckOutcome::LeftOut(_) => left_out,
+                failure => CheckOutcome::LeftOut(format!("on the target it {failure}")),
+            };
+            CheckResult { outcome, digest: diff.digest.clone(), tree: diff.tree.clone(), ..result }
         };
+        Ok(Vec::from_iter(on_target.map(left_out)))
+    }
+
+    /// Without regard to whether the check is optional.
+    fn plain_results(&self, onto: &CommitId, diff: &Diff, check: &Check, reuse: Reuse) -> Result<Vec<CheckResult>> {
+        let work = self.work(diff, check)?;
+        let known = || self.recall(onto, diff, check);
         let results = known()?;
         if reuse == Reuse::Allowed && !results.is_empty() {
             return Ok(results);
@@ -64,10 +92,10 @@ impl CheckRunner<'_> {
     /// How `check` fares on the target itself, as of now.
     pub fn on_target(&self, check: &Check) -> Result<CheckResult> {
         let nothing = self.no_diff()?;
-        let known = self.record.recall(&self.work(&nothing, check)?)?.pop();
+        let known = self.recall(self.tip, &nothing, check)?.pop();
         let needs_building = matches!(self.executor.build_cache(check)?, BuildCache::Empty | BuildCache::Behind);
         // What failed may have been mended outside the repository.
-        let is_outdated = known.is_some_and(|known| !known.has_passed() || needs_building);
+        let is_outdated = known.is_some_and(|known| if known.has_passed() { needs_building } else { !check.optional });
         self.latest(self.tip, &nothing, check, if is_outdated { Reuse::RunAgain } else { Reuse::Allowed })
     }
 
@@ -123,12 +151,27 @@ impl CheckRunner<'_> {
             outcome: run.outcome,
             log: self.project.blobs().put(run.log)?,
             millis: run.duration.as_millis() as u64,
+            environment: Some(self.executor.environment_id()?),
         };
         // A check that did not start says nothing of its tree, and the next try may fare better.
         if result.has_started() {
+            let work = if run.has_read_history { self.with_history(&work, onto)? } else { work };
             self.record.remember(work, result.clone())?;
         }
         Ok(result)
+    }
+
+    fn recall(&self, onto: &CommitId, diff: &Diff, check: &Check) -> Result<Vec<CheckResult>> {
+        let work = self.work(diff, check)?;
+        let mut results = self.record.recall(&work)?;
+        results.extend(self.record.recall(&self.with_history(&work, onto)?)?);
+        let as_asked = |result| CheckResult { name: check.name.clone(), digest: diff.digest.clone(), ..result };
+        Ok(results.into_iter().map(as_asked).collect())
+    }
+
+    /// A result for which git was asked about the history holds for that history alone.
+    fn with_history(&self, work: &Hash, onto: &CommitId) -> Result<Hash> {
+        Ok(Hash::of(format!("{work} {}", self.executor.history_id(onto)?)))
     }
 
     fn work(&self, diff: &Diff, check: &Check) -> Result<Hash> {

@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use super::target::Target;
 use crate::journal::Transcript;
+use crate::model::Service;
 use crate::project::ObjectView;
+use crate::repo::HistoryWatch;
 use crate::sandbox::{Exit, Io, Job, Output, Reach, Sandbox, SandboxDirs, Watch};
 use crate::{Result, secrets, text};
 
@@ -17,6 +19,9 @@ pub struct Shell<'a> {
     pub sandbox: Sandbox,
     dirs: &'a SandboxDirs,
     view: ObjectView,
+    history: HistoryWatch,
+    /// What its commands may connect to on this machine.
+    pub services: Vec<Service>,
     log: Log,
 }
 
@@ -50,12 +55,18 @@ impl<'a> Shell<'a> {
         {
             live.write("supervisor: packing the target's history for sandboxes, which is done once\n")?;
         }
-        let view = project.object_view(target.config, target.tip, dirs, target.stop)?;
-        Ok(Self { target, sandbox, dirs, view, log: Log { text: String::new(), live } })
+        let view = project.object_view(target.config, target.branch, target.tip, dirs, target.stop)?;
+        let history = HistoryWatch::start(dirs);
+        Ok(Self { target, sandbox, dirs, view, history, services: Vec::new(), log: Log { text: String::new(), live } })
     }
 
     pub fn run(&mut self, script: &str, reach: Reach, timeout: Duration) -> Result<Exit> {
-        let job = Job { reach, objects: self.view.dir(), ..Job::shell(script, Io::Captured) };
+        let job = Job {
+            reach,
+            objects: self.view.dir(),
+            services: self.services.clone(),
+            ..Job::shell(script, Io::Captured)
+        };
         let log = &mut self.log;
         let exit =
             self.sandbox.run(self.dirs, job, Watch { timeout, silence: None, stop: self.target.stop }, |output| {
@@ -68,9 +79,19 @@ impl<'a> Shell<'a> {
         if !matches!(exit, Exit::Code(0) | Exit::Stopped)
             && let Some(advice) = self.sandbox.explain(self.output())
         {
-            self.log.write(&format!("supervisor: {}\n", text::inline(&advice)))?;
+            self.note(&text::inline(&advice))?;
         }
         Ok(exit)
+    }
+
+    /// Adds words of our own to the log.
+    pub fn note(&mut self, words: &str) -> Result<()> {
+        self.log.write(&format!("supervisor: {words}\n"))
+    }
+
+    /// Whether any of its commands asked git about commits, branches or tags.
+    pub fn has_read_history(self) -> bool {
+        self.history.was_read()
     }
 
     /// Runs `install`, unless that has been done, and `setup`. Gives the first that fails, and how.

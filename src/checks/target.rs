@@ -11,6 +11,7 @@ use crate::project::{Included, Project};
 pub struct Target<'a> {
     pub project: &'a Project,
     pub config: &'a Config,
+    pub branch: &'a str,
     /// It alone may leave anything for later checks.
     pub tip: &'a CommitId,
     /// The change whose watchers see the output as it comes.
@@ -20,8 +21,8 @@ pub struct Target<'a> {
 }
 
 impl<'a> Target<'a> {
-    pub fn new(project: &'a Project, config: &'a Config, tip: &'a CommitId, stop: &'a Stop) -> Self {
-        Self { project, config, tip, watched_as: None, stop, refused_connections: RefCell::default() }
+    pub fn new(project: &'a Project, config: &'a Config, branch: &'a str, tip: &'a CommitId, stop: &'a Stop) -> Self {
+        Self { project, config, branch, tip, watched_as: None, stop, refused_connections: RefCell::default() }
     }
 
     pub fn watched_as(self, name: &'a ChangeName) -> Self {

@@ -149,14 +149,14 @@ fn open(project: &Project, orders: Vec<ChangeRequest>) -> Result<Vec<StreamId>> 
     let mut runs: Vec<StreamId> = Vec::new();
     for order in orders {
         let opened = daemon::call(project, requests::Open { order: Box::new(order.younger_than(runs.first())) });
-        let (id, change): (StreamId, ChangeSummary) =
-            opened.map_err(|Problem { cause, next, .. }| match runs.first() {
-                Some(id) => {
-                    let started = text::listed(&runs);
-                    Problem::new(cause, format!("{next}\n`supervisor compare --cancel {id}` stops {started}."))
-                }
-                None => Problem::new(cause, next),
-            })?;
+        let (id, change): (StreamId, ChangeSummary) = opened.map_err(|problem| match runs.first() {
+            Some(id) => {
+                let started = text::listed(&runs);
+                let next = format!("{}\n`supervisor compare --cancel {id}` stops {started}.", problem.next);
+                Problem { next, ..problem }
+            }
+            None => problem,
+        })?;
         let variant = Contender::read(project, &id)?.configuration.unwrap_or_default();
         output::aside(format_args!("Run {id}: {}, by {}", change.name, text::inline(&variant)));
         runs.push(id);

@@ -39,7 +39,8 @@ pub fn report(context: &Context, runs: &[StreamId], with_diffs: bool) -> Result<
     let columns = runs.iter().map(|id| Column::read(&context.project, id, with_diffs)).collect::<Result<Vec<_>>>()?;
     let all = || columns.iter().map(|column| &column.contender);
     let shared_budget = SharedBudget { own: &columns[0].contender.stream, all: all().map(|it| &it.stream).collect() };
-    let (cost, budget): (Cost, _) = (all().map(|it| it.run.cost).sum(), shared_budget.used());
+    let cost: Cost = all().map(|it| it.run.cost).sum();
+    let budget = shared_budget.used();
     let base = shared_budget.own.changes.first().map(|change| &change.spec.base);
     let value =
         json!({"id": runs[0], "base": base, "runs": columns, "cost_usd": cost.usd(), "cost": cost, "budget": budget});
@@ -167,6 +168,7 @@ fn evidence(standing: Option<&EvidenceStatus>) -> String {
         EvidenceStatus::Flaky => "flaky",
         EvidenceStatus::Failed(_) => "failed",
         EvidenceStatus::Waived(_) => "waived",
+        EvidenceStatus::LeftOut(_) => "left out",
         EvidenceStatus::Never | EvidenceStatus::Stale(_) | EvidenceStatus::Owed => "not run",
     };
     output::marked(view::standing(standing).0, word)

@@ -104,7 +104,7 @@ impl<'a> Progress<'a> {
         let subject =
             record.change.as_ref().filter(|_| self.has_several).map(|name| format!("{name}: ")).unwrap_or_default();
         let failed_log = match &record.event {
-            Event::CheckFinished(result) | Event::BaseChecked(result) if !result.has_passed() && !lines.is_empty() => {
+            Event::CheckFinished(result) | Event::BaseChecked(result) if result.has_failed() && !lines.is_empty() => {
                 self.project.blobs().get(&result.log).ok()
             }
             _ => None,

@@ -44,7 +44,8 @@ pub fn run(args: Args, context: &Context) -> Result<Exit> {
     }
     let addresses = ports.iter().map(|port| format!("Port {port} of this shell is at http://127.0.0.1:{port}/"));
     let addresses: Vec<_> = addresses.collect();
-    let view = project.object_view(&config, &project.repo()?.tip(&change.spec.target)?, &dirs, &stop)?;
+    let target = &change.spec.target;
+    let view = project.object_view(&config, target, &project.repo()?.tip(target)?, &dirs, &stop)?;
     let mut last_words = String::new();
     let run = |io| {
         let console = if let Io::Terminal { console, .. } = &io { Some(console.clone()) } else { None };
@@ -52,6 +53,7 @@ pub fn run(args: Args, context: &Context) -> Result<Exit> {
         let script = r#"for line; do echo "$line" >&2; done; command -v bash >/dev/null && exec bash --norc; exec sh"#;
         let mut job =
             Job { objects: view.dir(), reach: Reach::Listed, party: Party::User, published, ..Job::shell(script, io) };
+        job.services = config.services();
         job.args.extend(["sh".to_owned()].into_iter().chain(addresses).map(Into::into));
         let place = if sandbox.is_confined() { "sandbox" } else { "no sandbox" };
         job.vars.insert("PS1".to_owned(), format!("{} ({place}) $ ", change.name()));

@@ -12,7 +12,7 @@ use super::prices::Price;
 use super::roles::{RoleSettings, Routes};
 use super::sandbox::Sandbox;
 use super::source::Source;
-use crate::model::{Agent, AgentKind, Check, FailBefore, Globs, McpServer, Ready, Signer, Usd};
+use crate::model::{Agent, AgentKind, Check, FailBefore, Globs, McpServer, Ready, Service, Signer, Usd};
 use crate::{Problem, Result, refuse, text};
 
 const WRITE_A_TIME: &str = "Write a length of time with its unit, like \"90s\", \"10m\" or \"2h\".";
@@ -202,6 +202,12 @@ impl Source {
             }
             if check.timeout.is_zero() || check.server.as_ref().is_some_and(|it| it.timeout.is_zero()) {
                 return fault("has a `timeout` of zero", WRITE_A_TIME);
+            }
+            if check.connect.iter().any(|it| matches!(it, Service::Socket(path) if !path.is_absolute())) {
+                return fault(
+                    "has a `connect` that is no port or absolute path",
+                    "Write it like `[5432, \"/run/docker.sock\"]`.",
+                );
             }
             if checks[..index].iter().any(|earlier| earlier.get_ref().name == check.name) {
                 return fault("is defined twice", "Give each check a name of its own.");

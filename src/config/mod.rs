@@ -29,7 +29,7 @@ use file::File;
 
 pub const PROJECT_FILE: &str = "supervisor.toml";
 
-const AUTO_ROUTE: &str = "auto";
+pub const AUTO_ROUTE: &str = "auto";
 
 /// Our own policy, and what the user's tools would run or obey without being asked.
 const PROTECTED: &[&str] = &[
@@ -151,7 +151,9 @@ impl Config {
         };
         let default_route = lower.route.unwrap_or(usual_route.to_owned());
         let mut consent = Consent { given: user.trusted.clone(), asked: Vec::new() };
-        consent.asked.extend(upper.checks.iter().flatten().filter_map(|check| trust::network_request(check.get_ref())));
+        consent.asked.extend(upper.checks.iter().flatten().flat_map(|check| trust::requests(check.get_ref())));
+        consent.asked.sort();
+        consent.asked.dedup();
         let own_budget = low.budget.unwrap_or(default.budget);
         let budget = high.budget.filter(|asked| *asked <= own_budget || consent.ask(trust::budget_request(*asked)));
         let config = Self {
@@ -160,6 +162,7 @@ impl Config {
                 setup: upper.setup.or(lower.setup),
                 included: Vec::new(),
                 checks: upper.checks.or(lower.checks).map(|all| all.into_iter().map(|it| it.into_inner()).collect()),
+                uncovered: Vec::new(),
                 reviewers,
                 protected: Globs::new(protected, true)?,
                 fail_before: upper.gate.fail_before.or(lower.gate.fail_before).unwrap_or_default(),

@@ -1,7 +1,9 @@
 //! What a repository may ask for, and gets only with the user's consent.
 
+use std::collections::BTreeSet;
+
 use super::Config;
-use crate::model::{Check, CheckNetwork, Usd};
+use crate::model::{Check, CheckNetwork, Service, Usd};
 use crate::{Result, refuse};
 
 pub const INCLUDE_FILE: &str = ".worktreeinclude";
@@ -26,9 +28,17 @@ impl Consent {
     }
 }
 
-pub(super) fn network_request(check: &Check) -> Option<String> {
-    let Check { name, run, network, .. } = check;
-    (*network == CheckNetwork::Host).then(|| format!("this machine's network, for the check {name} (`{run}`)"))
+pub(super) fn requests(check: &Check) -> impl Iterator<Item = String> {
+    let Check { name, run, network, connect, .. } = check;
+    let network =
+        (*network == CheckNetwork::Host).then(|| format!("this machine's network, for the check {name} (`{run}`)"));
+    network.into_iter().chain(connect.iter().map(service_request))
+}
+
+fn service_request(service: &Service) -> String {
+    let warning =
+        ", with which they can start containers, and so read and write all that its daemon can: often everything";
+    format!("{service}, for checks and builders{}", if service.runs_containers() { warning } else { "" })
 }
 
 pub(super) fn budget_request(usd: Usd) -> String {
@@ -45,9 +55,16 @@ impl Config {
         }
     }
 
+    /// What a builder may connect to, so that it can run the checks itself.
+    pub fn services(&self) -> Vec<Service> {
+        let asked: BTreeSet<_> = self.policy.checks().iter().flat_map(|check| &check.connect).collect();
+        let is_agreed = |service: &&Service| self.consent.missing().all(|it| *it != service_request(service));
+        asked.into_iter().filter(is_agreed).cloned().collect()
+    }
+
     /// A check is never run with less than it asks for, since that failure would be remembered.
     pub fn check_consent(&self, check: &Check) -> Result<()> {
-        match network_request(check).filter(|request| self.consent.missing().any(|it| it == request)) {
+        match requests(check).find(|request| self.consent.missing().any(|it| it == request)) {
             Some(request) => refuse!(
                 "this repository asks for {request}",
                 "That lets a change's code reach your local services. If you agree, run `supervisor trust`."

@@ -37,10 +37,11 @@ impl ClaimedChange {
             }
             self.restore_worktree()?;
             let run = self.run()?.ok_or_else(|| Problem::unforeseen("the change has no run"))?;
-            let survey = match self.change()? {
+            let mut survey = match self.change()? {
                 change if change.workspace.has_worktree => self.survey()?,
                 change => self.project.survey_without_files(&self.project.repo()?, change)?,
             };
+            self.forget_failures_of_other_environments(&mut survey)?;
             let has_finished = survey.change.sessions.last().is_some_and(|turn| turn.ended(How::Finished));
             if before_turn.take().is_some_and(|tree| tree == survey.candidate.snapshot) && has_finished {
                 self.record(Event::Notice { text: "that turn changed no file".to_owned() })?;

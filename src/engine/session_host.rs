@@ -34,10 +34,12 @@ impl Host for SessionHost {
                 "Mend that, or end your turn if it is a conflict."
             );
         };
-        let target = Target::new(&self.project, &survey.config, &survey.tip, stop).watched_as(&self.recorder.name);
+        let target = Target::new(&self.project, &survey.config, &survey.change.spec.target, &survey.tip, stop)
+            .watched_as(&self.recorder.name);
         let runner = self.engine.check_runner(target);
         let mut results = Vec::new();
-        for check in survey.config.policy.checks() {
+        // The builder proposes its commit message at the end of its turn.
+        for check in survey.config.policy.checks().iter().filter(|check| check.commit_to_vet().is_none()) {
             results.push(runner.latest(&survey.candidate.onto, diff, check, Reuse::Allowed)?);
         }
         Ok(results)

@@ -77,7 +77,8 @@ impl Loader<'_> {
             refuse!("there is no repository `{repo}` in {repos}", "Clone it there, or name its place with --repos.");
         };
         self.keep_secret(dir)?;
-        let (dir, mut tree) = (dir.canonicalize()?, self.store.add_commit(dir, commit)?);
+        let mut tree = self.store.add_commit(dir, commit)?;
+        let dir = dir.canonicalize()?;
         for inner in self.own_places.iter().filter_map(|place| place.strip_prefix(&dir).ok()) {
             if inner.as_os_str().is_empty() {
                 refuse!("the suite is the very repository that it tests", "Put the tasks in a folder of their own.");

@@ -147,5 +147,5 @@ fn run_check(project: &Project, tree: TreeId, check: Check) -> Result<CheckRun> 
     let config = project.config(&target)?;
     let stop = Stop::new()?;
     let job = CheckJob { tree, onto: tip.clone(), check, in_a_copy: false };
-    LocalExecutor(Target::new(project, &config, &tip, &stop)).run(&job)
+    LocalExecutor(Target::new(project, &config, &target, &tip, &stop)).run(&job)
 }

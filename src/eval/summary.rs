@@ -111,7 +111,8 @@ impl Standings {
     fn of((variant, cases): &Side) -> Self {
         let count = |test: fn(&Case) -> bool| cases.iter().filter(|case| test(case)).count();
         let rate = |test| Rate::of(&shares(cases, test).into_values().collect::<Vec<_>>());
-        let (cost, mut first): (Cost, _) = (cases.iter().map(|case| case.cost).sum(), BTreeMap::new());
+        let cost: Cost = cases.iter().map(|case| case.cost).sum();
+        let mut first = BTreeMap::new();
         let settings = cases.iter().flat_map(|case| &case.settings).filter(|(name, _)| *name != LIMITS);
         let unsteady = settings.filter(|(name, value)| first.entry(*name).or_insert(*value) != value);
         Self {

@@ -90,7 +90,7 @@ pub fn judge(change: &Change, candidate: &Candidate, policy: &Policy) -> GateDec
     let sandbox = verdicts.find(|verdict| verdict.sandbox == SandboxKind::None).map_or(policy.sandbox, |it| it.sandbox);
     let mut decision = GateDecision::new(change, Some(sandbox), candidate.diff.as_ref());
     decision.ignored.clone_from(&candidate.ignored);
-    let GateDecision { reasons, evidence: EvidenceSummary { checks, trials, reviews }, .. } = &mut decision;
+    let GateDecision { reasons, evidence: EvidenceSummary { checks, trials, reviews, uncovered }, .. } = &mut decision;
     reasons.extend(candidate.obstacles.iter().cloned());
     reasons
         .extend(change.open_questions().map(|it| Reason::new(Code::OpenQuestion, format!("{}: {}", it.id, it.text))));
@@ -110,6 +110,7 @@ pub fn judge(change: &Change, candidate: &Candidate, policy: &Policy) -> GateDec
                 reasons.extend(reason.map(|reason| Reason { not_started, ..reason }));
                 checks.push(Item { name: check.name.clone(), standing });
             }
+            uncovered.clone_from(&policy.uncovered);
             let (items, objections) = trials::judge(change, candidate, diff, policy);
             reasons.extend(objections);
             *trials = items;
@@ -139,7 +140,8 @@ pub fn judge(change: &Change, candidate: &Candidate, policy: &Policy) -> GateDec
 
 fn evidence_reason(subject: &str, standing: &EvidenceStatus) -> Option<Reason> {
     match standing {
-        EvidenceStatus::Passed | EvidenceStatus::Flaky | EvidenceStatus::Waived(_) | EvidenceStatus::Owed => None,
+        EvidenceStatus::Passed | EvidenceStatus::Flaky | EvidenceStatus::Owed => None,
+        EvidenceStatus::Waived(_) | EvidenceStatus::LeftOut(_) => None,
         EvidenceStatus::Failed(how) => Some(Reason::new(Code::CheckFailed, format!("{subject} {how}"))),
         EvidenceStatus::Never => Some(Reason::new(Code::NoEvidence, format!("{subject} has not run"))),
         EvidenceStatus::Stale(why) => Some(Reason::new(Code::StaleEvidence, format!("{subject} is stale: {why}"))),
@@ -196,8 +198,9 @@ pub fn results<'a>(change: &'a Change, diff: &Diff, policy: &Policy, check: &Che
 fn check_standing(change: &Change, diff: &Diff, policy: &Policy, check: &Check) -> EvidenceStatus {
     if let Some((latest, earlier)) = results(change, diff, policy, check).split_last() {
         return match &latest.outcome {
-            CheckOutcome::Passed if earlier.iter().all(|result| result.has_passed()) => EvidenceStatus::Passed,
+            CheckOutcome::Passed if !earlier.iter().any(|result| result.has_failed()) => EvidenceStatus::Passed,
             CheckOutcome::Passed => EvidenceStatus::Flaky,
+            CheckOutcome::LeftOut(cause) => EvidenceStatus::LeftOut(cause.clone()),
             // A waiver is for failing tests, and not for a change that breaks what they need to start.
             CheckOutcome::Failed(how) if change.is_waived(check, policy) => EvidenceStatus::Waived(how.clone()),
             failure => EvidenceStatus::Failed(failure.to_string()),

@@ -29,7 +29,12 @@ impl Policy {
             CheckNetwork::Host => "host",
         };
         let millis = check.timeout.as_millis() as u64;
-        let own = json!([run, millis, check.may_modify.patterns(), check.keep.patterns(), network]);
+        let mut own =
+            vec![run, json!(millis), json!(check.may_modify.patterns()), json!(check.keep.patterns()), json!(network)];
+        if !check.connect.is_empty() {
+            own.push(json!({"connect": check.connect.iter().map(service).collect::<Vec<_>>()}));
+        }
+        own.extend(check.hook().map(hook));
         Hash::of(json!([self.install, self.setup, self.included, own]).to_string())
     }
 }
@@ -55,8 +60,25 @@ fn question(question: &Question) -> Value {
 }
 
 fn commands(commands: &Commands) -> Value {
-    let checks: Vec<_> = commands.checks.iter().map(|check| json!({"name": check.name, "run": check.run})).collect();
+    let check = |check: &NamedCommand| match check.optional {
+        true => json!({"name": check.name, "optional": true, "run": check.run}),
+        false => json!({"name": check.name, "run": check.run}),
+    };
+    let checks: Vec<_> = commands.checks.iter().map(check).collect();
     json!({"checks": checks, "install": commands.install, "setup": commands.setup})
+}
+
+fn service(service: &Service) -> Value {
+    match service {
+        Service::Port(port) => json!(port.get()),
+        Service::Socket(path) => json!(path.to_string_lossy()),
+    }
+}
+
+fn hook(hook: &Hook) -> Value {
+    let files: Vec<_> = hook.files.iter().map(|(path, content)| json!([path, Hash::of(content).as_str()])).collect();
+    let commit = hook.commit.as_ref().map(|commit| json!([commit.branch, commit.message]));
+    json!({"commit": commit, "dir": hook.dir, "files": files})
 }
 
 fn server(server: &Server) -> Value {

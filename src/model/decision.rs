@@ -35,6 +35,9 @@ pub struct EvidenceSummary {
     #[serde(default)]
     pub trials: Vec<TrialItem>,
     pub reviews: Vec<Item>,
+    /// The steps of the project's CI that no check stands for.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub uncovered: Vec<String>,
 }
 
 /// Evidence of any kind, for those who show all of it.
@@ -43,12 +46,15 @@ pub enum Piece<'a> {
     Check(&'a Item),
     Review(&'a Item),
     Trial(&'a TrialItem),
+    Uncovered(&'a [String]),
 }
 
 impl EvidenceSummary {
     pub fn pieces(&self) -> impl Iterator<Item = Piece<'_>> {
-        let Self { checks, trials, reviews } = self;
-        checks.iter().map(Piece::Check).chain(reviews.iter().map(Piece::Review)).chain(trials.iter().map(Piece::Trial))
+        let Self { checks, trials, reviews, uncovered } = self;
+        let items = checks.iter().map(Piece::Check).chain(reviews.iter().map(Piece::Review));
+        let uncovered = (!uncovered.is_empty()).then_some(Piece::Uncovered(uncovered));
+        items.chain(trials.iter().map(Piece::Trial)).chain(uncovered)
     }
 }
 
@@ -58,6 +64,7 @@ impl Piece<'_> {
         match self {
             Self::Check(item) | Self::Review(item) => item.standing.is_missing() || item.standing.is_failed(),
             Self::Trial(item) => item.outcome == TrialOutcome::Missing,
+            Self::Uncovered(_) => false,
         }
     }
 }
@@ -79,6 +86,9 @@ pub enum EvidenceStatus {
     Failed(String),
     /// Failed, as it does on the target, and the user has waived it.
     Waived(String),
+    /// An optional check that cannot run, or fails on the target too.
+    #[serde(rename = "left-out")]
+    LeftOut(String),
     Never,
     Stale(String),
     /// There is a verdict, but it did not consider a finding that is open now.

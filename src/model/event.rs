@@ -162,6 +162,10 @@ pub enum Event {
         digest: Digest,
         reasons: Vec<Reason>,
     },
+    /// The toolchains or the sandbox's settings are not those that some checks failed with, so those run again.
+    EnvironmentChanged {
+        environment: Hash,
+    },
     /// The check was stopped, or could not run, and so proves nothing.
     CheckAbandoned,
     VerdictGiven(Verdict),
@@ -262,6 +266,9 @@ pub struct Run {
     pub interactive: bool,
     /// It ends when it has a plan.
     pub plan_only: bool,
+    /// Its plan is only the commands that the project should have.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub proposes_commands: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sibling: Option<Sibling>,
 }

@@ -17,11 +17,24 @@ pub struct CheckResult {
     pub outcome: CheckOutcome,
     pub log: Hash,
     pub millis: u64,
+    /// Stands for the toolchains and the sandbox's settings that it ran with.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub environment: Option<Hash>,
 }
 
 impl CheckResult {
     pub fn has_passed(&self) -> bool {
         self.outcome == CheckOutcome::Passed
+    }
+
+    /// Whether it stands against its tree.
+    pub fn has_failed(&self) -> bool {
+        matches!(self.outcome, CheckOutcome::Failed(_) | CheckOutcome::NotStarted(_))
+    }
+
+    /// Whether the machine has been changed since it did not pass, so that it says nothing of how it would fare now.
+    pub fn is_overtaken_by(&self, environment: &Hash) -> bool {
+        !self.has_passed() && self.environment.as_ref().is_some_and(|own| own != environment)
     }
 
     pub fn has_started(&self) -> bool {
@@ -37,6 +50,8 @@ pub enum CheckOutcome {
     Failed(String),
     /// With the cause. It is the environment's fault, and says nothing of the tests.
     NotStarted(String),
+    /// With the cause. An optional check that can say nothing of any change.
+    LeftOut(String),
 }
 
 /// The rest of a sentence that starts with the check.
@@ -46,6 +61,7 @@ impl std::fmt::Display for CheckOutcome {
             Self::Passed => f.write_str("passed"),
             Self::Failed(how) => f.write_str(how),
             Self::NotStarted(cause) => write!(f, "did not start, because {cause}"),
+            Self::LeftOut(cause) => write!(f, "is left out, because {cause}"),
         }
     }
 }
@@ -54,6 +70,9 @@ impl std::fmt::Display for CheckOutcome {
 struct StoredOutcome {
     /// How it failed, as the rest of a sentence that starts with the check. Absent for a pass.
     failure: Option<String>,
+    /// Then `failure` is why.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    left_out: bool,
 }
 
 impl StoredOutcome {
@@ -65,6 +84,7 @@ impl From<StoredOutcome> for CheckOutcome {
     fn from(stored: StoredOutcome) -> Self {
         let Some(failure) = stored.failure else { return Self::Passed };
         match failure.strip_prefix(StoredOutcome::NOT_STARTED) {
+            _ if stored.left_out => Self::LeftOut(failure),
             Some(cause) => Self::NotStarted(cause.to_owned()),
             None => Self::Failed(failure),
         }
@@ -73,12 +93,13 @@ impl From<StoredOutcome> for CheckOutcome {
 
 impl From<CheckOutcome> for StoredOutcome {
     fn from(outcome: CheckOutcome) -> Self {
+        let left_out = matches!(outcome, CheckOutcome::LeftOut(_));
         let failure = match outcome {
             CheckOutcome::Passed => None,
-            CheckOutcome::Failed(how) => Some(how),
+            CheckOutcome::Failed(how) | CheckOutcome::LeftOut(how) => Some(how),
             CheckOutcome::NotStarted(cause) => Some(format!("{}{cause}", Self::NOT_STARTED)),
         };
-        Self { failure }
+        Self { failure, left_out }
     }
 }
 

@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{ChangeName, Check, Commands, Globs, RoleKind, RoleName};
+use super::{ChangeName, Check, CheckOrigin, Commands, Globs, RoleKind, RoleName};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -71,9 +71,10 @@ pub enum Criterion {
 /// The commands among `criteria` as checks, each with whether it must fail on the base.
 pub fn criteria_checks(criteria: &[Criterion]) -> impl Iterator<Item = (Check, bool)> {
     criteria.iter().zip(1..).filter_map(|(criterion, number)| match criterion {
-        Criterion::Command { run, new } => {
-            Some((Check { is_criterion: true, ..Check::new(format!("criterion {number}"), run.clone()) }, *new))
-        }
+        Criterion::Command { run, new } => Some((
+            Check { origin: CheckOrigin::Criterion, ..Check::new(format!("criterion {number}"), run.clone()) },
+            *new,
+        )),
         Criterion::Statement(_) => None,
     })
 }

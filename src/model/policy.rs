@@ -5,7 +5,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Commands, Globs, NamedCommand, RoleName, Usd};
+use super::{Commands, Globs, Hook, NamedCommand, RoleName, Service, Usd};
 
 #[derive(Clone, Debug, Default)]
 pub struct Policy {
@@ -17,6 +17,8 @@ pub struct Policy {
     pub included: Vec<String>,
     /// Absent when nothing was said; empty when the project wants none.
     pub checks: Option<Vec<Check>>,
+    /// The steps of the project's CI that none of them stands for.
+    pub uncovered: Vec<String>,
     pub reviewers: Vec<RoleName>,
     pub protected: Globs,
     pub fail_before: FailBefore,
@@ -29,9 +31,9 @@ impl Policy {
         self.checks.as_deref().unwrap_or_default()
     }
 
-    /// Without a change's criteria.
+    /// Without a change's criteria and the user's hooks.
     pub fn own_checks(&self) -> impl Iterator<Item = &Check> {
-        self.checks().iter().filter(|check| !check.is_criterion)
+        self.checks().iter().filter(|check| check.origin == CheckOrigin::Project)
     }
 
     /// Those that trials take. A mere linter could object to a trial's tree for reasons that say nothing of its tests.
@@ -90,9 +92,23 @@ pub struct Check {
     /// It is left out while it cannot run on the target, or fails there.
     #[serde(default)]
     pub optional: bool,
-    /// It comes from a plan, and is no check of the project's.
+    /// What it may connect to on this machine.
+    #[serde(default)]
+    pub connect: Vec<Service>,
+    /// For a detected check, the project's tests. If it runs none of them, detection was wrong.
     #[serde(skip)]
-    pub is_criterion: bool,
+    pub test_files: Globs,
+    #[serde(skip)]
+    pub origin: CheckOrigin,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum CheckOrigin {
+    #[default]
+    Project,
+    /// Of a plan.
+    Criterion,
+    Hook(Hook),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -29,6 +29,13 @@ impl ReadWatch {
 
     /// Nothing if more was read than the kernel kept count of.
     pub fn finish(self) -> Option<Reads> {
+        let reads = self.reads();
+        // The kernel takes some ten milliseconds to close it.
+        let _ = std::thread::Builder::new().spawn(move || drop(self));
+        reads
+    }
+
+    fn reads(&self) -> Option<Reads> {
         let mut reads = Reads::default();
         loop {
             let events = match self.inotify.read_events() {

@@ -8,10 +8,12 @@ use std::io::{self, Write};
 use std::mem::MaybeUninit;
 use std::os::fd::OwnedFd;
 use std::path::Path;
+use std::time::SystemTime;
 
 use nix::errno::Errno;
 use nix::fcntl::{AT_FDCWD, AtFlags, OFlag, OpenHow, ResolveFlag, open, openat2, readlinkat, renameat};
-use nix::sys::stat::{FchmodatFlags, Mode, fchmodat, fstat, fstatat, mkdirat};
+use nix::sys::stat::{FchmodatFlags, Mode, UtimensatFlags, fchmodat, fstat, fstatat, mkdirat, utimensat};
+use nix::sys::time::TimeSpec;
 use nix::unistd::{UnlinkatFlags, unlinkat};
 use rustix::fs::{RawDir, fgetxattr};
 
@@ -45,7 +47,20 @@ impl SafeDir {
         }
     }
 
-    /// The same for `paths` that are all in one directory.
+    /// Dates `paths`, which are all in one directory. One that is missing is passed over.
+    pub fn set_modified(&self, paths: &[&Path], time: SystemTime) -> io::Result<()> {
+        let Some(Ok((dir, _))) = paths.first().map(|path| self.parent_of(path)) else { return Ok(()) };
+        let time = TimeSpec::from(time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default());
+        for name in paths.iter().filter_map(|path| path.file_name()) {
+            match utimensat(&dir, name, &TimeSpec::UTIME_OMIT, &time, UtimensatFlags::NoFollowSymlink) {
+                Ok(()) | Err(Errno::ENOENT) => {}
+                Err(error) => return Err(error.into()),
+            }
+        }
+        Ok(())
+    }
+
+    /// The same as [`Self::status`] for `paths` that are all in one directory.
     pub fn statuses(&self, paths: &[&Path]) -> io::Result<Vec<Option<Status>>> {
         let Some(Ok((dir, _))) = paths.first().map(|path| self.parent_of(path)) else {
             return paths.iter().map(|path| self.status(path)).collect();

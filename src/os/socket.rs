@@ -44,3 +44,11 @@ pub fn is_listening_script(port: u16) -> String {
     // State 0A is listening.
     format!("grep -qsE ':{port:04X} [0-9A-F]+:0000 0A' /proc/net/tcp /proc/net/tcp6")
 }
+
+/// The same for this process's network.
+pub fn is_listening(port: u16) -> bool {
+    let end = format!(":{port:04X}");
+    let listens = |line: &str| matches!(line.split_whitespace().collect::<Vec<_>>()[..], [_, own, _, "0A", ..] if own.ends_with(&end));
+    let mut tables = ["/proc/net/tcp", "/proc/net/tcp6"].into_iter().flat_map(std::fs::read_to_string);
+    tables.any(|table| table.lines().any(listens))
+}

@@ -1,5 +1,6 @@
 //! One repository as one caller sees it: where things are, what is configured, and how a change stands.
 
+mod commit_message;
 mod included;
 mod object_view;
 mod outside;
@@ -20,6 +21,7 @@ use crate::os::{self, DaemonFiles, Env, make_private_dir};
 use crate::repo::Repo;
 use crate::sandbox::{self, Sandbox};
 use crate::{Problem, Result, agents, refuse};
+pub use commit_message::as_written;
 pub use included::Included;
 pub use object_view::ObjectView;
 pub use outside::BranchStatus;
@@ -157,7 +159,7 @@ impl Project {
     pub fn sandbox(&self, config: &Config) -> Result<Sandbox> {
         let repo = self.repo()?;
         let private = [repo.private_dirs()?, self.hidden()?].concat();
-        Sandbox::new(&config.sandbox, &self.env, &private, self.install_hosts()?)
+        Ok(Sandbox::new(&config.sandbox, &self.env, &private, self.install_hosts()?)?.standing_in_for(&self.root))
     }
 
     /// Keeps `paths` out of every sandbox of this repository, whoever starts it.

@@ -1,10 +1,11 @@
-//! The git objects that a sandbox sees: what the target and its own commits reach, and nothing else of the repository.
+//! The git objects that a sandbox sees: what its own commits and the refs that it is shown reach, and nothing else.
 //!
 //! A view is a directory of hard links to the packs of the target's history, with one small pack of its own. Those
 //! are kept as *layers*, each named after a commit and holding links to all the packs that the commit needs. So a
 //! target that has moved costs only a pack of its new commits.
 
 use std::fs::{self, File};
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
@@ -13,10 +14,12 @@ use super::Project;
 use crate::config::Config;
 use crate::model::CommitId;
 use crate::os::{FileLock, Stop, make_private_dir, remove_tree};
-use crate::repo::Repo;
+use crate::repo::{Repo, ShownRefs};
 use crate::sandbox::{Capabilities, SandboxDirs};
 use crate::{Context, Result};
 
+/// Beside the layers: for each set of shown refs, its listing and the objects that only it needs.
+const REFS: &str = ".refs";
 /// Starts the name of a layer that builds on no other.
 const ROOT: &str = "root-";
 /// How far behind the target a root is, so that an amended or dropped commit costs no new one.
@@ -53,20 +56,32 @@ impl Project {
         self.journal_dir.join("views")
     }
 
-    /// For a sandbox in `room`, whose target is at `tip`.
-    pub fn object_view(&self, config: &Config, tip: &CommitId, dirs: &SandboxDirs, stop: &Stop) -> Result<ObjectView> {
+    /// For a sandbox in `dirs`, whose `target` is at `tip`. Also brings the user's refs there up to date.
+    pub fn object_view(
+        &self,
+        config: &Config,
+        target: &str,
+        tip: &CommitId,
+        dirs: &SandboxDirs,
+        stop: &Stop,
+    ) -> Result<ObjectView> {
+        let repo = self.repo()?;
+        let refs = repo.shown_refs(target, tip, dirs.commits.first().unwrap_or(tip))?;
         if !Capabilities::of(config.policy.sandbox).hides_host {
+            Repo::show_refs(dirs, &refs, &refs.listing(&repo.reached_tags(&refs, stop)?))?;
             return Ok(ObjectView::default());
         }
-        let repo = self.repo()?;
         let lock = self.lock_history(stop)?;
         let view =
             tempfile::tempdir_in(self.views_dir()).cannot(format_args!("write to {}", self.views_dir().display()))?;
         let in_use = File::open(view.path())?;
         in_use.lock()?;
         let packs = view.path().join("pack");
-        link_files(&History::open(self, &repo, stop)?.layer_for(tip)?, &packs)?;
+        let history = History::open(self, &repo, stop)?;
+        link_files(&history.layer_for(tip)?, &packs)?;
+        let listing = history.link_refs(&refs, &packs)?;
         drop(lock);
+        Repo::show_refs(dirs, &refs, &listing)?;
 
         let mut own = Vec::new();
         for commit in dirs.commits.iter().filter(|commit| repo.has_tree(commit.as_str())) {
@@ -125,13 +140,11 @@ impl<'a> History<'a> {
 
     /// The newest first.
     fn layers(&self) -> Vec<Layer> {
-        let mut dirs = entries(&self.dir);
-        dirs.sort_by_cached_key(|dir| std::cmp::Reverse(dir.metadata().and_then(|it| it.modified()).ok()));
         let layer = |dir: PathBuf| {
             let name = dir.file_name()?.to_str().filter(|name| !name.starts_with('.'))?;
             Some(Layer { commit: CommitId::new(name.trim_start_matches(ROOT)), is_root: name.starts_with(ROOT), dir })
         };
-        dirs.into_iter().filter_map(layer).collect()
+        newest_first(&self.dir).into_iter().filter_map(layer).collect()
     }
 
     /// The directory with the packs of all that `tip` reaches.
@@ -149,6 +162,30 @@ impl<'a> History<'a> {
         Ok(dir)
     }
 
+    /// Adds to `packs` what `refs` need beyond the target's history, and gives their listing.
+    fn link_refs(&self, refs: &ShownRefs, packs: &Path) -> Result<String> {
+        if refs.are_all_on_target() {
+            return Ok(refs.listing(&[]));
+        }
+        let dir = self.dir.join(REFS).join(format!("{:.32}", refs.id()));
+        if !dir.exists() {
+            let draft = self.empty_draft()?;
+            fs::create_dir_all(draft.join("pack"))?;
+            let tags = self.repo.reached_tags(refs, self.stop)?;
+            self.repo.pack_shown(refs, &tags, &draft.join("pack"), self.stop)?;
+            let mut listing = File::create(draft.join("listing"))?;
+            listing.write_all(refs.listing(&tags).as_bytes())?;
+            listing.sync_all()?;
+            fs::create_dir_all(self.dir.join(REFS))?;
+            fs::rename(draft, &dir)?;
+            for old in newest_first(&self.dir.join(REFS)).iter().skip(MOST_LAYERS).filter(|old| **old != dir) {
+                self.remove(old)?;
+            }
+        }
+        link_files(&dir.join("pack"), packs)?;
+        Ok(fs::read_to_string(dir.join("listing"))?)
+    }
+
     fn add_layer_for(&self, tip: &CommitId, layers: Vec<Layer>) -> Result<PathBuf> {
         self.repo.fetch_missing(tip)?;
         let can_build_on = |layer: &&Layer| {
@@ -164,7 +201,7 @@ impl<'a> History<'a> {
             },
         };
         for old in layers.iter().filter(|layer| !layer.is_root).skip(MOST_LAYERS) {
-            self.remove(old)?;
+            self.remove(&old.dir)?;
         }
         Ok(made.dir)
     }
@@ -175,7 +212,7 @@ impl<'a> History<'a> {
         let shared = layers.iter().filter(|layer| layer.is_root).find_map(shared_with);
         if shared.is_some() {
             for layer in layers {
-                self.remove(layer)?;
+                self.remove(&layer.dir)?;
             }
         }
         let latest = shared.as_ref().unwrap_or(tip);
@@ -195,9 +232,9 @@ impl<'a> History<'a> {
     }
 
     /// By way of the draft, so that half a layer is never taken for a whole one.
-    fn remove(&self, layer: &Layer) -> Result<()> {
-        if layer.dir.exists() {
-            fs::rename(&layer.dir, self.empty_draft()?)?;
+    fn remove(&self, dir: &Path) -> Result<()> {
+        if dir.exists() {
+            fs::rename(dir, self.empty_draft()?)?;
         }
         self.empty_draft().map(drop)
     }
@@ -213,10 +250,20 @@ fn entries(dir: &Path) -> Vec<PathBuf> {
     dir.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()).collect()
 }
 
+fn newest_first(dir: &Path) -> Vec<PathBuf> {
+    let mut dirs = entries(dir);
+    dirs.sort_by_cached_key(|dir| std::cmp::Reverse(dir.metadata().and_then(|it| it.modified()).ok()));
+    dirs
+}
+
 fn link_files(from: &Path, to: &Path) -> Result<()> {
-    fs::create_dir(to)?;
+    fs::create_dir_all(to)?;
     for file in entries(from) {
         let link = to.join(file.file_name().unwrap_or_default());
+        // A pack is named after its content, and a copy onto its own link would empty it.
+        if link.exists() {
+            continue;
+        }
         // Not every file system has hard links.
         fs::hard_link(&file, &link)
             .or_else(|_| fs::copy(&file, &link).map(drop))

@@ -112,7 +112,8 @@ impl Project {
         capture.obstacles.extend(by_rule.iter().map(|path| Reason::at(Code::Conflict, path, &predicate)));
         change.base = base;
         let config = self.config_against(repo, &tip, &head)?;
-        let mut survey = survey_capture(repo, change, capture, tip.clone(), config, tip.clone())?;
+        let mut survey =
+            self.with_hooks(repo, survey_capture(repo, change, capture, tip.clone(), config, tip.clone())?)?;
         let Survey { change, candidate, .. } = &mut survey;
         candidate.hazards.extend(repo.credentials_in_history(&change.base, &head)?);
 

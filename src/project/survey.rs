@@ -154,7 +154,24 @@ impl Project {
             capture.obstacles.extend(unfinished);
             capture
         };
-        survey_capture(repo, change, capture, onto, config, tip)
+        self.with_hooks(repo, survey_capture(repo, change, capture, onto, config, tip)?)
+    }
+
+    /// Adds the hooks that the user's own commit would have to pass.
+    pub(super) fn with_hooks(&self, repo: &Repo, mut survey: Survey) -> Result<Survey> {
+        let change = &survey.change;
+        let mut hooks = Vec::from_iter(repo.hook(Hook::PRE_COMMIT)?);
+        // A user who lands their own change is there to be told, and may give its message only then.
+        let has_message = !change.spec.kind.is_by_hand() && change.open_stage().is_none();
+        if let Some(hook) = repo.hook(Hook::COMMIT_MSG)?.filter(|_| has_message) {
+            let branch = repo.current_name(&change.spec.target)?;
+            let message = self.commit_message(repo, &survey, None)?;
+            hooks.push(Hook { commit: Some(ProposedCommit { branch, message }), ..hook });
+        }
+        if let Some(checks) = &mut survey.config.policy.checks {
+            checks.extend(hooks.into_iter().map(Hook::into_check));
+        }
+        Ok(survey)
     }
 
     /// For a change whose files do not matter yet, or a lead, which has none.
@@ -194,8 +211,8 @@ impl Project {
             unbuilt.is_empty() && !parts.is_empty() && parts.iter().all(|part| part.candidate.landable().is_some());
         let whole = is_whole.then(|| repo.diff(&tip, repo.tree_of(&top)?)).transpose()?;
         let unbuilt: Vec<_> = unbuilt.into_iter().map(|change| change.spec.name).collect();
-        let judgements: Vec<_> = parts.iter().map(Survey::judge).collect();
-        let decision = gate::judge_series(head, &judgements, &unbuilt, whole.as_ref(), config.policy.sandbox);
+        let decisions: Vec<_> = parts.iter().map(Survey::judge).collect();
+        let decision = gate::judge_series(head, &decisions, &unbuilt, whole.as_ref(), config.policy.sandbox);
         Ok(Series { parts, decision, whole, tip })
     }
 

@@ -2,7 +2,9 @@
 
 use std::io;
 use std::path::Path;
+use std::time::{Duration, SystemTime};
 
+use super::blobs::ATTRIBUTES;
 use super::delta::{Delta, SUBMODULE, Side};
 use super::stat_cache::entry;
 use super::{Repo, as_path, nul_separated, shown};
@@ -19,7 +21,7 @@ impl Repo {
         let mut index = self.write_index(commit, stat_cache)?;
         self.write_files(stat_cache, attributes, dir, None)?;
         let files = index.iter().map(|file| (file.path.clone(), Side::of(&file))).collect();
-        let newest = stamp(&mut index, files, dir)?;
+        let newest = self.stamp(&mut index, files, dir)?;
         // This brings back the cache of subtrees, by which git is quicker in the checkout.
         index.read_tree(&self.tree(commit)?)?;
         index.write()?;
@@ -89,18 +91,30 @@ impl Repo {
     }
 }
 
-/// Notes in `index` how `files` are now in `dir`, and gives the time of the latest change to any.
-pub(super) fn stamp(index: &mut Index, files: Vec<(Vec<u8>, Side)>, dir: &Path) -> Result<(i64, u32)> {
-    let dir = SafeDir::open(dir)?;
-    let mut newest = (0, 0);
-    let paths: Vec<_> = files.iter().map(|(path, _)| as_path(path)).collect();
-    let neighbours: Vec<_> = paths.chunk_by(|a, b| a.parent() == b.parent()).collect();
-    let statuses = in_parallel(&neighbours, |paths| dir.statuses(paths)).into_iter().collect::<io::Result<Vec<_>>>()?;
-    for ((path, side), status) in files.into_iter().zip(statuses.into_iter().flatten()) {
-        newest = status.map_or(newest, |status| status.changed.max(newest));
-        index.add(&entry(path, side, status))?;
+impl Repo {
+    /// Notes in `index` how `files` are now in `dir`, and gives the time of the latest change to any.
+    pub(super) fn stamp(&self, index: &mut Index, files: Vec<(Vec<u8>, Side)>, dir: &Path) -> Result<(i64, u32)> {
+        let may_convert = self.setting("core.autocrlf").is_some()
+            || self.outer_attributes().into_iter().any(|file| file.exists())
+            || index.iter().any(|file| as_path(&file.path).ends_with(ATTRIBUTES));
+        // Git reads a file again if it is of the same second as the index. One that is filtered, or is older than its
+        // `eol` rule, would then look edited.
+        let time = may_convert.then(|| SystemTime::now() - Duration::from_secs(2));
+        let dir = SafeDir::open(dir)?;
+        let mut newest = (0, 0);
+        let paths: Vec<_> = files.iter().map(|(path, _)| as_path(path)).collect();
+        let neighbours: Vec<_> = paths.chunk_by(|a, b| a.parent() == b.parent()).collect();
+        let statuses = in_parallel(&neighbours, |paths| {
+            time.map_or(Ok(()), |time| dir.set_modified(paths, time))?;
+            dir.statuses(paths)
+        });
+        let statuses = statuses.into_iter().collect::<io::Result<Vec<_>>>()?;
+        for ((path, side), status) in files.into_iter().zip(statuses.into_iter().flatten()) {
+            newest = status.map_or(newest, |status| status.changed.max(newest));
+            index.add(&entry(path, side, status))?;
+        }
+        Ok(newest)
     }
-    Ok(newest)
 }
 
 /// Waits for the clock to tick. A file as young as its index is read again, and may not convert back to its blob.
@@ -111,7 +125,7 @@ pub(super) fn stamp_after(index: &Path, time: (i64, u32)) -> Result<()> {
         if Status::of(&file)?.modified > time {
             break;
         }
-        std::thread::sleep(std::time::Duration::from_millis(1));
+        std::thread::sleep(Duration::from_millis(1));
         crate::os::touch(&file)?;
     }
     Ok(())

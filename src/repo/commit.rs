@@ -34,14 +34,8 @@ impl Repo {
         message: &str,
         stop: &Stop,
     ) -> Result<CommitId> {
-        let identity = |variable: &str| {
-            self.cli()?.args(["var", variable]).text().map_err(|_| {
-                let next = "Run `git config --global user.name \"Your Name\"`, and the same for user.email.";
-                Problem::new("git does not know who you are, so it cannot make a commit", next)
-            })
-        };
-        let author = identity("GIT_AUTHOR_IDENT")?;
-        let committer = identity("GIT_COMMITTER_IDENT")?;
+        let author = self.identity("GIT_AUTHOR_IDENT")?;
+        let committer = self.identity("GIT_COMMITTER_IDENT")?;
         let mut headers = format!("tree {tree}\nparent {parent}\nauthor {author}\ncommitter {committer}\n{header}\n");
         if self.signs_commits() {
             let signature = self.sign(&format!("{headers}\n{message}"), &committer, stop).map_err(|problem| {
@@ -52,6 +46,22 @@ impl Repo {
             headers += &format!("{header} {}\n", signature.replace('\r', "").replace('\n', "\n "));
         }
         Ok(CommitId::new(self.git.odb()?.write(ObjectType::Commit, format!("{headers}\n{message}").as_bytes())?))
+    }
+
+    /// The user's `Signed-off-by` line, if their git is set to add one.
+    pub fn sign_off(&self) -> Result<Option<String>> {
+        if self.flag("format.signOff") != Some(true) {
+            return Ok(None);
+        }
+        let committer = self.identity("GIT_COMMITTER_IDENT")?;
+        Ok(committer.split_inclusive('>').next().map(|person| format!("Signed-off-by: {person}")))
+    }
+
+    fn identity(&self, variable: &str) -> Result<String> {
+        self.cli()?.args(["var", variable]).text().map_err(|_| {
+            let next = "Run `git config --global user.name \"Your Name\"`, and the same for user.email.";
+            Problem::new("git does not know who you are, so it cannot make a commit", next)
+        })
     }
 
     fn sign(&self, payload: &str, committer: &str, stop: &Stop) -> Result<String> {

@@ -1,4 +1,4 @@
-//! Git: worktrees, snapshots, candidates and landing. No hook ever runs, and nothing that an agent wrote.
+//! Git: worktrees, snapshots, candidates and landing. No hook ever runs here, and nothing that an agent wrote.
 
 mod base;
 mod blobs;
@@ -26,6 +26,7 @@ mod patch;
 mod private_git;
 mod revisions;
 mod settings;
+mod shown_refs;
 mod snapshot;
 mod staged;
 mod stat_cache;
@@ -48,7 +49,9 @@ pub use inputs::Inputs;
 pub use land::Outcome as LandingOutcome;
 pub use overlay::Upper;
 pub use patch::FilePatch;
+pub use private_git::HistoryWatch;
 pub use revisions::Span;
+pub use shown_refs::ShownRefs;
 pub use snapshot::Capture;
 pub use worktree::Worktree;
 
@@ -217,8 +220,8 @@ impl Repo {
         Ok(links.map(|link| with_hops(link.name_bytes())).collect())
     }
 
-    pub fn paths_at(&self, commit: &CommitId) -> Result<Vec<String>> {
-        Ok(self.deltas(None, &self.tree(commit)?)?.iter().map(|delta| shown(&delta.path)).collect())
+    pub fn paths_at(&self, tree: impl AsRef<str>) -> Result<Vec<String>> {
+        Ok(self.deltas(None, &self.tree(tree)?)?.iter().map(|delta| shown(&delta.path)).collect())
     }
 
     /// The directory of hooks, if the user keeps it in the checkout.

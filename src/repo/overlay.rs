@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use git2::Index;
 
 use super::blobs::ATTRIBUTES;
-use super::checkout::{stamp, stamp_after};
+use super::checkout::stamp_after;
 use super::delta::{DIRECTORY, Delta, SUBMODULE, Side};
 use super::edits::{dirs_above, side_at};
 use super::stat_cache::{StatCache, entry};
@@ -145,7 +145,7 @@ impl Repo {
             own.write()?;
             self.write_files(&few, attributes, dir, Some(super::nul_separated(upper.written.keys())))?;
         }
-        let newest = stamp(&mut index, upper.written.clone().into_iter().collect(), dir)?;
+        let newest = self.stamp(&mut index, upper.written.clone().into_iter().collect(), dir)?;
         index.write()?;
         stamp_after(stat_cache, newest)
     }

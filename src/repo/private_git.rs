@@ -1,16 +1,22 @@
 //! A sandbox's own git directory. It borrows the objects that it is shown, and we never run git on it outside.
 
+use std::collections::{BTreeMap, HashSet};
 use std::fs;
 use std::io::{Read, Seek, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use git2::{Config, ObjectFormat};
 
-use super::Repo;
+use super::{Repo, ShownRefs};
 use crate::model::{ChangeName, CommitId, TreeId};
-use crate::os::{SafeDir, remove_tree};
+use crate::os::{ReadWatch, SafeDir, remove_tree};
 use crate::sandbox::SandboxDirs;
 use crate::{Context, Result};
+
+const PACKED_REFS: &str = "packed-refs";
+const REMOTE_SETTINGS: &str = "config.remote";
+/// In bytes, which is about a million refs.
+const LONGEST_LISTING: u64 = 64 << 20;
 
 /// The user's settings that decide how git sees a checkout. None of them holds a credential.
 const INHERITED: [&str; 10] = [
@@ -27,24 +33,34 @@ const INHERITED: [&str; 10] = [
 ];
 
 impl Repo {
-    /// Run inside a sandbox, with `$1` the base, this leaves the builder's own commits in the home directory.
+    /// The branch that a sandbox is on. No target has this name.
+    const PRIVATE_BRANCH: &str = "refs/heads/supervisor-work";
+
+    /// Among a sandbox's files: the user's refs that it was last shown.
+    pub const SHOWN_REFS: &str = "refs";
+
+    /// Run inside a sandbox, this leaves the builder's own commits in the home directory. `$1` is the base, and `$2`
+    /// is [`Self::SHOWN_REFS`].
     pub const EXPORT_SCRIPT: &str = r#"set -e
-        { git rev-list --no-walk --all; git rev-list --walk-reflogs refs/stash -- 2>/dev/null || :; } >"$HOME/tips"
+        git for-each-ref --format='%(objectname) %(refname)' >"$HOME/refs"
+        { grep -vxFf "$2" "$HOME/refs" | cut -d' ' -f1; git rev-parse -q --verify HEAD || :; } >"$HOME/own"
+        git rev-list --no-walk --stdin <"$HOME/own" >"$HOME/tips"
+        git rev-list --walk-reflogs refs/stash -- >>"$HOME/tips" 2>/dev/null || :
         { cat "$HOME/tips"; echo "^$1"; } | git pack-objects --quiet --revs --local --stdout >"$HOME/pack""#;
 
     pub fn make_private_git(&self, dirs: &SandboxDirs, head: &CommitId, index: &Path) -> Result<()> {
         let dir = dirs.part(SandboxDirs::GIT);
         let common = self.common_dir()?;
         remove_tree(&dir)?;
-        for subdir in ["objects/info", "refs/heads", "info"] {
+        for subdir in ["objects/info", "refs/heads", "refs/tags", "info", "hooks"] {
             fs::create_dir_all(dir.join(subdir))?;
         }
         if !dirs.part(SandboxDirs::OBJECTS).is_symlink() {
             std::os::unix::fs::symlink(common.join("objects"), dirs.part(SandboxDirs::OBJECTS))?;
         }
         fs::write(dir.join("objects/info/alternates"), format!("../../{}\n", SandboxDirs::OBJECTS))?;
-        fs::write(dir.join("HEAD"), "ref: refs/heads/work\n")?;
-        fs::write(dir.join("refs/heads/work"), format!("{head}\n"))?;
+        fs::write(dir.join("HEAD"), format!("ref: {}\n", Self::PRIVATE_BRANCH))?;
+        fs::write(dir.join(Self::PRIVATE_BRANCH), format!("{head}\n"))?;
         fs::copy(index, dir.join("index"))?;
         if common.join("shallow").exists() {
             fs::copy(common.join("shallow"), dir.join("shallow"))?;
@@ -61,7 +77,7 @@ impl Repo {
         // Without `checkStat`, git inside would distrust the index, since the owner of each file looks different.
         let defaults =
             format!("[user]\nname = Agent\nemail = agent@sandbox.invalid\n[core]\ncheckStat = minimal\n{format}");
-        fs::write(dir.join("config"), defaults)?;
+        fs::write(dir.join("config"), format!("{defaults}[include]\npath = {REMOTE_SETTINGS}\n"))?;
         let mut config = Config::open(&dir.join("config"))?;
         for name in INHERITED {
             if let Some(value) = self.setting(name) {
@@ -69,6 +85,25 @@ impl Repo {
             }
         }
         Ok(())
+    }
+
+    /// Puts `listing`, which is of `refs`, in place of what was last shown in `dirs`. Refs of the sandbox's own stay.
+    pub fn show_refs(dirs: &SandboxDirs, refs: &ShownRefs, listing: &str) -> Result<()> {
+        let before = dirs.read(SandboxDirs::FILES, Self::SHOWN_REFS, LONGEST_LISTING);
+        let before: HashSet<_> = before.lines().collect();
+        // A builder's `git gc` moves its own refs into the same file.
+        let present = dirs.read(SandboxDirs::GIT, PACKED_REFS, LONGEST_LISTING);
+        let own = present.lines().filter(|line| !line.starts_with(['#', '^']) && !before.contains(line));
+        let lines = listing.lines().chain(own).filter_map(|line| Some((line.split_once(' ')?.1, line)));
+        let packed: String = BTreeMap::from_iter(lines).into_values().map(|line| format!("{line}\n")).collect();
+        dirs.refresh(SandboxDirs::GIT, PACKED_REFS, &packed)?;
+        dirs.refresh(SandboxDirs::GIT, REMOTE_SETTINGS, &refs.settings())?;
+        let mut shown = listing.to_owned();
+        if let Some((head, branch, commit)) = refs.remote_head() {
+            dirs.refresh(SandboxDirs::GIT, &head, &format!("ref: {branch}\n"))?;
+            shown += &format!("{commit} {head}\n");
+        }
+        dirs.refresh(SandboxDirs::FILES, Self::SHOWN_REFS, &shown)
     }
 
     /// Whether git in `dirs` has stored anything of its own.
@@ -109,5 +144,21 @@ impl Repo {
         pack.rewind()?;
         self.cli()?.args(["index-pack", "--stdin"]).input_file(pack).run().cannot("save the builder's commits")?;
         tips.iter().try_for_each(|tip| self.keep_as_it_is(name, "builder", tip))
+    }
+}
+
+/// Tells whether anything in a sandbox asks git about its history, which no program can do without reading a ref.
+pub struct HistoryWatch(Option<ReadWatch>);
+
+impl HistoryWatch {
+    pub fn start(dirs: &SandboxDirs) -> Self {
+        let places = ["", "refs/heads"].map(PathBuf::from);
+        Self(ReadWatch::start(&dirs.part(SandboxDirs::GIT), places.iter()))
+    }
+
+    /// In doubt, it was.
+    pub fn was_read(self) -> bool {
+        let is_a_ref = |file: &PathBuf| file.starts_with("refs") || file.as_os_str() == PACKED_REFS;
+        self.0.and_then(ReadWatch::finish).is_none_or(|reads| reads.files.iter().any(is_a_ref))
     }
 }

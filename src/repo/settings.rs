@@ -12,7 +12,8 @@ impl Repo {
     pub(super) fn settings(&self) -> Result<&Settings> {
         let read = || {
             let git = || HostCommand::new("git", &self.env)?.in_dir(&self.root).args(["config", "--list", "-z"]).text();
-            let listing = self.env.recently(&self.root, git).cannot("read git's settings")?;
+            // A failure may have passed since.
+            let listing = self.env.recently(&self.root, git).or_else(|_| git()).cannot("read git's settings")?;
             let pairs = listing.split_terminator('\0').map(|entry| entry.split_once('\n').unwrap_or((entry, "true")));
             Ok(pairs.map(|(name, value)| (name.to_owned(), value.to_owned())).collect())
         };

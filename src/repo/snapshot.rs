@@ -283,7 +283,7 @@ impl<'a> Walk<'a> {
     }
 
     fn is_furnished(&self, path: &[u8]) -> bool {
-        self.worktree.is_some_and(|worktree| worktree.furnished.iter().any(|it| it.as_bytes() == path))
+        self.worktree.is_some_and(|worktree| worktree.supplied.iter().any(|it| it.as_bytes() == path))
     }
 
     fn visit_submodule(&mut self, path: Vec<u8>, recorded: git2::Oid) {

@@ -61,7 +61,8 @@ impl Repo {
             let commit = CommitId::new(id);
             let is_empty = crate::os::SafeDir::open(dir)?.list(path).is_ok_and(|entries| entries.is_empty());
             if let Some(copy) = self.submodule(path, id)?.filter(|_| is_empty) {
-                let (dir, stat_cache) = (dir.join(path), stat_cache_of(&dir.join(path), id, stat_cache));
+                let dir = dir.join(path);
+                let stat_cache = stat_cache_of(&dir, id, stat_cache);
                 copy.check_out(&commit, &commit, &dir, &stat_cache)?;
                 copy.fill_submodules(&commit, &dir, &stat_cache)?;
             }

@@ -26,7 +26,7 @@ pub struct Worktree {
     /// With one, `dir` and `private` are never made.
     pub adoption: Option<Adoption>,
     pub setups: Vec<(TreeId, TreeId)>,
-    pub furnished: Vec<String>,
+    pub supplied: Vec<String>,
     pub private_files: Vec<(u64, Hash)>,
     /// What its builder's git may refer to, beyond the base.
     pub own_commits: Vec<CommitId>,
@@ -47,7 +47,7 @@ impl Worktree {
             by_hand: spec.kind.is_by_hand(),
             adoption: spec.kind.adoption().cloned(),
             setups: change.workspace.setups.clone(),
-            furnished: change.workspace.furnished.clone(),
+            supplied: change.workspace.supplied.clone(),
             private_files: change.workspace.private_files.clone(),
             own_commits: spec.seed.into_iter().chain(change.workspace.recent_snapshots.iter().cloned()).collect(),
         }

@@ -190,6 +190,7 @@ fn what_still_holds(history: &[Record], stream: &Stream, original: &Change, dige
             // It may have ended after the point from which the fork starts.
             Event::Waived(waiver) if !original.evidence.waivers.contains(waiver) => {}
             Event::CheckFinished(_)
+            | Event::EnvironmentChanged { .. }
             | Event::MessageSent { .. }
             | Event::MailDelivered(_)
             | Event::DocumentWritten { .. }

@@ -60,6 +60,7 @@ pub struct RunOptions {
     pub land: bool,
     pub interactive: bool,
     pub plan_only: bool,
+    pub proposes_commands: bool,
 }
 
 impl ChangeRequest {
@@ -74,7 +75,8 @@ impl ChangeRequest {
         let base = repo.tip(&target)?;
         let mut notices = project.config_notices(&target)?;
         // Done here already, since the change's name is made from it.
-        let (task, as_given) = (secrets::redact(&task).into_owned(), task);
+        let as_given = task;
+        let task = secrets::redact(&as_given).into_owned();
         if task != as_given {
             notices.push(
                 "a key or token in the task was redacted, for the agents too; `sandbox.env` passes one".to_owned(),
@@ -146,7 +148,11 @@ impl ChangeRequest {
         };
         let usual = super::Variant::usual_roles(&config, &route)?;
         options.variant.apply(&mut config, &usual)?;
+        if options.proposes_commands {
+            config.policy.checks = Some(Vec::new());
+        }
         let (roles, writes) = self.cast_all(project, &config, &route, options.interactive)?;
+        let writes = writes && !options.proposes_commands;
         let is_playable = |route: &Vec<RoleName>| route.iter().all(|name| roles.iter().any(|role| role.name == *name));
         let run = Run {
             route,
@@ -165,6 +171,7 @@ impl ChangeRequest {
             land: options.land,
             interactive: options.interactive,
             plan_only: options.plan_only,
+            proposes_commands: options.proposes_commands,
             sibling: None,
             roles,
         };
@@ -235,7 +242,8 @@ impl ChangeRequest {
             .chain(config.policy.reviewers.iter().filter(|_| writes));
         let others = config.roles.keys().filter(|_| plans || self.plan.is_some());
 
-        let (mut roles, mut told): (Vec<Role>, Vec<String>) = (Vec::new(), Vec::new());
+        let mut roles: Vec<Role> = Vec::new();
+        let mut told: Vec<String> = Vec::new();
         for (name, is_needed) in first.chain(&needed).map(|name| (name, true)).chain(others.map(|name| (name, false))) {
             match assign_agent(name, config, &project.env) {
                 _ if roles.iter().any(|role| role.name == *name) => {}

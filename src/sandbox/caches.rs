@@ -24,6 +24,9 @@ const CACHES: &[(&str, &str, &str, &str)] = &[
     ("go/mod", "GOMODCACHE", "", "~/go/pkg/mod"),
     ("go/build", "", "", ""),
     ("conda", "", "", ""),
+    ("playwright", "PLAYWRIGHT_BROWSERS_PATH", "", "~/.cache/ms-playwright"),
+    ("cypress", "CYPRESS_CACHE_FOLDER", "", "~/.cache/Cypress"),
+    ("others", "", "", ""),
 ];
 
 /// What sends each tool there.
@@ -39,6 +42,14 @@ const POINTERS: &[(&str, &str)] = &[
     ("GOMODCACHE", "go/mod"),
     ("GOCACHE", "go/build"),
     ("CONDA_PKGS_DIRS", "conda"),
+    ("PLAYWRIGHT_BROWSERS_PATH", "playwright"),
+    ("CYPRESS_CACHE_FOLDER", "cypress"),
+    ("BUN_INSTALL_CACHE_DIR", "others/bun"),
+    ("COMPOSER_CACHE_DIR", "others/composer"),
+    ("DENO_DIR", "others/deno"),
+    ("GRADLE_USER_HOME", "others/gradle"),
+    ("NUGET_PACKAGES", "others/nuget"),
+    ("PDM_CACHE_DIR", "others/pdm"),
 ];
 
 /// The caches that are still read after an install: where their packages are, and how deep.
@@ -48,6 +59,8 @@ const READ_LATER: &[(&str, &str, usize)] = &[
     ("go/mod", "cache/download", 1),
     ("yarn/berry", "cache", 1),
     ("corepack", "v1", 2),
+    ("playwright", "", 1),
+    ("cypress", "", 1),
 ];
 
 pub fn names() -> impl Iterator<Item = &'static str> {
@@ -59,11 +72,13 @@ pub fn variables() -> impl Iterator<Item = &'static str> {
 }
 
 /// For a sandbox that sees its caches in `caches`.
-pub fn vars(caches: &Path, home: &Path) -> Vars {
+pub fn add_vars(vars: &mut Vars, caches: &Path, home: &Path) {
     let pointers = POINTERS.iter().map(|(variable, name)| (*variable, caches.join(name)));
     // Cargo's home does not last, and no hard link can cross from a cache to the checkout.
     let all = pointers.chain([("CARGO_INSTALL_ROOT", home.join(".local")), ("UV_LINK_MODE", "copy".into())]);
-    all.map(|(variable, value)| (variable.to_owned(), value.to_string_lossy().into_owned())).collect()
+    vars.extend(all.map(|(variable, value)| (variable.to_owned(), value.to_string_lossy().into_owned())));
+    let for_maven = format!(" -Dmaven.repo.local={}", caches.join("others/maven").display());
+    vars.entry("MAVEN_OPTS".to_owned()).or_default().push_str(&for_maven);
 }
 
 /// The user's caches, by name, that hold nothing hidden.

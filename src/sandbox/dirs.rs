@@ -16,7 +16,7 @@ pub struct SandboxDirs {
     pub dir: PathBuf,
     /// Directories with the same parts, which show through under these. The last is on top.
     pub layers: Vec<PathBuf>,
-    /// What its git directory refers to.
+    /// What its git directory refers to. It starts on the first.
     pub commits: Vec<CommitId>,
 }
 
@@ -31,6 +31,10 @@ impl SandboxDirs {
     pub const OBJECTS: &str = "objects";
     /// Our files for the program, read-only inside.
     pub const FILES: &str = "files";
+    /// The settings of package managers, which only the sandbox's memory holds.
+    pub const SETTINGS: &str = "settings";
+    pub const PARTS: [&str; 7] =
+        [Self::WORK, Self::HOME, Self::CACHES, Self::GIT, Self::OBJECTS, Self::FILES, Self::SETTINGS];
 
     /// With all parts in `dir`.
     pub fn within(dir: &Path) -> Self {
@@ -59,11 +63,18 @@ impl SandboxDirs {
         Ok(os::open_fifo(&path)?)
     }
 
-    /// Writes only if the file says something else, since another sandbox may be using these directories.
-    pub(super) fn refresh(&self, part: &str, path: &str, content: &str) -> Result<()> {
+    /// The start of a file that a program may have written. Empty if it is no plain file.
+    pub fn read(&self, part: &str, path: &str, most_bytes: u64) -> String {
+        let mut bytes = Vec::new();
         let file = SafeDir::open(&self.part(part)).and_then(|dir| dir.file(Path::new(path)));
-        let present = file.and_then(|file| std::io::read_to_string(file.take(content.len() as u64 + 1)));
-        if present.is_ok_and(|it| it == content) { Ok(()) } else { self.write(part, path, content) }
+        let _ = file.and_then(|file| file.take(most_bytes).read_to_end(&mut bytes));
+        String::from_utf8_lossy(&bytes).into_owned()
+    }
+
+    /// Writes only if the file says something else, since another sandbox may be using these directories.
+    pub fn refresh(&self, part: &str, path: &str, content: &str) -> Result<()> {
+        let present = self.read(part, path, content.len() as u64 + 1);
+        if present == content { Ok(()) } else { self.write(part, path, content) }
     }
 
     pub fn write(&self, part: &str, path: &str, content: impl AsRef<[u8]>) -> Result<()> {

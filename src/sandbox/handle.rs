@@ -9,10 +9,10 @@ use super::backend::Backend;
 use super::explain::Circumstances;
 use super::network::Traffic;
 use super::visibility::Mounts;
-use super::{Capabilities, Reach, SandboxDirs, caches, fingerprint, settings};
+use super::{Capabilities, Job, Reach, SandboxDirs, caches, fingerprint, settings};
 use crate::config::{self, Network};
-use crate::model::Hash;
-use crate::os::{Env, Vars, lock};
+use crate::model::{Hash, Service};
+use crate::os::{Env, Vars, lock, real_path};
 use crate::{Result, refuse};
 
 #[derive(Clone)]
@@ -22,6 +22,8 @@ pub struct Sandbox {
     pub(super) settings: config::Sandbox,
     pub(super) install_hosts: Vec<String>,
     private: Vec<PathBuf>,
+    /// The user's, for which a job's own stands in.
+    checkout: Option<PathBuf>,
     /// Planned when first needed, since that looks through /etc and all of PATH.
     mounts: OnceLock<Mounts>,
     latest: Arc<Mutex<Option<LatestJob>>>,
@@ -30,6 +32,7 @@ pub struct Sandbox {
 #[derive(Clone)]
 struct LatestJob {
     reach: Reach,
+    services: Vec<Service>,
     traffic: Traffic,
 }
 
@@ -44,13 +47,27 @@ impl Sandbox {
             settings: settings.clone(),
             install_hosts,
             private: private.to_vec(),
+            checkout: None,
             mounts: OnceLock::new(),
             latest: Arc::default(),
         })
     }
 
+    /// So that a job finds what it is shown by the same relative paths as from the user's `checkout`.
+    pub fn standing_in_for(self, checkout: &Path) -> Self {
+        Self { checkout: Some(checkout.to_owned()), ..self }
+    }
+
     pub(super) fn mounts(&self) -> &Mounts {
-        self.mounts.get_or_init(|| Mounts::plan(&self.env, &self.private, &self.settings.read))
+        self.mounts.get_or_init(|| {
+            let mut mounts = Mounts::plan(&self.env, &self.private, &self.settings.read);
+            if let Some((checkout, work)) = self.checkout.as_ref().zip(self.backend.fixed_path(SandboxDirs::WORK)) {
+                let as_written = self.settings.read.iter().map(|path| self.env.expand(path));
+                let read: Vec<_> = as_written.flat_map(|path| [real_path(&path), path]).collect();
+                mounts.link_neighbours(&read, checkout, &work);
+            }
+            mounts
+        })
     }
 
     pub fn is_confined(&self) -> bool {
@@ -121,9 +138,10 @@ impl Sandbox {
     }
 
     /// Forgets the last job's traffic, and gives the record for the next one's.
-    pub(super) fn record_traffic(&self, reach: Reach) -> Traffic {
+    pub(super) fn record_traffic(&self, job: &Job) -> Traffic {
         let traffic = Traffic::default();
-        *lock(&self.latest) = Some(LatestJob { reach, traffic: traffic.clone() });
+        *lock(&self.latest) =
+            Some(LatestJob { reach: job.reach, services: job.services.clone(), traffic: traffic.clone() });
         traffic
     }
 
@@ -139,7 +157,8 @@ impl Sandbox {
 
     /// Changes with the settings, and with the versions that the user's toolchains have.
     pub fn settings_id(&self) -> Hash {
-        Hash::of(format!("{:?} {:?} {}", self.settings, self.users_vars(), fingerprint::of_toolchains(&self.env)))
+        let toolchains = self.env.recently(&self.env.home(), || fingerprint::of_toolchains(&self.env));
+        Hash::of(format!("{:?} {:?} {toolchains}", self.settings, self.users_vars()))
     }
 
     /// Changes with any program that a job would find on its PATH.
@@ -152,9 +171,15 @@ impl Sandbox {
         if !self.is_confined() {
             return None;
         }
-        let LatestJob { reach, traffic } = lock(&self.latest).clone()?;
-        let circumstances =
-            Circumstances { env: &self.env, mounts: self.mounts(), reach, has_proxy: self.has_proxy(reach) };
+        let LatestJob { reach, services, traffic } = lock(&self.latest).clone()?;
+        let circumstances = Circumstances {
+            env: &self.env,
+            mounts: self.mounts(),
+            checkout: self.checkout.as_deref(),
+            reach,
+            has_proxy: self.has_proxy(reach),
+            services: &services,
+        };
         traffic.refusals_after(0).pop().or_else(|| circumstances.explain(output))
     }
 }

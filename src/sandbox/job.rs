@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::model::RoleName;
+use crate::model::{RoleName, Service};
 use crate::os::{Stop, Vars};
 use crate::terminal::Console;
 
@@ -30,6 +30,8 @@ pub struct Job {
     pub needless: &'static [&'static str],
     /// From [`Sandbox::publish`](super::Sandbox::publish).
     pub published: Vec<TcpListener>,
+    /// What it may connect to on the host, whatever its reach.
+    pub services: Vec<Service>,
     pub io: Io,
 }
 
@@ -76,6 +78,7 @@ impl Job {
             endpoints: Vec::new(),
             needless: &[],
             published: Vec::new(),
+            services: Vec::new(),
             io,
         }
     }

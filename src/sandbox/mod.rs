@@ -15,6 +15,7 @@ mod network;
 mod registries;
 mod relay;
 mod run;
+mod services;
 mod settings;
 mod visibility;
 

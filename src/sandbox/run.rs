@@ -10,7 +10,7 @@ use super::linux::cannot_start;
 use super::network::{Endpoint, Gateway, Routes, Rules, Traffic};
 use super::registries::{Places, Registries};
 use super::relay::Relay;
-use super::{Exit, Io, Job, Output, Party, Reach, Sandbox, SandboxDirs, Watch, caches};
+use super::{Exit, Io, Job, Output, Party, Reach, Sandbox, SandboxDirs, Watch, caches, services};
 use crate::config::{Credentials, Network};
 use crate::os::{self, BASIC_VARS, PROXY_VARS, Stop, Vars};
 use crate::{Context, Result};
@@ -38,7 +38,7 @@ impl Sandbox {
         let host_settings = if self.capabilities().fixed_paths { None } else { Some(tempfile::tempdir()?) };
         let settings = match &host_settings {
             Some(dir) => dir.path().to_owned(),
-            None => self.inside(dirs, "settings"),
+            None => self.inside(dirs, SandboxDirs::SETTINGS),
         };
         let places = Places {
             settings: &settings,
@@ -51,11 +51,11 @@ impl Sandbox {
             let _ = dirs.refresh(SandboxDirs::HOME, path, content);
         }
 
-        let traffic = self.record_traffic(job.reach);
+        let traffic = self.record_traffic(&job);
         let mut vars = self.vars_for(dirs, &job, &registries);
         let gateway = self.gateway_for(&mut job, &registries, &traffic);
         if let Some(gateway) = &gateway {
-            vars.extend(gateway.vars());
+            gateway.add_vars(&mut vars);
         }
         let launch = Launch {
             dirs,
@@ -105,7 +105,9 @@ impl Sandbox {
 
     fn gateway_for(&self, job: &mut Job, registries: &Registries, traffic: &Traffic) -> Option<Gateway> {
         if !self.has_proxy(job.reach) {
-            return None;
+            let ports = services::ports(&job.services);
+            let is_needed = !ports.is_empty() && !self.shares_network(job.reach);
+            return is_needed.then(|| Gateway::only_to(ports, traffic.clone()));
         }
         let rules = self.rules_for(job, registries);
         let routes = Routes::new(rules, &self.env.pick(PROXY_VARS), registries.found.proxy.as_deref());
@@ -119,6 +121,7 @@ impl Sandbox {
                 .iter()
                 .filter_map(|url| Endpoint::of_url(url))
                 .chain(endpoints(&self.settings.hosts))
+                .chain(services::ports(&job.services))
                 .collect(),
             mirrors: registries.found.mirrors.clone(),
             needless: job.needless.iter().filter_map(|url| Endpoint::of_url(url)).collect(),
@@ -150,7 +153,8 @@ impl Sandbox {
         if job.reach != Reach::Nothing && !self.has_proxy(job.reach) {
             vars.extend(self.env.pick(PROXY_VARS));
         }
-        vars.extend(caches::vars(&self.inside(dirs, SandboxDirs::CACHES), &home));
+        vars.extend(services::vars(&job.services));
+        caches::add_vars(&mut vars, &self.inside(dirs, SandboxDirs::CACHES), &home);
         vars.insert("HOME".to_owned(), home.to_string_lossy().into_owned());
         vars
     }

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use super::linux::is_sandboxs_own;
 use crate::os::{Env, Vars, real_path};
 
 const SYSTEM: &[&str] = &[
@@ -88,6 +89,12 @@ const CREDENTIALS: &[(&str, &str)] = &[
     ("XDG_RUNTIME_DIR", ""),
 ];
 
+/// In the user's runtime directory, the sockets that would run a program for a caller, or give it their keys.
+const RUNTIME_CONTROLS: &[&str] = &["bus", "systemd", "gnupg", "keyring", "gcr"];
+
+/// Each takes three of bubblewrap's 9,000 arguments.
+const MOST_NEIGHBOURS: usize = 500;
+
 pub fn variables() -> impl Iterator<Item = &'static str> {
     let named = TOOLCHAINS.iter().chain(CREDENTIALS).map(|(variable, _)| *variable);
     named
@@ -124,6 +131,8 @@ pub struct Mounts {
     /// The links on the way to what is shown, each with the real path that it leads to.
     links: BTreeMap<PathBuf, PathBuf>,
     home: PathBuf,
+    /// Hidden whole, though it also has the sockets of the user's own databases and containers.
+    runtime_dir: Option<PathBuf>,
     pub vars: Vars,
 }
 
@@ -132,7 +141,8 @@ impl Mounts {
     pub fn plan(env: &Env, private: &[PathBuf], read: &[String]) -> Self {
         let home = real_path(&env.home());
         let vars = env.pick(SELECTORS);
-        let mut mounts = Self { rules: BTreeMap::new(), links: BTreeMap::new(), home: home.clone(), vars };
+        let runtime_dir = env.path("XDG_RUNTIME_DIR").map(|dir| real_path(&dir));
+        let mut mounts = Self { rules: BTreeMap::new(), links: BTreeMap::new(), home: home.clone(), runtime_dir, vars };
         let secrets =
             secrets(env).chain(private.iter().cloned()).chain(env.recently(Path::new("/etc"), private_in_etc));
         mounts.rules.extend(secrets.map(|path| (real_path(&path), Visibility::Secret)));
@@ -153,8 +163,16 @@ impl Mounts {
         let path: Vec<_> = env.search_path().filter(|dir| mounts.show_narrow(dir)).collect();
         // A program that is only linked from there comes alone, without what lies around it.
         let dirs: BTreeSet<_> = path.iter().map(|dir| real_path(dir)).collect();
-        for program in dirs.iter().flat_map(|dir| env.recently(dir, || linked_programs(dir))) {
-            mounts.show(&program);
+        let programs: Vec<_> = dirs.iter().flat_map(|dir| env.recently(dir, || linked_programs(dir))).collect();
+        for program in &programs {
+            mounts.show(program);
+        }
+        // But conda's programs find their libraries beside their own directory.
+        let homes_of_programs = programs.iter().filter_map(|program| Some(real_path(program).parent()?.to_owned()));
+        for dir in dirs.iter().cloned().chain(homes_of_programs) {
+            if let Some(prefix) = dir.parent().filter(|prefix| prefix.join("conda-meta").is_dir()) {
+                mounts.show_narrow(prefix);
+            }
         }
         let path = path.iter().map(|dir| dir.to_string_lossy()).collect::<Vec<_>>().join(":");
         mounts.vars.insert("PATH".to_owned(), path);
@@ -175,6 +193,31 @@ impl Mounts {
 
     fn is_secret(&self, path: &Path) -> bool {
         real_path(path).ancestors().any(|it| self.rules.get(it) == Some(&Visibility::Secret))
+    }
+
+    /// Whether it is neither ours, nor tmux's, nor a keeper of credentials.
+    pub fn may_share_socket(&self, socket: &Path) -> bool {
+        let socket = real_path(socket);
+        let mut secrets = socket.ancestors().filter(|it| self.rules.get(*it) == Some(&Visibility::Secret));
+        let is_docker_desktops = |dir: &Path| dir == self.home.join(".docker");
+        let runs_any_program = |dir: &PathBuf| RUNTIME_CONTROLS.iter().any(|it| socket.starts_with(dir.join(it)));
+        secrets.all(|dir| Some(dir) == self.runtime_dir.as_deref() || is_docker_desktops(dir))
+            && !self.runtime_dir.as_ref().is_some_and(runs_any_program)
+    }
+
+    /// Lets what `read` shows be found from `work` by the same relative path as from the user's `checkout`.
+    pub fn link_neighbours(&mut self, read: &[PathBuf], checkout: &Path, work: &Path) {
+        // `..` leads from the root to the root.
+        let insides = work.ancestors().skip(1).chain(std::iter::repeat(Path::new("/")));
+        for (outside, inside) in checkout.ancestors().skip(1).zip(insides) {
+            for neighbour in read.iter().flat_map(|path| entries_towards(outside, path)) {
+                let link = inside.join(neighbour.file_name().unwrap_or_default());
+                let is_taken = is_sandboxs_own(&link) || link.symlink_metadata().is_ok();
+                if !is_taken && !checkout.starts_with(&neighbour) && !self.is_secret(&neighbour) {
+                    self.links.entry(link).or_insert(neighbour);
+                }
+            }
+        }
     }
 
     /// Showing one of these would show everything.
@@ -227,6 +270,14 @@ impl Mounts {
     pub fn links(&self) -> &BTreeMap<PathBuf, PathBuf> {
         &self.links
     }
+}
+
+/// The entry of `dir` that leads to `path`, or all of them if `path` holds `dir`.
+fn entries_towards(dir: &Path, path: &Path) -> Vec<PathBuf> {
+    if dir.starts_with(path) {
+        return dir.read_dir().into_iter().flatten().flatten().take(MOST_NEIGHBOURS).map(|it| it.path()).collect();
+    }
+    Vec::from_iter(path.ancestors().find(|step| step.parent() == Some(dir)).map(Path::to_owned))
 }
 
 /// Less the hundreds whose links stay within the system's directories, since following those is slow.

@@ -11,7 +11,7 @@ use super::tool_server::ToolServer;
 use super::tools::Tools;
 use crate::Result;
 use crate::agents::{self, Login, StartRequest};
-use crate::model::{McpServer, Role};
+use crate::model::{McpServer, Role, RoleKind};
 use crate::os::{self, Vars};
 use crate::project::{ObjectView, Survey};
 use crate::sandbox::{Exit, Io, Job, Output, Party, Reach, Sandbox, SandboxDirs, Watch};
@@ -31,7 +31,7 @@ impl Launch {
     /// With a console, the agent runs its own interface there.
     pub fn prepare(context: &SessionContext, login: &Login, console: Option<Arc<Console>>) -> Result<Self> {
         let SessionContext { project, dirs, .. } = *context;
-        let Survey { config, tip, .. } = context.survey;
+        let Survey { change, config, tip, .. } = context.survey;
         let SessionSpec { role, system, prompt, resume, .. } = context.spec;
         let adapter = agents::adapter(role.agent.kind);
         let sandbox = project.sandbox(config)?;
@@ -74,7 +74,7 @@ impl Launch {
 
         let servers = mcp.values().flat_map(|server| &server.url);
         let endpoints = login.endpoints.iter().chain(servers).cloned().collect();
-        let view = project.object_view(config, tip, dirs, context.stop)?;
+        let view = project.object_view(config, &change.spec.target, tip, dirs, context.stop)?;
         let job = Job {
             program: program.path,
             args: invocation.args.into_iter().map(Into::into).collect(),
@@ -87,6 +87,7 @@ impl Launch {
             endpoints,
             needless: if console.is_some() { adapter.needless_urls() } else { &[] },
             published: Vec::new(),
+            services: if role.kind == RoleKind::Writer { config.services() } else { Vec::new() },
             io: match console {
                 None => Io::Headless { input: invocation.input },
                 Some(console) => Io::Terminal { console, reports: Some(dirs.pipe(REPORTS_PIPE)?) },

@@ -78,13 +78,13 @@ impl AnswerFile {
 
     /// The last session, if it gave an answer to `spec` that has led to nothing yet.
     pub fn session_with_unused_answer<'a>(&self, survey: &'a Survey, spec: &SessionSpec) -> Option<&'a Session> {
-        let last = survey.change.sessions.last().filter(|_| survey.change.pending.has_unheard_answer)?;
+        let last = survey.change.sessions.last().filter(|_| survey.change.pending.has_unused_answer)?;
         let saved = self.read()?;
         (saved.session == last.start.session && saved.basis == basis(survey, spec)).then_some(last)
     }
 
     pub fn remove_unless_needed(&self, change: &Change) {
-        if !change.pending.has_unheard_answer {
+        if !change.pending.has_unused_answer {
             let _ = fs::remove_file(&self.path);
         }
     }

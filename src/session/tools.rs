@@ -116,6 +116,7 @@ impl Tools {
         for result in self.host.run_checks(stop)? {
             report.push(match &result.outcome {
                 CheckOutcome::Passed => format!("Check `{}` passed.", result.name),
+                left_out @ CheckOutcome::LeftOut(_) => format!("Check `{}` {left_out}.", result.name),
                 failure => {
                     let log = text::excerpt(&self.blobs.get(&result.log)?, 8000);
                     format!("Check `{}` {failure}:\n{log}", result.name)

@@ -185,6 +185,7 @@ pub fn mark_of(standing: &EvidenceStatus) -> (Tone, &'static str) {
         EvidenceStatus::Flaky => (Tone::Attention, Tone::Good.mark()),
         EvidenceStatus::Failed(_) => (Tone::Bad, Tone::Bad.mark()),
         EvidenceStatus::Waived(_) => (Tone::Attention, Tone::Bad.mark()),
+        EvidenceStatus::LeftOut(_) => (Tone::Attention, "-"),
         EvidenceStatus::Never | EvidenceStatus::Owed => (Tone::Quiet, "○"),
         EvidenceStatus::Stale(_) => (Tone::Attention, "~"),
     }

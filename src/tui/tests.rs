@@ -60,6 +60,7 @@ fn events() -> Vec<Event> {
         Event::WorktreeMade,
         Event::SessionStarted(session("builder", RoleKind::Writer)),
         Event::CheckFinished(CheckResult {
+            environment: None,
             name: "tests".to_owned(),
             digest: digest(),
             tree: TreeId::new("tree"),
@@ -113,6 +114,7 @@ fn row(name: &str, state: ChangeState, [check, review]: [EvidenceStatus; 2], rea
         })),
         evidence: EvidenceSummary {
             trials: Vec::new(),
+            uncovered: Vec::new(),
             checks: vec![Item { name: "tests".to_owned(), standing: check }],
             reviews: vec![Item { name: "verifier".to_owned(), standing: review }],
         },

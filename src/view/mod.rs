@@ -63,6 +63,9 @@ pub fn standing(standing: &EvidenceStatus) -> (Tone, String) {
         EvidenceStatus::Flaky => (Tone::Attention, "passed, but is flaky: it failed on this same tree".to_owned()),
         EvidenceStatus::Failed(how) => (Tone::Bad, crate::text::inline(how)),
         EvidenceStatus::Waived(how) => (Tone::Attention, format!("{}, but you waived it", crate::text::inline(how))),
+        EvidenceStatus::LeftOut(cause) => {
+            (Tone::Attention, format!("is left out, because {}", crate::text::inline(cause)))
+        }
         EvidenceStatus::Never => (Tone::Quiet, "has not run".to_owned()),
         EvidenceStatus::Stale(why) => (Tone::Attention, format!("is stale: {}", crate::text::inline(why))),
         EvidenceStatus::Owed => (Tone::Attention, "has yet to consider an open finding or a changed test".to_owned()),
@@ -79,6 +82,10 @@ pub fn piece(piece: Piece) -> (Tone, String) {
         Piece::Check(item) => named("check", item),
         Piece::Review(item) => named("review by", item),
         Piece::Trial(item) => trial(item),
+        Piece::Uncovered(steps) => {
+            let steps = crate::text::counted(steps.len(), "step");
+            (Tone::Attention, format!("not run: {steps} of the project's CI, which `supervisor doctor` lists"))
+        }
     }
 }
 

@@ -60,6 +60,13 @@ fn headline(event: &Event) -> Option<(Tone, String)> {
             (Good, format!("check {name} passes on the base"))
         }
         Event::BaseChecked(result) if !result.has_started() => return None,
+        Event::BaseChecked(CheckResult { name, outcome: outcome @ CheckOutcome::LeftOut(_), .. })
+        | Event::CheckFinished(CheckResult { name, outcome: outcome @ CheckOutcome::LeftOut(_), .. }) => {
+            (Attention, format!("check {name} {outcome}"))
+        }
+        Event::EnvironmentChanged { .. } => {
+            (Plain, "the toolchains or the sandbox's settings have changed, so what failed runs again".to_owned())
+        }
         Event::BaseChecked(CheckResult { name, outcome: how, .. }) => (
             Attention,
             format!("check {name} already {how} on the base; it must pass, unless you `supervisor waive` it"),

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use super::retries::read;
-use super::{Step, planning};
+use super::{Hold, Step, planning};
 use crate::model::*;
 use crate::{Problem, text};
 
@@ -21,7 +21,8 @@ pub fn next_for_lead(run: &Run, lead: &Change, policy: &Policy) -> Step {
         .and_then(|(plan, change)| planning::steps_of(run, plan, change).ok())
         .filter(|it| !planning::writes(it));
     if run.plan_only && lead.planning.plan.is_some() {
-        return Step::Halt(Halt::Done);
+        let questions: Vec<_> = lead.open_questions().cloned().collect();
+        return if questions.is_empty() { Step::Halt(Halt::Done) } else { Step::Hold(Hold::Questions(questions)) };
     }
     // One change is the request itself, and has no choices of a planner's to weigh.
     let own = lead

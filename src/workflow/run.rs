@@ -49,7 +49,7 @@ fn before_building(run: &Run, change: &Change, candidate: &Candidate, policy: &P
         let is_behind = change.base != candidate.onto && candidate.obstacles.is_empty();
         return Some(if is_behind { Step::Sync } else { Step::Prepare });
     }
-    let has_own_checks = policy.own_checks().any(|check| !change.is_waived(check, policy));
+    let has_own_checks = policy.own_checks().any(|check| !check.optional && !change.is_waived(check, policy));
     let role = writers(run, change).find(|role| role.must_fail && !has_own_checks)?;
     Some(Step::Halt(Halt::Broken(Problem::new(
         format!("the project has no check that could run what the {} writes", role.name),
@@ -148,7 +148,7 @@ fn needs_merging(change: &Change, candidate: &Candidate) -> bool {
 
 /// For a writer that is not the last.
 fn hand_over(role: &Role, change: &Change, candidate: &Candidate, policy: &Policy, decision: &GateDecision) -> Step {
-    let faults = stage_faults(role, change, candidate, decision);
+    let faults = stage_faults(role, change, candidate, policy, decision);
     if !faults.is_empty() {
         return new_attempt(change, policy, text::listed(faults), &[]);
     }
@@ -180,16 +180,22 @@ fn remedies(decision: &GateDecision) -> Vec<String> {
 }
 
 /// What keeps a writer that is not the last from handing over, once the checks that it needs have run.
-pub fn stage_faults(role: &Role, change: &Change, candidate: &Candidate, decision: &GateDecision) -> Vec<String> {
+pub fn stage_faults(
+    role: &Role,
+    change: &Change,
+    candidate: &Candidate,
+    policy: &Policy,
+    decision: &GateDecision,
+) -> Vec<String> {
     let Some(diff) = candidate.landable() else { return Vec::new() };
     let stray = |path: &String| {
         let limit = change.limit_on(path, &role.writes)?.patterns().join(", ");
         Some(format!("{path} is outside what the {} may write ({limit})", role.name))
     };
     let mut faults: Vec<_> = diff.paths.iter().filter_map(stray).collect();
-    // A criterion may fail with or without the tests, so it says nothing of them.
-    let is_criterion = |name: &str| criteria_checks(&change.spec.criteria).any(|(it, _)| it.name == name);
-    let telling: Vec<_> = decision.evidence.checks.iter().filter(|check| !is_criterion(&check.name)).collect();
+    // A criterion, a hook or a linter may fail with or without the tests, so it says nothing of them.
+    let can_tell = |name: &str| policy.own_checks().any(|check| check.name == name && !check.optional);
+    let telling: Vec<_> = decision.evidence.checks.iter().filter(|check| can_tell(&check.name)).collect();
     let all_pass = telling.iter().all(|check| !check.standing.is_missing() && !check.standing.is_failed());
     if role.must_fail && all_pass {
         let fault = "the project's checks pass with the new tests and without the change, so the tests prove nothing";
@@ -210,7 +216,8 @@ pub fn writers<'a>(run: &'a Run, change: &'a Change) -> impl Iterator<Item = &'a
 pub fn no_checks() -> Problem {
     Problem::new(
         "the project names no checks, so no change could be accepted",
-        "Commit a supervisor.toml like this one, which `supervisor init` starts, or with `checks = []` for review alone:\n\
+        "Commit a supervisor.toml like this one, which `supervisor init` starts and `supervisor init --propose` has an \
+         agent fill in, or with `checks = []` for review alone:\n\
          \x20   [[checks]]\n    name = \"tests\"\n    run = \"make test\"",
     )
 }

@@ -13,6 +13,7 @@ pub struct Repeat {
     checks_before: usize,
     trials_before: usize,
     sessions_before: usize,
+    verdicts_before: usize,
     /// Those whose verdicts were given under another prompt, or without the sandbox.
     reviewers: Vec<RoleName>,
 }
@@ -32,6 +33,7 @@ impl Repeat {
             checks_before: change.evidence.checks.len(),
             trials_before: change.evidence.trials.len(),
             sessions_before: change.sessions.len(),
+            verdicts_before: change.evidence.verdicts.len(),
             reviewers: outdated.map(|verdict| verdict.role.clone()).collect(),
         }
     }
@@ -51,8 +53,11 @@ impl Repeat {
                 return Some(Step::Trial(tree.clone(), check.clone()));
             }
         }
-        let is_repeated =
-            |role: &RoleName| change.sessions.iter().skip(self.sessions_before).any(|it| it.start.role == *role);
+        // An answer that was saved before a crash gives a verdict without a session.
+        let is_repeated = |role: &RoleName| {
+            change.sessions.iter().skip(self.sessions_before).any(|it| it.start.role == *role)
+                || change.evidence.verdicts.iter().skip(self.verdicts_before).any(|it| it.role == *role)
+        };
         let role = self.reviewers.iter().find(|role| !is_repeated(role))?;
         Some(Step::Review { role: role.clone(), after: Duration::ZERO })
     }

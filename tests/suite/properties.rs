@@ -205,6 +205,7 @@ impl History {
                     outcome: if passes { CheckOutcome::Passed } else { CheckOutcome::Failed("failed".to_owned()) },
                     log: Hash::of(""),
                     millis: 0,
+                    environment: None,
                 }));
             }
             Step::Review { role, raises, resolves } => {

@@ -27,7 +27,9 @@ impl Target<'_> {
         cache_plan: &CachePlan,
         must_be_whole: bool,
     ) -> Result<Checkout> {
-        let commit = self.project.repo()?.draft_commit(tree, onto, "The change")?;
+        let repo = self.project.repo()?;
+        let is_unchanged = repo.tree_of(onto)? == *tree;
+        let commit = if is_unchanged { onto.clone() } else { repo.draft_commit(tree, onto, "The change")? };
         let layered = if must_be_whole { None } else { self.layered(onto, &commit, cache_plan)? };
         let checkout = layered.map_or_else(|| Checkout::at(self.project, commit, onto.clone()), Ok)?;
         if let Some(times) = &cache_plan.times {

@@ -26,7 +26,7 @@ pub struct Installed {
     commit: CommitId,
     inputs: Inputs,
     fingerprint: Hash,
-    /// False if the command changed tracked files, which no layer can stand in for.
+    /// False if the command changed tracked files or read git's history, which no layer can stand in for.
     is_whole: bool,
     /// The outermost paths that it made in the checkout.
     pub outputs: Vec<String>,
@@ -75,7 +75,7 @@ impl Target<'_> {
             return Ok(None);
         }
         let inputs = repo.inputs(self.tip, watch.and_then(ReadWatch::finish))?;
-        let is_whole = checkout.modified(self.project)?.is_empty();
+        let is_whole = !shell.has_read_history() && checkout.modified(self.project)?.is_empty();
         let outputs = listing.additions(&dirs.work)?;
         let draft = dirs.part("layer");
         checkout.move_out(&outputs, &[SandboxDirs::HOME], &draft.join(RESULT))?;

@@ -56,7 +56,8 @@ impl CachePlan {
 impl Target<'_> {
     /// `check` is the one whose build output to start from.
     pub fn cache_plan(&self, tree: &TreeId, check: Option<&Check>) -> Result<CachePlan> {
-        let (repo, included) = (self.project.repo()?, self.included()?);
+        let repo = self.project.repo()?;
+        let included = self.included()?;
         // What is installed in a checkout names its path.
         let fixed_paths = Capabilities::of(self.config.policy.sandbox).fixed_paths;
         let installed = if fixed_paths { self.installed(&self.circumstances(&included)?)? } else { None };
@@ -73,9 +74,12 @@ impl Target<'_> {
 
     /// The check whose build output `check` starts from. A criterion has none, and borrows only if it will rebuild.
     pub fn check_to_start_from<'c>(&'c self, check: &'c Check) -> Option<&'c Check> {
-        match check.is_criterion {
-            false => Some(check),
-            true => self.config.policy.own_checks().next().filter(|_| build_output::calls_a_compiler(&check.run)),
+        match check.origin {
+            CheckOrigin::Project => Some(check),
+            CheckOrigin::Criterion => {
+                self.config.policy.own_checks().next().filter(|_| build_output::calls_a_compiler(&check.run))
+            }
+            CheckOrigin::Hook(_) => None,
         }
     }
 
@@ -85,7 +89,7 @@ impl Target<'_> {
         let names = self.project.repo()?.entries_at(self.tip, Path::new(""))?;
         let compiles = build_output::calls_a_compiler(&check.run)
             || names.iter().any(|(it, _)| it == "Cargo.toml" || it == "go.mod");
-        let keeps = (compiles || !check.keep.patterns().is_empty()) && !check.is_criterion;
+        let keeps = (compiles || !check.keep.patterns().is_empty()) && check.origin == CheckOrigin::Project;
         let purpose = Hash::of(format!("{} {}", self.circumstances(included)?, policy.definition(check)));
         Ok((keeps && Capabilities::of(policy.sandbox).fixed_paths)
             .then(|| LayerStore::of(self.project, "build", &purpose)))

@@ -135,6 +135,7 @@ impl AuditRequest {
             land: false,
             interactive: false,
             plan_only: false,
+            proposes_commands: false,
             sibling: None,
         };
         let spec = ChangeSpec {
@@ -174,7 +175,7 @@ impl Engine {
         let survey = project.survey(&project.repo()?.keeping_nothing()?, change.clone());
         claimed.discard(&change)?;
         let decision = decision.map_err(|problem| match over_budget {
-            Some(Problem { cause, .. }) => Problem::new(cause, "Run the audit again with a higher --budget."),
+            Some(used_up) => Problem { next: "Run the audit again with a higher --budget.".to_owned(), ..used_up },
             None => problem,
         })?;
         conclude(change, survey?.candidate.paths, decision)

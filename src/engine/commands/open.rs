@@ -23,7 +23,7 @@ impl Engine {
             project.sandbox(&config)?.probe(Scratch::new(project)?.dir())?;
         }
         if let Some(plan) = &order.plan {
-            let runner = self.check_runner(Target::new(project, &config, &order.base, &caller.stop));
+            let runner = self.check_runner(Target::new(project, &config, &order.target, &order.base, &caller.stop));
             request::refuse_plan(runner.idle_criteria(plan)?)?;
         }
         if caller.stop.is_requested() {

@@ -47,6 +47,7 @@ impl ClaimedChange {
         let mut survey = self.survey()?;
         self.record(Event::VerifyStarted)?;
         survey.change = self.change()?;
+        self.forget_failures_of_other_environments(&mut survey)?;
         let policy = survey.config.policy.clone();
         let has_other_prompt = |verdict: &Verdict| survey.has_other_prompt(verdict);
         let repeat = again.then(|| Repeat::of(&survey.change, &survey.candidate, &policy, has_other_prompt));

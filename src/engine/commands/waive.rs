@@ -16,12 +16,15 @@ impl Engine {
         let target = &change.spec.target;
         let tip = repo.tip(target)?;
         let config = project.config_at(&repo, &tip, None)?;
-        let runner = self.check_runner(Target::new(project, &config, &tip, &caller.stop));
+        let runner = self.check_runner(Target::new(project, &config, target, &tip, &caller.stop));
         let result = runner.on_target(config.check(check)?)?;
         match &result.outcome {
             CheckOutcome::Failed(_) => self.record_waiver(&stream, result)?,
             how @ CheckOutcome::NotStarted(_) => {
                 refuse!("on {target}, check `{check}` {how}", "Only failing tests can be waived; mend the environment.")
+            }
+            how @ CheckOutcome::LeftOut(_) => {
+                refuse!("check `{check}` {how}", "It needs no waiver; go on without one.")
             }
             CheckOutcome::Passed => refuse!(
                 "check `{check}` passes on {target}, so only a change can have broken it",

@@ -8,7 +8,8 @@ use crate::{Result, gate};
 
 impl ClaimedChange {
     pub fn target<'a>(&'a self, survey: &'a Survey) -> Target<'a> {
-        Target::new(&self.project, &survey.config, &survey.tip, self.stop()).watched_as(&self.name)
+        Target::new(&self.project, &survey.config, &survey.change.spec.target, &survey.tip, self.stop())
+            .watched_as(&self.name)
     }
 
     pub fn check_runner<'a>(&'a self, survey: &'a Survey) -> CheckRunner<'a> {
@@ -32,6 +33,20 @@ impl ClaimedChange {
             let known = recorded.min(results.len().saturating_sub(1));
             Ok(results.into_iter().skip(known).map(Event::CheckFinished).collect())
         })
+    }
+
+    /// What failed before the user mended the machine or the sandbox's settings is neither a failure nor flaky.
+    pub fn forget_failures_of_other_environments(&self, survey: &mut Survey) -> Result<()> {
+        let results = &survey.change.evidence.checks;
+        if results.iter().all(CheckResult::has_passed) {
+            return Ok(());
+        }
+        let environment = self.check_runner(survey).executor.environment_id()?;
+        if results.iter().any(|result| result.is_overtaken_by(&environment)) {
+            self.record(Event::EnvironmentChanged { environment })?;
+            survey.change = self.change()?;
+        }
+        Ok(())
     }
 
     /// So is a trial.

@@ -1,141 +1,70 @@
-//! The message of a commit that lands.
+//! The whole message of a commit that lands: as the user's hook leaves it, and with our trailers.
 
-use crate::attest::trailers;
-use crate::gate::EvidenceStatus;
+use super::land::LandOptions;
+use crate::checks::{CheckExecutor, CheckJob, LocalExecutor};
+use crate::engine::claimed::ClaimedChange;
 use crate::gate::GateDecision;
-use crate::gate::Item;
-use crate::model::Change;
-use crate::model::Diff;
-use crate::model::SandboxKind;
-use crate::text;
+use crate::model::*;
+use crate::project::{Survey, as_written};
+use crate::{Problem, Result, text};
 
-const WIDTH: usize = 72;
-const LONGEST_BODY: usize = 4000;
-const AGENT_ADDRESSES: [&str; 2] = ["<noreply@anthropic.com>", "<noreply@openai.com>"];
-
-/// The message that a builder proposed at the end of its answer.
-pub fn proposed_in(answer: &str) -> Option<String> {
-    let (_, rest) = answer.rsplit_once("<commit>")?;
-    Some(rest.split_once("</commit>")?.0.trim().to_owned()).filter(|message| !message.is_empty())
+pub struct Message {
+    pub text: String,
+    /// Why the user's hook has not passed it.
+    pub notice: Option<String>,
 }
 
-/// A message for this very change.
-pub enum Written {
-    ByUser(String),
-    ByBuilder(String),
+impl ClaimedChange {
+    pub fn commit_message(&self, survey: &Survey, options: &LandOptions) -> Result<Message> {
+        let repo = self.project.repo()?;
+        let mut text = self.project.commit_message(&repo, survey, options.message.as_deref())?;
+        let mut notice = None;
+        let diff = survey.landable()?;
+        if let Some(hook) = repo.hook(Hook::COMMIT_MSG)? {
+            let branch = options.branch.clone().map_or_else(|| repo.current_name(&survey.change.spec.target), Ok)?;
+            let check = Hook { commit: Some(ProposedCommit { branch, message: text.clone() }), ..hook }.into_check();
+            let job = CheckJob { tree: diff.tree.clone(), onto: survey.candidate.onto.clone(), check, in_a_copy: true };
+            let run = LocalExecutor(self.target(survey)).run(&job)?;
+            match run.outcome {
+                CheckOutcome::Passed => text = as_written(&run.message.unwrap_or(text), self.name.as_str()),
+                CheckOutcome::Failed(_) if options.overridden.is_none() => {
+                    return Err(refusal(&survey.change, &run.log));
+                }
+                outcome => notice = Some(format!("your commit-msg hook {outcome}")),
+            }
+        }
+        let ours = our_trailers(diff, &survey.judge(), options.overridden.as_deref());
+        Ok(Message { text: format!("{}\n", crate::secrets::redact(&trailers::appended(&text, &ours))), notice })
+    }
 }
 
-/// Without a `written` message, the task describes the change.
-pub fn compose(
-    change: &Change,
-    diff: &Diff,
-    decision: &GateDecision,
-    written: Option<Written>,
-    overridden: Option<&str>,
-) -> String {
-    let task = text::without_front_matter(&change.spec.task);
-    let asked = [&task].into_iter().chain(&change.inbox.messages).map(|it| it.trim()).collect::<Vec<_>>().join("\n\n");
-    let name = change.name().as_str();
-    let description = match (written, asked.trim()) {
-        (Some(Written::ByUser(message)), _) => as_written(&message, name),
-        (Some(Written::ByBuilder(message)), _) => subject_and_body(&message, name, is_for_a_builder),
-        (None, "") => subject_and_body(
-            &format!("{}\n\nChanges {}.", name.replace(['-', '_'], " "), text::listed(&diff.paths)),
-            name,
-            is_honest,
-        ),
-        (None, asked) => subject_and_body(asked, name, is_honest),
+fn refusal(change: &Change, log: &str) -> Problem {
+    let name = change.name();
+    let next = match change.spec.kind {
+        ChangeKind::Member => format!("Ask for another with `supervisor send {name} \"...\"`."),
+        _ => format!("Give another with `supervisor land {name} --message TEXT`."),
     };
-    let mut trailers = vec![format!("{} {}", trailers::DIGEST, diff.digest)];
-    match overridden {
-        Some(reason) => trailers.push(format!("{} {}", trailers::OVERRIDE, text::inline(reason))),
-        None => {
-            let passed = |kind: &str, Item { name, standing }: &Item| {
-                let remark = match standing {
-                    EvidenceStatus::Flaky => " (flaky)",
-                    EvidenceStatus::Waived(_) => " (failed, and waived)",
-                    _ => "",
-                };
-                format!("Supervisor-{kind}: {}{remark}", text::inline(name))
-            };
-            trailers.extend(decision.evidence.checks.iter().map(|check| passed("Check", check)));
-            trailers.extend(decision.evidence.reviews.iter().map(|review| passed("Review", review)));
-            trailers
-                .extend((decision.sandbox == Some(SandboxKind::None)).then(|| "Supervisor-Sandbox: none".to_owned()));
-        }
+    let cause = format!("your commit-msg hook refused the message\n{}", text::excerpt(log, 2000));
+    Problem::new(cause, format!("Nothing has moved. {next}"))
+}
+
+fn our_trailers(diff: &Diff, decision: &GateDecision, overridden: Option<&str>) -> Vec<String> {
+    let mut lines = vec![format!("{} {}", trailers::DIGEST, diff.digest)];
+    if let Some(reason) = overridden {
+        lines.push(format!("{} {}", trailers::OVERRIDE, text::inline(reason)));
+        return lines;
     }
-    // Git reads trailers only from the last paragraph, so ours join any that are there.
-    let is_trailer = |line: &str| line.split_once(": ").is_some_and(|(key, _)| key.contains('-') && !key.contains(' '));
-    let has_trailers = description.rsplit_once("\n\n").is_some_and(|(_, last)| last.lines().all(is_trailer));
-    let message = format!("{description}\n{}{}\n", if has_trailers { "" } else { "\n" }, trailers.join("\n"));
-    crate::secrets::redact(&message).into_owned()
-}
-
-/// Whether a line does not pose as one of our trailers.
-fn is_honest(line: &str) -> bool {
-    !trailers::is_ours(line)
-}
-
-/// A builder cannot vouch for anyone, as `Signed-off-by` or `Reviewed-by` would. It may name itself as an author.
-fn is_for_a_builder(line: &str) -> bool {
-    let (key, value) = line.split_once(':').unwrap_or_default();
-    let key = key.trim().to_lowercase();
-    let is_about_a_person = key.ends_with("-by") && !key.contains(' ');
-    let names_itself = key == "co-authored-by" && AGENT_ADDRESSES.iter().any(|it| value.trim_end().ends_with(it));
-    is_honest(line) && (!is_about_a_person || names_itself)
-}
-
-/// The user's own words are neither cut nor wrapped.
-fn as_written(message: &str, name: &str) -> String {
-    let message = text::inert(&text::as_typed(message));
-    let message = message.lines().filter(|line| is_honest(line)).collect::<Vec<_>>().join("\n");
-    Some(message.trim()).filter(|message| !message.is_empty()).unwrap_or(name).to_owned()
-}
-
-fn subject_and_body(description: &str, name: &str, is_allowed: fn(&str) -> bool) -> String {
-    let description = text::inert(&text::as_typed(description));
-    let description = description[..description.floor_char_boundary(LONGEST_BODY)].lines();
-    // Wrapped first, so that no line can turn into one of our trailers afterwards.
-    let options = textwrap::Options::new(WIDTH).break_words(false).word_splitter(textwrap::WordSplitter::NoHyphenation);
-    let options = options.word_separator(textwrap::WordSeparator::AsciiSpace);
-    let mut lines = description.filter(|line| is_allowed(line)).skip_while(|line| line.trim().is_empty()).peekable();
-    let first = lines.peek().map_or(name, |line| line.trim_start_matches(['#', ' ']));
-    let subject = text::headline(first, WIDTH);
-    // A first line that did not fit is given whole in the body.
-    lines.next_if(|_| !subject.ends_with('…'));
-    let body: Vec<_> = lines.flat_map(|line| textwrap::wrap(line, &options)).filter(|line| is_allowed(line)).collect();
-    let subject = if subject.is_empty() || !is_allowed(&subject) { name } else { &subject };
-    format!("{subject}\n\n{}", body.join("\n").trim_matches('\n')).trim_end().to_owned()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_long_first_line_is_cut_in_the_subject_and_whole_in_the_body() {
-        let task = "Make the pager show its last line, which it drops whenever the file lacks a final newline";
-        let expected = "Make the pager show its last line, which it drops whenever the file…\n\n\
-                        Make the pager show its last line, which it drops whenever the file\nlacks a final newline";
-        assert_eq!(subject_and_body(task, "fix", is_honest), expected);
-    }
-
-    #[test]
-    fn nobody_else_writes_our_trailers() {
-        let answer = "Done.\n<commit>\nFix it\x1b[2J\n\nWhy.\nSupervisor-Review: verifier\n diff-sha256: 00\nDiff-SHA256 : 00\n</commit>";
-        assert_eq!(
-            subject_and_body(&proposed_in(answer).unwrap(), "fix", is_for_a_builder),
-            "Fix it\\u{1b}[2J\n\nWhy."
-        );
-        assert_eq!(subject_and_body("Diff-SHA256: 00", "fix", is_honest), "fix");
-    }
-
-    #[test]
-    fn a_builder_vouches_for_nobody() {
-        let own = "Co-Authored-By: Claude <noreply@anthropic.com>";
-        for forged in ["Signed-off-by: A <a@b.c>", "signed-OFF-by : A", "Reviewed-by: A", "Co-authored-by: A <a@b.c>"] {
-            let message = subject_and_body(&format!("Fix\n\n{forged}\n{own}"), "fix", is_for_a_builder);
-            assert_eq!(message, format!("Fix\n\n{own}"));
-        }
-    }
+    let passed = |kind: &str, item: &Item| {
+        let remark = match item.standing {
+            EvidenceStatus::Flaky => " (flaky)",
+            EvidenceStatus::Waived(_) => " (failed, and waived)",
+            EvidenceStatus::LeftOut(_) => " (left out)",
+            _ => "",
+        };
+        format!("Supervisor-{kind}: {}{remark}", text::inline(&item.name))
+    };
+    lines.extend(decision.evidence.checks.iter().map(|check| passed("Check", check)));
+    lines.extend(decision.evidence.reviews.iter().map(|review| passed("Review", review)));
+    lines.extend((decision.sandbox == Some(SandboxKind::None)).then(|| "Supervisor-Sandbox: none".to_owned()));
+    lines
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::commit_message::{self, Written};
+use super::commit_message::Message;
 use super::worktree::Freeing;
 use crate::attest::Attester;
 use crate::engine::claimed::ClaimedChange;
@@ -30,7 +30,7 @@ pub struct LandReport {
     pub decision: GateDecision,
     /// Absent when the gate refused.
     pub landing: Option<Landing>,
-    /// What became of the worktrees.
+    /// What became of the worktrees, and of the user's hook.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub notices: Vec<String>,
 }
@@ -145,7 +145,12 @@ impl ClaimedChange {
 
         let seen = self.change()?;
         let members = members_claimed.iter().map(ClaimedChange::change).collect::<Result<_>>()?;
-        let Series { parts, mut decision, whole, tip } = self.project.series(&repo, &seen, members)?;
+        let Series { mut parts, mut decision, whole, tip } = self.project.series(&repo, &seen, members)?;
+        // What the hook said of the builder's message no longer matters.
+        if let ([only], Some(_)) = (&mut parts[..], &options.message) {
+            only.config.policy.checks.iter_mut().for_each(|checks| checks.retain(|it| it.commit_to_vet().is_none()));
+            decision = only.judge();
+        }
         // Keeping a snapshot is an event too, so what the user said meanwhile has to be told apart from it.
         let word = |change: &Change| (change.task_hash(), change.evidence.findings.len(), change.inbox.mail.len());
         let judged: Vec<_> = parts.iter().map(|part| word(&part.change)).collect();
@@ -167,13 +172,14 @@ impl ClaimedChange {
         let overridden = options.overridden.as_deref();
         let mut top = tip.clone();
         let mut commits = Vec::new();
+        let mut notices = Vec::new();
         if repo.signs_commits() {
             caller.tell_of_wait_for("your signature, as commit.gpgsign asks");
         }
         for part in &parts {
             let diff = part.landable()?;
-            let written = self.written_message(part, options)?;
-            let message = commit_message::compose(&part.change, diff, &part.judge(), written, overridden);
+            let Message { text: message, notice } = claim_of(part).commit_message(part, options)?;
+            notices.extend(notice);
             let header = attester.header(part, repo.tree_of(&top)?, &message, overridden)?;
             let commit = repo.user_commit(&diff.tree, &top, &header, &message, &caller.stop);
             let commit = commit.map_err(|problem| if caller.stop.is_requested() { called_off() } else { problem })?;
@@ -218,7 +224,6 @@ impl ClaimedChange {
         }
         self.record_for_each_part(&landing, Event::Landed)?;
         drop(turn);
-        let mut notices = Vec::new();
         for part in parts.iter().filter(|part| !part.change.spec.kind.is_by_hand()) {
             let claimed = claim_of(part);
             let freeing = claimed.free_if_unchanged(&part.candidate.snapshot);
@@ -246,22 +251,5 @@ impl ClaimedChange {
         let events = self.for_each_part(whole, event);
         self.flush_for(events.iter().map(|(_, event)| event))?;
         self.engine.store.lock().append(&self.claim.stream, events)
-    }
-
-    fn written_message(&self, survey: &Survey, options: &LandOptions) -> Result<Option<Written>> {
-        let Survey { change, candidate, .. } = survey;
-        if let Some(message) = options.message.as_ref().filter(|message| !message.trim().is_empty()) {
-            return Ok(Some(Written::ByUser(message.clone())));
-        }
-        if change.spec.kind.is_by_hand() {
-            let commits = self.project.repo()?.hand_written_messages(change, &candidate.onto);
-            let commits = commits.ok().filter(|commits| !commits.is_empty());
-            return Ok(commits.map(|commits| Written::ByUser(commits.join("\n\n"))));
-        }
-        let mut answers = change
-            .sessions_of(RoleKind::Writer)
-            .rev()
-            .filter_map(|turn| self.project.blobs().get(turn.answer.as_ref()?).ok());
-        Ok(answers.find_map(|answer| commit_message::proposed_in(&answer)).map(Written::ByBuilder))
     }
 }

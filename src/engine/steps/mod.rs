@@ -9,6 +9,7 @@ pub mod open_plan;
 pub mod places;
 pub mod preflight;
 pub mod prompt;
+mod proposal;
 pub mod read;
 mod session;
 pub mod setup;

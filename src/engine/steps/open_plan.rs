@@ -70,10 +70,6 @@ impl ClaimedChange {
         else {
             return Ok(None);
         };
-        let asker = lead.spec.steps.first().cloned().unwrap_or(RoleName::new("plan"));
-        let text = format!("The project has no checks yet. Shall these decide what is accepted? {commands}");
-        let question =
-            self.recorder().question(&lead, &asker, text, [Question::YES, Question::NO].map(str::to_owned).into())?;
-        Ok(Some(Question { proposes: Some(commands), ..question }))
+        self.ask_about(&lead, commands).map(Some)
     }
 }

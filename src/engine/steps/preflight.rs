@@ -18,7 +18,7 @@ impl ClaimedChange {
             if let CheckOutcome::NotStarted(cause) = &result.outcome {
                 return Err(self.broken_environment(survey, cause, &self.project.blobs().get(&result.log)?));
             }
-            if !result.has_passed() && run.waived.contains(&check.name) {
+            if result.has_failed() && run.waived.contains(&check.name) {
                 self.engine.record_waiver(&self.claim.stream, result)?;
             }
         }
@@ -30,7 +30,10 @@ impl ClaimedChange {
         let target = &survey.change.spec.target;
         let log = text::excerpt(log, 2000);
         let mend = match survey.config.detected {
-            Some(_) => "Mend this machine, or run `supervisor init` and correct the commands".to_owned(),
+            Some(_) => {
+                "Mend this machine, or correct the commands with `supervisor init` (--propose has an agent do it)"
+                    .to_owned()
+            }
             None => format!("Commit a fix to {target}, or mend this machine"),
         };
         Problem::new(

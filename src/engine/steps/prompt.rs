@@ -91,6 +91,8 @@ impl ClaimedChange {
             .filter_map(|it| if let Criterion::Statement(text) = it { Some(text) } else { None });
         let policy = &survey.config.policy;
         let on_base = &lead.as_ref().unwrap_or(change).evidence.failing_on_base;
+        let is_left_out = |check: &Check| on_base.iter().any(|it| it.name == check.name && !it.has_failed());
+        let checks = policy.checks().iter().filter(|check| check.hook().is_none() && !is_left_out(check));
         let describe_check = |check: &Check| {
             let failed = on_base.iter().find(|result| result.name == check.name);
             let log =
@@ -114,7 +116,7 @@ impl ClaimedChange {
             "messages": change.inbox.messages,
             "unread": 0,
             "setup": policy.preparation(),
-            "checks": policy.checks().iter().map(describe_check).collect::<Result<Vec<_>>>()?,
+            "checks": checks.map(describe_check).collect::<Result<Vec<_>>>()?,
             "has_uncommitted": change.uncommitted().is_some(),
             "is_taken_over": change.fork.is_some() && change.spec.seed.is_some(),
         });
@@ -170,6 +172,7 @@ impl Prompter<'_> {
             "roles": offered.map(|role| json!({"name": role.name, "kind": role.kind, "about": role.about})).collect::<Vec<_>>(),
             "most_changes": most_planned_changes(change),
             "has_no_checks": self.survey.config.policy.checks.is_none(),
+            "proposes_commands": run.proposes_commands,
             "owns": change.spec.owns.patterns(),
             "schema": schemas::of_role(role, Strictness::Lenient),
             "setback": last.and_then(|it| it.ending.as_ref()).map(Ending::to_string),
@@ -191,11 +194,14 @@ impl Prompter<'_> {
             .iter()
             .filter(|check| !change.is_waived(check, policy))
             .filter_map(latest)
-            .filter(|result| !result.has_passed() && is_answerable)
+            .filter(|result| result.has_failed() && is_answerable)
             .collect();
         let failure = |result: &&CheckResult| {
             let log = text::excerpt(&blobs.get(&result.log)?, ROOM_FOR_LOGS / failed.len());
-            Ok(json!({"name": result.name, "outcome": result.outcome.to_string(), "log": log}))
+            let is_of_message = policy.checks().iter().any(|it| it.name == result.name && it.commit_to_vet().is_some());
+            Ok(
+                json!({"name": result.name, "outcome": result.outcome.to_string(), "log": log, "is_of_message": is_of_message}),
+            )
         };
         let has_had_a_turn = change.turns().any(|turn| turn.ended(How::Finished));
         let is_for_the_builder = |reason: &&Reason| match reason.code {
@@ -209,7 +215,7 @@ impl Prompter<'_> {
         };
         let decision = survey.judge();
         let own_faults = (has_had_a_turn && !self.is_last_writer)
-            .then(|| workflow::stage_faults(role, change, candidate, &decision));
+            .then(|| workflow::stage_faults(role, change, candidate, policy, &decision));
         let refusals = decision.reasons.iter().filter(is_for_the_builder).map(|reason| reason.message.clone());
         let refusals = refusals.chain(own_faults.into_iter().flatten()).take(MOST_REFUSALS);
         let limits = [&change.spec.owns, &change.spec.confines, &role.writes].into_iter();
@@ -259,6 +265,7 @@ impl Prompter<'_> {
                 EvidenceStatus::Waived(_) => {
                     "FAILED, as it does without the change; the user has waived it, so it shows nothing"
                 }
+                EvidenceStatus::LeftOut(_) => "was NOT RUN, since it does not work without the change either",
                 _ => "passed",
             };
             json!({"name": check.name, "run": check.run, "outcome": outcome})

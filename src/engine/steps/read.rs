@@ -63,6 +63,9 @@ impl ClaimedChange {
             Ok(plan) => plan,
             Err(fault) => return Ok(Err(fault)),
         };
+        if run.proposes_commands {
+            return self.consider_commands(survey, plan);
+        }
         let mut faults =
             planning::faults(run, &plan, most_planned_changes(&survey.change), crate::secrets::would_garble);
         let writes = |change| planning::steps_of(run, &plan, change).is_ok_and(|steps| planning::writes(&steps));

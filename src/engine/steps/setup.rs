@@ -32,11 +32,12 @@ impl ClaimedChange {
             return self.record(Event::Prepared);
         }
         let mut worktree = as_it_is(&survey.change);
-        worktree.furnished.extend(paths.clone());
+        worktree.supplied.extend(paths.clone());
         worktree.private_files.extend(cache_plan.included.identities());
         let repo = self.project.repo()?;
         let dirs = worktree.dirs();
         let mut shell = Shell::open(&target, &dirs)?;
+        shell.services = survey.config.services();
         let before = repo.snapshot(&worktree)?.tree;
         fs::write(dirs.part(BEFORE_SETUP), before.as_str())?;
         self.record(Event::Furnished { paths, private: cache_plan.included.identities() })?;
@@ -86,7 +87,7 @@ impl ClaimedChange {
         if !change.workspace.prepared && repo.has_tree(&before) {
             worktree.disarm(&[])?;
             let mut ignored = repo.snapshot(&worktree)?.ignored;
-            ignored.retain(|path| !change.workspace.furnished.contains(path));
+            ignored.retain(|path| !change.workspace.supplied.contains(path));
             self.rescue(&ignored)?;
             repo.reset(&worktree, &TreeId::new(before))?;
             for part in [SandboxDirs::HOME, SandboxDirs::CACHES].iter() {

@@ -70,6 +70,10 @@ impl Engine {
                 "Move out what you need, then run `supervisor change rm {name} --force`."
             );
         }
+        // Saving it can take long enough for the user to think again.
+        if caller.stop.is_requested() {
+            return Err(Problem::stopped("the removal"));
+        }
         let change = claimed.change()?;
         let notices = Vec::from_iter(claimed.rescue(&ignored)?);
         claimed.discard(&change).map_err(|problem| {
@@ -193,9 +197,10 @@ impl ClaimedChange {
         let config = self.project.config_at(&self.project.repo()?, &worktree.base, None)?;
         let sandbox = self.project.sandbox(&config)?;
         let tip = self.project.repo()?.tip(&change.spec.target).unwrap_or(change.base.clone());
-        let view = self.project.object_view(&config, &tip, &dirs, self.stop())?;
+        let view = self.project.object_view(&config, &change.spec.target, &tip, &dirs, self.stop())?;
         let mut job = Job { objects: view.dir(), ..Job::shell(Repo::EXPORT_SCRIPT, Io::Captured) };
-        job.args.extend(["export".into(), worktree.base.as_str().into()]);
+        let shown_refs = sandbox.inside(&dirs, SandboxDirs::FILES).join(Repo::SHOWN_REFS);
+        job.args.extend(["export".into(), worktree.base.as_str().into(), shown_refs.into()]);
         job.vars.insert("GIT_DIR".to_owned(), sandbox.inside(&dirs, SandboxDirs::GIT).to_string_lossy().into_owned());
         let watch = Watch { timeout: std::time::Duration::from_secs(120), silence: None, stop: self.stop() };
         match sandbox.run(&dirs, job, watch, |_| Ok(std::ops::ControlFlow::Continue(())))? {

@@ -37,6 +37,10 @@ impl Evidence {
             Event::Forked(fork) => self.findings.clone_from(&fork.findings),
             Event::CheckFinished(result) => self.checks.push(result.clone()),
             Event::TrialFinished(result) => self.trials.push(result.clone()),
+            Event::EnvironmentChanged { environment } => {
+                self.checks.retain(|result| !result.is_overtaken_by(environment));
+                self.trials.retain(|trial| !trial.result.is_overtaken_by(environment));
+            }
             Event::SecretsFound { digest, reasons } => {
                 self.secrets.extend(reasons.iter().map(|reason| (digest.clone(), reason.clone())));
                 self.first_secret_in.get_or_insert(attempts);

@@ -136,7 +136,7 @@ impl Change {
         session.answer = answer;
         let is_writer = session.start.role_kind == RoleKind::Writer;
         let has_finished = ending.how == How::Finished;
-        self.pending.has_unheard_answer = has_finished && !is_writer;
+        self.pending.has_unused_answer = has_finished && !is_writer;
         if has_finished && is_writer {
             self.workspace.unseen_conflicts.clear();
             self.evidence.forget_checks_that_did_not_start();

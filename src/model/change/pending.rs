@@ -11,7 +11,7 @@ pub struct Pending {
     pub landing: Option<Landing>,
     pub parked_until: Option<Timestamp>,
     /// A reader or a judge has finished, and a crash or a stop came before its answer had led to anything.
-    pub has_unheard_answer: bool,
+    pub has_unused_answer: bool,
 }
 
 impl Pending {
@@ -26,7 +26,7 @@ impl Pending {
             Event::Parked { until } => self.parked_until = Some(*until),
             Event::Unparked | Event::Resumed | Event::Halted(_) => self.parked_until = None,
             Event::SessionStarted(_) | Event::VerdictGiven(_) | Event::DocumentWritten { .. } => {
-                self.has_unheard_answer = false;
+                self.has_unused_answer = false;
             }
             _ => {}
         }

@@ -10,7 +10,7 @@ pub struct Workspace {
     /// Setup has run in it.
     pub prepared: bool,
     /// The paths that were put there for the builder, and are no part of the change.
-    pub furnished: Vec<String>,
+    pub supplied: Vec<String>,
     /// The size and hash of each of the user's own files among them.
     pub private_files: Vec<(u64, Hash)>,
     /// The worktree's content before and after each setup that changed it.
@@ -40,7 +40,7 @@ impl Workspace {
                 self.setups.clear();
             }
             Event::Furnished { paths, private } => {
-                self.furnished.extend_from_slice(paths);
+                self.supplied.extend_from_slice(paths);
                 self.private_files.extend_from_slice(private);
             }
             Event::SetupWrote { before, after } => self.setups.push((before.clone(), after.clone())),

@@ -18,7 +18,7 @@ use crate::sandbox::job::OnOutput;
 use crate::sandbox::launch::Launch;
 use crate::sandbox::network::Gateway;
 use crate::sandbox::visibility::Mounts;
-use crate::sandbox::{Exit, SandboxDirs, Watch};
+use crate::sandbox::{Exit, SandboxDirs, Watch, services};
 use crate::{Context, Problem, Result, refuse, text};
 
 const TIME_TO_FAIL: Duration = Duration::from_secs(1);
@@ -45,7 +45,7 @@ impl Bubblewrap {
 
     pub fn run(&self, launch: Launch, watch: &Watch, on_output: OnOutput) -> Result<Exit> {
         let Launch { dirs, registries, shares_network, .. } = launch;
-        let mounts = mounts_for(&launch);
+        let mounts = mounts_for(&launch)?;
         let (caches, _cache_lock) = cache_mounts::mount(dirs, &launch.users_caches, &inside(SandboxDirs::CACHES))?;
         let (status, status_writer) = std::io::pipe()?;
         let (start_reader, start_writer) = std::io::pipe()?;
@@ -92,7 +92,7 @@ impl Bubblewrap {
     }
 }
 
-fn mounts_for(launch: &Launch) -> Mounts {
+fn mounts_for(launch: &Launch) -> Result<Mounts> {
     let mut mounts = launch.mounts.clone();
     for path in &launch.job.installation {
         mounts.show_anyway(path);
@@ -100,7 +100,10 @@ fn mounts_for(launch: &Launch) -> Mounts {
     for path in &launch.registries.found.paths {
         mounts.show_narrow(path);
     }
-    mounts
+    for socket in services::sockets(&launch.job.services, launch.mounts)? {
+        mounts.show_anyway(socket);
+    }
+    Ok(mounts)
 }
 
 /// Abstract sockets, such as X11's, come with the host's network. Kernels before 6.12 ignore this.

@@ -8,4 +8,4 @@ mod overlay;
 mod paths;
 
 pub use bubblewrap::{Bubblewrap, cannot_start};
-pub use paths::{OWN_DIRS, inside};
+pub use paths::{OWN_DIRS, inside, is_sandboxs_own};

@@ -12,7 +12,7 @@ use tokio::sync::Semaphore;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::client::Client;
-use super::{Endpoint, Routes, Traffic, proxy};
+use super::{Endpoint, Routes, Rules, Traffic, proxy};
 use crate::os::{self, Vars};
 
 /// Above the ports that the kernel hands out, and far from those that servers choose.
@@ -34,12 +34,19 @@ pub struct Gateway {
     traffic: Traffic,
     /// The host's ports that lead to the same ones inside.
     published: Vec<TcpListener>,
+    serves_proxy: bool,
     ended: CancellationToken,
 }
 
 impl Gateway {
     pub fn new(routes: Routes, published: Vec<TcpListener>, traffic: Traffic) -> Self {
-        Self { routes: Arc::new(routes), traffic, published, ended: CancellationToken::new() }
+        Self { routes: Arc::new(routes), traffic, published, serves_proxy: true, ended: CancellationToken::new() }
+    }
+
+    /// With no proxy, and only these `ports` of the host's loopback.
+    pub fn only_to(ports: Vec<Endpoint>, traffic: Traffic) -> Self {
+        let routes = Routes::new(Rules { named: ports, ..Rules::default() }, &Vars::new(), None);
+        Self { serves_proxy: false, ..Self::new(routes, Vec::new(), traffic) }
     }
 
     fn is_published(&self, port: u16) -> bool {
@@ -53,9 +60,12 @@ impl Gateway {
     }
 
     /// What sends programs to the proxy, except for their own loopback.
-    pub fn vars(&self) -> Vars {
-        let proxy = format!("http://{}", self.proxy_address());
-        let mut vars = Vars::new();
+    pub fn add_vars(&self, vars: &mut Vars) {
+        if !self.serves_proxy {
+            return;
+        }
+        let address = self.proxy_address();
+        let proxy = format!("http://{address}");
         let mut set = |name: &str, value: &str| vars.insert(name.to_owned(), value.to_owned());
         for name in ["http_proxy", "HTTP_PROXY", "https_proxy", "HTTPS_PROXY", "YARN_HTTP_PROXY", "YARN_HTTPS_PROXY"] {
             set(name, &proxy);
@@ -64,7 +74,12 @@ impl Gateway {
             set(name, "localhost,127.0.0.1,::1,0.0.0.0");
         }
         set("NODE_USE_ENV_PROXY", "1");
-        vars
+        // Java reads none of those.
+        let for_scheme = |it| format!(" -D{it}.proxyHost={} -D{it}.proxyPort={}", address.ip(), address.port());
+        let options = for_scheme("http") + &for_scheme("https") + " -Daether.connector.http.useSystemProperties=true";
+        for name in ["MAVEN_OPTS", "GRADLE_OPTS"] {
+            vars.entry(name.to_owned()).or_default().push_str(&options);
+        }
     }
 
     /// Dropping the result closes every port and connection.
@@ -72,7 +87,9 @@ impl Gateway {
         os::raise_open_file_limit();
         let _runtime = os::runtime()?.enter();
         let guard = self.ended.clone().drop_guard();
-        self.accept(loopback.listen(self.proxy_address())?, proxy::serve)?;
+        if self.serves_proxy {
+            self.accept(loopback.listen(self.proxy_address())?, proxy::serve)?;
+        }
 
         // Programs do not ask the proxy for a loopback address, so the host's allowed ports appear on their own.
         let mut forwarded = BTreeMap::new();

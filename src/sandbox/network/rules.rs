@@ -26,8 +26,10 @@ const REGISTRIES: &[&str] = &[
     "repo1.maven.org",
     "api.nuget.org",
     "plugins.gradle.org",
+    "plugins-artifacts.gradle.org",
     "repo.packagist.org",
     "repo.hex.pm",
+    "builds.hex.pm",
     "jsr.io",
     "npm.jsr.io",
 ];

@@ -15,7 +15,8 @@ const DEEPEST: usize = 8;
 pub type States = std::collections::HashMap<ChangeName, (Tone, String)>;
 
 pub fn plan(stream: &Stream, states: &States, tip: Option<&CommitId>) -> Page {
-    let (mut page, members): (_, Vec<_>) = (Page::default(), stream.members().collect());
+    let mut page = Page::default();
+    let members: Vec<_> = stream.members().collect();
     let mut questions: Vec<_> = stream.changes.iter().flat_map(|change| &change.inbox.questions).collect();
     questions.sort_by_key(|(question, answer)| (answer.is_some(), &question.id));
     questions.dedup_by_key(|(question, _)| &question.id);

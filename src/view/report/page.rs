@@ -143,7 +143,7 @@ impl Work {
         let verb = if reasons.is_empty() { "accepted" } else { "**refused**" };
         let heading = format!("The gate {verb} {}.", subject.unwrap_or("it".to_owned()));
 
-        let EvidenceSummary { checks, trials, reviews } = evidence;
+        let EvidenceSummary { checks, trials, reviews, uncovered } = evidence;
         let checks = checks.iter().map(|it| format!("Check {} {}.", code(&it.name), standing(&it.standing)));
         let reviews = reviews.iter().map(|it| {
             let by = self.reviewers.iter().rfind(|by| by.role.as_str() == it.name).map(Reviewer::words);
@@ -152,6 +152,10 @@ impl Work {
         let mut lines: Vec<_> = checks.chain(trials.iter().map(|it| format!("Trial: {it}."))).chain(reviews).collect();
         if lines.is_empty() && reasons.is_empty() {
             lines.push("**No check or review was required.**".to_owned());
+        }
+        if !uncovered.is_empty() {
+            let steps = text::counted(uncovered.len(), "step");
+            lines.push(format!("**Not run:** {steps} of the project's CI: {}.", codes(uncovered)));
         }
         if *sandbox == Some(SandboxKind::None) {
             lines.insert(0, "**No sandbox:** agents and checks were not confined.".to_owned());
@@ -201,6 +205,7 @@ fn standing(standing: &EvidenceStatus) -> String {
         EvidenceStatus::Flaky => "passed, but is **flaky**: it failed on this same tree".to_owned(),
         EvidenceStatus::Failed(how) => format!("**did not pass**: it {}", prose(how)),
         EvidenceStatus::Waived(how) => format!("**did not pass, and was waived**: it {}", prose(how)),
+        EvidenceStatus::LeftOut(cause) => format!("was **left out**, because {}", prose(cause)),
         EvidenceStatus::Never => "has **not run**".to_owned(),
         EvidenceStatus::Stale(why) => format!("is **stale**: {}", prose(why)),
         EvidenceStatus::Owed => "has **yet to consider** an open finding".to_owned(),

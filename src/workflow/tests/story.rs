@@ -183,6 +183,7 @@ impl Story {
 
     fn result(&self, check: &Check, act: Act) -> CheckResult {
         CheckResult {
+            environment: None,
             name: check.name.clone(),
             digest: self.digest(),
             tree: self.candidate.snapshot.clone(),

@@ -1,6 +1,6 @@
 //! Our trailers in a commit's message.
 
-use crate::model::Hash;
+use super::Hash;
 
 pub const DIGEST: &str = "Diff-SHA256:";
 pub const OVERRIDE: &str = "Supervisor-Override:";
@@ -11,11 +11,21 @@ pub fn is_ours(line: &str) -> bool {
     line.contains(':') && ["diff-sha256", "supervisor-"].iter().any(|start| line.starts_with(start))
 }
 
-pub(super) fn values<'a>(message: &'a str, key: &str) -> Vec<&'a str> {
+pub fn values<'a>(message: &'a str, key: &str) -> Vec<&'a str> {
     message.lines().filter_map(|line| line.strip_prefix(key)).map(str::trim).collect()
 }
 
 /// Of our lines alone, so that signing a commit off or rewording it keeps its proof.
-pub(super) fn hash(message: &str) -> Hash {
+pub fn hash(message: &str) -> Hash {
     Hash::of(message.lines().filter(|line| is_ours(line)).map(|line| format!("{}\n", line.trim())).collect::<String>())
+}
+
+/// Git reads trailers only from the last paragraph, so these join any that are there.
+pub fn appended(message: &str, trailers: &[String]) -> String {
+    let is_trailer = |line: &str| line.split_once(": ").is_some_and(|(key, _)| key.contains('-') && !key.contains(' '));
+    let has_trailers = message.rsplit_once("\n\n").is_some_and(|(_, last)| last.lines().all(is_trailer));
+    match trailers {
+        [] => message.to_owned(),
+        _ => format!("{message}\n{}{}", if has_trailers { "" } else { "\n" }, trailers.join("\n")),
+    }
 }

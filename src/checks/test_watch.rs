@@ -1,0 +1,37 @@
+//! Noticing that a detected command, whatever it prints, has not so much as opened the project's tests.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use crate::Result;
+use crate::model::{Check, TreeId};
+use crate::os::ReadWatch;
+use crate::repo::Repo;
+
+/// With more files than this, a whole checkout for each check costs too much, and only the target is watched.
+pub const MOST_FILES: usize = 5000;
+
+pub struct TestWatch {
+    watch: ReadWatch,
+    tests: BTreeSet<PathBuf>,
+}
+
+impl TestWatch {
+    /// `work` must hold all the files of `tree` itself, and no build output that could stand in for them.
+    pub fn start(repo: &Repo, tree: &TreeId, check: &Check, work: &Path) -> Result<Option<Self>> {
+        if check.test_files.patterns().is_empty() {
+            return Ok(None);
+        }
+        let tests = repo.paths_at(tree)?.into_iter().filter(|path| check.test_files.covers(path));
+        let tests: BTreeSet<_> = tests.map(PathBuf::from).collect();
+        let dirs: BTreeSet<_> = tests.iter().flat_map(|test| test.ancestors().skip(1)).map(Path::to_owned).collect();
+        Ok(ReadWatch::start(work, dirs.iter()).map(|watch| Self { watch, tests }))
+    }
+
+    /// One of the tests, if it is certain that none was opened.
+    pub fn unopened(self) -> Option<PathBuf> {
+        // Every tool opens its own manifest. Without even that, this kernel does not report through an overlay.
+        let reads = self.watch.finish().filter(|reads| !reads.files.is_empty())?;
+        self.tests.first().filter(|_| self.tests.is_disjoint(&reads.files)).cloned()
+    }
+}
