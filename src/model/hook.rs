@@ -25,8 +25,12 @@ impl Hook {
     pub const PRE_COMMIT: &str = "pre-commit";
     pub const COMMIT_MSG: &str = "commit-msg";
 
+    pub fn check_name(hook: &str) -> String {
+        format!("{hook} hook")
+    }
+
     pub fn into_check(self) -> Check {
-        let check = Check::new(format!("{} hook", self.name), format!("git hook run {}", self.name));
+        let check = Check::new(Self::check_name(self.name), format!("git hook run {}", self.name));
         // How another message fares says nothing of this one.
         Check { optional: self.commit.is_none(), origin: CheckOrigin::Hook(self), ..check }
     }

@@ -1,7 +1,7 @@
 //! What the user can do about the gate's answer.
 
 use crate::gate::{EvidenceStatus, GateDecision};
-use crate::model::{Code, Part, Reason};
+use crate::model::{Code, Hook, Part, Reason};
 
 pub fn next_steps(decision: &GateDecision, by_hand: bool) -> Vec<String> {
     let name = &decision.change;
@@ -31,6 +31,8 @@ pub fn next_steps(decision: &GateDecision, by_hand: bool) -> Vec<String> {
             review.standing == EvidenceStatus::Owed || matches!(review.standing, EvidenceStatus::Stale(_))
         });
     let is_red = decision.has(Code::CheckFailed) || decision.has(Code::NoChecks) || decision.is_withheld();
+    let mut failed = decision.evidence.checks.iter().filter(|check| check.standing.is_failed()).peekable();
+    let only_message_failed = failed.peek().is_some() && failed.all(|it| it.name == Hook::check_name(Hook::COMMIT_MSG));
     let approve = format!("`supervisor approve {name} --digest {digest}`");
     let step = |reason: &Reason| match reason.code {
         Code::Secret => {
@@ -52,6 +54,9 @@ pub fn next_steps(decision: &GateDecision, by_hand: bool) -> Vec<String> {
             "{mend}, if the change is the cause. If not, mend this machine or the project's commands (`supervisor init` \
              writes detected ones down), then run `supervisor verify {name} --again`."
         )),
+        Code::CheckFailed if only_message_failed => {
+            Some(format!("{mend}, or give your own message with `supervisor land {name} --message TEXT`."))
+        }
         Code::CheckFailed => {
             Some(format!("{mend}. If the check is flaky, repeat it with `supervisor verify {name} --again`."))
         }

@@ -74,7 +74,11 @@ fn next_missing(change: &Change, candidate: &Candidate, policy: &Policy) -> Opti
     if let Some(check) = missing_check(&decision, policy) {
         return Some(check);
     }
-    if decision.has(Code::CheckFailed) || decision.has(Code::NoChecks) {
+    // The user can land with a message of their own, so a refusal of the builder's holds up no other evidence.
+    let mut failed =
+        policy.checks().iter().zip(&decision.evidence.checks).filter(|(_, it)| it.standing.is_failed()).peekable();
+    let is_only_the_message = failed.peek().is_some() && failed.all(|(check, _)| check.commit_to_vet().is_some());
+    if decision.has(Code::CheckFailed) && !is_only_the_message || decision.has(Code::NoChecks) {
         return None;
     }
     let review = || missing_review(change, &decision, policy).filter(|_| !decision.is_withheld());
