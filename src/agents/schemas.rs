@@ -23,7 +23,24 @@ pub fn of_role(role: &Role, strictness: Strictness) -> Option<String> {
         (RoleKind::Reader, Yields::Choices) => choices(strictness),
         (RoleKind::Reader, Yields::Text) | (RoleKind::Writer, _) => return None,
     };
-    Some(schema.to_string())
+    Some(in_order(&schema))
+}
+
+/// A model writes an object's keys in the order of its schema, so reasons come before what follows from them.
+fn in_order(schema: &Value) -> String {
+    const ORDER: &str = "summary name task choice path line severity findings resolved accepts_changed_tests verdict \
+                         assumptions owner question options changes";
+    match schema {
+        Value::Object(fields) => {
+            let mut fields: Vec<_> = fields.iter().collect();
+            fields.sort_by_key(|(key, _)| ORDER.split(' ').position(|it| it == *key).unwrap_or(usize::MAX));
+            let fields: Vec<_> =
+                fields.iter().map(|(key, value)| format!("{}:{}", json!(key), in_order(value))).collect();
+            format!("{{{}}}", fields.join(","))
+        }
+        Value::Array(items) => format!("[{}]", items.iter().map(in_order).collect::<Vec<_>>().join(",")),
+        plain => plain.to_string(),
+    }
 }
 
 fn verdict(strictness: Strictness) -> Value {

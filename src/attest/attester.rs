@@ -60,6 +60,7 @@ impl Attester {
             reviews: reviews.iter().map(|it| evidence(it, || of_review(change, diff, &it.name))).collect(),
             approvals: approvals(change, diff),
             dismissed_findings: change.evidence.dismissed.len(),
+            withdrawn_findings: change.evidence.verdicts.iter().flat_map(Verdict::withdrawn).count(),
             overridden: overridden
                 .map(|reason| Override { reason: Hash::of(reason), against: Vec::from_iter(against) }),
         };

@@ -46,6 +46,9 @@ pub struct Predicate {
     /// How many paths the user approved, by the code of the reason.
     pub approvals: BTreeMap<String, usize>,
     pub dismissed_findings: usize,
+    /// By their own reviewers, on the builder's word.
+    #[serde(default)]
+    pub withdrawn_findings: usize,
     #[serde(rename = "override")]
     pub overridden: Option<Override>,
 }

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::cache::store::Layer;
 use super::cache::times::Times;
-use crate::model::{CommitId, Diff};
+use crate::model::CommitId;
 use crate::os::{SafeDir, remove_tree};
 use crate::project::Project;
 use crate::repo::{Repo, Upper};
@@ -53,10 +53,6 @@ pub struct Checkout {
 }
 
 impl Checkout {
-    pub fn of(project: &Project, onto: &CommitId, diff: &Diff) -> Result<Self> {
-        Self::at(project, project.repo()?.draft_commit(&diff.tree, onto, "The change")?, onto.clone())
-    }
-
     /// Of `commit`, under the git attributes of `onto`.
     pub fn at(project: &Project, commit: CommitId, onto: CommitId) -> Result<Self> {
         let repo = project.repo()?;
@@ -84,10 +80,11 @@ impl Checkout {
         Self { dirs, commit, onto, layers: Some((shared, upper)), scratch }.with_git(repo)
     }
 
-    fn with_git(mut self, repo: &Repo) -> Result<Self> {
+    pub(super) fn with_git(mut self, repo: &Repo) -> Result<Self> {
         self.dirs.commits = vec![self.commit.clone()];
         repo.make_private_git(&self.dirs, &self.commit, &self.stat_cache())?;
-        fs::write(self.dirs.work.join(".git"), format!("gitdir: ../{}\n", SandboxDirs::GIT))?;
+        let pointer = format!("gitdir: ../{}\n", SandboxDirs::GIT);
+        SafeDir::open(&self.dirs.work)?.replace(Path::new(".git"), pointer.as_bytes())?;
         Ok(self)
     }
 

@@ -5,6 +5,8 @@
 
 pub mod cache;
 mod checkout;
+mod criteria;
+mod for_reading;
 mod hooks;
 mod job;
 mod local;
@@ -15,7 +17,8 @@ mod smoke;
 mod target;
 mod test_watch;
 
-pub use checkout::{Checkout, Scratch};
+pub use checkout::Scratch;
+pub use for_reading::{Dependencies, Installing};
 pub use job::{BuildCache, CheckExecutor, CheckJob, CheckRun};
 pub use local::LocalExecutor;
 pub use runner::{CheckRecord, CheckRunner, Reuse};

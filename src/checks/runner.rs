@@ -5,7 +5,7 @@ use super::{BuildCache, CheckExecutor, CheckJob, CheckSlots};
 use crate::model::*;
 use crate::os::Stop;
 use crate::project::Project;
-use crate::{Problem, Result, text};
+use crate::{Problem, Result};
 
 /// Where results are kept, each under the hash of the work that gave it.
 pub trait CheckRecord {
@@ -104,20 +104,6 @@ impl CheckRunner<'_> {
         Ok(self.latest(self.tip, &self.no_diff()?, check, Reuse::Allowed)?.has_passed())
     }
 
-    /// The commands for new behaviour in `plan` that pass on the target, and so prove nothing.
-    pub fn idle_criteria(&self, plan: &Plan) -> Result<Vec<String>> {
-        let mut faults = Vec::new();
-        for change in &plan.changes {
-            for (check, is_new) in criteria_checks(&change.criteria) {
-                if is_new && self.passes_on_target(&check)? {
-                    let run = text::headline(&check.run, 100);
-                    faults.push(format!("in `{}`, `{run}` is to test new behaviour, but passes already", change.name));
-                }
-            }
-        }
-        Ok(faults)
-    }
-
     /// Gives a check that has no build output to start from its first, by running it on the target.
     fn fill_build_cache(&self, diff: &Diff, check: &Check) -> Result<()> {
         let nothing = self.no_diff()?;
@@ -184,7 +170,7 @@ impl CheckRunner<'_> {
         self.slots.take(demand, self.policy.limits.checks, self.stop)
     }
 
-    fn no_diff(&self) -> Result<Diff> {
+    pub(super) fn no_diff(&self) -> Result<Diff> {
         let repo = self.project.repo()?;
         repo.diff(self.tip, repo.tree_of(self.tip)?)
     }

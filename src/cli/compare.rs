@@ -40,7 +40,7 @@ pub struct Args {
     /// Print the comparison's id and return at once
     #[arg(long)]
     detach: bool,
-    /// Show the comparison that this run or change is part of, as it stands
+    /// Show the comparison that this run or change is part of, or else it and its forks
     #[arg(long, value_name = "RUN", conflicts_with_all = FOR_A_NEW_ONE, conflicts_with = "budget")]
     show: Option<String>,
     /// Continue its unfinished runs and wait for them; --budget is then a new total
@@ -79,7 +79,7 @@ pub fn run(args: Args, context: &Context) -> Result<Exit> {
     let project = &context.project;
     let briefing = RunOptions::from(args.briefing);
     if let Some(name) = args.show.as_ref().or(args.resume.as_ref()).or(args.cancel.as_ref()) {
-        let runs = siblings(project, name)?;
+        let runs = if args.show.is_some() { relatives(project, name)? } else { siblings(project, name)? };
         if args.resume.is_some() {
             resume(project, &runs, briefing.budget)?;
         }
@@ -188,6 +188,35 @@ fn siblings(project: &Project, name: &str) -> Result<Vec<StreamId>> {
         refuse!("{name} is part of no comparison", "Start one with `supervisor compare TASK --agents A,B`.");
     };
     Ok(RunSummary::siblings(&journal.runs()?, &comparison))
+}
+
+/// The siblings of a run in a comparison. For any other, the run that it goes back to, and all that were forked from that.
+fn relatives(project: &Project, name: &str) -> Result<Vec<StreamId>> {
+    let journal = project.journal()?;
+    let id = journal.trace(name)?.0;
+    if journal.run(id.as_str())?.is_some_and(|run| run.comparison.is_some()) {
+        return siblings(project, name);
+    }
+    let forks = journal.forks()?;
+    let mut family = vec![id];
+    // A fork is younger than its original, so one pass each way finds them all.
+    for (fork, original) in forks.iter().rev() {
+        if *fork == family[0] {
+            family[0] = original.clone();
+        }
+    }
+    for (fork, original) in forks {
+        if family.contains(&original) && !family.contains(&fork) {
+            family.push(fork);
+        }
+    }
+    if family.len() == 1 {
+        refuse!(
+            "{name} is part of no comparison, and has no forks",
+            "Start one with `supervisor compare TASK --agents A,B`, or `supervisor fork {name}`."
+        );
+    }
+    Ok(family)
 }
 
 /// Those that have had their chance are left alone, even if the target has moved since.

@@ -40,7 +40,8 @@ pub fn report(context: &Context, runs: &[StreamId], with_diffs: bool) -> Result<
     let all = || columns.iter().map(|column| &column.contender);
     let shared_budget = SharedBudget { own: &columns[0].contender.stream, all: all().map(|it| &it.stream).collect() };
     let cost: Cost = all().map(|it| it.run.cost).sum();
-    let budget = shared_budget.used();
+    // Forks each have a budget of their own.
+    let budget = shared_budget.used().filter(|_| shared_budget.own.sibling().is_some());
     let base = shared_budget.own.changes.first().map(|change| &change.spec.base);
     let value =
         json!({"id": runs[0], "base": base, "runs": columns, "cost_usd": cost.usd(), "cost": cost, "budget": budget});

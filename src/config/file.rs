@@ -9,7 +9,7 @@ use serde::{Deserialize, Deserializer};
 use toml::Spanned;
 
 use super::prices::Price;
-use super::roles::{RoleSettings, Routes};
+use super::roles::{Profile, RoleSettings, Routes};
 use super::sandbox::Sandbox;
 use super::source::Source;
 use crate::model::{Agent, AgentKind, Check, FailBefore, Globs, McpServer, Ready, Service, Signer, Usd};
@@ -75,12 +75,6 @@ pub struct Limits {
     pub jobs: Option<std::num::NonZeroUsize>,
     pub checks: Option<std::num::NonZeroUsize>,
     pub budget: Option<Usd>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Profile {
-    pub roles: BTreeMap<Spanned<String>, RoleSettings>,
 }
 
 /// Whether a file can have this dotted key, with whatever value.

@@ -51,7 +51,7 @@ const PROTECTED: &[&str] = &[
     // Agents
     "**/{.claude,.codex,.agents,.cursor,.gemini,.windsurf,.mcp.json,.cursorrules,.windsurfrules,.clinerules}",
     "**/{CLAUDE.md,CLAUDE.local.md,AGENTS.md,AGENTS.override.md,GEMINI.md}",
-    ".github/copilot-instructions.md",
+    "{.github/copilot-instructions.md,REVIEW.md}",
 ];
 
 #[derive(Clone)]
@@ -105,8 +105,10 @@ impl Config {
             Some(names) => names.iter().map(RoleName::new).collect(),
             None => vec![RoleName::new(roles::DEFAULT_REVIEWER)],
         };
+        let mut profiles = if profile.is_some() { roles::shipped_profiles()? } else { BTreeMap::new() };
+        profiles.extend(lower.profiles.clone());
         let profile = profile
-            .map(|name| lookup("profile", name, &lower.profiles, "Define it under [profiles] in your config.toml."))
+            .map(|name| lookup("profile", name, &profiles, "Define it under [profiles] in your config.toml."))
             .transpose()?;
         let tables = [Some(&lower.roles), Some(&upper.roles), profile.map(|profile| &profile.roles)]
             .into_iter()
@@ -215,7 +217,8 @@ impl Config {
 
     pub fn check(&self, name: &str) -> Result<&Check> {
         let checks = self.policy.checks();
-        let next = "A plan's criteria are not among them.";
+        let next =
+            "A plan's criterion is waived by the name of its change, as in `supervisor waive CHANGE 'criterion 1'`.";
         let found = checks.iter().find(|check| check.name == name);
         found.ok_or_else(|| unknown("check", name, checks.iter().map(|check| &check.name), next))
     }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
+use toml::Spanned;
 
 use super::Source;
 use crate::model::{AgentTool, Globs, RoleKind, RoleName, Yields};
@@ -107,6 +108,16 @@ pub fn shipped_names() -> impl Iterator<Item = &'static str> {
 
 pub fn shipped_routes() -> Result<Routes> {
     Source::new("roles/routes.toml".to_owned(), include_bytes!("../../roles/routes.toml"))?.parse()
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Profile {
+    pub roles: BTreeMap<Spanned<String>, RoleSettings>,
+}
+
+pub fn shipped_profiles() -> Result<BTreeMap<String, Profile>> {
+    Source::new("roles/profiles.toml".to_owned(), include_bytes!("../../roles/profiles.toml"))?.parse()
 }
 
 /// Lays `layers`, lowest first, over the shipped roles. Afterwards each has a kind, a prompt and agents.

@@ -24,7 +24,8 @@ pub use commands::adopt::{AdoptOptions, Adopted};
 pub use commands::audit::{AuditOptions, AuditReport, AuditRequest, PassOrFail};
 pub use commands::consent::ApprovalReport;
 pub use commands::gc::{GcOptions, Stored};
-pub use steps::land::{LandOptions, LandReport};
+pub use steps::land::LandReport;
+pub use steps::land_options::LandOptions;
 pub use steps::worktree::Removal;
 
 use crate::Result;

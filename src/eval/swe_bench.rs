@@ -67,6 +67,16 @@ pub fn read(path: &Path, loader: &mut Loader) -> Result<()> {
     Ok(())
 }
 
+/// Django's instances name a test as unittest prints it, `test_x (module.Class)`, which no runner takes.
+fn as_label(name: &str) -> String {
+    match name.strip_suffix(')').and_then(|name| name.split_once(" (")) {
+        Some((test, place)) if !test.contains(' ') && !place.contains(' ') => {
+            format!("{}.{test}", place.strip_suffix(&format!(".{test}")).unwrap_or(place))
+        }
+        _ => name.to_owned(),
+    }
+}
+
 impl Instance {
     fn into_task(self, loader: &mut Loader) -> Result<Task> {
         let Self { fail_to_pass, pass_to_pass, .. } = self;
@@ -80,10 +90,19 @@ impl Instance {
             Some(command) => {
                 let test = format!("sh -c {} sh \"$name\" </dev/null", shlex::try_quote(command)?);
                 let give_up = "status=$?; printf 'FAILED %s\\n' \"$name\"; exit $status";
-                (names.collect(), format!("while IFS= read -r name; do {test} || {{ {give_up}; }}; done <{LIST}"))
+                (
+                    names.map(as_label).collect(),
+                    format!("while IFS= read -r name; do {test} || {{ {give_up}; }}; done <{LIST}"),
+                )
             }
             None => {
-                let files: BTreeSet<_> = names.filter_map(|name| name.split("::").next()).collect();
+                if let Some(name) = names.clone().find(|name| !name.contains("::") && !name.ends_with(".py")) {
+                    refuse!(
+                        "the test `{name}` has no file for pytest to run",
+                        "Give the instance a `test_cmd` that runs one test."
+                    );
+                }
+                let files: BTreeSet<_> = names.filter_map(|name| name.split("::").next()).map(str::to_owned).collect();
                 let run = format!("tr '\\n' '\\0' <{LIST} | xargs -0 python3 -m pytest -rA --color=no --");
                 (files.into_iter().collect(), run)
             }
@@ -107,6 +126,13 @@ impl Instance {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_name_as_unittest_prints_it_becomes_one_that_it_takes() {
+        for name in ["test_x (app.tests.Cases)", "test_x (app.tests.Cases.test_x)", "app.tests.Cases.test_x"] {
+            assert_eq!(as_label(name), "app.tests.Cases.test_x");
+        }
+    }
 
     #[test]
     fn a_test_counts_only_if_the_summary_shows_it_passing() {

@@ -201,6 +201,9 @@ fn check_standing(change: &Change, diff: &Diff, policy: &Policy, check: &Check) 
             CheckOutcome::Passed if !earlier.iter().any(|result| result.has_failed()) => EvidenceStatus::Passed,
             CheckOutcome::Passed => EvidenceStatus::Flaky,
             CheckOutcome::LeftOut(cause) => EvidenceStatus::LeftOut(cause.clone()),
+            failure if check.origin == CheckOrigin::Criterion && change.is_waived(check, policy) => {
+                EvidenceStatus::Waived(failure.to_string())
+            }
             // A waiver is for failing tests, and not for a change that breaks what they need to start.
             CheckOutcome::Failed(how) if change.is_waived(check, policy) => EvidenceStatus::Waived(how.clone()),
             failure => EvidenceStatus::Failed(failure.to_string()),
@@ -247,7 +250,8 @@ fn review_standing(change: &Change, diff: &Diff, role: &RoleName, has_broken_tes
     };
     let open: Vec<_> = change.open_findings(&diff.digest).filter(|finding| finding.is_for(role)).collect();
     let is_unseen = |finding: &&Finding| finding.digest != diff.digest && !verdict.considered.contains(&finding.id);
-    if open.iter().any(is_unseen) || (has_broken_tests && verdict.accepts_changed_tests.is_none()) {
+    let is_disputed = change.dispute(role, &diff.digest).is_some();
+    if open.iter().any(is_unseen) || is_disputed || (has_broken_tests && verdict.accepts_changed_tests.is_none()) {
         return EvidenceStatus::Owed;
     }
     let upheld = open.iter().filter(|finding| finding.role.is_some() || finding.digest != diff.digest);

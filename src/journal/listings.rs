@@ -121,6 +121,13 @@ impl Journal {
         self.select("SELECT DISTINCT bill -> 'role' FROM bills", [])
     }
 
+    /// Each run that is a fork, with its original, oldest first. It reads the whole log.
+    pub fn forks(&self) -> Result<Vec<(StreamId, StreamId)>> {
+        let sql = "SELECT json_array(stream, record ->> 'from_run') FROM events
+            WHERE instr(record, 'forked') AND record ->> 'kind' = 'forked' ORDER BY seq";
+        self.select(sql, [])
+    }
+
     pub fn stream_with(&self, session: &SessionId) -> Result<Option<StreamId>> {
         Ok(self.select("SELECT json_quote(stream) FROM bills WHERE session = ?", [session.as_str()])?.pop())
     }

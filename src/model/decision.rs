@@ -33,6 +33,7 @@ fn as_stored<S: Serializer>(evidence: &EvidenceSummary, serializer: S) -> Result
 pub struct EvidenceSummary {
     pub checks: Vec<Item>,
     #[serde(default)]
+    #[schemars(skip_serializing_if = "Vec::is_empty")]
     pub trials: Vec<TrialItem>,
     pub reviews: Vec<Item>,
     /// The steps of the project's CI that no check stands for.

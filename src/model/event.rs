@@ -84,6 +84,10 @@ pub enum Event {
         role: RoleName,
         document: Hash,
     },
+    /// A later reader's critique sends `role` back to its document.
+    RevisionAsked {
+        role: RoleName,
+    },
     PlanAccepted(Plan),
     /// The plan's changes have been opened.
     PlanOpened,

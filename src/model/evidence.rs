@@ -121,12 +121,19 @@ pub struct Verdict {
     /// The open findings that the reviewer was shown.
     pub considered: Vec<FindingId>,
     pub resolved: Vec<FindingId>,
+    /// Those on which it heard the builder's answer. One that it resolves is withdrawn.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub disputed: Vec<FindingId>,
     /// Its word on the target's tests failing on the new code. Absent if it was not asked.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub accepts_changed_tests: Option<bool>,
 }
 
 impl Verdict {
+    pub fn withdrawn(&self) -> impl Iterator<Item = &FindingId> {
+        self.disputed.iter().filter(|id| self.resolved.contains(id))
+    }
+
     pub fn passes(&self) -> bool {
         !self.findings.iter().any(Finding::is_blocking)
     }

@@ -80,6 +80,15 @@ pub fn criteria_checks(criteria: &[Criterion]) -> impl Iterator<Item = (Check, b
 }
 
 impl Plan {
+    /// With only the criteria that must fail on the base.
+    pub fn with_only_new_criteria(&self) -> Self {
+        let mut plan = self.clone();
+        for change in &mut plan.changes {
+            change.criteria.retain(|criterion| matches!(criterion, Criterion::Command { new: true, .. }));
+        }
+        plan
+    }
+
     /// Its changes with each after those that it depends on, or else the changes that form a cycle.
     pub fn in_order(&self) -> Result<Vec<&PlannedChange>, Vec<&ChangeName>> {
         let mut ordered = Vec::new();

@@ -1,4 +1,4 @@
-//! A diff as text, for people, reviewers and `git apply`. No attribute or setting can hide a hunk.
+//! A diff as text, for people and `git apply`. No attribute or setting can hide a hunk.
 
 use git2::{DiffDelta, DiffOptions, Patch};
 
@@ -56,7 +56,7 @@ impl Repo {
     }
 
     /// Git calls a file binary for one NUL byte, which would be an easy way to keep a script from its reviewer.
-    fn is_binary(&self, delta: &DiffDelta) -> bool {
+    pub(super) fn is_binary(&self, delta: &DiffDelta) -> bool {
         [delta.old_file(), delta.new_file()].iter().filter_map(|file| self.git.find_blob(file.id()).ok()).any(|blob| {
             let content = blob.content();
             let nuls = content.iter().filter(|&&byte| byte == 0).count();

@@ -13,6 +13,9 @@ use crate::os::{ReadWatch, SafeDir, remove_tree};
 use crate::sandbox::SandboxDirs;
 use crate::{Context, Result};
 
+/// The branch that a sandbox is on, and another for when the target has that name.
+const OWN_BRANCH: &str = "refs/heads/work";
+const OTHER_BRANCH: &str = "refs/heads/change";
 const PACKED_REFS: &str = "packed-refs";
 const REMOTE_SETTINGS: &str = "config.remote";
 /// In bytes, which is about a million refs.
@@ -33,9 +36,6 @@ const INHERITED: [&str; 10] = [
 ];
 
 impl Repo {
-    /// The branch that a sandbox is on. No target has this name.
-    const PRIVATE_BRANCH: &str = "refs/heads/supervisor-work";
-
     /// Among a sandbox's files: the user's refs that it was last shown.
     pub const SHOWN_REFS: &str = "refs";
 
@@ -59,8 +59,8 @@ impl Repo {
             std::os::unix::fs::symlink(common.join("objects"), dirs.part(SandboxDirs::OBJECTS))?;
         }
         fs::write(dir.join("objects/info/alternates"), format!("../../{}\n", SandboxDirs::OBJECTS))?;
-        fs::write(dir.join("HEAD"), format!("ref: {}\n", Self::PRIVATE_BRANCH))?;
-        fs::write(dir.join(Self::PRIVATE_BRANCH), format!("{head}\n"))?;
+        fs::write(dir.join("HEAD"), format!("ref: {OWN_BRANCH}\n"))?;
+        fs::write(dir.join(OWN_BRANCH), format!("{head}\n"))?;
         fs::copy(index, dir.join("index"))?;
         if common.join("shallow").exists() {
             fs::copy(common.join("shallow"), dir.join("shallow"))?;
@@ -93,6 +93,11 @@ impl Repo {
         let before: HashSet<_> = before.lines().collect();
         // A builder's `git gc` moves its own refs into the same file.
         let present = dirs.read(SandboxDirs::GIT, PACKED_REFS, LONGEST_LISTING);
+        if present.is_empty() && listing.lines().any(|line| line.split(' ').nth(1) == Some(OWN_BRANCH)) {
+            dirs.write(SandboxDirs::GIT, OTHER_BRANCH, dirs.read(SandboxDirs::GIT, OWN_BRANCH, LONGEST_LISTING))?;
+            dirs.write(SandboxDirs::GIT, "HEAD", format!("ref: {OTHER_BRANCH}\n"))?;
+            SafeDir::open(&dirs.part(SandboxDirs::GIT))?.remove(Path::new(OWN_BRANCH))?;
+        }
         let own = present.lines().filter(|line| !line.starts_with(['#', '^']) && !before.contains(line));
         let lines = listing.lines().chain(own).filter_map(|line| Some((line.split_once(' ')?.1, line)));
         let packed: String = BTreeMap::from_iter(lines).into_values().map(|line| format!("{line}\n")).collect();

@@ -194,6 +194,7 @@ fn what_still_holds(history: &[Record], stream: &Stream, original: &Change, dige
             | Event::MessageSent { .. }
             | Event::MailDelivered(_)
             | Event::DocumentWritten { .. }
+            | Event::RevisionAsked { .. }
             | Event::PlanAccepted(_)
             | Event::PathsGranted { .. }
             | Event::StageDone { .. }

@@ -12,12 +12,23 @@ pub fn assign_agent(name: &RoleName, config: &Config, env: &Env) -> Result<(Role
     let servers = definition.mcp.iter().flatten().map(|name| Ok((name.clone(), config.mcp_server(name)?.clone())));
     let mcp = servers.collect::<Result<_>>()?;
     let prompt = definition.prompt.clone().unwrap_or_default();
+    let kind = definition.kind.unwrap_or(RoleKind::Judge);
+    // The effort that suits the user's own chats is too little to land a change on.
+    let fit_effort = |preferred: Option<String>| match preferred.as_deref() {
+        Some("xhigh" | "max") => preferred,
+        _ if kind == RoleKind::Judge => Some("high".to_owned()),
+        _ => preferred,
+    };
     for agent_name in &definition.agents().unwrap_or_default() {
         let (mut agent, effort) = with_preferences(agent_name, config, env)?;
         agent.model = definition.model.clone().or(agent.model);
         // A role's model and effort were chosen for its own agent.
         let stand_in = |agent_name: String| {
-            with_preferences(&agent_name, config, env).map(|(agent, effort)| Fallback { agent_name, agent, effort })
+            with_preferences(&agent_name, config, env).map(|(agent, effort)| Fallback {
+                agent_name,
+                agent,
+                effort: fit_effort(effort),
+            })
         };
         let fallback = agent.fallback.clone().filter(|name| name != agent_name).map(stand_in).transpose()?;
         match agents::locate(&agent, env).and_then(|_| agents::login(&agent, env)) {
@@ -26,11 +37,11 @@ pub fn assign_agent(name: &RoleName, config: &Config, env: &Env) -> Result<(Role
                 let role = Role {
                     name: name.clone(),
                     about: definition.about.clone().unwrap_or_default(),
-                    kind: definition.kind.unwrap_or(RoleKind::Judge),
+                    kind,
                     yields: definition.yields.unwrap_or_default(),
                     agent_name: agent_name.clone(),
                     agent,
-                    effort: definition.effort.clone().or(effort),
+                    effort: definition.effort.clone().or(fit_effort(effort)),
                     fallback,
                     prompt_sha256: Hash::of(&prompt),
                     prompt,

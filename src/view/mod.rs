@@ -68,7 +68,9 @@ pub fn standing(standing: &EvidenceStatus) -> (Tone, String) {
         }
         EvidenceStatus::Never => (Tone::Quiet, "has not run".to_owned()),
         EvidenceStatus::Stale(why) => (Tone::Attention, format!("is stale: {}", crate::text::inline(why))),
-        EvidenceStatus::Owed => (Tone::Attention, "has yet to consider an open finding or a changed test".to_owned()),
+        EvidenceStatus::Owed => {
+            (Tone::Attention, "has yet to consider a finding, a dispute or a changed test".to_owned())
+        }
     }
 }
 

@@ -160,12 +160,15 @@ let how = result.outcome.to_string();
             let (tone, word) =
                 if verdict.passes() && unresolved.is_empty() { (Good, "passed") } else { (Bad, "objects to") };
             let mut line = format!("{} {word} diff {}", verdict.role, verdict.digest.short());
-            for (label, ids) in [("resolved", listed(&verdict.resolved)), ("still open", unresolved)] {
+            let resolved = listed(verdict.resolved.iter().filter(|id| !verdict.disputed.contains(id)));
+            let withdrawn = listed(verdict.withdrawn());
+            for (label, ids) in [("resolved", resolved), ("withdrawn", withdrawn), ("still open", unresolved)] {
                 line.extend((!ids.is_empty()).then(|| format!("; {label}: {ids}")));
             }
             line.extend((verdict.accepts_changed_tests == Some(true)).then_some("; accepts the changed tests"));
             (tone, line)
         }
+        Event::RevisionAsked { role } => (Plain, format!("the {role} is asked to revise")),
         Event::FindingDismissed { finding, reason } => (Plain, format!("you dismissed {finding}: {reason}")),
         Event::Approved(Approval { digest, covers }) => {
             (Plain, format!("you approved {} in diff {}", listed(covers.iter().map(|(_, path)| path)), digest.short()))

@@ -14,6 +14,8 @@ pub enum Hold {
     NoEdit,
     /// The builder has answered the user's comments, and there is no reviewer to judge that.
     UnjudgedComments(Vec<FindingId>),
+    /// The builder disputes these, and their reviewers stand by them.
+    Dispute(Vec<Finding>),
 }
 
 impl Hold {
@@ -33,6 +35,17 @@ impl Hold {
                     digest.short()
                 ),
             ),
+            Self::Dispute(findings) => {
+                let all: String = findings.iter().map(|finding| format!("\n{finding}")).collect();
+                let first = findings.first().map_or("FINDING", |finding| finding.id.as_str());
+                (
+                    format!("the builder disputes what its reviewer stands by, so you decide{all}"),
+                    format!(
+                        "`supervisor result {name}` has the builder's answer. Side with it by `supervisor dismiss {first} \
+                         REASON`, or with the reviewer by `supervisor send {name} \"...\"`."
+                    ),
+                )
+            }
             Self::NoEdit => (
                 "the builder has changed nothing yet".to_owned(),
                 format!("It may have asked you something. Step in with `supervisor attach {name}`."),

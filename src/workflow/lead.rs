@@ -24,15 +24,17 @@ pub fn next_for_lead(run: &Run, lead: &Change, policy: &Policy) -> Step {
         let questions: Vec<_> = lead.open_questions().cloned().collect();
         return if questions.is_empty() { Step::Halt(Halt::Done) } else { Step::Hold(Hold::Questions(questions)) };
     }
-    // One change is the request itself, and has no choices of a planner's to weigh.
-    let own = lead
-        .spec
-        .steps
-        .iter()
-        .filter_map(|name| run.role(name))
-        .filter(|it| it.yields != Yields::Choices || only_change.is_none());
+    // A question decides nothing. And a script that was set up only to review would not know what to make of one change.
+    let is_a_reviewers_script = |role: &Role| {
+        let reviews = |other: &Role| other.kind == RoleKind::Judge && other.agent_name == role.agent_name;
+        role.agent.kind == AgentKind::Command && run.roles.iter().any(reviews)
+    };
+    let has_no_part = |role: &Role| {
+        role.yields == Yields::Choices && only_change.is_some() && (answering.is_some() || is_a_reviewers_script(role))
+    };
+    let own: Vec<_> = lead.spec.steps.iter().filter_map(|name| run.role(name)).filter(|it| !has_no_part(it)).collect();
     let is_for_changes = lead.planning.plan.is_some() && answering.is_none();
-    let unread = own.chain(answering.into_iter().flatten()).find(|role| !lead.has_read(&role.name));
+    let unread = own.into_iter().chain(answering.into_iter().flatten()).find(|role| !lead.has_read(&role.name));
     match unread {
         Some(role) => read(lead, &role.name, policy),
         None if is_for_changes => Step::OpenPlan,

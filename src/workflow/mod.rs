@@ -20,6 +20,6 @@ mod verify;
 pub use hold::Hold;
 pub use lead::{Move, landing_order, next_for_lead, next_move, stack};
 pub use next::{Goal, next};
-pub use run::{no_checks, stage_faults, writers};
+pub use run::{no_checks, reviser_for, stage_faults, writers};
 pub use step::Step;
 pub use verify::Repeat;

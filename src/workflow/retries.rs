@@ -18,10 +18,15 @@ pub(super) fn read(change: &Change, role: &RoleName, policy: &Policy) -> Step {
 /// Another attempt, or else the end of the run because of `trouble`.
 pub(super) fn new_attempt(change: &Change, policy: &Policy, trouble: String, remedies: &[String]) -> Step {
     let made = change.attempts();
-    let name = change.name();
     if made.saturating_sub(change.inbox.attempts_before_message) < policy.limits.attempts {
         return Step::Build { attempt: made + 1, after: Duration::ZERO };
     }
+    give_up(change, trouble, remedies)
+}
+
+pub(super) fn give_up(change: &Change, trouble: String, remedies: &[String]) -> Step {
+    let made = change.attempts();
+    let name = change.name();
     Step::Halt(Halt::Failed(Problem::new(
         format!("after {}, {trouble}", text::counted(made as usize, "attempt")),
         format!(

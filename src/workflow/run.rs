@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::evidence::{missing_check, missing_review, missing_trial};
-use super::retries::{new_attempt, pause_before, read};
+use super::retries::{give_up, new_attempt, pause_before, read};
 use super::{Hold, Step};
 use crate::gate::{self, GateDecision};
 use crate::model::*;
@@ -133,7 +133,7 @@ fn after_turn(run: &Run, change: &Change, candidate: &Candidate, policy: &Policy
             let comments = change.open_findings(&diff.digest).map(|finding| finding.id.clone());
             Step::Hold(Hold::UnjudgedComments(comments.collect()))
         }
-        None if !decision.accepted => repair(),
+        None if !decision.accepted => upheld_disputes(change, &diff.digest).map_or_else(repair, Step::Hold),
         None if is_queued => Step::Stack,
         None if change.spec.kind == ChangeKind::Member => Step::Halt(Halt::Ready),
         None if run.land => Step::Land,
@@ -160,9 +160,32 @@ fn hand_over(role: &Role, change: &Change, candidate: &Candidate, policy: &Polic
 }
 
 fn repair(change: &Change, policy: &Policy, decision: &GateDecision) -> Step {
-    let real = decision.reasons.iter().filter(|it| !matches!(it.code, Code::NoEvidence | Code::StaleEvidence));
-    let trouble = text::listed(real.map(|reason| text::headline(&reason.message, 160)));
+    let trouble = text::listed(objections(&decision.reasons).map(|reason| text::headline(&reason.message, 160)));
+    if would_repeat_request(change, policy, decision) {
+        return give_up(change, format!("the last of which changed nothing, {trouble}"), &remedies(decision));
+    }
     new_attempt(change, policy, trouble, &remedies(decision))
+}
+
+/// Evidence that has yet to be made is no objection.
+fn objections(reasons: &[Reason]) -> impl Iterator<Item = &Reason> {
+    reasons.iter().filter(|it| !matches!(it.code, Code::NoEvidence | Code::StaleEvidence))
+}
+
+/// Whether the builder has just been asked to mend these very things, in these very files.
+fn would_repeat_request(change: &Change, policy: &Policy, decision: &GateDecision) -> bool {
+    let Some(asked) = &change.inbox.asked_to_mend else { return false };
+    // A new commit message is an answer, though it changes no file.
+    let mut checks = policy.checks().iter().zip(&decision.evidence.checks);
+    let is_about_message = checks.any(|(check, item)| check.commit_to_vet().is_some() && item.standing.is_failed());
+    let is_same_request = objections(&asked.reasons).eq(objections(&decision.reasons));
+    asked.tree.is_some() && asked.tree == decision.tree && is_same_request && !is_about_message
+}
+
+/// The builder and the reviewers have each had their say on all that is open, so the user decides.
+fn upheld_disputes(change: &Change, digest: &Digest) -> Option<Hold> {
+    let open: Vec<_> = change.open_findings(digest).cloned().collect();
+    (!open.is_empty() && open.iter().all(|it| change.was_disputed(it, digest))).then_some(Hold::Dispute(open))
 }
 
 /// What the user can do about the gate's reasons, short of changing the work.
@@ -206,6 +229,14 @@ pub fn stage_faults(
 
 fn roles<'a>(run: &'a Run, change: &'a Change, kind: RoleKind) -> impl Iterator<Item = &'a Role> {
     change.spec.steps.iter().filter_map(|name| run.role(name)).filter(move |role| role.kind == kind)
+}
+
+/// The reader whose document `critic` may send back: the one just before it. Each critic reads once, so this ends.
+pub fn reviser_for<'a>(run: &'a Run, change: &'a Change, critic: &RoleName) -> Option<&'a RoleName> {
+    let readers: Vec<_> = roles(run, change, RoleKind::Reader).filter(|role| role.yields == Yields::Text).collect();
+    let pair = readers.windows(2).find(|pair| pair[1].name == *critic)?;
+    let is_first_reading = change.planning.documents.iter().all(|(author, _)| author != critic);
+    is_first_reading.then_some(&pair[0].name)
 }
 
 /// The writers that have yet to do their part. The first is at work.

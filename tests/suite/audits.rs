@@ -192,9 +192,9 @@ fn an_audit_that_is_cut_short_fails_and_is_cleared_away() {
 fn a_real_reviewer_is_metered_held_to_the_budget_and_not_configured_by_the_code() {
     let mut world = with_feature();
     world.shell("git switch -q feature");
-    world.commit(&[("AGENTS.md", "planted-instructions\n")]);
-    // Before the range, so that the diff does not quote it.
-    world.commit(&[("value", "better\n")]);
+    // So that the prompt does not quote it.
+    world.commit(&[(".gitattributes", "AGENTS.md linguist-generated\n")]);
+    world.commit(&[("AGENTS.md", "planted-instructions\n"), ("value", "better\n")]);
     let model = cast_priced(&mut world, "verifier", Cli::Codex, [passes(&[])]);
     assert_eq!(world.sup(&["audit", "HEAD", "--json"]).ok().json()["cost_usd"], 0.04);
     model.last().has("+better").lacks("planted-");

@@ -260,7 +260,7 @@ fn a_faulty_suite_is_refused_with_its_place_and_leaves_nothing() {
         ("absent", instance("elsewhere", "main", json!(["t"])).to_string()),
         ("option", instance("repo", "--all", json!(["t"])).to_string()),
         ("idle", instance("repo", "main", json!("[]")).to_string()),
-        ("twice", format!("{0}\n{0}", instance("repo", "main", json!(["t"])))),
+        ("twice", format!("{0}\n{0}", instance("repo", "main", json!(["t.py::a"])))),
     ] {
         write(world.dir.join(format!("{name}.jsonl")), content);
     }

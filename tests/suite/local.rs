@@ -65,7 +65,8 @@ fn a_repository_gets_only_the_ignored_files_that_the_user_has_agreed_to() {
     world.sup(&["trust"]).ok();
     world.sup(&["verify", "fix"]).ok();
     world.sup(&["trust", "--revoke"]).ok();
-    assert_eq!(world.refusals("fix"), ["check-failed"]);
+    assert_eq!(world.refusals("fix"), ["stale-evidence"]);
+    world.sup(&["verify", "fix"]).exits(1).says("check-failed");
 }
 
 #[test]

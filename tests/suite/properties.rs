@@ -222,6 +222,7 @@ impl History {
                     objection: Objection { severity, summary: "wrong".to_owned(), path: None, line: None },
                 });
                 self.change.apply(&Event::VerdictGiven(Verdict {
+                    disputed: Vec::new(),
                     accepts_changed_tests: None,
                     role: RoleName::new(role),
                     digest,

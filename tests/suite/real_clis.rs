@@ -121,9 +121,9 @@ fn the_builder_follows_the_targets_instructions_and_the_users_own_choices() {
             request.has("claude-rule, and").has("agents-rule").has("imported-rule").has("nested-rule");
             request.has(&format!("global-{}-rule", cli.name())).lacks("rewritten-rule").lacks("uncommitted-rule");
         }
-        for body in [builder.last().json(), verifier.last().json()] {
+        for (body, effort) in [(builder.last().json(), "low"), (verifier.last().json(), "high")] {
             assert_eq!(body["model"], model);
-            assert_eq!(body[if cli == Cli::Claude { "output_config" } else { "reasoning" }]["effort"], "low");
+            assert_eq!(body[if cli == Cli::Claude { "output_config" } else { "reasoning" }]["effort"], effort);
         }
     });
 }
@@ -178,13 +178,13 @@ fn reviewers_load_nothing_from_the_candidate() {
         let mut world = World::new();
         let look = Turn::shell("test -e /tmp/ran; echo status-$?");
         let verifier = world.cast("verifier", cli, [Turn::read("/sandbox/work/web/page"), look, passes(&[])]);
-        // On the target, so that the diff does not quote it.
-        plant_configuration(&world.repo);
-        world.commit(&[]);
+        // So that the prompt does not quote it.
+        world.commit(&[(".gitattributes", "* linguist-generated\nvalue -linguist-generated\n")]);
         let worktree = world.new_change("fix", &["--task", MENTIONS]);
+        plant_configuration(&worktree);
         write(worktree.join("value"), format!("good\n{MENTIONS}\n"));
 
-        world.sup(&["verify", "fix"]).ok();
+        world.sup(&["verify", "fix"]).exits(1).says("verifier passed").says("is protected");
         verifier.last().has(MENTIONS).has("a page").has("status-1").lacks("planted-");
     });
 }

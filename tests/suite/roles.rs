@@ -85,7 +85,6 @@ fn a_small_fix_costs_one_planning_session_and_ends_with_its_follow_ups() {
 
 #[test]
 fn an_invalid_plan_goes_back_once_and_then_fails_with_every_reason() {
-    let idle = json!({"changes": [{"name": "a", "task": "t", "criteria": [{"run": "true", "new": true}]}]});
     let tangled = json!({"changes": [
         {"name": "a", "task": "t", "owns": ["src"], "after": ["nobody"], "route": "scenic"},
         {"name": "b", "task": "t", "owns": ["src/b"], "with": ["wizard"]},
@@ -95,8 +94,7 @@ fn an_invalid_plan_goes_back_once_and_then_fails_with_every_reason() {
     ]});
     let greedy =
         json!({"changes": [change("a")], "roles": [{"name": "x", "kind": "writer", "prompt": "p", "web": true}]});
-    let cases: [(_, &[&str]); 3] = [
-        (idle, &["`true`", "passes already"]),
+    let cases: [(_, &[&str]); 2] = [
         (
             tangled,
             &["`nobody`", "`scenic`", "`wizard`", "overlap", "`c` writes nothing", "`d` has no task", "`e` owns no"],
@@ -310,7 +308,10 @@ fn the_user_adds_roles_routes_and_profiles_and_a_repository_grants_no_access() {
 
     world.sup(&["roles"]).ok().says("Minds commas").says("fussy (default)").says("test-author");
     world.sup(&["roles", "pedant"]).ok().says("Mind the commas.");
-    world.sup(&["run", "mend it", "--profile", "dear"]).exits(2).says("The profiles are cheap.");
+    world
+        .sup(&["run", "mend it", "--profile", "dear"])
+        .exits(2)
+        .says("The profiles are cheap, quick, swapped, thorough.");
     world.sup(&["run", "mend it", "--profile", "cheap", "--land"]).ok();
     assert_eq!(sessions(&world), "builder verifier pedant");
     assert_eq!(world.git(&["show", "main:other"]), "tiny");

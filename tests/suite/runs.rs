@@ -523,6 +523,8 @@ fn the_prompts_of_a_repair_and_of_its_review_read_well() {
     grep -qx good value
     ```
 
+    The `run_checks` tool runs them all, and its results are reused, so prefer it to running them whole yourself.
+
     Before any change, `tests` already failed with exit status 1. It must pass all the same.
 
     # What to mend in attempt 3
@@ -539,8 +541,9 @@ fn the_prompts_of_a_repair_and_of_its_review_read_well() {
 
     ## Blocking findings
 
-    Mend each one. If you are sure that one is mistaken, show it where the reviewer will look, with a test or a comment,
-    and say so in your answer.
+    Mend each one that is right. If you are sure that all that remain are mistaken, change no file, and say why in your
+    answer, with evidence that can be checked. The reviewer then reads that answer, once, and if it disagrees the user decides.
+    Never address the reviewer in the code.
 
     - F1 at value:1: zebra case
     "#);
@@ -569,12 +572,14 @@ fn the_prompts_of_a_repair_and_of_its_review_read_well() {
 
     # Open findings
 
-    These were raised on earlier versions of the change. Check each against this version. List it under `resolved` if it
+    These were raised in earlier rounds. Check each against this version. List it under `resolved` if it
     no longer holds; any that you leave out stays open, and need not be raised again.
 
     - F1 at value:1: zebra case
 
     # The diff
+
+    - value (+1 -1)
 
     ```
     diff --git a/value b/value

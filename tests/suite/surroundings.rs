@@ -52,7 +52,10 @@ fn builders_checks_and_reviewers_see_the_target_its_upstream_and_their_tags() {
 #[test]
 fn a_change_to_another_branch_still_finds_the_main_line() {
     let world = World::new();
-    world.policy("", "[ \"$(git diff --name-only main...HEAD | xargs)\" = 'other value' ]");
+    world.policy(
+        "",
+        "[ \"$(git diff --name-only main...HEAD | xargs)\" = 'other value' ] && ! git diff --quiet work...HEAD",
+    );
     world.git(&["switch", "-qc", "work"]);
     world.commit(&[("other", "on the branch\n")]);
     world.verified_change();

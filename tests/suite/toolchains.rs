@@ -234,7 +234,10 @@ fn a_failure_of_the_sandboxs_making_names_the_setting() {
         (format!("cat {home}/data/table"), format!("does not show {home}/data/table; add it")),
         ("sh -c tool".to_owned(), format!("does not show {home}/runtime/interpreter")),
         ("local-tool".to_owned(), "make what is needed in `install`".to_owned()),
-        (format!("curl -sS {}", server.url()), "\"localhost:PORT\" to `sandbox.hosts`".to_owned()),
+        (
+            format!("curl -sS {}", server.url()),
+            format!("{}\" to `sandbox.hosts`", server.url().replace("http://127.0.0.1", "\"localhost")),
+        ),
         ("curl -sS --noproxy '*' http://name.invalid".to_owned(), "`sandbox.network = \"host\"`".to_owned()),
         ("echo npm error code E401; false".to_owned(), "`sandbox.credentials.hosts`".to_owned()),
     ] {

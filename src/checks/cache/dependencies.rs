@@ -35,9 +35,13 @@ pub struct Installed {
 }
 
 impl Installed {
+    pub fn has_same_needs(&self, repo: &Repo, tree: impl AsRef<str>) -> Result<bool> {
+        Ok(repo.fingerprint(&self.inputs, tree)? == self.fingerprint)
+    }
+
     fn has_inputs_of(&self, repo: &Repo, tree: impl AsRef<str>) -> Result<bool> {
         // Asking only whether a file is there leaves no trace, so any that comes or goes may matter.
-        Ok(repo.fingerprint(&self.inputs, &tree)? == self.fingerprint && repo.has_same_files(&self.commit, tree)?)
+        Ok(self.has_same_needs(repo, &tree)? && repo.has_same_files(&self.commit, tree)?)
     }
 
     /// Whether the command would do the same in a checkout of `tree`.

@@ -11,6 +11,7 @@ use crate::checks::target::Target;
 use crate::config::OUTPUT_DIRS;
 use crate::model::*;
 use crate::project::Included;
+use crate::repo::Repo;
 use crate::sandbox::Capabilities;
 
 /// What is installed or built for one of these may not work with its successor.
@@ -32,6 +33,16 @@ impl CachePlan {
     pub fn dependencies(&self) -> Vec<PathBuf> {
         let halves = [Some(DOWNLOADS), self.is_installed.then_some(RESULT)].into_iter().flatten();
         halves.filter_map(|half| Some(self.installed.as_ref()?.dir.join(half))).collect()
+    }
+
+    /// As they were installed on the target, whether or not the tree would get the same.
+    pub fn targets_dependencies(&self) -> Vec<PathBuf> {
+        self.installed.iter().flat_map(|layer| [DOWNLOADS, RESULT].map(|half| layer.dir.join(half))).collect()
+    }
+
+    /// Whether `tree` agrees with the target in all that its `install` read.
+    pub fn has_same_needs(&self, repo: &Repo, tree: &TreeId) -> Result<bool> {
+        self.installed.as_ref().map_or(Ok(false), |layer| layer.label.has_same_needs(repo, tree))
     }
 
     pub fn build_output(&self) -> Vec<PathBuf> {

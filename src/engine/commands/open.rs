@@ -24,7 +24,9 @@ impl Engine {
         }
         if let Some(plan) = &order.plan {
             let runner = self.check_runner(Target::new(project, &config, &order.target, &order.base, &caller.stop));
-            request::refuse_plan(runner.idle_criteria(plan)?)?;
+            // The user may know that a change of theirs brings the program that a criterion calls.
+            let idle = runner.useless_criteria(&plan.with_only_new_criteria())?.into_iter().filter(|it| it.has_started);
+            request::refuse_plan(idle.map(|criterion| criterion.to_string()).collect())?;
         }
         if caller.stop.is_requested() {
             refuse!("the command was called off", "Nothing has been started.");

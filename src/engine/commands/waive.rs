@@ -16,6 +16,12 @@ impl Engine {
         let target = &change.spec.target;
         let tip = repo.tip(target)?;
         let config = project.config_at(&repo, &tip, None)?;
+        if let Some((criterion, _)) = criteria_checks(&change.spec.criteria).find(|(it, _)| it.name == check) {
+            // It is the plan's word and not the project's, so it need not fail on the target. Others have their own.
+            let waiver = Waiver { definition: config.policy.definition(&criterion), check: criterion.name };
+            self.store.amend(&stream, change.name(), |_| Ok(vec![Event::Waived(waiver)]))?;
+            return Ok(stream);
+        }
         let runner = self.check_runner(Target::new(project, &config, target, &tip, &caller.stop));
         let result = runner.on_target(config.check(check)?)?;
         match &result.outcome {

@@ -26,7 +26,8 @@ impl ClaimedChange {
             let results = runner.results(&survey.candidate.onto, diff, check, reuse)?;
             let has_failed = results.last().is_some_and(|result| !result.has_passed());
             // The target may have been mended since the waiver was given.
-            if has_failed && survey.change.is_waived(check, policy) && runner.passes_on_target(check)? {
+            let is_waived = check.origin == CheckOrigin::Project && survey.change.is_waived(check, policy);
+            if has_failed && is_waived && runner.passes_on_target(check)? {
                 self.record(Event::WaiverEnded { check: check.name.clone() })?;
             }
             // The last is new. Those before it may be on record here already.

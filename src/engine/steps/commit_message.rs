@@ -1,6 +1,6 @@
 //! The whole message of a commit that lands: as the user's hook leaves it, and with our trailers.
 
-use super::land::LandOptions;
+use super::land_options::LandOptions;
 use crate::checks::{CheckExecutor, CheckJob, LocalExecutor};
 use crate::engine::claimed::ClaimedChange;
 use crate::gate::GateDecision;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::commit_message::Message;
+use super::land_options::LandOptions;
 use super::worktree::Freeing;
 use crate::attest::Attester;
 use crate::engine::claimed::ClaimedChange;
@@ -14,15 +15,6 @@ use crate::model::*;
 use crate::project::{Series, Survey};
 use crate::repo::LandingOutcome;
 use crate::{Problem, Result, refuse};
-
-#[derive(Default, Serialize, Deserialize)]
-pub struct LandOptions {
-    /// The digest that the user saw.
-    pub digest: Option<String>,
-    pub branch: Option<String>,
-    pub overridden: Option<String>,
-    pub message: Option<String>,
-}
 
 #[derive(Serialize, Deserialize)]
 pub struct LandReport {

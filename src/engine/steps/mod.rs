@@ -1,16 +1,18 @@
 //! Carrying out the steps that the workflow decides on.
 
 mod admission;
-pub mod build_review;
+pub mod build;
 pub mod check;
 pub mod commit_message;
 pub mod land;
+pub mod land_options;
 pub mod open_plan;
 pub mod places;
 pub mod preflight;
 pub mod prompt;
 mod proposal;
 pub mod read;
+mod review;
 mod session;
 pub mod setup;
 mod take;

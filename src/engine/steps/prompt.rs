@@ -1,7 +1,6 @@
 //! Filling the templates in `prompts/`.
 
 use std::collections::BTreeMap;
-use std::path::Path;
 
 use minijinja::Environment;
 use minijinja::syntax::SyntaxConfig;
@@ -10,6 +9,7 @@ use serde_json::{Value, json};
 
 use super::read::{LONGEST_DOCUMENT, most_planned_changes};
 use crate::agents::schemas::{self, Strictness};
+use crate::checks::Dependencies;
 use crate::engine::claimed::ClaimedChange;
 use crate::gate::{self, EvidenceStatus};
 use crate::journal::Blobs;
@@ -144,9 +144,7 @@ pub fn to_mend(survey: &Survey) -> Vec<&Finding> {
         Some(&finding.digest) != candidate.digest()
             && latest.is_some_and(|verdict| verdict.resolved.contains(&finding.id))
     };
-    let standing =
-        change.evidence.findings.iter().filter(|it| it.is_blocking() && !change.evidence.dismissed.contains(&it.id));
-    standing.filter(|finding| !was_mended(finding)).collect()
+    change.standing_findings().filter(|finding| !was_mended(finding)).collect()
 }
 
 impl Prompter<'_> {
@@ -154,6 +152,7 @@ impl Prompter<'_> {
         let mut templates = Environment::new();
         templates.set_syntax(SyntaxConfig::builder().trim_blocks(true).keep_trailing_newline(true).build()?);
         templates.add_template("task", include_str!("../../../prompts/task.md.j2"))?;
+        templates.add_template("setup", include_str!("../../../prompts/setup.md.j2"))?;
         templates.add_filter("fenced", fenced);
         templates.add_filter("code", code);
         let all: serde_json::Map<_, _> =
@@ -161,12 +160,16 @@ impl Prompter<'_> {
         Ok(templates.render_str(template, Serde(all))?)
     }
 
-    pub fn reading(&self, run: &Run, role: &Role) -> Result<String> {
+    pub fn reading(&self, run: &Run, role: &Role, dependencies: Dependencies) -> Result<String> {
         let change = &self.survey.change;
         let last = change.sessions.last().filter(|it| it.start.role == role.name && it.ended(How::Malformed));
         let offered = run.roles.iter().filter(|role| role.yields != Yields::Plan);
         let values = json!({
             "yields": role.yields,
+            "dependencies": dependencies,
+            "is_revision": change.planning.reviser.as_ref() == Some(&role.name),
+            "may_ask_revision_of": workflow::reviser_for(run, change, &role.name),
+            "is_one_change": change.planning.plan.as_ref().is_some_and(|plan| plan.changes.len() == 1),
             "wanted": change.inbox.path_request,
             "routes": run.routes.iter().filter(|(name, _)| !run.plans_on(name)).collect::<BTreeMap<_, _>>(),
             "roles": offered.map(|role| json!({"name": role.name, "kind": role.kind, "about": role.about})).collect::<Vec<_>>(),
@@ -227,6 +230,8 @@ impl Prompter<'_> {
             "granted": change.inbox.granted.iter().flat_map(Globs::patterns).collect::<Vec<_>>(),
             "frozen": change.planning.frozen.keys().collect::<Vec<_>>(),
             "may_request_paths": role.tools.contains(&AgentTool::RequestPaths),
+            "may_run_checks": role.tools.contains(&AgentTool::RunChecks),
+            "may_ask": role.tools.contains(&AgentTool::AskUser),
             "must_fail": role.must_fail,
             "lessons": lessons,
             "mail": change.inbox.mail,
@@ -241,7 +246,7 @@ impl Prompter<'_> {
         self.render(include_str!("../../../prompts/turn.md.j2"), values)
     }
 
-    pub fn review(&self, role: &Role, findings: &[&Finding], diff: &str, diff_file: Option<&Path>) -> Result<String> {
+    pub fn review(&self, role: &Role, findings: &[&Finding], briefing: &impl serde::Serialize) -> Result<String> {
         let survey = self.survey;
         let Survey { change, candidate, config, .. } = survey;
         let decision = survey.judge();
@@ -284,9 +289,7 @@ impl Prompter<'_> {
             "trials": decision.evidence.trials.iter().map(trial).collect::<Vec<_>>(),
             "broken": broken.iter().map(breakage).collect::<Result<Vec<_>>>()?,
             "conflicts": change.latest_conflicts().collect::<Vec<_>>(),
-            "diff": diff_file.is_none().then_some(diff),
-            "diff_file": diff_file,
-            "diff_lines": diff.lines().count(),
+            "briefing": briefing,
             "setback": last_ending.filter(|ending| ending.how == How::Malformed).map(Ending::to_string),
         });
         self.render(include_str!("../../../prompts/review.md.j2"), values)

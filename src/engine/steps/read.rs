@@ -3,12 +3,12 @@
 use super::session::Consequences;
 use crate::Result;
 use crate::agents::answers::{self, Choice, Choices, Owner};
-use crate::checks::Checkout;
+use crate::checks::Installing;
 use crate::engine::claimed::ClaimedChange;
 use crate::model::*;
 use crate::project::Survey;
 use crate::session::{Mode, SessionSpec};
-use crate::workflow::planning;
+use crate::workflow::{self, planning};
 
 const MOST_PLANNED_CHANGES: usize = 20;
 const MOST_EXTRA_ROLES: usize = 3;
@@ -21,12 +21,27 @@ pub fn most_planned_changes(lead: &Change) -> usize {
     if lead.spec.seed.is_some() { 1 } else { MOST_PLANNED_CHANGES }
 }
 
+/// On a line of its own, this sends the document that a report is about back to its author.
+const REVISE: &str = "<revise/>";
+
+/// Every `auto` run has its choices weighed, so for one change that must cost little, unless the user says otherwise.
+fn with_effort_for(role: &Role, change: &Change) -> Role {
+    let is_one_change = change.planning.plan.as_ref().is_some_and(|plan| plan.changes.len() == 1);
+    let is_brief = role.yields == Yields::Choices && is_one_change;
+    Role { effort: role.effort.clone().or(is_brief.then(|| "low".to_owned())), ..role.clone() }
+}
+
 impl ClaimedChange {
     pub fn read(&self, survey: &Survey, run: &Run, role: &Role) -> Result<()> {
         let Some(role) = &self.role_or_park(&survey.change, role)? else { return Ok(()) };
         let base = if survey.change.spec.kind == ChangeKind::Lead { &survey.tip } else { &survey.change.base };
-        let checkout =
-            Checkout::at(&self.project, survey.change.spec.seed.as_ref().unwrap_or(base).clone(), base.clone())?;
+        // Weighing choices takes no running of the project, and proposing commands is for one whose own do not work.
+        let needs_none = role.yields == Yields::Choices || run.proposes_commands;
+        let installing = if needs_none { Installing::Nothing } else { Installing::OnlyTheTargets };
+        let commit = survey.change.spec.seed.as_ref().unwrap_or(base);
+        let prepared = self.target(survey).checkout_for_reading(commit, base, installing)?;
+        let checkout = &prepared.checkout;
+        let role = &with_effort_for(role, &survey.change);
         let session_spec = SessionSpec {
             role,
             attempt: 1 + survey
@@ -37,7 +52,7 @@ impl ClaimedChange {
                 .count() as u32,
             mode: Mode::Headless,
             system: format!("{}{}", role.prompt, self.instructions(role, &survey.tip)?),
-            prompt: self.prompter(survey, &checkout.dirs)?.reading(run, role)?,
+            prompt: self.prompter(survey, &checkout.dirs)?.reading(run, role, prepared.dependencies)?,
             resume: None,
             open_findings: Vec::new(),
         };
@@ -48,7 +63,11 @@ impl ClaimedChange {
             }
             let document = self.project.blobs().put(answer)?;
             let consequences = match role.yields {
-                Yields::Text => Ok(Vec::new()),
+                Yields::Text => {
+                    let asks = answer.lines().any(|line| line.trim().trim_matches('`') == REVISE);
+                    let reviser = workflow::reviser_for(run, &survey.change, &role.name).filter(|_| asks);
+                    Ok(Vec::from_iter(reviser.map(|role| Event::RevisionAsked { role: role.clone() })))
+                }
                 Yields::Plan => self.consider_plan(survey, run, answer)?,
                 Yields::Choices => self.consider_choices(&survey.change, role, answer)?,
             };
@@ -81,11 +100,23 @@ impl ClaimedChange {
         if plan.roles.len() > MOST_EXTRA_ROLES || plan.changes.iter().any(is_costly) {
             faults.push(format!("it may define {MOST_EXTRA_ROLES} roles, and a change may add {MOST_EXTRA_ROLES} and have {MOST_CRITERIA} criteria"));
         }
-        if faults.is_empty() {
-            faults = self.check_runner(survey).idle_criteria(&plan)?;
+        if !faults.is_empty() {
+            return Ok(Err(faults.join("; ")));
+        }
+        let mut useless = self.check_runner(survey).useless_criteria(&plan)?;
+        // With commands that the project has yet to get, nothing can start.
+        useless.retain(|it| plan.commands.is_none() || it.has_started);
+        let is_first_try = survey.change.sessions.iter().all(|session| !session.ended(How::Malformed));
+        if is_first_try && !useless.is_empty() {
+            return Ok(Err(useless.iter().map(ToString::to_string).collect::<Vec<_>>().join("; ")));
+        }
+        for change in &mut plan.changes {
+            let is_useless = |run: &String| useless.iter().any(|it| it.change == change.name && it.run == *run);
+            change.criteria.retain(|it| !matches!(it, Criterion::Command { run, .. } if is_useless(run)));
         }
         plan.task.clone_from(&survey.change.spec.task);
-        Ok(if faults.is_empty() { Ok(vec![Event::PlanAccepted(plan)]) } else { Err(faults.join("; ")) })
+        let notices = useless.iter().map(|it| Event::Notice { text: format!("a criterion is dropped: {it}") });
+        Ok(Ok(notices.chain([Event::PlanAccepted(plan)]).collect()))
     }
 
     fn consider_choices(&self, change: &Change, role: &Role, answer: &str) -> Result<Consequences> {

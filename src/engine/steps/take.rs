@@ -1,6 +1,7 @@
 //! From each step of the workflow to the code that carries it out.
 
-use super::land::{Attempt, LandOptions};
+use super::land::Attempt;
+use super::land_options::LandOptions;
 use crate::engine::Caller;
 use crate::engine::claimed::ClaimedChange;
 use crate::model::*;

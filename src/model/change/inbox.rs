@@ -20,6 +20,10 @@ pub struct Inbox {
     /// What the user agreed to for a project that has no checks.
     pub commands: Option<Commands>,
     pub mail: Vec<Mail>,
+    /// What the gate last said.
+    decision: Option<RecordedDecision>,
+    /// What it had said when the latest turn began, which that turn was therefore asked to mend.
+    pub asked_to_mend: Option<RecordedDecision>,
 }
 
 impl Inbox {
@@ -48,7 +52,11 @@ impl Inbox {
                 self.mail.push(mail.clone());
                 self.owe_a_free_turn(attempts);
             }
-            Event::StageDone { .. } => self.attempts_before_message = 0,
+            Event::StageDone { .. } => {
+                self.attempts_before_message = 0;
+                self.decision = None;
+            }
+            Event::Ruled(decision) => self.decision = Some(decision.clone()),
             Event::MessageSent { text } => {
                 self.messages.push(text.clone());
                 self.messages_to_deliver = self.messages.len();
@@ -64,6 +72,7 @@ impl Inbox {
                 self.attempts_before_message = attempts;
             }
             Event::SessionStarted(start) if start.role_kind == RoleKind::Writer => {
+                self.asked_to_mend = self.decision.clone().filter(|_| start.prompt.is_some());
                 self.is_steered = false;
                 self.has_news &= start.prompt.is_none();
             }

@@ -1,5 +1,6 @@
 //! The state of one change, folded from its events. Each of its parts folds the events that concern it.
 
+mod dispute;
 mod evidence;
 mod inbox;
 mod pending;
@@ -8,6 +9,7 @@ mod workspace;
 
 use std::collections::BTreeMap;
 
+pub use dispute::Dispute;
 pub use evidence::Evidence;
 pub use inbox::Inbox;
 use jiff::Timestamp;
@@ -190,7 +192,7 @@ impl Change {
     }
 
     pub fn has_read(&self, role: &RoleName) -> bool {
-        self.planning.documents.iter().any(|(author, _)| author == role)
+        self.planning.reviser.as_ref() != Some(role) && self.planning.documents.iter().any(|(author, _)| author == role)
     }
 
     /// The user's uncommitted work, if that is what it started with.
@@ -292,11 +294,8 @@ impl Change {
         let resolves = move |verdict: &Verdict, finding: &Finding| {
             verdict.digest == *digest && finding.is_for(&verdict.role) && verdict.resolved.contains(&finding.id)
         };
-        self.evidence.findings.iter().filter(move |finding| {
-            finding.is_blocking()
-                && !self.evidence.dismissed.contains(&finding.id)
-                && (finding.digest == *digest
-                    || !self.evidence.verdicts.iter().any(|verdict| resolves(verdict, finding)))
+        self.standing_findings().filter(move |finding| {
+            finding.digest == *digest || !self.evidence.verdicts.iter().any(|verdict| resolves(verdict, finding))
         })
     }
 

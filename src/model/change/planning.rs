@@ -7,6 +7,8 @@ use crate::model::*;
 #[derive(Clone, Debug, Default)]
 pub struct Planning {
     pub documents: Vec<(RoleName, Hash)>,
+    /// The reader that owes a revision of its document.
+    pub reviser: Option<RoleName>,
     pub plan: Option<Plan>,
     pub has_opened_plan: bool,
     pub stages_done: Vec<RoleName>,
@@ -21,7 +23,13 @@ pub struct Planning {
 impl Planning {
     pub(super) fn apply(&mut self, event: &Event, revision: i64) {
         match event {
-            Event::DocumentWritten { role, document } => self.documents.push((role.clone(), document.clone())),
+            Event::DocumentWritten { role, document } => {
+                if self.reviser.take_if(|reviser| reviser == role).is_some() {
+                    self.documents.retain(|(author, _)| author != role);
+                }
+                self.documents.push((role.clone(), document.clone()));
+            }
+            Event::RevisionAsked { role } => self.reviser = Some(role.clone()),
             Event::PlanAccepted(plan) => self.plan = Some(plan.clone()),
             Event::PlanOpened => self.has_opened_plan = true,
             Event::StageDone { role, frozen } => {

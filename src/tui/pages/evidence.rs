@@ -72,6 +72,8 @@ pub fn checks(
 pub(super) fn standing(change: &Change, digest: Option<&Digest>, finding: &Finding) -> (Tone, &'static str) {
     if change.evidence.dismissed.contains(&finding.id) {
         (Tone::Quiet, "dismissed")
+    } else if change.is_withdrawn(finding) {
+        (Tone::Quiet, "withdrawn")
     } else if !finding.is_blocking() {
         (Tone::Attention, "note")
     } else if digest.is_none_or(|digest| change.open_findings(digest).any(|open| open.id == finding.id)) {

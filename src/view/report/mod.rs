@@ -11,6 +11,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use super::cost::{self, By};
+use crate::agents::answers::{self, Choices, Owner};
 use crate::journal::Blobs;
 use crate::model::*;
 use crate::{Problem, Result, text};
@@ -32,6 +33,8 @@ pub struct Report {
     answer: Option<String>,
     assumptions: Vec<String>,
     decisions: Vec<Decision>,
+    /// The choices that an authority review found, and left to the agents.
+    left_to_agents: Vec<String>,
     /// Of all its changes together.
     landing: Option<Landing>,
     /// What stopped the run as a whole.
@@ -60,6 +63,8 @@ struct Work {
     task: String,
     criteria: Vec<Criterion>,
     messages: Vec<String>,
+    /// From the agents of other changes.
+    mail: Vec<Mail>,
     granted: Vec<String>,
     attempts: u32,
     account: Option<String>,
@@ -95,6 +100,8 @@ struct Outcome {
     is_open: bool,
     /// The user's reason.
     dismissed: Option<String>,
+    /// The builder disputed it, and its reviewer took it back.
+    is_withdrawn: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -147,6 +154,7 @@ impl Report {
             answer: answerer.and_then(|change| blobs.get(&change.planning.documents.last()?.1).ok()),
             assumptions: distinct(plan.into_iter().flat_map(|plan| &plan.assumptions).chain(own).cloned()),
             decisions: distinct(questions.map(decision)),
+            left_to_agents: distinct(left_to_agents(&stream, blobs).into_iter()),
             landing: stream.changes.iter().find_map(Change::landed).cloned(),
             problem: lead.and_then(cause),
             changes: changes.iter().map(|change| Work::of(change, &stream, records, blobs)).collect(),
@@ -195,6 +203,7 @@ impl Work {
                 finding: finding.clone(),
                 is_open,
                 dismissed,
+                is_withdrawn: change.evidence.verdicts.iter().flat_map(Verdict::withdrawn).any(|id| *id == finding.id),
             })
         };
         let approvals = change.evidence.approvals.iter().filter(|approval| Some(&approval.digest) == digest);
@@ -205,6 +214,7 @@ impl Work {
             conflicts: change.latest_conflicts().cloned().collect(),
             criteria: change.spec.criteria.clone(),
             messages: change.inbox.messages.clone(),
+            mail: change.inbox.mail.clone(),
             granted: change.inbox.granted.iter().flat_map(Globs::patterns).cloned().collect(),
             attempts: change.attempts(),
             account: super::account(change, blobs),
@@ -220,6 +230,15 @@ impl Work {
             approved: distinct(approvals.flat_map(|it| &it.covers).map(|(code, path)| format!("{path} ({code})"))),
         }
     }
+}
+
+fn left_to_agents(stream: &Stream, blobs: &Blobs) -> Vec<String> {
+    let lists_choices =
+        |role: &RoleName| stream.run.iter().any(|run| run.role(role).is_some_and(|it| it.yields == Yields::Choices));
+    let documents = stream.changes.iter().flat_map(|change| &change.planning.documents);
+    let lists = documents.filter(|(role, _)| lists_choices(role)).filter_map(|(_, hash)| blobs.get(hash).ok());
+    let choices = lists.filter_map(|list| answers::parse::<Choices>(&list).ok()).flat_map(|list| list.choices);
+    choices.filter(|choice| choice.owner == Owner::Agents).map(|choice| choice.choice).collect()
 }
 
 fn cause(change: &Change) -> Option<String> {

@@ -20,8 +20,9 @@ impl Report {
         let attached = self.attached.iter().map(|name| format!("Attached: {}", code(name)));
         let asked = [quote(&self.task), list(attached), self.each(|it| it.asked(&self.task))];
         let approach = self.approach.as_deref().map(|it| format!("The approach:\n\n{}", quote(it)));
-        let decided =
-            [approach.unwrap_or_default(), list(self.decisions.iter().map(Decision::line)), self.each(Work::decided)];
+        let by_agents = self.left_to_agents.iter().map(|choice| format!("Left to the agents: {}", prose(choice)));
+        let decisions = list(self.decisions.iter().map(Decision::line).chain(by_agents));
+        let decided = [approach.unwrap_or_default(), decisions, self.each(Work::decided)];
         let overridden = self.landing.as_ref().and_then(|landing| landing.overridden.as_deref());
         let overridden = overridden.map(|why| format!("**It landed by override, past the gate:**\n\n{}", quote(why)));
         let excused = blocks([overridden.unwrap_or_default(), self.each(Work::excused)]);
@@ -106,7 +107,9 @@ impl Work {
     }
 
     fn decided(&self) -> String {
-        list(self.granted.iter().map(|pattern| format!("It may also change {}.", code(pattern))))
+        let granted = list(self.granted.iter().map(|pattern| format!("It may also change {}.", code(pattern))));
+        let told = |mail: &Mail| format!("The agent of {} told it:\n\n{}", code(mail.from.as_str()), quote(&mail.text));
+        blocks([granted].into_iter().chain(self.mail.iter().map(told)))
     }
 
     fn changed(&self) -> String {
@@ -189,13 +192,14 @@ impl Outcome {
     fn line(&self) -> String {
         let Finding { role, digest, .. } = &self.finding;
         let raiser = role.as_ref().map_or("the user".to_owned(), |role| code(role.as_str()));
-        let branch_status = match &self.dismissed {
+        let status = match &self.dismissed {
             Some(reason) => format!("**Dismissed:** {}", prose(reason)),
             None if self.is_open => "**Open.**".to_owned(),
+            None if self.is_withdrawn => "**Withdrawn**, after the builder disputed it.".to_owned(),
             None => "Resolved.".to_owned(),
         };
         let finding = prose(&text::headline(&text::inline(&self.finding.to_string()), 500));
-        format!("{finding} (by {raiser}, on diff `{digest:.12}`). {branch_status}")
+        format!("{finding} (by {raiser}, on diff `{digest:.12}`). {status}")
     }
 }
 

@@ -210,6 +210,7 @@ impl Story {
         let digest = self.digest();
         let open: Vec<_> = self.change.open_findings(&digest).map(|finding| finding.id.clone()).collect();
         self.record(Event::VerdictGiven(Verdict {
+            disputed: Vec::new(),
             findings: Vec::from_iter(matches!(act, Act::Badly).then(|| self.finding(Some(role.clone())))),
             role,
             digest,
