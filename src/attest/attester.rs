@@ -24,7 +24,7 @@ pub struct Attester {
 impl Attester {
     pub fn at(project: &Project, repo: &Repo, tip: &CommitId) -> Result<Self> {
         let has_file = repo.file_at(tip, Path::new(PROJECT_FILE))?.is_some();
-        let detected = if has_file { None } else { project.detect(repo, tip)? };
+        let detected = if has_file { None } else { project.detect(repo, tip)?.map(|detected| detected.commands) };
         Ok(Self { key: Key::find_or_make(&project.env)?, detected })
     }
 

@@ -23,7 +23,7 @@ pub fn run(args: Args, context: &Context) -> Result<Exit> {
     if path.symlink_metadata().is_ok() || repo.file_at(&tip, PROJECT_FILE.as_ref())?.is_some() {
         refuse!("the project has a {PROJECT_FILE} already", "Edit it. `supervisor doctor` shows what it amounts to.");
     }
-    let commands = project.detect(&repo, &tip)?;
+    let commands = project.detect(&repo, &tip)?.map(|detected| detected.commands);
     let content = config::first_file(commands.as_ref())?;
     let written = std::fs::File::create_new(&path).and_then(|mut file| file.write_all(content.as_bytes()));
     written.cannot(format_args!("write {}", path.display()))?;

@@ -14,7 +14,7 @@ use std::collections::BTreeMap;
 
 use toml::Spanned;
 
-pub use detect::{CACHE_NAMES, MANIFESTS, OUTPUT_DIRS, Tree, detect, first_file, is_blank};
+pub use detect::{Detected, Tree, cache_names, detect, first_file, is_blank, manifests, output_dirs, uncovered};
 pub use prices::{Prices, Quote};
 pub use roles::{DEFAULT_REVIEWER, DEFAULT_WRITER, RoleSettings, Routes};
 pub use sandbox::{Credentials, Network, Sandbox};
@@ -68,7 +68,9 @@ pub struct Config {
     /// The text of the project's file, if it has one.
     pub project_file: Option<String>,
     /// What stands in for that file.
-    pub detected: Option<Commands>,
+    pub detected: Option<Detected>,
+    /// A line for each step of the project's CI that none of the checks covers.
+    pub uncovered: Vec<String>,
     /// The text of the user's file, if they have one.
     pub user_file: Option<String>,
     pub consent: Consent,
@@ -184,6 +186,7 @@ impl Config {
             default_route,
             project_file: project.map(|source| source.text.clone()),
             detected: None,
+            uncovered: Vec::new(),
             user_file: user.config.as_ref().map(|source| source.text.clone()),
             consent,
         };

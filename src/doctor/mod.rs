@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use crate::config::{Config, DEFAULT_WRITER, UserFiles};
+use crate::config::{Config, DEFAULT_WRITER, Detected, UserFiles};
 use crate::model::{Agent, AgentKind, RoleName};
 use crate::os::{Env, HostCommand, Stop};
 use crate::project::Project;
@@ -68,8 +68,19 @@ pub fn examine(root: &Path, probe: bool, tell: &mut dyn FnMut(Diagnosis)) -> Res
         Ok((target, project)) => {
             let own = project.config(&target);
             let needs_checks = if project.is_blank(&target)? && own.is_ok() { Health::Warning } else { Health::Broken };
-            note("project", needs_checks, own.clone().and_then(|config| commands(&config, &target)));
+            let found = own.clone().and_then(|config| commands(&config, &target));
             config = own.unwrap_or(config);
+            let missing = config.detected.as_ref().and_then(|detected| missing_programs(detected, &env));
+            match (found, missing) {
+                (Ok(found), Some(missing)) => note("project", Health::Broken, Err(lacking(&found, &missing))),
+                (Ok(found), None) if config.detected.as_ref().is_some_and(|detected| detected.is_guess) => {
+                    note("project", Health::Warning, Err(guessed(&found)))
+                }
+                (found, _) => note("project", needs_checks, found),
+            };
+            if !config.uncovered.is_empty() {
+                note("CI", Health::Warning, Err(not_covered(&config.uncovered)));
+            }
             for request in config.consent.missing() {
                 let problem = Problem::new(format!("it asks for {request}"), "If you agree, run `supervisor trust`.");
                 note("project", Health::Warning, Err(problem));
@@ -114,11 +125,40 @@ fn version_of(program: &str, flag: &str, [major, minor]: [u32; 2], env: &Env) ->
 
 fn commands(config: &Config, target: &str) -> Result<String> {
     match (&config.detected, &config.policy.checks) {
-        (Some(commands), _) => Ok(format!("detected on {target}: {commands}")),
+        (Some(Detected { commands, .. }), _) => Ok(format!("detected on {target}: {commands}")),
         (_, Some(none)) if none.is_empty() => Ok(format!("{target} relies on review alone")),
         (_, Some(checks)) => Ok(format!("{target} has the checks {}", text::listed(checks.iter().map(|it| &it.name)))),
         (_, None) => Err(workflow::no_checks()),
     }
+}
+
+fn missing_programs(detected: &Detected, env: &Env) -> Option<String> {
+    let missing = detected.programs.iter().filter(|program| env.find_program(program).is_none());
+    Some(text::listed(missing)).filter(|missing| !missing.is_empty())
+}
+
+fn lacking(found: &str, missing: &str) -> Problem {
+    Problem::new(
+        format!("{found}; but PATH has no {missing}"),
+        format!("Install {missing}, or run `supervisor init` and correct the commands."),
+    )
+}
+
+fn guessed(found: &str) -> Problem {
+    Problem::new(
+        format!("{found}; this is a guess, since such a rule need not run the tests"),
+        "Run `supervisor init` and check the command, or have an agent find one with `supervisor init --propose`.",
+    )
+}
+
+fn not_covered(steps: &[String]) -> Problem {
+    let lines: String = steps.iter().map(|step| format!("- {step}\n")).collect();
+    Problem::new(
+        format!("no check covers {}", text::counted(steps.len(), "step")),
+        format!(
+            "{lines}A change that is accepted here can still fail those. Add any that can run here to supervisor.toml."
+        ),
+    )
 }
 
 fn describe(sandbox: &Sandbox, room: &SandboxDirs, env: &Env) -> Result<String> {

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::Project;
-use crate::config::{self, Config, INCLUDE_FILE, PROJECT_FILE, Source, USER_FILE, UserFiles};
+use crate::config::{self, Config, Detected, INCLUDE_FILE, PROJECT_FILE, Source, USER_FILE, UserFiles};
 use crate::model::*;
 use crate::os::make_private_dir;
 use crate::repo::Repo;
@@ -38,10 +38,11 @@ impl Project {
         let mut config = Config::layered(project.as_ref(), &user, profile, hooks.collect())?;
         if project.is_none() && config.policy.checks.is_none() {
             config.detected = self.detect(repo, tip)?;
-            if let Some(commands) = &config.detected {
-                config.policy.adopt(commands);
+            if let Some(detected) = &config.detected {
+                config.policy.adopt(&detected.commands);
             }
         }
+        config.uncovered = self.uncovered(repo, tip, &config.policy)?;
         for file in self.applying(repo, tip, work, INCLUDE_FILE)?.iter() {
             config.include(&file.text);
         }
@@ -64,8 +65,15 @@ impl Project {
         }
     }
 
-    pub fn detect(&self, repo: &Repo, tip: &CommitId) -> Result<Option<Commands>> {
-        config::detect(&Committed(repo, tip))
+    pub fn detect(&self, repo: &Repo, tip: &CommitId) -> Result<Option<Detected>> {
+        self.env.recently(Path::new(&tip.to_string()), || config::detect(&Committed(repo, tip)))
+    }
+
+    fn uncovered(&self, repo: &Repo, tip: &CommitId, policy: &Policy) -> Result<Vec<String>> {
+        let checks = policy.checks().iter().map(|check| &check.run);
+        let commands: Vec<_> = policy.preparation().into_iter().chain(checks).map(String::as_str).collect();
+        let subject = format!("{tip} {}", Hash::of(commands.join("\0")));
+        self.env.recently(Path::new(&subject), || config::uncovered(&Committed(repo, tip), &commands))
     }
 
     /// Whether there is as yet no project on `target` that could have checks.
@@ -140,7 +148,7 @@ impl Project {
             }
         }
         let Ok(config) = self.config_at(&repo, &tip, None) else { return Ok(notices) };
-        if let Some(commands) = &config.detected {
+        if let Some(Detected { commands, .. }) = &config.detected {
             notices.push(format!(
                 "with no {PROJECT_FILE} at the root, these apply: {commands}. `supervisor init` writes them down"
             ));

@@ -6,7 +6,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use super::Worktree;
-use crate::config::{CACHE_NAMES, MANIFESTS, OUTPUT_DIRS};
+use crate::config::{cache_names, manifests, output_dirs};
 use crate::os::{Kind, SafeDir};
 use crate::{Context, Result, text};
 
@@ -47,9 +47,9 @@ impl Worktree {
             let name = entry.file_name().to_string_lossy();
             let has_tag = || entry.file_type().is_dir() && entry.path().join("CACHEDIR.TAG").symlink_metadata().is_ok();
             // `target` is also a common word.
-            let is_beside_manifest = || MANIFESTS.iter().any(|it| entry.path().with_file_name(it).exists());
-            OUTPUT_DIRS.contains(&&*name) && (name != "target" || is_beside_manifest())
-                || CACHE_NAMES.iter().any(|ending| name.ends_with(ending))
+            let is_beside_manifest = || manifests().any(|it| entry.path().with_file_name(it).exists());
+            output_dirs().any(|dir| dir == name) && (name != "target" || is_beside_manifest())
+                || cache_names().any(|ending| name.ends_with(ending))
                 || has_tag()
         };
         let is_new = |entry: walkdir::DirEntry| {

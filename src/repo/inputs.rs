@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::delta::SYMLINK;
 use super::{Repo, as_path, shown};
 use crate::Result;
-use crate::config::MANIFESTS;
+use crate::config;
 use crate::model::{CommitId, Hash};
 use crate::os::Reads;
 
@@ -29,7 +29,7 @@ impl Repo {
         // Looking for a file that is not there leaves no trace, and neither does following a link.
         let places: BTreeSet<_> =
             contents.iter().flat_map(|file| file.ancestors().skip(1)).chain([Path::new("")]).collect();
-        let manifests: Vec<_> = places.iter().flat_map(|dir| MANIFESTS.iter().map(|name| dir.join(name))).collect();
+        let manifests: Vec<_> = places.iter().flat_map(|dir| config::manifests().map(|name| dir.join(name))).collect();
         let all = self.deltas(None, &self.tree(commit)?)?;
         let links = all.iter().filter(|delta| delta.new.is_some_and(|side| side.mode == SYMLINK));
         contents.extend(links.map(|delta| as_path(&delta.path).to_owned()).chain(manifests));

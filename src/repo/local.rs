@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use super::{Repo, as_path, nul_separated, shown};
-use crate::config::OUTPUT_DIRS;
+use crate::config::output_dirs;
 use crate::model::{CommitId, TreeId};
 use crate::{Context, Result, refuse, text};
 
@@ -75,7 +75,7 @@ impl Repo {
         let git = self.cli()?.args(["ls-files", "-z", "--others", "--ignored"]);
         let git = git.args(patterns.iter().map(|pattern| format!("--exclude={}", pattern.trim_end())));
         // The user's own builds would stand in for the candidate's.
-        let listing = git.arg("--").args(OUTPUT_DIRS.map(|dir| format!(":(exclude,glob)**/{dir}/**"))).run()?;
+        let listing = git.arg("--").args(output_dirs().map(|dir| format!(":(exclude,glob)**/{dir}/**"))).run()?;
         let matching = nul_separated(fields(&listing).map(|path| [b"./", path].concat()));
         let ignored = self.cli()?.args(["check-ignore", "-z", "--stdin"]).input(&matching)?.run_allowing(&[0, 1])?;
         Ok(fields(&ignored).filter_map(|path| path.strip_prefix(b"./")).map(|path| as_path(path).to_owned()).collect())

@@ -91,3 +91,29 @@ fn bash_completes_commands_and_their_options() {
     assert_eq!(complete("supervisor da"), "\n");
     assert_eq!(complete("supervisor land --ov"), "--override\n");
 }
+
+#[test]
+fn only_a_known_kind_of_project_whose_programs_are_there_gets_a_tick() {
+    let cases = [
+        (("test_a.py", "class A(TestCase): pass"), 0, "✓ project", "unittest"),
+        (("Makefile", "test:\n\ttrue\n"), 0, "! project", "supervisor init --propose"),
+        (("mix.exs", ""), 2, "PATH has no mix", "Install mix"),
+    ];
+    for (file, status, mark, words) in cases {
+        let mut world = World::new();
+        world.take_off_path(&["mix"]);
+        std::fs::remove_file(world.repo.join("supervisor.toml")).unwrap();
+        world.commit(&[file]);
+        world.sup(&["doctor"]).exits(status).says(mark).says(words);
+    }
+}
+
+#[test]
+fn the_steps_of_ci_that_no_check_covers_are_listed() {
+    let world = World::new();
+    let workflow =
+        "\u{feff}on: push\r\njobs:\r\n  ci:\r\n    steps:\r\n      - run: make test\r\n      - run: make lint\r\n";
+    let policy = "[[checks]]\nname = 'tests'\nrun = 'make test'";
+    world.commit(&[(".github/workflows/ci.yml", workflow), ("supervisor.toml", policy)]);
+    world.sup(&["doctor"]).ok().says("no check covers 1 step").says("- ci.yml: make lint\n");
+}

@@ -8,7 +8,7 @@ use super::store::{Layer, LayerStore};
 use super::times::Times;
 use crate::Result;
 use crate::checks::target::Target;
-use crate::config::OUTPUT_DIRS;
+use crate::config::output_dirs;
 use crate::model::*;
 use crate::project::Included;
 use crate::sandbox::Capabilities;
@@ -47,7 +47,7 @@ impl CachePlan {
     /// The paths that are no part of any change. Others that `install` made, such as a lock file, could be.
     pub fn supplied_paths(&self) -> Vec<String> {
         let installed = self.installed.iter().flat_map(|layer| &layer.label.outputs);
-        let installed = installed.filter(|path| OUTPUT_DIRS.iter().any(|dir| Path::new(path).ends_with(dir)));
+        let installed = installed.filter(|path| output_dirs().any(|dir| Path::new(path).ends_with(dir)));
         let built = self.built.iter().flat_map(|layer| &layer.label.outputs);
         installed.chain(built).cloned().chain(self.included.paths()).collect()
     }

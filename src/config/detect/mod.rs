@@ -1,67 +1,99 @@
-//! The usual commands of a project, told from its files.
+//! The usual commands of a project, told from its committed files alone.
+//!
+//! `projects` finds what `ecosystems.toml` describes, and gives each its tests. `further` adds checks from CI and from
+//! tool settings, and `uncovered` names what is left of CI. Both go by `vocabulary.toml`.
 
-mod folder;
-mod names;
-mod node;
-mod python;
+mod action;
+mod catalog;
+mod ci;
+mod files;
+mod further;
+mod patterns;
+mod projects;
+mod scope;
+mod scripts;
+mod shell;
 #[cfg(test)]
 mod tests;
+mod uncovered;
+mod vocabulary;
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
 
 use minijinja::syntax::SyntaxConfig;
 use minijinja::value::Serde;
 
-use crate::Result;
 use crate::model::{Commands, NamedCommand};
-pub use folder::Tree;
-use folder::{Folder, Tool};
-pub use names::{CACHE_NAMES, MANIFESTS, OUTPUT_DIRS};
+use crate::{Result, text};
+pub use catalog::{cache_names, manifests, output_dirs};
+pub use files::Tree;
+use files::{Files, join};
+use shell::in_dir;
+pub use uncovered::uncovered;
 
-/// How far below the root a project is looked for.
-const DEEPEST_PROJECT: usize = 2;
-
-type Finder = fn(&Folder) -> Result<Option<Tool>>;
-
-const ECOSYSTEMS: [Finder; 4] = [cargo, node::find, python::find, go];
-
-/// The commands of the outermost projects of each ecosystem. Nothing if there is no check among them.
-pub fn detect(tree: &dyn Tree) -> Result<Option<Commands>> {
-    let mut found = Vec::new();
-    search(&Folder::root(tree)?, [true; 4], DEEPEST_PROJECT, &mut found)?;
-    let mut installs = Vec::new();
-    let mut checks = Vec::new();
-    for (path, Tool { name, install, check }) in found {
-        installs.extend(install.filter(|install| !installs.contains(install)));
-        let name = format!("{path}/{name}").trim_start_matches('/').to_owned();
-        checks.extend(check.map(|run| NamedCommand::new(name, run)));
-    }
-    if let [only] = &mut checks[..] {
-        only.name = "tests".to_owned();
-    }
-    let install = Some(installs.join(" && ")).filter(|all| !all.is_empty());
-    Ok((!checks.is_empty()).then_some(Commands { install, setup: None, checks }))
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Detected {
+    /// The checks that run tests come first. The others are optional.
+    pub commands: Commands,
+    /// Whether a test check is a mere rule of Make's or just's, which may do anything.
+    pub is_guess: bool,
+    /// What must be on `PATH`.
+    pub programs: Vec<String>,
+    /// For each test check, the globs of the source files that it should run, if there are any.
+    pub test_files: BTreeMap<String, Vec<String>>,
 }
 
-/// `wanted` says of each ecosystem whether no folder above has a check for it.
-fn search(folder: &Folder, mut wanted: [bool; 4], depth: usize, found: &mut Vec<(String, Tool)>) -> Result<()> {
-    let mut tools = Vec::new();
-    for (find, is_wanted) in ECOSYSTEMS.iter().zip(&mut wanted).filter(|(_, is_wanted)| **is_wanted) {
-        let tool = find(folder)?;
-        *is_wanted = tool.as_ref().is_none_or(|tool| tool.check.is_none());
-        tools.extend(tool);
+/// The commands of the outermost projects of each ecosystem. Nothing if none of them has tests.
+pub fn detect(tree: &dyn Tree) -> Result<Option<Detected>> {
+    let files = Files::new(tree);
+    let jobs = ci::jobs(&files);
+    let ci: Vec<_> = jobs.iter().map(|job| Rc::new(job.text())).collect();
+    let projects = projects::find(&files, &ci);
+    if projects.is_empty() {
+        return files.vouch_for(None);
     }
-    let is_within_a_project = found.iter().any(|(path, _)| folder.is_within(path));
-    let has_check = |tools: &[Tool]| tools.iter().any(|tool| tool.check.is_some());
-    if !has_check(&tools) && !is_within_a_project {
-        tools.extend(task_runner(folder, "make", ["GNUmakefile", "makefile", "Makefile"])?);
+    let has_one_suite = projects.iter().filter(|project| project.test.is_some()).count() == 1;
+
+    let mut detected = Detected::default();
+    let mut installs = Vec::new();
+    let mut setups = Vec::new();
+    let mut checks: Vec<NamedCommand> = Vec::new();
+    for project in &projects {
+        let scope = &project.scope;
+        let ecosystem = scope.ecosystem;
+        add_new(&mut installs, scope.get(&ecosystem.install).map(|install| in_dir(&scope.home, &install)));
+        add_new(&mut setups, scope.get(&ecosystem.setup).map(|setup| in_dir(&scope.folder, &setup)));
+        let needs = scope.get(&ecosystem.needs).unwrap_or_default();
+        add_new(&mut detected.programs, needs.split_whitespace().map(str::to_owned));
+        let Some(test) = &project.test else { continue };
+        let name = match scope.get(&ecosystem.name) {
+            Some(name) if !has_one_suite => join(&scope.folder, &name),
+            _ => "tests".to_owned(),
+        };
+        let name = text::first_free(&name, |name| checks.iter().all(|check| check.name != name));
+        let test_files = scope.test_files();
+        if !test_files.is_empty() {
+            detected.test_files.insert(name.clone(), test_files);
+        }
+        detected.is_guess |= ecosystem.is_guess;
+        checks.push(NamedCommand::new(name, test));
     }
-    if !has_check(&tools) && !is_within_a_project {
-        tools.extend(task_runner(folder, "just", ["justfile", "Justfile", ".justfile"])?);
+    further::add(&mut checks, &projects, &jobs, &files);
+    detected.commands = Commands { install: in_turn(&installs), setup: in_turn(&setups), checks };
+    files.vouch_for(Some(detected))
+}
+
+fn add_new(all: &mut Vec<String>, more: impl IntoIterator<Item = String>) {
+    for item in more {
+        if !all.contains(&item) {
+            all.push(item);
+        }
     }
-    if has_check(&tools) {
-        found.extend(tools.into_iter().map(|tool| (folder.path.clone(), tool)));
-    }
-    let mut inner = folder.dirs.iter().filter(|dir| depth > 0 && !folder::is_aside(dir) && !folder::is_for_tests(dir));
-    inner.try_for_each(|dir| search(&folder.enter(dir)?, wanted, depth - 1, found))
+}
+
+fn in_turn(commands: &[String]) -> Option<String> {
+    (!commands.is_empty()).then(|| commands.join(" && "))
 }
 
 /// Whether a project has yet to be started.
@@ -78,27 +110,4 @@ pub fn first_file(commands: Option<&Commands>) -> Result<String> {
     templates.set_syntax(SyntaxConfig::builder().trim_blocks(true).keep_trailing_newline(true).build()?);
     templates.add_filter("toml", |text: &str| toml::Value::from(text).to_string());
     Ok(templates.render_str(include_str!("first.toml.j2"), Serde(commands.cloned().unwrap_or_default()))?)
-}
-
-fn cargo(folder: &Folder) -> Result<Option<Tool>> {
-    let install = if folder.has("Cargo.lock") { "cargo fetch --locked" } else { "cargo fetch" };
-    Ok(folder.has("Cargo.toml").then(|| folder.tool("cargo", Some(install), Some("cargo test --workspace"))))
-}
-
-fn go(folder: &Folder) -> Result<Option<Tool>> {
-    Ok(folder.has("go.mod").then(|| folder.tool("go", Some("go mod download"), Some("go test ./..."))))
-}
-
-fn task_runner(folder: &Folder, name: &'static str, files: [&str; 3]) -> Result<Option<Tool>> {
-    let Some(file) = files.into_iter().find(|file| folder.has(file)) else { return Ok(None) };
-    let rules = folder.text(file)?;
-    let heads = rules.lines().filter(|line| !line.starts_with([' ', '\t', '#'])).filter_map(|it| it.split_once(':'));
-    let heads: Vec<_> = heads.filter(|(head, rest)| !head.contains('=') && !rest.starts_with(['=', ':'])).collect();
-    let names = |words: &str, goal: &str| words.split_whitespace().any(|word| word.trim_start_matches('@') == goal);
-    Ok(["test", "check"].into_iter().find(|goal| heads.iter().any(|(head, _)| names(head, goal))).map(|goal| {
-        // Make would call a goal up to date, and run nothing, if a directory has its name.
-        let is_phony = heads.iter().any(|(head, goals)| head.trim() == ".PHONY" && names(goals, goal));
-        let is_shadowed = name == "make" && !is_phony && (folder.dirs.contains(goal) || folder.has(goal));
-        folder.tool(name, None, Some(&format!("{name}{} {goal}", if is_shadowed { " -B" } else { "" })))
-    }))
 }
