@@ -13,6 +13,7 @@ pub struct Repeat {
     checks_before: usize,
     trials_before: usize,
     sessions_before: usize,
+    verdicts_before: usize,
     /// Those whose verdicts were given under another prompt, or without the sandbox.
     reviewers: Vec<RoleName>,
 }
@@ -32,6 +33,7 @@ impl Repeat {
             checks_before: change.evidence.checks.len(),
             trials_before: change.evidence.trials.len(),
             sessions_before: change.sessions.len(),
+            verdicts_before: change.evidence.verdicts.len(),
             reviewers: outdated.map(|verdict| verdict.role.clone()).collect(),
         }
     }
@@ -51,8 +53,11 @@ impl Repeat {
                 return Some(Step::Trial(tree.clone(), check.clone()));
             }
         }
-        let is_repeated =
-            |role: &RoleName| change.sessions.iter().skip(self.sessions_before).any(|it| it.start.role == *role);
+        // An answer that was saved before a crash gives a verdict without a session.
+        let is_repeated = |role: &RoleName| {
+            change.sessions.iter().skip(self.sessions_before).any(|it| it.start.role == *role)
+                || change.evidence.verdicts.iter().skip(self.verdicts_before).any(|it| it.role == *role)
+        };
         let role = self.reviewers.iter().find(|role| !is_repeated(role))?;
         Some(Step::Review { role: role.clone(), after: Duration::ZERO })
     }
@@ -69,7 +74,11 @@ fn next_missing(change: &Change, candidate: &Candidate, policy: &Policy) -> Opti
     if let Some(check) = missing_check(&decision, policy) {
         return Some(check);
     }
-    if decision.has(Code::CheckFailed) || decision.has(Code::NoChecks) {
+    // The user can land with a message of their own, so a refusal of the builder's holds up no other evidence.
+    let mut failed =
+        policy.checks().iter().zip(&decision.evidence.checks).filter(|(_, it)| it.standing.is_failed()).peekable();
+    let is_only_the_message = failed.peek().is_some() && failed.all(|(check, _)| check.commit_to_vet().is_some());
+    if decision.has(Code::CheckFailed) && !is_only_the_message || decision.has(Code::NoChecks) {
         return None;
     }
     let review = || missing_review(change, &decision, policy).filter(|_| !decision.is_withheld());
