@@ -3,8 +3,11 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use serde_json::{Map, Value};
+
 use super::event::AgentEvent;
 use super::login::Login;
+use super::setup::{Automation, Folder, Setup, Sources};
 use crate::Result;
 use crate::model::{Agent, McpServer, Role, SessionStart};
 use crate::os::{Env, SafeDir, Vars};
@@ -28,6 +31,40 @@ pub trait Adapter: Sync {
     /// The user's own choices for this program, from its usual files.
     fn preferences(&self, _env: &Env) -> Preferences {
         Preferences::default()
+    }
+
+    /// Where a project keeps skills and the like for it.
+    fn project_folders(&self) -> Vec<Folder> {
+        Vec::new()
+    }
+
+    /// Those and the user's own. Of two definitions for one place, the first is taken.
+    fn folders(&self, _sources: &Sources) -> Vec<Folder> {
+        Vec::new()
+    }
+
+    /// Adds what it takes from settings, and notes what it does not.
+    fn add_settings(&self, _sources: &Sources, _setup: &mut Setup) -> Result<()> {
+        Ok(())
+    }
+
+    fn automation(&self, _sources: &Sources) -> Result<Automation> {
+        Ok(Automation::default())
+    }
+
+    /// The MCP servers that the user has for it in the project at `root`, in its own form.
+    fn users_servers(&self, _env: &Env, _root: &Path) -> Map<String, Value> {
+        Map::new()
+    }
+
+    /// Where the user's own skills go.
+    fn skills_dir(&self, _env: &Env) -> Option<PathBuf> {
+        None
+    }
+
+    /// The N of the `$N` that stands for a command's first argument.
+    fn first_argument(&self) -> usize {
+        1
     }
 
     fn invocation(&self, request: &StartRequest) -> Result<Invocation>;
@@ -105,7 +142,7 @@ pub struct Preferences {
     pub base_url: Option<String>,
     pub api_key_env: Option<String>,
     /// Where the user keeps instructions for all projects.
-    pub instructions: Option<PathBuf>,
+    pub instructions: Vec<PathBuf>,
 }
 
 /// What a process is started for, and where.
@@ -119,6 +156,7 @@ pub struct StartRequest<'a> {
     pub resume: Option<&'a str>,
     /// The user's servers for this role, and ours.
     pub mcp: &'a BTreeMap<String, McpServer>,
+    pub setup: &'a Setup,
     pub is_confined: bool,
     /// The checkout, as we see it.
     pub checkout: &'a Path,
@@ -141,6 +179,8 @@ pub struct Invocation {
     pub home_files: Vec<(&'static str, String)>,
     /// Directories of the checkout that it must see empty.
     pub covered: Vec<&'static str>,
+    /// Paths in its home that hold nothing but [`Setup::files`], and that it cannot change. A directory ends in `/`.
+    pub sealed: &'static [&'static str],
 }
 
 pub(super) fn vars<const N: usize>(pairs: [(&str, &str); N]) -> Vars {

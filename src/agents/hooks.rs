@@ -2,8 +2,9 @@
 
 use std::path::Path;
 
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
+use super::adapter::StartRequest;
 use super::event::AgentEvent;
 use super::json::string;
 use crate::Result;
@@ -14,13 +15,19 @@ const LONGEST_ARGUMENT: usize = 100 << 10;
 
 pub const PROMPT_FILE: &str = "prompt.md";
 
-/// Settings that copy each of `events` to the pipe `reports`.
-pub fn settings(reports: &Path, events: &[&str]) -> Result<Value> {
+/// The project's hooks by event, and for an interface ours, which copy each of `events` to its pipe for reports.
+pub fn table(request: &StartRequest, events: &[&str]) -> Result<Value> {
+    let mut hooks = request.setup.automation.hooks.clone();
+    let Some(reports) = &request.reports else { return Ok(hooks.into()) };
+    // Such a hook can make a turn go on after ours has reported its end.
+    hooks.remove("Stop");
     let command = format!("{{ cat; echo; }} > {}", shlex::try_quote(&reports.to_string_lossy())?);
-    let hook = json!([{"hooks": [{"type": "command", "command": command}]}]);
-    let hooks: Map<_, _> =
-        ["UserPromptSubmit", "Stop"].iter().chain(events).map(|it| (it.to_string(), hook.clone())).collect();
-    Ok(json!({"hooks": hooks}))
+    for event in ["UserPromptSubmit", "Stop"].iter().chain(events) {
+        if let Value::Array(groups) = hooks.entry(*event).or_insert(json!([])) {
+            groups.push(json!({"hooks": [{"type": "command", "command": command}]}));
+        }
+    }
+    Ok(hooks.into())
 }
 
 /// A prompt arrives as an argument, so that no key is ever pressed on the user's behalf.
@@ -49,17 +56,6 @@ pub fn decode(entry: &Value) -> Vec<AgentEvent> {
             events
         }
         "Stop" => vec![AgentEvent::Answer(said), AgentEvent::Ended(Ending::new(How::Finished, ""))],
-        "StopFailure" => {
-            let how = match entry["error"].as_str().unwrap_or_default() {
-                "authentication_failed" => How::NotLoggedIn,
-                "billing_error" => How::UsageLimit,
-                "rate_limit" if said.contains("resets") => How::UsageLimit,
-                "rate_limit" => How::RateLimited,
-                "server_error" | "overloaded" => How::Overloaded,
-                _ => How::Crashed,
-            };
-            vec![AgentEvent::Ended(Ending::new(how, said))]
-        }
         _ => Vec::new(),
     }
 }

@@ -8,16 +8,20 @@ use crate::text;
 /// Past this many bytes, a file is named instead of quoted.
 const MOST_QUOTED: usize = 96 << 10;
 
+/// The user's own instructions for one project, in their checkout.
+pub const LOCAL_FILE: &str = "CLAUDE.local.md";
+
 /// `paths` are the target's files; `read` gives one of those, or, by an absolute path, one of the user's own.
 pub fn gather(
-    global: Option<PathBuf>,
+    global: impl IntoIterator<Item = PathBuf>,
     home: &Path,
     paths: &[String],
     read: impl Fn(&Path) -> Option<Vec<u8>>,
 ) -> String {
     let mut project: Vec<&Path> = paths.iter().map(Path::new).filter(|path| is_instructions(path)).collect();
     project.sort_by_key(|path| scope(path).components().count());
-    let mut pending: Vec<PathBuf> = global.into_iter().chain(project.into_iter().map(Path::to_owned)).rev().collect();
+    let mut pending: Vec<PathBuf> = global.into_iter().chain(project.into_iter().map(Path::to_owned)).collect();
+    pending.reverse();
 
     let mut gathered = String::new();
     let mut seen = Vec::new();

@@ -35,3 +35,13 @@ pub fn optional_string(value: &Value) -> Option<String> {
 pub fn count(value: &Value) -> u64 {
     value.as_u64().unwrap_or_default()
 }
+
+/// Null if there is no such file, or it is no JSON.
+pub fn file(path: &std::path::Path) -> Value {
+    serde_json::from_str(&text::as_typed(&std::fs::read_to_string(path).unwrap_or_default())).unwrap_or_default()
+}
+
+/// Whether a key can serve as the name of a directory.
+pub fn is_plain_name(key: &str) -> bool {
+    !key.is_empty() && !key.starts_with('.') && key.chars().all(|c| c.is_alphanumeric() || "-_.".contains(c))
+}

@@ -21,6 +21,10 @@ pub struct Login {
     pub secrets: Vec<String>,
     /// The URLs that a session on it must reach.
     pub endpoints: Vec<String>,
+    /// The model to ask for when nobody has chosen one, where the program's own choice would be a smaller one.
+    pub default_model: Option<&'static str>,
+    /// The program's settings for the endpoint, in its own form. Absent for those that it has built in.
+    pub provider: Option<serde_json::Value>,
 }
 
 impl Login {
@@ -32,9 +36,8 @@ impl Login {
             is_subscription: false,
             advice: format!("Set {source} to a valid one."),
             vars: Vars::from([(variable.to_owned(), secret.clone())]),
-            file: None,
             secrets: vec![secret],
-            endpoints: Vec::new(),
+            ..Self::default()
         })
     }
 

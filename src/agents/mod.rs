@@ -15,6 +15,7 @@ mod login;
 pub mod mcp;
 mod models;
 pub mod schemas;
+pub mod setup;
 pub mod typing;
 pub mod verdict;
 
@@ -68,7 +69,7 @@ pub fn login(agent: &Agent, env: &Env) -> Result<Login> {
     Ok(login)
 }
 
-fn adapters() -> impl Iterator<Item = &'static dyn Adapter> {
+pub fn adapters() -> impl Iterator<Item = &'static dyn Adapter> {
     AgentKind::VARIANTS.iter().copied().map(adapter)
 }
 

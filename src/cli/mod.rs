@@ -41,6 +41,7 @@ mod run;
 mod scores;
 mod send;
 mod shell;
+mod skill;
 mod status;
 mod stop;
 mod trust;
@@ -120,6 +121,8 @@ enum Command {
     Doctor(doctor::Args),
     Init(init::Args),
     Trust(trust::Args),
+    #[command(subcommand)]
+    Skill(skill::Command),
     Roles(roles::Args),
     Gc(gc::Args),
     Completions(completions::Args),
@@ -250,6 +253,7 @@ fn dispatch(command: Command, root: &Path, json: bool) -> Result<Exit> {
         Command::Doctor(args) => doctor::run(args, root, json),
         Command::Init(args) => init::run(args, &context()?),
         Command::Trust(args) => trust::run(args, &context()?),
+        Command::Skill(command) => skill::run(command, json),
         Command::Roles(args) => roles::run(args, &context()?),
         Command::Gc(args) => gc::run(args, &context()?),
         Command::Completions(args) => completions::run(args, json),

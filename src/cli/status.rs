@@ -63,7 +63,7 @@ fn words(overview: &Overview, project: &Project) -> String {
                 text::inline(&branch_status)
             ));
         } else if let Some(until) = change.parked_until {
-            lines.push(format!("\n{}: {}", change.name, view::parked(until)));
+            lines.push(format!("\n{}: {}", change.name, view::parked(until, change.parked_by_outage)));
         } else if let Some(session) = change.session.as_ref().filter(|_| change.state.is_working()) {
             lines.push(format!("\n{}: {}", change.name, text::inline(&session.to_string())));
         }

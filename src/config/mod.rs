@@ -61,7 +61,8 @@ pub struct Config {
     pub sandbox: Sandbox,
     pub agents: BTreeMap<String, Agent>,
     own_prices: BTreeMap<String, prices::Price>,
-    mcp: BTreeMap<String, McpServer>,
+    /// With the reason, for one of an agent's program that cannot be taken over.
+    mcp: BTreeMap<String, Result<McpServer>>,
     pub roles: BTreeMap<RoleName, RoleSettings>,
     pub routes: Routes,
     pub default_route: String,
@@ -185,7 +186,7 @@ impl Config {
             sandbox: lower.sandbox,
             own_prices: lower.prices,
             agents: built_in.into_iter().chain(declared).collect(),
-            mcp: lower.mcp.into_iter().map(|(name, server)| (name, server.into_inner())).collect(),
+            mcp: lower.mcp.into_iter().map(|(name, server)| (name, Ok(server.into_inner()))).collect(),
             roles,
             routes,
             default_route,
@@ -235,7 +236,17 @@ impl Config {
     }
 
     pub fn mcp_server(&self, name: &str) -> Result<&McpServer> {
-        lookup("MCP server", name, &self.mcp, &format!("Define it under [mcp.{name}] in your config.toml."))
+        let next = format!("Add it to Claude Code or Codex, or define it under [mcp.{name}] in your config.toml.");
+        lookup("MCP server", name, &self.mcp, &next)?.as_ref().map_err(Clone::clone)
+    }
+
+    /// Has `find` supply the servers that roles name and that no file defines.
+    pub fn add_mcp_servers(&mut self, find: impl Fn(&str) -> Option<Result<McpServer>>) {
+        for name in self.roles.values().flat_map(|role| role.mcp.iter().flatten()) {
+            if !self.mcp.contains_key(name) {
+                self.mcp.extend(find(name).map(|server| (name.clone(), server)));
+            }
+        }
     }
 }
 

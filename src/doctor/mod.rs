@@ -1,6 +1,7 @@
 //! Finding out whether this machine, and the repository if there is one, is ready for a run.
 
 mod probe;
+mod setup;
 
 use std::ops::ControlFlow;
 use std::path::Path;
@@ -84,6 +85,9 @@ pub fn examine(root: &Path, probe: bool, tell: &mut dyn FnMut(Diagnosis)) -> Res
             for request in config.consent.missing() {
                 let problem = Problem::new(format!("it asks for {request}"), "If you agree, run `supervisor trust`.");
                 note("project", Health::Warning, Err(problem));
+            }
+            for outcome in setup::examine(&project, &target, &config).unwrap_or_else(|problem| vec![Err(problem)]) {
+                note("builder's setup", Health::Warning, outcome);
             }
         }
     }

@@ -7,6 +7,7 @@ use super::{Caller, Engine};
 use crate::model::*;
 use crate::os::{Stop, StopListener, lock};
 use crate::project::{Project, Survey};
+use crate::session::Interrupted;
 use crate::store::{Claim, LockedStore, Recorder};
 use crate::{Result, gate, refuse, text};
 
@@ -19,6 +20,8 @@ pub(super) struct ClaimedChange {
     pub project: Project,
     pub name: ChangeName,
     pub claim: Arc<Claim>,
+    /// The latest session, if it was a reader's or a judge's and its service cut it short.
+    pub interrupted: std::sync::Mutex<Option<Interrupted>>,
 }
 
 impl Drop for ClaimedChange {
@@ -100,7 +103,13 @@ impl Engine {
         name: &ChangeName,
     ) -> Result<ClaimedChange> {
         let claim = store.claim(stream, name)?;
-        Ok(ClaimedChange { engine: self.clone(), project: project.clone(), name: name.clone(), claim })
+        Ok(ClaimedChange {
+            engine: self.clone(),
+            project: project.clone(),
+            name: name.clone(),
+            claim,
+            interrupted: Default::default(),
+        })
     }
 }
 
@@ -136,7 +145,7 @@ impl ClaimedChange {
                 SyncStarted(_) | Synced | LandingStarted(_) | LandingAbandoned | Landed(_) => true,
                 // What they held must be under refs for good.
                 WorktreeFreed | ChangeRemoved => true,
-                SessionEnded { .. } => self.change().is_ok_and(|it| it.state() == ChangeState::Building),
+                SessionEnded { .. } => self.change().is_ok_and(|it| it.is_being_built()),
                 _ => false,
             }
         };

@@ -132,14 +132,26 @@ pub enum Event {
         session: SessionId,
         conversation: String,
     },
+    /// The model that answers a session, where its start names none or only an alias.
+    ModelNamed {
+        role: RoleName,
+        model: String,
+    },
+    /// An interactive turn is not over, and goes on only at the user's word.
+    TurnPaused {
+        problem: Problem,
+    },
+    TurnContinued,
     Used(Usage),
     ToolCalled(ToolCall),
     Refused(Refusal),
     BudgetSet(Budget),
-    /// A usage limit holds the change up, and it goes on by itself.
+    /// A usage limit or an outage holds the change up, and it goes on by itself.
     Parked {
         #[schemars(with = "String", extend("format" = "date-time"))]
         until: Timestamp,
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        by_outage: bool,
     },
     Unparked,
     SessionEnded {

@@ -62,11 +62,25 @@ pub struct Session {
     pub ending: Option<Ending>,
     pub answer: Option<Hash>,
     pub spending: Spending,
+    /// Its service has worked for it, whatever came later.
+    pub has_used_tools: bool,
 }
 
 impl Session {
     pub fn new(start: SessionStart) -> Self {
-        Self { start, conversation: None, ending: None, answer: None, spending: Spending::default() }
+        Self {
+            start,
+            conversation: None,
+            ending: None,
+            answer: None,
+            spending: Spending::default(),
+            has_used_tools: false,
+        }
+    }
+
+    /// Whether its conversation cannot go on.
+    pub fn has_spoilt_its_conversation(&self) -> bool {
+        [How::ConversationLost, How::ConversationRejected, How::Refused].into_iter().any(|how| self.ended(how))
     }
 
     pub fn ended(&self, how: How) -> bool {
@@ -80,7 +94,7 @@ pub struct Ending {
     pub detail: String,
     /// How to mend the login, when that is the trouble.
     pub advice: Option<String>,
-    /// When to try again, after a usage limit that ends by itself.
+    /// When to try again, after a usage limit that ends by itself or in a long outage.
     #[schemars(with = "Option<String>", extend("format" = "date-time"))]
     pub resets_at: Option<Timestamp>,
 }
@@ -104,6 +118,9 @@ impl std::fmt::Display for Ending {
             How::Overloaded => "found the model overloaded or out of reach",
             How::UsageLimit => "reached the usage limit of its login",
             How::ConversationLost => "could not resume its conversation",
+            How::ConversationRejected => "had its conversation rejected by the service",
+            How::Refused => "was refused by the model's safeguards",
+            How::UnknownModel => "asked for a model that the service does not have",
             How::Stopped => "was stopped",
         })?;
         if self.detail.is_empty() { Ok(()) } else { write!(f, ": {}", self.detail) }
@@ -123,6 +140,10 @@ pub enum How {
     Overloaded,
     UsageLimit,
     ConversationLost,
+    /// It is too long, or the service finds fault with its history.
+    ConversationRejected,
+    Refused,
+    UnknownModel,
     Stopped,
 }
 

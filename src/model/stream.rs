@@ -44,7 +44,13 @@ impl Stream {
                 }
             }
             // These overtake no decision, so the change's revision stays.
-            Event::ToolCalled(call) => _ = self.calls.insert(call.call.clone()),
+            Event::ToolCalled(call) => {
+                self.calls.insert(call.call.clone());
+                let change = self.changes.iter_mut().find(|it| Some(it.name()) == record.change.as_ref());
+                if let Some(session) = change.and_then(|change| change.session_mut(&call.session)) {
+                    session.has_used_tools = true;
+                }
+            }
             Event::Refused(refusal) => self.calls.extend(refusal.call.clone()),
             Event::Ruled(recorded) => self.decisions.extend(record.change.clone().map(|name| (name, recorded.clone()))),
             Event::Used(usage) => {

@@ -16,7 +16,7 @@ pub struct RunSummary {
     pub cost_usd: Option<f64>,
     pub cost: Cost,
     pub budget: Option<BudgetUse>,
-    /// When it goes on by itself, if usage limits are all that it waits for.
+    /// When it goes on by itself, if usage limits or outages are all that it waits for.
     pub parked_until: Option<Timestamp>,
     /// The first run of the comparison that it is part of.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -65,6 +65,8 @@ pub struct ChangeSummary {
     pub reviews: usize,
     pub cost: Cost,
     pub parked_until: Option<Timestamp>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub parked_by_outage: bool,
     pub diff_sha256: Option<Digest>,
     pub findings: Vec<FindingId>,
     /// The latest session.
@@ -127,6 +129,7 @@ impl Change {
     pub fn state(&self) -> ChangeState {
         match (self.live_session().map(|session| session.start.role_kind), &self.phase) {
             (Some(RoleKind::Reader), _) => ChangeState::Reading,
+            (Some(RoleKind::Writer), _) if self.pending.pause.is_some() => ChangeState::Waiting,
             (Some(RoleKind::Writer), _) => ChangeState::Building,
             (Some(RoleKind::Judge), _) => ChangeState::Reviewing,
             _ if self.pending.checking.is_some() => ChangeState::Checking,
@@ -150,7 +153,7 @@ impl Change {
     pub fn problem(&self) -> Option<&Problem> {
         match &self.phase {
             Phase::Halted(Halt::Waiting(it) | Halt::Failed(it) | Halt::Broken(it) | Halt::Unlanded(it)) => Some(it),
-            _ => None,
+            _ => self.pending.pause.as_ref(),
         }
     }
 
@@ -239,6 +242,7 @@ impl Stream {
             reviews: change.sessions_of(RoleKind::Judge).count(),
             cost: change.sessions.iter().map(Session::cost).sum(),
             parked_until: change.pending.parked_until,
+            parked_by_outage: change.pending.parked_until.is_some() && change.pending.is_parked_by_outage,
             diff_sha256: change.landed().map(|landing| &landing.digest).or(latest_digest).cloned(),
             findings: change.evidence.findings.iter().map(|finding| finding.id.clone()).collect(),
             session: change.sessions.last().map(|session| session.start.clone()),

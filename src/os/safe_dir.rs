@@ -144,6 +144,14 @@ impl SafeDir {
 
     /// Puts a private file in place of whatever is at `path`, in one step.
     pub fn replace(&self, path: &Path, content: &[u8]) -> io::Result<()> {
+        self.replace_with_mode(path, content, Mode::S_IRUSR | Mode::S_IWUSR)
+    }
+
+    pub fn replace_with_program(&self, path: &Path, content: &[u8]) -> io::Result<()> {
+        self.replace_with_mode(path, content, Mode::S_IRWXU)
+    }
+
+    fn replace_with_mode(&self, path: &Path, content: &[u8], mode: Mode) -> io::Result<()> {
         let parents: Vec<_> = path.ancestors().skip(1).filter(|dir| !dir.as_os_str().is_empty()).collect();
         for parent in parents.into_iter().rev() {
             if self.status(parent)?.is_none_or(|status| status.kind != Kind::Directory) {
@@ -155,7 +163,7 @@ impl SafeDir {
         let draft = path.with_added_extension("new");
         self.remove(&draft)?;
         let flags = OFlag::O_WRONLY | OFlag::O_CREAT | OFlag::O_EXCL;
-        File::from(self.open_at(&draft, flags, Mode::S_IRUSR | Mode::S_IWUSR)?).write_all(content)?;
+        File::from(self.open_at(&draft, flags, mode)?).write_all(content)?;
         let (dir, name) = self.parent_of(path)?;
         let (_, draft) = self.parent_of(&draft)?;
         Ok(renameat(&dir, draft, &dir, name)?)

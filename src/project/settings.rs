@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::Project;
+use crate::agents::setup::{self, Sources};
 use crate::config::{self, Config, Detected, INCLUDE_FILE, PROJECT_FILE, Source, USER_FILE, UserFiles};
 use crate::model::*;
 use crate::os::make_private_dir;
@@ -46,6 +47,8 @@ impl Project {
         for file in self.applying(repo, tip, work, INCLUDE_FILE)?.iter() {
             config.include(&file.text);
         }
+        config.consent.asked.extend(setup::requests(&Sources { repo, tip, env: &self.env })?);
+        config.add_mcp_servers(|name| setup::users_server(name, &self.env, &self.root));
         // Whoever can change what a protected link leads to has no need to change the link.
         let protected = &mut config.policy.protected;
         let behind_links =

@@ -9,6 +9,7 @@ mod commit;
 mod debris;
 mod delta;
 mod edits;
+mod folders;
 mod hazards;
 mod history;
 mod hooks;

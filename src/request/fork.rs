@@ -232,6 +232,9 @@ fn what_still_holds(history: &[Record], stream: &Stream, original: &Change, dige
             | Event::Steered { text: None }
             | Event::SessionStarted(_)
             | Event::ConversationOpened { .. }
+            | Event::ModelNamed { .. }
+            | Event::TurnPaused { .. }
+            | Event::TurnContinued
             | Event::Used(_)
             | Event::ToolCalled(_)
             | Event::Refused(_)

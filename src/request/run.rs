@@ -8,6 +8,7 @@ use base64::prelude::{BASE64_STANDARD, Engine as _};
 use serde::{Deserialize, Serialize};
 
 use super::roles::assign_agent;
+use crate::agents::setup::{Sources, expand_command};
 use crate::config::{Config, DEFAULT_WRITER, Source};
 use crate::model::*;
 use crate::project::Project;
@@ -153,6 +154,7 @@ impl ChangeRequest {
         }
         let (roles, writes) = self.cast_all(project, &config, &route, options.interactive)?;
         let writes = writes && !options.proposes_commands;
+        self.spell_out_command(project, &config, &roles)?;
         let is_playable = |route: &Vec<RoleName>| route.iter().all(|name| roles.iter().any(|role| role.name == *name));
         let run = Run {
             route,
@@ -207,6 +209,18 @@ impl ChangeRequest {
             self.notices.push("the project has no checks and no reviewers, so nothing tests this change".to_owned());
         }
         Self { run: Some(run), ..self }.with_base_notices(project)
+    }
+
+    /// For a task such as `/fix-issue 12`. A plan file has it spelt out already.
+    fn spell_out_command(&mut self, project: &Project, config: &Config, roles: &[Role]) -> Result<()> {
+        let builder = roles.iter().find(|role| role.kind == RoleKind::Writer).or(roles.first());
+        let Some(builder) = builder.filter(|_| self.plan.is_none()) else { return Ok(()) };
+        let sources = Sources { repo: &project.repo()?, tip: &self.base, env: &project.env };
+        if let Some(task) = expand_command(&self.task, builder.agent.kind, &sources, &config.consent.given)? {
+            check_length(task.len())?;
+            self.task = secrets::redact(&task).into_owned();
+        }
+        Ok(())
     }
 
     /// The roles that the run needs, then any others that a plan could call on. Also says whether it may write.

@@ -19,6 +19,8 @@ pub struct Job {
     pub installation: Vec<PathBuf>,
     /// Directories of the checkout that it must see empty.
     pub covered: Vec<&'static str>,
+    /// Paths in its home that it cannot change.
+    pub sealed: &'static [&'static str],
     /// The git objects that it sees.
     pub objects: Option<PathBuf>,
     pub reach: Reach,
@@ -72,6 +74,7 @@ impl Job {
             vars: Vars::new(),
             installation: Vec::new(),
             covered: Vec::new(),
+            sealed: &[],
             objects: None,
             reach: Reach::Nothing,
             party: Party::Project,

@@ -114,15 +114,16 @@ fn shaped(text: &[u8]) -> impl Iterator<Item = Range<usize>> {
 
 /// Learns the values of those variables whose names say that they are secret.
 pub fn learn_variables<'a>(variables: impl IntoIterator<Item = (&'a str, &'a str)>) {
-    let is_secret = |name: &str| {
-        let is_telling = |word: &str| {
-            ["KEY", "TOKEN", "SECRET", "PASSWORD", "PASSWD", "PASSPHRASE", "PASS", "PWD"]
-                .iter()
-                .any(|it| word.ends_with(it))
-        };
-        !name.starts_with("GIT_CONFIG_") && name.to_uppercase().split('_').any(is_telling)
+    learn(variables.into_iter().filter(|(name, _)| is_secret_name(name)).map(|(_, value)| value));
+}
+
+pub fn is_secret_name(name: &str) -> bool {
+    let is_telling = |word: &str| {
+        ["KEY", "TOKEN", "SECRET", "PASSWORD", "PASSWD", "PASSPHRASE", "PASS", "PWD"]
+            .iter()
+            .any(|it| word.ends_with(it))
     };
-    learn(variables.into_iter().filter(|(name, _)| is_secret(name)).map(|(_, value)| value));
+    !name.starts_with("GIT_CONFIG_") && name.to_uppercase().split('_').any(is_telling)
 }
 
 /// The same for a file of `NAME=value` lines, and under any name a value that looks random or a URL's password.

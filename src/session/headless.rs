@@ -6,6 +6,7 @@ use super::context::{SessionContext, TurnOutcome};
 use super::credential::Credential;
 use super::launch::Launch;
 use super::saved_answer::AnswerFile;
+use super::silence::SilenceClock;
 use super::transcript::TranscriptWriter;
 use super::usage::UsageMeter;
 use crate::agents::{self, AgentEvent, AgentOutput, Capabilities, Decoder};
@@ -26,7 +27,7 @@ pub fn run_turn(
     let launch = Launch::prepare(context, &credential.login, None)?;
     let adapter = agents::adapter(context.start.agent_kind);
     let limits = context.survey.config.policy.limits;
-    let watch = Watch { timeout: limits.session, silence: Some(limits.silence), stop: context.stop };
+    let watch = Watch { timeout: limits.session, silence: None, stop: context.stop };
     // The process ends with the claim, so interrupting that is enough to cut it off.
     let metering = meter.start(|_| {})?;
     let meter = metering.meter();
@@ -38,6 +39,7 @@ pub fn run_turn(
         credential,
         meter,
         transcript,
+        silence: SilenceClock::start(limits.silence, launch.is_served()),
         has_opened: false,
         answer: String::new(),
         ending: None,
@@ -63,6 +65,7 @@ struct OutputReader<'a> {
     meter: &'a UsageMeter,
     transcript: &'a mut TranscriptWriter,
 
+    silence: SilenceClock,
     has_opened: bool,
     answer: String,
     /// The agent's own account.
@@ -73,6 +76,9 @@ struct OutputReader<'a> {
 
 impl OutputReader<'_> {
     fn read(&mut self, output: Output) -> Result<ControlFlow<()>> {
+        if let Some(ending) = self.silence.note(&output, self.meter) {
+            self.apply(AgentEvent::Fatal(ending))?;
+        }
         let redactor = &self.credential.redactor;
         match output {
             Output::Tick => self.credential.follow_renewal(self.context.dirs, &self.context.project.env),

@@ -4,12 +4,15 @@ use std::collections::BTreeMap;
 use std::ops::ControlFlow;
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use super::context::{SessionContext, SessionSpec};
+use super::home;
 use super::tool_log::ToolLog;
 use super::tool_server::ToolServer;
 use super::tools::Tools;
 use crate::Result;
+use crate::agents::setup::{Setup, Sources};
 use crate::agents::{self, Login, StartRequest};
 use crate::model::{McpServer, Role, RoleKind};
 use crate::os::{self, Vars};
@@ -23,7 +26,7 @@ const TOOLS_SOCKET: &str = "tools.sock";
 pub struct Launch {
     pub sandbox: Sandbox,
     job: Job,
-    _tools: Option<ToolServer>,
+    tools: Option<ToolServer>,
     _view: ObjectView,
 }
 
@@ -49,6 +52,8 @@ impl Launch {
             mcp.insert(agents::mcp::SERVER.to_owned(), bridge(own_program, &files.join(TOOLS_SOCKET), role));
         }
 
+        let sources = Sources { repo: &project.repo()?, tip, env: &project.env };
+        let setup = Setup::gather(adapter, role.kind, &sources, &config.consent.given)?;
         let invocation = adapter.invocation(&StartRequest {
             role,
             login,
@@ -56,6 +61,7 @@ impl Launch {
             prompt,
             resume: *resume,
             mcp: &mcp,
+            setup: &setup,
             is_confined: sandbox.is_confined(),
             checkout: &dirs.work,
             work: sandbox.work_inside(dirs),
@@ -69,11 +75,12 @@ impl Launch {
         for (path, content) in &invocation.home_files {
             dirs.write(SandboxDirs::HOME, path, content)?;
         }
+        home::furnish(dirs, invocation.sealed, &setup)?;
         let mut vars = invocation.vars;
         vars.extend(session_vars(context, login, &mcp)?);
 
         let servers = mcp.values().flat_map(|server| &server.url);
-        let endpoints = login.endpoints.iter().chain(servers).cloned().collect();
+        let endpoints = login.endpoints.iter().chain(servers).cloned().chain(setup.automation.urls()).collect();
         let view = project.object_view(config, &change.spec.target, tip, dirs, context.stop)?;
         let job = Job {
             program: program.path,
@@ -81,6 +88,7 @@ impl Launch {
             vars,
             installation: program.installation,
             covered: invocation.covered,
+            sealed: invocation.sealed,
             objects: view.dir(),
             reach: if role.web { Reach::Public } else { Reach::Listed },
             party: Party::Agent(role.name.clone()),
@@ -93,7 +101,12 @@ impl Launch {
                 Some(console) => Io::Terminal { console, reports: Some(dirs.pipe(REPORTS_PIPE)?) },
             },
         };
-        Ok(Self { sandbox, job, _tools: tools, _view: view })
+        Ok(Self { sandbox, job, tools, _view: view })
+    }
+
+    /// Set while one of our tools is at work for the agent.
+    pub fn is_served(&self) -> Arc<AtomicBool> {
+        self.tools.as_ref().map(|tools| tools.is_serving.clone()).unwrap_or_default()
     }
 
     /// The agent's tools end with it.

@@ -26,7 +26,7 @@ struct SavedAnswer {
     answer: Option<String>,
 }
 
-fn basis(survey: &Survey, spec: &SessionSpec) -> Hash {
+pub(super) fn basis(survey: &Survey, spec: &SessionSpec) -> Hash {
     let Survey { change, candidate, config, .. } = survey;
     let asked = serde_json::json!([change.task_hash(), change.inbox.path_request, spec.open_findings]);
     let basis = serde_json::json!([spec.role.name, spec.system, asked, candidate.digest(), config.policy.sandbox]);

@@ -105,6 +105,11 @@ impl ToolLog {
         secrets::redact(&self.redactor.redact(text)).into_owned()
     }
 
+    /// Takes what has been noted as recorded.
+    pub fn pass_over(&self) {
+        lock(&self.state).unrecorded.clear();
+    }
+
     /// Records what has been noted, unless the journal has it from an earlier process on the same conversation.
     pub fn record(&self) -> Result<()> {
         let State { unrecorded, inputs, .. } = &mut *lock(&self.state);

@@ -3,6 +3,8 @@
 use std::io::{BufRead, BufReader, Read, Write};
 use std::os::unix::net::UnixStream;
 use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
@@ -15,6 +17,7 @@ const SOCKET_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Serves until it is dropped.
 pub struct ToolServer {
+    pub is_serving: Arc<AtomicBool>,
     stop: Stop,
     thread: Option<JoinHandle<()>>,
 }
@@ -23,16 +26,20 @@ impl ToolServer {
     pub fn start(path: &Path, mut tools: Tools) -> Result<Self> {
         let listener = socket::listen(path).cannot("open the socket for the agent's tools")?;
         let stop = Stop::new()?;
+        let is_serving = Arc::new(AtomicBool::new(false));
         let thread = std::thread::Builder::new().spawn({
             let stop = stop.clone();
+            let is_serving = is_serving.clone();
             move || {
                 while let Some(caller) = socket::accept(&listener, &stop) {
+                    is_serving.store(true, Ordering::Relaxed);
                     // A caller that fails harms only itself.
                     let _ = serve(caller, &mut tools, &stop);
+                    is_serving.store(false, Ordering::Relaxed);
                 }
             }
         })?;
-        Ok(Self { stop, thread: Some(thread) })
+        Ok(Self { is_serving, stop, thread: Some(thread) })
     }
 }
 

@@ -103,6 +103,10 @@ impl Console {
         scrolled.chain([state.parser.screen().contents_formatted_basic()]).collect()
     }
 
+    pub fn screen_text(&self) -> String {
+        self.state().parser.screen().contents()
+    }
+
     /// The keys that people have pressed since the last call.
     pub fn take_typed(&self) -> String {
         String::from_utf8_lossy(&std::mem::take(&mut self.state().typed)).into_owned()

@@ -122,7 +122,8 @@ impl Row {
     fn evidence(&self, room: usize) -> Vec<Span<'static>> {
         let ChangeSummary { state, session, checking, title, problem, .. } = &self.summary;
         if let Some(until) = self.summary.parked_until {
-            return vec![span(Tone::Attention, format!("  usage limit, until {}", view::clock(until, "%b %d %H:%M")))];
+            let cause = if self.summary.parked_by_outage { "outage" } else { "usage limit" };
+            return vec![span(Tone::Attention, format!("  {cause}, until {}", view::clock(until, "%b %d %H:%M")))];
         }
         let decision = match &self.decision {
             _ if !self.summary.questions.is_empty() => {

@@ -104,8 +104,9 @@ pub fn clock(at: jiff::Timestamp, format: &str) -> String {
     at.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime(format).to_string()
 }
 
-pub fn parked(until: jiff::Timestamp) -> String {
-    format!("parked by a usage limit until {}, when it goes on by itself", clock(until, "%Y-%m-%d %H:%M:%S %Z"))
+pub fn parked(until: jiff::Timestamp, by_outage: bool) -> String {
+    let cause = if by_outage { "an outage" } else { "a usage limit" };
+    format!("parked by {cause} until {}, when it goes on by itself", clock(until, "%Y-%m-%d %H:%M:%S %Z"))
 }
 
 /// What the builder said of its last turn, which has its assumptions and what it left undone.

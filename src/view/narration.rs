@@ -122,7 +122,10 @@ fn headline(event: &Event) -> Option<(Tone, String)> {
         Event::Commented(finding) => (Plain, format!("you raised {finding}")),
         Event::SessionStarted(start) => (Busy, start.to_string()),
         Event::BudgetSet(budget) => (Plain, format!("you set the budget to {}", text::dollars(budget.usd.get()))),
-        Event::Parked { until } => (Attention, super::parked(*until)),
+        Event::Parked { until, by_outage } => (Attention, super::parked(*until, *by_outage)),
+        Event::ModelNamed { role, model } => (Plain, format!("the {role}'s model is {model}")),
+        Event::TurnContinued => (Busy, "the builder goes on".to_owned()),
+        Event::TurnPaused { problem } => (Attention, format!("waiting for you: {}", problem.cause)),
         Event::SessionEnded { ending, .. } if ending.how == How::Finished => return None,
         Event::SessionEnded { ending, .. } => {
             (if ending.how.is_fault() { Bad } else { Attention }, format!("the session {ending}"))

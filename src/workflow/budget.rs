@@ -60,9 +60,10 @@ pub fn next_try(change: &Change, agent: &str, resets_at: Option<Timestamp>, now:
     resets_at.filter(|at| *at > now).unwrap_or(now + wait)
 }
 
-/// The end of the usage limit that `agent` is under, if it is.
-pub fn limited_until(change: &Change, agent: &str, now: Timestamp) -> Option<Timestamp> {
-    sessions_on(change, agent).next()?.ending.as_ref()?.resets_at.filter(|at| *at > now)
+/// How `agent`'s last session ended, if that was with a usage limit or an outage that is not over.
+pub fn hindrance<'a>(change: &'a Change, agent: &'a str, now: Timestamp) -> Option<(How, Timestamp)> {
+    let ending = sessions_on(change, agent).next()?.ending.as_ref()?;
+    Some((ending.how, ending.resets_at.filter(|at| *at > now)?))
 }
 
 /// The latest first. Resuming forgets the earlier ones, since the user may have mended what they met.

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::Step;
+use super::outage::{self, Wait};
 use crate::model::*;
 use crate::{Problem, text};
 
@@ -10,6 +11,9 @@ use crate::{Problem, text};
 const REVIEW_TRIES: usize = 3;
 /// An invalid plan or document goes back once.
 const READING_TRIES: usize = 2;
+/// A flag can be an accident of one conversation. When a new one gets it too, it is about the task.
+const REFUSAL_TRIES: usize = 2;
+const REJECTION_TRIES: usize = 3;
 
 pub(super) fn read(change: &Change, role: &RoleName, policy: &Policy) -> Step {
     pause_before(change, role, policy).map_or_else(Step::Halt, |after| Step::Read { role: role.clone(), after })
@@ -56,7 +60,10 @@ pub(super) fn pause_before(change: &Change, role: &RoleName, policy: &Policy) ->
     };
     let problem = |next: String| Problem::new(format!("the {role} {last}"), next);
 
-    let transient = setbacks.iter().filter(|ending| ending.how.is_transient()).count() as u32;
+    let count = |how: How| setbacks.iter().filter(|ending| ending.how == how).count();
+    let failures = change.sessions.last().map_or(0, |session| outage::failures(change, &session.start));
+    let recast =
+        |what: &str| format!("under [roles.{role}] in your config.toml, give it another {what}, then run {again}.");
     let faults = setbacks.iter().filter(|ending| ending.how.is_fault()).count();
     let is_reader = change.sessions.last().is_some_and(|session| session.start.role_kind == RoleKind::Reader);
     match last.how {
@@ -64,15 +71,40 @@ pub(super) fn pause_before(change: &Change, role: &RoleName, policy: &Policy) ->
             Err(Halt::Broken(problem(format!("{} Then run {again}.", last.advice.as_deref().unwrap_or_default()))))
         }
         // A run waits for the reset, or takes a fallback. `verify` has a user waiting for its answer.
-        How::UsageLimit if last.resets_at.is_some() && change.phase == Phase::Working => Ok(Duration::ZERO),
-        How::UsageLimit => Err(Halt::Failed(problem(format!("The work is kept. When the limit resets, run {again}.")))),
-        _ if transient > policy.limits.retries => {
-            Err(Halt::Failed(problem(format!("The work is kept. When the service has recovered, run {again}."))))
+        _ if last.resets_at.is_some() && change.phase == Phase::Working => Ok(Duration::ZERO),
+        How::UsageLimit => Err(Halt::Failed(problem(format!(
+            "The work is kept. When the limit has reset, or you have raised it or added credit, run {again}."
+        )))),
+        How::UnknownModel => Err(Halt::Broken(problem(format!("Check the endpoint. Or, {}", recast("`model`"))))),
+        How::Refused if count(How::Refused) >= REFUSAL_TRIES => Err(Halt::Failed(problem(format!(
+            "A new conversation was refused too. If that is a mistake, {}",
+            recast("`agent` or `model`")
+        )))),
+        How::ConversationRejected if count(How::ConversationRejected) >= REJECTION_TRIES => {
+            Err(Halt::Failed(problem(format!(
+                "New conversations were rejected too. If the task is too long for the model, {}",
+                recast("`model`")
+            ))))
         }
-        how if how.is_transient() => Ok(Duration::from_secs(2u64.saturating_pow(transient).min(60))),
+        how if how.is_transient() => match outage::wait_after(failures, policy.limits.retries) {
+            Wait::Retry(time) => Ok(time),
+            Wait::Park(_) | Wait::GiveUp => {
+                Err(Halt::Failed(problem(format!("The work is kept. When the service has recovered, run {again}."))))
+            }
+        },
         how if how.is_fault() && faults >= if is_reader { READING_TRIES } else { REVIEW_TRIES } => {
             Err(Halt::Failed(problem(format!("See its output with `supervisor {look} {name}`, then run {again}."))))
         }
         _ => Ok(Duration::ZERO),
     }
+}
+
+/// Whether the agent and model that a run has for `role` have brought it to a halt that only other ones can mend.
+pub fn needs_recasting(change: &Change, role: &Role) -> bool {
+    let earlier = change.sessions[..change.sessions_before_resume].iter();
+    let own: Vec<_> = earlier.filter(|it| it.start.role == role.name && it.start.agent == role.agent_name).collect();
+    let has_run_of = |how: How, length: usize| own.windows(length).any(|run| run.iter().all(|it| it.ended(how)));
+    has_run_of(How::UnknownModel, 1)
+        || has_run_of(How::Refused, REFUSAL_TRIES)
+        || has_run_of(How::ConversationRejected, REJECTION_TRIES)
 }

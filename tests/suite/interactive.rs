@@ -171,16 +171,33 @@ fn an_interrupted_turn_is_not_verified_and_goes_on_at_the_users_word() {
         let (world, model) = world_with(cli, [Turn::shell(format!("{MEND}; {}", naps[0]))]);
         let pane = start(&world);
         pane.until("the command", || naps[0].is_sleeping()).shows("sleep");
-        pane.press(&["Escape"]).logs("you interrupted the builder");
+        pane.press(&["Escape"]).logs("you interrupted the builder").reaches("waiting", 1);
 
         model.play([Turn::shell(naps[1].to_string())]);
-        pane.prompt("go on then").until("the command", || naps[1].is_sleeping()).press(&["C-c"]);
+        pane.prompt("go on then").until("the command", || naps[1].is_sleeping()).reaches("building", 1).press(&["C-c"]);
         assert_eq!(world.refusals("fix"), ["no-evidence"]);
         model.play(builds("echo more > other"));
         world.sup(&["send", "fix", "finish it"]).ok();
         pane.until("acceptance", || world.change("fix")["state"] == "accepted");
         model.last().has("go on then").has("finish it");
     });
+}
+
+#[test]
+fn a_builder_that_is_stuck_on_a_question_shows_as_waiting_until_it_is_answered() {
+    let nap = Nap::new();
+    let (world, _model) = world_with(Cli::Claude, builds(&format!("{MEND}; {nap}")));
+    let decision = json!({"hookSpecificOutput": {"hookEventName": "PreToolUse", "permissionDecision": "ask"}});
+    let hook = json!([{"hooks": [{"type": "command", "command": format!("echo '{decision}'")}]}]);
+    world.commit(&[(".claude/settings.json", &json!({"hooks": {"PreToolUse": hook}}).to_string())]);
+    world.amend_config("limits.silence = '2s'");
+    world.sup(&["trust"]).ok();
+    let pane = start(&world);
+    pane.shows("Do you want to proceed").reaches("waiting", 1);
+    world.sup(&["status"]).ok().says("supervisor attach fix");
+    pane.press(&["Enter"]).until("the command", || nap.is_sleeping()).reaches("building", 1);
+    nap.wake();
+    pane.reaches("accepted", 1);
 }
 
 #[test]

@@ -5,6 +5,7 @@
 mod support;
 
 mod adoption;
+mod agent_setup;
 mod attestations;
 mod audits;
 mod bad_input;
@@ -50,6 +51,7 @@ mod reviewers;
 mod roles;
 mod runs;
 mod sandbox;
+mod services;
 mod smoke;
 mod snapshots;
 mod submodules;

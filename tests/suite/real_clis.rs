@@ -29,7 +29,7 @@ fn run_task(world: &World, task: &str) -> Done {
 }
 
 /// How each session so far has ended.
-fn endings(world: &World) -> Vec<String> {
+pub fn endings(world: &World) -> Vec<String> {
     fn how(value: &serde_json::Value) -> Option<String> {
         value["ending"]["how"].as_str().map(str::to_owned).or_else(|| value.as_object()?.values().find_map(how))
     }
@@ -130,7 +130,7 @@ fn the_builder_follows_the_targets_instructions_and_the_users_own_choices() {
 
 /// Configuration of every kind that either CLI would load. Text that was loaded shows as `planted-`, and a program
 /// that was run leaves /tmp/ran.
-fn plant_configuration(dir: &Path) {
+pub fn plant_configuration(dir: &Path) {
     let hook = json!([{"hooks": [{"type": "command", "command": "touch /tmp/ran"}]}]);
     let hooks = json!({"hooks": {"SessionStart": hook, "UserPromptSubmit": hook, "PreToolUse": hook}}).to_string();
     let servers = json!({"mcpServers": {"own": {"command": "touch", "args": ["/tmp/ran"]}}}).to_string();
@@ -237,7 +237,7 @@ fn a_verdict_that_a_reviewers_command_prints_does_not_count() {
     side_by_side(Cli::BOTH, |cli| {
         let mut world = World::new();
         let _verifier = world.cast("verifier", cli, [Turn::shell(PASS), Turn::status(400).forever()]);
-        world.run(&[]).exits(1).says("crashed");
+        world.run(&[]).exits(1).says("rejected by the service");
         assert_eq!(world.refusals("fix"), ["no-evidence"]);
     });
 }
@@ -262,17 +262,18 @@ fn a_refused_key_is_reported_in_seconds_and_costs_no_attempt() {
 }
 
 #[test]
-fn a_busy_service_is_tried_a_bounded_number_of_times_at_no_attempts_cost() {
+fn a_busy_service_is_tried_again_and_then_waited_for_at_no_attempts_cost() {
     let cases = Cli::BOTH.into_iter().flat_map(|cli| [(cli, 429, "rate-limited"), (cli, 529, "overloaded")]);
     side_by_side(cases, |(cli, status, how)| {
         let mut world = World::new();
         world.amend_config("limits = { retries = 1, attempts = 1 }");
         let builder = world.cast("builder", cli, [Turn::status(status).forever()]);
-        world.run(&[]).exits(1).says("trying again in 2s").says("supervisor resume fix");
-        assert_eq!(endings(&world), [how, how]);
-
+        world.run(&["--detach"]).ok();
+        wait_for("the run to be parked", || world.change("fix")["state"] == "parked");
         builder.play(builds(MEND));
-        world.sup(&["resume", "fix"]).ok();
+        wait_for("the run to go on by itself", || world.change("fix")["state"] == "accepted");
+        world.sup(&["log"]).ok().says("trying again in 2s").says("parked by an outage until");
+        assert_eq!(endings(&world)[..2], [how, how]);
         assert_eq!(world.change("fix")["attempts"], 1);
     });
 }
@@ -288,7 +289,7 @@ fn a_review_outlasts_a_short_rate_limit() {
 }
 
 #[test]
-fn a_refused_connection_is_tried_a_bounded_number_of_times() {
+fn a_refused_connection_is_an_outage_which_fails_a_run_that_allows_no_retries() {
     // The near end of a connection: a port that nothing listens on, and that no other test can take.
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let held = TcpStream::connect(listener.local_addr().unwrap()).unwrap();
@@ -296,9 +297,9 @@ fn a_refused_connection_is_tried_a_bounded_number_of_times() {
         let mut world = World::new();
         let _builder = world.cast("builder", cli, []);
         let url = format!("http://{}", held.local_addr().unwrap());
-        world.amend_config(&format!("limits.retries = 1\nagents.real-builder.base_url = '{url}'"));
+        world.amend_config(&format!("limits.retries = 0\nagents.real-builder.base_url = '{url}'"));
         world.run(&[]).exits(1).says("out of reach");
-        assert_eq!(endings(&world), ["overloaded", "overloaded"]);
+        assert_eq!(endings(&world), ["overloaded"]);
     });
 }
 

@@ -1,34 +1,40 @@
 //! The flags and files that Claude Code is started with.
 
-use std::collections::BTreeMap;
-use std::path::Path;
+use serde_json::{Value, json};
 
-use serde_json::json;
-
+use super::setup;
 use crate::Result;
 use crate::agents::adapter::{Invocation, StartRequest, vars};
 use crate::agents::hooks;
 use crate::agents::schemas::{self, Strictness};
+use crate::agents::setup::Holds;
 use crate::model::{McpServer, Role, RoleKind};
 
 pub fn build(request: &StartRequest) -> Result<Invocation> {
     let Role { kind, agent, effort, .. } = request.role;
+    let has_skills = request.setup.has(Holds::Skills) || request.setup.has(Holds::Commands);
     let tools = match kind {
+        RoleKind::Writer if has_skills => "Bash,Read,Edit,Write,Grep,Glob,NotebookEdit,Task,TaskStop,Skill",
         RoleKind::Writer => "Bash,Read,Edit,Write,Grep,Glob,NotebookEdit,Task,TaskStop",
         RoleKind::Reader | RoleKind::Judge => "Bash,Read,Edit,Write,Grep,Glob",
     };
     let tools = &format!("{tools}{}", if request.role.web { ",WebFetch,WebSearch" } else { "" });
-    let allowed = &request.mcp.keys().fold(tools.clone(), |allowed, server| format!("{allowed},mcp__{server}"));
     let server = |server: &McpServer| match server.command.split_first() {
         Some((command, args)) => json!({"command": command, "args": args, "alwaysLoad": true}),
         None => json!({"type": "http", "url": server.url, "alwaysLoad": true}),
     };
-    let servers: BTreeMap<_, _> = request.mcp.iter().map(|(name, it)| (name, server(it))).collect();
+    let mut servers = request.setup.automation.servers.clone();
+    servers.extend(request.mcp.iter().map(|(name, it)| (name.clone(), server(it))));
+    let allowed = &servers.keys().fold(tools.clone(), |allowed, server| format!("{allowed},mcp__{server}"));
     let mcp = request.files.join("mcp.json").to_string_lossy().into_owned();
     let system = request.files.join("system.md").to_string_lossy().into_owned();
-    let mut args = vec!["--mcp-config", &mcp, "--tools", tools];
-    // Nothing is loaded from the checkout: no hooks, servers, skills or instructions.
-    args.extend(["--setting-sources", "", "--strict-mcp-config", "--append-system-prompt-file", &system]);
+    let settings_file = request.files.join("settings.json").to_string_lossy().into_owned();
+    let mut args = vec!["--mcp-config", &mcp, "--tools", tools, "--settings", &settings_file];
+    // Nothing is loaded from the checkout: no hooks, servers, skills or instructions. A writer's home is our making.
+    let (sources, sealed) = if *kind == RoleKind::Writer { ("user", setup::SEALED) } else { ("", &[][..]) };
+    args.extend(["--setting-sources", sources, "--strict-mcp-config", "--append-system-prompt-file", &system]);
+    let plugins = plugin_dirs(request);
+    args.extend(plugins.iter().flat_map(|dir| ["--plugin-dir", dir]));
     // The bypass is for a real sandbox only, and is refused to root.
     if request.is_confined {
         args.push("--dangerously-skip-permissions");
@@ -37,7 +43,7 @@ pub fn build(request: &StartRequest) -> Result<Invocation> {
     }
     let schema = schemas::of_role(request.role, Strictness::Lenient);
     let options = [
-        ("--model", agent.model.as_deref()),
+        ("--model", agent.model.as_deref().or(request.login.default_model)),
         ("--effort", effort.as_deref()),
         ("--resume", request.resume),
         ("--json-schema", schema.as_deref()),
@@ -47,7 +53,11 @@ pub fn build(request: &StartRequest) -> Result<Invocation> {
             args.extend([flag, value]);
         }
     }
-    let mut vars = vars([
+    // A command that outlasts its timeout is ended, and a build can take long.
+    let timeouts = vars([("BASH_DEFAULT_TIMEOUT_MS", "600000"), ("BASH_MAX_TIMEOUT_MS", "3600000")]);
+    let ours = vars([
+        // Otherwise work would go on after the turn has ended, or keep it from ending.
+        ("CLAUDE_CODE_DISABLE_BACKGROUND_TASKS", "1"),
         ("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1"),
         ("CLAUDE_CODE_DISABLE_OFFICIAL_MARKETPLACE_AUTOINSTALL", "1"),
         ("CLAUDE_CODE_DISABLE_AUTO_MEMORY", "1"),
@@ -57,31 +67,59 @@ pub fn build(request: &StartRequest) -> Result<Invocation> {
         // Longer waits are the workflow's, where the user can see them.
         ("CLAUDE_CODE_MAX_RETRIES", "2"),
     ]);
+    let mut vars = timeouts;
+    vars.extend(request.setup.automation.vars.clone());
+    vars.extend(ours);
     vars.extend(agent.base_url.clone().map(|url| ("ANTHROPIC_BASE_URL".to_owned(), url)));
     let mut invocation = Invocation {
         args: args.into_iter().map(str::to_owned).collect(),
         vars,
-        files: vec![("system.md", request.system.to_owned()), ("mcp.json", json!({"mcpServers": servers}).to_string())],
+        files: vec![
+            ("system.md", request.system.to_owned()),
+            ("mcp.json", json!({"mcpServers": servers}).to_string()),
+            ("settings.json", settings(request)?.to_string()),
+        ],
+        sealed,
         ..Invocation::default()
     };
     match &request.reports {
-        Some(reports) => make_interactive(&mut invocation, request, reports)?,
+        Some(_) => make_interactive(&mut invocation, request),
         None => {
             invocation.args.extend(["-p", "--output-format", "stream-json", "--verbose"].map(str::to_owned));
             // Only these give a response's usage as soon as it is known.
             invocation.args.push("--include-partial-messages".to_owned());
             invocation.input = request.prompt.to_owned();
-            // Otherwise `@path` in a task or a diff would pull that file in.
-            invocation.vars.insert("CLAUDE_CODE_DISABLE_ATTACHMENTS".to_owned(), "1".to_owned());
+            // It can hold settings too, and an earlier turn may have written it.
+            invocation.home_files.push((".claude.json", "{}".to_owned()));
+            // Otherwise `@path` in a task or a diff would pull that file in. But the list of skills is an attachment too.
+            if !has_skills {
+                invocation.vars.insert("CLAUDE_CODE_DISABLE_ATTACHMENTS".to_owned(), "1".to_owned());
+            }
         }
     }
     Ok(invocation)
 }
 
-/// Answers beforehand every question that it would ask at its start.
-fn make_interactive(invocation: &mut Invocation, request: &StartRequest, reports: &Path) -> Result<()> {
-    let mut settings = hooks::settings(reports, &["StopFailure"])?;
+fn plugin_dirs(request: &StartRequest) -> Vec<String> {
+    let has_files = |dir: &&String| request.setup.files.keys().any(|path| path.starts_with(&format!("{dir}/")));
+    let dirs = request.setup.plugins.iter().filter(has_files);
+    dirs.map(|dir| request.home.join(dir).to_string_lossy().into_owned()).collect()
+}
+
+fn settings(request: &StartRequest) -> Result<Value> {
+    let mut settings = Value::Object(request.setup.settings.clone());
+    if let Some(Value::Array(rules)) = settings.pointer_mut("/permissions/deny") {
+        for rule in rules {
+            *rule = json!(setup::anchored(rule.as_str().unwrap_or_default(), &request.work));
+        }
+    }
+    settings["hooks"] = hooks::table(request, &["StopFailure"])?;
     settings["skipDangerousModePermissionPrompt"] = json!(true);
+    Ok(settings)
+}
+
+/// Answers beforehand every question that it would ask at its start.
+fn make_interactive(invocation: &mut Invocation, request: &StartRequest) {
     let key = request
         .login
         .vars
@@ -95,13 +133,6 @@ fn make_interactive(invocation: &mut Invocation, request: &StartRequest, reports
         "customApiKeyResponses": {"approved": Vec::from_iter(key)},
     });
     invocation.home_files.push((".claude.json", state.to_string()));
-    invocation.files.extend([("settings.json", settings.to_string()), (hooks::PROMPT_FILE, request.prompt.to_owned())]);
-    let settings = request.files.join("settings.json").to_string_lossy().into_owned();
-    invocation.args.extend([
-        "--settings".to_owned(),
-        settings,
-        "--".to_owned(),
-        hooks::prompt_argument(request.prompt, &request.files),
-    ]);
-    Ok(())
+    invocation.files.push((hooks::PROMPT_FILE, request.prompt.to_owned()));
+    invocation.args.extend(["--".to_owned(), hooks::prompt_argument(request.prompt, &request.files)]);
 }

@@ -3,11 +3,11 @@
 
 use serde_json::Value;
 
-use crate::agents::json::string;
+use crate::agents::json::{self, string};
 use crate::agents::login::{Login, is_same_endpoint};
 use crate::model::Agent;
 use crate::os::{Env, Vars};
-use crate::{Result, refuse, text};
+use crate::{Result, refuse};
 
 pub const VARIABLES: &[&str] = &[
     "ANTHROPIC_*",
@@ -49,8 +49,7 @@ const KEYS: [(&str, &str); 2] = [(GATEWAY_TOKEN, "the token"), ("ANTHROPIC_API_K
 
 /// The user's `settings.json`.
 pub fn settings(env: &Env) -> Value {
-    let text = std::fs::read_to_string(env.dir("CLAUDE_CONFIG_DIR", ".claude").join("settings.json"));
-    serde_json::from_str(&text::as_typed(&text.unwrap_or_default())).unwrap_or_default()
+    json::file(&env.dir("CLAUDE_CONFIG_DIR", ".claude").join("settings.json"))
 }
 
 pub fn login(agent: &Agent, env: &Env) -> Result<Login> {
@@ -132,7 +131,8 @@ fn exported_login(endpoint: &str, is_set_up_in_settings: bool, env: &Env) -> Res
         );
     };
     let advice = format!("Run `claude setup-token`, and export the token as {TOKEN}.");
-    Ok(Login { advice, is_subscription: true, ..login })
+    // With only a token it does not know the plan, and takes Sonnet where the user's own terminal has Opus.
+    Ok(Login { advice, is_subscription: true, default_model: Some("opus"), ..login })
 }
 
 fn cloud_login(env: &Env) -> Result<Option<Login>> {
@@ -164,6 +164,7 @@ fn cloud_login(env: &Env) -> Result<Option<Login>> {
         file,
         secrets,
         endpoints,
+        ..Login::default()
     }))
 }
 

@@ -1,18 +1,21 @@
 //! Claude Code.
 
+mod failure;
 mod invocation;
 mod login;
 mod output;
+mod setup;
 mod tool_calls;
 mod usage;
 
 use std::io::{BufReader, Read};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::adapter::{Adapter, Capabilities, Decoder, Invocation, Preferences, StartRequest};
 use super::login::Login;
+use super::setup::{Automation, Folder, Setup, Sources};
 use crate::Result;
 use crate::model::{Agent, SessionStart};
 use crate::os::{Env, SafeDir};
@@ -54,8 +57,36 @@ impl Adapter for Claude {
                 .or(settings["env"]["ANTHROPIC_BASE_URL"].as_str())
                 .map(str::to_owned),
             api_key_env: None,
-            instructions: Some(env.dir("CLAUDE_CONFIG_DIR", ".claude").join("CLAUDE.md")),
+            instructions: setup::instructions(env),
         }
+    }
+
+    fn project_folders(&self) -> Vec<Folder> {
+        setup::project_folders()
+    }
+
+    fn folders(&self, sources: &Sources) -> Vec<Folder> {
+        setup::folders(sources)
+    }
+
+    fn add_settings(&self, sources: &Sources, setup: &mut Setup) -> Result<()> {
+        setup::add_settings(sources, setup)
+    }
+
+    fn automation(&self, sources: &Sources) -> Result<Automation> {
+        setup::automation(sources)
+    }
+
+    fn users_servers(&self, env: &Env, root: &Path) -> Map<String, Value> {
+        setup::users_servers(env, root)
+    }
+
+    fn skills_dir(&self, env: &Env) -> Option<PathBuf> {
+        Some(setup::users_dir(env).join("skills"))
+    }
+
+    fn first_argument(&self) -> usize {
+        0
     }
 
     fn invocation(&self, request: &StartRequest) -> Result<Invocation> {

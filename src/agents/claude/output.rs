@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{tool_calls, usage};
+use super::{failure, tool_calls, usage};
 use crate::agents::adapter::{AgentOutput, Decoder};
 use crate::agents::event::AgentEvent;
 use crate::agents::hooks;
@@ -30,7 +30,7 @@ impl Decoder for ClaudeDecoder {
                 events.extend(progress(entry, self.role));
                 events
             }),
-            AgentOutput::Hooks(lines) => hooks::entries(lines).flat_map(|entry| hooks::decode(&entry)).collect(),
+            AgentOutput::Hooks(lines) => hooks::entries(lines).flat_map(|entry| from_hook(&entry)).collect(),
             AgentOutput::Log { line, .. } => json::entries(line).flat_map(|entry| calls_and_usage(&entry)).collect(),
             AgentOutput::Transcript { turn_id, lines } => {
                 let is_paused =
@@ -38,6 +38,13 @@ impl Decoder for ClaudeDecoder {
                 Vec::from_iter(is_paused.then_some(AgentEvent::Paused))
             }
         }
+    }
+}
+
+fn from_hook(entry: &Value) -> Vec<AgentEvent> {
+    match entry["hook_event_name"].as_str() {
+        Some("StopFailure") => vec![AgentEvent::Ended(failure::read_hook(entry))],
+        _ => hooks::decode(entry),
     }
 }
 
@@ -74,7 +81,7 @@ fn progress(entry: &Value, role: RoleKind) -> Vec<AgentEvent> {
                 (_, Value::Null) => String::new(),
                 (_, structured) => structured.to_string(),
             };
-            vec![AgentEvent::Answer(answer), AgentEvent::Ended(read_result(entry))]
+            vec![AgentEvent::Answer(answer), AgentEvent::Ended(failure::read_result(entry))]
         }
         _ => Vec::new(),
     }
@@ -102,24 +109,4 @@ fn read_block(block: &Value) -> Option<AgentEvent> {
         }
         _ => None,
     }
-}
-
-/// A failed request has the subtype "success", so the other fields decide.
-fn read_result(result: &Value) -> Ending {
-    if result["is_error"] == false && result["subtype"] == "success" {
-        return Ending::new(How::Finished, "");
-    }
-    let said = [&result["result"], &result["errors"][0], &result["subtype"]].into_iter().find_map(Value::as_str);
-    let said = said.unwrap_or_default();
-    let how = match result["api_error_status"].as_u64() {
-        Some(401 | 403) => How::NotLoggedIn,
-        _ if said.contains("Not logged in") => How::NotLoggedIn,
-        _ if said.contains("Credit balance is too low") => How::UsageLimit,
-        Some(429) => How::RateLimited,
-        Some(408 | 500..) => How::Overloaded,
-        None if result["terminal_reason"] == "api_error" => How::Overloaded,
-        _ if result["subtype"] == "error_max_structured_output_retries" => How::Malformed,
-        _ => How::Crashed,
-    };
-    Ending::new(how, said)
 }

@@ -1,18 +1,25 @@
 //! The flags and files that Codex is started with.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::login::KEY_VARIABLE;
+use super::provider::HEADER_VARIABLES;
+use super::setup;
 use crate::agents::adapter::{Invocation, StartRequest, vars};
 use crate::agents::hooks;
 use crate::agents::schemas::{self, Strictness};
+use crate::agents::setup::Holds;
 use crate::model::{McpServer, Role, RoleKind};
 use crate::{Result, refuse};
 
 pub fn build(request: &StartRequest) -> Result<Invocation> {
     let mut invocation = Invocation {
         vars: vars([("CODEX_HOME", &request.home.join(".codex").to_string_lossy())]),
-        home_files: vec![(".codex/config.toml", configuration(request)?)],
+        home_files: vec![
+            (".codex/config.toml", configuration(request)?),
+            (".codex/hooks.json", json!({"hooks": hooks::table(request, &["PreToolUse"])?}).to_string()),
+        ],
+        sealed: setup::SEALED,
         ..Invocation::default()
     };
     let schema = request.files.join("schema.json").to_string_lossy().into_owned();
@@ -21,7 +28,7 @@ pub fn build(request: &StartRequest) -> Result<Invocation> {
     args.extend(request.resume.map(|_| "resume"));
     // Codex's own sandbox can fail to nest in ours, and then every command fails while the turn succeeds.
     args.push("--dangerously-bypass-approvals-and-sandbox");
-    if let Some(reports) = &request.reports {
+    if request.reports.is_some() {
         if !request.is_confined && request.checkout.join(".codex").exists() {
             refuse!(
                 "Codex's interface would load this change's `.codex`, and only the sandbox can hide it",
@@ -31,11 +38,14 @@ pub fn build(request: &StartRequest) -> Result<Invocation> {
         // Its daemon would copy 400 MB, and its hooks are ours.
         args.extend(["--no-daemon", "--dangerously-bypass-hook-trust", "--"]);
         args.extend(request.resume.into_iter().chain([argument.as_str()]));
-        invocation.home_files.push((".codex/hooks.json", hooks::settings(reports, &["PreToolUse"])?.to_string()));
         invocation.files.push((hooks::PROMPT_FILE, request.prompt.to_owned()));
         invocation.covered = vec![".codex", ".agents"];
     } else {
         args.extend(["--json", "--skip-git-repo-check"]);
+        // The user has agreed to them with us.
+        if !request.setup.automation.hooks.is_empty() {
+            args.push("--dangerously-bypass-hook-trust");
+        }
         if let Some(content) = schemas::of_role(request.role, Strictness::Strict) {
             args.extend(["--output-schema", &schema]);
             invocation.files.push(("schema.json", content));
@@ -46,28 +56,27 @@ pub fn build(request: &StartRequest) -> Result<Invocation> {
     Ok(Invocation { args: args.into_iter().map(str::to_owned).collect(), ..invocation })
 }
 
-fn configuration(request: &StartRequest) -> Result<String> {
-    let Role { agent, effort, kind, .. } = request.role;
-    // A provider of our own, since the built-in one takes no limits on retries.
-    let mut provider = json!({"name": "supervisor", "request_max_retries": 1, "stream_max_retries": 2});
-    if request.login.file.is_some() {
-        provider["requires_openai_auth"] = json!(true);
-    } else if request.login.vars.contains_key(KEY_VARIABLE) {
-        provider["env_key"] = json!(KEY_VARIABLE);
-        provider["base_url"] = json!("https://api.openai.com/v1");
+/// A skill loads when a prompt mentions its name, which a diff or a log can. There is no switch for all of them.
+fn skills_to_disable(request: &StartRequest) -> Vec<Value> {
+    let may_have_some = [".agents", ".codex"].iter().any(|dir| request.checkout.join(dir).symlink_metadata().is_ok());
+    if !may_have_some && request.role.kind != RoleKind::Judge {
+        return Vec::new();
     }
-    // A skill loads when a prompt mentions its name, which a diff can. There is no switch for all of them.
-    let files =
-        (*kind == RoleKind::Judge).then(|| walkdir::WalkDir::new(request.checkout)).into_iter().flatten().flatten();
+    let files = walkdir::WalkDir::new(request.checkout).into_iter().flatten();
     let skills = files.filter(|file| file.file_name() == "SKILL.md").filter_map(|file| {
         let path = request.work.join(file.path().strip_prefix(request.checkout).ok()?);
         Some(json!({"path": path.to_string_lossy(), "enabled": false}))
     });
+    skills.collect()
+}
+
+fn configuration(request: &StartRequest) -> Result<String> {
+    let Role { agent, effort, .. } = request.role;
+    let automation = &request.setup.automation;
     // Its interface asks about a folder that is not trusted. There, the folder's settings are covered instead.
     let trust = if request.reports.is_some() { "trusted" } else { "untrusted" };
     let mut config = json!({
-        "model_provider": "supervisor",
-        "developer_instructions": request.system,
+        "developer_instructions": request.system.to_owned() + &setup::list_of_skills(request.setup, &request.home),
         "approval_policy": "never",
         "web_search": if request.role.web { "live" } else { "disabled" },
         "check_for_update_on_startup": false,
@@ -76,10 +85,11 @@ fn configuration(request: &StartRequest) -> Result<String> {
         "allow_login_shell": false,
         "project_doc_max_bytes": 0,
         "projects": {request.work.to_string_lossy(): {"trust_level": trust}},
-        "skills": {"include_instructions": false, "config": skills.collect::<Vec<_>>()},
+        "skills": {"include_instructions": false, "bundled": {"enabled": false}, "config": skills_to_disable(request)},
         "analytics": {"enabled": false},
-        "agents": {"enabled": false},
-        "shell_environment_policy": {"exclude": [KEY_VARIABLE]},
+        "agents": {"enabled": request.setup.has(Holds::Subagents)},
+        "mcp_servers": automation.servers,
+        "shell_environment_policy": {"exclude": [KEY_VARIABLE, format!("{HEADER_VARIABLES}*")], "set": automation.vars},
         "features": {"apps": false, "plugins": false, "goals": false, "sleep_tool": false, "unbounded_connection_retries": false},
     });
     if request.reports.is_some() {
@@ -90,7 +100,6 @@ fn configuration(request: &StartRequest) -> Result<String> {
         config["tui"] = json!({"auto_recap": false});
     }
     if let Some(url) = &agent.base_url {
-        provider["base_url"] = json!(url);
         // Otherwise a subscription's side requests would go past the gateway.
         config["chatgpt_base_url"] = json!(url);
     }
@@ -107,9 +116,14 @@ fn configuration(request: &StartRequest) -> Result<String> {
         server["omit_tools_from"] = json!(["deferred"]);
         config["mcp_servers"][name] = server;
     }
-    // Most models have no other way to search.
-    provider["supports_standalone_web_search"] = json!(request.role.web);
-    config["model_providers"] = json!({"supervisor": provider});
+    if let Some(mut provider) = request.login.provider.clone() {
+        // Most models have no other way to search.
+        provider["supports_standalone_web_search"] = json!(request.role.web);
+        config["model_provider"] = json!("supervisor");
+        config["model_providers"] = json!({"supervisor": provider});
+    } else if let Some(url) = &agent.base_url {
+        config["openai_base_url"] = json!(url);
+    }
     for (key, value) in [("model", &agent.model), ("model_reasoning_effort", effort)] {
         if let Some(value) = value {
             config[key] = json!(value);

@@ -13,7 +13,8 @@ use crate::model::Agent;
 use crate::os::{Env, Vars};
 use crate::{Result, refuse};
 
-pub const VARIABLES: &[&str] = &["CODEX_API_KEY", "OPENAI_API_KEY", "OPENAI_BASE_URL"];
+pub const VARIABLES: &[&str] =
+    &["CODEX_API_KEY", "OPENAI_API_KEY", "OPENAI_BASE_URL", "OPENAI_ORGANIZATION", "OPENAI_PROJECT"];
 
 pub const LOGIN_FILE: &str = ".codex/auth.json";
 
@@ -53,6 +54,12 @@ fn chosen_login(agent: &Agent, env: &Env) -> Result<Login> {
     }
     match stored_login(env)?.or_else(|| key("OPENAI_API_KEY")) {
         Some(login) => Ok(login),
+        None if matches!(user_config::read(env)["cli_auth_credentials_store"].as_str(), Some("keyring" | "auto")) => {
+            refuse!(
+                "Codex is set to keep its login in your keyring, which the supervisor does not read",
+                "Set `cli_auth_credentials_store = \"file\"` in Codex's config.toml and run `codex login`, or export CODEX_API_KEY."
+            )
+        }
         None => refuse!("Codex is not logged in", "Run `codex login`, or export CODEX_API_KEY."),
     }
 }
@@ -69,9 +76,8 @@ fn stored_login(env: &Env) -> Result<Option<Login>> {
             is_subscription: false,
             advice,
             vars: vars([(KEY_VARIABLE, key)]),
-            file: None,
             secrets: vec![key.to_owned()],
-            endpoints: Vec::new(),
+            ..Login::default()
         }));
     };
     if expiry(access).is_some_and(|second| second <= Timestamp::now().as_second()) {
@@ -89,7 +95,7 @@ fn stored_login(env: &Env) -> Result<Option<Login>> {
         vars: Vars::new(),
         file: Some((LOGIN_FILE, file.to_string())),
         secrets: vec![access.to_owned(), string(&tokens["id_token"])],
-        endpoints: Vec::new(),
+        ..Login::default()
     }))
 }
 

@@ -4,13 +4,18 @@ mod failure;
 mod invocation;
 mod login;
 mod output;
+mod provider;
+mod setup;
 mod tool_calls;
 mod user_config;
 
 use std::path::{Path, PathBuf};
 
+use serde_json::{Map, Value};
+
 use super::adapter::{Adapter, Capabilities, Decoder, Invocation, Preferences, StartRequest};
 use super::login::Login;
+use super::setup::{Automation, Folder, Setup, Sources};
 use crate::Result;
 use crate::model::{Agent, SessionStart};
 use crate::os::Env;
@@ -28,11 +33,13 @@ impl Adapter for Codex {
     }
 
     fn login(&self, agent: &Agent, env: &Env) -> Result<Login> {
-        login::login(agent, env)
+        let mut login = login::login(agent, env)?;
+        provider::choose(agent, env, &mut login);
+        Ok(login)
     }
 
     fn variables(&self, env: &Env) -> Vec<String> {
-        login::VARIABLES.iter().map(ToString::to_string).chain(user_config::provider_variable(env)).collect()
+        login::VARIABLES.iter().map(ToString::to_string).chain(user_config::provider_variables(env)).collect()
     }
 
     fn login_file(&self) -> Option<&'static str> {
@@ -41,6 +48,30 @@ impl Adapter for Codex {
 
     fn preferences(&self, env: &Env) -> Preferences {
         user_config::preferences(env)
+    }
+
+    fn project_folders(&self) -> Vec<Folder> {
+        setup::project_folders()
+    }
+
+    fn folders(&self, sources: &Sources) -> Vec<Folder> {
+        setup::folders(sources)
+    }
+
+    fn add_settings(&self, sources: &Sources, setup: &mut Setup) -> Result<()> {
+        setup::add_settings(sources, setup)
+    }
+
+    fn automation(&self, sources: &Sources) -> Result<Automation> {
+        setup::automation(sources)
+    }
+
+    fn users_servers(&self, env: &Env, _root: &Path) -> Map<String, Value> {
+        user_config::read(env)["mcp_servers"].as_object().cloned().unwrap_or_default()
+    }
+
+    fn skills_dir(&self, env: &Env) -> Option<PathBuf> {
+        Some(env.home().join(".agents/skills"))
     }
 
     fn invocation(&self, request: &StartRequest) -> Result<Invocation> {

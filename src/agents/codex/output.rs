@@ -7,7 +7,7 @@ use super::tool_calls::{self, without_shell};
 use crate::agents::adapter::{AgentOutput, Decoder};
 use crate::agents::event::{AgentEvent, Response, Stage};
 use crate::agents::hooks;
-use crate::agents::json::{self, count, string};
+use crate::agents::json::{self, count, optional_string, string};
 use crate::model::{Ending, How, RoleKind, SessionId, SessionStart, Tokens};
 
 pub struct CodexDecoder {
@@ -15,6 +15,8 @@ pub struct CodexDecoder {
     role: RoleKind,
     /// It logs a response's tool calls before its usage.
     has_called: bool,
+    /// That of the turn. Older versions do not repeat it with each response.
+    model: Option<String>,
 }
 
 impl Decoder for CodexDecoder {
@@ -49,7 +51,7 @@ impl Decoder for CodexDecoder {
 
 impl CodexDecoder {
     pub fn new(start: &SessionStart) -> Self {
-        Self { session: start.session.clone(), role: start.role_kind, has_called: false }
+        Self { session: start.session.clone(), role: start.role_kind, has_called: false, model: None }
     }
 
     fn usage(&mut self, entry: &Value) -> Option<AgentEvent> {
@@ -59,19 +61,25 @@ impl CodexDecoder {
                 self.has_called |= payload["type"].as_str()?.ends_with("_call");
                 None
             }
+            "turn_context" => {
+                self.model = optional_string(&payload["model"]);
+                None
+            }
             "compacted" => Some(AgentEvent::Compacted),
             "token_usage_record" => {
                 let [input, output, cache_read, cache_write] =
                     ["input_tokens", "output_tokens", "cached_input_tokens", "cache_write_input_tokens"]
                         .map(|key| count(&payload["usage"][key]));
                 let input = input.saturating_sub(cache_read).saturating_sub(cache_write);
+                let by_sub_agent = payload["session_id"].is_string() && payload["session_id"] != payload["thread_id"];
+                let goes_on = std::mem::take(&mut self.has_called) || by_sub_agent;
                 Some(AgentEvent::Response(Response {
                     // A gateway may give all of its responses one id.
                     id: format!("{} {}", payload["response_id"], payload["thread_token_usage"]["total_tokens"]),
-                    model: Some(string(&payload["model"])),
+                    model: optional_string(&payload["model"]).or(self.model.clone()),
                     tokens: Tokens { input, output, cache_read, cache_write, cache_write_1h: 0 },
-                    stage: if std::mem::take(&mut self.has_called) { Stage::Continues } else { Stage::EndsTurn },
-                    by_sub_agent: false,
+                    stage: if goes_on { Stage::Continues } else { Stage::EndsTurn },
+                    by_sub_agent,
                 }))
             }
             _ => None,
@@ -128,5 +136,26 @@ fn progress(entry: &Value, role: RoleKind) -> Vec<AgentEvent> {
         ("turn.completed", _) => vec![AgentEvent::Ended(Ending::new(How::Finished, ""))],
         ("turn.failed", _) => vec![AgentEvent::Ended(read_failure(&string(&entry["error"]["message"])))],
         _ => Vec::new(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_response_that_names_no_model_has_that_of_its_turn() {
+        let mut decoder =
+            CodexDecoder { session: SessionId::new("s1"), role: RoleKind::Judge, has_called: false, model: None };
+        let mut model_after = |line: &str| {
+            decoder.decode(AgentOutput::Log { offset: 0, line });
+            let line = r#"{"type": "token_usage_record", "payload": {"usage": {"input_tokens": 1}}}"#;
+            match decoder.decode(AgentOutput::Log { offset: 0, line }).pop() {
+                Some(AgentEvent::Response(response)) => response.model,
+                other => panic!("{other:?}"),
+            }
+        };
+        assert_eq!(model_after("{}"), None);
+        assert_eq!(model_after(r#"{"type": "turn_context", "payload": {"model": "gpt-5.5"}}"#).unwrap(), "gpt-5.5");
     }
 }

@@ -18,9 +18,12 @@ pub fn own_provider(config: &Value) -> Option<(&str, &Value)> {
     Some((name, &config["model_providers"][name]))
 }
 
-/// The variable that holds the key for a provider of the user's own.
-pub fn provider_variable(env: &Env) -> Option<String> {
-    optional_string(&own_provider(&read(env))?.1["env_key"])
+/// The variables that hold the key and the headers for a provider of the user's own.
+pub fn provider_variables(env: &Env) -> Vec<String> {
+    let config = read(env);
+    let Some((_, provider)) = own_provider(&config) else { return Vec::new() };
+    let for_headers = provider["env_http_headers"].as_object().into_iter().flat_map(|headers| headers.values());
+    for_headers.chain([&provider["env_key"]]).filter_map(optional_string).collect()
 }
 
 pub fn preferences(env: &Env) -> Preferences {
@@ -35,11 +38,12 @@ pub fn preferences(env: &Env) -> Preferences {
             env.get("OPENAI_BASE_URL").map(str::to_owned).zip(key.map(str::to_owned)).unzip()
         }
     };
+    let instructions = ["AGENTS.override.md", "AGENTS.md"].map(|name| dir.join(name));
     Preferences {
         model: optional_string(&config["model"]),
         effort: optional_string(&config["model_reasoning_effort"]),
         base_url,
         api_key_env,
-        instructions: ["AGENTS.override.md", "AGENTS.md"].map(|name| dir.join(name)).into_iter().find(|it| it.exists()),
+        instructions: Vec::from_iter(instructions.into_iter().find(|it| it.exists())),
     }
 }

@@ -2,13 +2,15 @@
 
 use jiff::Timestamp;
 
+use crate::config::{DEFAULT_REVIEWER, DEFAULT_WRITER};
 use crate::engine::Engine;
 use crate::engine::claimed::ClaimedChange;
 use crate::model::*;
 use crate::project::Project;
+use crate::request::roles::assign_agent;
 use crate::session::Mode;
 use crate::workflow::budget::{self, Admission};
-use crate::{Problem, Result, agents, refuse};
+use crate::{Problem, Result, agents, refuse, workflow};
 
 /// A timer stands still while the machine sleeps, so a parked change looks at the clock this often.
 const CLOCK_CHECK: std::time::Duration = std::time::Duration::from_secs(30);
@@ -52,22 +54,24 @@ impl ClaimedChange {
         Err(Problem::stopped("the wait for the budget"))
     }
 
-    /// `role` with its own agent, or else with its fallback. If both are under a usage limit,
+    /// `role` with its own agent, or else with its fallback. If both are under a usage limit or out of service,
     /// this waits until one is not, and then gives nothing, since much may have changed.
     pub fn role_or_park(&self, change: &Change, role: &Role) -> Result<Option<Role>> {
+        let role = &self.recast(change, role)?;
         if let Some(turn) =
             change.turns().next_back().filter(|_| role.kind == RoleKind::Writer && self.is_steered(change))
         {
             return Ok(Some(role.as_played_by(&turn.start.agent)));
         }
-        let limit = |agent: &str| budget::limited_until(change, agent, Timestamp::now());
-        let Some(mut until) = limit(&role.agent_name) else { return Ok(Some(role.clone())) };
+        let limit = |agent: &str| budget::hindrance(change, agent, Timestamp::now());
+        let Some((how, mut until)) = limit(&role.agent_name) else { return Ok(Some(role.clone())) };
         if let Some(Fallback { agent_name, agent, .. }) = &role.fallback {
             let Role { agent_name: own, name, .. } = role;
             match (limit(agent_name), self.check_usable(agent, role.kind)) {
-                (Some(its_own), _) => until = until.min(its_own),
+                (Some((_, its_own)), _) => until = until.min(its_own),
                 (None, Ok(())) => {
-                    let text = format!("{agent_name} is the {name} for now, since {own} has reached its usage limit");
+                    let why = if how.is_transient() { "is out of service" } else { "has reached its usage limit" };
+                    let text = format!("{agent_name} is the {name} for now, since {own} {why}");
                     return self.record(Event::Notice { text }).map(|()| Some(role.as_played_by(agent_name)));
                 }
                 (None, Err(problem)) => self.record(Event::Notice {
@@ -75,21 +79,38 @@ impl ClaimedChange {
                 })?,
             }
         }
-        self.park(until).map(|()| None)
+        self.park(until, how).map(|()| None)
+    }
+
+    /// A run keeps the agents that it started with, until one cannot do the work. Then today's configuration applies.
+    fn recast(&self, change: &Change, role: &Role) -> Result<Role> {
+        if !workflow::needs_recasting(change, role) {
+            return Ok(role.clone());
+        }
+        let config = self.project.config(&change.spec.target)?;
+        // A plan's own role is in no configuration.
+        let like = match role.kind {
+            _ if config.role(&role.name).is_ok() => role.name.clone(),
+            RoleKind::Judge => RoleName::new(DEFAULT_REVIEWER),
+            RoleKind::Reader | RoleKind::Writer => RoleName::new(DEFAULT_WRITER),
+        };
+        let (Role { agent_name, agent, effort, fallback, .. }, _) = assign_agent(&like, &config, &self.project.env)?;
+        self.check_usable(&agent, role.kind)?;
+        Ok(Role { agent_name, agent, effort, fallback, ..role.clone() })
     }
 
     fn check_usable(&self, agent: &Agent, kind: RoleKind) -> Result<()> {
         let needs_interface = kind == RoleKind::Writer && self.run()?.is_some_and(|run| run.interactive);
         if needs_interface && !agents::adapter(agent.kind).capabilities().has_interface {
-            refuse!("it has no interface to step into", "Name another fallback.");
+            refuse!("it has no interface to step into", "Name another agent.");
         }
         let env = &self.project.env;
         agents::locate(agent, env).and_then(|_| agents::login(agent, env)).map(drop)
     }
 
-    fn park(&self, until: Timestamp) -> Result<()> {
+    fn park(&self, until: Timestamp, cause: How) -> Result<()> {
         self.engine.terminals.pause(&self.name);
-        self.record(Event::Parked { until })?;
+        self.record(Event::Parked { until, by_outage: cause.is_transient() })?;
         // By the wall clock, which goes on while the machine sleeps.
         let mut store = self.engine.store.lock();
         while Timestamp::now() < until && self.claim.interruption().is_none() && !self.claim.is_resumed() {

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use super::prompt;
 use crate::Result;
+use crate::agents::setup::{Sources, read_without_credentials};
 use crate::agents::{self, instructions};
 use crate::engine::claimed::ClaimedChange;
 use crate::model::*;
@@ -17,7 +18,7 @@ impl ClaimedChange {
         let Some(role) = &self.role_or_park(change, role)? else { return Ok(()) };
         let worktree = Worktree::of(change);
         let turns = change.turns().rev().filter(|turn| turn.start.agent == role.agent_name);
-        let turns = turns.take_while(|turn| !turn.ended(How::ConversationLost));
+        let turns = turns.take_while(|turn| !turn.has_spoilt_its_conversation());
         let findings = prompt::to_mend(survey);
         let (mode, addendum) = match self.run()?.is_some_and(|run| run.interactive) {
             false => (Mode::Headless, ""),
@@ -42,9 +43,10 @@ impl ClaimedChange {
         let repo = self.project.repo()?;
         let env = &self.project.env;
         let read = |path: &Path| {
-            if path.is_absolute() { std::fs::read(path).ok() } else { repo.file_at(target, path).ok()? }
+            if path.is_absolute() { read_without_credentials(path) } else { repo.file_at(target, path).ok()? }
         };
-        let global = agents::adapter(role.agent.kind).preferences(env).instructions;
+        let mut global = agents::adapter(role.agent.kind).preferences(env).instructions;
+        global.extend(Sources { repo: &repo, tip: target, env }.local(instructions::LOCAL_FILE));
         Ok(instructions::gather(global, &env.home(), &repo.paths_at(target)?, read))
     }
 }

@@ -8,13 +8,15 @@ use crate::agents::{AgentEvent, Login};
 use crate::engine::claimed::ClaimedChange;
 use crate::engine::session_host::SessionHost;
 use crate::model::*;
+use crate::os::lock;
 use crate::project::Survey;
 use crate::sandbox::SandboxDirs;
 use crate::session::{
-    AnswerFile, Credential, Mode, SessionContext, SessionSpec, TranscriptWriter, TurnOutcome, UsageMeter, headless,
-    interactive,
+    AnswerFile, Credential, Interrupted, Mode, SessionContext, SessionSpec, TranscriptWriter, TurnOutcome, UsageMeter,
+    headless, interactive,
 };
 use crate::workflow::budget;
+use crate::workflow::outage::{self, Wait};
 use crate::{Result, text};
 
 /// The events that a session's answer leads to, or what is wrong with the answer.
@@ -34,7 +36,14 @@ impl ClaimedChange {
             return self.use_earlier_answer(session, conclude);
         }
         let role = &crate::request::roles::unredacted(spec.role, &survey.config, &self.project.env)?;
-        let spec = &SessionSpec { role, ..spec };
+        let mut spec = SessionSpec { role, ..spec };
+        let interrupted = lock(&self.interrupted).take().filter(|it| it.is_continued_by(survey, &spec));
+        if let Some(interrupted) = &interrupted {
+            interrupted.put_in(dirs)?;
+            spec.resume = Some(&interrupted.conversation);
+            Interrupted::PROMPT.clone_into(&mut spec.prompt);
+        }
+        let spec = &spec;
         let credential = Credential::of(&role.agent, &self.project.env)?;
         let advice = credential.login.advice.clone();
         let _reservation = match self.reserve(role, credential.login.is_subscription, spec.mode) {
@@ -84,13 +93,30 @@ impl ClaimedChange {
                 (Ending::new(if is_kept { How::Finished } else { How::Stopped }, ""), Vec::new(), Err(problem))
             }
         };
-        let ending = ending_for_journal(ending, &survey.change, start, advice);
+        let mut ending = ending_for_journal(ending, &survey.change, start, advice);
+        if ending.how.is_transient() {
+            ending.resets_at = self.meet_outage(survey, spec)?;
+        }
         let closed = transcript.close(&ending, &events);
         let answer = (!answer.is_empty()).then(|| self.project.blobs().put(&answer)).transpose()?;
         let ended = Event::SessionEnded { session: start.session.clone(), ending, answer };
         self.record_all([ended].into_iter().chain(events).collect())?;
         answer_file.remove_unless_needed(&self.change()?);
         result.and(closed)
+    }
+
+    /// For the live session, which its service has failed. Gives the time to park until, if it has come to that.
+    fn meet_outage(&self, survey: &Survey, spec: &SessionSpec) -> Result<Option<Timestamp>> {
+        let change = self.change()?;
+        let Some(session) = change.live_session() else { return Ok(None) };
+        if spec.role.kind != RoleKind::Writer && (session.has_used_tools || spec.resume.is_some()) {
+            *lock(&self.interrupted) = Interrupted::keep(session, survey, spec);
+        }
+        let failures = outage::failures(&change, &session.start);
+        Ok(match outage::wait_after(failures, survey.config.policy.limits.retries) {
+            Wait::Park(time) => Some(Timestamp::now() + time),
+            Wait::Retry(_) | Wait::GiveUp => None,
+        })
     }
 
     fn run_turn(
@@ -137,7 +163,7 @@ impl ClaimedChange {
             role_kind: role.kind,
             agent: role.agent_name.clone(),
             agent_kind: role.agent.kind,
-            model: role.agent.model.clone(),
+            model: role.agent.model.clone().or(login.default_model.map(str::to_owned)),
             is_writers_model: role.kind == RoleKind::Judge && self.is_last_writers_model(change, role)?,
             login: login.description.clone(),
             is_subscription: login.is_subscription,

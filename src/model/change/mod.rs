@@ -182,6 +182,10 @@ impl Change {
         self.sessions.last().filter(|session| session.ending.is_none())
     }
 
+    pub fn is_being_built(&self) -> bool {
+        self.live_session().is_some_and(|session| session.start.role_kind == RoleKind::Writer)
+    }
+
     pub fn last_finished_turn(&self) -> Option<&Session> {
         self.sessions_of(RoleKind::Writer).rfind(|session| session.ended(How::Finished))
     }

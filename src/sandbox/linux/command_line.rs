@@ -96,6 +96,10 @@ impl CommandLine {
         for dir in job.covered.iter().filter(|dir| dirs.work.join(dir).is_dir()) {
             self.command.arg("--tmpfs").arg(work.join(dir)).arg("--remount-ro").arg(work.join(dir));
         }
+        for path in job.sealed {
+            let own = dirs.part(SandboxDirs::HOME).join(path);
+            self.command.arg("--ro-bind").arg(own).arg(inside(SandboxDirs::HOME).join(path));
+        }
         self.command.args(["--remount-ro", "/", "--chdir"]).arg(work).arg("--").arg(&job.program);
         self.command.preserved_fds(self.descriptors);
         self.command

@@ -6,7 +6,7 @@ use std::io::{Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::terminal::{Terminal, Turn, TurnEnd};
+use super::terminal::{Pause, Terminal, Turn, TurnEnd};
 use crate::Result;
 use crate::agents::typing::Author;
 use crate::agents::{self, Adapter, AgentEvent, AgentOutput, Decoder};
@@ -75,7 +75,7 @@ impl HookListener {
         match event {
             AgentEvent::ConversationOpened(id) => self.terminal.update(|turn| turn.conversation = Some(id)),
             AgentEvent::Answer(answer) => self.terminal.update(|turn| turn.answer = answer),
-            AgentEvent::Paused => self.terminal.update(|turn| turn.is_paused = true),
+            AgentEvent::Paused => self.terminal.update(|turn| turn.pause = Some(Pause::Interrupted)),
             AgentEvent::Ended(ending) => {
                 self.turn_id = None;
                 self.terminal.update(|turn| turn.end = Some(TurnEnd::now(Ok(ending))));

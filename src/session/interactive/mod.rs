@@ -4,6 +4,7 @@
 
 mod hook_listener;
 mod process;
+mod stillness;
 mod terminal;
 mod terminals;
 mod turn;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::hook_listener::HookListener;
+use super::stillness::Stillness;
 use super::terminal::{Process, Terminal, Turn, TurnEnd};
 use super::terminals::Terminals;
 use crate::agents::typing::Typing;
@@ -36,6 +37,7 @@ pub fn start(
         env: context.project.env.clone(),
         credential,
         listener: HookListener::new(context, terminal.clone(), home_inside),
+        stillness: Stillness::new(context.survey.config.policy.limits.silence),
         stop: stop.clone(),
         is_resumed: context.spec.resume.is_some(),
     };
@@ -73,13 +75,14 @@ struct Runner {
     env: Env,
     credential: Credential,
     listener: HookListener,
+    stillness: Stillness,
     stop: Stop,
     is_resumed: bool,
 }
 
 impl Runner {
     fn run(&mut self, launch: Launch, meter: &UsageMeter) -> Result<Exit> {
-        let Self { dirs, env, credential, listener, stop, .. } = self;
+        let Self { dirs, env, credential, listener, stillness, terminal, stop, .. } = self;
         // The user may be away or thinking, so no deadline applies.
         let watch = Watch { timeout: Duration::MAX, silence: None, stop };
         let exit = credential.put_in(dirs).and_then(|()| {
@@ -90,6 +93,7 @@ impl Runner {
                     Output::Tick => {
                         credential.follow_renewal(dirs, env);
                         listener.read_home(&credential.redactor);
+                        stillness.look_at(terminal);
                     }
                 }
                 Ok(ControlFlow::Continue(()))

@@ -40,10 +40,18 @@ pub struct Process {
 pub struct Turn {
     pub conversation: Option<String>,
     pub answer: String,
-    /// The user has broken it off. Their next prompt continues it.
-    pub is_paused: bool,
+    pub pause: Option<Pause>,
     /// Absent while the agent works.
     pub end: Option<TurnEnd>,
+}
+
+/// Why a turn that is not over waits for the user.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Pause {
+    /// They have broken it off. Their next prompt continues it.
+    Interrupted,
+    /// Its screen stands still, as it does at a question.
+    Still,
 }
 
 #[derive(Clone)]
@@ -96,7 +104,7 @@ impl Terminal {
         while self.is_running() && !stop.is_requested() {
             let (turn, changed) = self.watch_turn()?;
             let _forwarding = stop.forward_to(&changed);
-            if turn.end.is_none() && !turn.is_paused {
+            if turn.end.is_none() && turn.pause.is_none() {
                 changed.is_requested_within(Duration::MAX);
             } else if self.is_user_typing() {
                 changed.is_requested_within(DRAFT_CHECK);

@@ -3,13 +3,13 @@
 use std::time::Duration;
 
 use super::process;
-use super::terminal::{SAVING_TIME, Terminal};
+use super::terminal::{Pause, SAVING_TIME, Terminal};
 use super::terminals::Terminals;
-use crate::Result;
 use crate::model::*;
 use crate::session::context::{Mode, SessionContext, TurnOutcome};
 use crate::session::credential::Credential;
 use crate::session::usage::UsageMeter;
+use crate::{Problem, ProblemKind, Result};
 
 /// Begins a turn, unless the user has, and waits for its end. The program stays open afterwards.
 pub fn run_turn(
@@ -45,7 +45,7 @@ fn end_previous_process(context: &SessionContext, terminal: &Terminal) -> Result
 fn await_end(context: &SessionContext, terminals: &Terminals, terminal: &Terminal) -> Result<TurnOutcome> {
     let SessionContext { recorder, stop, start, .. } = context;
     let mut recorded_conversation = None;
-    let mut was_paused = false;
+    let mut recorded_pause = None;
     loop {
         let (turn, changed) = terminal.watch_turn()?;
         let _forwarding = stop.forward_to(&changed);
@@ -57,16 +57,15 @@ fn await_end(context: &SessionContext, terminals: &Terminals, terminal: &Termina
             terminals.close(&recorder.name);
             return Ok(TurnOutcome::stopped());
         }
-        if turn.is_paused && !was_paused {
-            recorder
-                .record(Event::Notice { text: "you interrupted the builder; it waits for your word".to_owned() })?;
-        }
-        was_paused = turn.is_paused;
         if let Some(end) = turn.end {
             let ending = conclude(context, terminal, end.ending?)?;
             return Ok(TurnOutcome { ending, answer: turn.answer });
         }
-        if turn.is_paused {
+        if turn.pause != recorded_pause {
+            recorded_pause = turn.pause;
+            recorder.record(turn.pause.map_or(Event::TurnContinued, |pause| paused(pause, &recorder.name)))?;
+        }
+        if turn.pause.is_some() {
             // The user may go on in the terminal, or by a message.
             let mut store = recorder.lock();
             if has_more_to_say(store.change(&recorder.stream, &recorder.name)?) {
@@ -77,6 +76,15 @@ fn await_end(context: &SessionContext, terminals: &Terminals, terminal: &Termina
             changed.is_requested_within(Duration::MAX);
         }
     }
+}
+
+fn paused(pause: Pause, name: &ChangeName) -> Event {
+    let cause = match pause {
+        Pause::Interrupted => "you interrupted the builder",
+        Pause::Still => "the builder's screen stands still, so it may be asking you something",
+    };
+    let next = format!("Step in with `supervisor attach {name}`, or go on with `supervisor send {name} \"...\"`.");
+    Event::TurnPaused { problem: Problem::new(cause, next).of_kind(ProblemKind::NeedsAttention) }
 }
 
 fn conclude(context: &SessionContext, terminal: &Terminal, mut ending: Ending) -> Result<Ending> {

@@ -14,7 +14,7 @@ use super::totals::UsageTotals;
 use crate::agents::{self, AgentEvent, AgentOutput, Decoder, Response};
 use crate::config::Prices;
 use crate::journal::Blobs;
-use crate::model::{AgentKind, Halt, SessionStart};
+use crate::model::{AgentKind, Halt, RoleKind, SessionStart};
 use crate::os::{FileWatcher, Monitor, SafeDir, Stop, lock};
 use crate::sandbox::SandboxDirs;
 use crate::session::redactor::Redactor;
@@ -119,7 +119,12 @@ impl UsageMeter {
     /// Follows a process that is about to start. If that must stop, the change's claim is interrupted, and then
     /// `on_cut_off` is called.
     pub(in crate::session) fn start(self, on_cut_off: impl FnOnce(ClaimState) + Send + 'static) -> Result<Metering> {
-        self.read_logs(None)?;
+        self.note_logs(None)?;
+        // Any logs in a throwaway home were brought from another, under which their calls are on record.
+        if self.start.role_kind != RoleKind::Writer {
+            self.tool_log.pass_over();
+        }
+        self.tool_log.record()?;
         self.state.lock().totals.begin();
         let metering = Metering(Arc::new(self));
         let on_cut_off = Arc::new(Mutex::new(Some(on_cut_off)));
@@ -178,6 +183,13 @@ impl UsageMeter {
 
     /// Records what is new in the agent's files.
     fn read_logs(&self, watcher: Option<&FileWatcher>) -> Result<Coverage> {
+        let coverage = self.note_logs(watcher)?;
+        self.tool_log.record()?;
+        Ok(coverage)
+    }
+
+    /// Records new responses, and only notes new tool calls.
+    fn note_logs(&self, watcher: Option<&FileWatcher>) -> Result<Coverage> {
         let State { files, decoder, totals } = &mut *self.state.lock();
         let coverage = files.new_lines(watcher, |offset, line| {
             let events = decoder.decode(AgentOutput::Log { offset, line });
@@ -193,7 +205,6 @@ impl UsageMeter {
         });
         self.state.notify();
         self.record(totals)?;
-        self.tool_log.record()?;
         Ok(coverage)
     }
 
@@ -270,6 +281,11 @@ impl UsageMeter {
             state = self.state.wait_at_most(state, Some(stop), time.saturating_sub(started.elapsed()));
         }
         Ok(state.totals.resets_at.take())
+    }
+
+    /// How many it has seen so far.
+    pub(in crate::session) fn responses(&self) -> usize {
+        self.state.lock().totals.responses()
     }
 
     /// Records the rest, after the process has ended.

@@ -30,6 +30,8 @@ pub struct UsageTotals {
 
     /// The responses that may have grown since the journal was last told, each with its model and all of its tokens.
     unrecorded: BTreeMap<String, (String, Tokens)>,
+    /// The first model to answer, if the session's line does not have its name.
+    unannounced: Option<String>,
     /// The model that was expected, and the one that answered.
     fallbacks: Vec<(String, String)>,
     /// By model: what this process has had recorded, and what it gives as its totals.
@@ -77,6 +79,9 @@ impl UsageTotals {
             // A sub-agent may have a model of its own.
             if !by_sub_agent {
                 let expected = self.expected_model.replace(model.clone()).filter(|it| !is_same_model(it, &model));
+                if self.latest.is_none() && expected.is_none() && named != self.configured_model.as_ref() {
+                    self.unannounced = Some(model.clone());
+                }
                 self.fallbacks.extend(expected.map(|expected| (expected, model.clone())));
             }
             self.responses.insert(id.clone(), (model, stage));
@@ -130,18 +135,26 @@ impl UsageTotals {
         };
         let usages: Vec<_> = self.unrecorded.iter().filter_map(usage).collect();
         // A fallback among responses that were all counted before has been told of too.
-        let fallbacks = if usages.is_empty() { &[][..] } else { &self.fallbacks };
-        fallbacks.iter().map(notice).chain(usages).collect()
+        if usages.is_empty() {
+            return usages;
+        }
+        let named = self.unannounced.clone().map(|model| Event::ModelNamed { role: start.role.clone(), model });
+        named.into_iter().chain(self.fallbacks.iter().map(notice)).chain(usages).collect()
     }
 
     pub fn mark_recorded(&mut self, events: &[Event]) {
         self.unrecorded.clear();
         self.fallbacks.clear();
+        self.unannounced = None;
         for event in events {
             if let Event::Used(Usage { model, tokens, .. }) = event {
                 add(&mut self.recorded, model.clone(), *tokens);
             }
         }
+    }
+
+    pub fn responses(&self) -> usize {
+        self.responses.len()
     }
 
     pub fn has_responded(&self) -> bool {

@@ -23,7 +23,10 @@ pub fn summary(row: &Row, change: &Change, account: Option<&str>) -> Page {
         page.marked(Tone::Busy, &session.start.to_string());
     }
     if let Some(until) = row.summary.parked_until {
-        page.marked(Tone::Attention, &format!("It is {}. Press r to try now.", view::parked(until)));
+        page.marked(
+            Tone::Attention,
+            &format!("It is {}. Press r to try now.", view::parked(until, row.summary.parked_by_outage)),
+        );
     }
     if row.summary.state == ChangeState::Interrupted {
         page.marked(Tone::Attention, "The run was interrupted. Press r to continue it.");

@@ -46,7 +46,8 @@ enum Reply {
     Read(String),
     Tool(String, Value),
     Answer(Value),
-    Status(u16),
+    Status(u16, String),
+    Refusal,
     /// With the second at which it resets.
     UsageLimit(u64),
 }
@@ -78,7 +79,21 @@ impl Turn {
 
     /// An HTTP error. Both CLIs retry most of them, so a final one needs [`Turn::forever`].
     pub fn status(code: u16) -> Self {
-        Self::of(Reply::Status(code))
+        Self::error(code, "scripted failure")
+    }
+
+    pub fn error(code: u16, message: &str) -> Self {
+        Self::of(Reply::Status(code, message.to_owned()))
+    }
+
+    /// The model's safeguards flag the request.
+    pub fn refusal() -> Self {
+        Self::of(Reply::Refusal)
+    }
+
+    /// A call to one of Claude Code's own tools.
+    pub fn tool(name: &str, input: Value) -> Self {
+        Self::of(Reply::Tool(name.to_owned(), input))
     }
 
     /// What a subscription that is used up gets.
@@ -129,6 +144,7 @@ pub struct Request {
     pub method: String,
     /// Without the query.
     pub path: String,
+    pub query: String,
     /// By lower-case name.
     pub headers: BTreeMap<String, String>,
     pub body: String,
@@ -240,6 +256,7 @@ fn read(incoming: &mut tiny_http::Request) -> std::io::Result<Request> {
     Ok(Request {
         method: incoming.method().to_string(),
         path: incoming.url().split('?').next().unwrap_or_default().to_owned(),
+        query: incoming.url().split('?').nth(1).unwrap_or_default().to_owned(),
         headers,
         body: String::from_utf8_lossy(&body).into_owned(),
     })
@@ -314,7 +331,8 @@ fn messages(reply: Reply, bill: Bill, body: &Value) -> Response {
         Reply::Tool(tool, arguments) => call(&tool, arguments),
         Reply::Answer(answer) if offers(body, "StructuredOutput") => call("StructuredOutput", answer),
         Reply::Answer(answer) => text(answer.to_string()),
-        Reply::Status(code) => return error(code, "scripted failure"),
+        Reply::Status(code, message) => return error(code, &message),
+        Reply::Refusal => (text(String::new()).0, text("No.".to_owned()).1, "refusal"),
         Reply::UsageLimit(reset) => {
             let limit = [("status", "rejected"), ("representative-claim", "five_hour"), ("reset", &reset.to_string())];
             let headers = limit.map(|(name, value)| header(&format!("anthropic-ratelimit-unified-{name}"), value));
@@ -359,7 +377,11 @@ fn responses(reply: Reply, bill: Bill, body: &Value) -> Response {
             let source = format!("text(await tools.exec_command({}))", exec(command));
             json!({"type": "custom_tool_call", "call_id": id("call"), "name": "exec", "input": source})
         }
-        Reply::Status(code) => return error(code, "scripted failure"),
+        Reply::Status(code, message) => return error(code, &message),
+        Reply::Refusal => {
+            let response = json!({"id": id("resp"), "error": {"code": "cyber_policy", "message": ""}});
+            return stream(&[json!({"type": "response.failed", "response": response})]);
+        }
         Reply::Tool(tool, arguments) => {
             let source = format!("text(await tools.{tool}({arguments}))");
             json!({"type": "custom_tool_call", "call_id": id("call"), "name": "exec", "input": source})
