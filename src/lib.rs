@@ -22,6 +22,7 @@ mod problem;
 pub mod project;
 mod repo;
 pub mod request;
+mod runners;
 mod sandbox;
 mod secrets;
 mod session;

@@ -130,7 +130,7 @@ pub fn nearest<'a>(word: &str, choices: impl IntoIterator<Item = &'a str>, least
     scored.filter(|(likeness, _)| *likeness >= least).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, choice)| choice)
 }
 
-/// The useful part of a log, in about `room` bytes: its end, after any earlier lines that report a failure.
+/// The useful part of a log, in about `room` bytes: its start, its end, and the first reports of a failure between.
 pub fn excerpt(log: &str, room: usize) -> String {
     const SIGNS: [&str; 7] = ["error", "fail", "panic", "assert", "exception", "traceback", "not ok"];
     const LINES_AFTER_A_SIGN: usize = 4;
@@ -139,8 +139,7 @@ pub fn excerpt(log: &str, room: usize) -> String {
     }
     let lines: Vec<&str> = log.lines().map(|line| &line[..line.floor_char_boundary(room / 8)]).collect();
     let mut kept = vec![false; lines.len()];
-    let mut keep = |indices: &mut dyn Iterator<Item = usize>| {
-        let mut left = room / 2;
+    let mut keep = |mut left: usize, indices: &mut dyn Iterator<Item = usize>| {
         for index in indices {
             if !kept[index] {
                 let Some(rest) = left.checked_sub(lines[index].len() + 1) else { break };
@@ -149,7 +148,8 @@ pub fn excerpt(log: &str, room: usize) -> String {
             }
         }
     };
-    keep(&mut (0..lines.len()).rev());
+    keep(room / 2, &mut (0..lines.len()).rev());
+    keep(room / 8 + 1, &mut (0..lines.len()));
     let reports_failure = |index: &usize| {
         let line = lines[*index].to_lowercase();
         let is_a_pass =
@@ -157,7 +157,7 @@ pub fn excerpt(log: &str, room: usize) -> String {
         !is_a_pass && SIGNS.iter().any(|sign| line.contains(sign))
     };
     let with_context = |index: usize| index..lines.len().min(index + 1 + LINES_AFTER_A_SIGN);
-    keep(&mut (0..lines.len()).filter(reports_failure).flat_map(with_context));
+    keep(room * 3 / 8, &mut (0..lines.len()).filter(reports_failure).flat_map(with_context));
 
     let shown = |index: usize| match (kept[index], index == 0 || kept[index - 1]) {
         (true, _) => Some(lines[index]),
@@ -209,10 +209,11 @@ mod tests {
     }
 
     #[test]
-    fn an_excerpt_keeps_an_early_failure_and_the_end() {
+    fn an_excerpt_keeps_the_start_an_early_failure_and_the_end() {
         let noise = "test handles_errors ... ok\n# on error\nok 7 it fails well\n".repeat(5000);
         let excerpt = excerpt(&format!("{noise}AssertionError: 3 != 4\n{noise}1 of 9 bad\n"), 1000);
-        assert!(excerpt.starts_with("[…]\nAssertionError: 3 != 4\n"), "{excerpt}");
+        assert!(excerpt.starts_with("test handles_errors ... ok\n"), "{excerpt}");
+        assert!(excerpt.contains("[…]\nAssertionError: 3 != 4\n"), "{excerpt}");
         assert!(excerpt.ends_with("1 of 9 bad") && excerpt.len() < 1100);
     }
 }

@@ -55,7 +55,7 @@ impl Attester {
             task: change.task_hash(),
             policy,
             sandbox: decision.sandbox.unwrap_or(SandboxKind::None).to_string(),
-            checks: checks.iter().map(|it| evidence(it, || of_check(change, diff, &it.name))).collect(),
+            checks: checks.iter().map(|it| evidence(it, || of_check(change, diff, it))).collect(),
             trials: trials.iter().map(of_trial).collect(),
             reviews: reviews.iter().map(|it| evidence(it, || of_review(change, diff, &it.name))).collect(),
             approvals: approvals(change, diff),
@@ -83,13 +83,20 @@ fn evidence(item: &Item, details: impl FnOnce() -> Option<Value>) -> Evidence {
     Evidence { name: item.name.clone(), outcome, details: details.unwrap_or_default() }
 }
 
-fn of_check(change: &Change, diff: &Diff, name: &str) -> Option<Value> {
+fn of_check(change: &Change, diff: &Diff, item: &Item) -> Option<Value> {
     let result = change
         .evidence
         .checks
         .iter()
-        .rfind(|it| it.name == name && it.digest == diff.digest && it.tree == diff.tree)?;
-    Some(json!({"definition": result.definition, "log": result.log}))
+        .rfind(|it| it.name == item.name && it.digest == diff.digest && it.tree == diff.tree)?;
+    let mut details = json!({"definition": result.definition, "log": result.log});
+    if item.failures > 0 {
+        details["failures"] = json!(item.failures);
+    }
+    if let Some(TestSummary { counts: Some(TestCounts { passed, failed, skipped }), new, lost, .. }) = item.tests {
+        details["tests"] = json!({"passed": passed, "failed": failed, "skipped": skipped, "new": new, "lost": lost});
+    }
+    Some(details)
 }
 
 fn of_review(change: &Change, diff: &Diff, role: &str) -> Option<Value> {

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use crate::Result;
 use crate::model::{Check, CheckOutcome, CommitId, Hash, TreeId};
+use crate::runners::{Selection, TestList};
 
 #[derive(Clone, Debug)]
 pub struct CheckJob {
@@ -13,6 +14,41 @@ pub struct CheckJob {
     pub check: Check,
     /// Every file is to be written, with no shared checkout below.
     pub in_a_copy: bool,
+    pub tests: Tests,
+    pub rounds: Rounds,
+}
+
+impl CheckJob {
+    /// For one run of the command as it is.
+    pub fn new(tree: TreeId, onto: CommitId, check: Check) -> Self {
+        Self { tree, onto, check, in_a_copy: false, tests: Tests::Uncounted, rounds: Rounds::ONCE }
+    }
+}
+
+/// Which tests a job is to run and name.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Tests {
+    Uncounted,
+    All,
+    /// Where the runner can select.
+    Only(Selection),
+}
+
+impl Tests {
+    pub fn selection(&self) -> Option<&Selection> {
+        if let Self::Only(selection) = self { Some(selection) } else { None }
+    }
+}
+
+/// How often a counted command runs in its one checkout. The first round runs whatever the time.
+#[derive(Clone, Copy, Debug)]
+pub struct Rounds {
+    pub most: u32,
+    pub within: Duration,
+}
+
+impl Rounds {
+    pub const ONCE: Self = Self { most: 1, within: Duration::ZERO };
 }
 
 #[derive(Clone, Debug)]
@@ -26,6 +62,14 @@ pub struct CheckRun {
     pub message: Option<String>,
     /// Why some of its setup's connections were not made, as sentences for the user.
     pub refused_connections: Vec<String>,
+    /// The tests of each round that could be counted.
+    pub rounds: Vec<TestList>,
+}
+
+impl CheckRun {
+    pub fn tests(&self) -> Option<&TestList> {
+        self.rounds.last()
+    }
 }
 
 /// The build output that a check would start from.

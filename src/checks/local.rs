@@ -4,6 +4,8 @@ use std::time::Instant;
 
 use super::cache::build_output::Built;
 use super::checkout::{Checkout, FileListing};
+use super::counting::Counter;
+use super::job::Tests;
 use super::shell::{Shell, missing_program};
 use super::target::Target;
 use super::test_watch::{self, TestWatch};
@@ -26,8 +28,10 @@ impl CheckExecutor for LocalExecutor<'_> {
             if check.commit_to_vet().is_some() { (target.tip, &tips_tree) } else { (&job.onto, &job.tree) };
         let plan = target.cache_plan(tree, target.check_to_start_from(check))?;
         let is_target = *tree == tips_tree;
-        let store = if is_target { target.layer_store_for(check, &plan.included)? } else { None };
+        let is_whole_run = job.tests.selection().is_none();
+        let store = if is_target && is_whole_run { target.layer_store_for(check, &plan.included)? } else { None };
         let watches_tests = !check.test_files.patterns().is_empty()
+            && is_whole_run
             && plan.build_output().is_empty()
             && (is_target || !repo.has_more_files_than(test_watch::MOST_FILES, onto)?);
 
@@ -48,12 +52,13 @@ impl CheckExecutor for LocalExecutor<'_> {
         target.project.sandbox(target.config)?.lay_under(&mut checkout.dirs, layers)?;
         let mut shell = Shell::open(target, &checkout.dirs)?;
         shell.services.clone_from(&check.connect);
+        let mut counter = Counter::new(job, &checkout.dirs);
         let outcome = match self.set_up(&mut shell, &checkout, check, plan.is_installed)? {
             Some(cause) if check.hook().is_some() => CheckOutcome::LeftOut(cause),
             Some(cause) => CheckOutcome::NotStarted(cause),
             None => {
                 let watch = watches_tests.then(|| TestWatch::start(&repo, tree, check, &checkout.dirs.work));
-                self.attempt(&mut shell, &checkout, job, watch.transpose()?.flatten())?
+                self.attempt(&mut shell, &checkout, job, watch.transpose()?.flatten(), &mut counter)?
             }
         };
         if target.stop.is_requested() {
@@ -62,7 +67,11 @@ impl CheckExecutor for LocalExecutor<'_> {
         if outcome != CheckOutcome::Passed && checkout.may_have_caused(shell.output()) {
             return self.run(&CheckJob { in_a_copy: true, ..job.clone() });
         }
+        if counter.may_have_interfered && job.tests == Tests::All {
+            return self.run(&CheckJob { tests: Tests::Uncounted, ..job.clone() });
+        }
         let run = CheckRun {
+            rounds: counter.rounds,
             outcome,
             log: shell.output().to_owned(),
             duration: started.elapsed(),
@@ -135,6 +144,7 @@ impl LocalExecutor<'_> {
         checkout: &Checkout,
         job: &CheckJob,
         tests: Option<TestWatch>,
+        counter: &mut Counter,
     ) -> Result<CheckOutcome> {
         let check = &job.check;
         let tampering = || self.tampering(checkout, check);
@@ -147,7 +157,7 @@ impl LocalExecutor<'_> {
             });
         }
         let reach = if check.network == CheckNetwork::Host { Reach::Host } else { Reach::Nothing };
-        let exit = shell.run(&smoke::script(check)?, reach, check.timeout)?;
+        let exit = counter.run(shell, &smoke::script(check)?, reach)?;
         if exit == Exit::Code(0) {
             if let Some(test) = tests.and_then(TestWatch::unopened) {
                 return Ok(CheckOutcome::NotStarted(format!(

@@ -3,22 +3,27 @@
 //! A [`CheckRunner`] remembers results and shares out the machine. It hands each [`CheckJob`] to a [`CheckExecutor`],
 //! of which [`LocalExecutor`] is the one that uses this machine's sandbox.
 
+mod account;
 pub mod cache;
 mod checkout;
+mod counting;
 mod hooks;
 mod job;
 mod local;
 mod runner;
+mod selected;
 mod shell;
 mod slots;
 mod smoke;
 mod target;
 mod test_watch;
 
+pub use account::account_of_failure;
 pub use checkout::{Checkout, Scratch};
-pub use job::{BuildCache, CheckExecutor, CheckJob, CheckRun};
+pub use job::{BuildCache, CheckExecutor, CheckJob, CheckRun, Rounds};
 pub use local::LocalExecutor;
 pub use runner::{CheckRecord, CheckRunner, Reuse};
+pub use selected::tests_of;
 pub use shell::Shell;
 pub use slots::CheckSlots;
 pub use target::Target;

@@ -1,10 +1,12 @@
 //! The one way to get a check's result: remembered by all that could decide it, or else run.
 
+use super::job::{CheckRun, Tests};
 use super::slots::{Demand, Slot};
 use super::{BuildCache, CheckExecutor, CheckJob, CheckSlots};
 use crate::model::*;
 use crate::os::Stop;
 use crate::project::Project;
+use crate::runners::TestList;
 use crate::{Problem, Result, text};
 
 /// Where results are kept, each under the hash of the work that gave it.
@@ -134,15 +136,32 @@ impl CheckRunner<'_> {
 
     fn run(&self, work: Hash, onto: &CommitId, diff: &Diff, check: &Check, reuse: Reuse) -> Result<CheckResult> {
         let job = CheckJob {
-            tree: diff.tree.clone(),
-            onto: onto.clone(),
-            check: check.clone(),
             in_a_copy: reuse == Reuse::RunAgain,
+            tests: if check.may_run_tests() { Tests::All } else { Tests::Uncounted },
+            ..CheckJob::new(diff.tree.clone(), onto.clone(), check.clone())
         };
         let run = self.executor.run(&job)?;
+        let work = if run.has_read_history { self.with_history(&work, onto)? } else { work };
+        let result = self.result_of(run, diff, check)?;
+        // A check that did not start says nothing of its tree, and the next try may fare better.
+        if result.has_started() {
+            self.record.remember(work, result.clone())?;
+        }
+        Ok(result)
+    }
+
+    /// Stores its log and its list of tests.
+    pub(super) fn result_of(&self, run: CheckRun, diff: &Diff, check: &Check) -> Result<CheckResult> {
+        let store = |list: &TestList| -> Result<_> {
+            Ok(CountedTests {
+                counts: list.counts(),
+                list: self.project.blobs().put_exactly(&serde_json::to_vec(list)?)?,
+            })
+        };
+        let tests = run.tests().map(store).transpose()?;
         tracing::debug!(check = check.name, tree = %diff.tree, outcome = %run.outcome, duration = ?run.duration);
         self.record.note_refused_connections(run.refused_connections)?;
-        let result = CheckResult {
+        Ok(CheckResult {
             name: check.name.clone(),
             digest: diff.digest.clone(),
             tree: diff.tree.clone(),
@@ -152,13 +171,14 @@ impl CheckRunner<'_> {
             log: self.project.blobs().put(run.log)?,
             millis: run.duration.as_millis() as u64,
             environment: Some(self.executor.environment_id()?),
-        };
-        // A check that did not start says nothing of its tree, and the next try may fare better.
-        if result.has_started() {
-            let work = if run.has_read_history { self.with_history(&work, onto)? } else { work };
-            self.record.remember(work, result.clone())?;
-        }
-        Ok(result)
+            tests,
+            comparison: None,
+        })
+    }
+
+    /// The latest result that is remembered. It runs nothing.
+    pub fn remembered(&self, onto: &CommitId, diff: &Diff, check: &Check) -> Result<Option<CheckResult>> {
+        Ok(self.recall(onto, diff, check)?.pop())
     }
 
     fn recall(&self, onto: &CommitId, diff: &Diff, check: &Check) -> Result<Vec<CheckResult>> {
@@ -176,10 +196,12 @@ impl CheckRunner<'_> {
 
     fn work(&self, diff: &Diff, check: &Check) -> Result<Hash> {
         let definition = self.policy.definition(check);
-        Ok(Hash::of(format!("{} {definition} {}", diff.tree, self.executor.environment_id()?)))
+        // A result from when the check was not counted will not do for one that is.
+        let counting = if check.may_run_tests() { " counted" } else { "" };
+        Ok(Hash::of(format!("{} {definition} {}{counting}", diff.tree, self.executor.environment_id()?)))
     }
 
-    fn slot(&self, work: &Hash, check: &Check) -> Result<Slot<'_>> {
+    pub(super) fn slot(&self, work: &Hash, check: &Check) -> Result<Slot<'_>> {
         let demand = Demand { work: work.clone(), exclusive: check.exclusive.clone() };
         self.slots.take(demand, self.policy.limits.checks, self.stop)
     }

@@ -13,6 +13,9 @@ use crate::{Result, secrets, text};
 
 /// Of its output, in bytes. Up to twice as much is held between cuts.
 const LONGEST_LOG: usize = 1 << 20;
+/// So much of its start is kept too, since the first error is often the cause of the rest.
+const START_OF_LOG: usize = 64 << 10;
+const CUT: &str = "supervisor: the middle of this log is left out\n";
 
 pub struct Shell<'a> {
     target: &'a Target<'a>,
@@ -38,7 +41,10 @@ impl Log {
         if self.text.len() > 2 * LONGEST_LOG {
             let start = self.text.ceil_char_boundary(self.text.len() - LONGEST_LOG);
             let first_line = self.text[start..].find('\n').map_or(0, |end| end + 1);
-            self.text.drain(..start + first_line);
+            let head = &self.text[..self.text.floor_char_boundary(START_OF_LOG)];
+            let head = head.rfind('\n').map_or(0, |end| end + 1);
+            let head = self.text[..head].find(CUT).unwrap_or(head);
+            self.text.replace_range(head..start + first_line, CUT);
         }
         self.live.as_mut().map_or(Ok(()), |live| live.write(lines))
     }
@@ -61,6 +67,17 @@ impl<'a> Shell<'a> {
     }
 
     pub fn run(&mut self, script: &str, reach: Reach, timeout: Duration) -> Result<Exit> {
+        self.run_and_read(script, reach, timeout, &mut |_| {})
+    }
+
+    /// `read` gets all of the output, as whole lines, where the log may keep only part.
+    pub fn run_and_read(
+        &mut self,
+        script: &str,
+        reach: Reach,
+        timeout: Duration,
+        read: &mut (dyn FnMut(&str) + Send),
+    ) -> Result<Exit> {
         let job = Job {
             reach,
             objects: self.view.dir(),
@@ -71,7 +88,9 @@ impl<'a> Shell<'a> {
         let exit =
             self.sandbox.run(self.dirs, job, Watch { timeout, silence: None, stop: self.target.stop }, |output| {
                 if let Output::Other(lines) = output {
-                    log.write(&text::printed(lines))?;
+                    let lines = text::printed(lines);
+                    read(&lines);
+                    log.write(&lines)?;
                 }
                 Ok(ControlFlow::Continue(()))
             })?;

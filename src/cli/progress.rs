@@ -129,9 +129,14 @@ impl<'a> Progress<'a> {
             }
             (Event::Furnished { .. }, Some(change)) => self.begin("setting up", &Transcript::name_for_checks(change)),
             (Event::SessionEnded { .. } | Event::CheckFinished(_) | Event::CheckAbandoned, _)
-            | (Event::TrialFinished(_) | Event::BaseChecked(_) | Event::Prepared | Event::Halted(_), _) => {
-                self.activity = None
-            }
+            | (
+                Event::TrialFinished(_)
+                | Event::TestsRepeated(_)
+                | Event::BaseChecked(_)
+                | Event::Prepared
+                | Event::Halted(_),
+                _,
+            ) => self.activity = None,
             _ => {}
         }
     }

@@ -28,8 +28,8 @@ pub fn run(args: Args, context: &Context) -> Result<Exit> {
         let result = checks.iter().rfind(|it| it.name == check.name && Some(&it.tree) == decision.tree.as_ref())?;
         Some((check.name.clone(), &result.log))
     });
-    let is_broken = decision.evidence.trials.contains(&TrialItem::BROKEN_TESTS);
-    let broken = trials.iter().rfind(|it| it.trial == Trial::TargetsTests && !it.result.has_passed() && is_broken);
+    let is_broken = decision.evidence.trials.iter().any(TrialItem::has_broken_tests);
+    let broken = trials.iter().rfind(|it| it.trial == Trial::TargetsTests && !it.holds() && is_broken);
     for (name, log) in failed.chain(broken.map(|it| (it.trial.name(&it.result.name), &it.result.log))) {
         let log = project.blobs().get(log)?;
         if !log.is_empty() && !context.json {

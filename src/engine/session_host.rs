@@ -40,7 +40,11 @@ impl Host for SessionHost {
         let mut results = Vec::new();
         // The builder proposes its commit message at the end of its turn.
         for check in survey.config.policy.checks().iter().filter(|check| check.commit_to_vet().is_none()) {
-            results.push(runner.latest(&survey.candidate.onto, diff, check, Reuse::Allowed)?);
+            let onto = &survey.candidate.onto;
+            // To ask again about a failure is to ask whether it was chance. The gate counts every such run.
+            let has_failed = runner.remembered(onto, diff, check)?.is_some_and(|result| result.has_failed());
+            let reuse = if has_failed && !check.optional { Reuse::RunAgain } else { Reuse::Allowed };
+            results.push(runner.latest(onto, diff, check, reuse)?);
         }
         Ok(results)
     }

@@ -146,6 +146,6 @@ fn run_check(project: &Project, tree: TreeId, check: Check) -> Result<CheckRun> 
     let tip = project.repo()?.tip(&target)?;
     let config = project.config(&target)?;
     let stop = Stop::new()?;
-    let job = CheckJob { tree, onto: tip.clone(), check, in_a_copy: false };
+    let job = CheckJob::new(tree, tip.clone(), check);
     LocalExecutor(Target::new(project, &config, &target, &tip, &stop)).run(&job)
 }

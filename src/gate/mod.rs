@@ -1,5 +1,6 @@
 //! The gate: whether this candidate may land, given the evidence and the policy. Pure.
 
+pub mod counted;
 pub mod trials;
 
 use serde::{Deserialize, Serialize};
@@ -108,13 +109,28 @@ pub fn judge(change: &Change, candidate: &Candidate, policy: &Policy) -> GateDec
                 let not_started = results(change, diff, policy, check).last().is_some_and(|it| !it.has_started());
                 let reason = evidence_reason(&format!("check `{}`", check.name), &standing);
                 reasons.extend(reason.map(|reason| Reason { not_started, ..reason }));
-                checks.push(Item { name: check.name.clone(), standing });
+                let failures = match standing {
+                    EvidenceStatus::Flaky => {
+                        results(change, diff, policy, check).iter().filter(|it| it.has_failed()).count()
+                    }
+                    _ => 0,
+                };
+                let tests = counted::summary(change, diff, policy, check);
+                checks.push(Item { failures, tests, ..Item::new(&check.name, standing) });
             }
             uncovered.clone_from(&policy.uncovered);
             let (items, objections) = trials::judge(change, candidate, diff, policy);
             reasons.extend(objections);
             *trials = items;
-            let has_broken_tests = trials.contains(&TrialItem::BROKEN_TESTS);
+            let mut has_broken_tests = trials.iter().any(TrialItem::has_broken_tests);
+            if checks.iter().all(|check| !check.standing.is_missing() && !check.standing.is_failed()) {
+                let mut lost = counted::judge_lost(change, candidate, diff, policy);
+                has_broken_tests |= !lost.is_empty();
+                // One that is gone may also fail in the trial.
+                lost.retain(|lost| !reasons.iter().any(|it| it.code == lost.code && it.path == lost.path));
+                reasons.extend(lost);
+                reasons.extend(counted::judge(change, candidate, diff, policy));
+            }
             for role in reviewers(change, diff, policy) {
                 let standing = review_standing(change, diff, role, has_broken_tests);
                 if !standing.is_failed() {
@@ -126,7 +142,7 @@ pub fn judge(change: &Change, candidate: &Candidate, policy: &Policy) -> GateDec
                     reasons
                         .extend(reason.map(|it| Reason { message: it.message + &setback.unwrap_or_default(), ..it }));
                 }
-                reviews.push(Item { name: role.to_string(), standing });
+                reviews.push(Item::new(role, standing));
             }
             let open = change.open_findings(&diff.digest);
             reasons.extend(open.map(|finding| Reason::new(Code::OpenFinding, finding.to_string())));
@@ -198,12 +214,15 @@ pub fn results<'a>(change: &'a Change, diff: &Diff, policy: &Policy, check: &Che
 fn check_standing(change: &Change, diff: &Diff, policy: &Policy, check: &Check) -> EvidenceStatus {
     if let Some((latest, earlier)) = results(change, diff, policy, check).split_last() {
         return match &latest.outcome {
+            CheckOutcome::Passed if counted::is_idle(change, diff, policy, latest) => {
+                EvidenceStatus::Failed("ran no test that passed, though the project has tests".to_owned())
+            }
             CheckOutcome::Passed if !earlier.iter().any(|result| result.has_failed()) => EvidenceStatus::Passed,
             CheckOutcome::Passed => EvidenceStatus::Flaky,
             CheckOutcome::LeftOut(cause) => EvidenceStatus::LeftOut(cause.clone()),
             // A waiver is for failing tests, and not for a change that breaks what they need to start.
-            CheckOutcome::Failed(how) if change.is_waived(check, policy) => EvidenceStatus::Waived(how.clone()),
-            failure => EvidenceStatus::Failed(failure.to_string()),
+            CheckOutcome::Failed(how) if change.is_waived(check, policy) => counted::under_waiver(latest, how),
+            _ => EvidenceStatus::Failed(counted::failure(latest)),
         };
     }
     let same_name = change.evidence.checks.iter().filter(|result| result.name == check.name);

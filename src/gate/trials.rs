@@ -1,13 +1,20 @@
 //! Whether the checks mean anything: what became of the target's tests, and what the new ones show.
 
-use super::is_approved;
+use super::counted::{is_accepted_by_a_reviewer, reasons_for};
+use super::{is_approved, results};
 use crate::model::*;
 
 /// Each trial that this candidate needs, with each check that it takes.
 pub fn due<'a>(change: &Change, candidate: &'a Candidate, policy: &'a Policy) -> Vec<(&'a TrialTree, &'a Check)> {
     let is_wanted =
         |trial_tree: &&TrialTree| trial_tree.trial == Trial::TargetsTests || policy.fail_before != FailBefore::Off;
-    let checks: Vec<_> = policy.test_checks().filter(|check| !change.is_waived(check, policy)).collect();
+    // A waiver leaves the rest of a check's tests in force, if they are known by name.
+    let is_counted = |check: &Check| {
+        let latest = candidate.diff.as_ref().and_then(|diff| results(change, diff, policy, check).pop());
+        latest.and_then(|it| it.comparison.as_ref()?.on_target).is_some_and(|counts| counts.failed > 0)
+    };
+    let checks: Vec<_> =
+        policy.test_checks().filter(|check| !change.is_waived(check, policy) || is_counted(check)).collect();
     candidate
         .trial_trees
         .iter()
@@ -38,7 +45,7 @@ pub fn broken<'a>(change: &'a Change, candidate: &Candidate, policy: &Policy) ->
         due(change, candidate, policy).into_iter().filter(|(trial_tree, _)| trial_tree.trial == Trial::TargetsTests);
     let results =
         due.filter_map(|(trial_tree, check)| result(change, candidate.diff.as_ref()?, policy, trial_tree, check));
-    results.map(|it| &it.result).filter(|result| !result.has_passed()).collect()
+    results.filter(|it| !it.holds()).map(|it| &it.result).collect()
 }
 
 pub(super) fn judge(
@@ -53,25 +60,28 @@ pub(super) fn judge(
         let TrialTree { trial, paths, .. } = due[0].0;
         let results: Option<Vec<_>> =
             due.iter().map(|(trial_tree, check)| result(change, diff, policy, trial_tree, check)).collect();
-        let objection = |path: &String| match trial {
-            Trial::TargetsTests => Reason::at(Code::ProtectedPath, path, WEAKENED).approvable(),
-            Trial::NewTests => Reason::at(Code::CheckFailed, path, IDLE).approvable(),
+        let ran = results.as_deref().unwrap_or_default();
+        let mut objections = match trial {
+            Trial::TargetsTests => weakened(paths, ran),
+            Trial::NewTests => {
+                paths.iter().map(|path| Reason::at(Code::CheckFailed, path, IDLE).approvable()).collect()
+            }
         };
-        let mut objections: Vec<_> = paths.iter().map(objection).collect();
         objections.retain(|reason| !is_approved(change, candidate, reason));
-        let accepts = |it: &Verdict| {
-            (&it.digest, &it.task, it.accepts_changed_tests) == (&diff.digest, &change.task_hash(), Some(true))
-        };
-        let tells = |it: &&TrialResult| !it.result.has_passed() && it.result.has_started() && !it.fails_anyway;
         let outcome = match (trial, &results) {
             (_, None) => TrialOutcome::Missing,
-            (Trial::TargetsTests, Some(all)) if all.iter().all(|it| it.result.has_passed()) => TrialOutcome::Holds,
-            (Trial::NewTests, Some(all)) if all.iter().any(tells) => TrialOutcome::Holds,
+            (Trial::TargetsTests, Some(all)) if all.iter().all(|it| it.holds()) => TrialOutcome::Holds,
+            (Trial::NewTests, Some(all)) if all.iter().any(|it| it.holds()) => TrialOutcome::Holds,
             _ if objections.is_empty() => TrialOutcome::Approved,
-            (Trial::TargetsTests, _) if change.evidence.verdicts.iter().any(accepts) => TrialOutcome::Accepted,
+            (Trial::TargetsTests, _) if is_accepted_by_a_reviewer(change, diff) => TrialOutcome::Accepted,
             _ => TrialOutcome::DoesNotHold,
         };
-        let item = TrialItem { trial: *trial, outcome };
+        let failing = ran.iter().filter_map(|it| it.failing.as_ref());
+        let tests = TestNames {
+            count: failing.clone().map(|tests| tests.count).sum(),
+            ..TestNames::of(failing.flat_map(|tests| &tests.first))
+        };
+        let item = TrialItem { trial: *trial, outcome, tests };
         match outcome {
             TrialOutcome::Missing => {
                 let has_run = change.evidence.trials.iter().any(|it| it.trial == *trial);
@@ -88,5 +98,22 @@ pub(super) fn judge(
     (items, reasons)
 }
 
+/// The reasons against a change under which the target's tests fail: each such test, or else each of the `paths`.
+fn weakened(paths: &[String], results: &[&TrialResult]) -> Vec<Reason> {
+    let mut reasons = Vec::new();
+    let mut is_named = true;
+    for broken in results.iter().filter(|it| !it.holds()) {
+        match broken.failing.as_ref().filter(|tests| !tests.is_empty()) {
+            Some(tests) => reasons.extend(reasons_for(Code::ProtectedPath, &broken.result.name, tests, BROKEN)),
+            None => is_named = false,
+        }
+    }
+    if !is_named {
+        reasons.extend(paths.iter().map(|path| Reason::at(Code::ProtectedPath, path, WEAKENED).approvable()));
+    }
+    reasons
+}
+
+const BROKEN: &str = "fails on the new code as the target has it; no reviewer has accepted that";
 const WEAKENED: &str = "changes the tests, and the target's own fail on the new code; no reviewer has accepted that";
 const IDLE: &str = "has tests that are not shown to fail without the change, as `gate.fail_before` requires";

@@ -34,6 +34,9 @@ impl Policy {
         if !check.connect.is_empty() {
             own.push(json!({"connect": check.connect.iter().map(service).collect::<Vec<_>>()}));
         }
+        if !check.report.patterns().is_empty() {
+            own.push(json!({"report": check.report.patterns()}));
+        }
         own.extend(check.hook().map(hook));
         Hash::of(json!([self.install, self.setup, self.included, own]).to_string())
     }

@@ -77,6 +77,7 @@ pub enum Code {
     TooLarge,
     Secret,
     OpenQuestion,
+    Flaky,
 }
 
 /// One reason for which the gate refuses.

@@ -3,7 +3,8 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, Serializer};
 
-use super::{Digest, Reason, SandboxKind, TreeId, TrialItem, TrialOutcome};
+use super::counts::is_default;
+use super::{Digest, Reason, SandboxKind, TestSummary, TreeId, TrialItem, TrialOutcome};
 
 /// It is no evidence: the gate never reads one.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -75,6 +76,25 @@ pub struct Item {
     pub name: String,
     #[serde(flatten)]
     pub standing: EvidenceStatus,
+    /// How often a flaky check has failed on this tree.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub failures: usize,
+    /// For a check that has run, and is taken to run tests.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tests: Option<TestSummary>,
+}
+
+impl Item {
+    pub fn new(name: impl ToString, standing: EvidenceStatus) -> Self {
+        Self { name: name.to_string(), standing, failures: 0, tests: None }
+    }
+
+    /// What there is to add to its standing, in brackets after a space.
+    pub fn details(&self) -> String {
+        let failures = (self.failures > 0).then(|| crate::text::counted(self.failures, "failure"));
+        let details: Vec<_> = failures.into_iter().chain(self.tests.as_ref().map(ToString::to_string)).collect();
+        if details.is_empty() { String::new() } else { format!(" ({})", details.join("; ")) }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -152,6 +152,7 @@ pub enum Event {
     },
     CheckFinished(CheckResult),
     TrialFinished(TrialResult),
+    TestsRepeated(Repetition),
     /// A result for whichever change needs the same `work` done. It belongs to none.
     CheckRemembered {
         work: Hash,
@@ -211,9 +212,10 @@ impl Event {
             }
             Self::DocumentWritten { document, .. } => vec![document],
             Self::BaseChecked(result) | Self::CheckFinished(result) | Self::CheckRemembered { result, .. } => {
-                vec![&result.log]
+                result.blobs()
             }
-            Self::TrialFinished(trial) => vec![&trial.result.log],
+            Self::TrialFinished(trial) => trial.result.blobs(),
+            Self::TestsRepeated(repetition) => vec![&repetition.log],
             _ => Vec::new(),
         }
     }

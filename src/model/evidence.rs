@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Code, Digest, FindingId, Hash, RoleName, SandboxKind, SessionId, TreeId};
+use super::{Code, CountedTests, Digest, FindingId, Hash, RoleName, SandboxKind, SessionId, TestComparison, TreeId};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct CheckResult {
@@ -20,11 +20,22 @@ pub struct CheckResult {
     /// Stands for the toolchains and the sandbox's settings that it ran with.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub environment: Option<Hash>,
+    /// Absent if they could not be counted.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tests: Option<CountedTests>,
+    /// Only for a candidate, and where either side was counted.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub comparison: Option<Box<TestComparison>>,
 }
 
 impl CheckResult {
     pub fn has_passed(&self) -> bool {
         self.outcome == CheckOutcome::Passed
+    }
+
+    /// The outputs that are stored for it.
+    pub fn blobs(&self) -> Vec<&Hash> {
+        [&self.log].into_iter().chain(self.tests.as_ref().map(|tests| &tests.list)).collect()
     }
 
     /// Whether it stands against its tree.
@@ -103,7 +114,7 @@ impl From<CheckOutcome> for StoredOutcome {
     }
 }
 
-/// The user's word that a check which fails on the target need not pass. It holds for that definition only.
+/// The user's word that what fails on the target in a check need not pass. It holds for that definition only.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Waiver {
     pub check: String,

@@ -36,14 +36,9 @@ impl Policy {
         self.checks().iter().filter(|check| check.origin == CheckOrigin::Project)
     }
 
-    /// Those that trials take. A mere linter could object to a trial's tree for reasons that say nothing of its tests.
+    /// Those that are counted, and that trials take.
     pub fn test_checks(&self) -> impl Iterator<Item = &Check> {
-        const LINTERS: &str =
-            "lint fmt format style clippy ruff eslint prettier biome flake8 pylint black isort gofmt vet shellcheck";
-        self.own_checks().filter(|check| !check.optional).filter(|check| {
-            let text = format!("{} {}", check.name, check.run);
-            check.runs_tests.unwrap_or_else(|| speaks_of_tests(&text) || !has_any_word(&text, LINTERS))
-        })
+        self.checks().iter().filter(|check| check.may_run_tests())
     }
 
     /// The commands that run before a check or a builder.
@@ -89,6 +84,9 @@ pub struct Check {
     pub server: Option<Server>,
     /// Absent when its name and command are to tell.
     pub runs_tests: Option<bool>,
+    /// The JUnit files that it writes.
+    #[serde(default)]
+    pub report: Globs,
     /// It is left out while it cannot run on the target, or fails there.
     #[serde(default)]
     pub optional: bool,
@@ -155,6 +153,26 @@ pub enum CheckNetwork {
 impl Check {
     pub fn new(name: String, run: String) -> Self {
         Self { name, run, timeout: Self::default_timeout(), ..Self::default() }
+    }
+
+    /// A mere linter or type checker could object to a trial's tree for reasons that say nothing of its tests.
+    pub fn may_run_tests(&self) -> bool {
+        const LINTERS: &str = "lint fmt format style clippy ruff eslint prettier biome flake8 pylint black isort gofmt \
+                               vet shellcheck types typecheck typing typescript tsc tsd tstyche mypy pyright";
+        // A script such as `test:types` checks only that.
+        let is_a_lint = |word: &&str| {
+            let kind = word.strip_prefix("test").filter(|rest| rest.starts_with([':', '-']));
+            kind.is_some_and(|kind| has_any_word(kind, LINTERS))
+        };
+        let text = format!("{} {}", self.name, self.run);
+        let names_tests = text.split_whitespace().filter(|word| !is_a_lint(word)).any(speaks_of_tests);
+        let seems_to = names_tests || !self.report.patterns().is_empty() || !has_any_word(&text, LINTERS);
+        self.origin == CheckOrigin::Project && !self.optional && self.runs_tests.unwrap_or(seems_to)
+    }
+
+    /// Whether its settings or its command say so.
+    pub fn surely_runs_tests(&self) -> bool {
+        self.runs_tests.unwrap_or_else(|| speaks_of_tests(&self.run) || !self.report.patterns().is_empty())
     }
 
     pub fn default_timeout() -> Duration {

@@ -3,7 +3,8 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{CheckResult, TreeId};
+use super::counts::is_default;
+use super::{CheckResult, TestNames, TreeId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
@@ -39,8 +40,22 @@ pub struct TrialResult {
     /// Its digest is the change's, and its tree the trial's.
     #[serde(flatten)]
     pub result: CheckResult,
-    /// The new tests failed, but so does the check without them.
+    /// It failed, but so does the check on the target.
     pub fails_anyway: bool,
+    /// The tests that fail because of what the trial exchanged. Absent if they could not be counted.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub failing: Option<TestNames>,
+}
+
+impl TrialResult {
+    /// Whether the target's tests pass, or the new ones fail.
+    pub fn holds(&self) -> bool {
+        match (self.trial, &self.failing) {
+            (Trial::TargetsTests, _) => self.result.has_passed() || self.fails_anyway,
+            (Trial::NewTests, Some(failing)) => !failing.is_empty(),
+            (Trial::NewTests, None) => !self.result.has_passed() && self.result.has_started() && !self.fails_anyway,
+        }
+    }
 }
 
 /// What a trial came to, over all the checks that run tests.
@@ -48,6 +63,9 @@ pub struct TrialResult {
 pub struct TrialItem {
     pub trial: Trial,
     pub outcome: TrialOutcome,
+    /// Those that fail in it, as far as they could be counted.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub tests: TestNames,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -64,7 +82,10 @@ pub enum TrialOutcome {
 }
 
 impl TrialItem {
-    pub const BROKEN_TESTS: Self = Self { trial: Trial::TargetsTests, outcome: TrialOutcome::DoesNotHold };
+    /// Whether the target's tests fail on the new code, and nobody has consented to that.
+    pub fn has_broken_tests(&self) -> bool {
+        self.trial == Trial::TargetsTests && self.outcome == TrialOutcome::DoesNotHold
+    }
 }
 
 impl std::fmt::Display for TrialItem {
@@ -75,13 +96,20 @@ impl std::fmt::Display for TrialItem {
             (Trial::TargetsTests, Holds) => "the target's tests pass on the new code",
             (Trial::TargetsTests, _) => "the target's tests fail on the new code",
             (Trial::NewTests, Missing) => "the change's tests have not run without it",
+            (Trial::NewTests, Holds) if self.tests.is_empty() => {
+                "with the change's tests, which could not be counted, the checks fail before it and pass after"
+            }
             (Trial::NewTests, Holds) => "the change's tests fail before it and pass after",
             (Trial::NewTests, _) => "the change's tests are not shown to fail without it",
         };
+        f.write_str(fact)?;
+        if !self.tests.is_empty() {
+            write!(f, " ({})", self.tests)?;
+        }
         match self.outcome {
-            Accepted => write!(f, "{fact}, which a reviewer has accepted"),
-            Approved => write!(f, "{fact}, which the user has approved"),
-            _ => f.write_str(fact),
+            Accepted => f.write_str(", which a reviewer has accepted"),
+            Approved => f.write_str(", which the user has approved"),
+            _ => Ok(()),
         }
     }
 }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use git2::{ObjectType, Tree};
 use serde::{Deserialize, Serialize};
 
-use super::delta::SYMLINK;
+use super::delta::{Delta, SYMLINK, Side};
 use super::{Repo, as_path, shown};
 use crate::Result;
 use crate::config::MANIFESTS;
@@ -19,6 +19,14 @@ pub struct Inputs {
     contents: BTreeSet<PathBuf>,
     /// Directories in which the names matter.
     listings: BTreeSet<PathBuf>,
+}
+
+/// A path at which two trees differ in a way that a command could have noticed.
+pub enum Difference {
+    /// It came, went or changed its kind.
+    Unread { path: String },
+    /// The command read it. A side that is absent is empty.
+    Read { path: String, old: Vec<u8>, new: Vec<u8> },
 }
 
 impl Repo {
@@ -55,6 +63,24 @@ impl Repo {
     pub fn has_same_files(&self, commit: &CommitId, tree: impl AsRef<str>) -> Result<bool> {
         let deltas = self.deltas(Some(&self.tree(commit)?), &self.tree(tree)?)?;
         Ok(deltas.iter().all(|delta| delta.old.map(|old| old.mode) == delta.new.map(|new| new.mode)))
+    }
+
+    /// All that could make a command with these `inputs` fare otherwise in `tree` than in `commit`.
+    pub fn differences_in(&self, inputs: &Inputs, commit: &CommitId, tree: impl AsRef<str>) -> Result<Vec<Difference>> {
+        let content = |side: Option<Side>| {
+            let blob = side.and_then(|side| self.git.find_blob(side.id).ok());
+            blob.map(|blob| blob.content().to_owned()).unwrap_or_default()
+        };
+        let mut differences = Vec::new();
+        for Delta { path, old, new } in self.deltas(Some(&self.tree(commit)?), &self.tree(tree)?)? {
+            let place = as_path(&path);
+            if inputs.contents.iter().any(|input| place.starts_with(input) || input.starts_with(place)) {
+                differences.push(Difference::Read { path: shown(&path), old: content(old), new: content(new) });
+            } else if old.map(|old| old.mode) != new.map(|new| new.mode) {
+                differences.push(Difference::Unread { path: shown(&path) });
+            }
+        }
+        Ok(differences)
     }
 
     /// The names in the directory `dir` of `commit`, each with whether it is a directory too.

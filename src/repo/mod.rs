@@ -31,6 +31,7 @@ mod snapshot;
 mod staged;
 mod stat_cache;
 mod submodules;
+mod test_edits;
 mod times;
 mod trial_trees;
 mod worktree;
@@ -45,7 +46,7 @@ use git2::{ErrorClass, ErrorCode, Index, ObjectType, Oid, Repository, Repository
 use crate::model::{CommitId, TreeId};
 use crate::os::Env;
 use crate::{Context, Problem, Result, refuse};
-pub use inputs::Inputs;
+pub use inputs::{Difference, Inputs};
 pub use land::Outcome as LandingOutcome;
 pub use overlay::Upper;
 pub use patch::FilePatch;

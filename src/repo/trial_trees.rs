@@ -53,7 +53,7 @@ impl Repo {
         sides.into_iter().filter(|(_, paths, ..)| !paths.is_empty()).map(trial_tree).collect()
     }
 
-    fn text_of(&self, side: Side) -> Result<Option<String>> {
+    pub(super) fn text_of(&self, side: Side) -> Result<Option<String>> {
         let blob = matches!(side.mode, FILE | EXECUTABLE).then(|| self.git.find_blob(side.id)).transpose()?;
         Ok(blob.map(|blob| String::from_utf8_lossy(blob.content()).into_owned()))
     }

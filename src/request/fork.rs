@@ -204,7 +204,11 @@ fn what_still_holds(history: &[Record], stream: &Stream, original: &Change, dige
             | Event::Commented(_)
             | Event::FindingDismissed { .. } => {}
             // A fork makes its own of these.
-            Event::VerdictGiven(_) | Event::Approved(_) | Event::TrialFinished(_) | Event::SecretsFound { .. } => {}
+            Event::VerdictGiven(_)
+            | Event::Approved(_)
+            | Event::TrialFinished(_)
+            | Event::TestsRepeated(_)
+            | Event::SecretsFound { .. } => {}
             // The original's own course.
             Event::RunStarted(_)
             | Event::Notice { .. }

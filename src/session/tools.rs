@@ -115,10 +115,16 @@ impl Tools {
         let mut report = Vec::new();
         for result in self.host.run_checks(stop)? {
             report.push(match &result.outcome {
-                CheckOutcome::Passed => format!("Check `{}` passed.", result.name),
+                CheckOutcome::Passed => match &result.tests {
+                    Some(tests) => {
+                        let TestCounts { passed, skipped, .. } = tests.counts;
+                        format!("Check `{}` passed: {passed} of its tests passed, {skipped} skipped.", result.name)
+                    }
+                    None => format!("Check `{}` passed.", result.name),
+                },
                 left_out @ CheckOutcome::LeftOut(_) => format!("Check `{}` {left_out}.", result.name),
                 failure => {
-                    let log = text::excerpt(&self.blobs.get(&result.log)?, 8000);
+                    let log = crate::checks::account_of_failure(&result, &self.blobs, 8000)?;
                     format!("Check `{}` {failure}:\n{log}", result.name)
                 }
             });

@@ -60,6 +60,8 @@ fn events() -> Vec<Event> {
         Event::WorktreeMade,
         Event::SessionStarted(session("builder", RoleKind::Writer)),
         Event::CheckFinished(CheckResult {
+            tests: None,
+            comparison: None,
             environment: None,
             name: "tests".to_owned(),
             digest: digest(),
@@ -115,8 +117,8 @@ fn row(name: &str, state: ChangeState, [check, review]: [EvidenceStatus; 2], rea
         evidence: EvidenceSummary {
             trials: Vec::new(),
             uncovered: Vec::new(),
-            checks: vec![Item { name: "tests".to_owned(), standing: check }],
-            reviews: vec![Item { name: "verifier".to_owned(), standing: review }],
+            checks: vec![Item::new("tests".to_owned(), check)],
+            reviews: vec![Item::new("verifier".to_owned(), review)],
         },
         ignored: Vec::new(),
         sandbox: None,
@@ -337,7 +339,7 @@ fn without_colour_the_screen_says_the_same() {
 #[test]
 fn a_failure_stays_in_view_among_many_checks() {
     let mut row = row("many", ChangeState::Rejected, [failed(), EvidenceStatus::Never], Some((Code::CheckFailed, "")));
-    let passed = (0..9).map(|number| Item { name: format!("integration-{number}"), standing: EvidenceStatus::Passed });
+    let passed = (0..9).map(|number| Item::new(format!("integration-{number}"), EvidenceStatus::Passed));
     row.decision.as_mut().unwrap().as_mut().unwrap().evidence.checks.splice(..0, passed);
     assert!(screen(&mut showing(vec![row]), 80, 24).contains("✓ ✓ ✓ ✓ ✓ ✓ ✓ ✓ ✓ ○  ✗ tests"));
 }

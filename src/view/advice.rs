@@ -1,7 +1,7 @@
 //! What the user can do about the gate's answer.
 
 use crate::gate::{EvidenceStatus, GateDecision};
-use crate::model::{Code, Part, Reason};
+use crate::model::{Code, Item, Part, Reason};
 
 pub fn next_steps(decision: &GateDecision, by_hand: bool) -> Vec<String> {
     let name = &decision.change;
@@ -32,6 +32,9 @@ pub fn next_steps(decision: &GateDecision, by_hand: bool) -> Vec<String> {
         });
     let is_red = decision.has(Code::CheckFailed) || decision.has(Code::NoChecks) || decision.is_withheld();
     let approve = format!("`supervisor approve {name} --digest {digest}`");
+    let mut failed = decision.evidence.checks.iter().filter(|check| check.standing.is_failed());
+    let is_waivable = |check: &Item| check.tests.as_ref().is_some_and(|tests| tests.fails_only_as_the_target_does);
+    let red_on_the_target = failed.next().filter(|first| is_waivable(first) && failed.all(is_waivable));
     let step = |reason: &Reason| match reason.code {
         Code::Secret => {
             Some(format!("{mend}. If it is no credential, read `supervisor diff {name}` and run {approve}."))
@@ -39,9 +42,11 @@ pub fn next_steps(decision: &GateDecision, by_hand: bool) -> Vec<String> {
         Code::Conflict if reason.approvable => {
             Some(format!("{mend}. To keep that version as it is, read `supervisor diff {name}` and run {approve}."))
         }
-        _ if reason.approvable => {
-            Some(format!("Read `supervisor diff {name}`, then allow those paths with {approve}."))
+        Code::Flaky => Some(format!("{mend}. If you trust the pass, run {approve}.")),
+        Code::CheckFailed if reason.approvable => {
+            Some(format!("{mend}. To land it as it is, read `supervisor diff {name}` and run {approve}."))
         }
+        _ if reason.approvable => Some(format!("Read `supervisor diff {name}`, then allow that with {approve}.")),
         Code::EmptyDiff => None,
         Code::OpenQuestion => Some("Answer with `supervisor answer ID TEXT`.".to_owned()),
         Code::NoChecks => Some(crate::workflow::no_checks().next),
@@ -51,6 +56,10 @@ pub fn next_steps(decision: &GateDecision, by_hand: bool) -> Vec<String> {
         Code::CheckFailed if decision.reasons.iter().any(|it| it.not_started) => Some(format!(
             "{mend}, if the change is the cause. If not, mend this machine or the project's commands (`supervisor init` \
              writes detected ones down), then run `supervisor verify {name} --again`."
+        )),
+        Code::CheckFailed if let Some(check) = red_on_the_target => Some(format!(
+            "To do without the tests that fail on the target too, run `supervisor waive {name} {}`.",
+            crate::text::inline(&shlex::try_quote(&check.name).unwrap_or_default())
         )),
         Code::CheckFailed => {
             Some(format!("{mend}. If the check is flaky, repeat it with `supervisor verify {name} --again`."))

@@ -76,7 +76,7 @@ pub fn standing(standing: &EvidenceStatus) -> (Tone, String) {
 pub fn piece(piece: Piece) -> (Tone, String) {
     let named = |kind: &str, item: &Item| {
         let (tone, words) = standing(&item.standing);
-        (tone, format!("{kind} {} {words}", crate::text::inline(&item.name)))
+        (tone, format!("{kind} {} {words}{}", crate::text::inline(&item.name), item.details()))
     };
     match piece {
         Piece::Check(item) => named("check", item),
@@ -95,7 +95,7 @@ pub fn trial(item: &TrialItem) -> (Tone, String) {
         TrialOutcome::Holds => Tone::Good,
         _ => Tone::Attention,
     };
-    (tone, item.to_string())
+    (tone, crate::text::inline(&item.to_string()))
 }
 
 pub fn clock(at: jiff::Timestamp, format: &str) -> String {

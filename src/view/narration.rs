@@ -142,14 +142,18 @@ fn headline(event: &Event) -> Option<(Tone, String)> {
             let caveat = if *sandbox == SandboxKind::None { ", without a sandbox" } else { "" };
             (Good, format!("check {name} passed in {:.1}s{caveat}", *millis as f64 / 1000.0))
         }
-        Event::TrialFinished(TrialResult { trial, result, fails_anyway }) => {
-let name = trial.name(&result.name);
-let how = result.outcome.to_string();
+        Event::TestsRepeated(Repetition { unsteady, rounds, .. }) if unsteady.is_empty() => {
+            (Plain, format!("the new tests were repeated {}, and none is flaky", counted(*rounds, "time")))
+        }
+        Event::TestsRepeated(Repetition { unsteady, .. }) => (Bad, format!("flaky when repeated: {unsteady}")),
+        Event::TrialFinished(done @ TrialResult { trial, result, fails_anyway, .. }) => {
+            let name = trial.name(&result.name);
+            let how = result.outcome.to_string();
             match (trial, !result.has_passed()) {
                 _ if !result.has_started() => (Attention, format!("check {name} {how}")),
                 _ if *fails_anyway => (Attention, format!("check {name} {how}, as it does without them")),
                 (Trial::TargetsTests, false) => (Good, format!("check {name} passed")),
-                (Trial::NewTests, true) => (Good, format!("check {name} {how}, as it should")),
+                (Trial::NewTests, true) if done.holds() => (Good, format!("check {name} {how}, as it should")),
                 _ => (Attention, format!("check {name} {how}")),
             }
         }

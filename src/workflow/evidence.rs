@@ -2,7 +2,7 @@
 
 use super::Step;
 use super::retries::pause_before;
-use crate::gate::{GateDecision, trials};
+use crate::gate::{self, GateDecision, counted, trials};
 use crate::model::*;
 
 pub(super) fn missing_check(decision: &GateDecision, policy: &Policy) -> Option<Step> {
@@ -15,6 +15,23 @@ pub(super) fn missing_trial(change: &Change, candidate: &Candidate, policy: &Pol
     let mut due = trials::due(change, candidate, policy).into_iter();
     let (tree, check) = due.find(|(tree, check)| trials::result(change, diff, policy, tree, check).is_none())?;
     Some(Step::Trial(tree.clone(), check.clone()))
+}
+
+pub(super) fn missing_repeats(change: &Change, candidate: &Candidate, policy: &Policy) -> Option<Step> {
+    let check = *counted::to_repeat(change, candidate.landable()?, policy).first()?;
+    Some(Step::RepeatTests(check.clone()))
+}
+
+/// The checks that stand against `diff` because they ran and failed, each with its latest result.
+pub(super) fn failed_checks<'a>(
+    change: &'a Change,
+    diff: &Diff,
+    policy: &'a Policy,
+    decision: &GateDecision,
+) -> Vec<(&'a Check, &'a CheckResult)> {
+    let failed = policy.checks().iter().zip(&decision.evidence.checks).filter(|(_, item)| item.standing.is_failed());
+    let with_result = |(check, _)| Some((check, gate::results(change, diff, policy, check).pop()?));
+    failed.filter_map(with_result).filter(|(_, result)| result.has_failed()).collect()
 }
 
 pub(super) fn missing_review(change: &Change, decision: &GateDecision, policy: &Policy) -> Option<Step> {

@@ -10,6 +10,8 @@ pub enum Hold {
         digest: Digest,
         reasons: Vec<Reason>,
     },
+    /// This check fails only in tests that fail on the target too.
+    Waiver(String),
     /// An interactive builder has ended its turn without an edit.
     NoEdit,
     /// The builder has answered the user's comments, and there is no reviewer to judge that.
@@ -31,6 +33,14 @@ impl Hold {
                 format!(
                     "Read `supervisor diff {name}`, then run `supervisor approve {name} --digest {}`.",
                     digest.short()
+                ),
+            ),
+            Self::Waiver(check) => (
+                format!("check `{check}` fails only in tests that fail on the target too"),
+                format!(
+                    "To do without those tests, run `supervisor waive {name} {}`, then `supervisor resume {name}`.\n\
+                     If they are the builder's to mend, say so with `supervisor send {name} \"...\"`.",
+                    shlex::try_quote(check).unwrap_or_default()
                 ),
             ),
             Self::NoEdit => (

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::evidence::{missing_check, missing_review, missing_trial};
+use super::evidence::{failed_checks, missing_check, missing_repeats, missing_review, missing_trial};
 use super::retries::{new_attempt, pause_before, read};
 use super::{Hold, Step};
 use crate::gate::{self, GateDecision};
@@ -113,17 +113,21 @@ fn after_turn(run: &Run, change: &Change, candidate: &Candidate, policy: &Policy
         return step;
     }
     let is_objected_to = change.open_findings(&diff.digest).any(|it| it.role.is_none() && it.digest == diff.digest);
-    if decision.has(Code::CheckFailed) || is_objected_to {
+    if is_objected_to {
         return repair();
     }
-    if let Some(step) = missing_trial(change, candidate, policy) {
+    if decision.has(Code::CheckFailed) {
+        return instead_of_repair(change, diff, policy, &decision).unwrap_or_else(repair);
+    }
+    if let Some(step) = missing_trial(change, candidate, policy).or_else(|| missing_repeats(change, candidate, policy))
+    {
         return step;
     }
     let approval = || {
         let reasons = decision.reasons.iter().filter(|reason| reason.approvable).cloned().collect();
         Step::Hold(Hold::Approval { digest: diff.digest.clone(), reasons })
     };
-    if !gate::unapproved_paths(change, candidate, policy).is_empty() {
+    if !gate::unapproved_paths(change, candidate, policy).is_empty() || decision.has(Code::Flaky) {
         return approval();
     }
     match missing_review(change, &decision, policy) {
@@ -139,6 +143,28 @@ fn after_turn(run: &Run, change: &Change, candidate: &Candidate, policy: &Policy
         None if run.land => Step::Land,
         None => Step::Halt(Halt::Accepted { digest: diff.digest.clone() }),
     }
+}
+
+/// For failed checks that may be no fault of the change.
+fn instead_of_repair(change: &Change, diff: &Diff, policy: &Policy, decision: &GateDecision) -> Option<Step> {
+    let failed = failed_checks(change, diff, policy, decision);
+    // The builder has answered it with no edit, so the cause may have been chance or an outage.
+    if let Some((check, _)) = failed.iter().find(|(check, _)| !change.evidence.checked_since_turn.contains(&check.name))
+    {
+        return Some(Step::Check((*check).clone()));
+    }
+    let reasons = decision.reasons.iter().filter(|reason| reason.code == Code::CheckFailed).count();
+    if failed.len() < reasons || !failed.iter().all(|(_, result)| gate::counted::fails_only_as_the_target_does(result))
+    {
+        return None;
+    }
+    // The user may have mended the machine instead of waiving.
+    if let Some((check, _)) =
+        failed.iter().find(|(check, _)| !change.evidence.checked_since_resume.contains(&check.name))
+    {
+        return Some(Step::Check((*check).clone()));
+    }
+    Some(Step::Hold(Hold::Waiver(failed.first()?.0.name.clone())))
 }
 
 fn needs_merging(change: &Change, candidate: &Candidate) -> bool {
@@ -174,7 +200,7 @@ fn remedies(decision: &GateDecision) -> Vec<String> {
         (Code::CheckFailed, "That command also shows what a failed check printed.".to_owned()),
         (Code::OpenFinding, format!("To overrule a finding, use `supervisor dismiss FINDING REASON`, {then}")),
     ];
-    let approval = format!("To allow the paths, use `supervisor approve {name} --digest {digest}`, {then}");
+    let approval = format!("To allow that, use `supervisor approve {name} --digest {digest}`, {then}");
     let approval = decision.reasons.iter().any(|reason| reason.approvable).then_some(approval);
     all.into_iter().filter(|(code, _)| decision.has(*code)).map(|(_, remedy)| remedy).chain(approval).collect()
 }

@@ -36,6 +36,8 @@ pub enum Step {
     Sync,
     Check(Check),
     Trial(TrialTree, Check),
+    /// Run the new tests of this check again and again.
+    RepeatTests(Check),
     Review {
         role: RoleName,
         after: Duration,

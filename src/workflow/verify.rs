@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::Step;
-use super::evidence::{missing_check, missing_review, missing_trial};
+use super::evidence::{missing_check, missing_repeats, missing_review, missing_trial};
 use crate::gate::{self, trials};
 use crate::model::*;
 
@@ -78,5 +78,5 @@ fn next_missing(change: &Change, candidate: &Candidate, policy: &Policy) -> Opti
         return None;
     }
     let review = || missing_review(change, &decision, policy).filter(|_| !decision.is_withheld());
-    missing_trial(change, candidate, policy).or_else(review)
+    missing_trial(change, candidate, policy).or_else(|| missing_repeats(change, candidate, policy)).or_else(review)
 }

@@ -197,6 +197,8 @@ impl History {
             Step::Check(name, passes) => {
                 oracle.passed.insert((name, oracle.diff, oracle.elsewhere, oracle.definition), passes);
                 self.change.apply(&Event::CheckFinished(CheckResult {
+                    tests: None,
+                    comparison: None,
                     name: name.to_string(),
                     digest,
                     tree,

@@ -7,6 +7,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use super::node_package;
 use super::store::{Layer, LayerStore};
 use crate::Result;
 use crate::checks::checkout::{Checkout, FileListing};
@@ -32,10 +33,17 @@ pub struct Installed {
     pub outputs: Vec<String>,
     /// What the user's caches held, and so the layer may lack.
     borrowed: BTreeSet<String>,
+    /// It only fetched the dependencies of one Node package.
+    #[serde(default)]
+    is_plain_node: bool,
 }
 
 impl Installed {
     fn has_inputs_of(&self, repo: &Repo, tree: impl AsRef<str>) -> Result<bool> {
+        if self.is_plain_node {
+            let differences = repo.differences_in(&self.inputs, &self.commit, tree)?;
+            return Ok(differences.iter().all(node_package::is_harmless));
+        }
         // Asking only whether a file is there leaves no trace, so any that comes or goes may matter.
         Ok(repo.fingerprint(&self.inputs, &tree)? == self.fingerprint && repo.has_same_files(&self.commit, tree)?)
     }
@@ -82,7 +90,9 @@ impl Target<'_> {
         checkout.move_out(&[], &[SandboxDirs::CACHES], &draft.join(DOWNLOADS))?;
         let outputs = outputs.iter().map(|path: &PathBuf| path.to_string_lossy().into_owned()).collect();
         let fingerprint = repo.fingerprint(&inputs, self.tip)?;
-        store.put(&draft, &Installed { commit: self.tip.clone(), inputs, fingerprint, is_whole, outputs, borrowed })?;
+        let is_plain_node = node_package::is_plain_install(&repo, self.tip, command)?;
+        let commit = self.tip.clone();
+        store.put(&draft, &Installed { commit, inputs, fingerprint, is_whole, outputs, borrowed, is_plain_node })?;
         Ok(store.latest())
     }
 }

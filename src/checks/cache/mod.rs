@@ -4,6 +4,7 @@ pub mod base_checkout;
 pub mod build_output;
 pub mod cargo;
 pub mod dependencies;
+mod node_package;
 pub mod plan;
 pub mod store;
 pub mod times;

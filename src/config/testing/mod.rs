@@ -1,5 +1,6 @@
 //! Which files, or which parts of them, are tests and the settings of their runner.
 
+mod doctests;
 mod parts;
 mod sections;
 
@@ -9,8 +10,19 @@ pub use parts::TestPart;
 
 use crate::model::{Globs, Policy, speaks_of_tests};
 
-const TEST_DIRS: [&str; 10] =
-    ["test", "tests", "spec", "e2e", "testdata", "__tests__", "__snapshots__", "__mocks__", "__fixtures__", "cypress"];
+const TEST_DIRS: [&str; 11] = [
+    "test",
+    "tests",
+    "spec",
+    "e2e",
+    "testdata",
+    "__tests__",
+    "__snapshots__",
+    "__mocks__",
+    "__fixtures__",
+    "fixtures",
+    "cypress",
+];
 
 const RUNNER_FILES: [&str; 9] = [
     "conftest.py",
@@ -61,6 +73,11 @@ impl TestFiles {
         })
     }
 
+    /// Whether the project says that it only looks like a test.
+    pub fn is_excepted(&self, path: &str) -> bool {
+        self.excepted.covers(path)
+    }
+
     pub fn part_of(&self, path: &str) -> Option<TestPart> {
         let (dir, name) = path.rsplit_once('/').unwrap_or(("", path));
         let (stem, extension) = name.rsplit_once('.').unwrap_or((name, ""));
@@ -93,6 +110,7 @@ impl TestFiles {
             "Cargo.toml" => TestPart::CargoToml,
             "Makefile" | "makefile" | "GNUmakefile" | "justfile" | "Justfile" | ".justfile" => TestPart::Recipes,
             _ if extension == "rs" => TestPart::RustModules,
+            _ if extension == "py" && !is_documentation(path) => TestPart::PythonDoctests,
             _ => return None,
         })
     }
@@ -132,7 +150,9 @@ fn files_are_told_apart_by_each_ecosystems_custom_and_by_the_projects_word() {
             "conftest.py tests/conftest.py jest.config.ts .mocharc.yml scripts/check.sh run-tests.sh phpunit.xml.dist",
         ),
         (Some(RustModules), "src/latest.rs"),
-        (None, "app.py src/contest.py src/test/helpers.py src/check.sh docs/testing.md tests/README.md"),
+        (Some(Tests), "fixtures/sale.txt"),
+        (Some(PythonDoctests), "app.py src/contest.py"),
+        (None, "app.js src/test/helpers.py src/check.sh docs/testing.md tests/README.md"),
     ] {
         for path in paths.split(' ') {
             assert_eq!(files.part_of(path), part, "{path}");

@@ -4,13 +4,15 @@ use std::collections::BTreeMap;
 
 use serde_json::value::RawValue;
 
-use super::{sections, speaks_of_tests};
+use super::{doctests, sections, speaks_of_tests};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum TestPart {
     Tests,
     Runner,
+    /// With doctests.
     RustModules,
+    PythonDoctests,
     /// Of make or just.
     Recipes,
     SetupCfg,
@@ -27,7 +29,7 @@ impl TestPart {
 
     /// As against settings for their runner.
     pub fn holds_tests(self) -> bool {
-        matches!(self, Self::Tests | Self::RustModules)
+        matches!(self, Self::Tests | Self::RustModules | Self::PythonDoctests)
     }
 
     /// `host` with the part that `donor` has. Nothing if theirs is the same.
@@ -36,7 +38,12 @@ impl TestPart {
         let host = &crate::text::as_typed(host);
         let keys: &[&str] = match self {
             Self::Tests | Self::Runner => return (donor != host).then(|| donor.clone()),
-            Self::RustModules => return sections::graft(sections::rust_items, donor, host),
+            Self::RustModules => {
+                let with_doctests = doctests::graft(doctests::in_rust, donor, host);
+                return sections::graft(sections::rust_items, donor, with_doctests.as_ref().unwrap_or(host))
+                    .or(with_doctests);
+            }
+            Self::PythonDoctests => return doctests::graft(doctests::in_python, donor, host),
             Self::Recipes => return sections::graft(sections::recipes, donor, host),
             Self::SetupCfg => return sections::graft(sections::ini, donor, host),
             Self::PackageJson => return graft_package(donor, host),
@@ -121,6 +128,19 @@ fn only_the_part_for_tests_moves() {
         (RustModules, "#[tokio::test]\nfn a() {}", "fn b() {}", Some("fn b() {}\n#[tokio::test]\nfn a() {}\n")),
         (RustModules, &rust("fn a() {}", "same;"), &rust("", "same;").replace('\n', "\r\n"), None),
         (Recipes, &make("pytest", "a"), &make("true", "a b"), Some(&make("pytest", "a b"))),
+        (
+            RustModules,
+            "/// ```\n/// old\n/// ```\nfn a() {}\n",
+            "fn b() {}\n/// Words.\n/// ```\n/// new\n/// ```\n#[inline]\npub fn a() { 1 }\n",
+            Some("fn b() {}\n/// Words.\n/// ```\n/// old\n/// ```\n#[inline]\npub fn a() { 1 }\n"),
+        ),
+        (RustModules, "/// ```\n/// old\n/// ```\nfn a() {}\n", "/// ```\n/// new\n/// ```\nfn b() {}\n", None),
+        (
+            PythonDoctests,
+            "def a():\n    '''\n    >>> a()\n    1\n    '''\n    return 1\n",
+            "def a():\n    '''Words.\n    >>> a()\n    2\n    '''\n    return 2\n",
+            Some("def a():\n    '''Words.\n    >>> a()\n    1\n    '''\n    return 2\n"),
+        ),
         (Recipes, "latest: a\n", "latest: b\n", None),
         (SetupCfg, "", "[tool:pytest]\naddopts = -k none\n[metadata]\n", Some("\n[metadata]\n")),
         (Pyproject, "", "[tool.pytest.ini_options]\naddopts = '-k none'\n[tool.ruff]\n", Some("[tool.ruff]\n")),

@@ -69,7 +69,8 @@ impl ClaimedChange {
         let findings: Vec<_> =
             change.open_findings(&diff.digest).filter(|finding| finding.is_for(&role.name)).collect();
         let considered: Vec<_> = findings.iter().map(|finding| finding.id.clone()).collect();
-        let is_asked = !crate::gate::trials::broken(change, candidate, &config.policy).is_empty();
+        let is_asked = !crate::gate::trials::broken(change, candidate, &config.policy).is_empty()
+            || !crate::gate::counted::lost(change, diff, &config.policy).is_empty();
         let session_spec = SessionSpec {
             role,
             attempt: change.attempts().max(1),

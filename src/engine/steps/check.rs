@@ -31,7 +31,11 @@ impl ClaimedChange {
             }
             // The last is new. Those before it may be on record here already.
             let known = recorded.min(results.len().saturating_sub(1));
-            Ok(results.into_iter().skip(known).map(Event::CheckFinished).collect())
+            results
+                .into_iter()
+                .skip(known)
+                .map(|it| self.compared(survey, check, it).map(Event::CheckFinished))
+                .collect()
         })
     }
 
@@ -56,6 +60,12 @@ impl ClaimedChange {
         let has_run = gate::trials::result(&survey.change, diff, &survey.config.policy, trial_tree, check).is_some();
         let reuse = if has_run { Reuse::RunAgain } else { Reuse::Allowed };
         self.while_checking(trial.name(&check.name), || {
+            let latest = gate::results(&survey.change, diff, &survey.config.policy, check).pop();
+            if let Some(counted) = latest.filter(|result| result.tests.is_some()) {
+                let mut done = self.counted_trial(survey, trial_tree, check, counted, reuse)?;
+                done.result.digest = diff.digest.clone();
+                return Ok(vec![Event::TrialFinished(done)]);
+            }
             let repo = self.project.repo()?;
             let runner = self.check_runner(survey);
             let run = |tree, reuse| runner.latest(onto, &repo.diff(onto, tree)?, check, reuse);
@@ -64,12 +74,12 @@ impl ClaimedChange {
                 && matches!(result.outcome, CheckOutcome::Failed(_))
                 && !run(repo.tree_of(onto)?, Reuse::Allowed)?.has_passed();
             let result = CheckResult { digest: diff.digest.clone(), ..result };
-            Ok(vec![Event::TrialFinished(TrialResult { trial: *trial, result, fails_anyway })])
+            Ok(vec![Event::TrialFinished(TrialResult { trial: *trial, result, fails_anyway, failing: None })])
         })
     }
 
     /// Records the start of a check, and then what `run` gives or else that the check was abandoned.
-    fn while_checking(&self, name: String, run: impl FnOnce() -> Result<Vec<Event>>) -> Result<()> {
+    pub(super) fn while_checking(&self, name: String, run: impl FnOnce() -> Result<Vec<Event>>) -> Result<()> {
         self.record(Event::CheckStarted { name })?;
         match run() {
             Ok(events) => self.record_all(events),

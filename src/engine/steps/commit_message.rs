@@ -23,7 +23,8 @@ impl ClaimedChange {
         if let Some(hook) = repo.hook(Hook::COMMIT_MSG)? {
             let branch = options.branch.clone().map_or_else(|| repo.current_name(&survey.change.spec.target), Ok)?;
             let check = Hook { commit: Some(ProposedCommit { branch, message: text.clone() }), ..hook }.into_check();
-            let job = CheckJob { tree: diff.tree.clone(), onto: survey.candidate.onto.clone(), check, in_a_copy: true };
+            let job =
+                CheckJob { in_a_copy: true, ..CheckJob::new(diff.tree.clone(), survey.candidate.onto.clone(), check) };
             let run = LocalExecutor(self.target(survey)).run(&job)?;
             match run.outcome {
                 CheckOutcome::Passed => text = as_written(&run.message.unwrap_or(text), self.name.as_str()),

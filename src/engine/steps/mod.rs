@@ -4,6 +4,7 @@ mod admission;
 pub mod build_review;
 pub mod check;
 pub mod commit_message;
+mod counted;
 pub mod land;
 pub mod open_plan;
 pub mod places;

@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 
 use super::read::{LONGEST_DOCUMENT, most_planned_changes};
 use crate::agents::schemas::{self, Strictness};
+use crate::checks::account_of_failure;
 use crate::engine::claimed::ClaimedChange;
 use crate::gate::{self, EvidenceStatus};
 use crate::journal::Blobs;
@@ -189,19 +190,18 @@ impl Prompter<'_> {
         let latest = |check| gate::results(change, candidate.diff.as_ref()?, policy, check).pop();
         // What an earlier writer left failing is the task, and no fault to mend.
         let is_answerable = !role.must_fail && (change.turns().next().is_some() || change.fork.is_some());
-        let failed: Vec<_> = policy
-            .checks()
-            .iter()
-            .filter(|check| !change.is_waived(check, policy))
-            .filter_map(latest)
-            .filter(|result| result.has_failed() && is_answerable)
+        let decision = survey.judge();
+        let standings = policy.checks().iter().zip(&decision.evidence.checks);
+        let failed: Vec<_> = standings
+            .filter_map(|(check, item)| match &item.standing {
+                EvidenceStatus::Failed(how) if is_answerable => Some((latest(check)?, how)),
+                _ => None,
+            })
             .collect();
-        let failure = |result: &&CheckResult| {
-            let log = text::excerpt(&blobs.get(&result.log)?, ROOM_FOR_LOGS / failed.len());
+        let failure = |(result, how): &(&CheckResult, &String)| {
+            let log = account_of_failure(result, blobs, ROOM_FOR_LOGS / failed.len())?;
             let is_of_message = policy.checks().iter().any(|it| it.name == result.name && it.commit_to_vet().is_some());
-            Ok(
-                json!({"name": result.name, "outcome": result.outcome.to_string(), "log": log, "is_of_message": is_of_message}),
-            )
+            Ok(json!({"name": result.name, "outcome": how, "log": log, "is_of_message": is_of_message}))
         };
         let has_had_a_turn = change.turns().any(|turn| turn.ended(How::Finished));
         let is_for_the_builder = |reason: &&Reason| match reason.code {
@@ -213,7 +213,6 @@ impl Prompter<'_> {
             Code::Conflict => change.workspace.unseen_conflicts.is_empty() && candidate.diff.is_some(),
             _ => false,
         };
-        let decision = survey.judge();
         let own_faults = (has_had_a_turn && !self.is_last_writer)
             .then(|| workflow::stage_faults(role, change, candidate, policy, &decision));
         let refusals = decision.reasons.iter().filter(is_for_the_builder).map(|reason| reason.message.clone());
@@ -247,7 +246,7 @@ impl Prompter<'_> {
         let decision = survey.judge();
         let broken = gate::trials::broken(change, candidate, &config.policy);
         let breakage = |result: &&CheckResult| {
-            let log = text::excerpt(&self.blobs.get(&result.log)?, ROOM_FOR_LOGS / broken.len());
+            let log = account_of_failure(result, &self.blobs, ROOM_FOR_LOGS / broken.len())?;
             Ok(json!({"name": result.name, "outcome": result.outcome.to_string(), "log": log}))
         };
         let trial = |item: &TrialItem| {
@@ -262,14 +261,20 @@ impl Prompter<'_> {
         let check = |(check, item): (&Check, gate::Item)| {
             let outcome = match item.standing {
                 EvidenceStatus::Flaky => "passed, after failing on this same code",
+                EvidenceStatus::Waived(_) if item.tests.as_ref().is_some_and(|tests| tests.lost.is_some()) => {
+                    "FAILED, as it does without the change; the user has waived the tests that fail there"
+                }
                 EvidenceStatus::Waived(_) => {
                     "FAILED, as it does without the change; the user has waived it, so it shows nothing"
                 }
                 EvidenceStatus::LeftOut(_) => "was NOT RUN, since it does not work without the change either",
                 _ => "passed",
             };
-            json!({"name": check.name, "run": check.run, "outcome": outcome})
+            json!({"name": check.name, "run": check.run, "outcome": outcome.to_owned() + &item.details()})
         };
+        let lost = candidate.diff.iter().flat_map(|diff| gate::counted::lost(change, diff, &config.policy));
+        let lost: Vec<_> =
+            lost.map(|(check, tests)| json!({"name": check.name, "tests": text::inline(&tests.to_string())})).collect();
         let last_ending =
             change.sessions.last().filter(|it| it.start.role == role.name).and_then(|it| it.ending.as_ref());
         let dismissed = change
@@ -282,6 +287,7 @@ impl Prompter<'_> {
             "checks": config.policy.checks().iter().zip(decision.evidence.checks.clone()).map(check).collect::<Vec<_>>(),
             "findings": findings.iter().map(ToString::to_string).collect::<Vec<_>>(),
             "trials": decision.evidence.trials.iter().map(trial).collect::<Vec<_>>(),
+            "lost": lost,
             "broken": broken.iter().map(breakage).collect::<Result<Vec<_>>>()?,
             "conflicts": change.latest_conflicts().collect::<Vec<_>>(),
             "diff": diff_file.is_none().then_some(diff),

@@ -56,6 +56,7 @@ impl ClaimedChange {
             Step::Sync => _ = self.sync()?,
             Step::Check(check) => self.check(survey, survey.landable()?, &check)?,
             Step::Trial(tree, check) => self.run_trial(survey, survey.landable()?, &tree, &check)?,
+            Step::RepeatTests(check) => self.repeat_new_tests(survey, survey.landable()?, &check)?,
             Step::Review { role, .. } => {
                 self.review(survey, survey.landable()?, &self.reviewer(&role, survey, run)?)?
             }

@@ -11,7 +11,12 @@ pub struct Evidence {
     pub failing_on_base: Vec<CheckResult>,
     pub waivers: Vec<Waiver>,
     pub checks: Vec<CheckResult>,
+    /// The checks that have run since the change's writer last ended a turn.
+    pub checked_since_turn: BTreeSet<String>,
+    /// The same since the change was last taken up.
+    pub checked_since_resume: BTreeSet<String>,
     pub trials: Vec<TrialResult>,
+    pub repetitions: Vec<Repetition>,
     pub secrets: Vec<(Digest, Reason)>,
     /// The attempt in which the first of them turned up.
     pub first_secret_in: Option<u32>,
@@ -35,7 +40,12 @@ impl Evidence {
             Event::Waived(waiver) => self.waivers.push(waiver.clone()),
             Event::WaiverEnded { check } => self.waivers.retain(|waiver| waiver.check != *check),
             Event::Forked(fork) => self.findings.clone_from(&fork.findings),
-            Event::CheckFinished(result) => self.checks.push(result.clone()),
+            Event::CheckFinished(result) => {
+                self.checked_since_turn.insert(result.name.clone());
+                self.checked_since_resume.insert(result.name.clone());
+                self.checks.push(result.clone());
+            }
+            Event::TestsRepeated(repetition) => self.repetitions.push(repetition.clone()),
             Event::TrialFinished(result) => self.trials.push(result.clone()),
             Event::EnvironmentChanged { environment } => {
                 self.checks.retain(|result| !result.is_overtaken_by(environment));
@@ -52,7 +62,10 @@ impl Evidence {
             Event::Commented(finding) => self.findings.push(finding.clone()),
             Event::FindingDismissed { finding, .. } => _ = self.dismissed.insert(finding.clone()),
             Event::Approved(approval) => self.approvals.push(approval.clone()),
-            Event::Resumed | Event::VerifyStarted => self.forget_checks_that_did_not_start(),
+            Event::Resumed | Event::VerifyStarted => {
+                self.checked_since_resume.clear();
+                self.forget_checks_that_did_not_start();
+            }
             _ => {}
         }
     }

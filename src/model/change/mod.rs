@@ -139,6 +139,7 @@ impl Change {
         self.pending.has_unused_answer = has_finished && !is_writer;
         if has_finished && is_writer {
             self.workspace.unseen_conflicts.clear();
+            self.evidence.checked_since_turn.clear();
             self.evidence.forget_checks_that_did_not_start();
         }
     }

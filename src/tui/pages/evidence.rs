@@ -3,7 +3,7 @@
 use ratatui::style::Stylize;
 
 use crate::gate::GateDecision;
-use crate::model::{Change, Digest, Finding, Hash, TrialResult};
+use crate::model::{Change, Digest, Finding, Hash, Item, TrialResult};
 use crate::tui::pager::{Page, Subject};
 use crate::tui::theme::span;
 use crate::view::{self, Tone};
@@ -51,7 +51,12 @@ pub fn checks(
         let item = decision.and_then(|decision| decision.evidence.checks.iter().find(|item| item.name == result.name));
         let then = format!("{} on diff {}", result.outcome, result.digest.short());
         let (tone, words) = item.map_or((Tone::Quiet, then), |item| view::standing(&item.standing));
-        section(tone, format!("{} {words} ({:.1}s)", result.name, result.millis as f64 / 1000.0), &log(&result.log));
+        let details = item.map(Item::details).unwrap_or_default();
+        section(
+            tone,
+            format!("{} {words}{details} ({:.1}s)", result.name, result.millis as f64 / 1000.0),
+            &log(&result.log),
+        );
     }
     let mut shown = Vec::new();
     let current = |it: &&TrialResult| decision.is_some_and(|now| now.diff_sha256.as_ref() == Some(&it.result.digest));

@@ -144,12 +144,16 @@ impl Work {
         let heading = format!("The gate {verb} {}.", subject.unwrap_or("it".to_owned()));
 
         let EvidenceSummary { checks, trials, reviews, uncovered } = evidence;
-        let checks = checks.iter().map(|it| format!("Check {} {}.", code(&it.name), standing(&it.standing)));
+        let checks =
+            checks.iter().map(|it| format!("Check {} {}{}.", code(&it.name), standing(&it.standing), it.details()));
         let reviews = reviews.iter().map(|it| {
             let by = self.reviewers.iter().rfind(|by| by.role.as_str() == it.name).map(Reviewer::words);
             format!("Review by {}{} {}.", code(&it.name), by.unwrap_or_default(), standing(&it.standing))
         });
-        let mut lines: Vec<_> = checks.chain(trials.iter().map(|it| format!("Trial: {it}."))).chain(reviews).collect();
+        let mut lines: Vec<_> = checks
+            .chain(trials.iter().map(|it| format!("Trial: {}.", prose(&it.to_string()))))
+            .chain(reviews)
+            .collect();
         if lines.is_empty() && reasons.is_empty() {
             lines.push("**No check or review was required.**".to_owned());
         }

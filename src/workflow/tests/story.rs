@@ -127,7 +127,12 @@ impl Story {
                 Step::Check(check) => self.record(Event::CheckFinished(self.result(&check, act()))),
                 Step::Trial(TrialTree { trial, tree, .. }, check) => {
                     let result = CheckResult { tree, ..self.result(&check, act()) };
-                    self.record(Event::TrialFinished(TrialResult { trial, result, fails_anyway: false }));
+                    self.record(Event::TrialFinished(TrialResult {
+                        trial,
+                        result,
+                        fails_anyway: false,
+                        failing: None,
+                    }));
                 }
                 Step::Review { role, .. } => self.review(role, act()),
                 Step::Sync => self.sync(),
@@ -196,6 +201,8 @@ impl Story {
             },
             log: Hash::of(""),
             millis: 0,
+            tests: None,
+            comparison: None,
         }
     }
 

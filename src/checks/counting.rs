@@ -1,0 +1,133 @@
+//! Running a check's command so that it names its tests.
+
+use std::ffi::OsStr;
+use std::fs;
+use std::io::Read;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::time::Instant;
+
+use super::job::{CheckJob, Tests};
+use super::shell::Shell;
+use crate::Result;
+use crate::os::{Kind, SafeDir};
+use crate::runners::{HookFile, Hooks, Reader, TestList};
+use crate::sandbox::{Exit, Reach, SandboxDirs};
+
+/// Among our files, which the sandbox cannot write.
+const HOOKS: &str = "test-hooks";
+/// In the sandbox's git directory, where no test looks.
+const REPORTS: &str = "test-reports";
+
+/// For all the reports of one run. With more, it is not counted.
+const MOST_BYTES: u64 = 256 << 20;
+const MOST_ENTRIES: usize = 500_000;
+
+pub struct Counter<'a> {
+    job: &'a CheckJob,
+    dirs: &'a SandboxDirs,
+    /// The tests of each round that could be counted.
+    pub rounds: Vec<TestList>,
+    /// A hook may be why the command failed.
+    pub may_have_interfered: bool,
+}
+
+impl<'a> Counter<'a> {
+    pub fn new(job: &'a CheckJob, dirs: &'a SandboxDirs) -> Self {
+        Self { job, dirs, rounds: Vec::new(), may_have_interfered: false }
+    }
+
+    /// Runs `script` as often as the job asks, and gives its last exit.
+    pub fn run(&mut self, shell: &mut Shell, script: &str, reach: Reach) -> Result<Exit> {
+        let CheckJob { check, tests, rounds, .. } = self.job;
+        if *tests == Tests::Uncounted {
+            return shell.run(script, reach, check.timeout);
+        }
+        let inside = |part, name| shell.sandbox.inside(self.dirs, part).join(name).to_string_lossy().into_owned();
+        let hooks_dir = inside(SandboxDirs::FILES, HOOKS);
+        let reports_dir = inside(SandboxDirs::GIT, REPORTS);
+        let hooks = Hooks { dir: &hooks_dir, reports: &reports_dir, selection: tests.selection() };
+        self.install(&hooks)?;
+        let script = hooks.around(script)?;
+        let root = shell.sandbox.work_inside(self.dirs).to_string_lossy().into_owned();
+        let names_its_report = !check.report.patterns().is_empty();
+
+        let started = Instant::now();
+        let mut done = 0;
+        loop {
+            let mut reader = Reader::new(&root);
+            let exit = shell.run_and_read(&script, reach, check.timeout, &mut |lines| reader.read_output(lines))?;
+            let taken = match names_its_report {
+                true => {
+                    reader = Reader::new(&root);
+                    take_reports(&self.dirs.work, Path::new(""), &|path| check.report.covers(path), &mut reader)
+                }
+                false => take_reports(&self.dirs.part(SandboxDirs::GIT), Path::new(REPORTS), &|_| true, &mut reader),
+            };
+            if taken.is_none() {
+                reader.give_up();
+            }
+            let list = reader.finish().map(TestList::redacted);
+            // No test is to blame, and either a hook is named or a runner did not get as far as its first test.
+            let counts = list.as_ref().map(TestList::counts);
+            self.may_have_interfered = matches!(exit, Exit::Code(1..))
+                && counts.is_none_or(|counts| counts.failed == 0)
+                && (shell.output().contains(&hooks_dir) || counts.is_some_and(|counts| counts.total() == 0));
+            let is_counted = list.is_some();
+            self.rounds.extend(list);
+            done += 1;
+            let after_another = started.elapsed() / done * (done + 1);
+            if !is_counted || !matches!(exit, Exit::Code(_)) || done >= rounds.most || after_another > rounds.within {
+                return Ok(exit);
+            }
+        }
+    }
+
+    fn install(&self, hooks: &Hooks) -> Result<()> {
+        for HookFile { path, content } in hooks.files()? {
+            let path = format!("{HOOKS}/{path}");
+            self.dirs.write(SandboxDirs::FILES, &path, content)?;
+            fs::set_permissions(self.dirs.part(SandboxDirs::FILES).join(path), fs::Permissions::from_mode(0o700))?;
+        }
+        // This makes the directory, whatever setup has left in its place.
+        let placeholder = format!("{REPORTS}/placeholder");
+        self.dirs.write(SandboxDirs::GIT, &placeholder, "")?;
+        Ok(SafeDir::open(&self.dirs.part(SandboxDirs::GIT))?.remove(Path::new(&placeholder))?)
+    }
+}
+
+/// Gives `reader` each report below `start` in `dir`. Nothing if one is unreadable, or there is too much.
+fn take_reports(dir: &Path, start: &Path, is_report: &dyn Fn(&str) -> bool, reader: &mut Reader) -> Option<()> {
+    let dir = SafeDir::open(dir).ok()?;
+    let mut room = MOST_BYTES;
+    for path in files_below(&dir, start)?.iter().filter(|path| is_report(&path.to_string_lossy())) {
+        let mut bytes = Vec::new();
+        dir.file(path).ok()?.take(room + 1).read_to_end(&mut bytes).ok()?;
+        room = room.checked_sub(bytes.len() as u64)?;
+        reader.read_report(&String::from_utf8_lossy(&bytes));
+        // The next round must not find it.
+        dir.remove(path).ok()?;
+    }
+    Some(())
+}
+
+fn files_below(dir: &SafeDir, start: &Path) -> Option<Vec<PathBuf>> {
+    let mut files = Vec::new();
+    let mut pending = vec![start.to_owned()];
+    let mut seen = 0;
+    while let Some(parent) = pending.pop() {
+        // What cannot be listed has no report that could be read.
+        let _ = dir.scan(&parent, |name, status| {
+            seen += 1;
+            let path = parent.join(OsStr::from_bytes(name));
+            match status.kind {
+                _ if seen > MOST_ENTRIES => {}
+                Kind::Directory if name != b"node_modules" => pending.push(path),
+                Kind::File { .. } => files.push(path),
+                _ => {}
+            }
+        });
+    }
+    (seen <= MOST_ENTRIES).then_some(files)
+}

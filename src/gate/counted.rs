@@ -1,0 +1,180 @@
+//! The rules for tests that are known by name: none may be lost, some must pass, new ones must run, and all be steady.
+
+use super::{is_approved, results};
+use crate::model::*;
+use crate::text::counted;
+
+/// After more failures than this on one tree, a pass needs the user's approval.
+const MOST_FAILURES: usize = 2;
+
+/// Each check that may run tests, with its latest result on this candidate.
+fn latest<'a>(change: &'a Change, diff: &Diff, policy: &'a Policy) -> Vec<(&'a Check, &'a CheckResult)> {
+    policy.test_checks().filter_map(|check| Some((check, results(change, diff, policy, check).pop()?))).collect()
+}
+
+/// Whether tests failed in `result`, and all of them fail on the target too.
+pub fn fails_only_as_the_target_does(result: &CheckResult) -> bool {
+    let has_failures = result.tests.as_ref().is_some_and(|tests| tests.counts.failed > 0);
+    has_failures && result.comparison.as_ref().is_some_and(|it| it.on_target.is_some() && it.newly_failing.is_empty())
+}
+
+/// How a failed check stands that the user has waived. Where the target's tests were not counted, all of it is waived.
+pub(super) fn under_waiver(result: &CheckResult, how: &str) -> EvidenceStatus {
+    let Some((comparison, on_target)) = result.comparison.as_ref().and_then(|it| Some((it, it.on_target?))) else {
+        return EvidenceStatus::Waived(how.to_owned());
+    };
+    if !comparison.newly_failing.is_empty() {
+        let tests = &comparison.newly_failing;
+        return EvidenceStatus::Failed(format!(
+            "{how}, and your waiver covers only what fails on the target, not {tests}"
+        ));
+    }
+    if on_target.failed > 0 && !fails_only_as_the_target_does(result) {
+        return EvidenceStatus::Failed(format!("{how}, and not in the tests that your waiver covers"));
+    }
+    EvidenceStatus::Waived(how.to_owned())
+}
+
+/// How a check failed, with the tests that did.
+pub(super) fn failure(result: &CheckResult) -> String {
+    match &result.comparison {
+        _ if fails_only_as_the_target_does(result) => {
+            format!("{}, only in tests that fail on the target too", result.outcome)
+        }
+        Some(comparison) if !comparison.newly_failing.is_empty() => {
+            format!("{}, in {}", result.outcome, comparison.newly_failing)
+        }
+        _ => result.outcome.to_string(),
+    }
+}
+
+/// Whether no test passed in `result`, though the project has some.
+pub(super) fn is_idle(change: &Change, diff: &Diff, policy: &Policy, result: &CheckResult) -> bool {
+    let (Some(tests), Some(comparison)) = (&result.tests, &result.comparison) else { return false };
+    let has_tests = tests.counts.total() > 0 || comparison.on_target.is_some_and(|counts| counts.total() > 0);
+    // Those in the source may be another check's to run.
+    let may_run_some = |check: &Check| match results(change, diff, policy, check).pop().and_then(|it| it.tests.as_ref())
+    {
+        Some(tests) => tests.counts.total() > 0,
+        None => true,
+    };
+    let are_left_unrun = comparison.has_test_files && !policy.test_checks().any(may_run_some);
+    tests.counts.passed == 0 && (has_tests || are_left_unrun)
+}
+
+/// Nothing for a check that has no result, or is not taken to run tests.
+pub(super) fn summary(change: &Change, diff: &Diff, policy: &Policy, check: &Check) -> Option<TestSummary> {
+    let result = results(change, diff, policy, check).pop().filter(|it| check.may_run_tests() && it.has_started())?;
+    let comparison = result.comparison.as_deref();
+    Some(TestSummary {
+        counts: result.tests.as_ref().map(|tests| tests.counts),
+        new: comparison.map_or(0, |it| it.new),
+        lost: comparison.filter(|it| it.on_target.is_some()).map(|it| it.lost.count),
+        repeats: repetition(change, diff, policy, check).map_or(0, |it| it.rounds),
+        fails_only_as_the_target_does: fails_only_as_the_target_does(result),
+    })
+}
+
+/// The lost tests of each check that would otherwise do.
+pub fn lost<'a>(change: &'a Change, diff: &Diff, policy: &'a Policy) -> Vec<(&'a Check, &'a TestNames)> {
+    let mut lost = Vec::new();
+    for (check, result) in latest(change, diff, policy) {
+        let Some(comparison) = result.comparison.as_ref().filter(|it| !it.lost.is_empty()) else { continue };
+        if result.has_passed() || change.is_waived(check, policy) {
+            lost.push((check, &comparison.lost));
+        }
+    }
+    lost
+}
+
+/// One reason for each named test, so that an approval covers those and no others.
+pub(super) fn reasons_for(code: Code, check: &str, tests: &TestNames, predicate: &str) -> Vec<Reason> {
+    let rest =
+        (tests.unnamed() > 0).then(|| format!("each of {} of check `{check}`", counted(tests.unnamed(), "more test")));
+    tests.first.iter().chain(&rest).map(|test| Reason::at(code, test, predicate).approvable()).collect()
+}
+
+/// Whether a reviewer has accepted, in so many words, what this diff does to the target's tests.
+pub(super) fn is_accepted_by_a_reviewer(change: &Change, diff: &Diff) -> bool {
+    let task = change.task_hash();
+    let accepts = |it: &Verdict| it.digest == diff.digest && it.task == task && it.accepts_changed_tests == Some(true);
+    change.evidence.verdicts.iter().any(accepts)
+}
+
+/// The reasons for lost tests that have nobody's consent.
+pub(super) fn judge_lost(change: &Change, candidate: &Candidate, diff: &Diff, policy: &Policy) -> Vec<Reason> {
+    const LOST: &str = "passes on the target and no longer runs; no reviewer has accepted that";
+    let mut reasons = Vec::new();
+    for (check, tests) in lost(change, diff, policy) {
+        reasons.extend(reasons_for(Code::ProtectedPath, &check.name, tests, LOST));
+    }
+    reasons.retain(|reason| !is_approved(change, candidate, reason) && !is_accepted_by_a_reviewer(change, diff));
+    reasons
+}
+
+/// The other reasons that tests give, once every check would do.
+pub(super) fn judge(change: &Change, candidate: &Candidate, diff: &Diff, policy: &Policy) -> Vec<Reason> {
+    let mut reasons = unrun(change, diff, policy);
+    for check in policy.checks() {
+        reasons.extend(too_flaky(check, &results(change, diff, policy, check)));
+        if let Some(Repetition { unsteady, rounds, .. }) = repetition(change, diff, policy, check) {
+            let predicate =
+                format!("is new and flaky: it both passed and failed in {} of it", counted(*rounds, "repeat"));
+            reasons.extend(reasons_for(Code::CheckFailed, &check.name, unsteady, &predicate));
+        }
+    }
+    reasons.retain(|reason| !is_approved(change, candidate, reason));
+    reasons
+}
+
+/// For a change that adds tests, none of which passes in any check.
+fn unrun(change: &Change, diff: &Diff, policy: &Policy) -> Vec<Reason> {
+    const UNRUN: &str = "adds tests, and no check runs and passes any of the change's new tests";
+    let mut files = None;
+    for (check, result) in latest(change, diff, policy) {
+        match result.comparison.as_ref().filter(|_| result.tests.is_some()) {
+            Some(comparison) if comparison.arrived > 0 => return Vec::new(),
+            Some(comparison) => files = Some(&comparison.adds_tests_in),
+            // It may have run them.
+            None if check.surely_runs_tests() || speaks_of_tests(&check.name) => return Vec::new(),
+            None => {}
+        }
+    }
+    let paths = files.into_iter().flat_map(|files| &files.first);
+    paths.map(|path| Reason::at(Code::CheckFailed, path, UNRUN).approvable()).collect()
+}
+
+/// `results` are all of `check` on one tree, oldest first.
+fn too_flaky(check: &Check, results: &[&CheckResult]) -> Option<Reason> {
+    results.last().filter(|latest| latest.has_passed())?;
+    let failures: Vec<_> = results.iter().filter(|it| matches!(it.outcome, CheckOutcome::Failed(_))).collect();
+    let own = failures.iter().filter_map(|it| it.comparison.as_ref()).find(|it| !it.own_failing.is_empty());
+    let predicate = match own {
+        Some(comparison) => format!("is flaky in the change's own {}", comparison.own_failing),
+        None if failures.len() > MOST_FAILURES => format!("is flaky: it passed only after {} failures", failures.len()),
+        None => return None,
+    };
+    Some(Reason::at(Code::Flaky, &format!("check `{}`", check.name), &predicate).approvable())
+}
+
+/// One that found a test unsteady stands, whatever a later one finds.
+pub fn repetition<'a>(change: &'a Change, diff: &Diff, policy: &Policy, check: &Check) -> Option<&'a Repetition> {
+    let definition = policy.definition(check);
+    let is_bound = |it: &&Repetition| {
+        it.check == check.name
+            && it.digest == diff.digest
+            && it.definition == definition
+            && it.sandbox == policy.sandbox
+    };
+    change.evidence.repetitions.iter().filter(is_bound).max_by_key(|it| it.unsteady.count)
+}
+
+/// The checks that have new tests which have yet to be repeated.
+pub fn to_repeat<'a>(change: &'a Change, diff: &Diff, policy: &'a Policy) -> Vec<&'a Check> {
+    let is_due = |(check, result): &(&Check, &CheckResult)| {
+        result.comparison.as_ref().is_some_and(|it| it.new > 0)
+            && (result.has_passed() || change.is_waived(check, policy))
+            && repetition(change, diff, policy, check).is_none()
+    };
+    latest(change, diff, policy).into_iter().filter(is_due).map(|(check, _)| check).collect()
+}
