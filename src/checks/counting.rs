@@ -48,10 +48,10 @@ impl<'a> Counter<'a> {
         let hooks_dir = inside(SandboxDirs::FILES, HOOKS);
         let reports_dir = inside(SandboxDirs::GIT, REPORTS);
         let hooks = Hooks { dir: &hooks_dir, reports: &reports_dir, selection: tests.selection() };
-        self.install(&hooks)?;
-        let script = hooks.around(script)?;
-        let root = shell.sandbox.work_inside(self.dirs).to_string_lossy().into_owned();
+        // Its own report is then all that is read, and a hook would not know the tests by those names.
         let names_its_report = !check.report.patterns().is_empty();
+        let script = if names_its_report { script.to_owned() } else { self.install(&hooks, script)? };
+        let root = shell.sandbox.work_inside(self.dirs).to_string_lossy().into_owned();
 
         let started = Instant::now();
         let mut done = 0;
@@ -84,7 +84,8 @@ impl<'a> Counter<'a> {
         }
     }
 
-    fn install(&self, hooks: &Hooks) -> Result<()> {
+    /// Gives `script` as it runs with them.
+    fn install(&self, hooks: &Hooks, script: &str) -> Result<String> {
         for HookFile { path, content } in hooks.files()? {
             let path = format!("{HOOKS}/{path}");
             self.dirs.write(SandboxDirs::FILES, &path, content)?;
@@ -93,7 +94,8 @@ impl<'a> Counter<'a> {
         // This makes the directory, whatever setup has left in its place.
         let placeholder = format!("{REPORTS}/placeholder");
         self.dirs.write(SandboxDirs::GIT, &placeholder, "")?;
-        Ok(SafeDir::open(&self.dirs.part(SandboxDirs::GIT))?.remove(Path::new(&placeholder))?)
+        SafeDir::open(&self.dirs.part(SandboxDirs::GIT))?.remove(Path::new(&placeholder))?;
+        hooks.around(script)
     }
 }
 
