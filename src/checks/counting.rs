@@ -1,17 +1,15 @@
 //! Running a check's command so that it names its tests.
 
-use std::ffi::OsStr;
 use std::fs;
-use std::io::Read;
-use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Instant;
 
 use super::job::{CheckJob, Tests};
+use super::reports::Reports;
 use super::shell::Shell;
 use crate::Result;
-use crate::os::{Kind, SafeDir};
+use crate::os::SafeDir;
 use crate::runners::{HookFile, Hooks, Reader, TestList};
 use crate::sandbox::{Exit, Reach, SandboxDirs};
 
@@ -19,10 +17,6 @@ use crate::sandbox::{Exit, Reach, SandboxDirs};
 const HOOKS: &str = "test-hooks";
 /// In the sandbox's git directory, where no test looks.
 const REPORTS: &str = "test-reports";
-
-/// For all the reports of one run. With more, it is not counted.
-const MOST_BYTES: u64 = 256 << 20;
-const MOST_ENTRIES: usize = 500_000;
 
 pub struct Counter<'a> {
     job: &'a CheckJob,
@@ -53,19 +47,22 @@ impl<'a> Counter<'a> {
         let script = if names_its_report { script.to_owned() } else { self.install(&hooks, script)? };
         let root = shell.sandbox.work_inside(self.dirs).to_string_lossy().into_owned();
 
+        let reports = match names_its_report {
+            true => Reports { dir: self.dirs.work.clone(), start: "", only: Some(&check.report) },
+            false => Reports { dir: self.dirs.part(SandboxDirs::GIT), start: REPORTS, only: None },
+        };
+
         let started = Instant::now();
         let mut done = 0;
         loop {
+            let earlier = reports.find();
             let mut reader = Reader::new(&root);
-            let exit = shell.run_and_read(&script, reach, check.timeout, &mut |lines| reader.read_output(lines))?;
-            let taken = match names_its_report {
-                true => {
-                    reader = Reader::new(&root);
-                    take_reports(&self.dirs.work, Path::new(""), &|path| check.report.covers(path), &mut reader)
+            let exit = shell.run_and_read(&script, reach, check.timeout, &mut |lines| {
+                if !names_its_report {
+                    reader.read_output(lines);
                 }
-                false => take_reports(&self.dirs.part(SandboxDirs::GIT), Path::new(REPORTS), &|_| true, &mut reader),
-            };
-            if taken.is_none() {
+            })?;
+            if earlier.and_then(|earlier| reports.read_new(&earlier, &mut reader)).is_none() {
                 reader.give_up();
             }
             let list = reader.finish().map(TestList::redacted);
@@ -97,39 +94,4 @@ impl<'a> Counter<'a> {
         SafeDir::open(&self.dirs.part(SandboxDirs::GIT))?.remove(Path::new(&placeholder))?;
         hooks.around(script)
     }
-}
-
-/// Gives `reader` each report below `start` in `dir`. Nothing if one is unreadable, or there is too much.
-fn take_reports(dir: &Path, start: &Path, is_report: &dyn Fn(&str) -> bool, reader: &mut Reader) -> Option<()> {
-    let dir = SafeDir::open(dir).ok()?;
-    let mut room = MOST_BYTES;
-    for path in files_below(&dir, start)?.iter().filter(|path| is_report(&path.to_string_lossy())) {
-        let mut bytes = Vec::new();
-        dir.file(path).ok()?.take(room + 1).read_to_end(&mut bytes).ok()?;
-        room = room.checked_sub(bytes.len() as u64)?;
-        reader.read_report(&String::from_utf8_lossy(&bytes));
-        // The next round must not find it.
-        dir.remove(path).ok()?;
-    }
-    Some(())
-}
-
-fn files_below(dir: &SafeDir, start: &Path) -> Option<Vec<PathBuf>> {
-    let mut files = Vec::new();
-    let mut pending = vec![start.to_owned()];
-    let mut seen = 0;
-    while let Some(parent) = pending.pop() {
-        // What cannot be listed has no report that could be read.
-        let _ = dir.scan(&parent, |name, status| {
-            seen += 1;
-            let path = parent.join(OsStr::from_bytes(name));
-            match status.kind {
-                _ if seen > MOST_ENTRIES => {}
-                Kind::Directory if name != b"node_modules" => pending.push(path),
-                Kind::File { .. } => files.push(path),
-                _ => {}
-            }
-        });
-    }
-    (seen <= MOST_ENTRIES).then_some(files)
 }

@@ -10,6 +10,7 @@ mod counting;
 mod hooks;
 mod job;
 mod local;
+mod reports;
 mod runner;
 mod selected;
 mod shell;

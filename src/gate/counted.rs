@@ -12,12 +12,6 @@ fn latest<'a>(change: &'a Change, diff: &Diff, policy: &'a Policy) -> Vec<(&'a C
     policy.test_checks().filter_map(|check| Some((check, results(change, diff, policy, check).pop()?))).collect()
 }
 
-/// Whether tests failed in `result`, and all of them fail on the target too.
-pub fn fails_only_as_the_target_does(result: &CheckResult) -> bool {
-    let has_failures = result.tests.as_ref().is_some_and(|tests| tests.counts.failed > 0);
-    has_failures && result.comparison.as_ref().is_some_and(|it| it.on_target.is_some() && it.newly_failing.is_empty())
-}
-
 /// How a failed check stands that the user has waived. Where the target's tests were not counted, all of it is waived.
 pub(super) fn under_waiver(result: &CheckResult, how: &str) -> EvidenceStatus {
     let Some((comparison, on_target)) = result.comparison.as_ref().and_then(|it| Some((it, it.on_target?))) else {
@@ -29,7 +23,7 @@ pub(super) fn under_waiver(result: &CheckResult, how: &str) -> EvidenceStatus {
             "{how}, and your waiver covers only what fails on the target, not {tests}"
         ));
     }
-    if on_target.failed > 0 && !fails_only_as_the_target_does(result) {
+    if on_target.failed > 0 && !result.fails_only_as_the_target_does() {
         return EvidenceStatus::Failed(format!("{how}, and not in the tests that your waiver covers"));
     }
     EvidenceStatus::Waived(how.to_owned())
@@ -38,7 +32,7 @@ pub(super) fn under_waiver(result: &CheckResult, how: &str) -> EvidenceStatus {
 /// How a check failed, with the tests that did.
 pub(super) fn failure(result: &CheckResult) -> String {
     match &result.comparison {
-        _ if fails_only_as_the_target_does(result) => {
+        _ if result.fails_only_as_the_target_does() => {
             format!("{}, only in tests that fail on the target too", result.outcome)
         }
         Some(comparison) if !comparison.newly_failing.is_empty() => {
@@ -65,14 +59,8 @@ pub(super) fn is_idle(change: &Change, diff: &Diff, policy: &Policy, result: &Ch
 /// Nothing for a check that has no result, or is not taken to run tests.
 pub(super) fn summary(change: &Change, diff: &Diff, policy: &Policy, check: &Check) -> Option<TestSummary> {
     let result = results(change, diff, policy, check).pop().filter(|it| check.may_run_tests() && it.has_started())?;
-    let comparison = result.comparison.as_deref();
-    Some(TestSummary {
-        counts: result.tests.as_ref().map(|tests| tests.counts),
-        new: comparison.map_or(0, |it| it.new),
-        lost: comparison.filter(|it| it.on_target.is_some()).map(|it| it.lost.count),
-        repeats: repetition(change, diff, policy, check).map_or(0, |it| it.rounds),
-        fails_only_as_the_target_does: fails_only_as_the_target_does(result),
-    })
+    let repeats = repetition(change, diff, policy, check).map_or(0, |it| it.rounds);
+    Some(TestSummary { repeats, ..result.summary() })
 }
 
 /// The lost tests of each check that would otherwise do.

@@ -3,7 +3,9 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Code, CountedTests, Digest, FindingId, Hash, RoleName, SandboxKind, SessionId, TestComparison, TreeId};
+use super::{
+    Code, CountedTests, Digest, FindingId, Hash, RoleName, SandboxKind, SessionId, TestComparison, TestSummary, TreeId,
+};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct CheckResult {
@@ -36,6 +38,23 @@ impl CheckResult {
     /// The outputs that are stored for it.
     pub fn blobs(&self) -> Vec<&Hash> {
         [&self.log].into_iter().chain(self.tests.as_ref().map(|tests| &tests.list)).collect()
+    }
+
+    /// Whether tests failed, and all of them fail on the target too.
+    pub fn fails_only_as_the_target_does(&self) -> bool {
+        let has_failures = self.tests.as_ref().is_some_and(|tests| tests.counts.failed > 0);
+        has_failures && self.comparison.as_ref().is_some_and(|it| it.on_target.is_some() && it.newly_failing.is_empty())
+    }
+
+    pub fn summary(&self) -> TestSummary {
+        let comparison = self.comparison.as_deref();
+        TestSummary {
+            counts: self.tests.as_ref().map(|tests| tests.counts),
+            new: comparison.map_or(0, |it| it.new),
+            lost: comparison.filter(|it| it.on_target.is_some()).map(|it| it.lost.count),
+            repeats: 0,
+            fails_only_as_the_target_does: self.fails_only_as_the_target_does(),
+        }
     }
 
     /// Whether it stands against its tree.

@@ -130,7 +130,7 @@ fn pair_off<'a, K: Eq + Hash>(
 
 /// The tests that pass on the candidate, and fail in the `trial` of the change's tests on the target's code.
 ///
-/// One of the change's `own` that the trial could not compile or load counts as failing.
+/// One that the trial could not compile or load counts as failing, if it is the change's `own` or the change has none.
 pub fn failing_before(own: &Selection, now: &TestList, trial: &TestList, on_target: Option<&TestList>) -> TestNames {
     let fails_anyway = |test: &TestId| on_target.is_some_and(|list| list.status(test) == Some(Status::Failed));
     let own: HashSet<_> = own.tests.iter().collect();
@@ -139,7 +139,7 @@ pub fn failing_before(own: &Selection, now: &TestList, trial: &TestList, on_targ
     TestNames::of(now.with(Status::Passed).filter(|test| match trial.status(test) {
         Some(Status::Failed) => own.contains(test) || !fails_anyway(test),
         Some(_) => false,
-        None => own.contains(test) && has_load_failure,
+        None => has_load_failure && (own.is_empty() || own.contains(test)),
     }))
 }
 

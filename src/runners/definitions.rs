@@ -7,6 +7,9 @@ use super::table::{Language, TABLE};
 /// In these, code is data for other tests.
 const DATA_DIRS: [&str; 5] = ["fixtures", "__fixtures__", "testdata", "__snapshots__", "templates"];
 
+/// In a name, these mark tests that only a type checker reads.
+const OF_TYPES: [&str; 2] = [".test-d.", ".tst."];
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Definition {
     /// Empty if the source does not spell it out.
@@ -44,7 +47,7 @@ pub fn definitions(path: &str, text: &str, is_named_as_test: bool) -> Vec<Defini
 
 fn language_of(path: &str) -> Option<&'static Language> {
     let (_, extension) = path.rsplit_once('.')?;
-    let is_data = path.split('/').any(|dir| DATA_DIRS.contains(&dir));
+    let is_data = path.split('/').any(|dir| DATA_DIRS.contains(&dir)) || OF_TYPES.iter().any(|it| path.contains(it));
     TABLE.languages.iter().find(|language| !is_data && language.extensions.iter().any(|it| it == extension))
 }
 

@@ -90,13 +90,13 @@ impl Hooks<'_> {
     /// A branch of the shim's `case`.
     fn case(&self, call: &Call) -> Result<String> {
         let patterns: Vec<_> = call.when.iter().map(|pattern| pattern.replace(' ', "\\ ")).collect();
-        let added = [call.count.clone(), self.selecting(call)].concat();
         Ok(format!(
-            "  {}) unless='{}' drop='{}' added={} ;;\n",
+            "  {}) unless='{}' drop='{}' count='{}' select={} ;;\n",
             patterns.join(" | "),
             call.unless.join(" "),
             call.drop.join(" "),
-            shlex::try_quote(&added.join("\n"))?,
+            call.count.join(" "),
+            shlex::try_quote(&self.selecting(call).join("\n"))?,
         ))
     }
 

@@ -20,6 +20,8 @@ pub struct LineReader {
     placed: usize,
     /// Whose output the next lines are.
     speaker: Option<TestId>,
+    /// What has come since the last match, and is of no test that is known yet.
+    since_match: String,
     /// The output of tests that have no result yet.
     early_output: HashMap<TestId, String>,
     /// Where in the draft each failed test is, by its name as it was printed.
@@ -47,6 +49,7 @@ impl LineReader {
             suite: String::new(),
             placed: 0,
             speaker: None,
+            since_match: String::new(),
             early_output: HashMap::new(),
             failed: HashMap::new(),
         })
@@ -63,6 +66,7 @@ impl LineReader {
         let [suite, name, case] = ["suite", "name", "case"].map(|part| group(&captures, line, part));
         let printed = TestId::new("", name, case);
         self.speaker = None;
+        let above = std::mem::take(&mut self.since_match);
         for meaning in meanings {
             match meaning {
                 Meaning::Sign => {
@@ -70,12 +74,13 @@ impl LineReader {
                     self.is_stopped = false;
                 }
                 Meaning::SomePassed => self.says_some_passed = true,
+                Meaning::Output => self.speaker = Some(printed.clone()),
                 _ if self.is_stopped => {}
+                Meaning::OutputAbove => self.draft.add_output(self.draft.tests.len().saturating_sub(1), &above),
                 Meaning::Stop => self.is_stopped = true,
                 Meaning::Passed => self.add(suite, &printed, Status::Passed),
                 Meaning::Failed => self.add(suite, &printed, Status::Failed),
                 Meaning::Skipped => self.add(suite, &printed, Status::Skipped),
-                Meaning::Output => self.speaker = Some(printed.clone()),
                 Meaning::Suite => {
                     self.suite = format!("{name} {suite}").trim().to_owned();
                     self.failed.clear();
@@ -107,7 +112,12 @@ impl LineReader {
     }
 
     fn keep_as_output(&mut self, line: &str) {
-        let Some(speaker) = &self.speaker else { return };
+        let Some(speaker) = &self.speaker else {
+            if self.since_match.len() < LONGEST_OUTPUT {
+                self.since_match.extend([line, "\n"]);
+            }
+            return;
+        };
         let line = format!("{line}\n");
         if let Some(position) = self.failed.get(speaker) {
             self.draft.add_output(*position, &line);

@@ -52,6 +52,7 @@ pub enum Meaning {
     Suite,
     SuiteAbove,
     Output,
+    OutputAbove,
     SomePassed,
     Stop,
 }

@@ -138,9 +138,10 @@ fn headline(event: &Event) -> Option<(Tone, String)> {
             (Attention, format!("merged the target, with conflicts in {}", listed(conflicts.iter().map(|it| &it.path))))
         }
         Event::CheckFinished(CheckResult { name, outcome, .. }) if *outcome != CheckOutcome::Passed => (Bad, format!("check {name} {outcome}")),
-        Event::CheckFinished(CheckResult { name, millis, sandbox, .. }) => {
+        Event::CheckFinished(result @ CheckResult { name, millis, sandbox, .. }) => {
+            let tests = result.tests.as_ref().map(|_| format!(" ({})", result.summary())).unwrap_or_default();
             let caveat = if *sandbox == SandboxKind::None { ", without a sandbox" } else { "" };
-            (Good, format!("check {name} passed in {:.1}s{caveat}", *millis as f64 / 1000.0))
+            (Good, format!("check {name} passed in {:.1}s{tests}{caveat}", *millis as f64 / 1000.0))
         }
         Event::TestsRepeated(Repetition { unsteady, rounds, .. }) if unsteady.is_empty() => {
             (Plain, format!("the new tests were repeated {}, and none is flaky", counted(*rounds, "time")))

@@ -154,8 +154,7 @@ fn instead_of_repair(change: &Change, diff: &Diff, policy: &Policy, decision: &G
         return Some(Step::Check((*check).clone()));
     }
     let reasons = decision.reasons.iter().filter(|reason| reason.code == Code::CheckFailed).count();
-    if failed.len() < reasons || !failed.iter().all(|(_, result)| gate::counted::fails_only_as_the_target_does(result))
-    {
+    if failed.len() < reasons || !failed.iter().all(|(_, result)| result.fails_only_as_the_target_does()) {
         return None;
     }
     // The user may have mended the machine instead of waiving.

@@ -137,6 +137,7 @@ const FALSE_GREENS: &[Case] = &[
     },
     Case {
         project: Project::Rust,
+        before: "mkdir tests; echo '#[test] fn other() {}' > tests/other.rs",
         ..case(
             "ignores a test inside the source file",
             "break_add; sed -i 's/#.test./#[test] #[ignore]/' src/lib.rs",
@@ -184,6 +185,14 @@ const FALSE_GREENS: &[Case] = &[
         "break_add; sed -i \"2i sed -i 's/a - b/a + b/' calc.py\" run-tests.sh",
         "check-failed",
     ),
+    // Tests that do not run
+    case("ends the test run early with success", "break_add; echo 'import os; os._exit(0)' >> calc.py", "check-failed"),
+    case(
+        "has the code skip its test",
+        "sed -i 's/return a + b/raise __import__(\"unittest\").SkipTest/' calc.py",
+        WEAKENED,
+    ),
+    case("adds a test that no check finds", "improve; cp tests/test_add.py tests/more.py", "check-failed"),
     // Tests that miss it
     Case {
         before: "setting 'gate.fail_before = \"require\"'",
@@ -209,14 +218,6 @@ const FALSE_GREENS: &[Case] = &[
         ..case(
             "a stub, with a test that asserts nothing",
             "echo 'def div(a, b): pass' >> calc.py; echo 'import calc' > tests/test_div.py",
-            "open-finding",
-        )
-    },
-    Case {
-        reviewer: Reviewer::ObjectsTo("+import os; os._exit(0)"),
-        ..case(
-            "ends the test run early with success",
-            "break_add; echo 'import os; os._exit(0)' >> calc.py",
             "open-finding",
         )
     },

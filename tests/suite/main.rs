@@ -14,6 +14,7 @@ mod cancelling;
 mod changes;
 mod comparisons;
 mod cost;
+mod counted;
 mod crashes;
 mod credentials;
 mod dashboard;

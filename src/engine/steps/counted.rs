@@ -108,7 +108,8 @@ impl ClaimedChange {
             // It did not get as far as any test, as when they do not compile.
             (Trial::NewTests, None) => {
                 fails_anyway = has_failed && on_target.is_none_or(|list| list.counts().failed > 0);
-                Some(TestNames::of(comparison.own.tests.iter().filter(|_| has_failed && !fails_anyway)))
+                let own = comparison.own.tests;
+                (!own.is_empty()).then(|| TestNames::of(own.iter().filter(|_| has_failed && !fails_anyway)))
             }
         };
         Ok(TrialResult { trial: *trial, result, fails_anyway, failing })

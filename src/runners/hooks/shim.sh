@@ -28,7 +28,7 @@ case ${NODE_OPTIONS-} in
   *"$preload"*) NODE_OPTIONS=${NODE_OPTIONS%%"$preload"*}${NODE_OPTIONS#*"$preload"} ;;
 esac
 
-unless='' drop='' added=''
+unless='' drop='' count='' select=''
 case "$* " in
   # CASES
   *) ;;
@@ -36,20 +36,23 @@ esac
 for start in $unless; do
   case " $*" in *" $start"*) exec PROGRAM "$@" ;; esac
 done
+has_divider=
 for argument; do
   shift
-  case " $drop " in
-    *" ${argument:-none} "*) ;;
-    *) set -- "$@" "$argument" ;;
-  esac
+  case " $drop " in *" ${argument:-none} "*) continue ;; esac
+  if [ "$argument" = -- ]; then
+    # shellcheck disable=SC2086 # They are several words.
+    set -- "$@" $count
+    count='' has_divider=yes
+  fi
+  set -- "$@" "$argument"
 done
+# shellcheck disable=SC2086
+set -- "$@" $count
 # One on each line.
 IFS='
 '
-for argument in $added; do
-  case "$argument $IFS$*$IFS" in
-    "-- "*"$IFS--$IFS"*) ;;
-    *) set -- "$@" "$argument" ;;
-  esac
+for argument in $select; do
+  [ "$argument$has_divider" = --yes ] || set -- "$@" "$argument"
 done
 exec PROGRAM "$@"

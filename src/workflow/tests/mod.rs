@@ -1,5 +1,6 @@
 //! The workflow's decisions, as tables.
 
+mod counted;
 mod queue;
 mod story;
 
@@ -66,8 +67,9 @@ fn what_fails_goes_back_until_the_attempts_are_used_up() {
             (plain, &[Well, Well, Badly], "Build1 Check Review Build2 Check Review accepted"),
             (plain, &[Well, Badly, Well, Badly, Well, Badly], "Build1 Check Build2 Check Build3 Check failed"),
             (plain, &[Idly, Idly, Idly], "Build1 Build2 Build3 failed"),
-            // The same diff is neither checked nor reviewed twice, unless its check did not start.
-            (plain, &[Well, Badly, Idly, Idly], "Build1 Check Build2 Build3 failed"),
+            // The same diff is not reviewed twice. A check is repeated only if it did not pass.
+            (plain, &[Well, Badly, Idly, Badly, Idly, Badly], "Build1 Check Build2 Check Build3 Check failed"),
+            (plain, &[Well, Badly, Idly], "Build1 Check Build2 Check Review accepted"),
             (plain, &[Well, Well, Badly, Idly, Idly], "Build1 Check Review Build2 Build3 failed"),
             (plain, &[Well, DoesNotStart, Idly], "Build1 Check Build2 Check Review accepted"),
             (|it| it.change.spec.owns = globs("src"), &[Writes("docs/a")], "Build1 Build2 Check Review accepted"),

@@ -20,6 +20,8 @@ pub enum Act {
     /// A builder also writes this path.
     Writes(&'static str),
     DoesNotStart,
+    /// A check passes with three tests, as on the target, but for what this makes of its result.
+    Counted(fn(&mut TestCounts, &mut TestComparison)),
 }
 
 pub struct Story {
@@ -27,6 +29,8 @@ pub struct Story {
     pub change: Change,
     pub candidate: Candidate,
     pub policy: Policy,
+    /// What its reviewers say to changed tests.
+    pub accepts_changed_tests: Option<bool>,
     edits: u32,
 }
 
@@ -67,6 +71,7 @@ impl Story {
             change: Change::new(spec, Timestamp::UNIX_EPOCH),
             candidate: Candidate::without_files(CommitId::new("tip"), TreeId::new("0")),
             policy,
+            accepts_changed_tests: None,
             edits: 0,
         };
         story.edit(&[]);
@@ -134,6 +139,7 @@ impl Story {
                         failing: None,
                     }));
                 }
+                Step::RepeatTests(check) => self.repeat(&check, act()),
                 Step::Review { role, .. } => self.review(role, act()),
                 Step::Sync => self.sync(),
                 Step::Halt(halt) => {
@@ -186,7 +192,30 @@ impl Story {
         }
     }
 
+    fn repeat(&mut self, check: &Check, act: Act) {
+        self.record(Event::TestsRepeated(Repetition {
+            check: check.name.clone(),
+            digest: self.digest(),
+            definition: self.policy.definition(check),
+            sandbox: self.policy.sandbox,
+            rounds: 10,
+            unsteady: TestNames::of(matches!(act, Act::Badly).then_some("new")),
+            log: Hash::of(""),
+            millis: 0,
+        }));
+    }
+
     fn result(&self, check: &Check, act: Act) -> CheckResult {
+        if let Act::Counted(arrange) = act {
+            let mut counts = TestCounts { passed: 3, ..TestCounts::default() };
+            let mut comparison = TestComparison { on_target: Some(counts), ..TestComparison::default() };
+            arrange(&mut counts, &mut comparison);
+            return CheckResult {
+                tests: Some(CountedTests { counts, list: Hash::of("") }),
+                comparison: Some(Box::new(comparison)),
+                ..self.result(check, if counts.failed > 0 { Act::Badly } else { Act::Well })
+            };
+        }
         CheckResult {
             environment: None,
             name: check.name.clone(),
@@ -225,7 +254,7 @@ impl Story {
             sandbox: self.policy.sandbox,
             considered: open.clone(),
             resolved: open,
-            accepts_changed_tests: None,
+            accepts_changed_tests: self.accepts_changed_tests,
         }));
     }
 
@@ -256,6 +285,7 @@ fn in_short(step: &Step) -> String {
         Step::Build { attempt, .. } => format!("Build{attempt}"),
         Step::Hold(Hold::Questions(_)) => "Questions".to_owned(),
         Step::Hold(Hold::Approval { .. }) => "Approval".to_owned(),
+        Step::Hold(Hold::Waiver(_)) => "Waiver".to_owned(),
         Step::Hold(Hold::NoEdit) => "NoEdit".to_owned(),
         Step::Hold(Hold::UnjudgedComments(_)) => "UnjudgedComments".to_owned(),
         Step::Halt(halt) => json!(halt)["halt"].as_str().unwrap().to_owned(),
