@@ -43,6 +43,8 @@ pub struct Predicate {
     pub checks: Vec<Evidence>,
     pub trials: Vec<Evidence>,
     pub reviews: Vec<Evidence>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub mutants: Option<Mutants>,
     /// How many paths the user approved, by the code of the reason.
     pub approvals: BTreeMap<String, usize>,
     pub dismissed_findings: usize,
@@ -61,6 +63,15 @@ pub struct Evidence {
     /// What tells this result from others, if there is one.
     #[serde(flatten)]
     pub details: BTreeMap<String, serde_json::Value>,
+}
+
+/// Only how many of each.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Mutants {
+    pub tried: usize,
+    pub unheld_lines: usize,
+    pub untested_files: usize,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -99,7 +99,7 @@ impl Applied {
             _ if asked.contains_key(*name) => true,
             // More of these can only ask more.
             Some(("checks", _) | ("gate", "protected")) => false,
-            Some(("gate", "fail_before")) => self.terms.get(*name) == Some(&hash(&json!("off"))),
+            Some(("gate", "fail_before" | "mutants")) => self.terms.get(*name) == Some(&hash(&json!("off"))),
             Some(_) => true,
             // A step is part of each check that follows it.
             None => names_checks,

@@ -7,9 +7,18 @@ use crate::Result;
 use crate::model::{Check, TreeId};
 use crate::os::ReadWatch;
 use crate::repo::Repo;
+use crate::runners::TestList;
 
 /// With more files than this, a whole checkout for each check costs too much, and only the target is watched.
 pub const MOST_FILES: usize = 5000;
+
+/// Whether a runner found no test, or could load none for lack of a module.
+pub fn has_run_none(tests: &TestList) -> bool {
+    const NOT_LOADED: [&str; 4] = ["ImportError", "ModuleNotFoundError", "Cannot find module", "Cannot find package"];
+    let is_not_loaded = |output: &str| NOT_LOADED.iter().any(|sign| output.contains(sign));
+    let counts = tests.counts();
+    counts.passed == 0 && counts.skipped == 0 && tests.failures().all(|(_, output)| is_not_loaded(output))
+}
 
 pub struct TestWatch {
     watch: ReadWatch,

@@ -12,7 +12,7 @@ use super::prices::Price;
 use super::roles::{Profile, RoleSettings, Routes};
 use super::sandbox::Sandbox;
 use super::source::Source;
-use crate::model::{Agent, AgentKind, Check, FailBefore, Globs, McpServer, Ready, Service, Signer, Usd};
+use crate::model::{Agent, AgentKind, Check, Globs, McpServer, Ready, Requirement, Service, Signer, Usd};
 use crate::{Problem, Result, refuse, text};
 
 const WRITE_A_TIME: &str = "Write a length of time with its unit, like \"90s\", \"10m\" or \"2h\".";
@@ -60,7 +60,8 @@ pub struct Gate {
     pub reviewers: Option<Vec<Spanned<String>>>,
     pub protected: Globs,
     pub tests: Globs,
-    pub fail_before: Option<FailBefore>,
+    pub fail_before: Option<Requirement>,
+    pub mutants: Option<Requirement>,
 }
 
 #[derive(Default, Deserialize)]

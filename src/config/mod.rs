@@ -69,8 +69,6 @@ pub struct Config {
     pub project_file: Option<String>,
     /// What stands in for that file.
     pub detected: Option<Detected>,
-    /// A line for each step of the project's CI that none of the checks covers.
-    pub uncovered: Vec<String>,
     /// The text of the user's file, if they have one.
     pub user_file: Option<String>,
     pub consent: Consent,
@@ -170,6 +168,7 @@ impl Config {
                 reviewers,
                 protected: Globs::new(protected, true)?,
                 fail_before: upper.gate.fail_before.or(lower.gate.fail_before).unwrap_or_default(),
+                mutants: upper.gate.mutants.or(lower.gate.mutants).unwrap_or_default(),
                 limits: Limits {
                     attempts: high.attempts.or(low.attempts).map_or(default.attempts, Into::into),
                     session: high.session.or(low.session).unwrap_or(default.session),
@@ -191,7 +190,6 @@ impl Config {
             default_route,
             project_file: project.map(|source| source.text.clone()),
             detected: None,
-            uncovered: Vec::new(),
             user_file: user.config.as_ref().map(|source| source.text.clone()),
             consent,
         };

@@ -43,7 +43,18 @@ impl Repo {
         let unmarked = change.unmarked_conflicts().map(|conflict| &conflict.path);
         let contents =
             self.contents(&snapshot, change.planning.frozen.keys().chain(about_to_freeze).chain(unmarked))?;
-        Ok(Candidate { onto, snapshot, diff, paths, contents, obstacles, hazards, trial_trees: Vec::new(), ignored })
+        Ok(Candidate {
+            onto,
+            snapshot,
+            diff,
+            paths,
+            contents,
+            obstacles,
+            hazards,
+            trial_trees: Vec::new(),
+            sources: Vec::new(),
+            ignored,
+        })
     }
 
     pub fn diff(&self, from: &CommitId, to: TreeId) -> Result<Diff> {

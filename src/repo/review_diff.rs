@@ -1,6 +1,6 @@
 //! A diff as a reviewer can best read it: with renames found, and with what tools wrote set apart.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::path::Path;
 
 use git2::{Delta, DiffFindOptions, DiffOptions, Patch};
@@ -43,6 +43,8 @@ pub struct ReviewedFile {
     pub kind: FileChange,
     pub added: usize,
     pub removed: usize,
+    /// The numbers of the lines that it has gained.
+    pub new_lines: BTreeSet<u32>,
     pub is_generated: bool,
     pub text: String,
 }
@@ -80,6 +82,11 @@ impl Repo {
                 text.replace_range(header.., "\nBinary files differ\n");
                 [added, removed] = [0, 0];
             }
+            let mut new_lines = BTreeSet::new();
+            patch.print(&mut |_, _, line| {
+                new_lines.extend(line.new_lineno().filter(|_| line.origin() == '+'));
+                true
+            })?;
             // A file that is moved out of its place is worth a look, wherever it goes.
             let is_generated = is_generated(&path) && (old_path == path || is_generated(&old_path));
             let kind = match delta.status() {
@@ -88,7 +95,7 @@ impl Repo {
                 Delta::Renamed => FileChange::MovedFrom(old_path),
                 _ => FileChange::Edited,
             };
-            files.push(ReviewedFile { path, kind, added, removed, is_generated, text });
+            files.push(ReviewedFile { path, kind, added, removed, new_lines, is_generated, text });
         }
         Ok(files)
     }

@@ -10,6 +10,8 @@ pub enum Hold {
         digest: Digest,
         reasons: Vec<Reason>,
     },
+    /// This check fails only in tests that fail on the target too.
+    Waiver(String),
     /// An interactive builder has ended its turn without an edit.
     NoEdit,
     /// The builder has answered the user's comments, and there is no reviewer to judge that.
@@ -46,6 +48,14 @@ impl Hold {
                     ),
                 )
             }
+            Self::Waiver(check) => (
+                format!("check `{check}` fails only in tests that fail on the target too"),
+                format!(
+                    "To do without those tests, run `supervisor waive {name} {}`, then `supervisor resume {name}`.\n\
+                     If they are the builder's to mend, say so with `supervisor send {name} \"...\"`.",
+                    shlex::try_quote(check).unwrap_or_default()
+                ),
+            ),
             Self::NoEdit => (
                 "the builder has changed nothing yet".to_owned(),
                 format!("It may have asked you something. Step in with `supervisor attach {name}`."),

@@ -51,3 +51,17 @@ fn one_that_was_left_out_counts_again_once_the_target_is_mended() {
     world.sup(&["gate-check", "fix"]).exits(1);
     world.sup(&["verify", "fix"]).exits(1).says("check-failed: check `lint`");
 }
+
+#[test]
+fn a_hand_made_change_is_told_that_its_target_fails_the_check_too() {
+    side_by_side([("false", true), ("grep -qx old value", false)], |(check, fails_there)| {
+        let world = World::new();
+        world.policy("", check);
+        world.edited_change(GOOD);
+        let said = world.sup(&["verify", "fix"]).exits(1).stdout;
+        assert_eq!(
+            [said.contains("not pass on the target either"), said.contains("supervisor waive fix")],
+            [fails_there; 2]
+        );
+    });
+}
