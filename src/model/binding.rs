@@ -18,6 +18,11 @@ impl Change {
 }
 
 impl Policy {
+    /// Everything that decides what running the tests means.
+    pub fn definition_of_tests(&self) -> Hash {
+        Hash::of(self.test_checks().map(|check| format!("{}\n", self.definition(check))).collect::<String>())
+    }
+
     /// Everything that decides what running `check` means.
     pub fn definition(&self, check: &Check) -> Hash {
         let run = match &check.server {
@@ -33,6 +38,9 @@ impl Policy {
             vec![run, json!(millis), json!(check.may_modify.patterns()), json!(check.keep.patterns()), json!(network)];
         if !check.connect.is_empty() {
             own.push(json!({"connect": check.connect.iter().map(service).collect::<Vec<_>>()}));
+        }
+        if !check.report.patterns().is_empty() {
+            own.push(json!({"report": check.report.patterns()}));
         }
         own.extend(check.hook().map(hook));
         Hash::of(json!([self.install, self.setup, self.included, own]).to_string())

@@ -52,7 +52,12 @@ impl Stream {
                 }
             }
             Event::Refused(refusal) => self.calls.extend(refusal.call.clone()),
-            Event::Ruled(recorded) => self.decisions.extend(record.change.clone().map(|name| (name, recorded.clone()))),
+            Event::Ruled(recorded) => {
+                self.decisions.extend(record.change.clone().map(|name| (name, recorded.clone())));
+                if let Some(change) = self.changes.iter_mut().find(|it| Some(it.name()) == record.change.as_ref()) {
+                    change.apply(&record.event);
+                }
+            }
             Event::Used(usage) => {
                 let counted = self.responses.entry(usage.response.clone()).or_default();
                 *counted = counted.plus(usage.tokens);

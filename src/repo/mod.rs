@@ -33,6 +33,7 @@ mod snapshot;
 mod staged;
 mod stat_cache;
 mod submodules;
+mod test_edits;
 mod times;
 mod trial_trees;
 mod worktree;
@@ -47,7 +48,7 @@ use git2::{ErrorClass, ErrorCode, Index, ObjectType, Oid, Repository, Repository
 use crate::model::{CommitId, TreeId};
 use crate::os::Env;
 use crate::{Context, Problem, Result, refuse};
-pub use inputs::Inputs;
+pub use inputs::{Difference, Inputs};
 pub use land::Outcome as LandingOutcome;
 pub use overlay::Upper;
 pub use patch::FilePatch;
@@ -187,6 +188,14 @@ impl Repo {
     /// A file as `commit` has it, following links that stay in the repository.
     pub fn file_at(&self, commit: &CommitId, path: &Path) -> Result<Option<Vec<u8>>> {
         self.stored_file_at(commit, path).or_else(|_| self.fetch_missing(commit).and(self.stored_file_at(commit, path)))
+    }
+
+    /// The text of a plain file. Nothing if it is another kind, or is not UTF-8.
+    pub fn source_at(&self, tree: &TreeId, path: &str) -> Result<Option<String>> {
+        let entry = self.tree(tree)?.get_path(Path::new(path)).ok();
+        let is_plain = |entry: &git2::TreeEntry| matches!(entry.filemode() as u32, delta::FILE | delta::EXECUTABLE);
+        let blob = entry.filter(is_plain).map(|entry| self.git.find_blob(entry.id())).transpose()?;
+        Ok(blob.and_then(|blob| String::from_utf8(blob.content().to_owned()).ok()))
     }
 
     /// An object that is missing is an error, so that a policy is never taken for absent.

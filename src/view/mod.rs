@@ -78,17 +78,27 @@ pub fn standing(standing: &EvidenceStatus) -> (Tone, String) {
 pub fn piece(piece: Piece) -> (Tone, String) {
     let named = |kind: &str, item: &Item| {
         let (tone, words) = standing(&item.standing);
-        (tone, format!("{kind} {} {words}", crate::text::inline(&item.name)))
+        (tone, format!("{kind} {} {words}{}", crate::text::inline(&item.name), item.details()))
     };
     match piece {
         Piece::Check(item) => named("check", item),
         Piece::Review(item) => named("review by", item),
         Piece::Trial(item) => trial(item),
+        Piece::Mutants(score) => mutants(score),
         Piece::Uncovered(steps) => {
             let steps = crate::text::counted(steps.len(), "step");
             (Tone::Attention, format!("not run: {steps} of the project's CI, which `supervisor doctor` lists"))
         }
     }
+}
+
+pub fn mutants(score: &crate::model::MutationScore) -> (Tone, String) {
+    let tone = match score.tried {
+        _ if score.has_gaps() => Tone::Attention,
+        0 => Tone::Quiet,
+        _ => Tone::Good,
+    };
+    (tone, crate::text::inline(&score.to_string()))
 }
 
 pub fn trial(item: &TrialItem) -> (Tone, String) {
@@ -97,7 +107,7 @@ pub fn trial(item: &TrialItem) -> (Tone, String) {
         TrialOutcome::Holds => Tone::Good,
         _ => Tone::Attention,
     };
-    (tone, item.to_string())
+    (tone, crate::text::inline(&item.to_string()))
 }
 
 pub fn clock(at: jiff::Timestamp, format: &str) -> String {

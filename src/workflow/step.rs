@@ -36,6 +36,10 @@ pub enum Step {
     Sync,
     Check(Check),
     Trial(TrialTree, Check),
+    /// Run the new tests of this check again and again.
+    RepeatTests(Check),
+    /// Make faults in the changed lines, and see whether the change's tests notice.
+    TryMutants,
     Review {
         role: RoleName,
         after: Duration,

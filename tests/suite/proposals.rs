@@ -56,3 +56,26 @@ fn commands_are_tried_without_the_users_ignored_files() {
     world.sup(&["trust"]).ok();
     world.sup(&["init", "--propose"]).exits(3).says("check tests passes on the base");
 }
+
+#[test]
+fn a_detected_command_that_runs_none_of_the_tests_is_a_broken_environment() {
+    let demo = [("Makefile", "test:\n\tsh demo.sh\n"), ("demo.sh", "true"), ("tests/test_value.c", "int main() {}")];
+    let case = "import absent, unittest\nclass A(unittest.TestCase):\n    def test_a(self): pass\n";
+    side_by_side([&demo[..], &[("tests/test_a.py", case)]], |files| {
+        let world = World::new();
+        fs::remove_file(world.repo.join("supervisor.toml")).unwrap();
+        world.commit(files);
+        world.run(&[]).exits(2).says("runs none of the project's tests").says("--propose");
+        assert_eq!(events(&world, "session-started").len(), 0);
+    });
+}
+
+#[test]
+fn the_gate_and_the_report_say_that_the_projects_ci_does_more() {
+    let world = World::new();
+    let workflow = "on: [push]\njobs:\n  lint:\n    steps:\n      - run: ./scripts/lint.sh\n";
+    world.commit(&[(".github/workflows/ci.yml", workflow)]);
+    world.run(&[]).ok();
+    world.sup(&["gate-check", "fix"]).ok().says("not run: 1 step of the project's CI");
+    world.sup(&["report", "r1"]).ok().says("**Not run:** 1 step").says("lint.sh");
+}

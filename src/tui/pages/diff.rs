@@ -4,7 +4,7 @@ use ratatui::style::Stylize;
 use ratatui::text::Line;
 
 use super::evidence::{add_finding, standing};
-use crate::model::{Change, Digest, Finding};
+use crate::model::{Change, Digest, Finding, UnheldLine};
 use crate::repo::FilePatch;
 use crate::text;
 use crate::tui::pager::{Page, Subject};
@@ -25,6 +25,9 @@ pub fn diff(change: &Change, digest: Option<&Digest>, files: &[FilePatch], in_co
         .collect();
     let is_in = |finding: &Finding, file: &FilePatch| finding.objection.path.as_ref() == Some(&file.path);
 
+    let latest = change.evidence.mutations.iter().rfind(|result| Some(&result.digest) == digest);
+    let score = latest.map(|result| result.score.clone()).unwrap_or_default();
+
     for file in files {
         let count = |tone, sign: &str, lines: usize| span(tone, format!("{:>6}", format!("{sign}{lines}")));
         let margin = vec![count(Tone::Good, "+", file.added), count(Tone::Bad, "-", file.removed), "  ".into()];
@@ -32,7 +35,9 @@ pub fn diff(change: &Change, digest: Option<&Digest>, files: &[FilePatch], in_co
             .iter()
             .filter(|(it, _)| is_in(it, file))
             .map(|(it, (tone, _))| span(*tone, format!("  {}", it.id)));
-        let line = page.push(margin, Line::from_iter([span(Tone::Plain, &file.path)].into_iter().chain(ids)));
+        let untested = score.untested.contains(&file.path).then(|| span(Tone::Attention, "  no test"));
+        let line =
+            page.push(margin, Line::from_iter([span(Tone::Plain, &file.path)].into_iter().chain(ids).chain(untested)));
         line.subject.path = Some(file.path.clone());
     }
     for (finding, standing) in findings.iter().filter(|(finding, _)| !files.iter().any(|file| is_in(finding, file))) {
@@ -40,7 +45,8 @@ pub fn diff(change: &Change, digest: Option<&Digest>, files: &[FilePatch], in_co
     }
     for file in files {
         let own: Vec<_> = findings.iter().filter(|(finding, _)| is_in(finding, file)).copied().collect();
-        if !add_file(&mut page, file, own, in_colour) {
+        let unheld: Vec<_> = score.unheld.iter().filter(|it| it.path == file.path).collect();
+        if !add_file(&mut page, file, own, &unheld, in_colour) {
             page.gap();
             page.say(
                 Tone::Attention,
@@ -56,7 +62,13 @@ pub fn diff(change: &Change, digest: Option<&Digest>, files: &[FilePatch], in_co
 }
 
 /// Says whether all of it fitted.
-fn add_file(page: &mut Page, file: &FilePatch, mut findings: Vec<(&Finding, (Tone, &str))>, in_colour: bool) -> bool {
+fn add_file(
+    page: &mut Page,
+    file: &FilePatch,
+    mut findings: Vec<(&Finding, (Tone, &str))>,
+    unheld: &[&UnheldLine],
+    in_colour: bool,
+) -> bool {
     let patch = String::from_utf8_lossy(&file.text);
     let (header, hunks) = patch.split_at(patch.find("\n@@").unwrap_or(patch.len()));
     let is_news = |line: &&str| !["diff ", "index ", "--- ", "+++ "].iter().any(|start| line.starts_with(start));
@@ -108,6 +120,10 @@ fn add_file(page: &mut Page, file: &FilePatch, mut findings: Vec<(&Finding, (Ton
         let margin = vec![span(tone, format!("{number:>NUMBER_WIDTH$} ")), span(tone, format!("{sign} ")).bold()];
         let added = page.push(margin, if sign == " " { text.dim() } else { text });
         added.subject = Subject { path: Some(file.path.clone()), line: Some(new.max(1)), finding: None };
+        if let Some(UnheldLine { fault, .. }) = unheld.iter().find(|it| sign == "+" && it.line == new) {
+            let margin = vec![span(Tone::Attention, format!("{:>NUMBER_WIDTH$} ! ", ""))];
+            page.push(margin, span(Tone::Attention, format!("no test noticed when {fault}")));
+        }
         if sign != "-" {
             for (finding, standing) in findings.extract_if(.., |(finding, _)| finding.objection.line == Some(new)) {
                 add_finding(page, NUMBER_WIDTH + 1, finding, standing);
