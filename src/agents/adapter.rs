@@ -179,7 +179,7 @@ pub struct Invocation {
     pub home_files: Vec<(&'static str, String)>,
     /// Directories of the checkout that it must see empty.
     pub covered: Vec<&'static str>,
-    /// Paths in its home that hold nothing but [`Setup::files`], and that it cannot change. A directory ends in `/`.
+    /// Paths in its home that hold only what we put there, and that it cannot change. A directory ends in `/`.
     pub sealed: &'static [&'static str],
 }
 

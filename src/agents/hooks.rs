@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::adapter::StartRequest;
 use super::event::AgentEvent;
@@ -15,19 +15,28 @@ const LONGEST_ARGUMENT: usize = 100 << 10;
 
 pub const PROMPT_FILE: &str = "prompt.md";
 
-/// The project's hooks by event, and for an interface ours, which copy each of `events` to its pipe for reports.
-pub fn table(request: &StartRequest, events: &[&str]) -> Result<Value> {
+/// Hooks by their events.
+pub type Table = Map<String, Value>;
+
+pub fn of_project(request: &StartRequest) -> Table {
     let mut hooks = request.setup.automation.hooks.clone();
-    let Some(reports) = &request.reports else { return Ok(hooks.into()) };
     // Such a hook can make a turn go on after ours has reported its end.
-    hooks.remove("Stop");
+    if request.reports.is_some() {
+        hooks.remove("Stop");
+    }
+    hooks
+}
+
+/// `hooks`, and for an interface ours, which copy each of `events` to its pipe for reports.
+pub fn with_ours(mut hooks: Table, request: &StartRequest, events: &[&str]) -> Result<Table> {
+    let Some(reports) = &request.reports else { return Ok(hooks) };
     let command = format!("{{ cat; echo; }} > {}", shlex::try_quote(&reports.to_string_lossy())?);
     for event in ["UserPromptSubmit", "Stop"].iter().chain(events) {
         if let Value::Array(groups) = hooks.entry(*event).or_insert(json!([])) {
             groups.push(json!({"hooks": [{"type": "command", "command": command}]}));
         }
     }
-    Ok(hooks.into())
+    Ok(hooks)
 }
 
 /// A prompt arrives as an argument, so that no key is ever pressed on the user's behalf.

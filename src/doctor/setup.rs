@@ -33,13 +33,12 @@ pub fn examine(project: &Project, target: &str, config: &Config) -> Result<Vec<R
 
 fn summary(setup: &Setup) -> Option<String> {
     let defined = |holds| setup.definitions.iter().filter(|it| it.holds == holds).count();
-    let deny = setup.settings.get("permissions").and_then(|permissions| permissions["deny"].as_array());
     let counts = [
         (defined(Holds::Skills), "skill"),
         (defined(Holds::Commands), "command"),
         (defined(Holds::Subagents), "subagent"),
         (defined(Holds::Rules), "rules file"),
-        (deny.map_or(0, Vec::len), "deny rule"),
+        (setup.deny.len(), "deny rule"),
         (setup.automation.hooks.len(), "hooked event"),
         (setup.automation.vars.len(), "variable"),
         (setup.automation.servers.len(), "project server"),

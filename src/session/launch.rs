@@ -72,10 +72,10 @@ impl Launch {
         for (path, content) in &invocation.files {
             dirs.write(SandboxDirs::FILES, path, content)?;
         }
+        home::furnish(dirs, invocation.sealed, &setup)?;
         for (path, content) in &invocation.home_files {
             dirs.write(SandboxDirs::HOME, path, content)?;
         }
-        home::furnish(dirs, invocation.sealed, &setup)?;
         let mut vars = invocation.vars;
         vars.extend(session_vars(context, login, &mcp)?);
 

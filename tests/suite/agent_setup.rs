@@ -20,7 +20,10 @@ fn write_own_settings(world: &World) {
     let plugin = world.home.join(".codex/plugins/cache/market/zoo/1");
     let off = json!(world.home.join(".agents/skills/off/SKILL.md"));
     write(plugin.join("skills/lemur/SKILL.md"), definition("lemur"));
-    write(world.home.join(".codex/config.toml"), format!("plugins.'zoo@market'.enabled = true\nskills.config = [{{ path = {off}, enabled = false }}]"));
+    write(
+        world.home.join(".codex/config.toml"),
+        format!("plugins.'zoo@market'.enabled = true\nskills.config = [{{ path = {off}, enabled = false }}]"),
+    );
     let installed = json!({"plugins": {"zoo@market": [{"scope": "user", "installPath": plugin}]}});
     write(world.home.join(".claude/plugins/installed_plugins.json"), installed.to_string());
     let settings = json!({"enabledPlugins": {"zoo@market": true}, "skillOverrides": {"off": "off"}, "attribution": {"commit": "", "pr": ""}});
@@ -72,7 +75,12 @@ fn a_builder_has_the_targets_and_the_users_setup_and_a_reviewer_has_neither() {
         let request = builder.last();
         request.has("about-quagga").has("about-okapi").has("about-lemur").has("about-tapir").has("local-rule");
         request.has("script-42").has("body-okapi").lacks("made-up-password").lacks("ghp_q7").lacks("private-words");
-        request.lacks("about-draft").lacks("about-off").lacks("about-hooked").lacks("Hands a coding task").lacks("Co-Authored-By");
+        request
+            .lacks("about-draft")
+            .lacks("about-off")
+            .lacks("about-hooked")
+            .lacks("Hands a coding task")
+            .lacks("Co-Authored-By");
         if cli == Cli::Claude {
             request.has("own-rule");
         }

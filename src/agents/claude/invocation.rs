@@ -82,6 +82,9 @@ pub fn build(request: &StartRequest) -> Result<Invocation> {
         sealed,
         ..Invocation::default()
     };
+    if *kind == RoleKind::Writer {
+        invocation.home_files.push((".claude/settings.json", carried_settings(request)));
+    }
     match &request.reports {
         Some(_) => make_interactive(&mut invocation, request),
         None => {
@@ -106,16 +109,21 @@ fn plugin_dirs(request: &StartRequest) -> Vec<String> {
     dirs.map(|dir| request.home.join(dir).to_string_lossy().into_owned()).collect()
 }
 
+/// Those that must hold.
 fn settings(request: &StartRequest) -> Result<Value> {
-    let mut settings = Value::Object(request.setup.settings.clone());
-    if let Some(Value::Array(rules)) = settings.pointer_mut("/permissions/deny") {
-        for rule in rules {
-            *rule = json!(setup::anchored(rule.as_str().unwrap_or_default(), &request.work));
-        }
-    }
-    settings["hooks"] = hooks::table(request, &["StopFailure"])?;
-    settings["skipDangerousModePermissionPrompt"] = json!(true);
-    Ok(settings)
+    let deny: Vec<_> = request.setup.deny.iter().map(|rule| setup::anchored(rule, &request.work)).collect();
+    Ok(json!({
+        "permissions": {"deny": deny},
+        "hooks": hooks::with_ours(hooks::Table::new(), request, &["StopFailure"])?,
+        "skipDangerousModePermissionPrompt": true,
+    }))
+}
+
+/// In a file of their own, since it skips a whole file for one wrong value.
+fn carried_settings(request: &StartRequest) -> String {
+    let mut settings = request.setup.settings.clone();
+    settings.insert("hooks".to_owned(), hooks::of_project(request).into());
+    Value::Object(settings).to_string()
 }
 
 /// Answers beforehand every question that it would ask at its start.

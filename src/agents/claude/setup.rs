@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use serde_json::{Map, Value, json};
+use serde_json::{Map, Value};
 
 use super::login;
 use crate::agents::json;
@@ -13,10 +13,8 @@ use crate::{Result, text};
 const PROJECT_SETTINGS: &str = ".claude/settings.json";
 const LOCAL_SETTINGS: &str = ".claude/settings.local.json";
 const PLUGINS: &str = ".claude/own-plugins";
-type IsValid = fn(&Value) -> bool;
-/// The settings that are carried over as they are. One of the wrong type would make it skip all of ours.
-const KEPT: [(&str, IsValid); 3] =
-    [("attribution", Value::is_object), ("includeCoAuthoredBy", Value::is_boolean), ("skillOverrides", Value::is_object)];
+/// The settings that are carried over as they are.
+const KEPT: [&str; 3] = ["attribution", "includeCoAuthoredBy", "skillOverrides"];
 const MOST_RULES: usize = 500;
 const KINDS: [(Holds, &str); 3] =
     [(Holds::Skills, "skills"), (Holds::Commands, "commands"), (Holds::Subagents, "agents")];
@@ -96,16 +94,13 @@ pub fn add_settings(sources: &Sources, setup: &mut Setup) -> Result<()> {
         }
     }
     let layers = layers(sources);
-    let mut deny = Vec::new();
     for layer in &layers {
-        deny.extend(layer["permissions"]["deny"].as_array().into_iter().flatten().filter_map(Value::as_str));
-        for (key, is_valid) in KEPT {
-            if is_valid(&layer[key]) {
-                setup.settings.insert(key.to_owned(), layer[key].clone());
-            }
+        let rules = layer["permissions"]["deny"].as_array().into_iter().flatten();
+        setup.deny.extend(rules.filter_map(json::optional_string));
+        for key in KEPT.into_iter().filter(|key| !layer[key].is_null()) {
+            setup.settings.insert(key.to_owned(), layer[key].clone());
         }
     }
-    setup.settings.insert("permissions".to_owned(), json!({"deny": deny}));
 
     let [users, _, local] = &layers;
     let has = |key: &str| [users, local].iter().any(|layer| layer[key].as_object().is_some_and(|it| !it.is_empty()));

@@ -13,11 +13,12 @@ use crate::model::{McpServer, Role, RoleKind};
 use crate::{Result, refuse};
 
 pub fn build(request: &StartRequest) -> Result<Invocation> {
+    let hooks = hooks::with_ours(hooks::of_project(request), request, &["PreToolUse"])?;
     let mut invocation = Invocation {
         vars: vars([("CODEX_HOME", &request.home.join(".codex").to_string_lossy())]),
         home_files: vec![
             (".codex/config.toml", configuration(request)?),
-            (".codex/hooks.json", json!({"hooks": hooks::table(request, &["PreToolUse"])?}).to_string()),
+            (".codex/hooks.json", json!({"hooks": hooks}).to_string()),
         ],
         sealed: setup::SEALED,
         ..Invocation::default()

@@ -18,7 +18,9 @@ pub struct Setup {
     pub definitions: Vec<Definition>,
     /// Directories in the agent's home.
     pub plugins: Vec<String>,
-    /// The part of the program's settings that only restricts it or sets a style, in its own form.
+    /// Rules on what it may not do, in the program's own form.
+    pub deny: Vec<String>,
+    /// The part of the program's settings that only sets a style.
     pub settings: Map<String, Value>,
     /// As much of the project's as the user has agreed to.
     pub automation: Automation,
@@ -65,4 +67,3 @@ impl Setup {
         self.left_out.push(Problem::new(what_and_why.into(), next.into()));
     }
 }
-

@@ -23,7 +23,6 @@ impl Setup {
         }
         Ok(setup)
     }
-
 }
 
 /// All that the project would have any kind of agent run, in the words that the user must agree to.
