@@ -132,6 +132,7 @@ impl<'a> Progress<'a> {
             | (
                 Event::TrialFinished(_)
                 | Event::TestsRepeated(_)
+                | Event::MutantsTried(_)
                 | Event::BaseChecked(_)
                 | Event::Prepared
                 | Event::Halted(_),

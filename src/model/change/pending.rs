@@ -18,9 +18,11 @@ impl Pending {
     pub(super) fn apply(&mut self, event: &Event) {
         match event {
             Event::CheckStarted { name } => self.checking = Some(name.clone()),
-            Event::CheckFinished(_) | Event::TrialFinished(_) | Event::TestsRepeated(_) | Event::CheckAbandoned => {
-                self.checking = None
-            }
+            Event::CheckFinished(_)
+            | Event::TrialFinished(_)
+            | Event::TestsRepeated(_)
+            | Event::MutantsTried(_)
+            | Event::CheckAbandoned => self.checking = None,
             Event::SyncStarted(sync) => self.syncing = Some(sync.clone()),
             Event::Synced | Event::WorktreeMade => self.syncing = None,
             Event::LandingStarted(landing) => self.landing = Some(landing.clone()),
