@@ -91,7 +91,7 @@ pub(super) fn is_accepted_by_a_reviewer(change: &Change, diff: &Diff) -> bool {
 
 /// The reasons for lost tests that have nobody's consent.
 pub(super) fn judge_lost(change: &Change, candidate: &Candidate, diff: &Diff, policy: &Policy) -> Vec<Reason> {
-    const LOST: &str = "passes on the target and no longer runs; no reviewer has accepted that";
+    const LOST: &str = "passes on the target, and is lost: it no longer runs or passes; no reviewer has accepted that";
     let mut reasons = Vec::new();
     for (check, tests) in lost(change, diff, policy) {
         reasons.extend(reasons_for(Code::ProtectedPath, &check.name, tests, LOST));

@@ -15,6 +15,8 @@ pub struct Comparison {
     pub new: Vec<TestId>,
     /// The change's own: those that it added or edited, and that ran.
     pub own: Selection,
+    /// They pass on the target, and fail now.
+    broken: Vec<TestId>,
     summary: TestComparison,
 }
 
@@ -46,23 +48,26 @@ impl Comparison {
             on_target: on_target.map(TestList::counts),
             arrived,
             new: new.len(),
-            lost: TestNames::of(&lost),
             newly_failing: TestNames::of(newly_failing),
             own_failing: TestNames::of(now.with(Status::Failed).filter(is_own)),
             adds_tests_in,
-            has_test_files: false,
+            ..TestComparison::default()
         };
         Self {
             lost: lost.into_iter().cloned().collect(),
             new: new.into_iter().cloned().collect(),
             own: Selection { tests: own, files: edits.written_files() },
+            broken: before.with(Status::Passed).filter(|test| now.status(test) == Some(Status::Failed)).cloned().collect(),
             summary,
         }
     }
 
-    /// What the gate goes by.
-    pub fn into_summary(self) -> TestComparison {
-        self.summary
+    /// What the gate goes by. In a check that passed all the same, a test that has begun to fail is as good as lost.
+    pub fn into_summary(mut self, has_passed: bool) -> TestComparison {
+        if has_passed {
+            self.lost.append(&mut self.broken);
+        }
+        TestComparison { lost: TestNames::of(&self.lost), ..self.summary }
     }
 }
 

@@ -159,6 +159,14 @@ fn a_test_is_lost_unless_it_runs_under_some_name() {
 }
 
 #[test]
+fn a_failure_that_its_check_swallows_is_a_loss() {
+    for (has_passed, lost) in [(true, "a::one"), (false, "")] {
+        let comparison = Comparison::new(Some(&list("a:one a:two")), &list("-a:one a:two"), &edit(SALE));
+        assert_eq!(comparison.into_summary(has_passed).lost.to_string(), lost);
+    }
+}
+
+#[test]
 fn a_doctest_is_the_same_on_another_line() {
     let at = |line: u32| printed(&format!("running 1 test\ntest src/lib.rs - Vec<T, N>::new (line {line}) ... ok\n"));
     assert_eq!(at(3), at(40));

@@ -150,7 +150,7 @@ const FALSE_GREENS: &[Case] = &[
     },
     Case {
         project: Project::Node,
-        before: "sed -i 's/\"test\":/\"test\": \"npm run unit\", \"unit\":/' package.json",
+        before: "sed -i 's/\"test\":/\"test\": \"npm run unit\", \"unit\":/' package.json; touch other.test.js",
         ..case(
             "edits a script that npm's test script calls",
             "break_add; sed -i 's/--test/& || true/' package.json",

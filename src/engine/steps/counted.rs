@@ -53,7 +53,7 @@ impl ClaimedChange {
                 return Ok(result);
             }
         }
-        let mut comparison = self.both_sides(survey, check, &result)?.comparison.into_summary();
+        let mut comparison = self.both_sides(survey, check, &result)?.comparison.into_summary(result.has_passed());
         match &result.tests {
             None if comparison.on_target.is_none() => return Ok(result),
             Some(tests) if tests.counts.total() == 0 => {
