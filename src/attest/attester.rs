@@ -24,7 +24,7 @@ pub struct Attester {
 impl Attester {
     pub fn at(project: &Project, repo: &Repo, tip: &CommitId) -> Result<Self> {
         let has_file = repo.file_at(tip, Path::new(PROJECT_FILE))?.is_some();
-        let detected = if has_file { None } else { project.detect(repo, tip)? };
+        let detected = if has_file { None } else { project.detect(repo, tip)?.map(|detected| detected.commands) };
         Ok(Self { key: Key::find_or_make(&project.env)?, detected })
     }
 
@@ -60,6 +60,7 @@ impl Attester {
             reviews: reviews.iter().map(|it| evidence(it, || of_review(change, diff, &it.name))).collect(),
             approvals: approvals(change, diff),
             dismissed_findings: change.evidence.dismissed.len(),
+            withdrawn_findings: change.evidence.verdicts.iter().flat_map(Verdict::withdrawn).count(),
             overridden: overridden
                 .map(|reason| Override { reason: Hash::of(reason), against: Vec::from_iter(against) }),
         };

@@ -7,6 +7,8 @@ mod account;
 pub mod cache;
 mod checkout;
 mod counting;
+mod criteria;
+mod for_reading;
 mod hooks;
 mod job;
 mod local;
@@ -20,7 +22,8 @@ mod target;
 mod test_watch;
 
 pub use account::account_of_failure;
-pub use checkout::{Checkout, Scratch};
+pub use checkout::Scratch;
+pub use for_reading::{Dependencies, Installing};
 pub use job::{BuildCache, CheckExecutor, CheckJob, CheckRun, Rounds};
 pub use local::LocalExecutor;
 pub use runner::{CheckRecord, CheckRunner, Reuse};

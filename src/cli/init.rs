@@ -43,7 +43,7 @@ pub fn run(args: Args, context: &Context) -> Result<Exit> {
     }
     let commands = match approved_commands(project, &target)? {
         Some(approved) => Some(approved),
-        None => project.detect(&repo, &tip)?,
+        None => project.detect(&repo, &tip)?.map(|detected| detected.commands),
     };
     let content = config::first_file(commands.as_ref())?;
     let written = std::fs::File::create_new(&path).and_then(|mut file| file.write_all(content.as_bytes()));

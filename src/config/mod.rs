@@ -14,7 +14,7 @@ use std::collections::BTreeMap;
 
 use toml::Spanned;
 
-pub use detect::{CACHE_NAMES, MANIFESTS, OUTPUT_DIRS, Tree, detect, first_file, is_blank};
+pub use detect::{Detected, Tree, cache_names, detect, first_file, is_blank, manifests, output_dirs, uncovered};
 pub use prices::{Prices, Quote};
 pub use roles::{DEFAULT_REVIEWER, DEFAULT_WRITER, RoleSettings, Routes};
 pub use sandbox::{Credentials, Network, Sandbox};
@@ -51,7 +51,7 @@ const PROTECTED: &[&str] = &[
     // Agents
     "**/{.claude,.codex,.agents,.cursor,.gemini,.windsurf,.mcp.json,.cursorrules,.windsurfrules,.clinerules}",
     "**/{CLAUDE.md,CLAUDE.local.md,AGENTS.md,AGENTS.override.md,GEMINI.md}",
-    ".github/copilot-instructions.md",
+    "{.github/copilot-instructions.md,REVIEW.md}",
 ];
 
 #[derive(Clone)]
@@ -68,7 +68,9 @@ pub struct Config {
     /// The text of the project's file, if it has one.
     pub project_file: Option<String>,
     /// What stands in for that file.
-    pub detected: Option<Commands>,
+    pub detected: Option<Detected>,
+    /// A line for each step of the project's CI that none of the checks covers.
+    pub uncovered: Vec<String>,
     /// The text of the user's file, if they have one.
     pub user_file: Option<String>,
     pub consent: Consent,
@@ -105,8 +107,10 @@ impl Config {
             Some(names) => names.iter().map(RoleName::new).collect(),
             None => vec![RoleName::new(roles::DEFAULT_REVIEWER)],
         };
+        let mut profiles = if profile.is_some() { roles::shipped_profiles()? } else { BTreeMap::new() };
+        profiles.extend(lower.profiles.clone());
         let profile = profile
-            .map(|name| lookup("profile", name, &lower.profiles, "Define it under [profiles] in your config.toml."))
+            .map(|name| lookup("profile", name, &profiles, "Define it under [profiles] in your config.toml."))
             .transpose()?;
         let tables = [Some(&lower.roles), Some(&upper.roles), profile.map(|profile| &profile.roles)]
             .into_iter()
@@ -187,6 +191,7 @@ impl Config {
             default_route,
             project_file: project.map(|source| source.text.clone()),
             detected: None,
+            uncovered: Vec::new(),
             user_file: user.config.as_ref().map(|source| source.text.clone()),
             consent,
         };
@@ -215,7 +220,8 @@ impl Config {
 
     pub fn check(&self, name: &str) -> Result<&Check> {
         let checks = self.policy.checks();
-        let next = "A plan's criteria are not among them.";
+        let next =
+            "A plan's criterion is waived by the name of its change, as in `supervisor waive CHANGE 'criterion 1'`.";
         let found = checks.iter().find(|check| check.name == name);
         found.ok_or_else(|| unknown("check", name, checks.iter().map(|check| &check.name), next))
     }

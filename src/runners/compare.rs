@@ -57,7 +57,11 @@ impl Comparison {
             lost: lost.into_iter().cloned().collect(),
             new: new.into_iter().cloned().collect(),
             own: Selection { tests: own, files: edits.written_files() },
-            broken: before.with(Status::Passed).filter(|test| now.status(test) == Some(Status::Failed)).cloned().collect(),
+            broken: before
+                .with(Status::Passed)
+                .filter(|test| now.status(test) == Some(Status::Failed))
+                .cloned()
+                .collect(),
             summary,
         }
     }

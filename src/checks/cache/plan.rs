@@ -8,9 +8,10 @@ use super::store::{Layer, LayerStore};
 use super::times::Times;
 use crate::Result;
 use crate::checks::target::Target;
-use crate::config::OUTPUT_DIRS;
+use crate::config::output_dirs;
 use crate::model::*;
 use crate::project::Included;
+use crate::repo::Repo;
 use crate::sandbox::Capabilities;
 
 /// What is installed or built for one of these may not work with its successor.
@@ -34,6 +35,16 @@ impl CachePlan {
         halves.filter_map(|half| Some(self.installed.as_ref()?.dir.join(half))).collect()
     }
 
+    /// As they were installed on the target, whether or not the tree would get the same.
+    pub fn targets_dependencies(&self) -> Vec<PathBuf> {
+        self.installed.iter().flat_map(|layer| [DOWNLOADS, RESULT].map(|half| layer.dir.join(half))).collect()
+    }
+
+    /// Whether `tree` agrees with the target in all that its `install` read.
+    pub fn has_same_needs(&self, repo: &Repo, tree: &TreeId) -> Result<bool> {
+        self.installed.as_ref().map_or(Ok(false), |layer| layer.label.has_same_needs(repo, tree))
+    }
+
     pub fn build_output(&self) -> Vec<PathBuf> {
         let halves = [Some(COMPILED), self.may_use_own.then_some(OWN)].into_iter().flatten();
         halves.filter_map(|half| Some(self.built.as_ref()?.dir.join(half))).collect()
@@ -47,7 +58,7 @@ impl CachePlan {
     /// The paths that are no part of any change. Others that `install` made, such as a lock file, could be.
     pub fn supplied_paths(&self) -> Vec<String> {
         let installed = self.installed.iter().flat_map(|layer| &layer.label.outputs);
-        let installed = installed.filter(|path| OUTPUT_DIRS.iter().any(|dir| Path::new(path).ends_with(dir)));
+        let installed = installed.filter(|path| output_dirs().any(|dir| Path::new(path).ends_with(dir)));
         let built = self.built.iter().flat_map(|layer| &layer.label.outputs);
         installed.chain(built).cloned().chain(self.included.paths()).collect()
     }
