@@ -17,6 +17,7 @@ mod eval;
 pub mod gate;
 pub mod journal;
 pub mod model;
+mod mutants;
 mod os;
 mod problem;
 pub mod project;

@@ -6,7 +6,7 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use super::envelope::Envelope;
-use super::statement::{Evidence, Override, Predicate, Statement};
+use super::statement::{Evidence, Mutants, Override, Predicate, Statement};
 use super::terms::Applied;
 use super::{HEADER, Key};
 use crate::Result;
@@ -45,7 +45,7 @@ impl Attester {
         for verdict in strays {
             policy.forget_prompt(verdict.role.as_str());
         }
-        let EvidenceSummary { checks, trials, reviews, uncovered: _ } = &decision.evidence;
+        let EvidenceSummary { checks, trials, reviews, mutants, uncovered: _ } = &decision.evidence;
         let predicate = Predicate {
             version: env!("CARGO_PKG_VERSION").to_owned(),
             diff_sha256: diff.digest.clone(),
@@ -58,6 +58,11 @@ impl Attester {
             checks: checks.iter().map(|it| evidence(it, || of_check(change, diff, it))).collect(),
             trials: trials.iter().map(of_trial).collect(),
             reviews: reviews.iter().map(|it| evidence(it, || of_review(change, diff, &it.name))).collect(),
+            mutants: mutants.as_ref().map(|it| Mutants {
+                tried: it.tried,
+                unheld_lines: it.unheld.len(),
+                untested_files: it.untested.len(),
+            }),
             approvals: approvals(change, diff),
             dismissed_findings: change.evidence.dismissed.len(),
             withdrawn_findings: change.evidence.verdicts.iter().flat_map(Verdict::withdrawn).count(),

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use crate::Result;
 use crate::model::{Check, CheckOutcome, CommitId, Hash, TreeId};
+use crate::mutants::Mutant;
 use crate::runners::{Selection, TestList};
 
 #[derive(Clone, Debug)]
@@ -16,12 +17,14 @@ pub struct CheckJob {
     pub in_a_copy: bool,
     pub tests: Tests,
     pub rounds: Rounds,
+    /// With any, the tests run once on each in turn, for as long as `rounds` allows.
+    pub mutants: Vec<Mutant>,
 }
 
 impl CheckJob {
     /// For one run of the command as it is.
     pub fn new(tree: TreeId, onto: CommitId, check: Check) -> Self {
-        Self { tree, onto, check, in_a_copy: false, tests: Tests::Uncounted, rounds: Rounds::ONCE }
+        Self { tree, onto, check, in_a_copy: false, tests: Tests::Uncounted, rounds: Rounds::ONCE, mutants: Vec::new() }
     }
 }
 
@@ -64,6 +67,16 @@ pub struct CheckRun {
     pub refused_connections: Vec<String>,
     /// The tests of each round that could be counted.
     pub rounds: Vec<TestList>,
+    /// For each of the job's mutants.
+    pub fates: Vec<Fate>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Fate {
+    Noticed,
+    Unnoticed,
+    /// There was no time, it did not compile, or its line is known already not to be held.
+    Untried,
 }
 
 impl CheckRun {

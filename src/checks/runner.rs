@@ -123,7 +123,7 @@ impl CheckRunner<'_> {
     fn run(&self, work: Hash, onto: &CommitId, diff: &Diff, check: &Check, reuse: Reuse) -> Result<CheckResult> {
         let job = CheckJob {
             in_a_copy: reuse == Reuse::RunAgain,
-            tests: if check.may_run_tests() { Tests::All } else { Tests::Uncounted },
+            tests: if check.is_counted() { Tests::All } else { Tests::Uncounted },
             ..CheckJob::new(diff.tree.clone(), onto.clone(), check.clone())
         };
         let run = self.executor.run(&job)?;
@@ -157,6 +157,7 @@ impl CheckRunner<'_> {
             log: self.project.blobs().put(run.log)?,
             millis: run.duration.as_millis() as u64,
             environment: Some(self.executor.environment_id()?),
+            fails_on_target: false,
             tests,
             comparison: None,
         })
@@ -183,7 +184,7 @@ impl CheckRunner<'_> {
     fn work(&self, diff: &Diff, check: &Check) -> Result<Hash> {
         let definition = self.policy.definition(check);
         // A result from when the check was not counted will not do for one that is.
-        let counting = if check.may_run_tests() { " counted" } else { "" };
+        let counting = if check.is_counted() { " counted" } else { "" };
         Ok(Hash::of(format!("{} {definition} {}{counting}", diff.tree, self.executor.environment_id()?)))
     }
 

@@ -78,8 +78,8 @@ pub fn examine(root: &Path, probe: bool, tell: &mut dyn FnMut(Diagnosis)) -> Res
                 }
                 (found, _) => note("project", needs_checks, found),
             };
-            if !config.uncovered.is_empty() {
-                note("CI", Health::Warning, Err(not_covered(&config.uncovered)));
+            if !config.policy.uncovered.is_empty() {
+                note("CI", Health::Warning, Err(not_covered(&config.policy.uncovered)));
             }
             for request in config.consent.missing() {
                 let problem = Problem::new(format!("it asks for {request}"), "If you agree, run `supervisor trust`.");
@@ -92,12 +92,12 @@ pub fn examine(root: &Path, probe: bool, tell: &mut dyn FnMut(Diagnosis)) -> Res
     let scratch = tempfile::tempdir_in(env.state_dir())?;
     let sandbox =
         Sandbox::new(&config.sandbox, &env, &[], Vec::new()).and_then(|it| it.probe(scratch.path()).map(|()| it));
-    let room = SandboxDirs::within(scratch.path());
+    let dirs = SandboxDirs::within(scratch.path());
     let severity = if sandbox.is_ok() { Health::Warning } else { Health::Broken };
-    note("sandbox", severity, sandbox.as_ref().map_err(Clone::clone).and_then(|it| describe(it, &room, &env)));
+    note("sandbox", severity, sandbox.as_ref().map_err(Clone::clone).and_then(|it| describe(it, &dirs, &env)));
 
     for (name, agent) in &config.agents {
-        let is_usable = note(name, Health::Warning, agent_health(agent, &env, sandbox.as_ref().ok(), &room));
+        let is_usable = note(name, Health::Warning, agent_health(agent, &env, sandbox.as_ref().ok(), &dirs));
         if is_usable && probe && agent.kind != AgentKind::Command {
             note(&format!("{name}, probed"), Health::Broken, probe::probe(name, &env));
         }
@@ -161,7 +161,7 @@ fn not_covered(steps: &[String]) -> Problem {
     )
 }
 
-fn describe(sandbox: &Sandbox, room: &SandboxDirs, env: &Env) -> Result<String> {
+fn describe(sandbox: &Sandbox, dirs: &SandboxDirs, env: &Env) -> Result<String> {
     if !sandbox.is_confined() {
         refuse!(
             "it is off, so agents and checks have all of your rights",
@@ -169,7 +169,7 @@ fn describe(sandbox: &Sandbox, room: &SandboxDirs, env: &Env) -> Result<String> 
         );
     }
     let version = HostCommand::new("bwrap", env)?.arg("--version").text()?;
-    if !sandbox.has_overlays(room) {
+    if !sandbox.has_overlays(dirs) {
         refuse!(
             "{version} works, but makes no overlays here, so dependencies are copied for each check",
             "Overlays need bubblewrap 0.11 and Linux 5.11, and a state directory on a local file system."
@@ -179,8 +179,9 @@ fn describe(sandbox: &Sandbox, room: &SandboxDirs, env: &Env) -> Result<String> 
 }
 
 /// Asks a CLI for its version inside the sandbox, which also shows that it can start there.
-fn agent_health(agent: &Agent, env: &Env, sandbox: Option<&Sandbox>, room: &SandboxDirs) -> Result<String> {
-    let (program, mut found) = (agents::locate(agent, env)?, Vec::new());
+fn agent_health(agent: &Agent, env: &Env, sandbox: Option<&Sandbox>, dirs: &SandboxDirs) -> Result<String> {
+    let program = agents::locate(agent, env)?;
+    let mut found = Vec::new();
     let package = agents::adapter(agent.kind).npm_package();
     found.push(program.path.display().to_string());
     if let Some((sandbox, package)) = sandbox.zip(package) {
@@ -192,7 +193,7 @@ fn agent_health(agent: &Agent, env: &Env, sandbox: Option<&Sandbox>, room: &Sand
         };
         let mut said = String::new();
         let watch = Watch { timeout: Duration::from_secs(60), silence: None, stop: &Stop::new()? };
-        let exit = sandbox.run(room, job, watch, |output| {
+        let exit = sandbox.run(dirs, job, watch, |output| {
             if let Output::Other(lines) = output {
                 said = text::printed(lines).lines().last().unwrap_or_default().to_owned();
             }

@@ -38,6 +38,7 @@ pub(super) fn failure(result: &CheckResult) -> String {
         Some(comparison) if !comparison.newly_failing.is_empty() => {
             format!("{}, in {}", result.outcome, comparison.newly_failing)
         }
+        _ if result.fails_on_target => format!("{}, and it does not pass on the target either", result.outcome),
         _ => result.outcome.to_string(),
     }
 }
@@ -45,6 +46,9 @@ pub(super) fn failure(result: &CheckResult) -> String {
 /// Whether no test passed in `result`, though the project has some.
 pub(super) fn is_idle(change: &Change, diff: &Diff, policy: &Policy, result: &CheckResult) -> bool {
     let (Some(tests), Some(comparison)) = (&result.tests, &result.comparison) else { return false };
+    if !policy.test_checks().any(|check| check.name == result.name) {
+        return false;
+    }
     let has_tests = tests.counts.total() > 0 || comparison.on_target.is_some_and(|counts| counts.total() > 0);
     // Those in the source may be another check's to run.
     let may_run_some = |check: &Check| match results(change, diff, policy, check).pop().and_then(|it| it.tests.as_ref())
@@ -118,10 +122,16 @@ pub(super) fn judge(change: &Change, candidate: &Candidate, diff: &Diff, policy:
 /// For a change that adds tests, none of which passes in any check.
 fn unrun(change: &Change, diff: &Diff, policy: &Policy) -> Vec<Reason> {
     const UNRUN: &str = "adds tests, and no check runs and passes any of the change's new tests";
+    let passes_a_new_test = |check: &Check| {
+        let latest = results(change, diff, policy, check).pop();
+        latest.and_then(|it| it.comparison.as_ref()).is_some_and(|it| it.arrived > 0)
+    };
+    if policy.own_checks().any(passes_a_new_test) {
+        return Vec::new();
+    }
     let mut files = None;
     for (check, result) in latest(change, diff, policy) {
         match result.comparison.as_ref().filter(|_| result.tests.is_some()) {
-            Some(comparison) if comparison.arrived > 0 => return Vec::new(),
             Some(comparison) => files = Some(&comparison.adds_tests_in),
             // It may have run them.
             None if check.surely_runs_tests() || speaks_of_tests(&check.name) => return Vec::new(),

@@ -1,6 +1,7 @@
 //! The gate: whether this candidate may land, given the evidence and the policy. Pure.
 
 pub mod counted;
+pub mod mutants;
 pub mod trials;
 
 use serde::{Deserialize, Serialize};
@@ -91,7 +92,8 @@ pub fn judge(change: &Change, candidate: &Candidate, policy: &Policy) -> GateDec
     let sandbox = verdicts.find(|verdict| verdict.sandbox == SandboxKind::None).map_or(policy.sandbox, |it| it.sandbox);
     let mut decision = GateDecision::new(change, Some(sandbox), candidate.diff.as_ref());
     decision.ignored.clone_from(&candidate.ignored);
-    let GateDecision { reasons, evidence: EvidenceSummary { checks, trials, reviews, uncovered }, .. } = &mut decision;
+    let GateDecision { reasons, evidence: EvidenceSummary { checks, trials, reviews, mutants, uncovered }, .. } =
+        &mut decision;
     reasons.extend(candidate.obstacles.iter().cloned());
     reasons
         .extend(change.open_questions().map(|it| Reason::new(Code::OpenQuestion, format!("{}: {}", it.id, it.text))));
@@ -106,9 +108,11 @@ pub fn judge(change: &Change, candidate: &Candidate, policy: &Policy) -> GateDec
         Some(diff) if !diff.paths.is_empty() => {
             for check in policy.checks() {
                 let standing = check_standing(change, diff, policy, check);
-                let not_started = results(change, diff, policy, check).last().is_some_and(|it| !it.has_started());
+                let latest = results(change, diff, policy, check).pop();
+                let not_started = latest.is_some_and(|it| !it.has_started());
+                let fails_on_target = latest.is_some_and(|it| it.fails_on_target);
                 let reason = evidence_reason(&format!("check `{}`", check.name), &standing);
-                reasons.extend(reason.map(|reason| Reason { not_started, ..reason }));
+                reasons.extend(reason.map(|reason| Reason { not_started, fails_on_target, ..reason }));
                 let failures = match standing {
                     EvidenceStatus::Flaky => {
                         results(change, diff, policy, check).iter().filter(|it| it.has_failed()).count()
@@ -122,6 +126,8 @@ pub fn judge(change: &Change, candidate: &Candidate, policy: &Policy) -> GateDec
             let (items, objections) = trials::judge(change, candidate, diff, policy);
             reasons.extend(objections);
             *trials = items;
+            *mutants = mutants::result(change, diff, policy).map(|it| it.score.clone()).filter(MutationScore::has_news);
+            reasons.extend(mutants::judge(change, candidate, diff, policy));
             let mut has_broken_tests = trials.iter().any(TrialItem::has_broken_tests);
             if checks.iter().all(|check| !check.standing.is_missing() && !check.standing.is_failed()) {
                 let mut lost = counted::judge_lost(change, candidate, diff, policy);

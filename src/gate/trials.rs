@@ -7,7 +7,7 @@ use crate::model::*;
 /// Each trial that this candidate needs, with each check that it takes.
 pub fn due<'a>(change: &Change, candidate: &'a Candidate, policy: &'a Policy) -> Vec<(&'a TrialTree, &'a Check)> {
     let is_wanted =
-        |trial_tree: &&TrialTree| trial_tree.trial == Trial::TargetsTests || policy.fail_before != FailBefore::Off;
+        |trial_tree: &&TrialTree| trial_tree.trial == Trial::TargetsTests || policy.fail_before != Requirement::Off;
     // A waiver leaves the rest of a check's tests in force, if they are known by name.
     let is_counted = |check: &Check| {
         let latest = candidate.diff.as_ref().and_then(|diff| results(change, diff, policy, check).pop());
@@ -88,7 +88,9 @@ pub(super) fn judge(
                 reasons
                     .push(Reason::new(if has_run { Code::StaleEvidence } else { Code::NoEvidence }, item.to_string()));
             }
-            TrialOutcome::DoesNotHold if *trial == Trial::TargetsTests || policy.fail_before == FailBefore::Require => {
+            TrialOutcome::DoesNotHold
+                if *trial == Trial::TargetsTests || policy.fail_before == Requirement::Require =>
+            {
                 reasons.extend(objections);
             }
             _ => {}

@@ -18,6 +18,11 @@ impl Change {
 }
 
 impl Policy {
+    /// Everything that decides what running the tests means.
+    pub fn definition_of_tests(&self) -> Hash {
+        Hash::of(self.test_checks().map(|check| format!("{}\n", self.definition(check))).collect::<String>())
+    }
+
     /// Everything that decides what running `check` means.
     pub fn definition(&self, check: &Check) -> Hash {
         let run = match &check.server {

@@ -22,6 +22,8 @@ pub struct Candidate {
     /// Credentials, links that lead out and large files, which need the user's approval.
     pub hazards: Vec<Reason>,
     pub trial_trees: Vec<TrialTree>,
+    /// Those of its paths that are source code, and not only tests.
+    pub sources: Vec<String>,
     /// What git ignores in the worktree, and so is no part of the change.
     pub ignored: Vec<String>,
 }
@@ -29,8 +31,18 @@ pub struct Candidate {
 impl Candidate {
     /// For a change whose files do not matter.
     pub fn without_files(onto: CommitId, snapshot: TreeId) -> Self {
-        let (paths, obstacles, hazards, trial_trees, ignored, contents) = Default::default();
-        Self { onto, snapshot, diff: None, paths, contents, obstacles, hazards, trial_trees, ignored }
+        Self {
+            onto,
+            snapshot,
+            diff: None,
+            paths: Vec::new(),
+            contents: Default::default(),
+            obstacles: Vec::new(),
+            hazards: Vec::new(),
+            trial_trees: Vec::new(),
+            sources: Vec::new(),
+            ignored: Vec::new(),
+        }
     }
 
     pub fn digest(&self) -> Option<&Digest> {
@@ -93,11 +105,21 @@ pub struct Reason {
     /// It is about a check that could not start.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub not_started: bool,
+    /// It is about a check that fails on the target too.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub fails_on_target: bool,
 }
 
 impl Reason {
     pub fn new(code: Code, message: impl Into<String>) -> Self {
-        Self { code, message: message.into(), path: None, approvable: false, not_started: false }
+        Self {
+            code,
+            message: message.into(),
+            path: None,
+            approvable: false,
+            not_started: false,
+            fails_on_target: false,
+        }
     }
 
     pub fn at(code: Code, path: &str, predicate: &str) -> Self {

@@ -157,6 +157,7 @@ pub enum Event {
     CheckFinished(CheckResult),
     TrialFinished(TrialResult),
     TestsRepeated(Repetition),
+    MutantsTried(MutationResult),
     /// A result for whichever change needs the same `work` done. It belongs to none.
     CheckRemembered {
         work: Hash,

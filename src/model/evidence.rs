@@ -22,6 +22,9 @@ pub struct CheckResult {
     /// Stands for the toolchains and the sandbox's settings that it ran with.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub environment: Option<Hash>,
+    /// The same check is known to fail on the target too.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub fails_on_target: bool,
     /// Absent if they could not be counted.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub tests: Option<CountedTests>,

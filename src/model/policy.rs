@@ -21,7 +21,10 @@ pub struct Policy {
     pub uncovered: Vec<String>,
     pub reviewers: Vec<RoleName>,
     pub protected: Globs,
-    pub fail_before: FailBefore,
+    /// That a change's tests fail without the rest of it.
+    pub fail_before: Requirement,
+    /// That they notice faults in its lines.
+    pub mutants: Requirement,
     pub limits: Limits,
     pub sandbox: SandboxKind,
 }
@@ -36,7 +39,7 @@ impl Policy {
         self.checks().iter().filter(|check| check.origin == CheckOrigin::Project)
     }
 
-    /// Those that are counted, and that trials take.
+    /// Those that the rules for tests apply to, and that trials take.
     pub fn test_checks(&self) -> impl Iterator<Item = &Check> {
         self.checks().iter().filter(|check| check.may_run_tests())
     }
@@ -132,10 +135,10 @@ pub enum Ready {
     Text(String),
 }
 
-/// What comes of running a change's tests without the rest of it.
+/// What becomes of evidence that a change may well lack.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum FailBefore {
+pub enum Requirement {
     Off,
     #[default]
     Report,
@@ -168,6 +171,11 @@ impl Check {
         let names_tests = text.split_whitespace().filter(|word| !is_a_lint(word)).any(speaks_of_tests);
         let seems_to = names_tests || !self.report.patterns().is_empty() || !has_any_word(&text, LINTERS);
         self.origin == CheckOrigin::Project && !self.optional && self.runs_tests.unwrap_or(seems_to)
+    }
+
+    /// An optional check is counted only because it may be the one that runs a new test, as with all features on.
+    pub fn is_counted(&self) -> bool {
+        self.may_run_tests() || self.optional && self.origin == CheckOrigin::Project && self.surely_runs_tests()
     }
 
     /// Whether its settings or its command say so.

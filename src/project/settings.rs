@@ -40,9 +40,14 @@ impl Project {
             config.detected = self.detect(repo, tip)?;
             if let Some(detected) = &config.detected {
                 config.policy.adopt(&detected.commands);
+                for check in config.policy.checks.iter_mut().flatten() {
+                    if let Some(patterns) = detected.test_files.get(&check.name) {
+                        check.test_files = Globs::new(patterns.clone(), false)?;
+                    }
+                }
             }
         }
-        config.uncovered = self.uncovered(repo, tip, &config.policy)?;
+        config.policy.uncovered = self.uncovered(repo, tip, &config.policy)?;
         for file in self.applying(repo, tip, work, INCLUDE_FILE)?.iter() {
             config.include(&file.text);
         }

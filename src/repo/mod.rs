@@ -189,6 +189,14 @@ impl Repo {
         self.stored_file_at(commit, path).or_else(|_| self.fetch_missing(commit).and(self.stored_file_at(commit, path)))
     }
 
+    /// The text of a plain file. Nothing if it is another kind, or is not UTF-8.
+    pub fn source_at(&self, tree: &TreeId, path: &str) -> Result<Option<String>> {
+        let entry = self.tree(tree)?.get_path(Path::new(path)).ok();
+        let is_plain = |entry: &git2::TreeEntry| matches!(entry.filemode() as u32, delta::FILE | delta::EXECUTABLE);
+        let blob = entry.filter(is_plain).map(|entry| self.git.find_blob(entry.id())).transpose()?;
+        Ok(blob.and_then(|blob| String::from_utf8(blob.content().to_owned()).ok()))
+    }
+
     /// An object that is missing is an error, so that a policy is never taken for absent.
     fn stored_file_at(&self, commit: &CommitId, path: &Path) -> Result<Option<Vec<u8>>> {
         let tree = self.tree(commit)?;

@@ -210,6 +210,7 @@ fn what_still_holds(history: &[Record], stream: &Stream, original: &Change, dige
             | Event::TrialFinished(_)
             | Event::TestsRepeated(_)
             | Event::SecretsFound { .. } => {}
+            Event::MutantsTried(_) => {}
             // The original's own course.
             Event::RunStarted(_)
             | Event::Notice { .. }

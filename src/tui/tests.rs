@@ -63,6 +63,7 @@ fn events() -> Vec<Event> {
             tests: None,
             comparison: None,
             environment: None,
+            fails_on_target: false,
             name: "tests".to_owned(),
             digest: digest(),
             tree: TreeId::new("tree"),
@@ -116,6 +117,7 @@ fn row(name: &str, state: ChangeState, [check, review]: [EvidenceStatus; 2], rea
         })),
         evidence: EvidenceSummary {
             trials: Vec::new(),
+            mutants: None,
             uncovered: Vec::new(),
             checks: vec![Item::new("tests".to_owned(), check)],
             reviews: vec![Item::new("verifier".to_owned(), review)],

@@ -84,11 +84,21 @@ pub fn piece(piece: Piece) -> (Tone, String) {
         Piece::Check(item) => named("check", item),
         Piece::Review(item) => named("review by", item),
         Piece::Trial(item) => trial(item),
+        Piece::Mutants(score) => mutants(score),
         Piece::Uncovered(steps) => {
             let steps = crate::text::counted(steps.len(), "step");
             (Tone::Attention, format!("not run: {steps} of the project's CI, which `supervisor doctor` lists"))
         }
     }
+}
+
+pub fn mutants(score: &crate::model::MutationScore) -> (Tone, String) {
+    let tone = match score.tried {
+        _ if score.has_gaps() => Tone::Attention,
+        0 => Tone::Quiet,
+        _ => Tone::Good,
+    };
+    (tone, crate::text::inline(&score.to_string()))
 }
 
 pub fn trial(item: &TrialItem) -> (Tone, String) {

@@ -64,6 +64,8 @@ fn headline(event: &Event) -> Option<(Tone, String)> {
         | Event::CheckFinished(CheckResult { name, outcome: outcome @ CheckOutcome::LeftOut(_), .. }) => {
             (Attention, format!("check {name} {outcome}"))
         }
+        Event::MutantsTried(result) if result.score.has_news() => super::mutants(&result.score),
+        Event::MutantsTried(_) => return None,
         Event::EnvironmentChanged { .. } => {
             (Plain, "the toolchains or the sandbox's settings have changed, so what failed runs again".to_owned())
         }

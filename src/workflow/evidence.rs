@@ -10,14 +10,21 @@ pub(super) fn missing_check(decision: &GateDecision, policy: &Policy) -> Option<
     missing.map(|(check, _)| Step::Check(check.clone()))
 }
 
-pub(super) fn missing_trial(change: &Change, candidate: &Candidate, policy: &Policy) -> Option<Step> {
+/// What is learnt from a change's tests once its checks pass, in the order in which it is tried.
+pub(super) fn missing_test_evidence(change: &Change, candidate: &Candidate, policy: &Policy) -> Option<Step> {
+    missing_trial(change, candidate, policy)
+        .or_else(|| missing_repeats(change, candidate, policy))
+        .or_else(|| gate::mutants::are_due(change, candidate, policy).then_some(Step::TryMutants))
+}
+
+fn missing_trial(change: &Change, candidate: &Candidate, policy: &Policy) -> Option<Step> {
     let diff = candidate.landable()?;
     let mut due = trials::due(change, candidate, policy).into_iter();
     let (tree, check) = due.find(|(tree, check)| trials::result(change, diff, policy, tree, check).is_none())?;
     Some(Step::Trial(tree.clone(), check.clone()))
 }
 
-pub(super) fn missing_repeats(change: &Change, candidate: &Candidate, policy: &Policy) -> Option<Step> {
+fn missing_repeats(change: &Change, candidate: &Candidate, policy: &Policy) -> Option<Step> {
     let check = *counted::to_repeat(change, candidate.landable()?, policy).first()?;
     Some(Step::RepeatTests(check.clone()))
 }

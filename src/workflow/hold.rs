@@ -37,14 +37,6 @@ impl Hold {
                     digest.short()
                 ),
             ),
-            Self::Waiver(check) => (
-                format!("check `{check}` fails only in tests that fail on the target too"),
-                format!(
-                    "To do without those tests, run `supervisor waive {name} {}`, then `supervisor resume {name}`.\n\
-                     If they are the builder's to mend, say so with `supervisor send {name} \"...\"`.",
-                    shlex::try_quote(check).unwrap_or_default()
-                ),
-            ),
             Self::Dispute(findings) => {
                 let all: String = findings.iter().map(|finding| format!("\n{finding}")).collect();
                 let first = findings.first().map_or("FINDING", |finding| finding.id.as_str());
@@ -56,6 +48,14 @@ impl Hold {
                     ),
                 )
             }
+            Self::Waiver(check) => (
+                format!("check `{check}` fails only in tests that fail on the target too"),
+                format!(
+                    "To do without those tests, run `supervisor waive {name} {}`, then `supervisor resume {name}`.\n\
+                     If they are the builder's to mend, say so with `supervisor send {name} \"...\"`.",
+                    shlex::try_quote(check).unwrap_or_default()
+                ),
+            ),
             Self::NoEdit => (
                 "the builder has changed nothing yet".to_owned(),
                 format!("It may have asked you something. Step in with `supervisor attach {name}`."),

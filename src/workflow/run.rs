@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::evidence::{failed_checks, missing_check, missing_repeats, missing_review, missing_trial};
+use super::evidence::{failed_checks, missing_check, missing_review, missing_test_evidence};
 use super::retries::{give_up, new_attempt, pause_before, read};
 use super::{Hold, Step};
 use crate::gate::{self, GateDecision};
@@ -119,8 +119,7 @@ fn after_turn(run: &Run, change: &Change, candidate: &Candidate, policy: &Policy
     if decision.has(Code::CheckFailed) {
         return instead_of_repair(change, diff, policy, &decision).unwrap_or_else(repair);
     }
-    if let Some(step) = missing_trial(change, candidate, policy).or_else(|| missing_repeats(change, candidate, policy))
-    {
+    if let Some(step) = missing_test_evidence(change, candidate, policy) {
         return step;
     }
     let approval = || {

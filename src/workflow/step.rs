@@ -38,6 +38,8 @@ pub enum Step {
     Trial(TrialTree, Check),
     /// Run the new tests of this check again and again.
     RepeatTests(Check),
+    /// Make faults in the changed lines, and see whether the change's tests notice.
+    TryMutants,
     Review {
         role: RoleName,
         after: Duration,

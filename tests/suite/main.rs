@@ -36,6 +36,7 @@ mod layout;
 mod lessons;
 mod local;
 mod logins;
+mod mutants;
 mod network;
 mod objects;
 mod optional_checks;

@@ -208,6 +208,7 @@ impl History {
                     log: Hash::of(""),
                     millis: 0,
                     environment: None,
+                    fails_on_target: false,
                 }));
             }
             Step::Review { role, raises, resolves } => {

@@ -78,6 +78,17 @@ impl TestFiles {
         self.excepted.covers(path)
     }
 
+    /// Whether it is code that tests could hold to something.
+    pub fn is_source(&self, path: &str) -> bool {
+        const CODE: &str =
+            "py js jsx mjs cjs ts tsx mts cts go rs c cc cpp cxx h hpp java kt scala cs fs rb php ex swift";
+        const ASIDE: [&str; 5] = ["example", "examples", "benches", "benchmarks", "vendor"];
+        let is_code = path.rsplit_once('.').is_some_and(|(_, extension)| CODE.split(' ').any(|it| it == extension));
+        let is_aside =
+            is_documentation(path) || path.ends_with(".d.ts") || path.split('/').any(|it| ASIDE.contains(&it));
+        is_code && !is_aside && self.part_of(path).is_none_or(|part| !part.is_whole_file())
+    }
+
     pub fn part_of(&self, path: &str) -> Option<TestPart> {
         let (dir, name) = path.rsplit_once('/').unwrap_or(("", path));
         let (stem, extension) = name.rsplit_once('.').unwrap_or((name, ""));

@@ -35,9 +35,19 @@ impl ClaimedChange {
             results
                 .into_iter()
                 .skip(known)
-                .map(|it| self.compared(survey, check, it).map(Event::CheckFinished))
+                .map(|it| {
+                    self.compared(survey, check, self.beside_target(survey, check, it)?).map(Event::CheckFinished)
+                })
                 .collect()
         })
+    }
+
+    /// A run has tried its target already, and tests that are counted are compared by name.
+    fn beside_target(&self, survey: &Survey, check: &Check, result: CheckResult) -> Result<CheckResult> {
+        let is_unexplained = result.has_failed() && result.tests.is_none() && check.origin == CheckOrigin::Project;
+        let is_worth_asking = is_unexplained && !check.optional && survey.change.spec.kind.is_by_hand();
+        let fails_on_target = is_worth_asking && !self.check_runner(survey).passes_on_target(check)?;
+        Ok(CheckResult { fails_on_target, ..result })
     }
 
     /// What failed before the user mended the machine or the sandbox's settings is neither a failure nor flaky.

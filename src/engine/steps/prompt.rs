@@ -294,6 +294,7 @@ impl Prompter<'_> {
             "lost": lost,
             "broken": broken.iter().map(breakage).collect::<Result<Vec<_>>>()?,
             "conflicts": change.latest_conflicts().collect::<Vec<_>>(),
+            "mutants": decision.evidence.mutants.as_ref().map(|it| json!({"words": it.to_string(), "unheld": it.unheld})),
             "briefing": briefing,
             "setback": last_ending.filter(|ending| ending.how == How::Malformed).map(Ending::to_string),
         });

@@ -58,6 +58,7 @@ impl ClaimedChange {
             Step::Check(check) => self.check(survey, survey.landable()?, &check)?,
             Step::Trial(tree, check) => self.run_trial(survey, survey.landable()?, &tree, &check)?,
             Step::RepeatTests(check) => self.repeat_new_tests(survey, survey.landable()?, &check)?,
+            Step::TryMutants => self.try_mutants(survey, survey.landable()?)?,
             Step::Review { role, .. } => {
                 self.review(survey, survey.landable()?, &self.reviewer(&role, survey, run)?)?
             }

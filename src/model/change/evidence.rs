@@ -17,6 +17,7 @@ pub struct Evidence {
     pub checked_since_resume: BTreeSet<String>,
     pub trials: Vec<TrialResult>,
     pub repetitions: Vec<Repetition>,
+    pub mutations: Vec<MutationResult>,
     pub secrets: Vec<(Digest, Reason)>,
     /// The attempt in which the first of them turned up.
     pub first_secret_in: Option<u32>,
@@ -51,6 +52,7 @@ impl Evidence {
                 self.checks.retain(|result| !result.is_overtaken_by(environment));
                 self.trials.retain(|trial| !trial.result.is_overtaken_by(environment));
             }
+            Event::MutantsTried(result) => self.mutations.push(result.clone()),
             Event::SecretsFound { digest, reasons } => {
                 self.secrets.extend(reasons.iter().map(|reason| (digest.clone(), reason.clone())));
                 self.first_secret_in.get_or_insert(attempts);

@@ -66,11 +66,11 @@ fn what_fails_goes_back_until_the_attempts_are_used_up() {
             (plain, &[Well, Badly], "Build1 Check Build2 Check Review accepted"),
             (plain, &[Well, Well, Badly], "Build1 Check Review Build2 Check Review accepted"),
             (plain, &[Well, Badly, Well, Badly, Well, Badly], "Build1 Check Build2 Check Build3 Check failed"),
-            (plain, &[Idly, Idly, Idly], "Build1 Build2 Build3 failed"),
+            (plain, &[Idly, Idly], "Build1 Build2 failed"),
             // The same diff is not reviewed twice. A check is repeated only if it did not pass.
-            (plain, &[Well, Badly, Idly, Badly, Idly, Badly], "Build1 Check Build2 Check Build3 Check failed"),
+            (plain, &[Well, Badly, Idly, Badly], "Build1 Check Build2 Check failed"),
             (plain, &[Well, Badly, Idly], "Build1 Check Build2 Check Review accepted"),
-            (plain, &[Well, Well, Badly, Idly, Idly], "Build1 Check Review Build2 Build3 failed"),
+            (plain, &[Well, Well, Badly, Idly], "Build1 Check Review Build2 failed"),
             (plain, &[Well, DoesNotStart, Idly], "Build1 Check Build2 Check Review accepted"),
             (|it| it.change.spec.owns = globs("src"), &[Writes("docs/a")], "Build1 Build2 Check Review accepted"),
         ],
@@ -149,7 +149,7 @@ fn what_only_the_user_can_allow_waits_before_any_review_is_paid_for() {
 fn trials_come_between_the_checks_and_the_review() {
     let requires: fn(&mut Story) = |it| {
         with_trial(it, Trial::NewTests);
-        it.policy.fail_before = FailBefore::Require;
+        it.policy.fail_before = Requirement::Require;
         it.policy.limits.attempts = 1;
     };
     assert_plays(
@@ -175,7 +175,7 @@ fn the_users_word_reopens_a_change_and_renews_its_attempts() {
             // The task has grown, so the old review is of another.
             (say, &[Idly], "Build2 Review accepted"),
             (comment, &[], "Build2 Check Review accepted"),
-            (comment, &[Idly, Idly, Idly], "Build2 Build3 Build4 failed"),
+            (comment, &[Idly], "Build2 failed"),
             (Story::conflict_with_a_new_tip, &[], "Sync Build2 Check Review accepted"),
         ],
     );

@@ -127,7 +127,13 @@ impl Story {
                 Step::MakeWorktree => self.record(Event::WorktreeMade),
                 Step::Prepare => self.record(Event::Prepared),
                 Step::Read { role, .. } => self.read(role, act()),
-                Step::Build { attempt, .. } => self.build(attempt, act()),
+                Step::Build { attempt, .. } => {
+                    if self.change.last_finished_turn().is_some() {
+                        let decision = crate::gate::judge(&self.change, &self.candidate, &self.policy);
+                        self.record(Event::Ruled(decision.into_recorded()));
+                    }
+                    self.build(attempt, act());
+                }
                 Step::FinishStage { role, frozen } => self.record(Event::StageDone { role, frozen }),
                 Step::Check(check) => self.record(Event::CheckFinished(self.result(&check, act()))),
                 Step::Trial(TrialTree { trial, tree, .. }, check) => {
@@ -218,6 +224,7 @@ impl Story {
         }
         CheckResult {
             environment: None,
+            fails_on_target: false,
             name: check.name.clone(),
             digest: self.digest(),
             tree: self.candidate.snapshot.clone(),
