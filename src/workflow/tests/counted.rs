@@ -43,7 +43,7 @@ fn tests_that_are_idle_unrun_or_unsteady_go_back_to_the_builder() {
     for (script, expected) in [
         (&[Well, ADDS][..], "Build1 Check RepeatTests Review accepted"),
         (&[Well, ADDS, Badly], "Build1 Check RepeatTests Build2 Check Review accepted"),
-        (&[Well, ADDS, Badly, Idly, Idly], "Build1 Check RepeatTests Build2 Build3 failed"),
+        (&[Well, ADDS, Badly, Idly], "Build1 Check RepeatTests Build2 failed"),
         (&[Well, ADDS_UNRUN], "Build1 Check Build2 Check Review accepted"),
         (&[Well, SKIPS_ALL], "Build1 Check Build2 Check Review accepted"),
         (&[Well, RUNS_NONE], "Build1 Check Build2 Check Review accepted"),
