@@ -39,7 +39,7 @@ impl Policy {
         self.checks().iter().filter(|check| check.origin == CheckOrigin::Project)
     }
 
-    /// Those that are counted, and that trials take.
+    /// Those that the rules for tests apply to, and that trials take.
     pub fn test_checks(&self) -> impl Iterator<Item = &Check> {
         self.checks().iter().filter(|check| check.may_run_tests())
     }
@@ -171,6 +171,11 @@ impl Check {
         let names_tests = text.split_whitespace().filter(|word| !is_a_lint(word)).any(speaks_of_tests);
         let seems_to = names_tests || !self.report.patterns().is_empty() || !has_any_word(&text, LINTERS);
         self.origin == CheckOrigin::Project && !self.optional && self.runs_tests.unwrap_or(seems_to)
+    }
+
+    /// An optional check is counted only because it may be the one that runs a new test, as with all features on.
+    pub fn is_counted(&self) -> bool {
+        self.may_run_tests() || self.optional && self.origin == CheckOrigin::Project && self.surely_runs_tests()
     }
 
     /// Whether its settings or its command say so.

@@ -74,6 +74,14 @@ fn a_new_test_that_comes_and_goes_is_refused() {
 }
 
 #[test]
+fn a_new_test_may_be_one_that_only_an_optional_check_runs() {
+    let world = world_with(SUITE);
+    world.policy("[[checks]]\nname = 'all'\nrun = 'ALL=1 make test'\noptional = true", "make test");
+    world.edited_change(&add_test(r#""ALL" in os.environ or self.skipTest("")"#));
+    world.sup(&["verify", "fix"]).ok().says("2 passed, 1 skipped, 0 new");
+}
+
+#[test]
 fn a_check_that_a_hook_disturbs_is_run_without() {
     let world = World::new();
     world.policy("", "! echo $NODE_OPTIONS | grep require");

@@ -562,7 +562,7 @@ fn the_prompts_of_a_repair_and_of_its_review_read_well() {
 
     # Checks
 
-    - tests passed:
+    - tests passed (its tests could not be counted):
     ```
     echo value is `cat value`
     grep -qx good value
@@ -579,7 +579,7 @@ fn the_prompts_of_a_repair_and_of_its_review_read_well() {
 
     # The diff
 
-    - value (+1 -1)
+    - value (+2 -1)
 
     ```
     diff --git a/value b/value

@@ -38,11 +38,21 @@ impl ClaimedChange {
 
     /// `result`, with how its tests compare with the target's.
     pub(super) fn compared(&self, survey: &Survey, check: &Check, result: CheckResult) -> Result<CheckResult> {
-        if !check.may_run_tests() || !result.has_started() {
+        if !check.is_counted() || !result.has_started() {
             return Ok(result);
         }
         let repo = self.project.repo()?;
         let onto = &survey.candidate.onto;
+        // All that matters of it is whether it passes a new test, which the source tells without a run on the target.
+        if check.optional {
+            let Some(list) = tests_of(&result, &self.project.blobs())?.filter(|_| result.has_passed()) else {
+                return Ok(result);
+            };
+            let edits = repo.test_edits(onto, &result.tree, &survey.config.test_files()?)?;
+            let arrived = list.with(Status::Passed).filter(|test| edits.adds(&test.name)).count();
+            let comparison = TestComparison { arrived, new: arrived, ..TestComparison::default() };
+            return Ok(CheckResult { comparison: Some(Box::new(comparison)), ..result });
+        }
         // The change may be why it names no tests. Most such checks never did, and are not run twice to learn that.
         if result.tests.is_none() {
             let nothing = repo.diff(onto, repo.tree_of(onto)?)?;
@@ -53,7 +63,7 @@ impl ClaimedChange {
                 return Ok(result);
             }
         }
-        let mut comparison = self.both_sides(survey, check, &result)?.comparison.into_summary();
+        let mut comparison = self.both_sides(survey, check, &result)?.comparison.into_summary(result.has_passed());
         match &result.tests {
             None if comparison.on_target.is_none() => return Ok(result),
             Some(tests) if tests.counts.total() == 0 => {
