@@ -74,3 +74,16 @@ need_programs() {
     pacman) as_root pacman -S --needed --noconfirm "${packages[@]}" ;;
   esac >&2
 }
+
+# install_agents DIR [SCRIPT]: installs the packages that DIR pins. Of their install scripts only SCRIPT is run.
+install_agents() (
+  cd "$1" || exit
+  # Written last, so that an interrupted install is done again.
+  stamp=node_modules/.installed
+  cat package.json package-lock.json | cmp -s - "$stamp" && return
+
+  echo "Installing the pinned agents into $1/node_modules" >&2
+  npm ci --ignore-scripts --no-audit --no-fund >&2
+  if (($# > 1)); then node "node_modules/$2" >&2; fi
+  cat package.json package-lock.json >"$stamp"
+)

@@ -6,22 +6,10 @@ set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 source scripts/lib.sh
 
-install_clis() (
-  cd tests/clis
-  # Written last, so that an interrupted install is done again.
-  stamp=node_modules/.installed
-  cat package.json package-lock.json | cmp -s - "$stamp" && return
-
-  echo "Installing the pinned Claude Code, Codex and Sigstore libraries into tests/clis/node_modules" >&2
-  npm ci --ignore-scripts --no-audit --no-fund >&2
-  # The only install script needed: it puts the native program in place of a stub.
-  node node_modules/@anthropic-ai/claude-code/install.cjs >&2
-  cat package.json package-lock.json >"$stamp"
-)
-
 need_cargo
 need_programs cc cmp curl git git-lfs make python3 bwrap tmux node npm ssh-keygen gpg ip setpriv unshare
-install_clis
+# That script puts the native program in place of a stub.
+install_agents tests/clis @anthropic-ai/claude-code/install.cjs
 
 # Tests also wait, for timers and for the CLIs, so a thread for each processor would leave some idle.
 export RUST_TEST_THREADS=${RUST_TEST_THREADS:-$(($(nproc) + 4))}

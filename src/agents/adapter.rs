@@ -9,7 +9,7 @@ use super::event::AgentEvent;
 use super::login::Login;
 use super::setup::{Automation, Folder, Setup, Sources};
 use crate::Result;
-use crate::model::{Agent, McpServer, Role, SessionStart};
+use crate::model::{Agent, McpServer, Role, SessionId, SessionStart};
 use crate::os::{Env, SafeDir, Vars};
 
 pub trait Adapter: Sync {
@@ -70,7 +70,9 @@ pub trait Adapter: Sync {
     fn invocation(&self, request: &StartRequest) -> Result<Invocation>;
 
     /// For the output of the process that `start` begins.
-    fn decoder(&self, start: &SessionStart) -> Box<dyn Decoder>;
+    fn decoder(&self, _start: &SessionStart) -> Box<dyn Decoder> {
+        Box::new(NoEvents)
+    }
 
     /// The directory in its home under which it logs responses and tool calls, in files of JSON lines.
     fn log_dir(&self) -> &'static str;
@@ -80,7 +82,7 @@ pub trait Adapter: Sync {
         None
     }
 
-    fn npm_package(&self) -> Option<&'static str> {
+    fn npm_package(&self, _agent: &Agent) -> Option<&'static str> {
         None
     }
 
@@ -109,17 +111,19 @@ pub struct Capabilities {
     pub prints_plain_text: bool,
     /// Without this, exit status 0 alone ends a turn well.
     pub reports_end_of_turn: bool,
-    /// Without this, no budget applies to it until it has reported a response.
-    pub always_reports_usage: bool,
 }
 
 /// Turns one process's output into events. It is the only code that parses that output.
-///
-/// It keeps state, so that a two-way protocol such as ACP fits. That decoder would follow the handshake and the ids
-/// of its requests here, and give the bytes to send back as one more kind of event, for the session to write to the
-/// agent's stdin. The first request would be [`Invocation::input`].
 pub trait Decoder: Send {
     fn decode(&mut self, output: AgentOutput) -> Vec<AgentEvent>;
+}
+
+struct NoEvents;
+
+impl Decoder for NoEvents {
+    fn decode(&mut self, _output: AgentOutput) -> Vec<AgentEvent> {
+        Vec::new()
+    }
 }
 
 /// Whole lines, by where they came from. The agent can write to all of these, so none is evidence.
@@ -147,6 +151,7 @@ pub struct Preferences {
 
 /// What a process is started for, and where.
 pub struct StartRequest<'a> {
+    pub session: &'a SessionId,
     pub role: &'a Role,
     pub login: &'a Login,
     /// The role's prompt, with any standing instructions.
@@ -156,6 +161,8 @@ pub struct StartRequest<'a> {
     pub resume: Option<&'a str>,
     /// The user's servers for this role, and ours.
     pub mcp: &'a BTreeMap<String, McpServer>,
+    /// The variables that those name.
+    pub server_vars: &'a Vars,
     pub setup: &'a Setup,
     pub is_confined: bool,
     /// The checkout, as we see it.
@@ -173,12 +180,14 @@ pub struct Invocation {
     pub args: Vec<String>,
     pub vars: Vars,
     pub input: String,
+    /// For a two-way protocol. It reads stdout, and stdin stays open after `input` for what it has to send.
+    pub dialogue: Option<Box<dyn Decoder>>,
     /// For [`StartRequest::files`], which the agent cannot change.
     pub files: Vec<(&'static str, String)>,
     /// For [`StartRequest::home`].
     pub home_files: Vec<(&'static str, String)>,
-    /// Directories of the checkout that it must see empty.
-    pub covered: Vec<&'static str>,
+    /// Files and directories of the checkout that it must see empty.
+    pub covered: Vec<PathBuf>,
     /// Paths in its home that hold only what we put there, and that it cannot change. A directory ends in `/`.
     pub sealed: &'static [&'static str],
 }

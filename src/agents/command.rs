@@ -20,12 +20,7 @@ pub struct Command;
 
 impl Adapter for Command {
     fn capabilities(&self) -> Capabilities {
-        Capabilities {
-            has_interface: false,
-            prints_plain_text: true,
-            reports_end_of_turn: false,
-            always_reports_usage: false,
-        }
+        Capabilities { has_interface: false, prints_plain_text: true, reports_end_of_turn: false }
     }
 
     fn login(&self, agent: &Agent, env: &Env) -> Result<Login> {

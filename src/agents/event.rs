@@ -29,6 +29,13 @@ pub enum AgentEvent {
     /// The turn cannot succeed, though the program has not given up yet.
     Fatal(Ending),
 
+    // For the stdin of an agent with a two-way protocol.
+    Send(String),
+    /// What breaks its turn off.
+    SendOnStop(String),
+    /// The turn has ended so, however the program exits.
+    HangUp(Ending),
+
     // For people to read.
     Text(String),
     /// A tool call, in a line.

@@ -2,6 +2,7 @@
 //!
 //! To add a kind, give `AgentKind` a variant, implement [`Adapter`] in a new module, and name it in [`adapter()`].
 
+mod acp;
 mod adapter;
 pub mod answers;
 mod claude;
@@ -39,6 +40,7 @@ pub fn adapter(kind: AgentKind) -> &'static dyn Adapter {
         AgentKind::Claude => &claude::Claude,
         AgentKind::Codex => &codex::Codex,
         AgentKind::Command => &command::Command,
+        AgentKind::Acp => &acp::Acp,
     }
 }
 
@@ -90,10 +92,10 @@ pub struct Program {
 }
 
 pub fn locate(agent: &Agent, env: &Env) -> Result<Program> {
-    let named = agent.command.first().map(PathBuf::from).or(agent.program.clone());
+    let named = agent.program.clone().or(agent.command.first().map(PathBuf::from));
     let name = named.unwrap_or_else(|| agent.kind.to_string().into());
     let Some(path) = env.find_program(&name) else {
-        let install = match adapter(agent.kind).npm_package() {
+        let install = match adapter(agent.kind).npm_package(agent) {
             Some(package) => format!("Install it with `npm install -g {package}`, or give"),
             None => "Give".to_owned(),
         };

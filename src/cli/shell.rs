@@ -86,7 +86,7 @@ pub fn run(args: Args, context: &Context) -> Result<Exit> {
     } else {
         let mut input = String::new();
         std::io::stdin().read_to_string(&mut input)?;
-        run(Io::Headless { input })
+        run(Io::Headless { stdin: crate::os::memory_file(input.as_bytes())?.into() })
     };
     for notice in worktree.disarm(&users_own)?.iter() {
         output::note(notice);

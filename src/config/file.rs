@@ -222,10 +222,11 @@ impl Source {
         }
         for (name, spanned) in &file.agents {
             let agent = spanned.get_ref();
-            if (agent.kind == AgentKind::Command) == agent.command.is_empty() {
+            let needs_command = matches!(agent.kind, AgentKind::Command | AgentKind::Acp);
+            if needs_command == super::ACP.complete(name, agent.clone()).command.is_empty() {
                 return Err(self.problem(
                     spanned.span(),
-                    &format!("agent `{name}` needs `command` if its kind is \"command\", and only then"),
+                    &format!("agent `{name}` needs `command` if its kind is \"command\" or \"acp\", and only then"),
                     "Write `command = [\"program\", \"argument\"]`, or `program = \"...\"` for claude and codex.",
                 ));
             }

@@ -1,5 +1,6 @@
 //! Layered configuration: the project's file over the user's, over defaults.
 
+mod acp;
 mod detect;
 mod file;
 mod prices;
@@ -14,6 +15,7 @@ use std::collections::BTreeMap;
 
 use toml::Spanned;
 
+pub use acp::{ACP, Preset, PresetLogin};
 pub use detect::{Detected, Tree, cache_names, detect, first_file, is_blank, manifests, output_dirs, uncovered};
 pub use prices::{Prices, Quote};
 pub use roles::{DEFAULT_REVIEWER, DEFAULT_WRITER, RoleSettings, Routes};
@@ -50,8 +52,10 @@ const PROTECTED: &[&str] = &[
     "**/{.exrc,.nvimrc,.nvim.lua,.vimrc,.dir-locals.el}",
     // Agents
     "**/{.claude,.codex,.agents,.cursor,.gemini,.windsurf,.mcp.json,.cursorrules,.windsurfrules,.clinerules}",
+    "**/{.opencode,opencode.json,opencode.jsonc}",
     "**/{CLAUDE.md,CLAUDE.local.md,AGENTS.md,AGENTS.override.md,GEMINI.md}",
-    "{.github/copilot-instructions.md,REVIEW.md}",
+    ".github/{copilot-instructions.md,instructions,hooks,skills,agents}",
+    "REVIEW.md",
 ];
 
 #[derive(Clone)]
@@ -138,7 +142,8 @@ impl Config {
         let lower_agents: BTreeMap<_, _> =
             lower.agents.iter().map(|(name, it)| (name.clone(), it.get_ref().kind)).collect();
         let built_in = [AgentKind::Claude, AgentKind::Codex].map(|kind| (kind.to_string(), Agent::of_kind(kind)));
-        let declared = lower.agents.into_iter().map(|(name, agent)| (name, agent.into_inner()));
+        let declared =
+            lower.agents.into_iter().map(|(name, agent)| (name.clone(), ACP.complete(&name, agent.into_inner())));
         let added = [&upper.gate.protected, &lower.gate.protected].into_iter().flat_map(Globs::patterns).cloned();
         let protected = PROTECTED.iter().map(ToString::to_string).chain(also_protected).chain(added).collect();
         let high = upper.limits;
@@ -184,7 +189,7 @@ impl Config {
             test_patterns: [upper.gate.tests.patterns(), lower.gate.tests.patterns()].concat(),
             sandbox: lower.sandbox,
             own_prices: lower.prices,
-            agents: built_in.into_iter().chain(declared).collect(),
+            agents: built_in.into_iter().chain(ACP.agents()).chain(declared).collect(),
             mcp: lower.mcp.into_iter().map(|(name, server)| (name, Ok(server.into_inner()))).collect(),
             roles,
             routes,

@@ -19,7 +19,8 @@ use crate::sandbox::{Exit, Io, Job, Output, Sandbox, SandboxDirs, Watch};
 use crate::{Problem, Result, agents, refuse, text, workflow};
 
 /// The versions that the tests run.
-const TESTED: &str = include_str!("../../tests/clis/package.json");
+const TESTED: [&str; 2] =
+    [include_str!("../../tests/clis/package.json"), include_str!("../../tests/clis/acp/package.json")];
 
 #[derive(Serialize)]
 pub struct Diagnosis {
@@ -100,7 +101,11 @@ pub fn examine(root: &Path, probe: bool, tell: &mut dyn FnMut(Diagnosis)) -> Res
     let severity = if sandbox.is_ok() { Health::Warning } else { Health::Broken };
     note("sandbox", severity, sandbox.as_ref().map_err(Clone::clone).and_then(|it| describe(it, &dirs, &env)));
 
+    let is_wanted = |name: &String| config.roles.values().any(|role| role.agents().unwrap_or_default().contains(name));
     for (name, agent) in &config.agents {
+        if agent.kind == AgentKind::Acp && !is_wanted(name) && agents::locate(agent, &env).is_err() {
+            continue;
+        }
         let is_usable = note(name, Health::Warning, agent_health(agent, &env, sandbox.as_ref().ok(), &dirs));
         if is_usable && probe && agent.kind != AgentKind::Command {
             note(&format!("{name}, probed"), Health::Broken, probe::probe(name, &env));
@@ -183,10 +188,15 @@ fn describe(sandbox: &Sandbox, dirs: &SandboxDirs, env: &Env) -> Result<String> 
 }
 
 /// Asks a CLI for its version inside the sandbox, which also shows that it can start there.
+fn tested_version(package: &str) -> Option<String> {
+    let mut lists = TESTED.iter().filter_map(|list| serde_json::from_str::<serde_json::Value>(list).ok());
+    lists.find_map(|list| list["dependencies"][package].as_str().map(str::to_owned))
+}
+
 fn agent_health(agent: &Agent, env: &Env, sandbox: Option<&Sandbox>, dirs: &SandboxDirs) -> Result<String> {
     let program = agents::locate(agent, env)?;
     let mut found = Vec::new();
-    let package = agents::adapter(agent.kind).npm_package();
+    let package = agents::adapter(agent.kind).npm_package(agent);
     found.push(program.path.display().to_string());
     if let Some((sandbox, package)) = sandbox.zip(package) {
         let job = Job {
@@ -199,7 +209,12 @@ fn agent_health(agent: &Agent, env: &Env, sandbox: Option<&Sandbox>, dirs: &Sand
         let watch = Watch { timeout: Duration::from_secs(60), silence: None, stop: &Stop::new()? };
         let exit = sandbox.run(dirs, job, watch, |output| {
             if let Output::Other(lines) = output {
-                said = text::printed(lines).lines().last().unwrap_or_default().to_owned();
+                let printed = text::printed(lines);
+                let with_number = printed.lines().rfind(|line| !numbers(line).is_empty());
+                said = with_number
+                    .or(printed.lines().last().filter(|_| numbers(&said).is_empty()))
+                    .unwrap_or(&said)
+                    .to_owned();
             }
             Ok(ControlFlow::Continue(()))
         })?;
@@ -209,8 +224,7 @@ fn agent_health(agent: &Agent, env: &Env, sandbox: Option<&Sandbox>, dirs: &Sand
                 "Add what it needs to `sandbox.read`, or install it anew."
             );
         }
-        let tested = serde_json::from_str::<serde_json::Value>(TESTED)?["dependencies"][package].take();
-        let tested = tested.as_str().filter(|tested| numbers(tested) != numbers(&said));
+        let tested = tested_version(package).filter(|tested| numbers(tested) != numbers(&said));
         found.push(said + &tested.map(|tested| format!(" (tested with {tested})")).unwrap_or_default());
     }
     let agent = agents::with_preferences(agent.clone(), env);

@@ -96,7 +96,7 @@ impl Stream {
     pub fn budget_use(&self) -> Option<BudgetUse> {
         let budget = self.run.as_ref()?.budget;
         let counts = |session: &&Session| {
-            let reports = session.start.agent_kind != AgentKind::Command || !session.spending.lines.is_empty();
+            let reports = session.start.agent_kind.always_reports_usage() || !session.spending.lines.is_empty();
             reports && budget.counts(session.start.is_subscription)
         };
         let used_usd = self.sessions().filter(counts).map(|session| session.spending.charged).reduce(add_usd)?;

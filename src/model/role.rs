@@ -125,4 +125,12 @@ pub enum AgentKind {
     Claude,
     Codex,
     Command,
+    Acp,
+}
+
+impl AgentKind {
+    /// Otherwise no budget applies to an agent until it has reported some.
+    pub fn always_reports_usage(self) -> bool {
+        matches!(self, Self::Claude | Self::Codex)
+    }
 }

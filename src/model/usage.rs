@@ -145,7 +145,7 @@ impl Session {
     /// the user typed may have come before its session began, and be counted with the one before.
     fn is_of_unknown_cost(&self) -> bool {
         self.spending.lines.is_empty()
-            && (self.start.agent_kind == AgentKind::Command
+            && (!self.start.agent_kind.always_reports_usage()
                 || (self.ended(How::Finished) && self.start.prompt.is_some()))
     }
 

@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 use std::fs::File;
 use std::net::TcpListener;
+use std::os::fd::OwnedFd;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -17,8 +18,8 @@ pub struct Job {
     pub vars: Vars,
     /// What the program needs to see of its own installation.
     pub installation: Vec<PathBuf>,
-    /// Directories of the checkout that it must see empty.
-    pub covered: Vec<&'static str>,
+    /// Files and directories of the checkout that it must see empty.
+    pub covered: Vec<PathBuf>,
     /// Paths in its home that it cannot change.
     pub sealed: &'static [&'static str],
     /// The git objects that it sees.
@@ -91,7 +92,7 @@ pub enum Io {
     /// No input and no terminal; both outputs arrive as [`Output::Other`].
     Captured,
     /// A terminal of its own, which is also its stderr. Its stdout is a socket, which its children cannot reopen.
-    Headless { input: String },
+    Headless { stdin: OwnedFd },
     /// A terminal that people can step into. Lines on `reports` arrive as [`Output::Stdout`].
     Terminal { console: Arc<Console>, reports: Option<File> },
 }

@@ -4,6 +4,7 @@ use std::ops::ControlFlow;
 
 use super::context::{SessionContext, TurnOutcome};
 use super::credential::Credential;
+use super::dialogue::Dialogue;
 use super::launch::Launch;
 use super::saved_answer::AnswerFile;
 use super::silence::SilenceClock;
@@ -11,6 +12,7 @@ use super::transcript::TranscriptWriter;
 use super::usage::UsageMeter;
 use crate::agents::{self, AgentEvent, AgentOutput, Capabilities, Decoder};
 use crate::model::*;
+use crate::os::Stop;
 use crate::sandbox::{Exit, Output, Watch};
 use crate::{Result, text};
 
@@ -24,10 +26,14 @@ pub fn run_turn(
     meter: UsageMeter,
     transcript: &mut TranscriptWriter,
 ) -> Result<TurnOutcome> {
-    let launch = Launch::prepare(context, &credential.login, None)?;
+    let mut launch = Launch::prepare(context, &credential.login, None)?;
     let adapter = agents::adapter(context.start.agent_kind);
     let limits = context.survey.config.policy.limits;
-    let watch = Watch { timeout: limits.session, silence: None, stop: context.stop };
+    let (decoder, dialogue) = launch.dialogue.take().unzip();
+    // In a dialogue, the agent is first asked to stop.
+    let never = Stop::new()?;
+    let stop = if dialogue.is_some() { &never } else { context.stop };
+    let watch = Watch { timeout: limits.session, silence: None, stop };
     // The process ends with the claim, so interrupting that is enough to cut it off.
     let metering = meter.start(|_| {})?;
     let meter = metering.meter();
@@ -35,7 +41,9 @@ pub fn run_turn(
     let mut reader = OutputReader {
         context,
         capabilities: adapter.capabilities(),
-        decoder: adapter.decoder(context.start),
+        decoder: decoder.unwrap_or_else(|| adapter.decoder(context.start)),
+        dialogue,
+        has_hung_up: false,
         credential,
         meter,
         transcript,
@@ -61,6 +69,7 @@ struct OutputReader<'a> {
     context: &'a SessionContext<'a>,
     capabilities: Capabilities,
     decoder: Box<dyn Decoder>,
+    dialogue: Option<Dialogue>,
     credential: Credential,
     meter: &'a UsageMeter,
     transcript: &'a mut TranscriptWriter,
@@ -71,12 +80,13 @@ struct OutputReader<'a> {
     /// The agent's own account.
     ending: Option<Ending>,
     is_fatal: bool,
+    has_hung_up: bool,
     last_error_line: String,
 }
 
 impl OutputReader<'_> {
     fn read(&mut self, output: Output) -> Result<ControlFlow<()>> {
-        if let Some(ending) = self.silence.note(&output, self.meter) {
+        if let Some(ending) = self.silence.note(&output, self.meter).filter(|_| !self.has_hung_up) {
             self.apply(AgentEvent::Fatal(ending))?;
         }
         let redactor = &self.credential.redactor;
@@ -103,7 +113,8 @@ impl OutputReader<'_> {
                 }
             }
         }
-        Ok(if self.is_fatal { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
+        let is_overdue = self.dialogue.as_mut().is_some_and(|dialogue| dialogue.is_overdue(self.context.stop));
+        Ok(if self.is_fatal || is_overdue { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
     }
 
     fn apply(&mut self, event: AgentEvent) -> Result<()> {
@@ -124,9 +135,25 @@ impl OutputReader<'_> {
                 self.ending = Some(ending);
                 self.is_fatal = true;
             }
-            _ => {}
+            event => self.apply_to_dialogue(event),
         }
         Ok(())
+    }
+
+    fn apply_to_dialogue(&mut self, event: AgentEvent) {
+        let Some(dialogue) = &mut self.dialogue else { return };
+        match event {
+            AgentEvent::Send(line) => dialogue.send(line),
+            AgentEvent::SendOnStop(line) => dialogue.send_on_stop(line),
+            AgentEvent::HangUp(ending) => {
+                dialogue.hang_up();
+                // Some agents report a turn that was broken off as finished.
+                self.ending =
+                    Some(if self.context.stop.is_requested() { Ending::new(How::Stopped, "") } else { ending });
+                self.has_hung_up = true;
+            }
+            _ => {}
+        }
     }
 
     /// A session has finished only if it exited 0, and also said so where its kind says such things.
@@ -134,7 +161,8 @@ impl OutputReader<'_> {
         let crashed = |detail: String| Ending::new(How::Crashed, detail);
         let time = |time| format!("after {}", humantime::format_duration(time));
         match (exit, self.ending.take()) {
-            (_, Some(ending)) if self.is_fatal => ending,
+            (_, Some(ending)) if self.is_fatal || self.has_hung_up => ending,
+            _ if self.dialogue.is_some() && self.context.stop.is_requested() => Ending::new(How::Stopped, ""),
             (Exit::Stopped, _) => Ending::new(How::Stopped, ""),
             (Exit::TimedOut(after), _) => Ending::new(How::TimedOut, time(after)),
             (Exit::Silent(after), _) => Ending::new(How::Silent, time(after)),

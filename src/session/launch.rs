@@ -1,19 +1,19 @@
 //! What an agent needs to start: its command, its files and its tools.
 
-use std::collections::BTreeMap;
 use std::ops::ControlFlow;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use super::context::{SessionContext, SessionSpec};
+use super::dialogue::Dialogue;
 use super::home;
 use super::tool_log::ToolLog;
 use super::tool_server::ToolServer;
 use super::tools::Tools;
 use crate::Result;
 use crate::agents::setup::{Setup, Sources};
-use crate::agents::{self, Login, StartRequest};
+use crate::agents::{self, Decoder, Login, StartRequest};
 use crate::model::{McpServer, Role, RoleKind};
 use crate::os::{self, Vars};
 use crate::project::{ObjectView, Survey};
@@ -25,6 +25,8 @@ const TOOLS_SOCKET: &str = "tools.sock";
 
 pub struct Launch {
     pub sandbox: Sandbox,
+    /// For an agent with a two-way protocol: what reads its stdout, and what writes to its stdin.
+    pub dialogue: Option<(Box<dyn Decoder>, Dialogue)>,
     job: Job,
     tools: Option<ToolServer>,
     _view: ObjectView,
@@ -54,13 +56,17 @@ impl Launch {
 
         let sources = Sources { repo: &project.repo()?, tip, env: &project.env };
         let setup = Setup::gather(adapter, role.kind, &sources, &config.consent.given)?;
+        let for_servers: Vec<_> = mcp.values().flat_map(|server| &server.env).map(String::as_str).collect();
+        let server_vars = project.env.pick(&for_servers);
         let invocation = adapter.invocation(&StartRequest {
+            session: &context.start.session,
             role,
             login,
             system,
             prompt,
             resume: *resume,
             mcp: &mcp,
+            server_vars: &server_vars,
             setup: &setup,
             is_confined: sandbox.is_confined(),
             checkout: &dirs.work,
@@ -77,11 +83,23 @@ impl Launch {
             dirs.write(SandboxDirs::HOME, path, content)?;
         }
         let mut vars = invocation.vars;
-        vars.extend(session_vars(context, login, &mcp)?);
+        vars.extend(server_vars);
+        vars.extend(session_vars(context, login)?);
 
         let servers = mcp.values().flat_map(|server| &server.url);
         let endpoints = login.endpoints.iter().chain(servers).cloned().chain(setup.automation.urls()).collect();
         let view = project.object_view(config, &change.spec.target, tip, dirs, context.stop)?;
+        let needless = if console.is_some() { adapter.needless_urls() } else { &[] };
+        let mut dialogue = None;
+        let io = match (console, invocation.dialogue) {
+            (Some(console), _) => Io::Terminal { console, reports: Some(dirs.pipe(REPORTS_PIPE)?) },
+            (None, None) => Io::Headless { stdin: os::memory_file(invocation.input.as_bytes())?.into() },
+            (None, Some(decoder)) => {
+                let (stdin, ours) = std::io::pipe()?;
+                dialogue = Some((decoder, Dialogue::start(ours, invocation.input)?));
+                Io::Headless { stdin: stdin.into() }
+            }
+        };
         let job = Job {
             program: program.path,
             args: invocation.args.into_iter().map(Into::into).collect(),
@@ -93,15 +111,12 @@ impl Launch {
             reach: if role.web { Reach::Public } else { Reach::Listed },
             party: Party::Agent(role.name.clone()),
             endpoints,
-            needless: if console.is_some() { adapter.needless_urls() } else { &[] },
+            needless,
             published: Vec::new(),
             services: if role.kind == RoleKind::Writer { config.services() } else { Vec::new() },
-            io: match console {
-                None => Io::Headless { input: invocation.input },
-                Some(console) => Io::Terminal { console, reports: Some(dirs.pipe(REPORTS_PIPE)?) },
-            },
+            io,
         };
-        Ok(Self { sandbox, job, tools, _view: view })
+        Ok(Self { sandbox, dialogue, job, tools, _view: view })
     }
 
     /// Set while one of our tools is at work for the agent.
@@ -135,10 +150,8 @@ fn bridge(own_program: String, socket: &Path, role: &Role) -> McpServer {
 }
 
 /// The variables that every kind of agent gets.
-fn session_vars(context: &SessionContext, login: &Login, mcp: &BTreeMap<String, McpServer>) -> Result<Vars> {
-    let for_servers: Vec<_> = mcp.values().flat_map(|server| &server.env).map(String::as_str).collect();
-    let mut vars = context.project.env.pick(&for_servers);
-    vars.extend(login.vars.clone());
+fn session_vars(context: &SessionContext, login: &Login) -> Result<Vars> {
+    let mut vars = login.vars.clone();
     vars.extend([
         ("SUPERVISOR_ROLE".to_owned(), context.spec.role.name.to_string()),
         ("SUPERVISOR_CHANGE".to_owned(), context.recorder.name.to_string()),

@@ -4,6 +4,7 @@
 
 mod context;
 mod credential;
+mod dialogue;
 pub mod headless;
 mod home;
 mod host;

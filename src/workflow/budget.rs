@@ -27,7 +27,7 @@ pub enum Admission {
 pub fn admit(shared_budget: &SharedBudget, role: &Role, is_subscription: bool, reservations: usize) -> Admission {
     let Some(budget) = shared_budget.budget() else { return Admission::Free };
     let has_reported = |it: &Session| it.start.agent == role.agent_name && !it.spending.lines.is_empty();
-    let reports = role.agent.kind != AgentKind::Command || shared_budget.sessions().any(has_reported);
+    let reports = role.agent.kind.always_reports_usage() || shared_budget.sessions().any(has_reported);
     let left = shared_budget.used().map_or(budget.usd.get(), |budget| budget.left());
     match used_up(shared_budget) {
         _ if !reports || !budget.counts(is_subscription) => Admission::Free,

@@ -4,6 +4,7 @@
 
 mod support;
 
+mod acp;
 mod adoption;
 mod agent_setup;
 mod attestations;
@@ -46,6 +47,7 @@ mod preflight;
 mod privacy;
 mod properties;
 mod proposals;
+mod real_acp;
 mod real_clis;
 mod record;
 mod recovery;

@@ -40,7 +40,7 @@ pub fn build(request: &StartRequest) -> Result<Invocation> {
         args.extend(["--no-daemon", "--dangerously-bypass-hook-trust", "--"]);
         args.extend(request.resume.into_iter().chain([argument.as_str()]));
         invocation.files.push((hooks::PROMPT_FILE, request.prompt.to_owned()));
-        invocation.covered = vec![".codex", ".agents"];
+        invocation.covered = vec![".codex".into(), ".agents".into()];
     } else {
         args.extend(["--json", "--skip-git-repo-check"]);
         // The user has agreed to them with us.

@@ -24,12 +24,7 @@ pub struct Codex;
 
 impl Adapter for Codex {
     fn capabilities(&self) -> Capabilities {
-        Capabilities {
-            has_interface: true,
-            prints_plain_text: false,
-            reports_end_of_turn: true,
-            always_reports_usage: true,
-        }
+        Capabilities { has_interface: true, prints_plain_text: false, reports_end_of_turn: true }
     }
 
     fn login(&self, agent: &Agent, env: &Env) -> Result<Login> {
@@ -86,7 +81,7 @@ impl Adapter for Codex {
         ".codex/sessions"
     }
 
-    fn npm_package(&self) -> Option<&'static str> {
+    fn npm_package(&self, _agent: &Agent) -> Option<&'static str> {
         Some("@openai/codex")
     }
 

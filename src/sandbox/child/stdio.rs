@@ -5,8 +5,8 @@ use std::os::unix::net::UnixStream;
 use std::process::{Command, Stdio};
 
 use super::source::{Source, SourceKind};
+use crate::os::ControllingTerminal;
 use crate::os::tty::Pty;
-use crate::os::{ControllingTerminal, memory_file};
 use crate::sandbox::Io;
 use crate::{Context, Result};
 
@@ -27,10 +27,10 @@ pub fn connect(command: &mut Command, io: Io) -> Result<Connected> {
             let sources = vec![Source::new(reader.into(), SourceKind::Other)];
             Ok(Connected { sources, terminal: ControllingTerminal::None })
         }
-        Io::Headless { input } => {
+        Io::Headless { stdin } => {
             let pty = open_pty()?;
             let (ours, theirs) = UnixStream::pair()?;
-            command.stdin(memory_file(input.as_bytes())?).stdout(OwnedFd::from(theirs)).stderr(pty.slave);
+            command.stdin(stdin).stdout(OwnedFd::from(theirs)).stderr(pty.slave);
             let sources =
                 vec![Source::new(ours.into(), SourceKind::Stdout), Source::new(pty.master, SourceKind::Other)];
             Ok(Connected { sources, terminal: ControllingTerminal::Stderr })

@@ -55,7 +55,7 @@ impl Bubblewrap {
         line.add_settings(dirs, registries, &mounts)?;
         line.add_descriptor("--json-status-fd", status_writer);
         line.add_descriptor("--block-fd", start_reader);
-        let mut command = line.finish(dirs, &launch.job);
+        let mut command = line.finish(dirs, &launch.job)?;
         launch.complete(&mut command);
 
         let Launch { job, gateway, .. } = launch;

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::fs;
 use std::os::fd::{AsRawFd, OwnedFd};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use command_fds::CommandFdExt;
@@ -80,21 +80,23 @@ impl CommandLine {
             self.add_descriptor("--file", memory_file(content.as_bytes())?).arg(path);
         }
         for path in registries.superseded.iter().filter(|path| mounts.visibility(path) == Visibility::Shown) {
-            // A file with a name, since a sandbox within this one could mount nothing over one without.
-            std::fs::write(dirs.part("empty"), "")?;
-            self.command.arg("--ro-bind").arg(dirs.part("empty")).arg(real_path(path));
+            self.command.arg("--ro-bind").arg(empty_file(dirs)?).arg(real_path(path));
         }
         Ok(())
     }
 
     /// The command that runs `job`'s program.
-    pub fn finish(mut self, dirs: &SandboxDirs, job: &Job) -> Command {
+    pub fn finish(mut self, dirs: &SandboxDirs, job: &Job) -> Result<Command> {
         let work = inside(SandboxDirs::WORK);
         if let Some(objects) = &job.objects {
             self.command.arg("--ro-bind").arg(objects).arg(inside(SandboxDirs::OBJECTS));
         }
-        for dir in job.covered.iter().filter(|dir| dirs.work.join(dir).is_dir()) {
-            self.command.arg("--tmpfs").arg(work.join(dir)).arg("--remount-ro").arg(work.join(dir));
+        for path in &job.covered {
+            if dirs.work.join(path).is_dir() {
+                self.command.arg("--tmpfs").arg(work.join(path)).arg("--remount-ro").arg(work.join(path));
+            } else if dirs.work.join(path).is_file() {
+                self.command.arg("--ro-bind").arg(empty_file(dirs)?).arg(work.join(path));
+            }
         }
         for path in job.sealed {
             let own = dirs.part(SandboxDirs::HOME).join(path);
@@ -102,8 +104,15 @@ impl CommandLine {
         }
         self.command.args(["--remount-ro", "/", "--chdir"]).arg(work).arg("--").arg(&job.program);
         self.command.preserved_fds(self.descriptors);
-        self.command
+        Ok(self.command)
     }
+}
+
+/// A file with a name, since a sandbox within this one could mount nothing over one without.
+fn empty_file(dirs: &SandboxDirs) -> Result<PathBuf> {
+    let path = dirs.part("empty");
+    fs::write(&path, "")?;
+    Ok(path)
 }
 
 fn host_mounts(mounts: &Mounts) -> Vec<OsString> {

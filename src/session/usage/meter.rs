@@ -243,7 +243,7 @@ impl UsageMeter {
 
     /// Why the process must stop now, if it must.
     fn overrun(&self, totals: &mut UsageTotals, store: &mut LockedStore) -> Result<Option<Problem>> {
-        if !agents::adapter(self.start.agent_kind).capabilities().always_reports_usage && !totals.has_responded() {
+        if !self.start.agent_kind.always_reports_usage() && !totals.has_responded() {
             return Ok(None);
         }
         let shared_budget = store.shared_budget(&self.recorder.stream)?;

@@ -35,20 +35,24 @@ impl Cli {
         }
     }
 
-    /// The only way to the program, so that no test runs it where it could reach a real service.
     pub fn program(self) -> PathBuf {
-        let modules = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/clis/node_modules");
-        assert!(modules.join(".installed").exists(), "the agent CLIs are not installed; run scripts/test.sh");
-        assert!(
-            has_only_loopback(),
-            "the agent CLIs may run only where loopback is the whole network; run scripts/test.sh"
-        );
-        modules.join(".bin").join(self.name())
+        pinned_program("tests/clis", &format!(".bin/{}", self.name()))
     }
 
     pub fn base_url(self, server: &str) -> String {
         format!("{server}{}", if self == Self::Codex { "/v1" } else { "" })
     }
+}
+
+/// The only way to an agent's program, so that no test runs one where it could reach a real service.
+pub fn pinned_program(package: &str, path: &str) -> PathBuf {
+    let modules = Path::new(env!("CARGO_MANIFEST_DIR")).join(package).join("node_modules");
+    assert!(modules.join(".installed").exists(), "the agent CLIs are not installed; run scripts/test.sh");
+    assert!(
+        has_only_loopback(),
+        "the agent CLIs may run only where loopback is the whole network; run scripts/test.sh"
+    );
+    modules.join(path)
 }
 
 fn has_only_loopback() -> bool {

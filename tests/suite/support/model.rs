@@ -1,7 +1,7 @@
-//! A scripted model on loopback, for running the real Claude Code and Codex offline.
+//! A scripted model on loopback, for running real agents offline.
 //!
-//! It speaks as much of the Anthropic Messages and OpenAI Responses streaming APIs as they need. Every response
-//! reports 100 input and 20 output tokens, none cached unless its turn says so.
+//! It speaks as much of the Anthropic Messages, OpenAI Responses and Gemini streaming APIs as they need. Every
+//! response reports 100 input and 20 output tokens, none cached unless its turn says so.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::io::Cursor;
@@ -16,6 +16,8 @@ const INPUT_TOKENS: u64 = 100;
 const OUTPUT_TOKENS: u64 = 20;
 /// The start of the year 2100.
 const LIMIT_RESETS: u64 = 4_102_444_800;
+
+const GEMINI_METHOD: &str = ":streamGenerateContent";
 
 type Response = tiny_http::Response<Cursor<Vec<u8>>>;
 
@@ -153,7 +155,8 @@ pub struct Request {
 impl Request {
     /// The key or token that it came with.
     pub fn credential(&self) -> Option<&str> {
-        let header = self.headers.get("authorization").or(self.headers.get("x-api-key"));
+        let header =
+            self.headers.get("authorization").or(self.headers.get("x-api-key")).or(self.headers.get("x-goog-api-key"));
         header.map(|value| value.trim_start_matches("Bearer "))
     }
 
@@ -227,8 +230,9 @@ impl Model {
 
     /// The requests for a model's turn.
     pub fn asked(&self) -> Vec<Request> {
-        let is_for_a_turn =
-            |it: &Request| it.method == "POST" && ["/messages", "/responses"].iter().any(|end| it.path.ends_with(end));
+        let is_for_a_turn = |it: &Request| {
+            it.method == "POST" && ["/messages", "/responses", GEMINI_METHOD].iter().any(|end| it.path.ends_with(end))
+        };
         self.requests().into_iter().filter(is_for_a_turn).collect()
     }
 
@@ -269,6 +273,7 @@ fn respond(request: &Request, script: &mut VecDeque<Turn>) -> Response {
     let api = match request.path.rsplit('/').next() {
         Some("messages") => messages,
         Some("responses") => responses,
+        Some(last) if last.ends_with(GEMINI_METHOD) => generate_content,
         Some("check") => return account(request),
         _ => return error(404, "not a model endpoint"),
     };
@@ -300,11 +305,12 @@ fn account(request: &Request) -> Response {
     http(200, "application/json", json!({"accounts": [account]}).to_string())
 }
 
-/// Each TUI asks for a session title, in a race with its first turn.
+/// Some agents ask for a session title, in a race with its first turn.
 fn asks_for_title(request: &Request, body: &Value) -> bool {
     let codex = request.headers.get("x-codex-turn-metadata").is_some_and(|about| about.contains("thread_title"));
     let claude = body["output_config"]["format"].is_object() && body["tools"][0].is_null();
-    codex || claude
+    let opencode = body["system"].to_string().contains("title generator");
+    codex || claude || opencode
 }
 
 /// Claude Code compacts a conversation that has grown long.
@@ -326,6 +332,9 @@ fn messages(reply: Reply, bill: Bill, body: &Value) -> Response {
     };
     let (block, delta, stop) = match reply {
         Reply::Say(words) => text(words),
+        Reply::Shell(command) if offers(body, "bash") => {
+            call("bash", json!({"command": command, "description": "Work"}))
+        }
         Reply::Shell(command) => call("Bash", json!({"command": command})),
         Reply::Read(path) => call("Read", json!({"file_path": path})),
         Reply::Tool(tool, arguments) => call(&tool, arguments),
@@ -406,6 +415,28 @@ fn responses(reply: Reply, bill: Bill, body: &Value) -> Response {
         json!({"type": "response.completed", "response": {"id": id, "usage": usage}}),
     ]);
     bill.model.iter().map(|model| header("openai-model", model)).fold(response, Response::with_header)
+}
+
+fn generate_content(reply: Reply, bill: Bill, _body: &Value) -> Response {
+    let call = |name: &str, args: Value| json!({"functionCall": {"name": name, "args": args}});
+    let part = match reply {
+        Reply::Say(words) => json!({"text": words}),
+        Reply::Answer(answer) => json!({"text": answer.to_string()}),
+        Reply::Shell(command) => call("run_shell_command", json!({"command": command})),
+        Reply::Read(path) => call("read_file", json!({"file_path": path})),
+        Reply::Tool(tool, arguments) => call(&tool, arguments),
+        Reply::Status(code, message) => return error(code, &message),
+        Reply::Refusal | Reply::UsageLimit(_) => return error(400, "this API is not scripted for that"),
+    };
+    let input = INPUT_TOKENS + bill.cache_read;
+    let event = json!({
+        "candidates": [{"content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}],
+        "usageMetadata": {
+            "promptTokenCount": input, "cachedContentTokenCount": bill.cache_read,
+            "candidatesTokenCount": OUTPUT_TOKENS, "totalTokenCount": input + OUTPUT_TOKENS,
+        },
+    });
+    http(200, "text/event-stream", format!("data: {event}\n\n"))
 }
 
 /// Unique across servers, since a session may resume against a new one.
