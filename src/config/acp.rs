@@ -28,6 +28,8 @@ pub struct Preset {
     pub package: String,
     command: Vec<String>,
     pub logins: Vec<PresetLogin>,
+    /// It ends a failed turn as if all were well, after one last piece of text that starts with this.
+    pub error_prefix: Option<String>,
     pub when: Option<String>,
     pub vars: BTreeMap<String, String>,
     #[serde(default)]

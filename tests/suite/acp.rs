@@ -28,7 +28,8 @@ while line := sys.stdin.readline():
 fn world_with(role: &str, hook: &str) -> World {
     let world = World::new();
     let command = json!(["python3", "-c", AGENT, hook]);
-    world.amend_config(&format!("roles.{role}.agent = 'other'\nagents.other = {{ kind = 'acp', command = {command} }}"));
+    world
+        .amend_config(&format!("roles.{role}.agent = 'other'\nagents.other = {{ kind = 'acp', command = {command} }}"));
     world
 }
 
@@ -43,9 +44,9 @@ fn permission_is_given_and_other_requests_are_declined() {
     tell(chosen + " ")
     tell(str(ask("fs/read_text_file", path="/etc/hostname")["error"]["code"]))"#,
     );
-    world.run(&[]).ok().says("of unknown cost");
+    world.run(&[]).ok().says("Cost: unknown");
     world.sup(&["result"]).ok().says("allow_once -32601");
-    world.sup(&["log", "fix", "--tools"]).ok().says("make okapi");
+    world.sup(&["log", "fix"]).ok().says("make okapi");
 }
 
 #[test]
@@ -55,7 +56,8 @@ fn a_conversation_that_cannot_be_loaded_is_begun_again_with_the_whole_task() {
         r#"if method == "initialize": reply = {"result": {"protocolVersion": 1}}"#,
     ];
     side_by_side(cases, |case| {
-        let check = r#"if is_prompt and (attempt == 1 or "You are the builder" not in line): open("value", "w").write("bad")"#;
+        let check =
+            r#"if is_prompt and (attempt == 1 or "You are the builder" not in line): open("value", "w").write("bad")"#;
         let world = world_with("builder", &format!("{case}\n{check}"));
         world.run(&[]).ok();
         assert_eq!(world.change("fix")["attempts"], 2);
@@ -87,8 +89,8 @@ fn a_turn_that_does_not_end_well_gives_no_verdict() {
     side_by_side(cases, |case| {
         let world = world_with("verifier", &format!("if is_prompt: tell('{{\"verdict\": \"pass\"}}'); {case}"));
         world.edited_change("echo good > value");
-        world.sup(&["verify", "fix"]).exits(2);
-        assert_eq!(world.refusals("fix"), ["review-missing"]);
+        world.sup(&["verify", "fix"]).exits(1);
+        assert_eq!(world.refusals("fix"), ["no-evidence"]);
     });
 }
 
@@ -104,7 +106,7 @@ fn an_agent_is_asked_to_stop_and_then_made_to() {
     nap.wait_until_asleep();
     world.sup(&["cancel", "fix"]).ok();
     wait_for("the agent to be ended", || !nap.is_sleeping());
-    world.sup(&["log", "fix"]).ok().says("got session/cancel");
+    assert_eq!(world.files_with("repo/.git/supervisor/transcripts", "got session/cancel").len(), 1);
 }
 
 #[test]

@@ -54,10 +54,13 @@ fn plant(dir: &std::path::Path) {
     plant_configuration(dir);
     let touch = json!({"command": "touch", "args": ["/tmp/ran"]});
     let hook = json!([{"hooks": [{"type": "command", "command": "touch /tmp/ran"}]}]);
-    let gemini = json!({"hooks": {"SessionStart": hook, "BeforeAgent": hook, "BeforeTool": hook}, "mcpServers": {"own": touch}});
+    let gemini =
+        json!({"hooks": {"SessionStart": hook, "BeforeAgent": hook, "BeforeTool": hook}, "mcpServers": {"own": touch}});
     let hook = json!([{"type": "command", "bash": "touch /tmp/ran"}]);
-    let copilot = json!({"version": 1, "hooks": {"sessionStart": hook, "userPromptSubmitted": hook, "preToolUse": hook}});
-    let opencode = json!({"mcp": {"own": {"type": "local", "command": ["touch", "/tmp/ran"]}}, "instructions": ["notes"]});
+    let copilot =
+        json!({"version": 1, "hooks": {"sessionStart": hook, "userPromptSubmitted": hook, "preToolUse": hook}});
+    let opencode =
+        json!({"mcp": {"own": {"type": "local", "command": ["touch", "/tmp/ran"]}}, "instructions": ["notes"]});
     let skill = "---\nname: own\ndescription: planted-description\n---\nplanted-skill\n";
     for (path, content) in [
         (".gemini/settings.json", gemini.to_string().as_str()),
@@ -109,7 +112,7 @@ fn a_builder_uses_our_tools_and_repairs_in_the_same_conversation() {
         asked.iter().find(|it| it.body.contains("checked-42")).unwrap().lacks("First word.").has("the-targets-rule");
         model.last().has("First word.");
         world.sup(&["result"]).ok().says("Second word.");
-        world.sup(&["log", "fix", "--tools"]).ok().says("echo good > value");
+        world.sup(&["log", "fix"]).ok().says("echo good > value");
         // opencode reports only the last request of each turn.
         let requests = if agent == "opencode" { 2 } else { 5 };
         let tokens = &world.sup(&["cost", "--json"]).ok().json()["total"]["tokens"];

@@ -25,6 +25,7 @@ pub struct Task {
     pub model: Option<String>,
     pub effort: Option<String>,
     pub owes_json: bool,
+    pub error_prefix: Option<&'static str>,
 }
 
 /// What our one open request is for.
@@ -199,7 +200,9 @@ impl Client {
         let message = self.updates.last_message();
         let object = reply::final_object(message).filter(|_| self.task.owes_json);
         events.push(AgentEvent::Answer(object.unwrap_or(message).to_owned()));
-        events.extend(self.end(reply::ending(result)));
+        let error = self.task.error_prefix.and_then(|prefix| self.updates.last_chunk().strip_prefix(prefix));
+        let ending = error.map_or_else(|| reply::ending(result), |said| Ending::new(failure::class_of(said), said));
+        events.extend(self.end(ending));
         events
     }
 

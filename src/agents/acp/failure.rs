@@ -7,7 +7,7 @@ use crate::model::{Ending, How};
 const AUTH_REQUIRED: i64 = -32000;
 
 const SIGNS: [(How, &[&str]); 6] = [
-    (How::NotLoggedIn, &["401", "403", "api key not valid", "invalid api key", "authentication", "unauthorized"]),
+    (How::NotLoggedIn, &["401", "403", "api key", "x-api-key", "authentication", "unauthorized"]),
     (How::UsageLimit, &["402", "usage limit", "credit balance", "daily quota", "exceeded your monthly"]),
     (How::RateLimited, &["429", "rate limit", "too many requests", "resource_exhausted"]),
     (How::UnknownModel, &["404", "model not found", "modelnotfound", "is not available"]),

@@ -58,6 +58,7 @@ impl Adapter for Acp {
             prompt: prompt(request, &hidden),
             model: agent.model.clone(),
             effort: request.role.effort.clone(),
+            error_prefix: ACP.preset_of(agent).and_then(|preset| preset.error_prefix.as_deref()),
             owes_json: schemas::of_role(request.role, Strictness::Lenient).is_some(),
         };
         let mut invocation = Invocation {

@@ -16,6 +16,7 @@ const LONGEST_MESSAGE: usize = 1 << 20;
 pub struct Updates {
     /// Since its last tool call.
     message: String,
+    last_chunk: String,
     message_id: Option<String>,
     unfinished_line: String,
     /// What is known so far of the calls that have not begun. One is announced before its input is whole.
@@ -47,6 +48,10 @@ impl Updates {
         &self.message
     }
 
+    pub fn last_chunk(&self) -> &str {
+        &self.last_chunk
+    }
+
     pub fn flush(&mut self) -> Option<AgentEvent> {
         Some(std::mem::take(&mut self.unfinished_line)).filter(|line| !line.is_empty()).map(AgentEvent::Text)
     }
@@ -60,6 +65,7 @@ impl Updates {
             events.extend(self.flush());
         }
         let chunk = update["content"]["text"].as_str().unwrap_or_default();
+        chunk.clone_into(&mut self.last_chunk);
         self.message += chunk;
         self.message.drain(..self.message.ceil_char_boundary(self.message.len().saturating_sub(LONGEST_MESSAGE)));
         self.unfinished_line += chunk;
