@@ -91,11 +91,10 @@ fn package_script(scripts: &Value, manager: &str, arguments: &[String]) -> Optio
         return Some(calls(scripts, &[format!("{}*", prefix.trim_end_matches(['/', '*', '.']))]));
     }
     let Some(script) = named_script(scripts, arguments) else {
-        // These also run the programs of the project's dependencies.
-        let is_program =
-            manager != "npm" && !name.starts_with('-') && scripts.to_string().contains(&format!("\"{name} "));
-        return is_program
-            .then(|| arguments.iter().skip_while(|it| *it != name).cloned().collect::<Vec<_>>().join(" "));
+        // All but npm also run the programs of the project's dependencies.
+        let is_program = manager != "npm" && !name.starts_with('-');
+        let words = arguments.iter().skip_while(|word| *word != name).map(|word| shell::quote(word));
+        return is_program.then(|| words.collect::<Vec<_>>().join(" "));
     };
     if arguments.iter().any(|word| word == "--ignore-scripts") {
         return Some(script);

@@ -9,6 +9,9 @@ use crate::config::detect::vocabulary::VOCABULARY;
 const WORKFLOWS: &str = ".github/workflows";
 const EVENTS: [&str; 4] = ["push", "pull_request", "merge_group", "workflow_call"];
 
+/// Values of `shell` whose scripts have no commands to tell apart.
+const PROGRAMMING_LANGUAGES: [&str; 4] = ["python", "node", "perl", "ruby"];
+
 pub fn jobs(files: &Files) -> Vec<Job> {
     let mut jobs = Vec::new();
     for (file, _) in files.entries(WORKFLOWS).iter() {
@@ -64,7 +67,7 @@ fn steps(workflow: &Value, job: &Value) -> Vec<Step> {
             }
             _ => {
                 let name = action.split_once('/').map_or(action, |(_owner, name)| name);
-                if !VOCABULARY.chore_actions.has_part_of(name) && !is_for_deploying(name) {
+                if !VOCABULARY.chore_actions.has_part_of(action) && !is_for_deploying(name) {
                     steps.push(Step::Opaque(action.to_owned()));
                 }
                 continue;
@@ -74,6 +77,10 @@ fn steps(workflow: &Value, job: &Value) -> Vec<Step> {
             let places = [&step[name], &job["defaults"]["run"][name], &workflow["defaults"]["run"][name]];
             places.into_iter().find_map(Value::as_str).unwrap_or_default()
         };
+        if PROGRAMMING_LANGUAGES.iter().any(|language| setting("shell").starts_with(language)) {
+            steps.push(Step::Opaque(format!("the script `{}`", script.lines().next().unwrap_or_default())));
+            continue;
+        }
         let variables = [workflow, job, step].into_iter().flat_map(|part| fields(&part["env"]));
         let variables: Vec<_> = variables.map(|(name, value)| (name.clone(), text_of(value))).collect();
         let is_secret =

@@ -26,6 +26,7 @@ fn a_plain_command_that_checks_something_is_taken() {
     for (project, script, taken) in [
         (&["Cargo.toml"][..], "cargo test --all-features", "cargo test --all-features"),
         (&["Cargo.toml", "clippy.toml"], "cargo clippy -- -Dwarnings", "cargo clippy -- -Dwarnings"),
+        (&["Cargo.toml"], "cargo clippy --benches", "cargo clippy --benches"),
         (&["Cargo.toml"], "# Why\nset -e\ncargo fmt \\\n--check", "cargo fmt  --check"),
         (&["Cargo.toml"], "RUSTDOCFLAGS='-D warnings' cargo doc", "export RUSTDOCFLAGS='-D warnings' && cargo doc"),
         (&[PACKAGE], "npm ci && npm run all\nnpm run style", "npm run all"),
@@ -44,6 +45,7 @@ fn chores_deployments_and_what_the_tests_cover_are_neither_taken_nor_listed() {
     for (project, script) in [
         (&["Cargo.toml"][..], "rustup update; cargo build --verbose; cargo test -p core --lib; cargo --version"),
         (&["Cargo.toml"], "cargo publish"),
+        (&[PACKAGE, "pnpm-lock.yaml"], "pnpm ci; timeout 10m pnpm jest"),
         (&["Cargo.toml"], "go mod download; coverage xml"),
         (&["Cargo.toml", "Makefile:test:\n\t@cargo test"], "make test"),
         (&[PACKAGE], "npm install\nnpm test\nnpm run cover\nnpx jest --coverage"),
@@ -64,6 +66,7 @@ fn what_cannot_be_taken_is_listed() {
         ("{steps: [run: npm run bench]}", "npm run bench"),
         ("{steps: [run: npm run loop]}", "npm run loop"),
         ("{steps: [run: npm audit]}", "npm audit"),
+        (r#"{steps: [{shell: python, run: "import a\na.check()"}]}"#, "the script `import a`"),
         ("{steps: [run: git diff --exit-code]}", "git diff --exit-code"),
         ("{steps: [run: ./gradlew build]}", "./gradlew build"),
         ("{steps: [run: npm run style || true]}", "npm run style"),

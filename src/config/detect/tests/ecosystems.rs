@@ -13,6 +13,7 @@ fn each_ecosystem_is_installed_in_its_usual_way() {
         (&["Cargo.toml", "Cargo.lock"], "cargo fetch --locked"),
         (&["Cargo.toml", "pyproject.toml:[project]", "tests/it.rs"], "cargo fetch"),
         (&["go.mod"], "go mod download"),
+        (&["go.mod", r#"package.json:{"name": "only"}"#], "go mod download"),
         (&[PACKAGE], "npm install --no-package-lock --no-audit --no-fund"),
         (&[PACKAGE, "package-lock.json"], "npm ci --no-audit --no-fund"),
         (&[PACKAGE, "pnpm-lock.yaml"], "pnpm install --frozen-lockfile"),
