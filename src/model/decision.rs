@@ -3,7 +3,8 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, Serializer};
 
-use super::{Digest, Reason, SandboxKind, TreeId, TrialItem, TrialOutcome};
+use super::counts::is_default;
+use super::{Digest, MutationScore, Reason, SandboxKind, TestSummary, TreeId, TrialItem, TrialOutcome};
 
 /// It is no evidence: the gate never reads one.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -36,6 +37,9 @@ pub struct EvidenceSummary {
     #[schemars(skip_serializing_if = "Vec::is_empty")]
     pub trials: Vec<TrialItem>,
     pub reviews: Vec<Item>,
+    /// Absent if no source file changed, or they have not been tried.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub mutants: Option<MutationScore>,
     /// The steps of the project's CI that no check stands for.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub uncovered: Vec<String>,
@@ -47,15 +51,16 @@ pub enum Piece<'a> {
     Check(&'a Item),
     Review(&'a Item),
     Trial(&'a TrialItem),
+    Mutants(&'a MutationScore),
     Uncovered(&'a [String]),
 }
 
 impl EvidenceSummary {
     pub fn pieces(&self) -> impl Iterator<Item = Piece<'_>> {
-        let Self { checks, trials, reviews, uncovered } = self;
+        let Self { checks, trials, reviews, mutants, uncovered } = self;
         let items = checks.iter().map(Piece::Check).chain(reviews.iter().map(Piece::Review));
         let uncovered = (!uncovered.is_empty()).then_some(Piece::Uncovered(uncovered));
-        items.chain(trials.iter().map(Piece::Trial)).chain(uncovered)
+        items.chain(trials.iter().map(Piece::Trial)).chain(mutants.iter().map(Piece::Mutants)).chain(uncovered)
     }
 }
 
@@ -65,7 +70,7 @@ impl Piece<'_> {
         match self {
             Self::Check(item) | Self::Review(item) => item.standing.is_missing() || item.standing.is_failed(),
             Self::Trial(item) => item.outcome == TrialOutcome::Missing,
-            Self::Uncovered(_) => false,
+            Self::Mutants(_) | Self::Uncovered(_) => false,
         }
     }
 }
@@ -76,6 +81,25 @@ pub struct Item {
     pub name: String,
     #[serde(flatten)]
     pub standing: EvidenceStatus,
+    /// How often a flaky check has failed on this tree.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub failures: usize,
+    /// For a check that has run, and is taken to run tests.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tests: Option<TestSummary>,
+}
+
+impl Item {
+    pub fn new(name: impl ToString, standing: EvidenceStatus) -> Self {
+        Self { name: name.to_string(), standing, failures: 0, tests: None }
+    }
+
+    /// What there is to add to its standing, in brackets after a space.
+    pub fn details(&self) -> String {
+        let failures = (self.failures > 0).then(|| crate::text::counted(self.failures, "failure"));
+        let details: Vec<_> = failures.into_iter().chain(self.tests.as_ref().map(ToString::to_string)).collect();
+        if details.is_empty() { String::new() } else { format!(" ({})", details.join("; ")) }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -132,14 +132,26 @@ pub enum Event {
         session: SessionId,
         conversation: String,
     },
+    /// The model that answers a session, where its start names none or only an alias.
+    ModelNamed {
+        role: RoleName,
+        model: String,
+    },
+    /// An interactive turn is not over, and goes on only at the user's word.
+    TurnPaused {
+        problem: Problem,
+    },
+    TurnContinued,
     Used(Usage),
     ToolCalled(ToolCall),
     Refused(Refusal),
     BudgetSet(Budget),
-    /// A usage limit holds the change up, and it goes on by itself.
+    /// A usage limit or an outage holds the change up, and it goes on by itself.
     Parked {
         #[schemars(with = "String", extend("format" = "date-time"))]
         until: Timestamp,
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        by_outage: bool,
     },
     Unparked,
     SessionEnded {
@@ -156,6 +168,8 @@ pub enum Event {
     },
     CheckFinished(CheckResult),
     TrialFinished(TrialResult),
+    TestsRepeated(Repetition),
+    MutantsTried(MutationResult),
     /// A result for whichever change needs the same `work` done. It belongs to none.
     CheckRemembered {
         work: Hash,
@@ -215,9 +229,10 @@ impl Event {
             }
             Self::DocumentWritten { document, .. } => vec![document],
             Self::BaseChecked(result) | Self::CheckFinished(result) | Self::CheckRemembered { result, .. } => {
-                vec![&result.log]
+                result.blobs()
             }
-            Self::TrialFinished(trial) => vec![&trial.result.log],
+            Self::TrialFinished(trial) => trial.result.blobs(),
+            Self::TestsRepeated(repetition) => vec![&repetition.log],
             _ => Vec::new(),
         }
     }

@@ -3,7 +3,9 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Code, Digest, FindingId, Hash, RoleName, SandboxKind, SessionId, TreeId};
+use super::{
+    Code, CountedTests, Digest, FindingId, Hash, RoleName, SandboxKind, SessionId, TestComparison, TestSummary, TreeId,
+};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct CheckResult {
@@ -20,11 +22,42 @@ pub struct CheckResult {
     /// Stands for the toolchains and the sandbox's settings that it ran with.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub environment: Option<Hash>,
+    /// The same check is known to fail on the target too.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub fails_on_target: bool,
+    /// Absent if they could not be counted.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tests: Option<CountedTests>,
+    /// Only for a candidate, and where either side was counted.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub comparison: Option<Box<TestComparison>>,
 }
 
 impl CheckResult {
     pub fn has_passed(&self) -> bool {
         self.outcome == CheckOutcome::Passed
+    }
+
+    /// The outputs that are stored for it.
+    pub fn blobs(&self) -> Vec<&Hash> {
+        [&self.log].into_iter().chain(self.tests.as_ref().map(|tests| &tests.list)).collect()
+    }
+
+    /// Whether tests failed, and all of them fail on the target too.
+    pub fn fails_only_as_the_target_does(&self) -> bool {
+        let has_failures = self.tests.as_ref().is_some_and(|tests| tests.counts.failed > 0);
+        has_failures && self.comparison.as_ref().is_some_and(|it| it.on_target.is_some() && it.newly_failing.is_empty())
+    }
+
+    pub fn summary(&self) -> TestSummary {
+        let comparison = self.comparison.as_deref();
+        TestSummary {
+            counts: self.tests.as_ref().map(|tests| tests.counts),
+            new: comparison.map_or(0, |it| it.new),
+            lost: comparison.filter(|it| it.on_target.is_some()).map(|it| it.lost.count),
+            repeats: 0,
+            fails_only_as_the_target_does: self.fails_only_as_the_target_does(),
+        }
     }
 
     /// Whether it stands against its tree.
@@ -103,7 +136,7 @@ impl From<CheckOutcome> for StoredOutcome {
     }
 }
 
-/// The user's word that a check which fails on the target need not pass. It holds for that definition only.
+/// The user's word that what fails on the target in a check need not pass. It holds for that definition only.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Waiver {
     pub check: String,

@@ -291,7 +291,10 @@ pub(super) fn survey_capture(
     let mut candidate = repo.candidate(&change, capture, onto)?;
     let config = with_criteria(config, &change);
     if let Some(diff) = candidate.landable() {
-        candidate.trial_trees = repo.trial_trees(&candidate.onto, diff, &config.test_files()?)?;
+        let test_files = config.test_files()?;
+        let sources = diff.paths.iter().filter(|path| test_files.is_source(path)).cloned().collect();
+        candidate.trial_trees = repo.trial_trees(&candidate.onto, diff, &test_files)?;
+        candidate.sources = sources;
     }
     Ok(Survey { candidate, config, change, tip })
 }

@@ -205,7 +205,12 @@ fn what_still_holds(history: &[Record], stream: &Stream, original: &Change, dige
             | Event::Commented(_)
             | Event::FindingDismissed { .. } => {}
             // A fork makes its own of these.
-            Event::VerdictGiven(_) | Event::Approved(_) | Event::TrialFinished(_) | Event::SecretsFound { .. } => {}
+            Event::VerdictGiven(_)
+            | Event::Approved(_)
+            | Event::TrialFinished(_)
+            | Event::TestsRepeated(_)
+            | Event::SecretsFound { .. } => {}
+            Event::MutantsTried(_) => {}
             // The original's own course.
             Event::RunStarted(_)
             | Event::Notice { .. }
@@ -232,6 +237,9 @@ fn what_still_holds(history: &[Record], stream: &Stream, original: &Change, dige
             | Event::Steered { text: None }
             | Event::SessionStarted(_)
             | Event::ConversationOpened { .. }
+            | Event::ModelNamed { .. }
+            | Event::TurnPaused { .. }
+            | Event::TurnContinued
             | Event::Used(_)
             | Event::ToolCalled(_)
             | Event::Refused(_)

@@ -64,6 +64,8 @@ fn headline(event: &Event) -> Option<(Tone, String)> {
         | Event::CheckFinished(CheckResult { name, outcome: outcome @ CheckOutcome::LeftOut(_), .. }) => {
             (Attention, format!("check {name} {outcome}"))
         }
+        Event::MutantsTried(result) if result.score.has_news() => super::mutants(&result.score),
+        Event::MutantsTried(_) => return None,
         Event::EnvironmentChanged { .. } => {
             (Plain, "the toolchains or the sandbox's settings have changed, so what failed runs again".to_owned())
         }
@@ -122,7 +124,10 @@ fn headline(event: &Event) -> Option<(Tone, String)> {
         Event::Commented(finding) => (Plain, format!("you raised {finding}")),
         Event::SessionStarted(start) => (Busy, start.to_string()),
         Event::BudgetSet(budget) => (Plain, format!("you set the budget to {}", text::dollars(budget.usd.get()))),
-        Event::Parked { until } => (Attention, super::parked(*until)),
+        Event::Parked { until, by_outage } => (Attention, super::parked(*until, *by_outage)),
+        Event::ModelNamed { role, model } => (Plain, format!("the {role}'s model is {model}")),
+        Event::TurnContinued => (Busy, "the builder goes on".to_owned()),
+        Event::TurnPaused { problem } => (Attention, format!("waiting for you: {}", problem.cause)),
         Event::SessionEnded { ending, .. } if ending.how == How::Finished => return None,
         Event::SessionEnded { ending, .. } => {
             (if ending.how.is_fault() { Bad } else { Attention }, format!("the session {ending}"))
@@ -138,18 +143,23 @@ fn headline(event: &Event) -> Option<(Tone, String)> {
             (Attention, format!("merged the target, with conflicts in {}", listed(conflicts.iter().map(|it| &it.path))))
         }
         Event::CheckFinished(CheckResult { name, outcome, .. }) if *outcome != CheckOutcome::Passed => (Bad, format!("check {name} {outcome}")),
-        Event::CheckFinished(CheckResult { name, millis, sandbox, .. }) => {
+        Event::CheckFinished(result @ CheckResult { name, millis, sandbox, .. }) => {
+            let tests = result.tests.as_ref().map(|_| format!(" ({})", result.summary())).unwrap_or_default();
             let caveat = if *sandbox == SandboxKind::None { ", without a sandbox" } else { "" };
-            (Good, format!("check {name} passed in {:.1}s{caveat}", *millis as f64 / 1000.0))
+            (Good, format!("check {name} passed in {:.1}s{tests}{caveat}", *millis as f64 / 1000.0))
         }
-        Event::TrialFinished(TrialResult { trial, result, fails_anyway }) => {
-let name = trial.name(&result.name);
-let how = result.outcome.to_string();
+        Event::TestsRepeated(Repetition { unsteady, rounds, .. }) if unsteady.is_empty() => {
+            (Plain, format!("the new tests were repeated {}, and none is flaky", counted(*rounds, "time")))
+        }
+        Event::TestsRepeated(Repetition { unsteady, .. }) => (Bad, format!("flaky when repeated: {unsteady}")),
+        Event::TrialFinished(done @ TrialResult { trial, result, fails_anyway, .. }) => {
+            let name = trial.name(&result.name);
+            let how = result.outcome.to_string();
             match (trial, !result.has_passed()) {
                 _ if !result.has_started() => (Attention, format!("check {name} {how}")),
                 _ if *fails_anyway => (Attention, format!("check {name} {how}, as it does without them")),
                 (Trial::TargetsTests, false) => (Good, format!("check {name} passed")),
-                (Trial::NewTests, true) => (Good, format!("check {name} {how}, as it should")),
+                (Trial::NewTests, true) if done.holds() => (Good, format!("check {name} {how}, as it should")),
                 _ => (Attention, format!("check {name} {how}")),
             }
         }

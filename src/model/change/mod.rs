@@ -141,6 +141,7 @@ impl Change {
         self.pending.has_unused_answer = has_finished && !is_writer;
         if has_finished && is_writer {
             self.workspace.unseen_conflicts.clear();
+            self.evidence.checked_since_turn.clear();
             self.evidence.forget_checks_that_did_not_start();
         }
     }
@@ -180,6 +181,10 @@ impl Change {
 
     pub fn live_session(&self) -> Option<&Session> {
         self.sessions.last().filter(|session| session.ending.is_none())
+    }
+
+    pub fn is_being_built(&self) -> bool {
+        self.live_session().is_some_and(|session| session.start.role_kind == RoleKind::Writer)
     }
 
     pub fn last_finished_turn(&self) -> Option<&Session> {

@@ -1,5 +1,6 @@
 //! The workflow's decisions, as tables.
 
+mod counted;
 mod queue;
 mod story;
 
@@ -65,10 +66,11 @@ fn what_fails_goes_back_until_the_attempts_are_used_up() {
             (plain, &[Well, Badly], "Build1 Check Build2 Check Review accepted"),
             (plain, &[Well, Well, Badly], "Build1 Check Review Build2 Check Review accepted"),
             (plain, &[Well, Badly, Well, Badly, Well, Badly], "Build1 Check Build2 Check Build3 Check failed"),
-            (plain, &[Idly, Idly, Idly], "Build1 Build2 Build3 failed"),
-            // The same diff is neither checked nor reviewed twice, unless its check did not start.
-            (plain, &[Well, Badly, Idly, Idly], "Build1 Check Build2 Build3 failed"),
-            (plain, &[Well, Well, Badly, Idly, Idly], "Build1 Check Review Build2 Build3 failed"),
+            (plain, &[Idly, Idly], "Build1 Build2 failed"),
+            // The same diff is not reviewed twice. A check is repeated only if it did not pass.
+            (plain, &[Well, Badly, Idly, Badly], "Build1 Check Build2 Check failed"),
+            (plain, &[Well, Badly, Idly], "Build1 Check Build2 Check Review accepted"),
+            (plain, &[Well, Well, Badly, Idly], "Build1 Check Review Build2 failed"),
             (plain, &[Well, DoesNotStart, Idly], "Build1 Check Build2 Check Review accepted"),
             (|it| it.change.spec.owns = globs("src"), &[Writes("docs/a")], "Build1 Build2 Check Review accepted"),
         ],
@@ -87,6 +89,10 @@ fn only_an_agents_own_fault_costs_an_attempt() {
             (plain, &[Ends(RateLimited), Ends(Overloaded)], "Build1 2s:Build1 4s:Build1 Check Review accepted"),
             (plain, &overloads, "Build1 2s:Build1 4s:Build1 8s:Build1 16s:Build1 32s:Build1 failed"),
             (|it| it.policy.limits.retries = 0, &overloads, "Build1 failed"),
+            (plain, &[Ends(Refused), Ends(ConversationRejected)], "Build1 Build1 Build1 Check Review accepted"),
+            (plain, &[Ends(Refused); 2], "Build1 Build1 failed"),
+            (plain, &[Ends(ConversationRejected); 3], "Build1 Build1 Build1 failed"),
+            (plain, &[Ends(UnknownModel)], "Build1 broken"),
             (plain, &[Ends(NotLoggedIn)], "Build1 broken"),
             (plain, &[Ends(UsageLimit)], "Build1 failed"),
             (plain, &[Well, Well, Ends(Overloaded)], "Build1 Check Review 2s:Review accepted"),
@@ -147,7 +153,7 @@ fn what_only_the_user_can_allow_waits_before_any_review_is_paid_for() {
 fn trials_come_between_the_checks_and_the_review() {
     let requires: fn(&mut Story) = |it| {
         with_trial(it, Trial::NewTests);
-        it.policy.fail_before = FailBefore::Require;
+        it.policy.fail_before = Requirement::Require;
         it.policy.limits.attempts = 1;
     };
     assert_plays(
@@ -173,7 +179,7 @@ fn the_users_word_reopens_a_change_and_renews_its_attempts() {
             // The task has grown, so the old review is of another.
             (say, &[Idly], "Build2 Review accepted"),
             (comment, &[], "Build2 Check Review accepted"),
-            (comment, &[Idly, Idly, Idly], "Build2 Build3 Build4 failed"),
+            (comment, &[Idly], "Build2 failed"),
             (Story::conflict_with_a_new_tip, &[], "Sync Build2 Check Review accepted"),
         ],
     );
