@@ -77,7 +77,10 @@ fn a_new_project_gets_the_checks_that_its_plan_proposes_once_the_user_agrees() {
     world.sup(&["answer", "Q1", "perhaps"]).exits(2).says("`yes` or `no`");
     world.sup(&["answer", "Q1", "yes"]).ok();
     world.sup(&["resume", "r1"]).ok();
-    assert_eq!(world.judgement()["checks"], json!([{"name": "tests", "standing": "passed", "tests": {"counts": null, "lost": null, "new": 0, "repeats": 0}}]));
+    assert_eq!(
+        world.judgement()["checks"],
+        json!([{"name": "tests", "standing": "passed", "tests": {"counts": null, "lost": null, "new": 0, "repeats": 0}}])
+    );
     world.sup(&["land", "fix"]).ok();
 }
 

@@ -129,6 +129,7 @@ fn tokens(script: &str) -> Vec<Token> {
             _ if closer == Some('"') => {}
             '\'' | '"' | '`' => closers.push(c),
             _ if closer.is_some() => {}
+            '[' if text.ends_with('[') => closers.push(']'),
             '#' if text.is_empty() || text.ends_with([' ', '\t']) => {
                 while chars.next_if(|next| *next != '\n').is_some() {}
                 continue;

@@ -45,6 +45,7 @@ fn chores_deployments_and_what_the_tests_cover_are_neither_taken_nor_listed() {
     for (project, script) in [
         (&["Cargo.toml"][..], "rustup update; cargo build --verbose; cargo test -p core --lib; cargo --version"),
         (&["Cargo.toml"], "cargo publish"),
+        (&["Cargo.toml"], "if [[ $a == 1 || $b == 2 ]]; then exit; fi"),
         (&[PACKAGE, "pnpm-lock.yaml"], "pnpm ci; timeout 10m pnpm jest"),
         (&["Cargo.toml"], "go mod download; coverage xml"),
         (&["Cargo.toml", "Makefile:test:\n\t@cargo test"], "make test"),
