@@ -125,16 +125,17 @@ fn codex_with(config: impl Fn(&str) -> String) -> (World, Model) {
 }
 
 #[test]
-fn codex_reaches_openai_by_its_own_provider_with_or_without_its_interface() {
+fn codex_sends_what_it_sends_only_to_openai() {
     side_by_side([&[][..], &["--interactive"]], |manner| {
         let (mut world, model) = codex_with(|url| format!("openai_base_url = '{url}'"));
         world.export("CODEX_API_KEY", "made-up-codex-key");
         world.export("OPENAI_PROJECT", "project-1");
-        world.run(manner).ok();
+        world.run(&[manner, &["--detach"]].concat()).ok();
+        wait_for("acceptance", || world.change("fix")["state"] == "accepted");
         let request = model.last();
         assert_eq!(request.credential(), Some("made-up-codex-key"));
         assert_eq!(request.headers["openai-project"], "project-1");
-        assert!(request.headers.contains_key("version"));
+        assert_eq!(request.headers.contains_key("version"), manner.is_empty());
     });
 }
 

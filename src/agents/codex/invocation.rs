@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::login::KEY_VARIABLE;
-use super::provider::HEADER_VARIABLES;
+use super::provider::{self, HEADER_VARIABLES, OWN_KEY_VARIABLE};
 use super::setup;
 use crate::agents::adapter::{Invocation, StartRequest, vars};
 use crate::agents::hooks;
@@ -90,7 +90,7 @@ fn configuration(request: &StartRequest) -> Result<String> {
         "analytics": {"enabled": false},
         "agents": {"enabled": request.setup.has(Holds::Subagents)},
         "mcp_servers": automation.servers,
-        "shell_environment_policy": {"exclude": [KEY_VARIABLE, format!("{HEADER_VARIABLES}*")], "set": automation.vars},
+        "shell_environment_policy": {"exclude": [KEY_VARIABLE, OWN_KEY_VARIABLE, format!("{HEADER_VARIABLES}*")], "set": automation.vars},
         "features": {"apps": false, "plugins": false, "goals": false, "sleep_tool": false, "unbounded_connection_retries": false},
     });
     if request.reports.is_some() {
@@ -117,7 +117,7 @@ fn configuration(request: &StartRequest) -> Result<String> {
         server["omit_tools_from"] = json!(["deferred"]);
         config["mcp_servers"][name] = server;
     }
-    if let Some(mut provider) = request.login.provider.clone() {
+    if let Some(mut provider) = provider::definition(request) {
         // Most models have no other way to search.
         provider["supports_standalone_web_search"] = json!(request.role.web);
         config["model_provider"] = json!("supervisor");

@@ -2,16 +2,18 @@
 
 use serde_json::{Map, Value, json};
 
-use super::login::{KEY_VARIABLE, LOGIN_FILE};
+use super::login::KEY_VARIABLE;
 use super::user_config::{self, own_provider};
+use crate::agents::adapter::StartRequest;
 use crate::agents::json::{optional_string, string};
 use crate::agents::login::Login;
 use crate::model::Agent;
 use crate::os::Env;
 use crate::secrets;
 
+/// Where the built-in provider looks.
+pub const OWN_KEY_VARIABLE: &str = "CODEX_API_KEY";
 pub const HEADER_VARIABLES: &str = "SUPERVISOR_HEADER_";
-/// Only the built-in provider sends these on.
 const ACCOUNT_VARIABLES: &[&str] = &["OPENAI_ORGANIZATION", "OPENAI_PROJECT"];
 
 /// Gives `login` the provider that the user's own Codex would use for the agent's endpoint.
@@ -21,9 +23,8 @@ pub fn choose(agent: &Agent, env: &Env, login: &mut Login) {
     let is_openai = own.is_none() && agent.base_url == optional_string(&config["openai_base_url"]);
     // Only that one has OpenAI's headers, its compaction and its routing of workspaces.
     if agent.base_url.is_none() || is_openai && !login.is_subscription {
-        // Its interface takes a key from nowhere else.
         if let Some(key) = login.vars.remove(KEY_VARIABLE) {
-            login.file = Some((LOGIN_FILE, json!({"auth_mode": "apikey", "OPENAI_API_KEY": key}).to_string()));
+            login.vars.insert(OWN_KEY_VARIABLE.to_owned(), key);
         }
         login.vars.extend(env.pick(ACCOUNT_VARIABLES));
         return;
@@ -46,6 +47,20 @@ pub fn choose(agent: &Agent, env: &Env, login: &mut Login) {
         provider["env_http_headers"] = headers(own, env, login).into();
     }
     login.provider = Some(provider);
+}
+
+/// Nothing for the built-in one.
+pub fn definition(request: &StartRequest) -> Option<Value> {
+    // Its interface takes a key for that one only from a file, and we store none. The name brings the compaction.
+    if request.reports.is_some() && request.login.vars.contains_key(OWN_KEY_VARIABLE) {
+        return Some(json!({
+            "name": "OpenAI",
+            "base_url": request.role.agent.base_url.as_deref().unwrap_or("https://api.openai.com/v1"),
+            "env_key": OWN_KEY_VARIABLE,
+            "env_http_headers": {"OpenAI-Organization": "OPENAI_ORGANIZATION", "OpenAI-Project": "OPENAI_PROJECT"},
+        }));
+    }
+    request.login.provider.clone()
 }
 
 /// Each by a variable, since a header may hold a further key and its configuration outlasts the session.
