@@ -81,6 +81,11 @@ impl TestEdits {
         gaining.map(|it| it.file.path.clone()).collect()
     }
 
+    /// Whether the change writes a test of this name, and takes none away.
+    pub fn adds(&self, name: &str) -> bool {
+        !self.replaced.contains_key(name) && self.written.iter().any(|(written, _)| written == name)
+    }
+
     /// Whether `path` is as it was, but for whole tests that are new.
     pub fn only_adds_tests_to(&self, path: &str) -> bool {
         let Some(Parsed { file, before, after }) = self.find(path) else { return false };

@@ -54,6 +54,16 @@ fn tests_that_are_idle_unrun_or_unsteady_go_back_to_the_builder() {
 }
 
 #[test]
+fn an_optional_check_can_run_a_new_test_and_is_under_no_other_rule() {
+    for script in [[Well, ADDS_UNRUN, ADDS], [Well, Well, LOSES], [Well, Well, SKIPS_ALL]] {
+        let mut story = Story::new();
+        let optional = Check { optional: true, ..Check::new("features".to_owned(), "make test ALL=1".to_owned()) };
+        story.policy.checks.as_mut().unwrap().push(optional);
+        assert_eq!(story.play(&script), "Build1 Check Check Review accepted");
+    }
+}
+
+#[test]
 fn a_lost_test_needs_a_reviewers_consent_or_the_users() {
     let mut story = Story::new();
     story.accepts_changed_tests = Some(true);
