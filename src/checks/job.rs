@@ -104,8 +104,8 @@ pub trait CheckExecutor {
     /// Changes with anything on the executor's side that could change an outcome.
     fn environment_id(&self) -> Result<Hash>;
 
-    /// Changes with what git would tell a check on `onto` of its history.
-    fn history_id(&self, onto: &CommitId) -> Result<Hash>;
+    /// Changes with the branches and tags that a check on `onto` would see.
+    fn refs_id(&self, onto: &CommitId) -> Result<Hash>;
 
     /// A run on the target itself renews it.
     fn build_cache(&self, check: &Check) -> Result<BuildCache>;

@@ -73,6 +73,13 @@ impl CheckExecutor for LocalExecutor<'_> {
         if outcome != CheckOutcome::Passed && checkout.may_have_caused(shell.output()) {
             return self.run(&CheckJob { in_a_copy: true, ..job.clone() });
         }
+        // The change may be why a hook cannot run, as when it has moved the script that the hook calls.
+        if matches!(outcome, CheckOutcome::LeftOut(_)) && !is_target {
+            let control = self.run(&CheckJob::new(tips_tree.clone(), target.tip.clone(), check.clone()))?;
+            if !matches!(control.outcome, CheckOutcome::LeftOut(_)) {
+                outcome = CheckOutcome::Failed("cannot run with this change, though it can on the target".to_owned());
+            }
+        }
         if counter.may_have_interfered && job.tests == Tests::All {
             return self.run(&CheckJob { tests: Tests::Uncounted, ..job.clone() });
         }
@@ -108,10 +115,9 @@ impl CheckExecutor for LocalExecutor<'_> {
         Ok(Hash::of(format!("{circumstances} {programs}")))
     }
 
-    fn history_id(&self, onto: &CommitId) -> Result<Hash> {
+    fn refs_id(&self, onto: &CommitId) -> Result<Hash> {
         let target = &self.0;
-        let refs = target.project.repo()?.shown_refs(target.branch, target.tip, onto)?;
-        Ok(Hash::of(format!("{onto} {}", refs.id())))
+        Ok(target.project.repo()?.shown_refs(target.branch, target.tip, onto)?.id())
     }
 
     fn build_cache(&self, check: &Check) -> Result<BuildCache> {
@@ -190,7 +196,12 @@ impl LocalExecutor<'_> {
         if let Some(program) = missing_program(exit, shell.output()) {
             return Ok(CheckOutcome::NotStarted(format!("there is no program `{}`", text::headline(program, 100))));
         }
-        Ok(CheckOutcome::Failed(match tampering()? {
+        let tampered = tampering()?;
+        // Its tests do not explain such a failure, so no waiver of some of them may cover it.
+        if job.tests == Tests::All && (tampered.is_some() || !matches!(exit, Exit::Code(_))) {
+            counter.rounds.clear();
+        }
+        Ok(CheckOutcome::Failed(match tampered {
             Some(how) => format!("{exit}, and {how}"),
             None => exit.to_string(),
         }))

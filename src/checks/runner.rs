@@ -9,6 +9,9 @@ use crate::project::Project;
 use crate::runners::TestList;
 use crate::{Problem, Result};
 
+/// An optional check that took longer to fail on the target is not tried there again by every run.
+const LONGEST_OPTIONAL_RETRY_MILLIS: u64 = 60_000;
+
 /// Where results are kept, each under the hash of the work that gave it.
 pub trait CheckRecord {
     /// Oldest first.
@@ -43,30 +46,23 @@ impl CheckRunner<'_> {
         if !check.optional {
             return self.plain_results(onto, diff, check, reuse);
         }
-        let nothing = self.no_diff()?;
-        let mut on_target = self.recall(self.tip, &nothing, check)?.pop().filter(|_| reuse == Reuse::Allowed);
-        if on_target.as_ref().is_none_or(CheckResult::has_passed) {
-            let mut results = self.plain_results(onto, diff, check, reuse)?;
-            if !results.last().is_some_and(CheckResult::has_failed) {
-                return Ok(results);
-            }
-            // Only now does it matter whether the check works at all.
-            on_target = match diff.tree == nothing.tree {
-                true => results.pop(),
-                false => self.plain_results(self.tip, &nothing, check, reuse)?.pop(),
-            };
-            if on_target.as_ref().is_none_or(CheckResult::has_passed) {
-                return Ok(results);
-            }
-        }
-        let left_out = |result: CheckResult| {
-            let outcome = match result.outcome {
-                left_out @ CheckOutcome::LeftOut(_) => left_out,
-                failure => CheckOutcome::LeftOut(format!("on the target it {failure}")),
-            };
-            CheckResult { outcome, digest: diff.digest.clone(), tree: diff.tree.clone(), ..result }
+        let left_out = |on_target: CheckResult| {
+            let outcome = CheckOutcome::LeftOut(format!("on the target it {}", on_target.outcome));
+            vec![CheckResult { outcome, digest: diff.digest.clone(), tree: diff.tree.clone(), refs: None, ..on_target }]
         };
-        Ok(Vec::from_iter(on_target.map(left_out)))
+        let nothing = self.no_diff()?;
+        let known = self.remembered(self.tip, &nothing, check)?.filter(|_| reuse == Reuse::Allowed);
+        if let Some(failure) = known.filter(CheckResult::has_failed) {
+            return Ok(left_out(failure));
+        }
+        let results = self.plain_results(onto, diff, check, reuse)?;
+        // Only after a failure does it matter whether the check works at all.
+        let on_target = match results.last().filter(|latest| latest.has_failed()) {
+            None => None,
+            Some(failure) if diff.tree == nothing.tree => Some(failure.clone()),
+            Some(_) => self.plain_results(self.tip, &nothing, check, reuse)?.pop(),
+        };
+        Ok(on_target.filter(CheckResult::has_failed).map_or(results, left_out))
     }
 
     /// Without regard to whether the check is optional.
@@ -97,7 +93,9 @@ impl CheckRunner<'_> {
         let known = self.recall(self.tip, &nothing, check)?.pop();
         let needs_building = matches!(self.executor.build_cache(check)?, BuildCache::Empty | BuildCache::Behind);
         // What failed may have been mended outside the repository.
-        let is_outdated = known.is_some_and(|known| if known.has_passed() { needs_building } else { !check.optional });
+        let is_worth_repeating = |it: &CheckResult| !check.optional || it.millis < LONGEST_OPTIONAL_RETRY_MILLIS;
+        let is_outdated =
+            known.is_some_and(|known| if known.has_passed() { needs_building } else { is_worth_repeating(&known) });
         self.latest(self.tip, &nothing, check, if is_outdated { Reuse::RunAgain } else { Reuse::Allowed })
     }
 
@@ -128,7 +126,9 @@ impl CheckRunner<'_> {
         };
         let run = self.executor.run(&job)?;
         let work = if run.has_read_history { self.with_history(&work, onto)? } else { work };
-        let result = self.result_of(run, diff, check)?;
+        // Every hook is run by git.
+        let refs = (run.has_read_history && check.hook().is_none()).then(|| self.executor.refs_id(onto)).transpose()?;
+        let result = CheckResult { refs, ..self.result_of(run, diff, check)? };
         // A check that did not start says nothing of its tree, and the next try may fare better.
         if result.has_started() {
             self.record.remember(work, result.clone())?;
@@ -157,6 +157,7 @@ impl CheckRunner<'_> {
             log: self.project.blobs().put(run.log)?,
             millis: run.duration.as_millis() as u64,
             environment: Some(self.executor.environment_id()?),
+            refs: None,
             fails_on_target: false,
             tests,
             comparison: None,
@@ -178,7 +179,7 @@ impl CheckRunner<'_> {
 
     /// A result for which git was asked about the history holds for that history alone.
     fn with_history(&self, work: &Hash, onto: &CommitId) -> Result<Hash> {
-        Ok(Hash::of(format!("{work} {}", self.executor.history_id(onto)?)))
+        Ok(Hash::of(format!("{work} {onto} {}", self.executor.refs_id(onto)?)))
     }
 
     fn work(&self, diff: &Diff, check: &Check) -> Result<Hash> {

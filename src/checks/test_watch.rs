@@ -12,10 +12,14 @@ use crate::runners::TestList;
 /// With more files than this, a whole checkout for each check costs too much, and only the target is watched.
 pub const MOST_FILES: usize = 5000;
 
-/// Whether a runner found no test, or could load none for lack of a module.
+/// Whether a runner found no test, or could load none for lack of a whole package. A part may be yet to write.
 pub fn has_run_none(tests: &TestList) -> bool {
-    const NOT_LOADED: [&str; 4] = ["ImportError", "ModuleNotFoundError", "Cannot find module", "Cannot find package"];
-    let is_not_loaded = |output: &str| NOT_LOADED.iter().any(|sign| output.contains(sign));
+    const NOT_LOADED: [&str; 3] = ["No module named '", "Cannot find module '", "Cannot find package '"];
+    let lacks_a_package = |line: &str| {
+        let name = NOT_LOADED.iter().find_map(|sign| line.split_once(sign)?.1.split('\'').next());
+        name.is_some_and(|name| !name.contains('.') && !name.starts_with('/'))
+    };
+    let is_not_loaded = |output: &str| output.lines().any(lacks_a_package);
     let counts = tests.counts();
     counts.passed == 0 && counts.skipped == 0 && tests.failures().all(|(_, output)| is_not_loaded(output))
 }

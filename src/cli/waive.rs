@@ -5,7 +5,7 @@ use crate::daemon::requests;
 use crate::model::StreamId;
 use crate::{Result, text};
 
-/// Do without a check that already fails on the target; the evidence shows it
+/// Do without a check that already fails on the target, a plan's criterion or a hook; the evidence shows it
 #[derive(clap::Args)]
 pub struct Args {
     /// A change or a run; the waiver is for the whole run
@@ -21,6 +21,6 @@ pub fn run(Args { change, check }: Args, context: &Context) -> Result<Exit> {
     let id: StreamId = context.call(requests::Waive { change, check: check.clone() })?;
     drop(spinner);
     let next = if spec.kind.is_by_hand() { format!("verify {}", spec.name) } else { format!("resume {id}") };
-    let words = || format!("Waived {shown}, which fails on the base too. Go on with `supervisor {next}`.");
+    let words = || format!("Waived {shown}. Go on with `supervisor {next}`.");
     context.report(&json!({"waived": check, "id": id}), words).map(|()| Exit::Done)
 }

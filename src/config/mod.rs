@@ -171,6 +171,7 @@ impl Config {
                 included: Vec::new(),
                 checks: upper.checks.or(lower.checks).map(|all| all.into_iter().map(|it| it.into_inner()).collect()),
                 uncovered: Vec::new(),
+                refs: None,
                 reviewers,
                 protected: Globs::new(protected, true)?,
                 fail_before: upper.gate.fail_before.or(lower.gate.fail_before).unwrap_or_default(),

@@ -1,5 +1,7 @@
 //! The rules for tests that are known by name: none may be lost, some must pass, new ones must run, and all be steady.
 
+use std::collections::BTreeSet;
+
 use super::{is_approved, results};
 use crate::model::*;
 use crate::text::counted;
@@ -13,20 +15,21 @@ fn latest<'a>(change: &'a Change, diff: &Diff, policy: &'a Policy) -> Vec<(&'a C
 }
 
 /// How a failed check stands that the user has waived. Where the target's tests were not counted, all of it is waived.
-pub(super) fn under_waiver(result: &CheckResult, how: &str) -> EvidenceStatus {
-    let Some((comparison, on_target)) = result.comparison.as_ref().and_then(|it| Some((it, it.on_target?))) else {
-        return EvidenceStatus::Waived(how.to_owned());
-    };
-    if !comparison.newly_failing.is_empty() {
-        let tests = &comparison.newly_failing;
+pub(super) fn under_waiver(change: &Change, check: &Check, result: &CheckResult, how: &str) -> EvidenceStatus {
+    let comparison = result.comparison.as_ref().filter(|it| it.on_target.is_some());
+    if let Some(tests) = comparison.map(|it| &it.newly_failing).filter(|tests| !tests.is_empty()) {
         return EvidenceStatus::Failed(format!(
             "{how}, and your waiver covers only what fails on the target, not {tests}"
         ));
     }
-    if on_target.failed > 0 && !result.fails_only_as_the_target_does() {
+    let mut waivers = change.evidence.waivers.iter().filter(|it| it.definition == result.definition);
+    let is_for_tests = waivers.all(|waiver| waiver.is_for_tests)
+        || comparison.and_then(|it| it.on_target).is_some_and(|counts| counts.failed > 0);
+    if is_for_tests && !result.fails_only_as_the_target_does() {
         return EvidenceStatus::Failed(format!("{how}, and not in the tests that your waiver covers"));
     }
-    EvidenceStatus::Waived(how.to_owned())
+    let rest = if check.run.contains("&&") { ", before any later command of it ran" } else { "" };
+    EvidenceStatus::Waived(format!("{how}{rest}"))
 }
 
 /// How a check failed, with the tests that did.
@@ -43,8 +46,30 @@ pub(super) fn failure(result: &CheckResult) -> String {
     }
 }
 
+/// Whether no test passed in `result`, and that is the change's doing.
+pub(super) fn has_gone_idle(change: &Change, diff: &Diff, policy: &Policy, result: &CheckResult) -> bool {
+    is_idle(change, diff, policy, result) && !was_idle(result)
+}
+
+fn was_idle(result: &CheckResult) -> bool {
+    result.comparison.as_ref().and_then(|it| it.on_target).is_some_and(|it| it.passed == 0 && it.failed == 0)
+}
+
+/// For the checks in which no test passes on the target either, unless another check has some that do.
+fn idle_all_along(change: &Change, diff: &Diff, policy: &Policy) -> Vec<Reason> {
+    const IDLE: &str = "ran no test that passed, here or on the target, though the project has tests; \
+                        if it is not meant to, give it `runs_tests = false`";
+    let latest = latest(change, diff, policy);
+    if latest.iter().any(|(_, result)| result.tests.as_ref().is_some_and(|it| it.counts.passed > 0)) {
+        return Vec::new();
+    }
+    let idle = latest.iter().filter(|(_, result)| result.has_passed() && is_idle(change, diff, policy, result));
+    let reason = |name| Reason::at(Code::CheckFailed, &format!("check `{name}`"), IDLE).approvable();
+    idle.map(|(check, _)| Reason { fails_on_target: true, ..reason(&check.name) }).collect()
+}
+
 /// Whether no test passed in `result`, though the project has some.
-pub(super) fn is_idle(change: &Change, diff: &Diff, policy: &Policy, result: &CheckResult) -> bool {
+fn is_idle(change: &Change, diff: &Diff, policy: &Policy, result: &CheckResult) -> bool {
     let (Some(tests), Some(comparison)) = (&result.tests, &result.comparison) else { return false };
     if !policy.test_checks().any(|check| check.name == result.name) {
         return false;
@@ -107,8 +132,11 @@ pub(super) fn judge_lost(change: &Change, candidate: &Candidate, diff: &Diff, po
 /// The other reasons that tests give, once every check would do.
 pub(super) fn judge(change: &Change, candidate: &Candidate, diff: &Diff, policy: &Policy) -> Vec<Reason> {
     let mut reasons = unrun(change, diff, policy);
+    reasons.extend(idle_all_along(change, diff, policy));
+    let unrepeated = |check: &Check| format!("the new tests of check `{}` have not been repeated", check.name);
+    reasons.extend(to_repeat(change, diff, policy).into_iter().map(|it| Reason::new(Code::NoEvidence, unrepeated(it))));
     for check in policy.checks() {
-        reasons.extend(too_flaky(check, &results(change, diff, policy, check)));
+        reasons.extend(flaky_on_any_tree(change, diff, policy, check));
         if let Some(Repetition { unsteady, rounds, .. }) = repetition(change, diff, policy, check) {
             let predicate =
                 format!("is new and flaky: it both passed and failed in {} of it", counted(*rounds, "repeat"));
@@ -124,7 +152,7 @@ fn unrun(change: &Change, diff: &Diff, policy: &Policy) -> Vec<Reason> {
     const UNRUN: &str = "adds tests, and no check runs and passes any of the change's new tests";
     let passes_a_new_test = |check: &Check| {
         let latest = results(change, diff, policy, check).pop();
-        latest.and_then(|it| it.comparison.as_ref()).is_some_and(|it| it.arrived > 0)
+        latest.and_then(|it| it.comparison.as_ref()).is_some_and(|it| it.new > 0)
     };
     if policy.own_checks().any(passes_a_new_test) {
         return Vec::new();
@@ -142,10 +170,22 @@ fn unrun(change: &Change, diff: &Diff, policy: &Policy) -> Vec<Reason> {
     paths.map(|path| Reason::at(Code::CheckFailed, path, UNRUN).approvable()).collect()
 }
 
+/// A move of the target does not make a diff steady.
+fn flaky_on_any_tree(change: &Change, diff: &Diff, policy: &Policy, check: &Check) -> Option<Reason> {
+    let of_diff = change.evidence.checks.iter().filter(|it| it.digest == diff.digest && it.name == check.name);
+    let trees: BTreeSet<_> = of_diff.map(|result| &result.tree).collect();
+    trees.into_iter().find_map(|tree| {
+        let results = results(change, &Diff { tree: tree.clone(), ..diff.clone() }, policy, check);
+        too_flaky(check, &results, change.is_waived(check, policy))
+    })
+}
+
 /// `results` are all of `check` on one tree, oldest first.
-fn too_flaky(check: &Check, results: &[&CheckResult]) -> Option<Reason> {
-    results.last().filter(|latest| latest.has_passed())?;
-    let failures: Vec<_> = results.iter().filter(|it| matches!(it.outcome, CheckOutcome::Failed(_))).collect();
+fn too_flaky(check: &Check, results: &[&CheckResult], is_waived: bool) -> Option<Reason> {
+    let would_do = |it: &CheckResult| it.has_passed() || is_waived && it.fails_only_as_the_target_does();
+    results.last().filter(|latest| would_do(latest))?;
+    let has_failed = |it: &&&CheckResult| matches!(it.outcome, CheckOutcome::Failed(_)) && !would_do(it);
+    let failures: Vec<_> = results.iter().filter(has_failed).collect();
     let own = failures.iter().filter_map(|it| it.comparison.as_ref()).find(|it| !it.own_failing.is_empty());
     let predicate = match own {
         Some(comparison) => format!("is flaky in the change's own {}", comparison.own_failing),

@@ -213,6 +213,8 @@ pub fn results<'a>(change: &'a Change, diff: &Diff, policy: &Policy, check: &Che
     let is_bound = |result: &&CheckResult| {
         (&result.name, &result.digest, &result.tree, &result.definition, result.sandbox)
             == (&check.name, &diff.digest, &diff.tree, &definition, policy.sandbox)
+            && !result.saw_other_refs(policy.refs.as_ref())
+            && (check.optional || check.hook().is_some() || !matches!(result.outcome, CheckOutcome::LeftOut(_)))
     };
     change.evidence.checks.iter().filter(is_bound).collect()
 }
@@ -220,7 +222,7 @@ pub fn results<'a>(change: &'a Change, diff: &Diff, policy: &Policy, check: &Che
 fn check_standing(change: &Change, diff: &Diff, policy: &Policy, check: &Check) -> EvidenceStatus {
     if let Some((latest, earlier)) = results(change, diff, policy, check).split_last() {
         return match &latest.outcome {
-            CheckOutcome::Passed if counted::is_idle(change, diff, policy, latest) => {
+            CheckOutcome::Passed if counted::has_gone_idle(change, diff, policy, latest) => {
                 EvidenceStatus::Failed("ran no test that passed, though the project has tests".to_owned())
             }
             CheckOutcome::Passed if !earlier.iter().any(|result| result.has_failed()) => EvidenceStatus::Passed,
@@ -230,7 +232,9 @@ fn check_standing(change: &Change, diff: &Diff, policy: &Policy, check: &Check) 
                 EvidenceStatus::Waived(failure.to_string())
             }
             // A waiver is for failing tests, and not for a change that breaks what they need to start.
-            CheckOutcome::Failed(how) if change.is_waived(check, policy) => counted::under_waiver(latest, how),
+            CheckOutcome::Failed(how) if change.is_waived(check, policy) => {
+                counted::under_waiver(change, check, latest, how)
+            }
             _ => EvidenceStatus::Failed(counted::failure(latest)),
         };
     }
@@ -242,6 +246,8 @@ fn check_standing(change: &Change, diff: &Diff, policy: &Policy, check: &Check) 
         for_another_diff(&nearest.digest)
     } else if nearest.tree != diff.tree {
         format!("{} has moved since it ran", change.stands_on())
+    } else if nearest.saw_other_refs(policy.refs.as_ref()) {
+        "it read branches or tags that have changed since".to_owned()
     } else if nearest.sandbox != policy.sandbox {
         format!("it ran with sandbox `{}`", nearest.sandbox)
     } else {

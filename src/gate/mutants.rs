@@ -31,5 +31,7 @@ pub(super) fn judge(change: &Change, candidate: &Candidate, diff: &Diff, policy:
         objection(&format!("{path}:{line}"), &format!("has no test that noticed when {fault}"))
     });
     let untested = score.untested.iter().map(|path| objection(path, "is changed with no test"));
-    unheld.chain(untested).filter(|reason| !is_approved(change, candidate, reason)).collect()
+    let untried = (score.lines > 0 && score.tried == 0)
+        .then(|| objection("the changed code", "has no test that could be run on a fault in it"));
+    unheld.chain(untested).chain(untried).filter(|reason| !is_approved(change, candidate, reason)).collect()
 }

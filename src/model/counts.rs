@@ -72,9 +72,7 @@ impl std::fmt::Display for TestNames {
 pub struct TestComparison {
     /// Absent if they could not be counted there.
     pub on_target: Option<TestCounts>,
-    /// How many pass under a name that did not run there.
-    pub arrived: usize,
-    /// The same, less those that were only renamed, moved or parametrised.
+    /// How many pass that did not run there, and are not old ones renamed, moved or parametrised.
     pub new: usize,
     /// They pass there, and no longer run.
     #[serde(skip_serializing_if = "is_default")]
@@ -82,6 +80,9 @@ pub struct TestComparison {
     /// They fail, and do not there.
     #[serde(skip_serializing_if = "is_default")]
     pub newly_failing: TestNames,
+    /// They fail on both sides.
+    #[serde(skip_serializing_if = "is_default")]
+    pub still_failing: TestNames,
     /// They fail, and the change added or edited them.
     #[serde(skip_serializing_if = "is_default")]
     pub own_failing: TestNames,
@@ -100,7 +101,7 @@ pub struct Repetition {
     pub digest: Digest,
     pub definition: Hash,
     pub sandbox: SandboxKind,
-    /// How often they ran.
+    /// How often they ran. If none is unsteady, only the rounds in which all passed count.
     pub rounds: usize,
     /// They both passed and failed.
     pub unsteady: TestNames,

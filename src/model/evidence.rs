@@ -22,6 +22,9 @@ pub struct CheckResult {
     /// Stands for the toolchains and the sandbox's settings that it ran with.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub environment: Option<Hash>,
+    /// Stands for the branches and tags that it saw, if it asked git about any.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub refs: Option<Hash>,
     /// The same check is known to fail on the target too.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub fails_on_target: bool,
@@ -68,6 +71,10 @@ impl CheckResult {
     /// Whether the machine has been changed since it did not pass, so that it says nothing of how it would fare now.
     pub fn is_overtaken_by(&self, environment: &Hash) -> bool {
         !self.has_passed() && self.environment.as_ref().is_some_and(|own| own != environment)
+    }
+
+    pub fn saw_other_refs(&self, now: Option<&Hash>) -> bool {
+        self.refs.as_ref().zip(now).is_some_and(|(then, now)| then != now)
     }
 
     pub fn has_started(&self) -> bool {
@@ -141,6 +148,9 @@ impl From<CheckOutcome> for StoredOutcome {
 pub struct Waiver {
     pub check: String,
     pub definition: Hash,
+    /// It was given for tests that failed by name, and never comes to cover the whole check.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_for_tests: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

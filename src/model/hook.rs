@@ -31,8 +31,7 @@ impl Hook {
 
     pub fn into_check(self) -> Check {
         let check = Check::new(Self::check_name(self.name), format!("git hook run {}", self.name));
-        // How another message fares says nothing of this one.
-        Check { optional: self.commit.is_none(), origin: CheckOrigin::Hook(self), ..check }
+        Check { origin: CheckOrigin::Hook(self), ..check }
     }
 }
 

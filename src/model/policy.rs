@@ -5,7 +5,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Commands, Globs, Hook, NamedCommand, RoleName, Service, Usd};
+use super::{Commands, Globs, Hash, Hook, NamedCommand, RoleName, Service, Usd};
 
 #[derive(Clone, Debug, Default)]
 pub struct Policy {
@@ -27,6 +27,8 @@ pub struct Policy {
     pub mutants: Requirement,
     pub limits: Limits,
     pub sandbox: SandboxKind,
+    /// Stands for the branches and tags that a check would see now. Known only where a result depends on them.
+    pub refs: Option<Hash>,
 }
 
 impl Policy {
@@ -61,6 +63,7 @@ impl Policy {
 /// Whether a name or a command is evidently about running tests.
 pub fn speaks_of_tests(text: &str) -> bool {
     has_any_word(text, "test tests pytest unittest nextest ctest jest vitest mocha ava rspec phpunit bats tox nox")
+        || has_any_word(text, "e2e cypress playwright")
 }
 
 fn has_any_word(text: &str, words: &str) -> bool {

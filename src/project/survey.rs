@@ -289,7 +289,10 @@ pub(super) fn survey_capture(
     // Reading them makes their keys known to the search for credentials.
     Included::read(repo, &config.policy)?;
     let mut candidate = repo.candidate(&change, capture, onto)?;
-    let config = with_criteria(config, &change);
+    let mut config = with_criteria(config, &change);
+    if change.evidence.checks.iter().any(|result| result.refs.is_some()) {
+        config.policy.refs = Some(repo.shown_refs(&change.spec.target, &tip, &candidate.onto)?.id());
+    }
     if let Some(diff) = candidate.landable() {
         let test_files = config.test_files()?;
         let sources = diff.paths.iter().filter(|path| test_files.is_source(path)).cloned().collect();

@@ -48,9 +48,9 @@ impl Repo {
         Ok(CommitId::new(self.git.odb()?.write(ObjectType::Commit, format!("{headers}\n{message}").as_bytes())?))
     }
 
-    /// The user's `Signed-off-by` line, if their git is set to add one.
+    /// The user's `Signed-off-by` line, if they have asked for one.
     pub fn sign_off(&self) -> Result<Option<String>> {
-        if self.flag("format.signOff") != Some(true) {
+        if self.flag("supervisor.signOff") != Some(true) {
             return Ok(None);
         }
         let committer = self.identity("GIT_COMMITTER_IDENT")?;

@@ -93,7 +93,8 @@ impl Repo {
         let before: HashSet<_> = before.lines().collect();
         // A builder's `git gc` moves its own refs into the same file.
         let present = dirs.read(SandboxDirs::GIT, PACKED_REFS, LONGEST_LISTING);
-        if present.is_empty() && listing.lines().any(|line| line.split(' ').nth(1) == Some(OWN_BRANCH)) {
+        let mut names = listing.lines().filter_map(|line| line.split(' ').nth(1));
+        if present.is_empty() && names.any(|name| Path::new(name).starts_with(OWN_BRANCH)) {
             dirs.write(SandboxDirs::GIT, OTHER_BRANCH, dirs.read(SandboxDirs::GIT, OWN_BRANCH, LONGEST_LISTING))?;
             dirs.write(SandboxDirs::GIT, "HEAD", format!("ref: {OTHER_BRANCH}\n"))?;
             SafeDir::open(&dirs.part(SandboxDirs::GIT))?.remove(Path::new(OWN_BRANCH))?;

@@ -130,7 +130,9 @@ impl Repo {
         }
         if let Some(remote) = &remote {
             lines.push(&target);
-            let published = lines.iter().map(|line| format!("refs/remotes/{}/{line}", remote.name));
+            // A fork has both of these, and scripts name either.
+            let remotes = [remote.name.as_str(), "origin", "upstream"];
+            let published = lines.iter().flat_map(|line| remotes.map(|remote| format!("refs/remotes/{remote}/{line}")));
             for name in published.chain(upstream.filter(|name| name.starts_with("refs/remotes/"))) {
                 branches.extend(self.git.refname_to_id(&name).ok().map(|id| (name, CommitId::new(id))));
             }

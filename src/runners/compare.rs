@@ -27,28 +27,31 @@ impl Comparison {
         let before = on_target.unwrap_or(&no_tests);
         let written = edits.written_names();
         let is_written = |test: &TestId| written.contains(test.name.as_str());
+        let files_with_added_tests = edits.files_with_added_tests();
         let has_arrived = |test: &TestId| match on_target {
+            // Node reports a file in which no test ran as a test that passed.
+            _ if files_with_added_tests.iter().any(|path| test.name.ends_with(path)) => false,
             Some(before) => before.status(test).is_none_or(|status| status == Status::Skipped),
             None => is_written(test),
         };
 
         let mut new: Vec<_> = now.with(Status::Passed).filter(|test| has_arrived(test)).collect();
-        let arrived = new.len();
         let mut lost: Vec<_> = before.with(Status::Passed).filter(|test| now.status(test).is_none()).collect();
         excuse(&mut lost, &mut new, now, edits);
         lost.extend(before.with(Status::Passed).filter(|test| now.status(test) == Some(Status::Skipped)));
 
         let ran = now.with(Status::Passed).chain(now.with(Status::Failed));
         let own: Vec<_> = ran.filter(|test| has_arrived(test) || is_written(test)).cloned().collect();
-        let newly_failing = now.with(Status::Failed).filter(|test| before.status(test) != Some(Status::Failed));
-        let adds_tests_in = TestNames::of(edits.files_with_added_tests());
+        let (still_failing, newly_failing): (Vec<_>, Vec<_>) =
+            now.with(Status::Failed).partition(|test| before.status(test) == Some(Status::Failed));
+        let adds_tests_in = TestNames::of(&files_with_added_tests);
         // A file that could not be loaded is reported as a test that the target lacks, and is not the change's for that.
         let is_own = |test: &&TestId| is_written(test) || has_arrived(test) && !adds_tests_in.is_empty();
         let summary = TestComparison {
             on_target: on_target.map(TestList::counts),
-            arrived,
             new: new.len(),
             newly_failing: TestNames::of(newly_failing),
+            still_failing: TestNames::of(still_failing),
             own_failing: TestNames::of(now.with(Status::Failed).filter(is_own)),
             adds_tests_in,
             ..TestComparison::default()
@@ -78,12 +81,11 @@ impl Comparison {
 /// Takes out of `gone` the tests that were moved, renamed or parametrised, and out of `arrived` what they became.
 fn excuse<'a>(gone: &mut Vec<&'a TestId>, arrived: &mut Vec<&'a TestId>, now: &TestList, edits: &TestEdits) {
     let arrived_names: HashSet<_> = arrived.iter().map(|test| test.name.clone()).collect();
-    // Another case of the same test; then moved; then with a number, such as a time or a port, in its name.
+    // Another case of the same test; then moved; then with a number, such as a port or a UUID, in its name.
     pair_off(gone, arrived, |test| Some((&test.suite, &test.name)));
     pair_off(gone, arrived, |test| Some(&test.name));
-    pair_off(gone, arrived, |test| {
-        (!edits.knows(&test.name)).then(|| (&test.suite, test.name.replace(|c: char| c.is_ascii_digit(), "")))
-    });
+    let is_made = |test: &TestId| !edits.knows(&test.name);
+    pair_off(gone, arrived, |test| is_made(test).then(|| (&test.suite, without_numbers(&test.name))));
     if !edits.alters_tests() {
         return;
     }
@@ -95,21 +97,39 @@ fn excuse<'a>(gone: &mut Vec<&'a TestId>, arrived: &mut Vec<&'a TestId>, now: &T
         test.case.is_empty() || !goes_on
     });
 
-    // Its source lives on under another name, or under one that is made as it runs.
-    let has_made_names = arrived_names.iter().any(|name| !edits.knows(name));
-    let mut successors: HashMap<&str, Vec<&str>> = HashMap::new();
-    for test in gone.iter() {
-        successors.entry(&test.name).or_insert_with(|| edits.successors(&test.name));
-    }
-    gone.retain(|test| {
-        let runs = |name: &&str| has_made_names || arrived_names.contains(*name);
-        !successors[test.name.as_str()].iter().any(runs)
-    });
-    let renamed: HashSet<_> = successors.into_values().filter_map(|names| names.first().copied()).collect();
-    arrived.retain(|test| !renamed.contains(test.name.as_str()));
+    excuse_renamed(gone, arrived, edits);
+    // The edited source has neither name, so they may be made as it runs, from one pattern.
+    pair_off(gone, arrived, |test| is_made(test).then(|| (&test.suite, words(&test.name).next())));
+}
 
-    // Neither name is in the source, so only their number can be compared.
-    pair_off(gone, arrived, |test| (!edits.knows(&test.name)).then_some(()));
+/// For those whose source lives on under another name. Each test or case that has arrived stands for one at most.
+fn excuse_renamed<'a>(gone: &mut Vec<&'a TestId>, arrived: &mut Vec<&'a TestId>, edits: &TestEdits) {
+    // Those with names that are made as they run are under `None`.
+    let mut free: HashMap<Option<&str>, usize> = HashMap::new();
+    for test in arrived.iter() {
+        *free.entry(edits.knows(&test.name).then_some(&test.name)).or_default() += 1;
+    }
+    let mut take = |name| free.get_mut(&name).filter(|left| **left > 0).map(|left| *left -= 1).is_some();
+    let mut renamed = HashSet::new();
+    let mut is_excused = HashMap::new();
+    gone.retain(|test| {
+        !*is_excused.entry((&test.suite, &test.name)).or_insert_with(|| {
+            let successors = edits.successors(&test.name);
+            let by_name = successors.iter().find(|name| take(Some(**name)));
+            renamed.extend(by_name.copied());
+            by_name.is_some() || !successors.is_empty() && take(None)
+        })
+    });
+    arrived.retain(|test| !renamed.contains(test.name.as_str()));
+}
+
+fn words(name: &str) -> impl Iterator<Item = &str> {
+    name.split(|c: char| !c.is_alphanumeric())
+}
+
+fn without_numbers(name: &str) -> String {
+    let others = words(name).filter(|word| !word.chars().all(|c| c.is_ascii_hexdigit()));
+    others.collect::<String>().replace(|c: char| c.is_ascii_digit(), "")
 }
 
 /// Takes out of both lists as many pairs as there are with the same `key`.
@@ -158,7 +178,8 @@ pub fn failing_before(own: &Selection, now: &TestList, trial: &TestList, on_targ
 /// may trip over what the first left behind. Neither is chance.
 pub fn unsteady<'a>(tests: &'a [TestId], rounds: &[TestList]) -> Vec<&'a TestId> {
     let is_unsteady = |test: &&TestId| {
-        let statuses: Vec<_> = rounds.iter().filter_map(|round| round.status(test)).collect();
+        // A round that has no result for it has crashed or hung.
+        let statuses: Vec<_> = rounds.iter().map(|round| round.status(test).unwrap_or(Status::Failed)).collect();
         statuses.contains(&Status::Failed) && statuses.iter().skip(1).any(|status| *status == Status::Passed)
     };
     tests.iter().filter(is_unsteady).collect()

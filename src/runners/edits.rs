@@ -26,6 +26,14 @@ struct Parsed {
     after: Vec<Definition>,
 }
 
+impl Parsed {
+    /// Whether anything that it had beside tests is no longer the same, to the last of its indented lines.
+    fn alters_helpers(&self) -> bool {
+        let kept = top_level_items(&without(&self.file.after, self.after.iter()));
+        self.file.is_for_tests && !top_level_items(&without(&self.file.before, self.before.iter())).is_subset(&kept)
+    }
+}
+
 pub struct TestEdits {
     files: Vec<Parsed>,
     /// The definitions that the change has taken away or altered, by name.
@@ -122,11 +130,13 @@ impl TestEdits {
         self.files.iter().filter(has_written).map(|it| it.file.path.clone()).collect()
     }
 
-    /// The tests of `on_target` that `paths` held. Nothing if one held none, since any test may depend on such a file.
+    /// The tests of `on_target` that `paths` held. Nothing if any test may depend on one of them: it held none, or
+    /// its helpers have changed.
     pub fn held_by(&self, paths: &[String], on_target: &TestList) -> Option<Selection> {
         let mut tests = BTreeSet::new();
         for path in paths {
-            let defined: HashSet<_> = self.find(path)?.before.iter().map(|it| it.name.as_str()).collect();
+            let parsed = self.find(path).filter(|it| !it.alters_helpers())?;
+            let defined: HashSet<_> = parsed.before.iter().map(|it| it.name.as_str()).collect();
             let stem = path.rsplit('/').next()?.split('.').next()?;
             let is_held = |test: &&TestId| {
                 let mut places = test.suite.split(|c: char| !c.is_alphanumeric() && c != '_');
@@ -161,6 +171,13 @@ fn without<'a>(text: &str, definitions: impl Iterator<Item = &'a Definition>) ->
         done = done.max(place.end);
     }
     rest + &text[done..]
+}
+
+fn top_level_items(source: &str) -> HashSet<String> {
+    let lines: Vec<_> = source.lines().filter(|line| !line.trim().is_empty()).collect();
+    let items = lines.chunk_by(|_, next| next.starts_with(char::is_whitespace)).map(|item| item.join("\n"));
+    let is_import = |item: &String| ["import ", "from ", "use "].iter().any(|word| item.starts_with(word));
+    items.filter(|item| !is_import(item)).collect()
 }
 
 fn words(text: &str) -> HashSet<String> {

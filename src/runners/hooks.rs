@@ -60,10 +60,10 @@ impl Hooks<'_> {
         let start = shlex::try_quote(&format!("{}/start.sh", self.dir))?.into_owned();
         // A command that sets its own path would drop ours. Only a plain directory is safe within any quotes.
         let is_plain = self.dir.chars().all(|c| c.is_ascii_alphanumeric() || "/._-".contains(c));
-        let script = match is_plain {
-            true => script.replace("PYTHONPATH=", &format!("PYTHONPATH={}/python:", self.dir)),
-            false => script.to_owned(),
-        };
+        let mut script = script.to_owned();
+        for position in python_paths(&script).into_iter().rev().filter(|_| is_plain) {
+            script.insert_str(position, &format!("{}/python:", self.dir));
+        }
         Ok(format!(". {start}; {script}"))
     }
 
@@ -123,6 +123,20 @@ impl Hooks<'_> {
         }
         arguments
     }
+}
+
+/// Where each value starts that `script` assigns to PYTHONPATH. Not one that may be empty, which would come to mean `.`.
+fn python_paths(script: &str) -> Vec<usize> {
+    const ASSIGNMENT: &str = "PYTHONPATH=";
+    let is_assigned = |start: &usize| {
+        let command = script[..*start].rsplit([';', '&', '|', '(', '\n']).next().unwrap_or_default();
+        let value = script[start + ASSIGNMENT.len()..].trim_start_matches(['"', '\'']);
+        (command.is_empty() || command.ends_with(' '))
+            && command.split_whitespace().all(|word| word.contains('=') || ["export", "env"].contains(&word))
+            && (value.starts_with(|c: char| c.is_alphanumeric() || "./_".contains(c)) || value.starts_with("$PWD"))
+    };
+    let starts = script.match_indices(ASSIGNMENT).map(|(start, _)| start);
+    starts.filter(is_assigned).map(|start| start + ASSIGNMENT.len()).collect()
 }
 
 fn calls() -> impl Iterator<Item = &'static Call> {

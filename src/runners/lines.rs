@@ -15,6 +15,7 @@ pub struct LineReader {
     has_shown_sign: bool,
     is_stopped: bool,
     says_some_passed: bool,
+    says_failed: usize,
     suite: String,
     /// How many tests have been given a suite from below.
     placed: usize,
@@ -46,6 +47,7 @@ impl LineReader {
             has_shown_sign: false,
             is_stopped: false,
             says_some_passed: false,
+            says_failed: 0,
             suite: String::new(),
             placed: 0,
             speaker: None,
@@ -74,6 +76,13 @@ impl LineReader {
                     self.is_stopped = false;
                 }
                 Meaning::SomePassed => self.says_some_passed = true,
+                Meaning::Failures => self.says_failed = self.says_failed.saturating_add(name.parse().unwrap_or(0)),
+                Meaning::FailedAbove => {
+                    if let Some(test) = self.draft.tests.last_mut() {
+                        test.status = Status::Failed;
+                        self.draft.add_output(self.draft.tests.len() - 1, &above);
+                    }
+                }
                 Meaning::Output => self.speaker = Some(printed.clone()),
                 _ if self.is_stopped => {}
                 Meaning::OutputAbove => self.draft.add_output(self.draft.tests.len().saturating_sub(1), &above),
@@ -133,8 +142,9 @@ impl LineReader {
         if !self.has_shown_sign {
             return Reading::Nothing;
         }
-        if self.says_some_passed && self.draft.tests.iter().all(|test| test.status == Status::Failed) {
-            tracing::debug!(runner = self.runner.name, "names none of the tests that passed");
+        let failed = self.draft.tests.iter().filter(|test| test.status == Status::Failed).count();
+        if self.says_some_passed && failed == self.draft.tests.len() || failed < self.says_failed {
+            tracing::debug!(runner = self.runner.name, "does not name the tests that it counts");
             return Reading::Unnamed;
         }
         Reading::Tests(self.draft)

@@ -54,6 +54,8 @@ pub enum Meaning {
     Output,
     OutputAbove,
     SomePassed,
+    Failures,
+    FailedAbove,
     Stop,
 }
 

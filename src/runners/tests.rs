@@ -83,6 +83,7 @@ fn what_names_no_tests_or_only_some_is_not_counted() {
         "ok 1 - with neither a plan nor a version\n",
         "running 2 tests\n..\ntest result: ok. 2 passed; 0 failed\n",
         "ok  \tshop\t0.002s\n",
+        "running 1 test\ntest a ... \nits own wordsFAILED\ntest result: FAILED. 0 passed; 1 failed\n",
     ] {
         assert_eq!(printed(output), None, "{output}");
     }
@@ -152,6 +153,10 @@ fn a_test_is_lost_unless_it_runs_under_some_name() {
         ("a:test_sale[1] a:test_sale[2]", "a:test_sale[1]", SALE, (1, 0)),
         ("a:test_sale[0x7f01] a:at_1200", "a:test_sale[0x7fab] a:at_1305", SALE, (0, 0)),
         ("a:made_old", "a:made_new", &commented, (0, 0)),
+        ("a:auth_works", "a:echo_b", &commented, (1, 1)),
+        ("a:finds_9f3c-abcd", "a:finds_e41a-07bb", SALE, (0, 0)),
+        ("a:test_sale b:test_sale", "a:test_tenth", &renamed, (1, 0)),
+        ("a:test_sale", "a:test_sale :/work/tests/test_a.py", &format!("{SALE}{other}"), (0, 0)),
     ] {
         let Comparison { lost, new, .. } = Comparison::new(Some(&list(before)), &list(now), &edit(source));
         assert_eq!((lost.len(), new.len()), expected, "{before} to {now}");
@@ -163,6 +168,41 @@ fn a_failure_that_its_check_swallows_is_a_loss() {
     for (has_passed, lost) in [(true, "a::one"), (false, "")] {
         let comparison = Comparison::new(Some(&list("a:one a:two")), &list("-a:one a:two"), &edit(SALE));
         assert_eq!(comparison.into_summary(has_passed).lost.to_string(), lost);
+    }
+}
+
+#[test]
+fn a_failure_may_come_after_a_tests_own_output() {
+    let list = printed("running 1 test\ntest a ... \nboom\nFAILED\ntest result: FAILED. 0 passed; 1 failed\n").unwrap();
+    assert_eq!(list.failures().collect::<Vec<_>>(), [(&TestId::new("", "a", ""), "boom\n")]);
+}
+
+#[test]
+fn an_edited_helper_concerns_all_tests() {
+    let helper = "def same(a, b):\n    assert a == b\n";
+    for (after, is_selected) in [
+        (format!("import os\n{helper}{}", SALE.replace("180", "190")), true),
+        (format!("{}{SALE}", helper.replace("==", ">=")), false),
+        (format!("{}{SALE}", helper.replace(":\n", ":\n    return\n")), false),
+    ] {
+        let path = "test_a.py".to_owned();
+        let file = EditedFile { path: path.clone(), is_for_tests: true, before: format!("{helper}{SALE}"), after };
+        assert_eq!(TestEdits::new(vec![file]).held_by(&[path], &list("a:test_sale b:other")).is_some(), is_selected);
+    }
+}
+
+#[test]
+fn only_an_assignment_of_a_python_path_gets_the_hooks() {
+    let hooks = Hooks { dir: "/h", reports: "/r", selection: None };
+    for (script, is_changed) in [
+        ("PYTHONPATH=src pytest", true),
+        ("cd a && CI=1 PYTHONPATH=\"$PWD\" pytest", true),
+        ("export PYTHONPATH=.; pytest", true),
+        ("PYTHONPATH= pytest", false),
+        ("MY_PYTHONPATH=src pytest", false),
+        ("grep -x PYTHONPATH=src file", false),
+    ] {
+        assert_eq!(hooks.around(script).unwrap().contains("PYTHONPATH=/h/python:"), is_changed, "{script}");
     }
 }
 
@@ -209,8 +249,21 @@ fn only_a_test_that_passes_now_can_have_failed_before() {
 #[test]
 fn a_test_is_unsteady_only_if_chance_explains_it() {
     let tests = [TestId::new("a", "b", "")];
-    for (rounds, expected) in [("++++", false), ("++-+", true), ("-+++", true), ("----", false), ("+---", false)] {
-        let rounds: Vec<_> = rounds.chars().map(|mark| list(if mark == '+' { "a:b" } else { "-a:b" })).collect();
+    for (rounds, expected) in
+        [("++++", false), ("++-+", true), ("-+++", true), ("----", false), ("+---", false), ("+ + ", true)]
+    {
+        let rounds: Vec<_> = rounds
+            .chars()
+            .map(|mark| {
+                list(if mark == '+' {
+                    "a:b"
+                } else if mark == '-' {
+                    "-a:b"
+                } else {
+                    ""
+                })
+            })
+            .collect();
         assert_eq!(unsteady(&tests, &rounds).len(), usize::from(expected));
     }
 }

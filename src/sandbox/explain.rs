@@ -35,8 +35,10 @@ const NO_LOGIN: &[&str] = &[
 ];
 
 const NO_ROUTE: &[&str] = &[
-    "could not resolve",
-    "couldn't resolve",
+    "could not resolve host",
+    "could not resolve proxy",
+    "couldn't resolve host",
+    "couldn't resolve proxy",
     "failure in name resolution",
     "name or service not known",
     "failed to lookup address",

@@ -64,6 +64,7 @@ fn events() -> Vec<Event> {
             comparison: None,
             environment: None,
             fails_on_target: false,
+            refs: None,
             name: "tests".to_owned(),
             digest: digest(),
             tree: TreeId::new("tree"),

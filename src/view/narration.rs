@@ -76,12 +76,12 @@ fn headline(event: &Event) -> Option<(Tone, String)> {
         Event::Forked(Fork { from_run, from_change, attempt, role, .. }) => {
             (Plain, format!("forked for the {role}, at attempt {attempt} of {from_change} in run {from_run}"))
         }
-        Event::LessonDeleted { finding } => (Plain, format!("you deleted the lesson of {finding}")),
+        Event::LessonDeleted { finding } => (Plain, format!("deleted the lesson of {finding}")),
         Event::WaiverEnded { check } => {
             (Attention, format!("check {check} now passes on the base, so your waiver ends"))
         }
         Event::Waived(Waiver { check, .. }) => {
-            (Attention, format!("you waived check {check}, which fails on the base"))
+            (Attention, format!("you waived check {check}"))
         }
         Event::SetupWrote { .. } => {
             (Quiet, "what setup wrote stays out of the change, unless the builder edits it".to_owned())
@@ -142,7 +142,10 @@ fn headline(event: &Event) -> Option<(Tone, String)> {
         Event::SyncStarted(Sync { conflicts, .. }) => {
             (Attention, format!("merged the target, with conflicts in {}", listed(conflicts.iter().map(|it| &it.path))))
         }
-        Event::CheckFinished(CheckResult { name, outcome, .. }) if *outcome != CheckOutcome::Passed => (Bad, format!("check {name} {outcome}")),
+        Event::CheckFinished(result @ CheckResult { name, outcome, .. }) if !result.has_passed() => {
+            let tests = result.tests.as_ref().map(|_| format!(" ({})", result.summary())).unwrap_or_default();
+            (Bad, format!("check {name} {outcome}{tests}"))
+        }
         Event::CheckFinished(result @ CheckResult { name, millis, sandbox, .. }) => {
             let tests = result.tests.as_ref().map(|_| format!(" ({})", result.summary())).unwrap_or_default();
             let caveat = if *sandbox == SandboxKind::None { ", without a sandbox" } else { "" };

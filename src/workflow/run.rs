@@ -152,8 +152,12 @@ fn instead_of_repair(change: &Change, diff: &Diff, policy: &Policy, decision: &G
     {
         return Some(Step::Check((*check).clone()));
     }
-    let reasons = decision.reasons.iter().filter(|reason| reason.code == Code::CheckFailed).count();
-    if failed.len() < reasons || !failed.iter().all(|(_, result)| result.fails_only_as_the_target_does()) {
+    let reasons: Vec<_> = decision.reasons.iter().filter(|reason| reason.code == Code::CheckFailed).cloned().collect();
+    if reasons.iter().all(|reason| reason.approvable && reason.fails_on_target) {
+        return Some(Step::Hold(Hold::Approval { digest: diff.digest.clone(), reasons }));
+    }
+    let is_for_the_user = |result: &CheckResult| result.fails_only_as_the_target_does() && !is_to_mend(change, result);
+    if failed.len() < reasons.len() || !failed.iter().all(|(_, result)| is_for_the_user(result)) {
         return None;
     }
     // The user may have mended the machine instead of waiving.
@@ -163,6 +167,14 @@ fn instead_of_repair(change: &Change, diff: &Diff, policy: &Policy, decision: &G
         return Some(Step::Check((*check).clone()));
     }
     Some(Step::Hold(Hold::Waiver(failed.first()?.0.name.clone())))
+}
+
+/// Whether the tests that fail on the target too are the builder's work: the task names one, or the user has answered.
+fn is_to_mend(change: &Change, result: &CheckResult) -> bool {
+    const SHORTEST_NAME: usize = 6;
+    let failing = result.comparison.iter().flat_map(|it| &it.still_failing.first);
+    let mut names = failing.flat_map(|test| test.split([':', '[', ']'])).filter(|name| name.len() >= SHORTEST_NAME);
+    !change.inbox.messages.is_empty() || names.any(|name| change.spec.task.contains(name))
 }
 
 fn needs_merging(change: &Change, candidate: &Candidate) -> bool {

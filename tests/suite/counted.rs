@@ -100,3 +100,44 @@ fn a_named_report_is_read_if_the_check_wrote_it_and_no_link_is_followed() {
     world.edited_change("echo good > value");
     world.sup(&["verify", "fix"]).ok().says("1 passed, 0 new, 0 lost");
 }
+
+#[test]
+fn a_waiver_of_one_test_covers_no_other_kind_of_failure() {
+    let cases = [
+        ("python3 -B -m unittest -f", "echo broken > other"),
+        ("python3 -B -m unittest || { test -e hang && sleep 600; false; }", "touch hang"),
+        ("python3 -B -m unittest || { test -e edit && echo > other; false; }", "touch edit"),
+    ];
+    side_by_side(cases, |(check, edit)| {
+        let world = world_with(&format!("{SUITE}    def test_a_red(self): self.fail()\n"));
+        world.commit(&[("supervisor.toml", &format!("[[checks]]\nname = 'tests'\nrun = '{check}'\ntimeout = '5s'"))]);
+        world.edited_change(edit);
+        world.sup(&["waive", "fix", "tests"]).ok();
+        world.sup(&["verify", "fix"]).exits(1).says("your waiver covers");
+    });
+}
+
+#[test]
+fn a_waiver_does_not_grow_when_the_targets_tests_stop_running() {
+    let world = world_with(&format!("{SUITE}    def test_red(self): self.fail()\n"));
+    world.edited_change("echo broken > other");
+    world.sup(&["waive", "fix", "tests"]).ok();
+    world.commit(&[("test_0.py", "import os; os._exit(3)")]);
+    world.sup(&["verify", "fix"]).exits(1).says("not in the tests that your waiver covers");
+}
+
+#[test]
+fn a_task_that_names_a_red_test_has_all_its_attempts() {
+    let world = world_with(&format!("{SUITE}    def test_value(self): assert 'good' in open('value').read()\n"));
+    world.agents(&by_attempt(&["echo bad > value", "echo good > value"]), PASS);
+    world.sup(&["run", "make test_value pass", "--route", "build"]).ok();
+}
+
+#[test]
+fn a_check_that_was_idle_all_along_costs_no_attempt() {
+    let world = world_with("import unittest\nclass Db(unittest.TestCase):\n    def test_db(self): self.skipTest('')\n");
+    world.run(&[]).exits(3).says("runs_tests = false");
+    world.sup(&["approve", "fix"]).ok();
+    world.sup(&["resume", "fix"]).ok();
+    assert_eq!(world.change("fix")["attempts"], 1);
+}

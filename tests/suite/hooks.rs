@@ -23,7 +23,7 @@ fn last_message(world: &World) -> String {
 fn a_refused_message_goes_back_to_the_builder_and_the_hook_adds_to_the_next() {
     let world = World::new();
     install(&world, ".git/hooks/commit-msg", WANTS_A_TICKET);
-    world.git(&["config", "format.signOff", "true"]);
+    world.git(&["config", "supervisor.signOff", "true"]);
     // Its words must not pass for a sign that the hook cannot run.
     let first = format!("{GOOD}; echo '<commit>Network is unreachable</commit>'");
     world.agents(&by_attempt(&[&first, "echo '<commit>AB-1 Mend the value</commit>'"]), PASS);
@@ -93,4 +93,37 @@ fn a_hook_that_cannot_run_is_named_and_stops_nothing() {
         world.run(&["--land"]).ok().says("check pre-commit hook is left out").says("check commit-msg hook is left out");
         assert_has(&last_message(&world), "Supervisor-Check: pre-commit hook (left out)");
     });
+}
+
+#[test]
+fn a_hook_that_the_change_breaks_is_not_left_out_and_can_be_waived() {
+    let world = World::new();
+    world.commit(&[("lint.sh", "true")]);
+    install(&world, ".git/hooks/pre-commit", "cat lint.sh >/dev/null || exit 127");
+    world.edited_change(&format!("{GOOD}; mv lint.sh other.sh"));
+    world.sup(&["verify", "fix"]).exits(1).says("cannot run with this change");
+    world.sup(&["waive", "fix", "pre-commit hook"]).ok();
+    world.sup(&["verify", "fix"]).ok();
+}
+
+#[test]
+fn only_a_missing_tool_excuses_a_hook_that_goes_by_the_staged_files() {
+    let cases = [
+        ("set -e; git diff --cached --name-only | grep -q .; ! grep good value", 1),
+        ("for file in $(git diff --cached --name-only); do python3 -m no_such_tool $file || exit 1; done", 0),
+    ];
+    side_by_side(cases, |(script, status)| {
+        let world = World::new();
+        install(&world, ".git/hooks/pre-commit", script);
+        world.edited_change(GOOD);
+        world.sup(&["verify", "fix"]).exits(status);
+    });
+}
+
+#[test]
+fn a_branch_may_be_named_under_the_sandboxs_own() {
+    let world = World::new();
+    install(&world, ".git/hooks/commit-msg", "true");
+    world.verified_change();
+    world.sup(&["land", "fix", "--branch", "work/fix"]).ok();
 }

@@ -209,6 +209,7 @@ impl History {
                     millis: 0,
                     environment: None,
                     fails_on_target: false,
+                    refs: None,
                 }));
             }
             Step::Review { role, raises, resolves } => {

@@ -178,3 +178,24 @@ fn no_consent_gives_a_check_the_supervisors_own_socket_or_a_plain_file() {
         world.sup(&["verify", "fix"]).exits(2).says(cause);
     }
 }
+
+#[test]
+fn a_result_that_read_the_refs_goes_stale_with_them() {
+    let world = World::new();
+    world.policy("", "! git rev-parse -q --verify v1");
+    world.verified_change();
+    world.git(&["tag", "v1"]);
+    world.sup(&["land", "fix"]).exits(1).says("it read branches or tags that have changed");
+    world.sup(&["verify", "fix"]).exits(1);
+}
+
+#[test]
+fn a_fork_shows_both_of_its_remotes() {
+    let world = World::new();
+    world.policy("", "git rev-parse --verify origin/main && git rev-parse --verify upstream/main");
+    world.shell(
+        "for it in origin upstream; do git remote add $it /nowhere; git update-ref refs/remotes/$it/main HEAD; done
+         git branch -u upstream/main",
+    );
+    world.verified_change();
+}

@@ -18,9 +18,20 @@ impl Engine {
         let config = project.config_at(&repo, &tip, None)?;
         if let Some((criterion, _)) = criteria_checks(&change.spec.criteria).find(|(it, _)| it.name == check) {
             // It is the plan's word and not the project's, so it need not fail on the target. Others have their own.
-            let waiver = Waiver { definition: config.policy.definition(&criterion), check: criterion.name };
+            let waiver =
+                Waiver { definition: config.policy.definition(&criterion), check: criterion.name, is_for_tests: false };
             self.store.amend(&stream, change.name(), |_| Ok(vec![Event::Waived(waiver)]))?;
             return Ok(stream);
+        }
+        // A hook has no counterpart on the target, and the user can pass over their own with git too.
+        if [Hook::PRE_COMMIT, Hook::COMMIT_MSG].map(Hook::check_name).contains(&check.to_owned()) {
+            let policy = project.survey(&repo, change.clone())?.config.policy;
+            if let Some(hook) = policy.checks().iter().find(|it| it.name == check && it.hook().is_some()) {
+                let waiver =
+                    Waiver { definition: policy.definition(hook), check: hook.name.clone(), is_for_tests: false };
+                self.store.amend(&stream, change.name(), |_| Ok(vec![Event::Waived(waiver)]))?;
+                return Ok(stream);
+            }
         }
         let runner = self.check_runner(Target::new(project, &config, target, &tip, &caller.stop));
         let result = runner.on_target(config.check(check)?)?;
@@ -40,9 +51,9 @@ impl Engine {
         Ok(stream)
     }
 
-    pub fn record_waiver(&self, id: &StreamId, CheckResult { name, definition, .. }: CheckResult) -> Result<()> {
+    pub fn record_waiver(&self, id: &StreamId, CheckResult { name, definition, tests, .. }: CheckResult) -> Result<()> {
         let mut store = self.store.lock();
-        let waiver = Waiver { check: name, definition };
+        let waiver = Waiver { check: name, definition, is_for_tests: tests.is_some_and(|it| it.counts.failed > 0) };
         let changes =
             store.stream(id)?.changes.iter().filter(|it| !it.removed && !it.evidence.waivers.contains(&waiver));
         let events = changes.map(|change| (Some(change.name().clone()), Event::Waived(waiver.clone()))).collect();

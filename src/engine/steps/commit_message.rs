@@ -23,12 +23,15 @@ impl ClaimedChange {
         if let Some(hook) = repo.hook(Hook::COMMIT_MSG)? {
             let branch = options.branch.clone().map_or_else(|| repo.current_name(&survey.change.spec.target), Ok)?;
             let check = Hook { commit: Some(ProposedCommit { branch, message: text.clone() }), ..hook }.into_check();
+            let policy = &survey.config.policy;
+            let is_waived = |it: &Check| it.commit_to_vet().is_some() && survey.change.is_waived(it, policy);
+            let must_pass = options.overridden.is_none() && !policy.checks().iter().any(is_waived);
             let job =
                 CheckJob { in_a_copy: true, ..CheckJob::new(diff.tree.clone(), survey.candidate.onto.clone(), check) };
             let run = LocalExecutor(self.target(survey)).run(&job)?;
             match run.outcome {
                 CheckOutcome::Passed => text = as_written(&run.message.unwrap_or(text), self.name.as_str()),
-                CheckOutcome::Failed(_) if options.overridden.is_none() => {
+                CheckOutcome::Failed(_) if must_pass => {
                     return Err(refusal(&survey.change, &run.log));
                 }
                 outcome => notice = Some(format!("your commit-msg hook {outcome}")),

@@ -49,8 +49,8 @@ impl ClaimedChange {
                 return Ok(result);
             };
             let edits = repo.test_edits(onto, &result.tree, &survey.config.test_files()?)?;
-            let arrived = list.with(Status::Passed).filter(|test| edits.adds(&test.name)).count();
-            let comparison = TestComparison { arrived, new: arrived, ..TestComparison::default() };
+            let new = list.with(Status::Passed).filter(|test| edits.adds(&test.name)).count();
+            let comparison = TestComparison { new, ..TestComparison::default() };
             return Ok(CheckResult { comparison: Some(Box::new(comparison)), ..result });
         }
         // The change may be why it names no tests. Most such checks never did, and are not run twice to learn that.
@@ -136,14 +136,16 @@ impl ClaimedChange {
                 Rounds { most: MOST_REPEATS, within: TIME_FOR_REPEATS.max(Duration::from_millis(counted.millis)) };
             let runner = self.check_runner(survey);
             let run = runner.run_selected(&survey.candidate.onto, &diff.tree, check, &selection, rounds)?;
-            let has_any = |round: &&TestList| selection.tests.iter().any(|test| round.status(test).is_some());
+            let unsteady = TestNames::of(runners::unsteady(&selection.tests, &run.rounds));
+            let has_passed =
+                |round: &TestList| selection.tests.iter().all(|it| round.status(it) == Some(Status::Passed));
             Ok(vec![Event::TestsRepeated(Repetition {
                 check: check.name.clone(),
                 digest: diff.digest.clone(),
                 definition: policy.definition(check),
                 sandbox: policy.sandbox,
-                rounds: run.rounds.iter().filter(has_any).count(),
-                unsteady: TestNames::of(runners::unsteady(&selection.tests, &run.rounds)),
+                rounds: run.rounds.iter().filter(|round| has_passed(round) || !unsteady.is_empty()).count(),
+                unsteady,
                 log: self.project.blobs().put(run.log)?,
                 millis: run.duration.as_millis() as u64,
             })])

@@ -134,6 +134,10 @@ impl ClaimedChange {
             let is_open = |position: &usize| fates[*position] != Fate::Noticed && tests.may_run(&all[*position].path);
             let open: Vec<_> = (0..all.len()).filter(is_open).collect();
             let within = allowance.saturating_sub(started.elapsed()) / (own.len() - done) as u32;
+            // Code with a fault in it is not let near a real database.
+            if tests.check.network == CheckNetwork::Host || !tests.check.connect.is_empty() {
+                continue;
+            }
             // A whole suite must fit twice, once without any fault.
             if open.is_empty() || tests.selection.tests.is_empty() && within < 2 * tests.duration {
                 continue;

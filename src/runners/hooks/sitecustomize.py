@@ -80,6 +80,8 @@ class PytestPlugin:
     def pytest_sessionstart(self, session):
         # Only now is it known that tests are to run, and not `--version`.
         self.report.take()
+        # Stopping at a failure that is waived would hide all later ones.
+        session.config.option.maxfail = 0
 
     def pytest_collection_modifyitems(self, items):
         if self.report.wanted:
@@ -178,6 +180,7 @@ def hook_unittest_runner(module):
             return run(runner, suite)
         if report.wanted:
             keep_wanted(suite, report.wanted)
+        runner.failfast = False
         make_result = runner._makeResult
 
         def make_heard_result():

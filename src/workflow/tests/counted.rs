@@ -6,7 +6,7 @@ use crate::gate;
 use crate::model::*;
 
 const LOSES: Act = Counted(|_, it| it.lost = TestNames::of(["old"]));
-const ADDS: Act = Counted(|_, it| (it.arrived, it.new, it.adds_tests_in) = (1, 1, TestNames::of(["tests/a"])));
+const ADDS: Act = Counted(|_, it| (it.new, it.adds_tests_in) = (1, TestNames::of(["tests/a"])));
 const ADDS_UNRUN: Act = Counted(|_, it| it.adds_tests_in = TestNames::of(["tests/a"]));
 const SKIPS_ALL: Act = Counted(|counts, _| *counts = TestCounts { skipped: 3, ..TestCounts::default() });
 const HAS_NONE: Act =
@@ -35,7 +35,7 @@ fn reasons(story: &Story) -> Vec<String> {
 
 fn waive(story: &mut Story) {
     let definition = story.policy.definition(&story.policy.checks()[0]);
-    story.record(Event::Waived(Waiver { check: "tests".to_owned(), definition }));
+    story.record(Event::Waived(Waiver { check: "tests".to_owned(), definition, is_for_tests: false }));
 }
 
 #[test]

@@ -225,6 +225,7 @@ impl Story {
         CheckResult {
             environment: None,
             fails_on_target: false,
+            refs: None,
             name: check.name.clone(),
             digest: self.digest(),
             tree: self.candidate.snapshot.clone(),
