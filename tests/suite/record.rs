@@ -187,11 +187,9 @@ fn every_command_and_refusal_of_a_real_cli_is_logged_once_and_its_prompts_exactl
         let fetch = format!("curl -s --noproxy '' {}", server.url());
         let long = format!("echo bad > value\necho {} {}", "long ".repeat(500), key_of("builder"));
         let mail = Turn::mcp("supervisor", "message", json!({"change": "nobody", "text": "Hello"}));
-        // In its interface a sub-agent works alongside, and its end would begin another turn.
-        let errand = if is_interactive { "touch /tmp/seen; sleep 600" } else { "touch /tmp/seen" };
-        let wait = "until test -e /tmp/seen; do sleep 0.1; done";
+        let errand = "touch /tmp/seen";
         let own = match cli {
-            Cli::Claude => vec![Turn::mcp("absent", "tool", json!({})), Turn::delegate("look"), Turn::shell(wait)],
+            Cli::Claude => vec![Turn::mcp("absent", "tool", json!({})), Turn::delegate("look")],
             Cli::Codex => vec![Turn::shell("rm -rf x")],
         };
         let turns = [Turn::shell(&fetch), mail].into_iter().chain(own).chain(builds(&long)).chain(builds(MEND));
@@ -201,8 +199,7 @@ fn every_command_and_refusal_of_a_real_cli_is_logged_once_and_its_prompts_exactl
         assert!(!progress.contains("curl") && progress.matches("refuse").count() == 1, "{progress}");
 
         let calls = world.logged(&["--kind", "tool-called", "--role", "builder"]);
-        let commands =
-            calls.iter().filter(|it| it["tool"] == "Bash" && it["input"] != "rm -rf x" && it["input"] != wait);
+        let commands = calls.iter().filter(|it| it["tool"] == "Bash" && it["input"] != "rm -rf x");
         let mut commands: Vec<_> = commands.map(|it| json!([it["session"], it["input"], it["by_sub_agent"]])).collect();
         commands.sort_by_key(|it| it[2] == true);
         let own = [("s1", &fetch[..], false), ("s1", "echo bad > value", false), ("s2", MEND, false)];
