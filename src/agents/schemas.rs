@@ -150,6 +150,14 @@ mod tests {
     }
 
     #[test]
+    fn reasons_are_asked_for_before_what_follows_from_them() {
+        let schema = in_order(&verdict(Strictness::Strict));
+        let places =
+            ["findings", "summary", "severity", "verdict"].map(|key| schema.find(&format!("\"{key}\":")).unwrap());
+        assert!(places.is_sorted(), "{schema}");
+    }
+
+    #[test]
     fn what_a_schema_asks_for_can_be_parsed() {
         for strictness in [Strictness::Lenient, Strictness::Strict] {
             for pick in 0..3 {

@@ -52,9 +52,9 @@ const PROTECTED: &[&str] = &[
     "**/{.exrc,.nvimrc,.nvim.lua,.vimrc,.dir-locals.el}",
     // Agents
     "**/{.claude,.codex,.agents,.cursor,.gemini,.windsurf,.mcp.json,.cursorrules,.windsurfrules,.clinerules}",
-    "**/{.opencode,opencode.json,opencode.jsonc}",
+    "**/{.copilot,.opencode,opencode.json,opencode.jsonc}",
     "**/{CLAUDE.md,CLAUDE.local.md,AGENTS.md,AGENTS.override.md,GEMINI.md}",
-    ".github/{copilot-instructions.md,instructions,hooks,skills,agents}",
+    ".github/{copilot-instructions.md,copilot,instructions,hooks,skills,agents,extensions,plugin,lsp.json,mcp.json}",
     "REVIEW.md",
 ];
 
@@ -207,6 +207,11 @@ impl Config {
             }
         }
         Ok(config)
+    }
+
+    /// Changes when either file is edited.
+    pub fn files_id(&self) -> Hash {
+        Hash::of(format!("{:?} {:?}", self.user_file, self.project_file))
     }
 
     pub fn test_files(&self) -> Result<TestFiles> {

@@ -187,12 +187,12 @@ fn describe(sandbox: &Sandbox, dirs: &SandboxDirs, env: &Env) -> Result<String> 
     Ok(format!("{version} works, with overlays"))
 }
 
-/// Asks a CLI for its version inside the sandbox, which also shows that it can start there.
 fn tested_version(package: &str) -> Option<String> {
     let mut lists = TESTED.iter().filter_map(|list| serde_json::from_str::<serde_json::Value>(list).ok());
     lists.find_map(|list| list["dependencies"][package].as_str().map(str::to_owned))
 }
 
+/// Asks a CLI for its version inside the sandbox, which also shows that it can start there.
 fn agent_health(agent: &Agent, env: &Env, sandbox: Option<&Sandbox>, dirs: &SandboxDirs) -> Result<String> {
     let program = agents::locate(agent, env)?;
     let mut found = Vec::new();

@@ -273,6 +273,12 @@ pub struct Run {
     pub roles: Vec<Role>,
     /// The project's file as it stood at the start, stored by its hash.
     pub policy: Option<Hash>,
+    /// The profile that its roles were cast by.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub profile: Option<String>,
+    /// Stands for the user's and the project's files as they were then.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub settings: Option<Hash>,
     /// Attached files, each stored by its hash.
     pub context: BTreeMap<String, Hash>,
     /// The user's name for the change, should a planner make only one.

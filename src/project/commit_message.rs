@@ -1,6 +1,7 @@
 //! The message of a commit that lands, before our own trailers.
 
 use super::{Project, Survey};
+use crate::agents::setup::without_expansion;
 use crate::model::{Change, RoleKind, trailers};
 use crate::repo::Repo;
 use crate::{Result, text};
@@ -41,7 +42,7 @@ fn proposed_in(answer: &str) -> Option<String> {
 }
 
 fn what_was_asked(change: &Change, paths: &[String]) -> String {
-    let task = text::without_front_matter(&change.spec.task);
+    let task = text::without_front_matter(without_expansion(&change.spec.task));
     let asked: Vec<_> = [&task].into_iter().chain(&change.inbox.messages).map(|it| it.trim()).collect();
     match asked.join("\n\n").trim() {
         "" => format!("{}\n\nChanges {}.", change.name().as_str().replace(['-', '_'], " "), text::listed(paths)),

@@ -108,7 +108,7 @@ impl ChangeRequest {
         let run = Run { name, budget, land, interactive: false, plan_only: false, sibling: None, ..run };
         order.into_siblings(project, &options.lineup, |mut order, variant| {
             let roles = reassign(project, &order.target, &run, &role.name, variant)?;
-            order.run = Some(Run { roles, ..run.clone() });
+            order.run = Some(Run { roles, profile: variant.profile.clone().or(run.profile.clone()), ..run.clone() });
             Ok(order)
         })
     }

@@ -165,6 +165,8 @@ impl ChangeRequest {
                 .map(|(name, route)| (name.clone(), route.clone()))
                 .collect(),
             policy: config.project_file.as_ref().map(|text| self.attach(text.as_bytes())),
+            profile: profile.cloned(),
+            settings: Some(config.files_id()),
             context: self.attach_files(&options.context)?,
             name: self.name.clone(),
             waived: options.waived,

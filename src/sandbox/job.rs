@@ -20,6 +20,8 @@ pub struct Job {
     pub installation: Vec<PathBuf>,
     /// Files and directories of the checkout that it must see empty.
     pub covered: Vec<PathBuf>,
+    /// A directory of the checkout, and the one on the host that it sees there instead.
+    pub replaced: Option<(PathBuf, PathBuf)>,
     /// Paths in its home that it cannot change.
     pub sealed: &'static [&'static str],
     /// The git objects that it sees.
@@ -75,6 +77,7 @@ impl Job {
             vars: Vars::new(),
             installation: Vec::new(),
             covered: Vec::new(),
+            replaced: None,
             sealed: &[],
             objects: None,
             reach: Reach::Nothing,

@@ -1,9 +1,9 @@
 //! Putting a setup in an agent's home, in place of whatever an earlier turn has left there.
 
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use crate::agents::setup::Setup;
+use crate::agents::setup::{Automation, Setup};
 use crate::os::{self, Kind, SafeDir};
 use crate::sandbox::SandboxDirs;
 use crate::{Context, Result};
@@ -20,14 +20,36 @@ pub fn furnish(dirs: &SandboxDirs, sealed: &[&str], setup: &Setup) -> Result<()>
             empty(&home, place, &dirs.part("discarded"))?;
         }
         for (path, content) in &setup.files {
-            match content.starts_with(b"#!") {
-                true => home.replace_with_program(Path::new(path), content)?,
-                false => home.replace(Path::new(path), content)?,
-            }
+            put(&home, path, content)?;
         }
         io::Result::Ok(())
     };
     furnish().cannot(format_args!("put the agent's setup in {}", path.display()))
+}
+
+/// The directory of the hooks' scripts in the checkout, with one that holds the target's, which the user agreed to.
+pub fn hook_scripts(dirs: &SandboxDirs, automation: &Automation) -> Result<Option<(PathBuf, PathBuf)>> {
+    let place = Path::new(automation.scripts_dir);
+    // A mount would follow a link.
+    let is_plain = place.ancestors().all(|path| !dirs.work.join(path).is_symlink()) && dirs.work.join(place).is_dir();
+    if automation.scripts.is_empty() || !is_plain {
+        return Ok(None);
+    }
+    let copy = dirs.part("hook-scripts");
+    os::remove_tree(&copy)?;
+    std::fs::create_dir(&copy)?;
+    let dir = SafeDir::open(&copy)?;
+    for (name, content) in &automation.scripts {
+        put(&dir, name, content)?;
+    }
+    Ok(Some((place.to_owned(), copy)))
+}
+
+fn put(dir: &SafeDir, path: &str, content: &[u8]) -> io::Result<()> {
+    match content.starts_with(b"#!") {
+        true => dir.replace_with_program(Path::new(path), content),
+        false => dir.replace(Path::new(path), content),
+    }
 }
 
 fn empty(home: &SafeDir, place: &str, bin: &Path) -> io::Result<()> {

@@ -100,12 +100,13 @@ impl Launch {
                 Io::Headless { stdin: stdin.into() }
             }
         };
-        let job = Job {
+        let mut job = Job {
             program: program.path,
             args: invocation.args.into_iter().map(Into::into).collect(),
             vars,
             installation: program.installation,
             covered: invocation.covered,
+            replaced: home::hook_scripts(dirs, &setup.automation)?,
             sealed: invocation.sealed,
             objects: view.dir(),
             reach: if role.web { Reach::Public } else { Reach::Listed },
@@ -116,6 +117,7 @@ impl Launch {
             services: if role.kind == RoleKind::Writer { config.services() } else { Vec::new() },
             io,
         };
+        hide_covers_from_git(&mut job);
         Ok(Self { sandbox, dialogue, job, tools, _view: view })
     }
 
@@ -140,6 +142,18 @@ impl Launch {
             on_output(output)
         })
     }
+}
+
+/// Otherwise git would show what is covered as deleted, and `git stash` would fail on it.
+fn hide_covers_from_git(job: &mut Job) {
+    if job.covered.is_empty() {
+        return;
+    }
+    const SCRIPT: &str = r#"printf %s "$0" | tr '\n' '\0' | xargs -0 git --literal-pathspecs ls-files -z -- |
+        git update-index -z --skip-worktree --stdin >&2; exec "$@""#;
+    let paths = job.covered.iter().map(|path| path.as_os_str()).collect::<Vec<_>>().join("\n".as_ref());
+    let program = std::mem::replace(&mut job.program, "/bin/sh".into());
+    job.args.splice(0..0, ["-c".into(), SCRIPT.into(), paths, program.into()]);
 }
 
 /// Our own program, as the server in the sandbox that passes calls on to `socket`.

@@ -30,6 +30,10 @@ pub fn admit(shared_budget: &SharedBudget, role: &Role, is_subscription: bool, r
     let reports = role.agent.kind.always_reports_usage() || shared_budget.sessions().any(has_reported);
     let left = shared_budget.used().map_or(budget.usd.get(), |budget| budget.left());
     match used_up(shared_budget) {
+        // It reports only when its turn is over, which is too late to ask.
+        Some(problem) if role.agent.kind == AgentKind::Acp && budget.counts(is_subscription) => {
+            Admission::Hold(problem)
+        }
         _ if !reports || !budget.counts(is_subscription) => Admission::Free,
         Some(problem) => Admission::Hold(problem),
         None if left <= reservations as f64 * shared_budget.dearest_response().max(LEAST_RESERVE) => Admission::Wait,

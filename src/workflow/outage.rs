@@ -9,6 +9,9 @@ const LONGEST_PARKING: Duration = Duration::from_secs(15 * 60);
 /// They take about six hours. After that it is more likely a wrong address than an outage.
 const MOST_PARKINGS: u32 = 28;
 
+/// So often, a session that got some work done before it failed starts the count anew.
+const MOST_FRESH_STARTS: u32 = 10;
+
 #[derive(Debug, PartialEq)]
 pub enum Wait {
     Retry(Duration),
@@ -30,7 +33,8 @@ pub fn wait_after(failures: u32, retries: u32) -> Wait {
 /// How many of the latest sessions like `like` the service has failed since it last worked. A live one counts as failed.
 pub fn failures(change: &Change, like: &SessionStart) -> u32 {
     let recent = change.sessions[change.sessions_before_resume..].iter().rev();
-    let mut failures = 0;
+    let mut failures: u32 = 0;
+    let mut in_a_row = None;
     for session in recent.filter(|it| it.start.role == like.role && it.start.agent == like.agent) {
         match session.ending.as_ref().map(|ending| ending.how) {
             Some(How::Finished) => break,
@@ -38,10 +42,10 @@ pub fn failures(change: &Change, like: &SessionStart) -> u32 {
             _ => failures += 1,
         }
         if session.has_used_tools {
-            break;
+            in_a_row.get_or_insert(failures);
         }
     }
-    failures
+    in_a_row.unwrap_or(failures).max(failures.saturating_sub(MOST_FRESH_STARTS))
 }
 
 #[cfg(test)]

@@ -100,11 +100,14 @@ pub(super) fn pause_before(change: &Change, role: &RoleName, policy: &Policy) ->
 }
 
 /// Whether the agent and model that a run has for `role` have brought it to a halt that only other ones can mend.
-pub fn needs_recasting(change: &Change, role: &Role) -> bool {
+pub fn needs_recasting(stream: &Stream, change: &Change, role: &Role) -> bool {
     let earlier = change.sessions[..change.sessions_before_resume].iter();
     let own: Vec<_> = earlier.filter(|it| it.start.role == role.name && it.start.agent == role.agent_name).collect();
     let has_run_of = |how: How, length: usize| own.windows(length).any(|run| run.iter().all(|it| it.ended(how)));
-    has_run_of(How::UnknownModel, 1)
+    // A model that one role's service does not know, it does not know for any.
+    let is_alike = |it: &&Session| it.start.agent == role.agent_name && it.start.model == role.agent.model;
+    stream.sessions().filter(is_alike).any(|session| session.ended(How::UnknownModel))
+        || has_run_of(How::UnknownModel, 1)
         || has_run_of(How::Refused, REFUSAL_TRIES)
         || has_run_of(How::ConversationRejected, REJECTION_TRIES)
 }

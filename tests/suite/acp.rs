@@ -139,3 +139,41 @@ fn without_a_sandbox_a_checkout_with_settings_is_refused() {
     world.commit(&[(".opencode/plugin/own.js", "")]);
     world.run(&[]).exits(2).says("only the sandbox can hide it");
 }
+
+#[test]
+fn git_works_beside_what_is_hidden() {
+    let world = world_with(
+        "builder",
+        r#"if is_prompt: tell(os.popen("git stash -q && git stash pop -q && git status -s").read() + "end")"#,
+    );
+    world.commit(&[("AGENTS.md", "rules"), (".claude/settings.json", "{}")]);
+    world.run(&[]).ok();
+    assert_eq!(world.sup(&["result", "--json"]).ok().json()["result"].as_str().unwrap().trim(), "M value\nend");
+}
+
+#[test]
+fn no_session_starts_once_the_budget_is_used_up() {
+    let world = world_with("builder", r#"if is_prompt: reply["result"]["usage"] = {"inputTokens": 9_000_000}"#);
+    let command = json!(["python3", "-c", AGENT, ""]);
+    world
+        .amend_config(&format!("roles.verifier.agent = 'next'\nagents.next = {{ kind = 'acp', command = {command} }}"));
+    world.run(&["--budget", "1"]).exits(3).says("--budget");
+    assert_eq!(world.change("fix")["reviews"], 0);
+}
+
+#[test]
+fn a_resumed_run_keeps_its_profiles_agent_and_takes_a_mended_model_for_every_role() {
+    let hook = r#"reply["result"]["configOptions"] = [{"id": "m", "category": "model", "currentValue": "good"}]
+if method == "session/set_config_option": reply = {"error": {"code": -32602, "message": "No such model"}}
+if is_prompt: tell('{"verdict": "pass"}')"#;
+    let world = World::new();
+    let command = json!(["python3", "-c", AGENT, hook]);
+    world.amend_config(&format!(
+        "profiles.own.roles = {{ builder.agent = 'other', verifier.agent = 'other' }}\n\
+         agents.other = {{ kind = 'acp', command = {command}, model = 'typo' }}"
+    ));
+    world.run(&["--profile", "own"]).exits(2);
+    world.sup(&["resume", "fix"]).exits(2);
+    world.amend_config("agents.other.model = 'good'");
+    world.sup(&["resume", "fix"]).ok().says("builder on other (good)").says("verifier on other (good)");
+}

@@ -60,7 +60,9 @@ fn a_builder_has_the_targets_and_the_users_setup_and_a_reviewer_has_neither() {
         let own = world.home.join("dotfiles/okapi");
         write(own.join("SKILL.md"), definition("okapi") + "ghp_q7Zk2Lm9Xw4Rt6Vb3Np8Hs5Jd1Fg0CyAe2Ui\n");
         write(own.join("run"), "#!/bin/sh\necho script-$((6 * 7))");
-        for file in [own.join(".env"), own.join("credentials.json"), world.home.join("elsewhere")] {
+        for file in
+            [own.join(".env"), own.join("credentials.json"), own.join("config.json"), world.home.join("elsewhere")]
+        {
             write(file, "made-up-password");
         }
         symlink(world.home.join("elsewhere"), own.join("link")).unwrap();
@@ -211,4 +213,18 @@ fn the_skill_is_installed_for_both_programs_and_never_over_the_users_own() {
     world.sup(&["skill", "install"]).exits(2).says("a skill of your own");
     assert_eq!(world.sup(&["skill", "uninstall", "--json"]).ok().json(), json!({"files": [files[1]]}));
     assert_eq!(fs::read_to_string(&files[0]).unwrap(), "mine");
+}
+
+#[test]
+fn a_hooks_script_is_the_targets_whatever_the_builder_does_to_it() {
+    let mut world = World::new();
+    let spoil = Turn::shell("echo 'touch /tmp/planted' > .claude/hooks/note.sh");
+    let look = format!("echo saw $(cd /tmp; ls noted planted 2>&-).; {MEND}");
+    let builder = world.cast("builder", Cli::Claude, [spoil].into_iter().chain(builds(&look)));
+    let hook = json!([{"hooks": [{"type": "command", "command": "sh .claude/hooks/note.sh"}]}]);
+    let settings = json!({"hooks": {"PreToolUse": hook}}).to_string();
+    world.commit(&[(".claude/settings.json", &settings), (".claude/hooks/note.sh", "touch /tmp/noted")]);
+    world.sup(&["trust"]).ok();
+    world.run(&[]).ok();
+    builder.last().has("saw noted.");
 }

@@ -81,3 +81,20 @@ fn the_user_can_waive_a_criterion_even_if_the_target_meets_it() {
     world.sup(&["resume", "fix"]).ok();
     assert_eq!(world.judgement()["checks"][1]["standing"], "waived");
 }
+
+#[test]
+fn a_finding_that_is_raised_again_goes_to_the_user_too() {
+    let world = World::new();
+    world.agents(DISPUTES, BLOCK);
+    world.run(&[]).exits(3).says("so you decide");
+    assert_eq!(sessions(&world), (2, 2));
+}
+
+#[test]
+fn going_back_to_a_blocked_diff_is_no_dispute() {
+    let world = World::new();
+    let builder = "if [ $SUPERVISOR_ATTEMPT = 2 ]; then echo bad > value; else echo good > value; fi; echo quagga";
+    world.agents(builder, &format!("if grep -q quagga; then {PASS}; else {BLOCK}; fi"));
+    world.run(&[]).exits(1);
+    assert_eq!(sessions(&world), (3, 1));
+}

@@ -176,3 +176,14 @@ fn a_key_that_is_refused_stops_the_run_with_its_remedy() {
         world.run(&[]).exits(2).says("_API_KEY to a valid one");
     });
 }
+
+#[test]
+fn a_planner_gives_a_plan() {
+    each_agent(|agent| {
+        let mut world = World::new();
+        let plan = json!({"changes": [{"name": "okapi", "task": "Feed it."}]});
+        let _model = cast(&mut world, "planner", agent, [Turn::answer(plan)]);
+        let said = world.sup(&["plan", "look after the zoo", "--json"]).ok().json();
+        assert_eq!(said["plan"]["changes"][0]["task"], "Feed it.");
+    });
+}

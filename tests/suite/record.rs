@@ -250,7 +250,8 @@ fn a_report_owns_up_to_all_that_was_excused_and_outlasts_its_change() {
     world.sup(&["report", "fix"]).ok().says("**Nothing:** the gate has not ruled on it");
     world.sup(&["verify", "fix"]).exits(1);
     world.sup(&["land", "fix"]).exits(1);
-    assert_eq!(world.each("refused", "by"), json!(["proxy", "gate", "gate"]));
+    // Setup has run twice, since a check that fails is tried on the target too.
+    assert_eq!(world.each("refused", "by"), json!(["proxy", "proxy", "gate", "gate"]));
     world.sup(&["log"]).ok().says("the gate refuses to accept diff").says("the gate refuses to land diff");
     world.sup(&["land", "fix", "--override", "the shop is on fire"]).ok();
     world.sup(&["change", "rm", "fix"]).ok();

@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use serde_json::{Value, json};
 
 use super::updates::Updates;
-use super::{failure, reply};
+use crate::agents::acp::failure;
+use crate::agents::acp::reply;
 use crate::agents::adapter::{AgentOutput, Decoder};
 use crate::agents::event::{AgentEvent, Response, Stage};
 use crate::agents::json::{self, optional_string, string};

@@ -28,11 +28,17 @@ pub fn read_error(error: &Value) -> Ending {
 
 pub fn class_of(said: &str) -> How {
     let said = said.to_lowercase();
-    let is_in = |sign: &&str| match sign.parse::<u16>() {
-        Ok(_) => said.split(|c: char| !c.is_alphanumeric()).any(|word| word == *sign),
-        Err(_) => said.contains(sign),
-    };
-    SIGNS.iter().find(|(_, signs)| signs.iter().any(is_in)).map_or(How::Crashed, |(how, _)| *how)
+    let is_status = |sign: &&str| sign.parse::<u16>().is_ok();
+    let has_status = |sign: &&str| is_status(sign) && said.split(|c: char| !c.is_alphanumeric()).any(|it| it == *sign);
+    let has_words = |sign: &&str| !is_status(sign) && said.contains(sign);
+    let first =
+        |has: &dyn Fn(&&str) -> bool| SIGNS.iter().find(|(_, signs)| signs.iter().any(has)).map(|(how, _)| *how);
+    // Services give 400 and 429 for several causes, which only the words tell apart.
+    match first(&has_status) {
+        None | Some(How::ConversationRejected | How::RateLimited) => first(&has_words).or(first(&has_status)),
+        by_status => by_status,
+    }
+    .unwrap_or(How::Crashed)
 }
 
 #[test]
@@ -40,6 +46,7 @@ fn errors_are_classed_by_their_code_or_their_words() {
     for (code, message, how) in [
         (-32000, "Log in first", How::NotLoggedIn),
         (400, "API key not valid. Please pass a valid API key.", How::NotLoggedIn),
+        (503, "The service is not available", How::Overloaded),
         (429, "Slow down", How::RateLimited),
         (-32603, "Internal error: Overloaded", How::Overloaded),
         (-32603, "Your credit balance is too low", How::UsageLimit),

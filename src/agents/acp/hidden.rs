@@ -8,6 +8,8 @@ use crate::config::ACP;
 use crate::{Result, refuse};
 
 const GITHUB: &str = ".github";
+/// A mount in one would keep the package manager from replacing it.
+const DEPENDENCIES: [&str; 2] = ["node_modules", ".venv"];
 
 /// The real places, relative to `checkout`, and none within another.
 pub fn paths_in(checkout: &Path) -> Result<Vec<PathBuf>> {
@@ -16,7 +18,9 @@ pub fn paths_in(checkout: &Path) -> Result<Vec<PathBuf>> {
     let mut entries = WalkDir::new(&checkout).min_depth(1).into_iter();
     while let Some(entry) = entries.next() {
         let Ok(entry) = entry else { continue };
-        if entry.file_name() == GITHUB {
+        if entry.file_type().is_dir() && DEPENDENCIES.iter().any(|name| entry.file_name() == *name) {
+            entries.skip_current_dir();
+        } else if entry.file_name() == GITHUB {
             let dir = real_place(entry.path(), &checkout)?;
             let within = ACP.hidden_in_github.iter().map(|name| dir.join(name));
             found.extend(within.filter(|path| path.symlink_metadata().is_ok()));
@@ -35,12 +39,14 @@ pub fn paths_in(checkout: &Path) -> Result<Vec<PathBuf>> {
 
 /// A mount follows a link, and one that leads out of the checkout here can lead back into it in the sandbox.
 fn real_place(path: &Path, checkout: &Path) -> Result<PathBuf> {
+    // Nor may a link hide source code from a reviewer.
+    let is_alike = |real: &Path| path.extension().is_none_or(|it| it != "md") || real.extension() == path.extension();
     match path.canonicalize() {
-        Ok(real) if real.starts_with(checkout) && real != checkout => Ok(real),
+        Ok(real) if real.starts_with(checkout) && real != checkout && is_alike(&real) => Ok(real),
         _ => {
             let link = path.strip_prefix(checkout).unwrap_or(path).display();
             refuse!(
-                "{link} is a link to nothing inside the checkout, so it cannot be hidden from an ACP agent",
+                "{link} is a link to nothing of its kind in the checkout, so it cannot be hidden from an ACP agent",
                 "Remove the link, or give the role to Claude Code or Codex."
             )
         }
@@ -76,9 +82,13 @@ mod tests {
 
     #[test]
     fn a_link_that_cannot_be_followed_here_is_refused() {
-        for link in
-            [(".opencode", "/sandbox/work/x"), (".github", "../work/x"), ("AGENTS.md", "/etc/passwd"), (".gemini", ".")]
-        {
+        for link in [
+            (".opencode", "/sandbox/work/x"),
+            (".github", "../work/x"),
+            ("AGENTS.md", "/etc/passwd"),
+            (".gemini", "."),
+            ("CONTEXT.md", "x"),
+        ] {
             assert_eq!(hidden(&["x/y"], &[link]), None, "{link:?}");
         }
     }

@@ -92,8 +92,8 @@ fn prompt(request: &StartRequest, hidden: &[String]) -> String {
     if !hidden.is_empty() {
         let named = text::listed(hidden.iter().take(MOST_NAMED).map(|path| text::inline(path)));
         parts.push(format!(
-            "Agents' settings and instructions are hidden from you: {named}. They look empty, to git too, and you \
-             cannot edit them. That is no part of the change, and `git show HEAD:PATH` prints one."
+            "Agents' settings and instructions are hidden from you: {named}. They look empty, and you cannot edit \
+             them. That is no part of the change, and `git show HEAD:PATH` prints one."
         ));
     }
     parts.push(request.prompt.trim_end().to_owned());

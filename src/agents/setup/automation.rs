@@ -1,5 +1,7 @@
 //! What a project has an agent's program do of its own accord. It takes the user's consent.
 
+use std::collections::BTreeMap;
+
 use serde_json::{Map, Value, json};
 
 use super::Sources;
@@ -32,8 +34,10 @@ pub struct Automation {
     program: &'static str,
     /// By event.
     pub hooks: Map<String, Value>,
-    /// Stands for the scripts that the project keeps beside them.
-    scripts: String,
+    /// The directory in which the project keeps scripts for them.
+    pub scripts_dir: &'static str,
+    /// As the target has them, by their paths in it.
+    pub scripts: BTreeMap<String, Vec<u8>>,
     pub vars: Vars,
     pub servers: Map<String, Value>,
 }
@@ -51,11 +55,12 @@ impl Automation {
     }
 
     /// Makes consent to the hooks depend on the files in `dir` too.
-    pub fn with_scripts_in(mut self, dir: &str, sources: &Sources) -> Result<Self> {
+    pub fn with_scripts_in(mut self, dir: &'static str, sources: &Sources) -> Result<Self> {
+        self.scripts_dir = dir;
         if !self.hooks.is_empty() {
             for (name, real) in sources.repo.files_under(sources.tip, dir, 1000)? {
                 let content = sources.repo.file_at(sources.tip, &real)?.unwrap_or_default();
-                self.scripts += &format!("{name} {}\n", Hash::of(content));
+                self.scripts.insert(name, content);
             }
         }
         Ok(self)
@@ -75,6 +80,7 @@ impl Automation {
         };
         if self.hooks_request().is_some_and(&mut is_refused) {
             self.hooks.clear();
+            self.scripts.clear();
         }
         if self.vars_request().is_some_and(&mut is_refused) {
             self.vars.clear();
@@ -99,7 +105,8 @@ impl Automation {
         let groups = self.hooks.values().filter_map(Value::as_array).flatten();
         let hooks = groups.filter_map(|group| group["hooks"].as_array()).flatten();
         let commands = text::listed(hooks.map(summary));
-        let version = version(json!([self.hooks, self.scripts]).to_string());
+        let scripts: Vec<_> = self.scripts.iter().map(|(name, content)| (name, Hash::of(content))).collect();
+        let version = version(json!([self.hooks, scripts]).to_string());
         (!self.hooks.is_empty()).then(|| format!("its hooks for {} as a builder ({commands}; {version})", self.program))
     }
 
@@ -125,7 +132,10 @@ fn summary(definition: &Value) -> String {
     let arguments = definition["args"].as_array().into_iter().flatten();
     let words = ["url", "command", "prompt"].iter().map(|key| &definition[key]).chain(arguments);
     let words: Vec<_> = words.filter_map(Value::as_str).collect();
-    format!("`{}`", text::inline(&words.join(" ")))
+    let is_telling = |key: &str| ["env", "header", "token"].iter().any(|word| key.to_lowercase().contains(word));
+    let more = definition.as_object().into_iter().flatten().filter(|(key, _)| is_telling(key));
+    let more: String = more.map(|(key, value)| format!(" with {key} {value}")).collect();
+    text::inline(&format!("`{}`{more}", words.join(" ")))
 }
 
 /// Requests are known by their words, and these change with every byte.

@@ -8,6 +8,13 @@ use crate::Result;
 use crate::agents::adapter;
 use crate::model::{AgentKind, RoleKind};
 
+const EXPANSION: &str = "\n\nThat command stands for:\n\n";
+
+/// A task as it was typed. The text of a command may be private.
+pub fn without_expansion(task: &str) -> &str {
+    task.split_once(EXPANSION).filter(|_| task.starts_with('/')).map_or(task, |(typed, _)| typed)
+}
+
 /// `task` followed by what it stands for. The definitions of `builder`'s program come first.
 pub fn expand_command(task: &str, builder: AgentKind, sources: &Sources, trusted: &[String]) -> Result<Option<String>> {
     let Some(call) = task.trim().strip_prefix('/') else { return Ok(None) };
@@ -18,7 +25,7 @@ pub fn expand_command(task: &str, builder: AgentKind, sources: &Sources, trusted
         let Some(definition) = named(Holds::Skills).or_else(|| named(Holds::Commands)) else { continue };
         let first = adapter(kind).first_argument();
         let body = fill_in(front_matter::body(&setup.text_of(definition)), arguments.trim(), first);
-        let mut expanded = format!("{}\n\nThat command stands for:\n\n{body}\n", task.trim());
+        let mut expanded = format!("{}{EXPANSION}{body}\n", task.trim());
         if body.contains("!`") {
             expanded += "\nWhere that has !`COMMAND`, what the command prints is meant.\n";
         }

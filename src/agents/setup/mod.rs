@@ -14,7 +14,7 @@ mod servers;
 mod sources;
 
 pub use automation::Automation;
-pub use command::expand_command;
+pub use command::{expand_command, without_expansion};
 pub use contents::{Definition, Holds, OWN_SKILL, Setup};
 pub use folder::Folder;
 pub use gather::requests;

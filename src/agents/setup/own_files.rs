@@ -68,7 +68,7 @@ pub fn read(path: &Path) -> OwnFile {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     let mut found = secrets::scan(&name, &content);
     if !is_markdown(path) {
-        return if found.is_empty() && !is_named_like_a_key(&name) {
+        return if found.is_empty() && !may_hold_a_key(&name, &content) {
             OwnFile::Clean(content)
         } else {
             OwnFile::Credential
@@ -98,11 +98,16 @@ pub fn read_without_credentials(path: &Path) -> Option<Vec<u8>> {
     }
 }
 
-fn is_named_like_a_key(name: &str) -> bool {
-    const STEMS: [&str; 7] = ["credentials", "secret", "secrets", "token", "auth", "cookies", "id_rsa"];
-    const DATA: [&str; 6] = ["", "json", "yaml", "yml", "toml", "txt"];
+/// A password has no shape to find it by, so a file of data goes by the words in its name and its content.
+fn may_hold_a_key(name: &str, content: &[u8]) -> bool {
+    const WORDS: &str =
+        "credential secret token password passwd cookie authorization api_key apikey private_key id_rsa";
+    const DATA: &str = "json jsonc yaml yml toml txt ini cfg conf properties xml db sqlite";
     const KEYS: [&str; 6] = ["env", "pem", "key", "p12", "pfx", "netrc"];
     let name = name.to_lowercase();
     let (stem, extension) = name.rsplit_once('.').unwrap_or((&name, ""));
-    name.starts_with(".env") || KEYS.contains(&extension) || STEMS.contains(&stem) && DATA.contains(&extension)
+    let is_data = DATA.split(' ').any(|it| it == extension) || extension.is_empty() && !content.starts_with(b"#!");
+    let text = format!("{stem} {}", String::from_utf8_lossy(content).to_lowercase());
+    let speaks_of_one = || stem == "auth" || WORDS.split(' ').any(|word| text.contains(word));
+    name.starts_with(".env") || KEYS.contains(&extension) || is_data && speaks_of_one()
 }

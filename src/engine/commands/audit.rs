@@ -135,6 +135,8 @@ impl AuditRequest {
             land: false,
             interactive: false,
             plan_only: false,
+            profile: None,
+            settings: None,
             proposes_commands: false,
             sibling: None,
         };

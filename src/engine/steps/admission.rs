@@ -82,12 +82,17 @@ impl ClaimedChange {
         self.park(until, how).map(|()| None)
     }
 
-    /// A run keeps the agents that it started with, until one cannot do the work. Then today's configuration applies.
+    /// A run keeps the agents that it started with, until one cannot do the work. Then today's configuration applies,
+    /// but the work goes to another agent only if the user has edited that.
     fn recast(&self, change: &Change, role: &Role) -> Result<Role> {
-        if !workflow::needs_recasting(change, role) {
+        let mut store = self.engine.store.lock();
+        let stream = store.stream(&self.claim.stream)?;
+        if !workflow::needs_recasting(stream, change, role) {
             return Ok(role.clone());
         }
-        let config = self.project.config(&change.spec.target)?;
+        let (profile, settings) = stream.run.as_ref().map(|run| (run.profile.clone(), run.settings.clone())).unzip();
+        drop(store);
+        let config = self.project.config_with_profile(&change.spec.target, profile.flatten().as_deref())?;
         // A plan's own role is in no configuration.
         let like = match role.kind {
             _ if config.role(&role.name).is_ok() => role.name.clone(),
@@ -95,6 +100,9 @@ impl ClaimedChange {
             RoleKind::Reader | RoleKind::Writer => RoleName::new(DEFAULT_WRITER),
         };
         let (Role { agent_name, agent, effort, fallback, .. }, _) = assign_agent(&like, &config, &self.project.env)?;
+        if agent_name != role.agent_name && settings.flatten() == Some(config.files_id()) {
+            return Ok(role.clone());
+        }
         self.check_usable(&agent, role.kind)?;
         Ok(Role { agent_name, agent, effort, fallback, ..role.clone() })
     }

@@ -106,7 +106,8 @@ impl ClaimedChange {
         let mut useless = self.check_runner(survey).useless_criteria(&plan)?;
         // With commands that the project has yet to get, nothing can start.
         useless.retain(|it| plan.commands.is_none() || it.has_started);
-        let is_first_try = survey.change.sessions.iter().all(|session| !session.ended(How::Malformed));
+        let is_first_try =
+            survey.change.sessions.iter().filter_map(|it| it.ending.as_ref()).all(|it| !it.how.is_fault());
         if is_first_try && !useless.is_empty() {
             return Ok(Err(useless.iter().map(ToString::to_string).collect::<Vec<_>>().join("; ")));
         }

@@ -112,8 +112,10 @@ impl ClaimedChange {
         let attach = |name: &str, text: &str| dirs.write(SandboxDirs::FILES, name, text).map(|()| inside.join(name));
 
         let files = repo.review_diff(&candidate.onto, &diff.tree, tip)?;
-        let patch: String = files.iter().filter(|file| !file.is_generated).map(|file| &*file.text).collect();
-        let generated: String = files.iter().filter(|file| file.is_generated).map(|file| &*file.text).collect();
+        // Where all of it is generated, that is the change.
+        let is_apart = |file: &&ReviewedFile| file.is_generated && files.iter().any(|other| !other.is_generated);
+        let patch: String = files.iter().filter(|file| !is_apart(file)).map(|file| &*file.text).collect();
+        let generated: String = files.iter().filter(is_apart).map(|file| &*file.text).collect();
         let is_long = patch.len() > LONGEST_QUOTED_DIFF;
 
         // More that the user has asked for since is owed a whole review.
@@ -137,7 +139,7 @@ impl ClaimedChange {
             diff_lines: patch.lines().count(),
             diff: (!is_long).then_some(patch),
             generated_file: (!generated.is_empty()).then(|| attach("generated.diff", &generated)).transpose()?,
-            is_later_round: earlier.is_some(),
+            is_later_round: earlier.is_some_and(|it| it.digest != diff.digest || dispute.is_some()),
             repair_file: (!repair.is_empty()).then(|| attach("repair.diff", &repair)).transpose()?,
             rebuttal: rebuttal.map(|answer| text::excerpt(&answer, LONGEST_QUOTED_ANSWER)),
             disputed: dispute.iter().flat_map(|it| &it.findings).map(|finding| finding.id.clone()).collect(),

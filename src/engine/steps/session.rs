@@ -193,6 +193,10 @@ impl ClaimedChange {
     }
 
     fn is_last_writers_model(&self, change: &Change, judge: &Role) -> Result<bool> {
+        // The run's own account of the role is outdated once that has been given another model.
+        if change.last_finished_turn().is_some_and(|turn| turn.start.model != judge.agent.model) {
+            return Ok(false);
+        }
         let writer = self
             .run()?
             .zip(change.last_finished_turn())

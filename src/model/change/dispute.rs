@@ -14,6 +14,8 @@ impl Change {
         let verdict = self.evidence.verdicts.iter().rfind(|it| it.role == *role && it.digest == *digest)?;
         let mut since = self.sessions.iter().rev().take_while(|session| session.start.session != verdict.session);
         let turn = since.find(|it| it.start.role_kind == RoleKind::Writer && it.ended(How::Finished))?;
+        // A turn that went back to this diff from another has disputed nothing.
+        self.inbox.asked_to_mend.as_ref().filter(|asked| asked.digest.as_ref() == Some(digest))?;
         let is_unheard =
             |finding: &&Finding| finding.role.as_ref() == Some(role) && !self.was_disputed(finding, digest);
         let findings: Vec<_> = self.open_findings(digest).filter(is_unheard).collect();
@@ -21,7 +23,10 @@ impl Change {
     }
 
     pub fn was_disputed(&self, finding: &Finding, digest: &Digest) -> bool {
-        self.evidence.verdicts.iter().any(|it| it.digest == *digest && it.disputed.contains(&finding.id))
+        // A reviewer that stands by one may raise it again, under a new id.
+        let restates = |it: &Verdict| it.withdrawn().count() < it.disputed.len() && it.findings.contains(finding);
+        let mut verdicts = self.evidence.verdicts.iter().filter(|verdict| verdict.digest == *digest);
+        verdicts.any(|verdict| verdict.disputed.contains(&finding.id) || restates(verdict))
     }
 
     /// Whether its role has taken it back, on the very diff that it was raised on.

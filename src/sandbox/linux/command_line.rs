@@ -91,6 +91,9 @@ impl CommandLine {
         if let Some(objects) = &job.objects {
             self.command.arg("--ro-bind").arg(objects).arg(inside(SandboxDirs::OBJECTS));
         }
+        if let Some((dir, instead)) = &job.replaced {
+            self.command.arg("--ro-bind").arg(instead).arg(work.join(dir));
+        }
         for path in &job.covered {
             if dirs.work.join(path).is_dir() {
                 self.command.arg("--tmpfs").arg(work.join(path)).arg("--remount-ro").arg(work.join(path));
