@@ -38,7 +38,7 @@ pub fn run(shell: &mut Shell, dirs: &SandboxDirs, job: &CheckJob, hook: &Hook) -
         return Ok(CheckOutcome::LeftOut(format!("it cannot run in the sandbox. {}", text::inline(&advice))));
     }
     let Some(ProposedCommit { message, .. }) = &hook.commit else { return Ok(CheckOutcome::Failed(exit.to_string())) };
-    shell.note(&format!("the commit message was:\n{}", text::inert(message)))?;
+    shell.note(&format!("the commit message was:\n{}", text::inert(message)));
     Ok(CheckOutcome::Failed("refused the commit message".to_owned()))
 }
 

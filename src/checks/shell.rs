@@ -36,7 +36,7 @@ struct Log {
 }
 
 impl Log {
-    fn write(&mut self, lines: &str) -> Result<()> {
+    fn write(&mut self, lines: &str) {
         self.text += &secrets::redact(lines);
         if self.text.len() > 2 * LONGEST_LOG {
             let start = self.text.ceil_char_boundary(self.text.len() - LONGEST_LOG);
@@ -46,7 +46,8 @@ impl Log {
             let head = self.text[..head].find(CUT).unwrap_or(head);
             self.text.replace_range(head..start + first_line, CUT);
         }
-        self.live.as_mut().map_or(Ok(()), |live| live.write(lines))
+        // It is only for watching, and a full disk is reported by the sandbox.
+        let _ = self.live.as_mut().map(|live| live.write(lines));
     }
 }
 
@@ -90,7 +91,7 @@ impl<'a> Shell<'a> {
                 if let Output::Other(lines) = output {
                     let lines = text::printed(lines);
                     read(&lines);
-                    log.write(&lines)?;
+                    log.write(&lines);
                 }
                 Ok(ControlFlow::Continue(()))
             })?;
@@ -98,14 +99,14 @@ impl<'a> Shell<'a> {
         if !matches!(exit, Exit::Code(0) | Exit::Stopped)
             && let Some(advice) = self.sandbox.explain(self.output())
         {
-            self.note(&text::inline(&advice))?;
+            self.note(&text::inline(&advice));
         }
         Ok(exit)
     }
 
     /// Adds words of our own to the log.
-    pub fn note(&mut self, words: &str) -> Result<()> {
-        self.log.write(&format!("supervisor: {words}\n"))
+    pub fn note(&mut self, words: &str) {
+        self.log.write(&format!("supervisor: {words}\n"));
     }
 
     /// Whether any of its commands asked git about commits, branches or tags.

@@ -63,9 +63,10 @@ pub fn next_steps(decision: &GateDecision, by_hand: bool) -> Vec<String> {
             "To do without the tests that fail on the target too, run `supervisor waive {name} {}`.",
             crate::text::inline(&shlex::try_quote(&check.name).unwrap_or_default())
         )),
-        Code::CheckFailed if reason.fails_on_target && !reason.approvable => {
-            Some(format!("{mend}, or do without a check that the target fails too: `supervisor waive {name} CHECK`."))
-        }
+        Code::CheckFailed if reason.fails_on_target && !reason.approvable => Some(format!(
+            "{mend}, or do without a check that the target fails too: `supervisor waive {name} CHECK`. \
+                 If the cause was outside, repeat it with `supervisor verify {name} --again`."
+        )),
         Code::CheckFailed if only_message_failed => {
             Some(format!("{mend}, or give your own message with `supervisor land {name} --message TEXT`."))
         }

@@ -215,7 +215,9 @@ fn would_repeat_request(change: &Change, policy: &Policy, decision: &GateDecisio
     let mut checks = policy.checks().iter().zip(&decision.evidence.checks);
     let is_about_message = checks.any(|(check, item)| check.commit_to_vet().is_some() && item.standing.is_failed());
     let is_same_request = objections(&asked.reasons).eq(objections(&decision.reasons));
-    asked.tree.is_some() && asked.tree == decision.tree && is_same_request && !is_about_message
+    // What a snapshot cannot hold may have changed unseen.
+    let is_whole = decision.tree.is_some() && !decision.has(Code::UnsupportedFile) && !decision.has(Code::TooLarge);
+    is_whole && asked.tree == decision.tree && is_same_request && !is_about_message
 }
 
 /// The builder and the reviewers have each had their say on all that is open, so the user decides.

@@ -42,7 +42,8 @@ fn a_remembered_result_that_has_been_edited_is_not_used_and_breaks_the_chain() {
     world.sup(&["stop"]).ok();
     let journal = rusqlite::Connection::open(world.repo.join(".git/supervisor/journal.db")).unwrap();
     let forgery = "UPDATE events SET record = json_set(record, '$.result.failure', NULL) WHERE stream = '+checks'";
-    assert_eq!(journal.execute(forgery, []).unwrap(), 1);
+    // The change's result, and the target's.
+    assert_eq!(journal.execute(forgery, []).unwrap(), 2);
     verify_the_same_edit(&world, "second").exits(1).says("check-failed");
     world.sup(&["log", "--verify"]).exits(1).says("does not match its hash");
 }

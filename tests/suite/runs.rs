@@ -138,7 +138,10 @@ fn agents_are_told_their_role_change_attempt_and_findings() {
 fn a_conflict_with_a_target_that_moved_goes_back_until_no_marker_is_left() {
     let (world, nap) = (World::new(), Nap::new());
     let resolve = "grep -qx theirs other && grep -qx ours other && echo both > other";
-    world.agents(&by_attempt(&[&format!("{GOOD}; echo ours > other; {nap}; true"), "true", resolve]), PASS);
+    world.agents(
+        &by_attempt(&[&format!("{GOOD}; echo ours > other; {nap}; true"), "echo more >> other", resolve]),
+        PASS,
+    );
     run_until(&world, &nap, &["--land"]);
     world.commit(&[("other", "theirs\n"), ("new", "new\n")]);
     nap.wake();
@@ -222,16 +225,16 @@ fn when_the_attempts_are_used_up_the_work_is_kept_and_each_way_on_that_it_names_
 fn a_dismissed_finding_lets_a_failed_run_land_and_later_reviews_are_told_of_it() {
     let world = World::new();
     let judge = format!("if grep -q overruled; then {PASS}; else {BLOCK}; fi");
-    world.agents(&by_attempt(&[GOOD, GOOD, GOOD, "echo more > other"]), &judge);
+    world.agents(&by_attempt(&[GOOD, GOOD, "echo more > other"]), &judge);
     world.run(&[]).exits(1).says("changed no file").says("zebra case").says("supervisor dismiss FINDING REASON");
-    assert_eq!(tally(&world), json!(["failed", 3, 1]), "the same diff is not reviewed twice");
+    assert_eq!(tally(&world), json!(["failed", 2, 1]), "the same diff is not reviewed twice");
 
     world.sup(&["dismiss", "F1", "there are no zebras"]).ok();
     world.sup(&["resume", "fix"]).ok();
-    assert_eq!(tally(&world), json!(["accepted", 3, 1]));
+    assert_eq!(tally(&world), json!(["accepted", 2, 1]));
 
     world.sup(&["send", "fix", "do more", "--wait"]).ok();
-    assert!(!prompts(&world, "builder")[3].contains("zebra"));
+    assert!(!prompts(&world, "builder")[2].contains("zebra"));
     assert_has(&prompts(&world, "verifier")[1], "- F1 at value:1: zebra case");
     world.sup(&["land", "fix"]).ok();
 }
@@ -245,7 +248,7 @@ fn a_run_that_kept_straying_goes_on_once_the_user_allows_the_paths() {
     failed.says("other is outside").says(&format!("supervisor approve fix --digest {digest}"));
     world.sup(&["approve", "fix", "--digest", &digest]).ok();
     world.sup(&["resume", "fix"]).ok();
-    assert_eq!(tally(&world), json!(["accepted", 3, 1]));
+    assert_eq!(tally(&world), json!(["accepted", 2, 1]));
 }
 
 #[test]

@@ -24,6 +24,8 @@ pub struct Ecosystem {
     pub name: Value,
     /// It is tried only where nothing else has tests, and nothing says that its command runs any.
     pub is_guess: bool,
+    /// Within another project it is often only packaging, like the `android` of an app, so it counts only with tests.
+    pub needs_tests_if_nested: bool,
     manifests: Vec<String>,
     outputs: Vec<String>,
     caches: Vec<String>,

@@ -58,10 +58,14 @@ pub fn find<'a>(files: &'a Files<'a>, ci: &'a [Rc<String>]) -> Vec<Project<'a>> 
 
 fn search<'a>(files: &'a Files<'a>, ci: &'a [Rc<String>], folder: &str, depth: usize, found: &mut Vec<Project<'a>>) {
     for ecosystem in &CATALOG.ecosystems {
-        let mut around = found.iter().filter(|project| project.test.is_some() && project.contains(folder));
-        let is_taken = around.any(|project| ecosystem.is_guess || project.is_of(ecosystem));
+        let around: Vec<_> =
+            found.iter().filter(|project| project.test.is_some() && project.contains(folder)).collect();
+        let is_taken = around.iter().any(|project| ecosystem.is_guess || project.is_of(ecosystem));
+        let needs_tests =
+            ecosystem.needs_tests_if_nested && around.iter().any(|project| project.scope.folder != folder);
         if !is_taken {
-            found.extend(Project::at(Scope::new(ecosystem, files, ci, folder)));
+            let project = Project::at(Scope::new(ecosystem, files, ci, folder));
+            found.extend(project.filter(|project| !needs_tests || !project.scope.test_files().is_empty()));
         }
     }
     if depth == 0 {

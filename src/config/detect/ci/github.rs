@@ -15,7 +15,7 @@ const PROGRAMMING_LANGUAGES: [&str; 4] = ["python", "node", "perl", "ruby"];
 pub fn jobs(files: &Files) -> Vec<Job> {
     let mut jobs = Vec::new();
     for (file, _) in files.entries(WORKFLOWS).iter() {
-        if !(file.ends_with(".yml") || file.ends_with(".yaml")) || is_for_deploying(file) {
+        if !(file.ends_with(".yml") || file.ends_with(".yaml")) {
             continue;
         }
         let Some(workflow) = job::read_yaml(files, &join(WORKFLOWS, file)) else {

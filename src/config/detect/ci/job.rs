@@ -57,7 +57,7 @@ pub fn steps(script: &str, dir: &str, variables: &[(String, String)], obstacle: 
     shell::parse(script, dir).into_iter().map(with_variables).collect()
 }
 
-/// Whether a job or a file of this name is there to deploy or publish.
+/// Whether a job of this name is there to deploy or publish.
 pub fn is_for_deploying(name: &str) -> bool {
     let mut checking = VOCABULARY.kinds.iter().filter(|kind| !kind.is_build);
     VOCABULARY.deployments.has_part_of(name) && !checking.any(|kind| kind.words.has_part_of(name))

@@ -263,3 +263,18 @@ fn every_regex_in_the_catalog_compiles_and_every_value_exists() {
         }
     }
 }
+
+#[test]
+fn packaging_within_a_project_is_no_project_of_its_own() {
+    let count = |more: &[&str]| checks(&[&[PACKAGE, "android/build.gradle"], more].concat(), false).len();
+    assert_eq!([count(&[]), count(&["android/src/test/ATest.java"])], [1, 2]);
+}
+
+#[test]
+fn tests_of_built_files_get_a_build_even_if_those_are_committed() {
+    let package = r#"package.json:{"scripts": {"test": "jest", "build": "tsc"}}"#;
+    for test in ["test/a.js:require('../dist/a')", "test/a.js:join(__dirname, '..', 'dist', 'a.js')"] {
+        let checks = checks(&[package, test, "dist/a.js"], false);
+        assert!(format!("{checks:?}").contains("npm run build &&"), "{test}: {checks:?}");
+    }
+}
