@@ -41,7 +41,12 @@ impl Reader<'_> {
     pub fn give(&mut self, variable: &str, path: &str, content: String) {
         let dir = self.places.settings;
         let file = self.places.settings.join(path);
-        let value = if variable == XDG { format!("{}:/etc/xdg", dir.display()) } else { file.display().to_string() };
+        let value = match variable {
+            // Programs take the first for the system's own, but uv reads only the first file that it finds.
+            XDG if Path::new("/etc/xdg/uv/uv.toml").exists() => format!("{}:/etc/xdg", dir.display()),
+            XDG => format!("/etc/xdg:{}", dir.display()),
+            _ => file.display().to_string(),
+        };
         if !content.is_empty() {
             self.made.vars.insert(variable.to_owned(), value);
             self.made.files.push((file, content));
