@@ -110,9 +110,11 @@ impl CheckExecutor for LocalExecutor<'_> {
 
     fn environment_id(&self) -> Result<Hash> {
         let target = &self.0;
-        let circumstances = target.circumstances(&target.included()?)?;
-        let programs = target.project.sandbox(target.config)?.programs_id();
-        Ok(Hash::of(format!("{circumstances} {programs}")))
+        target.environment_id(|| {
+            let circumstances = target.circumstances(&target.included()?)?;
+            let programs = target.project.sandbox(target.config)?.programs_id();
+            Ok(Hash::of(format!("{circumstances} {programs}")))
+        })
     }
 
     fn refs_id(&self, onto: &CommitId) -> Result<Hash> {

@@ -1,10 +1,10 @@
 //! One commit of a target on this machine: what its checks and its builders' worktrees are set up from.
 
-use std::cell::RefCell;
+use std::cell::{OnceCell, RefCell};
 
 use crate::Result;
 use crate::config::Config;
-use crate::model::{ChangeName, CommitId};
+use crate::model::{ChangeName, CommitId, Hash};
 use crate::os::Stop;
 use crate::project::{Included, Project};
 
@@ -18,15 +18,33 @@ pub struct Target<'a> {
     pub watched_as: Option<&'a ChangeName>,
     pub stop: &'a Stop,
     refused_connections: RefCell<Vec<String>>,
+    environment: OnceCell<Hash>,
 }
 
 impl<'a> Target<'a> {
     pub fn new(project: &'a Project, config: &'a Config, branch: &'a str, tip: &'a CommitId, stop: &'a Stop) -> Self {
-        Self { project, config, branch, tip, watched_as: None, stop, refused_connections: RefCell::default() }
+        Self {
+            project,
+            config,
+            branch,
+            tip,
+            watched_as: None,
+            stop,
+            refused_connections: RefCell::default(),
+            environment: OnceCell::new(),
+        }
     }
 
     pub fn watched_as(self, name: &'a ChangeName) -> Self {
         Self { watched_as: Some(name), ..self }
+    }
+
+    /// Changes with anything on this machine that could change an outcome. One check asks for it many times.
+    pub(super) fn environment_id(&self, find: impl FnOnce() -> Result<Hash>) -> Result<Hash> {
+        match self.environment.get() {
+            Some(known) => Ok(known.clone()),
+            None => find().map(|found| self.environment.get_or_init(|| found).clone()),
+        }
     }
 
     pub(super) fn included(&self) -> Result<Included> {
