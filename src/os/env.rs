@@ -102,8 +102,10 @@ impl Env {
         if let Some(answer) = answers.get(&key).and_then(|answer| answer.value.downcast_ref::<T>()) {
             return answer.clone();
         }
+        // One question may lead to another.
+        drop(answers);
         let answer = ask();
-        answers.insert(key, Answer { asked: Instant::now(), value: Box::new(answer.clone()) });
+        lock(&self.answers).insert(key, Answer { asked: Instant::now(), value: Box::new(answer.clone()) });
         answer
     }
 

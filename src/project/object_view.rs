@@ -27,6 +27,8 @@ const ROOT_DISTANCE: usize = 100;
 /// With more files than this, the next layer starts again from the root.
 const MOST_FILES: usize = 100;
 const MOST_LAYERS: usize = 8;
+/// A plan's stack gets a layer every so many commits, or each of its checks would pack all of it.
+const STACK_STRIDE: usize = 16;
 /// A larger pack takes the place of the repository's own copy of its objects.
 const LARGE_PACK: u64 = 4 << 20;
 
@@ -79,6 +81,10 @@ impl Project {
         let packs = view.path().join("pack");
         let history = History::open(self, &repo, stop)?;
         link_files(&history.layer_for(tip)?, &packs)?;
+        let checkpoint = dirs.commits.first().and_then(|head| repo.checkpoint(head, tip, STACK_STRIDE));
+        if let Some(checkpoint) = &checkpoint {
+            link_files(&history.layer_for(checkpoint)?, &packs)?;
+        }
         let listing = history.link_refs(&refs, &packs)?;
         drop(lock);
         Repo::show_refs(dirs, &refs, &listing)?;
@@ -90,7 +96,7 @@ impl Project {
             }
         }
         if !own.is_empty() {
-            repo.pack(&own, Some(tip), &packs, stop)?;
+            repo.pack(&own, Some(checkpoint.as_ref().unwrap_or(tip)), &packs, stop)?;
         }
         Ok(ObjectView(Some((view, in_use))))
     }

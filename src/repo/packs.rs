@@ -58,6 +58,14 @@ impl Repo {
         found.ok().map(|ancestor| CommitId::new(ancestor.id()))
     }
 
+    /// The latest commit before `head` that lies a multiple of `stride` commits after `tip`, unless that is `tip`.
+    pub fn checkpoint(&self, head: &CommitId, tip: &CommitId, stride: usize) -> Option<CommitId> {
+        self.ancestor_at(head, stride)?;
+        let (ahead, behind) = self.git.graph_ahead_behind(self.oid(head).ok()?, self.oid(tip).ok()?).ok()?;
+        let checkpoint = self.ancestor_at(head, ahead.checked_sub(1)? % stride + 1)?;
+        (behind == 0 && ahead > stride && self.contains(&checkpoint, tip) == Ok(true)).then_some(checkpoint)
+    }
+
     /// Changes when a shallow clone gains or loses history.
     pub fn depth_id(&self) -> Result<Hash> {
         Ok(Hash::of(fs::read(self.common_dir()?.join("shallow")).unwrap_or_default()))

@@ -109,7 +109,8 @@ impl Repo {
     /// A local branch is shown where `head` left it. That gives the usual `git diff main...HEAD`, and no more history.
     pub fn shown_refs(&self, target: &str, tip: &CommitId, head: &CommitId) -> Result<ShownRefs> {
         let target = self.current_name(target)?;
-        let tip = self.merge_bases(head, tip).unwrap_or_default().pop().unwrap_or(tip.clone());
+        let parting = || self.merge_bases(head, tip).unwrap_or_default().pop().unwrap_or(tip.clone());
+        let tip = self.env.recently(Path::new(&format!("{head}...{tip}")), parting);
         let remote = self.remote_of(&target);
         let mut lines = Vec::from(USUAL_BRANCHES);
         let default_branch = remote.as_ref().and_then(|it| {

@@ -96,3 +96,13 @@ fn a_filtered_file_that_a_builder_commits_is_kept_as_the_filter_would_store_it()
     let published = world.published();
     assert!(published.contains("uvqqra\nzber") && !published.contains("hidden"));
 }
+
+#[test]
+fn a_check_high_on_a_stack_sees_all_of_it() {
+    let world = World::new();
+    world.policy("", "git fsck --connectivity-only --no-dangling");
+    world.agents("touch $SUPERVISOR_CHANGE", PASS);
+    let change = |number| format!("[[changes]]\nname = 'c{number}'\ntask = 'Add it'\nowns = ['c{number}']\n");
+    write(world.dir.join("plan.toml"), (0..18).map(change).collect::<String>());
+    world.sup(&["run", "--plan", "../plan.toml", "--land"]).ok();
+}

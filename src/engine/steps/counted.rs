@@ -57,8 +57,8 @@ impl ClaimedChange {
         if result.tests.is_none() {
             let nothing = repo.diff(onto, repo.tree_of(onto)?)?;
             let could_land = result.has_passed() || survey.change.is_waived(check, &survey.config.policy);
-            let is_worth_asking =
-                check.surely_runs_tests() || self.check_runner(survey).remembered(onto, &nothing, check)?.is_some();
+            let on_target = self.check_runner(survey).remembered(onto, &nothing, check)?;
+            let is_worth_asking = on_target.map_or(check.surely_runs_tests(), |result| result.tests.is_some());
             if !(could_land && is_worth_asking) {
                 return Ok(result);
             }
