@@ -87,6 +87,7 @@ fn headline(event: &Event) -> Option<(Tone, String)> {
             (Quiet, "what setup wrote stays out of the change, unless the builder edits it".to_owned())
         }
         Event::DocumentWritten { role, .. } => (Good, format!("the {role} has written its part")),
+        Event::PlanAccepted(plan) if plan.changes.is_empty() => return None,
         Event::PlanAccepted(plan) => (
             Good,
             format!(
