@@ -54,6 +54,8 @@ pub fn run_turn(
         is_fatal: false,
         last_error_line: String::new(),
     };
+    // Removing it must wait until the answer is saved.
+    let _view = std::mem::take(&mut launch.view);
     let exit = launch.run(context.dirs, watch, &meter.tool_log, |output| reader.read(output));
     let outcome = exit.map(|exit| TurnOutcome { ending: reader.ending(exit), answer: reader.answer });
     // Before anything else, so that a crash from here on costs nothing.

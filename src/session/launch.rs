@@ -29,7 +29,8 @@ pub struct Launch {
     pub dialogue: Option<(Box<dyn Decoder>, Dialogue)>,
     job: Job,
     tools: Option<ToolServer>,
-    _view: ObjectView,
+    /// It must outlast the process.
+    pub view: ObjectView,
 }
 
 impl Launch {
@@ -118,7 +119,7 @@ impl Launch {
             io,
         };
         hide_covers_from_git(&mut job);
-        Ok(Self { sandbox, dialogue, job, tools, _view: view })
+        Ok(Self { sandbox, dialogue, job, tools, view })
     }
 
     /// Set while one of our tools is at work for the agent.
