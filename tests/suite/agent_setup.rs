@@ -169,7 +169,8 @@ fn a_task_that_names_a_command_is_spelt_out_for_the_builder_and_the_reviewer() {
     world.agents(&format!("grep -q 'body-fix 12' && {MEND}"), &format!("grep -q 'body-fix 12' && {PASS}"));
     world.commit(&[(".claude/commands/fix-issue.md", &definition("fix"))]);
     write(world.repo.join(".claude/commands/fix-issue.md"), "uncommitted");
-    world.sup(&["run", "/fix-issue 12", "--route", "build"]).ok();
+    world.sup(&["run", "/fix-issue 12", "--route", "build", "--land"]).ok();
+    assert!(world.git(&["log", "-1", "--format=%B"]).starts_with("/fix-issue 12\n\nDiff-SHA256"));
 }
 
 #[test]

@@ -42,8 +42,8 @@ impl Engine {
             .collect();
         store.append(&stream, events)?;
         drop(store);
-        // A planner may have opened more changes meanwhile.
-        if self.store.lock().journal().resolve(run_or_change)?.1 != names {
+        // A planner may have opened more changes meanwhile, and an audit may have cleared itself away.
+        if self.store.lock().journal().resolve(run_or_change).is_ok_and(|(_, now)| now != names) {
             return self.cancel(caller, run_or_change);
         }
         for name in own.iter() {

@@ -251,3 +251,15 @@ fn verify_again_repeats_a_review_that_had_no_sandbox_once() {
     assert_eq!(story.verify(true, &[]), "Check Review Decide");
     assert_eq!(story.verify(true, &[]), "Check Decide");
 }
+
+#[test]
+fn a_service_that_fails_after_each_tool_call_is_not_retried_for_ever() {
+    let mut story = Story::new();
+    let mut counts = Vec::new();
+    for _ in 0..13 {
+        story.session(&RoleName::new("verifier"), 1, Ends(How::RateLimited));
+        story.change.sessions.last_mut().unwrap().has_used_tools = true;
+        counts.push(crate::workflow::outage::failures(&story.change, &story.change.sessions[0].start));
+    }
+    assert_eq!(counts[9..], [1, 1, 2, 3]);
+}

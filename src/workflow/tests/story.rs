@@ -158,7 +158,7 @@ impl Story {
         taken.join(" ")
     }
 
-    fn session(&mut self, role: &RoleName, attempt: u32, act: Act) -> Option<SessionId> {
+    pub fn session(&mut self, role: &RoleName, attempt: u32, act: Act) -> Option<SessionId> {
         let session = SessionId::new(format!("s{}", self.change.sessions.len()));
         self.record(Event::SessionStarted(SessionStart {
             session: session.clone(),
