@@ -14,6 +14,7 @@ pub mod daemon;
 mod doctor;
 mod engine;
 mod eval;
+pub mod forge;
 pub mod gate;
 pub mod journal;
 pub mod model;

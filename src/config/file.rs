@@ -8,6 +8,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer};
 use toml::Spanned;
 
+use super::forges::ForgeSettings;
 use super::prices::Price;
 use super::roles::{Profile, RoleSettings, Routes};
 use super::sandbox::Sandbox;
@@ -37,6 +38,7 @@ pub struct File {
     pub routes: Routes,
     pub profiles: BTreeMap<String, Profile>,
     pub mcp: BTreeMap<String, Spanned<McpServer>>,
+    pub forges: BTreeMap<String, ForgeSettings>,
     pub notify: Option<CommandLine>,
 }
 

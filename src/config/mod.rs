@@ -3,6 +3,7 @@
 mod acp;
 mod detect;
 mod file;
+mod forges;
 mod prices;
 mod roles;
 mod sandbox;
@@ -17,6 +18,7 @@ use toml::Spanned;
 
 pub use acp::{ACP, Preset, PresetLogin};
 pub use detect::{Detected, Tree, cache_names, detect, first_file, is_blank, manifests, output_dirs, uncovered};
+pub use forges::{ForgeKind, ForgeSettings};
 pub use prices::{Prices, Quote};
 pub use roles::{DEFAULT_REVIEWER, DEFAULT_WRITER, RoleSettings, Routes};
 pub use sandbox::{Credentials, Network, Sandbox};

@@ -1,10 +1,11 @@
 //! The user's own files: config.toml, and the roles and prompts beside it.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
-use super::Source;
 use super::file::{CommandLine, File};
 use super::roles::RoleSettings;
+use super::{ForgeSettings, Source};
 use crate::Result;
 use crate::model::RoleName;
 
@@ -49,11 +50,17 @@ impl UserFiles {
         })
     }
 
+    /// By host.
+    pub fn forges(&self) -> Result<BTreeMap<String, ForgeSettings>> {
+        Ok(self.file()?.forges)
+    }
+
     /// The variables that the configuration names, beyond those that are always allowed.
     pub fn variables(&self) -> Result<Vec<String>> {
         let file = self.file()?;
         let keys = file.agents.into_values().filter_map(|agent| agent.into_inner().api_key_env);
         Ok(keys
+            .chain(file.forges.into_values().filter_map(|forge| forge.token_env))
             .chain(file.sandbox.env)
             .chain(file.sandbox.credentials.env)
             .chain(file.mcp.into_values().flat_map(|server| server.into_inner().env))

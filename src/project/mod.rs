@@ -20,7 +20,7 @@ use crate::model::*;
 use crate::os::{self, DaemonFiles, Env, make_private_dir};
 use crate::repo::Repo;
 use crate::sandbox::{self, Sandbox};
-use crate::{Problem, Result, agents, refuse};
+use crate::{Problem, Result, agents, forge, refuse};
 pub use commit_message::as_written;
 pub use included::Included;
 pub use object_view::ObjectView;
@@ -53,7 +53,8 @@ impl Project {
         let standard = sandbox::capture_env(&[])?;
         let named = UserFiles::read(&standard.config_dir()).and_then(|files| files.variables());
         let also = [named.unwrap_or_default(), agents::variables(&standard)].concat();
-        sandbox::capture_env(&also.iter().map(String::as_str).collect::<Vec<_>>()).inspect(Env::guard_secrets)
+        let also: Vec<_> = also.iter().map(String::as_str).chain(forge::VARIABLES.iter().copied()).collect();
+        sandbox::capture_env(&also).inspect(Env::guard_secrets)
     }
 
     /// The project around `dir`, with this process's environment.
