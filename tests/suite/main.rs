@@ -46,6 +46,7 @@ mod network;
 mod objects;
 mod optional_checks;
 mod packages;
+mod parallel;
 mod plans;
 mod preflight;
 mod privacy;

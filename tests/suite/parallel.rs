@@ -1,0 +1,1 @@
+//! Checks, trials and reviews that run side by side.
