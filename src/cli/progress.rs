@@ -128,7 +128,7 @@ impl<'a> Progress<'a> {
                 self.begin(&format!("check {name}, on the base"), &Transcript::name_for_checks(change))
             }
             (Event::Furnished { .. }, Some(change)) => self.begin("setting up", &Transcript::name_for_checks(change)),
-            (Event::SessionEnded { .. } | Event::CheckFinished(_) | Event::CheckAbandoned, _)
+            (Event::SessionEnded { .. } | Event::CheckFinished(_) | Event::CheckAbandoned { .. }, _)
             | (
                 Event::TrialFinished(_)
                 | Event::TestsRepeated(_)

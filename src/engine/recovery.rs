@@ -148,7 +148,7 @@ impl ClaimedChange {
             self.answer_file().remove_unless_needed(&self.change()?);
         }
         if change.pending.checking.is_some() {
-            self.record(Event::CheckAbandoned)?;
+            self.record(Event::CheckAbandoned { name: None })?;
         }
         Ok(())
     }

@@ -185,7 +185,11 @@ pub enum Event {
         environment: Hash,
     },
     /// The check was stopped, or could not run, and so proves nothing.
-    CheckAbandoned,
+    CheckAbandoned {
+        /// Without one, all that were running.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        name: Option<String>,
+    },
     VerdictGiven(Verdict),
     FindingDismissed {
         finding: FindingId,
@@ -211,6 +215,10 @@ pub enum Event {
     Landed(Landing),
     WorktreeFreed,
     ChangeRemoved,
+    /// Recorded before `gc` removes these stored outputs. It belongs to no change.
+    OutputsDropped {
+        outputs: Vec<Hash>,
+    },
 }
 
 impl Event {

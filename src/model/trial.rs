@@ -113,3 +113,8 @@ impl std::fmt::Display for TrialItem {
         }
     }
 }
+
+/// What the repeating of a check's new tests is called while it runs.
+pub fn name_of_repeats(check: &str) -> String {
+    format!("{check}, repeating the new tests")
+}

@@ -252,7 +252,8 @@ fn what_still_holds(history: &[Record], stream: &Stream, original: &Change, dige
             | Event::Synced
             | Event::CheckStarted { .. }
             | Event::CheckRemembered { .. }
-            | Event::CheckAbandoned
+            | Event::OutputsDropped { .. }
+            | Event::CheckAbandoned { .. }
             | Event::LessonLearnt(_)
             | Event::LessonDeleted { .. }
             | Event::Forked(_)

@@ -60,7 +60,7 @@ pub fn run_turn(
     let outcome = exit.map(|exit| TurnOutcome { ending: reader.ending(exit), answer: reader.answer });
     // Before anything else, so that a crash from here on costs nothing.
     if let Ok(outcome) = &outcome {
-        AnswerFile::of(context.project, &context.recorder.name).save(outcome);
+        AnswerFile::of_session(context).save(outcome);
     }
     Credential::take_out(context.dirs);
     meter.close()?;

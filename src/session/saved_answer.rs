@@ -7,7 +7,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::context::{SessionSpec, TurnOutcome};
+use super::context::{SessionContext, SessionSpec, TurnOutcome};
 use crate::model::*;
 use crate::os::boot_id;
 use crate::project::{Project, Survey};
@@ -41,6 +41,10 @@ pub struct AnswerFile {
 impl AnswerFile {
     pub fn of(project: &Project, change: &ChangeName) -> Self {
         Self { path: project.journal_dir.join("receipts").join(change.as_str()) }
+    }
+
+    pub(super) fn of_session(context: &SessionContext) -> Self {
+        Self::of(context.project, &context.recorder.name)
     }
 
     fn read(&self) -> Option<SavedAnswer> {

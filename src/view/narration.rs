@@ -168,7 +168,9 @@ fn headline(event: &Event) -> Option<(Tone, String)> {
             }
         }
         Event::SecretsFound { reasons, .. } => (Bad, listed(reasons.iter().map(|reason| &reason.message))),
-        Event::CheckAbandoned => (Attention, "the check did not run to its end".to_owned()),
+        Event::CheckAbandoned { name: Some(name) } => (Quiet, format!("check {name} did not run to its end")),
+        Event::CheckAbandoned { name: None } => (Attention, "the check did not run to its end".to_owned()),
+        Event::OutputsDropped { outputs } => (Quiet, format!("gc dropped {}", counted(outputs.len(), "old output"))),
         Event::VerdictGiven(verdict) => {
             let unresolved = listed(verdict.considered.iter().filter(|id| !verdict.resolved.contains(id)));
             let (tone, word) =

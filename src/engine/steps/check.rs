@@ -94,7 +94,7 @@ impl ClaimedChange {
         self.record(Event::CheckStarted { name })?;
         match run() {
             Ok(events) => self.record_all(events),
-            Err(problem) => self.record(Event::CheckAbandoned).and(Err(problem)),
+            Err(problem) => self.record(Event::CheckAbandoned { name: None }).and(Err(problem)),
         }
     }
 }

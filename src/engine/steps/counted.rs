@@ -129,7 +129,7 @@ impl ClaimedChange {
     pub fn repeat_new_tests(&self, survey: &Survey, diff: &Diff, check: &Check) -> Result<()> {
         let policy = &survey.config.policy;
         let Some(counted) = gate::results(&survey.change, diff, policy, check).pop() else { return Ok(()) };
-        self.while_checking(format!("{}, repeating the new tests", check.name), || {
+        self.while_checking(name_of_repeats(&check.name), || {
             let Comparison { new, own, .. } = self.both_sides(survey, check, counted)?.comparison;
             let selection = Selection { tests: new, files: own.files };
             let rounds =

@@ -26,7 +26,7 @@ impl Pending {
             | Event::TrialFinished(_)
             | Event::TestsRepeated(_)
             | Event::MutantsTried(_)
-            | Event::CheckAbandoned => self.checking = None,
+            | Event::CheckAbandoned { .. } => self.checking = None,
             Event::SyncStarted(sync) => self.syncing = Some(sync.clone()),
             Event::Synced | Event::WorktreeMade => self.syncing = None,
             Event::LandingStarted(landing) => self.landing = Some(landing.clone()),
