@@ -61,6 +61,8 @@ pub struct CheckRun {
     pub duration: Duration,
     /// Whether anything in it asked git about commits, branches or tags.
     pub has_read_history: bool,
+    /// Whether one of its commands ran out of time.
+    pub has_timed_out: bool,
     /// The commit message as the `commit-msg` hook left it.
     pub message: Option<String>,
     /// Why some of its setup's connections were not made, as sentences for the user.

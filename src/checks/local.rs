@@ -51,7 +51,7 @@ impl CheckExecutor for LocalExecutor<'_> {
             None => layers.extend(plan.build_output()),
         }
         target.project.sandbox(target.config)?.lay_under(&mut checkout.dirs, layers)?;
-        let mut shell = Shell::open(target, &checkout.dirs)?;
+        let mut shell = Shell::open_as(&check.name, target, &checkout.dirs)?;
         shell.services.clone_from(&check.connect);
         let mut counter = Counter::new(job, &checkout.dirs);
         let mut fates = Vec::new();
@@ -89,7 +89,10 @@ impl CheckExecutor for LocalExecutor<'_> {
             outcome =
                 CheckOutcome::NotStarted(format!("the detected command `{command}` runs none of the project's tests"));
         }
+        // A mutant is meant to hang, and has a limit that follows the load.
+        let has_timed_out = job.mutants.is_empty() && (shell.has_timed_out || smoke::was_late(check, shell.output()));
         let run = CheckRun {
+            has_timed_out,
             rounds: counter.rounds,
             fates,
             outcome,

@@ -8,7 +8,7 @@ use super::job::{CheckJob, Fate, Rounds, Tests};
 use super::runner::CheckRunner;
 use super::shell::Shell;
 use crate::Result;
-use crate::model::{Check, CommitId, Hash, TreeId};
+use crate::model::{Check, CommitId, TreeId};
 use crate::mutants::Mutant;
 use crate::runners::{Selection, Status, TestList};
 use crate::sandbox::{Exit, Reach, SandboxDirs};
@@ -30,8 +30,7 @@ impl CheckRunner<'_> {
         let tests = if selection.tests.is_empty() { Tests::All } else { Tests::Only(selection) };
         let rounds = Rounds { within, ..Rounds::ONCE };
         let job = CheckJob { tests, rounds, mutants, ..CheckJob::new(tree.clone(), onto.clone(), check.clone()) };
-        let _slot = self.slot(&Hash::of(format!("{tree} {} mutants", check.name)), check)?;
-        Ok(self.executor.run(&job)?.fates)
+        Ok(self.run_once(&job)?.fates)
     }
 }
 

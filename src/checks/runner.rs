@@ -1,7 +1,7 @@
 //! The one way to get a check's result: remembered by all that could decide it, or else run.
 
 use super::job::{CheckRun, Tests};
-use super::slots::{Demand, Slot};
+use super::slots::{Priority, Slot, Turn};
 use super::{BuildCache, CheckExecutor, CheckJob, CheckSlots};
 use crate::model::*;
 use crate::os::Stop;
@@ -29,6 +29,7 @@ pub enum Reuse {
     RunAgain,
 }
 
+/// One is for one thread. Any number can work at once on the same `slots`.
 pub struct CheckRunner<'a> {
     pub executor: Box<dyn CheckExecutor + 'a>,
     pub record: Box<dyn CheckRecord + 'a>,
@@ -38,6 +39,8 @@ pub struct CheckRunner<'a> {
     /// Of the target.
     pub tip: &'a CommitId,
     pub stop: &'a Stop,
+    /// Of its jobs, among all that wait for a slot.
+    pub priority: Priority,
 }
 
 impl CheckRunner<'_> {
@@ -73,14 +76,20 @@ impl CheckRunner<'_> {
         if reuse == Reuse::Allowed && !results.is_empty() {
             return Ok(results);
         }
-        self.fill_build_cache(diff, check)?;
-        let _slot = self.slot(&work, check)?;
-        // Someone else may have done this very work while we waited.
-        let mut results = known()?;
-        if reuse == Reuse::RunAgain || results.is_empty() {
-            results.push(self.run(work, onto, diff, check, reuse)?);
+        self.fill_build_cache(&diff.tree, check)?;
+        loop {
+            let turn = self.turn(&work, check, self.priority)?;
+            // Someone else may have done this very work while we waited.
+            let mut now = known()?;
+            match turn {
+                Turn::Shared(_) if now.len() > results.len() => return Ok(now),
+                // Their result holds only for their history, or it is none.
+                Turn::Shared(_) => continue,
+                Turn::Ours(_) if reuse == Reuse::Allowed && !now.is_empty() => {}
+                Turn::Ours(slot) => now.push(self.run(slot, work, onto, diff, check, reuse)?),
+            }
+            return Ok(now);
         }
-        Ok(results)
     }
 
     pub fn latest(&self, onto: &CommitId, diff: &Diff, check: &Check, reuse: Reuse) -> Result<CheckResult> {
@@ -105,34 +114,44 @@ impl CheckRunner<'_> {
     }
 
     /// Gives a check that has no build output to start from its first, by running it on the target.
-    fn fill_build_cache(&self, diff: &Diff, check: &Check) -> Result<()> {
+    pub(super) fn fill_build_cache(&self, tree: &TreeId, check: &Check) -> Result<()> {
         let nothing = self.no_diff()?;
-        if diff.tree == nothing.tree || self.executor.build_cache(check)? != BuildCache::Empty {
+        if *tree == nothing.tree || self.executor.build_cache(check)? != BuildCache::Empty {
             return Ok(());
         }
         let work = self.work(&nothing, check)?;
-        let _slot = self.slot(&work, check)?;
-        if self.executor.build_cache(check)? == BuildCache::Empty {
-            self.run(work, self.tip, &nothing, check, Reuse::RunAgain)?;
+        if let Turn::Ours(slot) = self.turn(&work, check, self.priority)?
+            && self.executor.build_cache(check)? == BuildCache::Empty
+        {
+            self.run(slot, work, self.tip, &nothing, check, Reuse::RunAgain)?;
         }
         Ok(())
     }
 
-    fn run(&self, work: Hash, onto: &CommitId, diff: &Diff, check: &Check, reuse: Reuse) -> Result<CheckResult> {
+    fn run(
+        &self,
+        mut slot: Slot,
+        work: Hash,
+        onto: &CommitId,
+        diff: &Diff,
+        check: &Check,
+        reuse: Reuse,
+    ) -> Result<CheckResult> {
         let job = CheckJob {
             in_a_copy: reuse == Reuse::RunAgain,
             tests: if check.is_counted() { Tests::All } else { Tests::Uncounted },
             ..CheckJob::new(diff.tree.clone(), onto.clone(), check.clone())
         };
-        let run = self.executor.run(&job)?;
+        let run = self.execute(&mut slot, &job)?;
         let work = if run.has_read_history { self.with_history(&work, onto)? } else { work };
         // Every hook is run by git.
         let refs = (run.has_read_history && check.hook().is_none()).then(|| self.executor.refs_id(onto)).transpose()?;
-        let result = CheckResult { refs, ..self.result_of(run, diff, check)? };
+        let result = CheckResult { refs, ..self.result_of(run.clone(), diff, check)? };
         // A check that did not start says nothing of its tree, and the next try may fare better.
         if result.has_started() {
             self.record.remember(work, result.clone())?;
         }
+        slot.share(&run);
         Ok(result)
     }
 
@@ -187,11 +206,6 @@ impl CheckRunner<'_> {
         // A result from when the check was not counted will not do for one that is.
         let counting = if check.is_counted() { " counted" } else { "" };
         Ok(Hash::of(format!("{} {definition} {}{counting}", diff.tree, self.executor.environment_id()?)))
-    }
-
-    pub(super) fn slot(&self, work: &Hash, check: &Check) -> Result<Slot<'_>> {
-        let demand = Demand { work: work.clone(), exclusive: check.exclusive.clone() };
-        self.slots.take(demand, self.policy.limits.checks, self.stop)
     }
 
     pub(super) fn no_diff(&self) -> Result<Diff> {

@@ -3,8 +3,8 @@
 use std::ops::ControlFlow;
 use std::time::Duration;
 
+use super::live_log::LiveLog;
 use super::target::Target;
-use crate::journal::Transcript;
 use crate::model::Service;
 use crate::project::ObjectView;
 use crate::repo::HistoryWatch;
@@ -25,14 +25,15 @@ pub struct Shell<'a> {
     history: HistoryWatch,
     /// What its commands may connect to on this machine.
     pub services: Vec<Service>,
+    /// Whether any of its commands ran out of time.
+    pub has_timed_out: bool,
     log: Log,
 }
 
 struct Log {
     /// The evidence, which no other check can touch.
     text: String,
-    /// For those who watch. The change's next check takes it over.
-    live: Option<Transcript>,
+    live: Option<LiveLog>,
 }
 
 impl Log {
@@ -46,25 +47,31 @@ impl Log {
             let head = self.text[..head].find(CUT).unwrap_or(head);
             self.text.replace_range(head..start + first_line, CUT);
         }
-        // It is only for watching, and a full disk is reported by the sandbox.
-        let _ = self.live.as_mut().map(|live| live.write(lines));
+        if let Some(live) = &self.live {
+            live.write(lines);
+        }
     }
 }
 
 impl<'a> Shell<'a> {
     pub fn open(target: &'a Target, dirs: &'a SandboxDirs) -> Result<Self> {
+        Self::open_as("setup", target, dirs)
+    }
+
+    /// Those who watch see its output under `title`.
+    pub fn open_as(title: &str, target: &'a Target, dirs: &'a SandboxDirs) -> Result<Self> {
         let project = target.project;
-        let create = |name| Transcript::create(&project.journal_dir, &Transcript::name_for_checks(name));
-        let mut live = target.watched_as.map(create).transpose()?;
+        let live = target.live_log(title)?;
         let sandbox = project.sandbox(target.config)?;
         if let Some(live) =
-            live.as_mut().filter(|_| sandbox.capabilities().hides_host && !project.history_dir().exists())
+            live.as_ref().filter(|_| sandbox.capabilities().hides_host && !project.history_dir().exists())
         {
-            live.write("supervisor: packing the target's history for sandboxes, which is done once\n")?;
+            live.write("supervisor: packing the target's history for sandboxes, which is done once\n");
         }
         let view = project.object_view(target.config, target.branch, target.tip, dirs, target.stop)?;
         let history = HistoryWatch::start(dirs);
-        Ok(Self { target, sandbox, dirs, view, history, services: Vec::new(), log: Log { text: String::new(), live } })
+        let log = Log { text: String::new(), live };
+        Ok(Self { target, sandbox, dirs, view, history, services: Vec::new(), has_timed_out: false, log })
     }
 
     pub fn run(&mut self, script: &str, reach: Reach, timeout: Duration) -> Result<Exit> {
@@ -95,6 +102,7 @@ impl<'a> Shell<'a> {
                 }
                 Ok(ControlFlow::Continue(()))
             })?;
+        self.has_timed_out |= matches!(exit, Exit::TimedOut(_));
         self.target.note_refused_connections(self.sandbox.refusals());
         if !matches!(exit, Exit::Code(0) | Exit::Stopped)
             && let Some(advice) = self.sandbox.explain(self.output())

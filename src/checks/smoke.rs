@@ -22,3 +22,8 @@ pub fn failure(check: &Check, log: &str) -> Option<String> {
     let how = log.lines().rev().find_map(|line| Some(line.split_once("supervisor: its server ")?.1))?;
     check.server.as_ref().map(|_| format!("failed, because its server {}", crate::text::headline(how, 100)))
 }
+
+/// Whether its log says that its server was still starting when the time for that was up.
+pub fn was_late(check: &Check, log: &str) -> bool {
+    check.server.is_some() && log.lines().rev().any(|line| line.contains("supervisor: its server was not ready after"))
+}

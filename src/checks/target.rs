@@ -2,6 +2,7 @@
 
 use std::cell::{OnceCell, RefCell};
 
+use super::live_log::LiveLog;
 use crate::Result;
 use crate::config::Config;
 use crate::model::{ChangeName, CommitId, Hash};
@@ -37,6 +38,11 @@ impl<'a> Target<'a> {
 
     pub fn watched_as(self, name: &'a ChangeName) -> Self {
         Self { watched_as: Some(name), ..self }
+    }
+
+    /// Nothing if nobody can watch.
+    pub(super) fn live_log(&self, title: &str) -> Result<Option<LiveLog>> {
+        self.watched_as.map(|change| LiveLog::join(&self.project.journal_dir, change, title)).transpose()
     }
 
     /// Changes with anything on this machine that could change an outcome. One check asks for it many times.

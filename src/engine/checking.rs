@@ -2,7 +2,7 @@
 
 use super::Engine;
 use crate::Result;
-use crate::checks::{CheckRecord, CheckRunner, LocalExecutor, Target};
+use crate::checks::{CheckRecord, CheckRunner, LocalExecutor, Priority, Purpose, Target};
 use crate::model::*;
 use crate::store::Store;
 
@@ -42,6 +42,7 @@ impl Engine {
             policy: &target.config.policy,
             tip: target.tip,
             stop: target.stop,
+            priority: Priority { position: 0, purpose: Purpose::Check },
             executor: Box::new(LocalExecutor(target)),
         }
     }

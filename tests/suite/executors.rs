@@ -1,1 +1,3 @@
-//! Checks on other machines.
+//! Checks on other machines, and sharing out the slots of this one.
+
+mod slots;
