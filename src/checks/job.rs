@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::Result;
-use crate::model::{Check, CheckOutcome, CommitId, Hash, TreeId};
+use crate::model::{Check, CheckOutcome, CommitId, Hash, Placement, TreeId};
 use crate::mutants::Mutant;
 use crate::runners::{Selection, TestList};
 
@@ -57,6 +57,7 @@ impl Rounds {
 #[derive(Clone, Debug)]
 pub struct CheckRun {
     pub outcome: CheckOutcome,
+    pub placement: Placement,
     pub log: String,
     pub duration: Duration,
     /// Whether anything in it asked git about commits, branches or tags.

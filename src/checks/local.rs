@@ -92,6 +92,7 @@ impl CheckExecutor for LocalExecutor<'_> {
         // A mutant is meant to hang, and has a limit that follows the load.
         let has_timed_out = job.mutants.is_empty() && (shell.has_timed_out || smoke::was_late(check, shell.output()));
         let run = CheckRun {
+            placement: Placement::here(),
             has_timed_out,
             rounds: counter.rounds,
             fates,

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Digest, Hash, SandboxKind};
+use super::{Digest, Hash, Placement, SandboxKind};
 
 pub(super) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
@@ -101,6 +101,8 @@ pub struct Repetition {
     pub digest: Digest,
     pub definition: Hash,
     pub sandbox: SandboxKind,
+    #[serde(flatten)]
+    pub placement: Placement,
     /// How often they ran. If none is unsteady, only the rounds in which all passed count.
     pub rounds: usize,
     /// They both passed and failed.

@@ -4,7 +4,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Code, CountedTests, Digest, FindingId, Hash, RoleName, SandboxKind, SessionId, TestComparison, TestSummary, TreeId,
+    Code, CountedTests, Digest, FindingId, Hash, Placement, RoleName, SandboxKind, SessionId, TestComparison,
+    TestSummary, TreeId,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -14,6 +15,8 @@ pub struct CheckResult {
     pub tree: TreeId,
     pub definition: Hash,
     pub sandbox: SandboxKind,
+    #[serde(flatten)]
+    pub placement: Placement,
     #[serde(flatten)]
     #[schemars(with = "StoredOutcome")]
     pub outcome: CheckOutcome,

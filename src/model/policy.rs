@@ -5,7 +5,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Commands, Globs, Hash, Hook, NamedCommand, RoleName, Service, Usd};
+use super::{Commands, Globs, Hash, Hook, NamedCommand, Placement, RoleName, Service, Usd};
 
 #[derive(Clone, Debug, Default)]
 pub struct Policy {
@@ -44,6 +44,11 @@ impl Policy {
     /// Those that the rules for tests apply to, and that trials take.
     pub fn test_checks(&self) -> impl Iterator<Item = &Check> {
         self.checks().iter().filter(|check| check.may_run_tests())
+    }
+
+    /// The sandbox of ours that a check has at `placement`.
+    pub fn sandbox_at(&self, placement: &Placement) -> SandboxKind {
+        if placement.executor_is_sandbox { SandboxKind::None } else { self.sandbox }
     }
 
     /// The commands that run before a check or a builder.

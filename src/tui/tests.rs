@@ -69,6 +69,7 @@ fn events() -> Vec<Event> {
             digest: digest(),
             tree: TreeId::new("tree"),
             definition: Hash::of("tests"),
+            placement: Placement::default(),
             sandbox: SandboxKind::None,
             outcome: CheckOutcome::Failed("exited with 1".to_owned()),
             log: Hash::of("log"),

@@ -199,6 +199,7 @@ impl History {
                 self.change.apply(&Event::CheckFinished(CheckResult {
                     tests: None,
                     comparison: None,
+                    placement: Placement::default(),
                     name: name.to_string(),
                     digest,
                     tree,

@@ -204,6 +204,7 @@ impl Story {
             digest: self.digest(),
             definition: self.policy.definition(check),
             sandbox: self.policy.sandbox,
+            placement: Placement::default(),
             rounds: 10,
             unsteady: TestNames::of(matches!(act, Act::Badly).then_some("new")),
             log: Hash::of(""),
@@ -223,6 +224,7 @@ impl Story {
             };
         }
         CheckResult {
+            placement: Placement::default(),
             environment: None,
             fails_on_target: false,
             refs: None,
