@@ -1,10 +1,10 @@
 //! The user's settings for the sandbox.
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use crate::model::{RoleName, SandboxKind};
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Sandbox {
     pub kind: SandboxKind,
@@ -28,7 +28,7 @@ impl Default for Sandbox {
 }
 
 /// The registry credentials that `install` and `setup` get.
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Credentials {
     /// Those for these hosts, from the package managers' own settings.
@@ -40,7 +40,7 @@ pub struct Credentials {
 }
 
 /// What agents and setup commands can reach.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Network {
     /// A loopback of their own, and the hosts that they need through our proxy.

@@ -170,7 +170,7 @@ impl Project {
         Ok(std::fs::write(self.journal_dir.join(HIDDEN), serde_json::to_vec(paths)?)?)
     }
 
-    fn hidden(&self) -> Result<Vec<PathBuf>> {
+    pub fn hidden(&self) -> Result<Vec<PathBuf>> {
         self.read_list(HIDDEN)
     }
 
