@@ -1,6 +1,9 @@
 //! What the tests share: a scratch machine, and ways to wait for things.
 
 pub mod clis;
+pub mod forge;
+pub mod gitea;
+pub mod github;
 pub mod model;
 mod world;
 
