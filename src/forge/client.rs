@@ -9,7 +9,7 @@ use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 use ureq::http::Method;
 
-use super::remote::{escape, is_segment};
+use super::remote::is_segment;
 use super::repository::{Identity, Post, Pull, Repository, Review};
 use super::{Comment, CommentKind, Forge, ForgeError, ForgeResult, Head, Issue, Job, NewPullRequest, STATUS_NAME};
 use crate::model::{CommitId, PullRequest, ReviewState};
@@ -21,6 +21,9 @@ const PERMISSION_IS_KEPT_FOR: Duration = Duration::from_mins(1);
 const LONGEST_STATUS: usize = 140;
 
 pub trait Dialect: Send {
+    /// What narrows a query for pull requests towards those of one branch, if anything does.
+    fn head_filter(&self, holder: &Identity, branch: &str) -> String;
+
     /// Turns the fields that all forges have into this one's request for a new pull request.
     fn complete_proposal(&self, fields: &mut Value, new: &NewPullRequest, holder: &Identity, base: &Identity);
 
@@ -115,9 +118,8 @@ impl<D: Dialect> Forge for Client<D> {
 
     fn find_pull_request(&self, head: &Head) -> ForgeResult<Option<PullRequest>> {
         let holder = self.repo.holder_of(head)?;
-        // Gitea ignores the filter, and GitHub ignores one that it cannot make sense of.
-        let filter = escape(&format!("{}:{}", holder.owner.login, head.branch));
-        let pulls: Vec<Pull> = self.repo.api.list(&self.repo.path(format_args!("/pulls?state=open&head={filter}")))?;
+        let filter = self.dialect.head_filter(&holder, &head.branch);
+        let pulls: Vec<Pull> = self.repo.api.list(&self.repo.path(format_args!("/pulls?state=open{filter}")))?;
         let is_ours =
             |pull: &Pull| pull.head.name == head.branch && pull.head.repo.as_ref().is_some_and(|it| it.id == holder.id);
         Ok(pulls.into_iter().filter(is_ours).map(PullRequest::from).min_by_key(|pull| pull.number))

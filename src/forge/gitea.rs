@@ -106,6 +106,10 @@ fn writes_in_organisation(repo: &Repository, organisation: &str, account: &str) 
 }
 
 impl Dialect for Gitea {
+    fn head_filter(&self, _: &Identity, _: &str) -> String {
+        String::new()
+    }
+
     fn complete_proposal(&self, fields: &mut Value, new: &NewPullRequest, _: &Identity, _: &Identity) {
         if new.is_draft {
             fields["title"] = format!("WIP: {}", new.title).into();
@@ -160,11 +164,11 @@ impl Dialect for Gitea {
     }
 
     fn may_write(&self, repo: &Repository, account: &str) -> ForgeResult<bool> {
-        if let Some(answer) = repo.has_write_permission(account)? {
-            return Ok(answer);
+        if repo.grants_write_permission(account)? {
+            return Ok(true);
         }
-        // Only an administrator may ask about others. Anyone may list who can be assigned: those who may write,
-        // and in an organisation also the teams that may only read.
+        // Only an administrator may ask that about others, and the answer leaves out what a team grants for code alone.
+        // Anyone may list who can be assigned: those who may write, and in an organisation also teams that only read.
         let assignees = unless_refused(repo.api.list::<Account>(&repo.path("/assignees")))?;
         if !assignees.iter().flatten().any(|it| it.login.eq_ignore_ascii_case(account)) {
             return Ok(false);

@@ -83,6 +83,10 @@ fn rule_allows(rule: &Value, method: &str) -> bool {
 }
 
 impl Dialect for Github {
+    fn head_filter(&self, holder: &Identity, branch: &str) -> String {
+        format!("&head={}", escape(&format!("{}:{branch}", holder.owner.login)))
+    }
+
     fn complete_proposal(&self, fields: &mut Value, new: &NewPullRequest, holder: &Identity, base: &Identity) {
         fields["draft"] = new.is_draft.into();
         if holder.id != base.id && holder.owner.login == base.owner.login {
@@ -134,7 +138,7 @@ impl Dialect for Github {
     }
 
     fn may_write(&self, repo: &Repository, account: &str) -> ForgeResult<bool> {
-        Ok(repo.has_write_permission(account)?.unwrap_or(false))
+        repo.grants_write_permission(account)
     }
 
     fn thread_reply(&self, repo: &Repository, to: &Thread, body: &str) -> ForgeResult<Option<(String, Value)>> {

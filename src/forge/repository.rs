@@ -150,14 +150,14 @@ impl Repository {
         Ok(statuses)
     }
 
-    /// Nothing if the forge does not tell us.
-    pub fn has_write_permission(&self, account: &str) -> ForgeResult<Option<bool>> {
+    /// Not if the forge does not tell us.
+    pub fn grants_write_permission(&self, account: &str) -> ForgeResult<bool> {
         #[derive(Deserialize)]
         struct Granted {
             permission: String,
         }
         let path = self.path(format_args!("/collaborators/{}/permission", escape(account)));
-        Ok(unless_refused(self.api.get::<Granted>(&path))?.map(|it| allows_writing(&it.permission)))
+        Ok(unless_refused(self.api.get::<Granted>(&path))?.is_some_and(|it| allows_writing(&it.permission)))
     }
 }
 

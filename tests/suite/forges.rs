@@ -31,7 +31,7 @@ fn error<T>(result: ForgeResult<T>) -> ForgeError {
 
 fn push(world: &World, url: &str, files: &[(&str, &str)]) -> CommitId {
     world.commit(files);
-    world.git(&["push", "-q", url, &format!("HEAD:refs/heads/{BRANCH}")]);
+    world.git(&["push", "-q", url, &format!("+HEAD:refs/heads/{BRANCH}")]);
     CommitId::new(world.git(&["rev-parse", "HEAD"]))
 }
 

@@ -34,7 +34,7 @@ impl Server {
         let command = |program: &std::path::Path| {
             let mut command = Command::new(program);
             command.current_dir(&dir).env_clear().env("PATH", std::env::var_os("PATH").unwrap());
-            command.env("HOME", &dir).env("GITEA_WORK_DIR", &dir).env("USER", "gitea");
+            command.env("HOME", &dir).env("GITEA_WORK_DIR", &dir);
             command
         };
         Done::of(command(&gitea).arg("migrate"), b"").ok();
@@ -70,7 +70,7 @@ impl Server {
 
 fn settings(port: u16) -> String {
     format!(
-        "RUN_USER = gitea\nI_AM_BEING_UNSAFE_RUNNING_AS_ROOT = true\n\
+        "I_AM_BEING_UNSAFE_RUNNING_AS_ROOT = true\n\
          [server]\nHTTP_ADDR = 127.0.0.1\nHTTP_PORT = {port}\nROOT_URL = http://127.0.0.1:{port}/\n\
          DISABLE_SSH = true\nOFFLINE_MODE = true\n\
          [database]\nDB_TYPE = sqlite3\nSQLITE_JOURNAL_MODE = WAL\nSQLITE_TIMEOUT = 30000\n\
@@ -107,6 +107,8 @@ impl Gitea {
         }
         write(world.home.join(".git-credentials"), gitea.url_with_login(Account::User) + "\n");
         world.git(&["config", "--global", "credential.helper", "store"]);
+        // The helper also stores the logins of others who push.
+        world.git(&["config", "--global", "credential.username", Account::User.login()]);
         world.env.insert("GITEA_TOKEN".to_owned(), gitea.token(Account::User));
         connect(world, &gitea);
         // Gitea takes note of a push after it has answered.
