@@ -177,7 +177,9 @@ fn gitea_goes_from_an_issue_to_a_merge() {
     gitea.protect_main(&[]);
     gitea.api(Owner, "PATCH", "", json!({"has_pull_requests": true, "default_merge_style": "squash"}));
     gitea.api(Owner, "PUT", "collaborators/stranger", json!({"permission": "read"}));
-    Done::of(&mut world.command("git", &["push", &gitea.push_url(Stranger), "main:other"]), b"").exits(128);
+    Done::of(&mut world.command("git", &["push", &gitea.push_url(Stranger), "main:other"]), b"")
+        .exits(1)
+        .says("permission denied");
     from_an_issue_to_a_merge(&world, &gitea);
 }
 
