@@ -60,13 +60,15 @@ fn follow(context: &Context, change: &Change, session: Option<&str>) -> Result<(
     let project = &context.project;
     let name = change.name();
     let is_meant = |id: &&SessionId| session.is_none_or(|named| named == id.as_str());
-    let Some(id) = change.sessions.iter().map(|session| &session.start.session).rfind(is_meant) else {
+    // Of reviewers that began together, one that is still at work goes first.
+    let sessions = change.sessions.iter().chain(change.live_sessions());
+    let Some(id) = sessions.map(|session| &session.start.session).rfind(is_meant) else {
         refuse!("{name} has no such session", "`supervisor log {name}` shows what it has had.");
     };
     let is_live = || {
         let latest = project.journal().and_then(|journal| journal.change(name.as_str()));
         project.daemon().pid().is_some()
-            && latest.is_ok_and(|(_, it)| it.live_session().is_some_and(|live| live.start.session == *id))
+            && latest.is_ok_and(|(_, it)| it.live_sessions().any(|live| live.start.session == *id))
     };
     let mut tail = Tail::of(&project.journal_dir, id.as_str());
     let notifier = FileWatcher::new();

@@ -1,13 +1,13 @@
 //! Live progress on stderr, read from the journal while the daemon works.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
 use indicatif::ProgressBar;
 
 use super::output;
 use crate::daemon::{self, Request, requests};
 use crate::journal::{Journal, Tail, Transcript};
-use crate::model::{ChangeKind, Event, Halt, QuestionId, Record, Refusal, Refuser, StreamId};
+use crate::model::{ChangeKind, ChangeName, Event, Halt, Pending, QuestionId, Record, Refusal, Refuser, StreamId, Work};
 use crate::project::Project;
 use crate::{ProblemKind, Result, text, view};
 
@@ -46,9 +46,22 @@ struct Progress<'a> {
     questions: HashSet<QuestionId>,
     /// The refused connections that have been told of.
     refused: HashSet<String>,
-    /// A spinner, which draws only on a terminal, and the output of what it stands for.
-    activity: Option<(ProgressBar, Tail)>,
+    /// What is under way, for each change that has anything.
+    under_way: BTreeMap<ChangeName, Pending>,
+    /// The changes whose worktrees are being set up.
+    setting_up: Vec<ChangeName>,
+    spinner: Option<Spinner>,
 }
+
+/// One line for all that runs, with the output of what began last. It draws only on a terminal.
+struct Spinner {
+    line: ProgressBar,
+    transcript: String,
+    tail: Tail,
+}
+
+/// Beside the spinner. More would leave no room for output.
+const MOST_LABELS: usize = 3;
 
 impl<'a> Progress<'a> {
     fn new(project: &'a Project, seen: i64, has_several: bool, shows_logs: bool) -> Result<Self> {
@@ -61,7 +74,9 @@ impl<'a> Progress<'a> {
             has_several,
             questions: HashSet::new(),
             refused: HashSet::new(),
-            activity: None,
+            under_way: BTreeMap::new(),
+            setting_up: Vec::new(),
+            spinner: None,
         })
     }
 
@@ -76,6 +91,7 @@ impl<'a> Progress<'a> {
                 self.tell(&record);
             }
         }
+        self.update_spinner();
         self.show_latest_output();
     }
 
@@ -119,42 +135,69 @@ impl<'a> Progress<'a> {
             }
         };
         self.above_spinner(print);
-        match (&record.event, &record.change) {
-            (Event::SessionStarted(start), _) => self.begin(start.role.as_str(), start.session.as_str()),
-            (Event::CheckStarted { name }, Some(change)) => {
-                self.begin(&format!("check {name}"), &Transcript::name_for_checks(change))
-            }
-            (Event::BaseCheckStarted { name }, Some(change)) => {
-                self.begin(&format!("check {name}, on the base"), &Transcript::name_for_checks(change))
-            }
-            (Event::Furnished { .. }, Some(change)) => self.begin("setting up", &Transcript::name_for_checks(change)),
-            (Event::SessionEnded { .. } | Event::CheckFinished(_) | Event::CheckAbandoned { .. }, _)
-            | (
-                Event::TrialFinished(_)
-                | Event::TestsRepeated(_)
-                | Event::MutantsTried(_)
-                | Event::BaseChecked(_)
-                | Event::Prepared
-                | Event::Halted(_),
-                _,
-            ) => self.activity = None,
+        if let Some(change) = &record.change {
+            self.note_what_runs(change, record);
+        }
+    }
+
+    fn note_what_runs(&mut self, change: &ChangeName, record: &Record) {
+        let pending = self.under_way.entry(change.clone()).or_default();
+        pending.apply(&record.event, record.at);
+        if pending.running.is_empty() {
+            self.under_way.remove(change);
+        }
+        match record.event {
+            Event::Furnished { .. } if !self.setting_up.contains(change) => self.setting_up.push(change.clone()),
+            Event::Prepared | Event::Halted(_) => self.setting_up.retain(|other| other != change),
             _ => {}
         }
     }
 
     fn above_spinner(&self, print: impl FnOnce()) {
-        match &self.activity {
-            Some((spinner, _)) => spinner.suspend(print),
+        match &self.spinner {
+            Some(spinner) => spinner.line.suspend(print),
             None => print(),
         }
     }
 
-    fn begin(&mut self, label: &str, transcript: &str) {
-        self.activity = Some((output::spinner(label), Tail::of(&self.project.journal_dir, transcript)));
+    /// The label and the transcript of each thing that runs, oldest first.
+    fn activities(&self) -> Vec<(String, String)> {
+        let all = self.under_way.iter().flat_map(|(change, it)| it.running.iter().map(move |it| (change, it)));
+        let mut running: Vec<_> = all.collect();
+        running.sort_by_key(|(_, activity)| activity.started_at);
+        let running = running.into_iter().map(|(change, activity)| match &activity.work {
+            work @ Work::Session { session, .. } => (work.to_string(), session.to_string()),
+            work => (work.to_string(), Transcript::name_for_checks(change)),
+        });
+        let setups = self.setting_up.iter().map(|it| ("setting up".to_owned(), Transcript::name_for_checks(it)));
+        running.chain(setups).collect()
+    }
+
+    fn update_spinner(&mut self) {
+        let activities = self.activities();
+        let Some((_, transcript)) = activities.last() else {
+            self.spinner = None;
+            return;
+        };
+        let labels: Vec<_> = activities.iter().take(MOST_LABELS).map(|(label, _)| label.as_str()).collect();
+        let mut label = text::headline(&labels.join(" · "), 56);
+        if activities.len() > labels.len() {
+            label += &format!(" and {} more", activities.len() - labels.len());
+        }
+        let tail = Tail::of(&self.project.journal_dir, transcript);
+        match &mut self.spinner {
+            Some(spinner) if spinner.transcript == *transcript => {
+                if spinner.line.prefix() != text::inline(&label) {
+                    spinner.line.set_prefix(text::inline(&label));
+                    spinner.tail = tail;
+                }
+            }
+            _ => self.spinner = Some(Spinner { line: output::spinner(&label), transcript: transcript.clone(), tail }),
+        }
     }
 
     fn show_latest_output(&mut self) {
-        let Some((spinner, tail)) = self.activity.as_mut().filter(|(spinner, _)| !spinner.is_hidden()) else { return };
+        let Some(Spinner { line: spinner, tail, .. }) = self.spinner.as_mut().filter(|it| !it.line.is_hidden()) else { return };
         if let Some(line) = tail
             .read()
             .unwrap_or_default()

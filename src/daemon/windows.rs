@@ -4,7 +4,7 @@ use std::sync::{Mutex, PoisonError};
 
 use crate::Result;
 use crate::engine::Engine;
-use crate::model::{ChangeName, ChangeState, ChangeSummary, Part, RoleKind, SessionId};
+use crate::model::{ChangeName, ChangeState, ChangeSummary, Part, RoleKind, SessionId, Work};
 use crate::project::Project;
 use crate::store::Update;
 use crate::terminal::tmux;
@@ -132,6 +132,11 @@ impl Display {
             turn.zip(change.terminal.as_ref()).filter(|_| engine.console(&change.name).is_some())
         {
             self.open(change, turn.start.role.as_str(), terminal, true)?;
+        }
+        for activity in change.running.iter().filter(|_| change.state == ChangeState::Reviewing) {
+            if let Work::Session { role, session } = &activity.work {
+                self.open(change, role.as_str(), session, false)?;
+            }
         }
         self.show(change)
     }

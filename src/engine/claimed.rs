@@ -1,9 +1,11 @@
 //! A claimed change: what every action on it starts from.
 
-use std::sync::Arc;
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use super::{Caller, Engine};
+use crate::checks::Priority;
 use crate::model::*;
 use crate::os::{Stop, StopListener, lock};
 use crate::project::{Project, Survey};
@@ -20,12 +22,25 @@ pub(super) struct ClaimedChange {
     pub project: Project,
     pub name: ChangeName,
     pub claim: Arc<Claim>,
-    /// The latest session, if it was a reader's or a judge's and its service cut it short.
-    pub interrupted: std::sync::Mutex<Option<Interrupted>>,
+    /// The latest session of each reader or judge, if its service cut it short.
+    pub interrupted: Arc<Mutex<HashMap<RoleName, Interrupted>>>,
+    /// Present if this only borrows the claim.
+    part: Option<PartOfWork>,
+}
+
+/// Work on a claimed change that can be stopped by itself.
+struct PartOfWork {
+    stop: Stop,
+    /// Passes on the stop of the whole.
+    _listener: StopListener,
+    priority: Priority,
 }
 
 impl Drop for ClaimedChange {
     fn drop(&mut self) {
+        if self.part.is_some() {
+            return;
+        }
         if !self.change().is_ok_and(|change| matches!(change.phase, Phase::Halted(Halt::Waiting(_)))) {
             lock(&self.engine.starters).remove(&self.name);
         }
@@ -108,14 +123,33 @@ impl Engine {
             project: project.clone(),
             name: name.clone(),
             claim,
-            interrupted: Default::default(),
+            interrupted: Arc::default(),
+            part: None,
         })
     }
 }
 
 impl ClaimedChange {
     pub fn stop(&self) -> &Stop {
-        &self.claim.stop
+        self.part.as_ref().map_or(&self.claim.stop, |part| &part.stop)
+    }
+
+    /// That of its checks.
+    pub fn priority(&self) -> Priority {
+        self.part.as_ref().map(|part| part.priority).unwrap_or_default()
+    }
+
+    /// The same change with a stop of its own, which this one's also requests. Dropping it leaves the claim held.
+    pub fn part(&self, priority: Priority) -> Result<Self> {
+        let stop = Stop::new()?;
+        Ok(Self {
+            engine: self.engine.clone(),
+            project: self.project.clone(),
+            name: self.name.clone(),
+            claim: self.claim.clone(),
+            interrupted: self.interrupted.clone(),
+            part: Some(PartOfWork { _listener: self.stop().forward_to(&stop), stop, priority }),
+        })
     }
 
     /// Has the work on this change cancelled if `caller` goes.

@@ -80,7 +80,7 @@ impl ClaimedChange {
     fn count_last_responses(&self) -> Result<()> {
         let change = self.change()?;
         let interactive = change.sessions_of(RoleKind::Writer).next_back().filter(|turn| turn.start.terminal.is_some());
-        change.live_session().into_iter().chain(interactive).try_for_each(|session| {
+        change.live_sessions().chain(interactive).try_for_each(|session| {
             let prices = self.project.config(&change.spec.target).and_then(|config| config.prices());
             let prices = prices.or_else(|_| Prices::shipped_under(Default::default()))?;
             UsageMeter::new(self.recorder(), self.project.blobs(), &session.start, prices, Redactor::default())?.close()
@@ -136,21 +136,18 @@ impl ClaimedChange {
         repo.clear_debris_of(&worktree, !change.spec.kind.is_by_hand() || change.pending.syncing.is_some())
     }
 
-    /// Ends the session or the check that the journal has open.
+    /// Ends the sessions and the checks that the journal has open.
     pub fn close_steps(&self) -> Result<()> {
         let change = self.change()?;
-        if let Some(Session { start, .. }) = change.live_session() {
+        for Session { start, .. } in change.live_sessions() {
             let is_safe = || start.role_kind != RoleKind::Writer || Worktree::of(&change).disarm(&[]).is_ok();
-            let answer = self.answer_file().answer_of(start).filter(|_| is_safe());
+            let answer = self.answer_file(start).answer_of(start).filter(|_| is_safe());
             let ending = Ending::new(if answer.is_some() { How::Finished } else { How::Stopped }, "");
             let answer = answer.filter(|it| !it.is_empty()).map(|it| self.project.blobs().put(it)).transpose()?;
             self.record(Event::SessionEnded { session: start.session.clone(), ending, answer })?;
-            self.answer_file().remove_unless_needed(&self.change()?);
+            self.answer_file(start).remove_unless_needed(&self.change()?);
         }
-        if change.pending.checking.is_some() {
-            self.record(Event::CheckAbandoned { name: None })?;
-        }
-        Ok(())
+        self.record_all(change.pending.checks().map(|name| Event::CheckAbandoned { name: Some(name.clone()) }).collect())
     }
 
     /// Completes or undoes each side effect that was begun and not concluded. Nothing else may be done before.

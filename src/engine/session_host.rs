@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::commands::guards::check_open;
 use super::recovery::log_failure;
+use super::steps::threads::at_once;
 use super::{Caller, Engine};
 use crate::checks::{Reuse, Target};
 use crate::model::*;
@@ -34,19 +35,19 @@ impl Host for SessionHost {
                 "Mend that, or end your turn if it is a conflict."
             );
         };
-        let target = Target::new(&self.project, &survey.config, &survey.change.spec.target, &survey.tip, stop)
-            .watched_as(&self.recorder.name);
-        let runner = self.engine.check_runner(target);
-        let mut results = Vec::new();
-        // The builder proposes its commit message at the end of its turn.
-        for check in survey.config.policy.checks().iter().filter(|check| check.commit_to_vet().is_none()) {
+        let run = |check: &Check| {
+            let target = Target::new(&self.project, &survey.config, &survey.change.spec.target, &survey.tip, stop)
+                .watched_as(&self.recorder.name);
+            let runner = self.engine.check_runner(target);
             let onto = &survey.candidate.onto;
             // To ask again about a failure is to ask whether it was chance. The gate counts every such run.
             let has_failed = runner.remembered(onto, diff, check)?.is_some_and(|result| result.has_failed());
             let reuse = if has_failed && !check.optional { Reuse::RunAgain } else { Reuse::Allowed };
-            results.push(runner.latest(onto, diff, check, reuse)?);
-        }
-        Ok(results)
+            runner.latest(onto, diff, check, reuse)
+        };
+        // The builder proposes its commit message at the end of its turn.
+        let checks = survey.config.policy.checks().iter().filter(|check| check.commit_to_vet().is_none());
+        at_once(checks, run).into_iter().collect()
     }
 
     fn deliver_mail(&self, to: &ChangeName, mail: Mail) -> Result<()> {

@@ -72,11 +72,11 @@ impl Stream {
                     run.adopt(&plan.roles);
                 }
                 if let Some(change) = self.changes.iter_mut().find(|it| Some(it.name()) == record.change.as_ref()) {
+                    change.updated_at = record.at;
                     change.apply(event);
                     if let (Event::SessionStarted(_), Some(session)) = (event, change.sessions.last_mut()) {
                         session.spending.began = day();
                     }
-                    change.updated_at = record.at;
                     change.revision = record.seq;
                 }
             }

@@ -72,8 +72,11 @@ pub struct ChangeSummary {
     /// The latest session.
     pub session: Option<SessionStart>,
     pub terminal: Option<SessionId>,
-    /// The check that is running.
+    /// The check that has been running longest.
     pub checking: Option<String>,
+    /// Every check and session that is under way, oldest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub running: Vec<Activity>,
     /// What stopped it, if that needs the user.
     pub problem: Option<Problem>,
     pub opened_at: Timestamp,
@@ -248,6 +251,7 @@ impl Stream {
             session: change.sessions.last().map(|session| session.start.clone()),
             terminal: change.terminal().cloned(),
             checking: change.pending.checking.clone(),
+            running: change.pending.running.clone(),
             problem: change.problem().cloned(),
             opened_at: change.opened_at,
             updated_at: change.updated_at,

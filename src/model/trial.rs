@@ -114,6 +114,9 @@ impl std::fmt::Display for TrialItem {
     }
 }
 
+/// What the trying of mutants is called while it runs. These names are part of the journal's format.
+pub const NAME_OF_MUTANTS: &str = "faults in the changed lines";
+
 /// What the repeating of a check's new tests is called while it runs.
 pub fn name_of_repeats(check: &str) -> String {
     format!("{check}, repeating the new tests")

@@ -1,6 +1,7 @@
 //! A session's answer, saved the moment that its process has ended, so that a crash before the journal has it does not
 //! make anyone pay for it again.
 
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
@@ -28,23 +29,33 @@ struct SavedAnswer {
 
 pub(super) fn basis(survey: &Survey, spec: &SessionSpec) -> Hash {
     let Survey { change, candidate, config, .. } = survey;
-    let asked = serde_json::json!([change.task_hash(), change.inbox.path_request, spec.open_findings]);
+    // Another reviewer's verdict may have closed a comment of the user's since both were asked about it.
+    let is_comment = |id: &&FindingId| change.evidence.findings.iter().any(|it| it.id == **id && it.role.is_none());
+    let closed = change.verdicts_on(candidate.digest()).flat_map(|verdict| &verdict.resolved).filter(is_comment);
+    let findings: BTreeSet<_> = spec.open_findings.iter().chain(closed).collect();
+    let asked = serde_json::json!([change.task_hash(), change.inbox.path_request, findings]);
     let basis = serde_json::json!([spec.role.name, spec.system, asked, candidate.digest(), config.policy.sandbox]);
     Hash::of(basis.to_string())
 }
 
-/// A change has one, for its latest session.
+/// A change has one for the latest session of each judge, and one for its latest other session.
 pub struct AnswerFile {
+    role: RoleName,
     path: PathBuf,
 }
 
 impl AnswerFile {
-    pub fn of(project: &Project, change: &ChangeName) -> Self {
-        Self { path: project.journal_dir.join("receipts").join(change.as_str()) }
+    pub fn of(project: &Project, change: &ChangeName, role: &RoleName, kind: RoleKind) -> Self {
+        let name = match kind {
+            // A role's name need not be fit for a file.
+            RoleKind::Judge => format!("{change}@{:.16}", Hash::of(role.as_str()).as_str()),
+            RoleKind::Reader | RoleKind::Writer => change.to_string(),
+        };
+        Self { role: role.clone(), path: project.journal_dir.join("receipts").join(name) }
     }
 
     pub(super) fn of_session(context: &SessionContext) -> Self {
-        Self::of(context.project, &context.recorder.name)
+        Self::of(context.project, &context.recorder.name, &context.start.role, context.start.role_kind)
     }
 
     fn read(&self) -> Option<SavedAnswer> {
@@ -80,15 +91,20 @@ impl AnswerFile {
         saved.answer.filter(|_| has_work)
     }
 
-    /// The last session, if it gave an answer to `spec` that has led to nothing yet.
+    /// The role's last session, if it gave an answer to `spec` that has led to nothing yet.
     pub fn session_with_unused_answer<'a>(&self, survey: &'a Survey, spec: &SessionSpec) -> Option<&'a Session> {
-        let last = survey.change.sessions.last().filter(|_| survey.change.pending.has_unused_answer)?;
+        let change = &survey.change;
+        let last = change.latest_session_of(&self.role).filter(|_| self.is_needed(change))?;
         let saved = self.read()?;
         (saved.session == last.start.session && saved.basis == basis(survey, spec)).then_some(last)
     }
 
+    fn is_needed(&self, change: &Change) -> bool {
+        change.pending.unused_answers.contains(&self.role)
+    }
+
     pub fn remove_unless_needed(&self, change: &Change) {
-        if !change.pending.has_unused_answer {
+        if !self.is_needed(change) {
             let _ = fs::remove_file(&self.path);
         }
     }

@@ -1,13 +1,13 @@
 //! Who works on which change. A change has at most one claim, and only its holder touches the change's files.
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
 use super::{LockedStore, State};
 use crate::Result;
 use crate::model::*;
-use crate::os::{Stop, lock};
+use crate::os::{Monitor, Stop, lock};
 use crate::project::Project;
 
 /// The sole right to work on a change, and the way to ask its holder to stop.
@@ -15,8 +15,10 @@ pub struct Claim {
     pub stream: StreamId,
     pub stop: Stop,
     interruption: OnceLock<Halt>,
-    /// Its session holds a share of the run's budget.
-    has_reserved: AtomicBool,
+    /// How many of its sessions hold a share of the run's budget.
+    reservations: AtomicUsize,
+    /// Grows with the change's events, and whenever one of its steps ends. The store's own signal wakes every change.
+    news: Monitor<u64>,
     /// Who has resumed it while it was parked, and so whose logins it goes on with.
     resumed_by: Mutex<Option<Project>>,
 }
@@ -45,8 +47,25 @@ impl Claim {
         self.interruption.get()
     }
 
-    pub fn has_reserved(&self) -> bool {
-        self.has_reserved.load(Ordering::Relaxed)
+    pub fn reservations(&self) -> usize {
+        self.reservations.load(Ordering::Relaxed)
+    }
+
+    pub fn news(&self) -> u64 {
+        *self.news.lock()
+    }
+
+    pub fn announce_news(&self) {
+        *self.news.lock() += 1;
+        self.news.notify();
+    }
+
+    /// Until [`Self::news`] is no longer what was `seen`. It may return early.
+    pub fn wait_for_news(&self, seen: u64, stop: Option<&Stop>, longest: Duration) {
+        let news = self.news.lock();
+        if *news == seen {
+            drop(self.news.wait_at_most(news, stop, longest));
+        }
     }
 
     pub fn is_resumed(&self) -> bool {
@@ -74,7 +93,8 @@ impl LockedStore<'_> {
             stream,
             stop: Stop::new()?,
             interruption: OnceLock::new(),
-            has_reserved: AtomicBool::new(false),
+            reservations: AtomicUsize::new(0),
+            news: Monitor::default(),
             resumed_by: Mutex::default(),
         });
         self.state.claims.insert(name.clone(), claim.clone());
@@ -98,8 +118,12 @@ impl LockedStore<'_> {
         &self.state.stranded
     }
 
-    pub fn set_reserved(&self, claim: &Claim, has_reserved: bool) {
-        claim.has_reserved.store(has_reserved, Ordering::Relaxed);
+    pub fn add_reservation(&self, claim: &Claim) {
+        claim.reservations.fetch_add(1, Ordering::Relaxed);
+    }
+
+    pub fn remove_reservation(&self, claim: &Claim) {
+        claim.reservations.fetch_sub(1, Ordering::Relaxed);
         self.notify();
     }
 

@@ -27,7 +27,7 @@ pub struct Store {
     observer: Sender<Update>,
 }
 
-/// A change's state has changed.
+/// A change's state has changed, or it has a new session.
 pub struct Update {
     pub summary: ChangeSummary,
     pub is_gone: bool,
@@ -130,9 +130,9 @@ impl LockedStore<'_> {
         }
         let has_halt = events.iter().any(|(_, event)| matches!(event, Event::Halted(_)));
         self.stream(id)?;
-        let State { journal, streams, rests, .. } = &mut *self.state;
+        let State { journal, streams, rests, claims, .. } = &mut *self.state;
         let stream = streams.get_mut(id).ok_or_else(|| Problem::unforeseen("the stream is not loaded"))?;
-        let state = |stream: &Stream, name| stream.change(name).map(|change| (change.state(), change.removed));
+        let state = |stream: &Stream, name| stream.change(name).map(|change| (change.state(), change.removed, change.sessions.len()));
         let before: Vec<_> = names.iter().map(|name| state(stream, name)).collect();
         if let Err(problem) = journal.append(stream, events) {
             streams.remove(id);
@@ -144,6 +144,7 @@ impl LockedStore<'_> {
                 let _ = self.store.observer.send(update);
             }
         }
+        names.iter().filter_map(|name| claims.get(name)).for_each(|claim| claim.announce_news());
         *rests += u64::from(has_halt);
         self.notify();
         Ok(())

@@ -56,8 +56,8 @@ impl Contender {
     /// Whether the machine, a login or a provider stopped it, and not its own work.
     pub fn is_broken(&self) -> bool {
         let is_outage = |change: &Change| {
-            let ending = change.sessions.last().and_then(|session| session.ending.as_ref());
-            ending.is_some_and(|ending| ending.how.is_transient() || ending.how == How::UsageLimit)
+            let latest = change.sessions.iter().filter_map(|session| change.latest_session_of(&session.start.role));
+            latest.filter_map(|session| session.ending.as_ref()).any(|ending| ending.how.is_transient() || ending.how == How::UsageLimit)
         };
         self.stream.changes.iter().filter(|change| !change.removed).any(|change| match change.phase {
             Phase::Halted(Halt::Broken(_)) => true,

@@ -48,6 +48,7 @@ impl Overview {
             for change in changes.iter_mut().filter(|change| change.state.is_working()) {
                 change.state = ChangeState::Interrupted;
                 change.parked_until = None;
+                change.running.clear();
             }
         }
         let mut questions: Vec<_> = changes.iter().flat_map(|change| change.questions.clone()).collect();

@@ -59,15 +59,19 @@ pub fn used_up(shared_budget: &SharedBudget) -> Option<Problem> {
 
 /// When to try `agent` again, now that it has met a usage limit that `resets_at`, if it said when.
 pub fn next_try(change: &Change, agent: &str, resets_at: Option<Timestamp>, now: Timestamp) -> Timestamp {
-    let refusals = sessions_on(change, agent).take_while(|session| session.ended(How::UsageLimit)).count();
+    let ended = sessions_on(change, agent).filter(|session| session.ending.is_some());
+    let refusals = ended.take_while(|session| session.ended(How::UsageLimit)).count();
     let wait = FIRST_WAIT.saturating_mul(2u32.saturating_pow(refusals as u32)).min(LONGEST_WAIT);
     resets_at.filter(|at| *at > now).unwrap_or(now + wait)
 }
 
 /// How `agent`'s last session ended, if that was with a usage limit or an outage that is not over.
 pub fn hindrance<'a>(change: &'a Change, agent: &'a str, now: Timestamp) -> Option<(How, Timestamp)> {
-    let ending = sessions_on(change, agent).next()?.ending.as_ref()?;
-    Some((ending.how, ending.resets_at.filter(|at| *at > now)?))
+    // Judges work side by side, so the last to end need not be the last that began.
+    let judges = sessions_on(change, agent).take_while(|session| session.start.role_kind == RoleKind::Judge).count();
+    let endings = sessions_on(change, agent).take(judges.max(1)).filter_map(|session| session.ending.as_ref());
+    let hindrances = endings.filter_map(|ending| Some((ending.how, ending.resets_at.filter(|at| *at > now)?)));
+    hindrances.max_by_key(|(_, until)| *until)
 }
 
 /// The latest first. Resuming forgets the earlier ones, since the user may have mended what they met.

@@ -1,7 +1,7 @@
 //! The workflow: what to do next, given a change's state. Pure, so resuming is asking again.
 //!
 //! [`next`] gives every step of a run and of `verify`. While a run's lead is at [`Step::Schedule`], [`next_move`] says
-//! which of the plan's changes goes next.
+//! which of the plan's changes goes next. [`Step::MakeEvidence`] holds all the evidence that can be made side by side.
 
 pub mod budget;
 mod evidence;
@@ -23,5 +23,5 @@ pub use lead::{Move, landing_order, next_for_lead, next_move, stack};
 pub use next::{Goal, next};
 pub use retries::needs_recasting;
 pub use run::{no_checks, reviser_for, stage_faults, writers};
-pub use step::Step;
-pub use verify::Repeat;
+pub use step::{EvidenceStep, Step};
+pub use verify::{Repeat, Verification};

@@ -1,6 +1,6 @@
 //! The workflow's one entry point.
 
-use super::{Repeat, Step, next_for_lead, run, verify};
+use super::{Step, Verification, next_for_lead, run, verify};
 use crate::model::*;
 
 #[derive(Clone, Copy)]
@@ -8,12 +8,21 @@ pub enum Goal<'a> {
     /// Take the change as far as its run asks.
     Run(&'a Run),
     /// Produce the evidence that is missing, and any that is to be repeated.
-    Verify(Option<&'a Repeat>),
+    Verify(Verification<'a>),
+}
+
+impl<'a> Goal<'a> {
+    pub fn run(self) -> Option<&'a Run> {
+        match self {
+            Self::Run(run) => Some(run),
+            Self::Verify(_) => None,
+        }
+    }
 }
 
 pub fn next(goal: Goal, change: &Change, candidate: &Candidate, policy: &Policy) -> Step {
     match goal {
-        Goal::Verify(repeat) => verify::next(repeat, change, candidate, policy),
+        Goal::Verify(verification) => verify::next(verification, change, candidate, policy),
         Goal::Run(run) if needs_preflight(run, change) => Step::Preflight,
         Goal::Run(run) if change.spec.kind == ChangeKind::Lead => next_for_lead(run, change, policy),
         Goal::Run(run) => match run::next(run, change, candidate, policy) {

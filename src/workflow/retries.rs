@@ -45,11 +45,8 @@ pub(super) fn give_up(change: &Change, trouble: String, remedies: &[String]) -> 
 
 /// How long to wait before `role` gets another session, or why it gets none.
 pub(super) fn pause_before(change: &Change, role: &RoleName, policy: &Policy) -> Result<Duration, Halt> {
-    let recent = change.sessions[change.sessions_before_resume..].iter().rev();
-    let endings =
-        recent.take_while(|session| session.start.role == *role).filter_map(|session| session.ending.as_ref());
-    let setbacks: Vec<_> = endings.take_while(|ending| ending.how != How::Finished).collect();
-    let Some(last) = setbacks.first() else { return Ok(Duration::ZERO) };
+    let (sessions, setbacks): (Vec<_>, Vec<_>) = change.setbacks_of(role).unzip();
+    let Some((start, last)) = sessions.first().zip(setbacks.first()) else { return Ok(Duration::ZERO) };
     let name = change.name();
     let (look, again) = match change.spec.kind {
         ChangeKind::Audit(_) => ("log", "`supervisor audit` again".to_owned()),
@@ -61,11 +58,11 @@ pub(super) fn pause_before(change: &Change, role: &RoleName, policy: &Policy) ->
     let problem = |next: String| Problem::new(format!("the {role} {last}"), next);
 
     let count = |how: How| setbacks.iter().filter(|ending| ending.how == how).count();
-    let failures = change.sessions.last().map_or(0, |session| outage::failures(change, &session.start));
+    let failures = outage::failures(change, start);
     let recast =
         |what: &str| format!("under [roles.{role}] in your config.toml, give it another {what}, then run {again}.");
     let faults = setbacks.iter().filter(|ending| ending.how.is_fault()).count();
-    let is_reader = change.sessions.last().is_some_and(|session| session.start.role_kind == RoleKind::Reader);
+    let is_reader = start.role_kind == RoleKind::Reader;
     match last.how {
         How::NotLoggedIn => {
             Err(Halt::Broken(problem(format!("{} Then run {again}.", last.advice.as_deref().unwrap_or_default()))))

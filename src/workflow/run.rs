@@ -1,11 +1,11 @@
 //! The steps of a change in a run: read, build, prove, repair, and in the end land or wait.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use super::evidence::{failed_checks, missing_check, missing_review, missing_test_evidence};
+use super::evidence::{failed_checks, failing, missing_checks, missing_reviewers, missing_test_evidence, reviews, side_by_side};
 use super::retries::{give_up, new_attempt, pause_before, read};
-use super::{Hold, Step};
+use super::{EvidenceStep, Hold, Step};
 use crate::gate::{self, GateDecision};
 use crate::model::*;
 use crate::{Problem, text};
@@ -109,18 +109,20 @@ fn after_turn(run: &Run, change: &Change, candidate: &Candidate, policy: &Policy
     if let [role, _, ..] = writers(run, change).collect::<Vec<_>>()[..] {
         return hand_over(role, change, candidate, policy, &decision);
     }
-    if let Some(step) = missing_check(&decision, policy) {
+    let is_objected_to = change.open_findings(&diff.digest).any(|it| it.role.is_none() && it.digest == diff.digest);
+    // The other checks go on after one has failed, so that the builder hears of all failures in one turn.
+    let mut steps = missing_checks(&decision, policy);
+    if !is_objected_to && failing(&decision, policy).next().is_none() {
+        steps.extend(missing_test_evidence(change, candidate, policy, &decision));
+    }
+    if let Some(step) = side_by_side(steps) {
         return step;
     }
-    let is_objected_to = change.open_findings(&diff.digest).any(|it| it.role.is_none() && it.digest == diff.digest);
     if is_objected_to {
         return repair();
     }
     if decision.has(Code::CheckFailed) {
         return instead_of_repair(change, diff, policy, &decision).unwrap_or_else(repair);
-    }
-    if let Some(step) = missing_test_evidence(change, candidate, policy) {
-        return step;
     }
     let approval = || {
         let reasons = decision.reasons.iter().filter(|reason| reason.approvable).cloned().collect();
@@ -129,7 +131,7 @@ fn after_turn(run: &Run, change: &Change, candidate: &Candidate, policy: &Policy
     if !gate::unapproved_paths(change, candidate, policy).is_empty() || decision.has(Code::Flaky) {
         return approval();
     }
-    match missing_review(change, &decision, policy) {
+    match reviews(change, missing_reviewers(&decision), policy) {
         Some(step) => step,
         None if !decision.accepted && decision.reasons.iter().all(|reason| reason.approvable) => approval(),
         None if !decision.accepted && decision.evidence.reviews.is_empty() => {
@@ -147,10 +149,13 @@ fn after_turn(run: &Run, change: &Change, candidate: &Candidate, policy: &Policy
 /// For failed checks that may be no fault of the change.
 fn instead_of_repair(change: &Change, diff: &Diff, policy: &Policy, decision: &GateDecision) -> Option<Step> {
     let failed = failed_checks(change, diff, policy, decision);
+    let again_unless_in = |checked: &BTreeSet<String>| {
+        let due = failed.iter().filter(|(check, _)| !checked.contains(&check.name));
+        side_by_side(due.map(|(check, _)| EvidenceStep::Check((*check).clone())))
+    };
     // The builder has answered it with no edit, so the cause may have been chance or an outage.
-    if let Some((check, _)) = failed.iter().find(|(check, _)| !change.evidence.checked_since_turn.contains(&check.name))
-    {
-        return Some(Step::Check((*check).clone()));
+    if let Some(step) = again_unless_in(&change.evidence.checked_since_turn) {
+        return Some(step);
     }
     let reasons: Vec<_> = decision.reasons.iter().filter(|reason| reason.code == Code::CheckFailed).cloned().collect();
     if reasons.iter().all(|reason| reason.approvable && reason.fails_on_target) {
@@ -161,10 +166,8 @@ fn instead_of_repair(change: &Change, diff: &Diff, policy: &Policy, decision: &G
         return None;
     }
     // The user may have mended the machine instead of waiving.
-    if let Some((check, _)) =
-        failed.iter().find(|(check, _)| !change.evidence.checked_since_resume.contains(&check.name))
-    {
-        return Some(Step::Check((*check).clone()));
+    if let Some(step) = again_unless_in(&change.evidence.checked_since_resume) {
+        return Some(step);
     }
     Some(Step::Hold(Hold::Waiver(failed.first()?.0.name.clone())))
 }
@@ -192,7 +195,7 @@ fn hand_over(role: &Role, change: &Change, candidate: &Candidate, policy: &Polic
         return Step::FinishStage { role: role.name.clone(), frozen: BTreeMap::new() };
     }
     let finish = || Step::FinishStage { role: role.name.clone(), frozen: candidate.contents.clone() };
-    missing_check(decision, policy).unwrap_or_else(finish)
+    side_by_side(missing_checks(decision, policy)).unwrap_or_else(finish)
 }
 
 fn repair(change: &Change, policy: &Policy, decision: &GateDecision) -> Step {

@@ -2,12 +2,11 @@
 
 use std::sync::Arc;
 
-use crate::checks::Scratch;
 use crate::engine::claimed::ClaimedChange;
+use crate::engine::steps::evidence::EvidenceOptions;
 use crate::engine::{Caller, Engine};
 use crate::gate::GateDecision;
 use crate::model::*;
-use crate::workflow::{self, Goal, Repeat, Step};
 use crate::{Problem, ProblemKind, Result};
 
 impl Engine {
@@ -46,29 +45,6 @@ impl ClaimedChange {
     fn produce_evidence(&self, again: bool) -> Result<()> {
         let mut survey = self.survey()?;
         self.record(Event::VerifyStarted)?;
-        survey.change = self.change()?;
-        self.forget_failures_of_other_environments(&mut survey)?;
-        let policy = survey.config.policy.clone();
-        let has_other_prompt = |verdict: &Verdict| survey.has_other_prompt(verdict);
-        let repeat = again.then(|| Repeat::of(&survey.change, &survey.candidate, &policy, has_other_prompt));
-        let mut is_probed = false;
-        loop {
-            let step = match workflow::next(Goal::Verify(repeat.as_ref()), &survey.change, &survey.candidate, &policy) {
-                Step::Decide => return Ok(()),
-                _ if self.stop().is_requested() => return Err(Problem::stopped("the verification")),
-                // The user is there to be told, so nothing halts.
-                Step::Halt(Halt::Broken(problem)) => return Err(problem),
-                Step::Halt(Halt::Failed(problem)) => {
-                    return self.record(Event::Notice { text: format!("{}. {}", problem.cause, problem.next) });
-                }
-                step => step,
-            };
-            if !is_probed {
-                self.project.sandbox(&survey.config)?.probe(Scratch::new(&self.project)?.dir())?;
-                is_probed = true;
-            }
-            self.take(step, &survey, None)?;
-            survey.change = self.change()?;
-        }
+        self.make_evidence(&mut survey, &EvidenceOptions { stop: self.stop(), place_in_queue: 0, with_reviews: true, again })
     }
 }

@@ -1,5 +1,7 @@
 //! What a session needs before it starts: a share of the budget, and an agent that is under no usage limit.
 
+use std::time::Duration;
+
 use jiff::Timestamp;
 
 use crate::config::{DEFAULT_REVIEWER, DEFAULT_WRITER};
@@ -13,29 +15,43 @@ use crate::workflow::budget::{self, Admission};
 use crate::{Problem, Result, agents, refuse, workflow};
 
 /// A timer stands still while the machine sleeps, so a parked change looks at the clock this often.
-const CLOCK_CHECK: std::time::Duration = std::time::Duration::from_secs(30);
+const CLOCK_CHECK: Duration = Duration::from_secs(30);
+
+/// A usage limit or an outage that keeps a role from working.
+#[derive(Clone, Copy)]
+pub struct Hindrance {
+    pub until: Timestamp,
+    how: How,
+}
+
+impl Hindrance {
+    /// Before the next look at the clock.
+    pub fn time_to_wait(self) -> Duration {
+        Duration::try_from(Timestamp::now().duration_until(self.until)).unwrap_or_default().min(CLOCK_CHECK)
+    }
+}
 
 /// Dropping it gives the share back.
 pub struct Reservation<'a>(&'a ClaimedChange);
 
 impl Drop for Reservation<'_> {
     fn drop(&mut self) {
-        self.0.engine.store.lock().set_reserved(&self.0.claim, false);
+        self.0.engine.store.lock().remove_reservation(&self.0.claim);
     }
 }
 
 impl ClaimedChange {
-    /// Waits for a share of the budget. If none is left, the claim is interrupted.
-    pub fn reserve(&self, role: &Role, is_subscription: bool, mode: Mode) -> Result<Reservation<'_>> {
+    /// Waits for a share of the budget. It gets none if the budget does not apply. If none is left, the claim is interrupted.
+    pub fn reserve(&self, role: &Role, is_subscription: bool, mode: Mode) -> Result<Option<Reservation<'_>>> {
         // A turn that the user has begun cannot wait for others.
         let has_begun = mode == Mode::Steered;
         let id = &self.claim.stream;
         let mut has_told = false;
         let mut store = self.engine.store.lock();
-        while self.claim.interruption().is_none() {
+        while self.claim.interruption().is_none() && !self.stop().is_requested() {
             let family = store.family(id)?;
             let claims = store.claims().filter(|it| family.contains(&it.stream));
-            let reservations = claims.filter(|it| !has_begun && it.has_reserved()).count();
+            let reservations = claims.filter(|_| !has_begun).map(|it| it.reservations()).sum();
             match budget::admit(&store.shared_budget(id)?, role, is_subscription, reservations) {
                 Admission::Hold(problem) => self.claim.interrupt(Halt::Waiting(problem)),
                 Admission::Wait if has_told => store = store.wait(Some(self.stop())),
@@ -45,26 +61,34 @@ impl ClaimedChange {
                     store.append(id, vec![(Some(self.name.clone()), Event::Notice { text })])?;
                     has_told = true;
                 }
-                admission => {
-                    store.set_reserved(&self.claim, admission == Admission::Reserve);
-                    return Ok(Reservation(self));
+                Admission::Free => return Ok(None),
+                Admission::Reserve => {
+                    store.add_reservation(&self.claim);
+                    return Ok(Some(Reservation(self)));
                 }
             }
         }
         Err(Problem::stopped("the wait for the budget"))
     }
 
-    /// `role` with its own agent, or else with its fallback. If both are under a usage limit or out of service,
-    /// this waits until one is not, and then gives nothing, since much may have changed.
+    /// If `role` is hindered, this waits until it is not, and then gives nothing, since much may have changed.
     pub fn role_or_park(&self, change: &Change, role: &Role) -> Result<Option<Role>> {
+        match self.available_role(change, role)? {
+            Ok(role) => Ok(Some(role)),
+            Err(hindrance) => self.park(hindrance).map(|()| None),
+        }
+    }
+
+    /// `role` with its own agent, or else with its fallback, unless both are under a usage limit or out of service.
+    pub fn available_role(&self, change: &Change, role: &Role) -> Result<Result<Role, Hindrance>> {
         let role = &self.recast(change, role)?;
         if let Some(turn) =
             change.turns().next_back().filter(|_| role.kind == RoleKind::Writer && self.is_steered(change))
         {
-            return Ok(Some(role.as_played_by(&turn.start.agent)));
+            return Ok(Ok(role.as_played_by(&turn.start.agent)));
         }
         let limit = |agent: &str| budget::hindrance(change, agent, Timestamp::now());
-        let Some((how, mut until)) = limit(&role.agent_name) else { return Ok(Some(role.clone())) };
+        let Some((how, mut until)) = limit(&role.agent_name) else { return Ok(Ok(role.clone())) };
         if let Some(Fallback { agent_name, agent, .. }) = &role.fallback {
             let Role { agent_name: own, name, .. } = role;
             match (limit(agent_name), self.check_usable(agent, role.kind)) {
@@ -72,14 +96,14 @@ impl ClaimedChange {
                 (None, Ok(())) => {
                     let why = if how.is_transient() { "is out of service" } else { "has reached its usage limit" };
                     let text = format!("{agent_name} is the {name} for now, since {own} {why}");
-                    return self.record(Event::Notice { text }).map(|()| Some(role.as_played_by(agent_name)));
+                    return self.record(Event::Notice { text }).map(|()| Ok(role.as_played_by(agent_name)));
                 }
                 (None, Err(problem)) => self.record(Event::Notice {
                     text: format!("{agent_name} cannot stand in, because {}", problem.cause),
                 })?,
             }
         }
-        self.park(until, how).map(|()| None)
+        Ok(Err(Hindrance { until, how }))
     }
 
     /// A run keeps the agents that it started with, until one cannot do the work. Then today's configuration applies,
@@ -116,14 +140,15 @@ impl ClaimedChange {
         agents::locate(agent, env).and_then(|_| agents::login(agent, env)).map(drop)
     }
 
-    fn park(&self, until: Timestamp, cause: How) -> Result<()> {
+    /// Only when nothing else runs for the change.
+    pub fn park(&self, hindrance: Hindrance) -> Result<()> {
+        let Hindrance { until, how } = hindrance;
         self.engine.terminals.pause(&self.name);
-        self.record(Event::Parked { until, by_outage: cause.is_transient() })?;
+        self.record(Event::Parked { until, by_outage: how.is_transient() })?;
         // By the wall clock, which goes on while the machine sleeps.
         let mut store = self.engine.store.lock();
-        while Timestamp::now() < until && self.claim.interruption().is_none() && !self.claim.is_resumed() {
-            let left = Timestamp::now().duration_until(until).unsigned_abs();
-            store = store.wait_at_most(Some(self.stop()), left.min(CLOCK_CHECK));
+        while Timestamp::now() < until && !self.stop().is_requested() && !self.claim.is_resumed() {
+            store = store.wait_at_most(Some(self.stop()), hindrance.time_to_wait());
         }
         drop(store);
         match self.claim.interruption() {

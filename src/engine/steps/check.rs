@@ -1,10 +1,12 @@
 //! Checks and trials as steps of a change.
 
+use std::time::Duration;
+
 use crate::checks::{CheckRunner, Reuse, Target};
 use crate::engine::claimed::ClaimedChange;
 use crate::model::*;
 use crate::project::Survey;
-use crate::{Result, gate};
+use crate::{Problem, Result, gate};
 
 impl ClaimedChange {
     pub fn target<'a>(&'a self, survey: &'a Survey) -> Target<'a> {
@@ -13,7 +15,7 @@ impl ClaimedChange {
     }
 
     pub fn check_runner<'a>(&'a self, survey: &'a Survey) -> CheckRunner<'a> {
-        self.engine.check_runner(self.target(survey))
+        CheckRunner { priority: self.priority(), ..self.engine.check_runner(self.target(survey)) }
     }
 
     /// A check that the change already has a result for is being repeated.
@@ -64,37 +66,87 @@ impl ClaimedChange {
         Ok(())
     }
 
-    /// So is a trial.
-    pub fn run_trial(&self, survey: &Survey, diff: &Diff, trial_tree: &TrialTree, check: &Check) -> Result<()> {
+    /// A trial that has a result is being repeated. What it shows depends on the result of `check` on the candidate, so
+    /// if that `is_being_checked`, the trial ends after it.
+    pub fn run_trial(
+        &self,
+        survey: &Survey,
+        diff: &Diff,
+        trial_tree: &TrialTree,
+        check: &Check,
+        is_being_checked: bool,
+    ) -> Result<()> {
+        let policy = &survey.config.policy;
+        let has_run = gate::trials::result(&survey.change, diff, policy, trial_tree, check).is_some();
+        let reuse = if has_run { Reuse::RunAgain } else { Reuse::Allowed };
+        let once_checked = || if is_being_checked { self.wait_for_check(survey, check) } else { Ok(survey.change.clone()) };
+        // Where tests have names, the check tells which few of them the trial needs, if any.
+        let runs_ahead = is_being_checked && !self.is_likely_counted(survey, check)?;
+        let checked = (!runs_ahead).then(once_checked).transpose()?;
+        self.while_checking(trial_tree.trial.name(&check.name), || {
+            let whole = runs_ahead.then(|| self.whole_trial(survey, trial_tree, check, reuse)).transpose()?;
+            let change = checked.map_or_else(once_checked, Ok)?;
+            let counted = gate::results(&change, diff, policy, check).pop().filter(|result| result.tests.is_some());
+            let mut done = match (counted, whole) {
+                (Some(counted), None) => self.counted_trial(survey, trial_tree, check, counted, reuse)?,
+                // The whole run is remembered.
+                (Some(counted), Some(_)) => self.counted_trial(survey, trial_tree, check, counted, Reuse::Allowed)?,
+                (None, Some(whole)) => whole,
+                (None, None) => self.whole_trial(survey, trial_tree, check, reuse)?,
+            };
+            done.result.digest = diff.digest.clone();
+            Ok(vec![Event::TrialFinished(done)])
+        })
+    }
+
+    /// Going by an earlier run of it, or else by its command.
+    fn is_likely_counted(&self, survey: &Survey, check: &Check) -> Result<bool> {
+        let repo = self.project.repo()?;
+        let nothing = repo.diff(&survey.tip, repo.tree_of(&survey.tip)?)?;
+        let on_target = self.check_runner(survey).remembered(&survey.tip, &nothing, check)?;
+        let earlier = survey.change.evidence.checks.iter().filter(|it| it.name == check.name).chain(&on_target);
+        Ok(earlier.map(|result| result.tests.is_some()).max().unwrap_or_else(|| check.surely_runs_tests()))
+    }
+
+    /// The change, once it has a result of `check` that `survey` lacks. After a failure, what waited has no use.
+    fn wait_for_check(&self, survey: &Survey, check: &Check) -> Result<Change> {
+        let results = |change: &Change| change.evidence.checks.iter().filter(|it| it.name == check.name).count();
+        while !self.stop().is_requested() {
+            let seen = self.claim.news();
+            let change = self.change()?;
+            if results(&change) <= results(&survey.change) {
+                self.claim.wait_for_news(seen, Some(self.stop()), Duration::MAX);
+                continue;
+            }
+            let decision = gate::judge(&change, &survey.candidate, &survey.config.policy);
+            if !decision.evidence.checks.iter().any(|it| it.name == check.name && it.standing.is_failed()) {
+                return Ok(change);
+            }
+            self.stop().request();
+        }
+        Err(Problem::stopped("the trial"))
+    }
+
+    /// All of `check` on the trial's tree.
+    fn whole_trial(&self, survey: &Survey, trial_tree: &TrialTree, check: &Check, reuse: Reuse) -> Result<TrialResult> {
         let TrialTree { trial, tree, .. } = trial_tree;
         let onto = &survey.candidate.onto;
-        let has_run = gate::trials::result(&survey.change, diff, &survey.config.policy, trial_tree, check).is_some();
-        let reuse = if has_run { Reuse::RunAgain } else { Reuse::Allowed };
-        self.while_checking(trial.name(&check.name), || {
-            let latest = gate::results(&survey.change, diff, &survey.config.policy, check).pop();
-            if let Some(counted) = latest.filter(|result| result.tests.is_some()) {
-                let mut done = self.counted_trial(survey, trial_tree, check, counted, reuse)?;
-                done.result.digest = diff.digest.clone();
-                return Ok(vec![Event::TrialFinished(done)]);
-            }
-            let repo = self.project.repo()?;
-            let runner = self.check_runner(survey);
-            let run = |tree, reuse| runner.latest(onto, &repo.diff(onto, tree)?, check, reuse);
-            let result = run(tree.clone(), reuse)?;
-            let fails_anyway = *trial == Trial::NewTests
-                && matches!(result.outcome, CheckOutcome::Failed(_))
-                && !run(repo.tree_of(onto)?, Reuse::Allowed)?.has_passed();
-            let result = CheckResult { digest: diff.digest.clone(), ..result };
-            Ok(vec![Event::TrialFinished(TrialResult { trial: *trial, result, fails_anyway, failing: None })])
-        })
+        let repo = self.project.repo()?;
+        let runner = self.check_runner(survey);
+        let run = |tree, reuse| runner.latest(onto, &repo.diff(onto, tree)?, check, reuse);
+        let result = run(tree.clone(), reuse)?;
+        let fails_anyway = *trial == Trial::NewTests
+            && matches!(result.outcome, CheckOutcome::Failed(_))
+            && !run(repo.tree_of(onto)?, Reuse::Allowed)?.has_passed();
+        Ok(TrialResult { trial: *trial, result, fails_anyway, failing: None })
     }
 
     /// Records the start of a check, and then what `run` gives or else that the check was abandoned.
     pub(super) fn while_checking(&self, name: String, run: impl FnOnce() -> Result<Vec<Event>>) -> Result<()> {
-        self.record(Event::CheckStarted { name })?;
+        self.record(Event::CheckStarted { name: name.clone() })?;
         match run() {
             Ok(events) => self.record_all(events),
-            Err(problem) => self.record(Event::CheckAbandoned { name: None }).and(Err(problem)),
+            Err(problem) => self.record(Event::CheckAbandoned { name: Some(name) }).and(Err(problem)),
         }
     }
 }

@@ -5,6 +5,7 @@ pub mod build;
 pub mod check;
 pub mod commit_message;
 mod counted;
+pub mod evidence;
 pub mod land;
 pub mod land_options;
 pub mod mutants;
@@ -17,7 +18,9 @@ pub mod read;
 mod review;
 mod session;
 pub mod setup;
+mod side_by_side;
 mod take;
+pub mod threads;
 pub mod worktree;
 
 pub use take::Progress;

@@ -40,7 +40,7 @@ impl OwnTests<'_> {
 
 impl ClaimedChange {
     pub fn try_mutants(&self, survey: &Survey, diff: &Diff) -> Result<()> {
-        self.while_checking("faults in the changed lines".to_owned(), || {
+        self.while_checking(NAME_OF_MUTANTS.to_owned(), || {
             let started = Instant::now();
             let own = self.own_tests(survey, diff)?;
             let mut score = MutationScore::default();

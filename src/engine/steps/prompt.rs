@@ -280,7 +280,7 @@ impl Prompter<'_> {
         let lost: Vec<_> =
             lost.map(|(check, tests)| json!({"name": check.name, "tests": text::inline(&tests.to_string())})).collect();
         let last_ending =
-            change.sessions.last().filter(|it| it.start.role == role.name).and_then(|it| it.ending.as_ref());
+            change.latest_session_of(&role.name).and_then(|it| it.ending.as_ref());
         let dismissed = change
             .evidence
             .findings

@@ -43,7 +43,6 @@ pub struct Briefing {
 impl ClaimedChange {
     pub fn review(&self, survey: &Survey, diff: &Diff, role: &Role) -> Result<()> {
         let Survey { change, candidate, config, .. } = survey;
-        let Some(role) = &self.role_or_park(change, role)? else { return Ok(()) };
         let is_audit = change.spec.kind.audit().is_some();
         let commit = self.project.repo()?.draft_commit(&diff.tree, &candidate.onto, "The change")?;
         // An audit runs none of a stranger's code by itself.

@@ -31,13 +31,13 @@ impl ClaimedChange {
         spec: SessionSpec,
         conclude: impl FnOnce(&SessionId, Option<&str>) -> Result<Consequences>,
     ) -> Result<()> {
-        let answer_file = self.answer_file();
+        let answer_file = AnswerFile::of(&self.project, &self.name, &spec.role.name, spec.role.kind);
         if let Some(session) = answer_file.session_with_unused_answer(survey, &spec) {
             return self.use_earlier_answer(session, conclude);
         }
         let role = &crate::request::roles::unredacted(spec.role, &survey.config, &self.project.env)?;
         let mut spec = SessionSpec { role, ..spec };
-        let interrupted = lock(&self.interrupted).take().filter(|it| it.is_continued_by(survey, &spec));
+        let interrupted = lock(&self.interrupted).remove(&role.name).filter(|it| it.is_continued_by(survey, &spec));
         if let Some(interrupted) = &interrupted {
             interrupted.put_in(dirs)?;
             spec.resume = Some(&interrupted.conversation);
@@ -47,7 +47,7 @@ impl ClaimedChange {
         let credential = Credential::of(&role.agent, &self.project.env)?;
         let advice = credential.login.advice.clone();
         let _reservation = match self.reserve(role, credential.login.is_subscription, spec.mode) {
-            // The caller finds the reason on the claim.
+            // The caller has asked for that, or finds the reason on the claim.
             Err(problem) if problem.is_stop() => return Ok(()),
             reservation => reservation?,
         };
@@ -95,7 +95,7 @@ impl ClaimedChange {
         };
         let mut ending = ending_for_journal(ending, &survey.change, start, advice);
         if ending.how.is_transient() {
-            ending.resets_at = self.meet_outage(survey, spec)?;
+            ending.resets_at = self.meet_outage(survey, spec, &start.session)?;
         }
         let closed = transcript.close(&ending, &events);
         let answer = (!answer.is_empty()).then(|| self.project.blobs().put(&answer)).transpose()?;
@@ -105,12 +105,13 @@ impl ClaimedChange {
         result.and(closed)
     }
 
-    /// For the live session, which its service has failed. Gives the time to park until, if it has come to that.
-    fn meet_outage(&self, survey: &Survey, spec: &SessionSpec) -> Result<Option<Timestamp>> {
+    /// For a live session, which its service has failed. Gives the time to park until, if it has come to that.
+    fn meet_outage(&self, survey: &Survey, spec: &SessionSpec, id: &SessionId) -> Result<Option<Timestamp>> {
         let change = self.change()?;
-        let Some(session) = change.live_session() else { return Ok(None) };
+        let Some(session) = change.live_sessions().find(|it| it.start.session == *id) else { return Ok(None) };
         if spec.role.kind != RoleKind::Writer && (session.has_used_tools || spec.resume.is_some()) {
-            *lock(&self.interrupted) = Interrupted::keep(session, survey, spec);
+            let kept = Interrupted::keep(session, survey, spec);
+            lock(&self.interrupted).extend(kept.map(|kept| (spec.role.name.clone(), kept)));
         }
         let failures = outage::failures(&change, &session.start);
         Ok(match outage::wait_after(failures, survey.config.policy.limits.retries) {
@@ -134,12 +135,12 @@ impl ClaimedChange {
                 outcome
             }
         };
-        self.answer_file().save(&outcome);
+        self.answer_file(context.start).save(&outcome);
         Ok(outcome)
     }
 
-    pub fn answer_file(&self) -> AnswerFile {
-        AnswerFile::of(&self.project, &self.name)
+    pub fn answer_file(&self, start: &SessionStart) -> AnswerFile {
+        AnswerFile::of(&self.project, &self.name, &start.role, start.role_kind)
     }
 
     /// Whether the user has begun a turn, so that the next one is not ours to begin.
@@ -188,7 +189,7 @@ impl ClaimedChange {
             vec![Event::SessionEnded { session: start.session.clone(), ending, answer: answer.clone() }]
         });
         self.record_all(events)?;
-        self.answer_file().remove_unless_needed(&self.change()?);
+        self.answer_file(start).remove_unless_needed(&self.change()?);
         Ok(())
     }
 

@@ -1,14 +1,17 @@
 //! From each step of the workflow to the code that carries it out.
 
+use std::time::Duration;
+
 use super::land::Attempt;
 use super::land_options::LandOptions;
+use super::side_by_side::Candidacy;
 use crate::engine::Caller;
 use crate::engine::claimed::ClaimedChange;
 use crate::model::*;
 use crate::os::lock;
 use crate::project::Survey;
 use crate::request::roles::assign_agent;
-use crate::workflow::{self, Step};
+use crate::workflow::{self, Goal, Step};
 use crate::{Problem, Result};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -20,7 +23,6 @@ pub enum Progress {
 }
 
 impl ClaimedChange {
-    /// `verify` gives no run.
     pub fn take(&self, step: Step, survey: &Survey, run: Option<&Run>) -> Result<Progress> {
         tracing::debug!(step = <&str>::from(&step));
         let change = &survey.change;
@@ -29,11 +31,9 @@ impl ClaimedChange {
             workflow::writers(in_run()?, change).next().ok_or_else(|| Problem::unforeseen("the route has no writer"))
         };
         let delay = step.delay();
-        if !delay.is_zero() {
-            self.record(Event::Notice { text: format!("trying again in {}", humantime::format_duration(delay)) })?;
-            if self.stop().is_requested_within(delay) {
-                return Ok(Progress::GoesOn);
-            }
+        match self.wait_to_retry(delay) {
+            Err(problem) if problem.is_stop() => return Ok(Progress::GoesOn),
+            waited => waited?,
         }
         match step {
             Step::Preflight => self.preflight(survey, in_run()?)?,
@@ -55,13 +55,7 @@ impl ClaimedChange {
             Step::Build { attempt, .. } => self.build(&self.survey()?, writer()?, attempt)?,
             Step::FinishStage { role, frozen } => self.record(Event::StageDone { role, frozen })?,
             Step::Sync => _ = self.sync()?,
-            Step::Check(check) => self.check(survey, survey.landable()?, &check)?,
-            Step::Trial(tree, check) => self.run_trial(survey, survey.landable()?, &tree, &check)?,
-            Step::RepeatTests(check) => self.repeat_new_tests(survey, survey.landable()?, &check)?,
-            Step::TryMutants => self.try_mutants(survey, survey.landable()?)?,
-            Step::Review { role, .. } => {
-                self.review(survey, survey.landable()?, &self.reviewer(&role, survey, run)?)?
-            }
+            Step::MakeEvidence(_) => self.take_side_by_side(Goal::Run(in_run()?), survey, Candidacy::UntilReplaced)?,
             Step::Stack => return self.come_to_rest(change, self.stack(survey, survey.landable()?)?),
             Step::Dequeue => {
                 self.sync()?;
@@ -77,8 +71,16 @@ impl ClaimedChange {
         Ok(Progress::GoesOn)
     }
 
+    pub(super) fn wait_to_retry(&self, delay: Duration) -> Result<()> {
+        if delay.is_zero() {
+            return Ok(());
+        }
+        self.record(Event::Notice { text: format!("trying again in {}", humantime::format_duration(delay)) })?;
+        if self.stop().is_requested_within(delay) { Err(Problem::stopped("the wait")) } else { Ok(()) }
+    }
+
     /// Without a run, or a role in it, a reviewer is played as the configuration now says.
-    fn reviewer(&self, name: &RoleName, survey: &Survey, run: Option<&Run>) -> Result<Role> {
+    pub(super) fn reviewer(&self, name: &RoleName, survey: &Survey, run: Option<&Run>) -> Result<Role> {
         if let Some(role) = run.and_then(|run| run.role(name)) {
             return Ok(role.clone());
         }

@@ -13,7 +13,7 @@ pub use dispute::Dispute;
 pub use evidence::Evidence;
 pub use inbox::Inbox;
 use jiff::Timestamp;
-pub use pending::Pending;
+pub use pending::{Activity, Pending, Work};
 pub use planning::Planning;
 pub use workspace::Workspace;
 
@@ -51,6 +51,12 @@ pub enum Phase {
     Landed(Landing),
 }
 
+/// The last of `sessions` that are all of `role`, the latest first. Judges work side by side, and interrupt nobody.
+fn in_a_row<'a>(sessions: &'a [Session], role: &RoleName) -> impl Iterator<Item = &'a Session> {
+    let counts = move |session: &&Session| session.start.role == *role || session.start.role_kind != RoleKind::Judge;
+    sessions.iter().rev().filter(counts).take_while(move |session| session.start.role == *role)
+}
+
 impl Change {
     pub fn new(spec: ChangeSpec, at: Timestamp) -> Self {
         Self {
@@ -79,7 +85,7 @@ impl Change {
         self.inbox.apply(event, attempts);
         self.evidence.apply(event, attempts);
         self.planning.apply(event, self.revision);
-        self.pending.apply(event);
+        self.pending.apply(event, self.updated_at);
     }
 
     /// What concerns its own fields, or several of its parts.
@@ -138,7 +144,12 @@ impl Change {
         session.answer = answer;
         let is_writer = session.start.role_kind == RoleKind::Writer;
         let has_finished = ending.how == How::Finished;
-        self.pending.has_unused_answer = has_finished && !is_writer;
+        let role = session.start.role.clone();
+        if has_finished && !is_writer {
+            self.pending.unused_answers.insert(role);
+        } else {
+            self.pending.unused_answers.remove(&role);
+        }
         if has_finished && is_writer {
             self.workspace.unseen_conflicts.clear();
             self.evidence.checked_since_turn.clear();
@@ -179,8 +190,30 @@ impl Change {
         self.sessions.iter().filter(move |session| session.start.role_kind == kind)
     }
 
+    /// Only judges can be several.
+    pub fn live_sessions(&self) -> impl DoubleEndedIterator<Item = &Session> {
+        self.sessions.iter().filter(|session| session.ending.is_none())
+    }
+
+    /// The latest of them.
     pub fn live_session(&self) -> Option<&Session> {
-        self.sessions.last().filter(|session| session.ending.is_none())
+        self.live_sessions().next_back()
+    }
+
+    pub fn is_in_session(&self, role: &RoleName) -> bool {
+        self.live_sessions().any(|session| session.start.role == *role)
+    }
+
+    /// The session of `role` that no other has followed, apart from those of other judges.
+    pub fn latest_session_of<'a>(&'a self, role: &RoleName) -> Option<&'a Session> {
+        in_a_row(&self.sessions, role).next()
+    }
+
+    /// How the sessions of `role` have ended since one finished or the change was taken up, the latest first.
+    pub fn setbacks_of<'a>(&'a self, role: &RoleName) -> impl Iterator<Item = (&'a SessionStart, &'a Ending)> {
+        let sessions = in_a_row(&self.sessions[self.sessions_before_resume..], role);
+        let endings = sessions.filter_map(|session| Some((&session.start, session.ending.as_ref()?)));
+        endings.take_while(|(_, ending)| ending.how != How::Finished)
     }
 
     pub fn is_being_built(&self) -> bool {

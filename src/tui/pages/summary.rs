@@ -19,7 +19,7 @@ pub fn summary(row: &Row, change: &Change, account: Option<&str>) -> Page {
             page.marked(tone, &line);
         }
     }
-    if let Some(session) = change.live_session().filter(|_| row.summary.state.is_working()) {
+    for session in change.live_sessions().filter(|_| row.summary.state.is_working()) {
         page.marked(Tone::Busy, &session.start.to_string());
     }
     if let Some(until) = row.summary.parked_until {

@@ -29,6 +29,10 @@ impl Scrollback {
             |session: &&crate::model::Session| self.tail.as_ref().is_some_and(|(id, _)| *id == session.start.session);
         let unread: Vec<_> = change.sessions.iter().rev().take_while(|session| !is_read(session)).take(10).collect();
         for session in unread.into_iter().rev() {
+            // Reviewers work side by side, and each is shown whole before the next.
+            if self.tail.as_ref().is_some_and(|(id, _)| change.live_sessions().any(|it| it.start.session == *id)) {
+                break;
+            }
             let id = session.start.session.clone();
             let mut tail = Tail::of(journal_dir, id.as_str());
             text.extend(self.tail.is_some().then_some('\n'));

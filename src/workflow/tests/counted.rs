@@ -59,7 +59,7 @@ fn an_optional_check_can_run_a_new_test_and_is_under_no_other_rule() {
         let mut story = Story::new();
         let optional = Check { optional: true, ..Check::new("features".to_owned(), "make test ALL=1".to_owned()) };
         story.policy.checks.as_mut().unwrap().push(optional);
-        assert_eq!(story.play(&script), "Build1 Check Check Review accepted");
+        assert_eq!(story.play(&script), "Build1 Check+Check(features) Review accepted");
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod counted;
 mod queue;
+mod side_by_side;
 mod story;
 
 use How::*;
@@ -150,7 +151,7 @@ fn what_only_the_user_can_allow_waits_before_any_review_is_paid_for() {
 }
 
 #[test]
-fn trials_come_between_the_checks_and_the_review() {
+fn trials_run_with_the_checks_and_before_the_review() {
     let requires: fn(&mut Story) = |it| {
         with_trial(it, Trial::NewTests);
         it.policy.fail_before = Requirement::Require;
@@ -159,11 +160,11 @@ fn trials_come_between_the_checks_and_the_review() {
     assert_plays(
         Story::new,
         &[
-            (|it| with_trial(it, Trial::TargetsTests), &[], "Build1 Check Trial Review accepted"),
-            (|it| with_trial(it, Trial::NewTests), &[], "Build1 Check Trial Review accepted"),
-            (requires, &[Well, Well, Badly], "Build1 Check Trial Review accepted"),
-            (requires, &[], "Build1 Check Trial failed"),
-            (requires, &[Well, Well, DoesNotStart], "Build1 Check Trial failed"),
+            (|it| with_trial(it, Trial::TargetsTests), &[], "Build1 Check+Trial Review accepted"),
+            (|it| with_trial(it, Trial::NewTests), &[], "Build1 Check+Trial Review accepted"),
+            (requires, &[Well, Well, Badly], "Build1 Check+Trial Review accepted"),
+            (requires, &[], "Build1 Check+Trial failed"),
+            (requires, &[Well, Well, DoesNotStart], "Build1 Check+Trial failed"),
         ],
     );
 }
@@ -225,19 +226,19 @@ fn verify_makes_what_is_missing_and_repeats_checks_only_on_request() {
     story.edit(&["src/a"]);
     with_trial(&mut story, Trial::NewTests);
     for (again, script, expected) in [
-        (true, &[DoesNotStart][..], "Check Decide"),
-        (false, &[Badly], "Check Decide"),
+        (true, &[DoesNotStart][..], "Check+Trial -Trial Decide"),
+        (false, &[Badly], "Check+Trial -Trial Decide"),
         (false, &[], "Decide"),
-        (true, &[], "Check Trial Review Decide"),
+        (true, &[], "Check+Trial Review Decide"),
         (false, &[], "Decide"),
-        (true, &[], "Check Trial Decide"),
+        (true, &[], "Check+Trial Decide"),
     ] {
         assert_eq!(story.verify(again, script), expected, "{again} {script:?}");
     }
 
     story.edit(&["src/a"]);
     story.candidate.hazards.push(Reason::at(Code::Secret, "src/a", "has a token"));
-    assert_eq!(story.verify(false, &[]), "Check Trial Decide");
+    assert_eq!(story.verify(false, &[]), "Check+Trial Decide");
 }
 
 #[test]

@@ -1,12 +1,13 @@
 //! A change that is taken through the workflow with no engine: each step leads to the events that a script says.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::time::Duration;
 
 use jiff::Timestamp;
 use serde_json::json;
 
 use crate::model::*;
-use crate::workflow::{self, Goal, Hold, Repeat, Step};
+use crate::workflow::{self, EvidenceStep, Goal, Hold, Repeat, Step, Verification};
 
 /// How the next session or check goes. Past the end of a script, all go well.
 #[derive(Clone, Copy, Debug)]
@@ -22,6 +23,8 @@ pub enum Act {
     DoesNotStart,
     /// A check passes with three tests, as on the target, but for what this makes of its result.
     Counted(fn(&mut TestCounts, &mut TestComparison)),
+    /// It has not ended yet, when this happens.
+    Meanwhile(fn(&mut Story)),
 }
 
 pub struct Story {
@@ -31,6 +34,8 @@ pub struct Story {
     pub policy: Policy,
     /// What its reviewers say to changed tests.
     pub accepts_changed_tests: Option<bool>,
+    /// Whether its `verify` makes them.
+    pub with_reviews: bool,
     edits: u32,
 }
 
@@ -49,7 +54,7 @@ fn role(name: &str, kind: &str) -> serde_json::Value {
 impl Story {
     /// With one check, a builder and a verifier.
     pub fn new() -> Self {
-        let roles = [("researcher", "reader"), ("test-author", "writer"), ("builder", "writer"), ("verifier", "judge")];
+        let roles = [("researcher", "reader"), ("test-author", "writer"), ("builder", "writer"), ("verifier", "judge"), ("second", "judge")];
         let run = json!({
             "route": "build", "routes": {"build": ["builder"]}, "roles": roles.map(|(name, kind)| role(name, kind)),
             "context": {}, "waived": [], "jobs": 2, "budget": {"usd": 20.0, "counts_subscriptions": false},
@@ -72,6 +77,7 @@ impl Story {
             candidate: Candidate::without_files(CommitId::new("tip"), TreeId::new("0")),
             policy,
             accepts_changed_tests: None,
+            with_reviews: true,
             edits: 0,
         };
         story.edit(&[]);
@@ -103,6 +109,8 @@ impl Story {
     }
 
     /// The steps of its run, in short, up to the one that ends them. Those that ready the worktree are left out.
+    ///
+    /// Those that start together are joined by `+`, and end in that order. One that is stopped has a `-` before it.
     pub fn play(&mut self, script: &[Act]) -> String {
         let run = self.run.clone();
         self.record(Event::Resumed);
@@ -112,16 +120,28 @@ impl Story {
     pub fn verify(&mut self, again: bool, script: &[Act]) -> String {
         self.record(Event::VerifyStarted);
         let repeat = again.then(|| Repeat::of(&self.change, &self.candidate, &self.policy, |_| false));
-        self.steps(Goal::Verify(repeat.as_ref()), script)
+        self.steps(Goal::Verify(Verification { repeat: repeat.as_ref(), with_reviews: self.with_reviews }), script)
     }
 
     fn steps(&mut self, goal: Goal, script: &[Act]) -> String {
         let mut script = VecDeque::from(script.to_vec());
         let mut taken = Vec::new();
+        let mut running = VecDeque::new();
         while taken.len() < 100 {
             let step = workflow::next(goal, &self.change, &self.candidate, &self.policy);
-            taken.push(in_short(&step));
             let mut act = || script.pop_front().unwrap_or(Act::Well);
+            taken.extend(self.stop_and_start(&step, &mut running));
+            if let Some(oldest) = running.pop_front() {
+                match act() {
+                    Act::Meanwhile(happen) => {
+                        running.push_front(oldest);
+                        happen(self);
+                    }
+                    act => self.make_evidence(oldest, act),
+                }
+                continue;
+            }
+            taken.push(in_short(&step));
             match step {
                 Step::Preflight => self.record(Event::Preflighted),
                 Step::MakeWorktree => self.record(Event::WorktreeMade),
@@ -135,18 +155,6 @@ impl Story {
                     self.build(attempt, act());
                 }
                 Step::FinishStage { role, frozen } => self.record(Event::StageDone { role, frozen }),
-                Step::Check(check) => self.record(Event::CheckFinished(self.result(&check, act()))),
-                Step::Trial(TrialTree { trial, tree, .. }, check) => {
-                    let result = CheckResult { tree, ..self.result(&check, act()) };
-                    self.record(Event::TrialFinished(TrialResult {
-                        trial,
-                        result,
-                        fails_anyway: false,
-                        failing: None,
-                    }));
-                }
-                Step::RepeatTests(check) => self.repeat(&check, act()),
-                Step::Review { role, .. } => self.review(role, act()),
                 Step::Sync => self.sync(),
                 Step::Halt(halt) => {
                     self.record(Event::Halted(halt));
@@ -158,10 +166,52 @@ impl Story {
         taken.join(" ")
     }
 
+    /// As the engine does when the workflow asks for `next`. Says what it did.
+    fn stop_and_start(&mut self, next: &Step, running: &mut VecDeque<EvidenceStep>) -> Vec<String> {
+        let (kept, stopped): (VecDeque<_>, _) = running.drain(..).partition(|it| next.lets_go_on(it, &self.change));
+        *running = kept;
+        for role in stopped.iter().filter_map(EvidenceStep::reviewer) {
+            self.end_session(role, Act::Ends(How::Stopped));
+        }
+        let mut words: Vec<_> = stopped.iter().map(|step| format!("-{}", evidence_in_short(step))).collect();
+        let Step::MakeEvidence(wanted) = next else { return words };
+        let new: Vec<_> = wanted.iter().filter(|step| !running.iter().any(|it| it.is_same_work(step))).collect();
+        for step in &new {
+            step.reviewer().inspect(|role| self.start_session(role, 1));
+            running.push_back((*step).clone());
+        }
+        words.extend(new.into_iter().map(evidence_in_short).reduce(|all, next| format!("{all}+{next}")));
+        words
+    }
+
+    fn make_evidence(&mut self, step: EvidenceStep, act: Act) {
+        match step {
+            EvidenceStep::Check(check) => self.record(Event::CheckFinished(self.result(&check, act))),
+            EvidenceStep::Trial(TrialTree { trial, tree, .. }, check) => {
+                let result = CheckResult { tree, ..self.result(&check, act) };
+                self.record(Event::TrialFinished(TrialResult { trial, result, fails_anyway: false, failing: None }));
+            }
+            EvidenceStep::RepeatTests(check) => self.repeat(&check, act),
+            EvidenceStep::TryMutants => self.record(Event::MutantsTried(MutationResult {
+                digest: self.digest(),
+                definition: self.policy.definition_of_tests(),
+                sandbox: self.policy.sandbox,
+                score: MutationScore::default(),
+                millis: 0,
+            })),
+            EvidenceStep::Review { role, .. } => self.review(role, act),
+        }
+    }
+
     pub fn session(&mut self, role: &RoleName, attempt: u32, act: Act) -> Option<SessionId> {
+        self.start_session(role, attempt);
+        self.end_session(role, act)
+    }
+
+    pub fn start_session(&mut self, role: &RoleName, attempt: u32) {
         let session = SessionId::new(format!("s{}", self.change.sessions.len()));
         self.record(Event::SessionStarted(SessionStart {
-            session: session.clone(),
+            session,
             role: role.clone(),
             role_kind: self.run.role(role).unwrap().kind,
             agent: "claude".to_owned(),
@@ -177,6 +227,11 @@ impl Story {
             prompt: Some(Hash::of("")),
             terminal: None,
         }));
+    }
+
+    /// Gives the session if it has finished.
+    fn end_session(&mut self, role: &RoleName, act: Act) -> Option<SessionId> {
+        let session = self.change.latest_session_of(role).unwrap().start.session.clone();
         let how = if let Act::Ends(how) = act { how } else { How::Finished };
         self.record(Event::SessionEnded { session: session.clone(), ending: Ending::new(how, ""), answer: None });
         (how == How::Finished).then_some(session)
@@ -212,7 +267,7 @@ impl Story {
         }));
     }
 
-    fn result(&self, check: &Check, act: Act) -> CheckResult {
+    pub fn result(&self, check: &Check, act: Act) -> CheckResult {
         if let Act::Counted(arrange) = act {
             let mut counts = TestCounts { passed: 3, ..TestCounts::default() };
             let mut comparison = TestComparison { on_target: Some(counts), ..TestComparison::default() };
@@ -252,7 +307,7 @@ impl Story {
     }
 
     fn review(&mut self, role: RoleName, act: Act) {
-        let Some(session) = self.session(&role, 1, act) else { return };
+        let Some(session) = self.end_session(&role, act) else { return };
         let digest = self.digest();
         let open: Vec<_> = self.change.open_findings(&digest).map(|finding| finding.id.clone()).collect();
         self.record(Event::VerdictGiven(Verdict {
@@ -302,7 +357,22 @@ fn in_short(step: &Step) -> String {
         Step::Halt(halt) => json!(halt)["halt"].as_str().unwrap().to_owned(),
         step => <&str>::from(step).to_owned(),
     };
-    match step.delay().as_secs() {
+    with_delay(name, step.delay())
+}
+
+/// Only a check or a reviewer that the story did not start with is named.
+fn evidence_in_short(step: &EvidenceStep) -> String {
+    let kind = <&str>::from(step);
+    match step {
+        EvidenceStep::Check(check) if check.name != "tests" => format!("{kind}({})", check.name),
+        EvidenceStep::Review { role, after } if role.as_str() != "verifier" => with_delay(format!("{kind}({role})"), *after),
+        EvidenceStep::Review { after, .. } => with_delay(kind.to_owned(), *after),
+        _ => kind.to_owned(),
+    }
+}
+
+fn with_delay(name: String, delay: Duration) -> String {
+    match delay.as_secs() {
         0 => name,
         seconds => format!("{seconds}s:{name}"),
     }

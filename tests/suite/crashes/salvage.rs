@@ -82,7 +82,7 @@ fn an_answer_that_outlasted_a_crash_counts_only_for_what_was_asked() {
         world.crash();
         world.env.remove("PAUSE");
         // As if the reviewer had just exited.
-        let path = world.repo.join(".git/supervisor/receipts/fix");
+        let [path] = crate::parallel::receipts(&world).try_into().unwrap();
         let mut receipt: Value = serde_json::from_slice(&fs::read(&path).unwrap()).unwrap();
         receipt["answer"] = json!(answer);
         write(&path, receipt.to_string());
