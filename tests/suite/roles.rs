@@ -10,7 +10,7 @@ use crate::support::*;
 const MEND: &str = "echo good > value";
 
 /// Defines `tool NAME ARGUMENTS`, which calls one of ours over MCP and prints the reply.
-const TOOL: &str = r#"tool() {
+pub const TOOL: &str = r#"tool() {
     server=$(echo "$SUPERVISOR_MCP" | sed 's/.*"supervisor":{"command":\[\([^]]*\)\].*/\1/; s/[",]/ /g')
     replied=$(mktemp -u); mkfifo $replied
     { echo '{"jsonrpc":"2.0","id":1,"method":"initialize","params":{"protocolVersion":"2025-06-18","capabilities":{},"clientInfo":{"name":"sh","version":"1"}}}'
