@@ -7,7 +7,9 @@ use indicatif::ProgressBar;
 use super::output;
 use crate::daemon::{self, Request, requests};
 use crate::journal::{Journal, Tail, Transcript};
-use crate::model::{ChangeKind, ChangeName, Event, Halt, Pending, QuestionId, Record, Refusal, Refuser, StreamId, Work};
+use crate::model::{
+    ChangeKind, ChangeName, Event, Halt, Pending, QuestionId, Record, Refusal, Refuser, StreamId, Work,
+};
 use crate::project::Project;
 use crate::{ProblemKind, Result, text, view};
 
@@ -197,7 +199,9 @@ impl<'a> Progress<'a> {
     }
 
     fn show_latest_output(&mut self) {
-        let Some(Spinner { line: spinner, tail, .. }) = self.spinner.as_mut().filter(|it| !it.line.is_hidden()) else { return };
+        let Some(Spinner { line: spinner, tail, .. }) = self.spinner.as_mut().filter(|it| !it.line.is_hidden()) else {
+            return;
+        };
         if let Some(line) = tail
             .read()
             .unwrap_or_default()

@@ -147,7 +147,9 @@ impl ClaimedChange {
             self.record(Event::SessionEnded { session: start.session.clone(), ending, answer })?;
             self.answer_file(start).remove_unless_needed(&self.change()?);
         }
-        self.record_all(change.pending.checks().map(|name| Event::CheckAbandoned { name: Some(name.clone()) }).collect())
+        self.record_all(
+            change.pending.checks().map(|name| Event::CheckAbandoned { name: Some(name.clone()) }).collect(),
+        )
     }
 
     /// Completes or undoes each side effect that was begun and not concluded. Nothing else may be done before.

@@ -64,7 +64,8 @@ impl Interrupted {
 
     /// Whether `spec` asks the same of the same agent, with no session in between but other judges'.
     pub fn is_continued_by(&self, survey: &Survey, spec: &SessionSpec) -> bool {
-        let is_last = survey.change.latest_session_of(&spec.role.name).is_some_and(|last| last.start.session == self.session);
+        let is_last =
+            survey.change.latest_session_of(&spec.role.name).is_some_and(|last| last.start.session == self.session);
         is_last && self.agent == spec.role.agent_name && self.basis == basis_with_files(survey, spec)
     }
 

@@ -132,7 +132,9 @@ impl LockedStore<'_> {
         self.stream(id)?;
         let State { journal, streams, rests, claims, .. } = &mut *self.state;
         let stream = streams.get_mut(id).ok_or_else(|| Problem::unforeseen("the stream is not loaded"))?;
-        let state = |stream: &Stream, name| stream.change(name).map(|change| (change.state(), change.removed, change.sessions.len()));
+        let state = |stream: &Stream, name| {
+            stream.change(name).map(|change| (change.state(), change.removed, change.sessions.len()))
+        };
         let before: Vec<_> = names.iter().map(|name| state(stream, name)).collect();
         if let Err(problem) = journal.append(stream, events) {
             streams.remove(id);

@@ -57,7 +57,9 @@ impl Contender {
     pub fn is_broken(&self) -> bool {
         let is_outage = |change: &Change| {
             let latest = change.sessions.iter().filter_map(|session| change.latest_session_of(&session.start.role));
-            latest.filter_map(|session| session.ending.as_ref()).any(|ending| ending.how.is_transient() || ending.how == How::UsageLimit)
+            latest
+                .filter_map(|session| session.ending.as_ref())
+                .any(|ending| ending.how.is_transient() || ending.how == How::UsageLimit)
         };
         self.stream.changes.iter().filter(|change| !change.removed).any(|change| match change.phase {
             Phase::Halted(Halt::Broken(_)) => true,

@@ -3,7 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use super::evidence::{failed_checks, failing, missing_checks, missing_reviewers, missing_test_evidence, reviews, side_by_side};
+use super::evidence::{
+    failed_checks, failing, missing_checks, missing_reviewers, missing_test_evidence, reviews, side_by_side,
+};
 use super::retries::{give_up, new_attempt, pause_before, read};
 use super::{EvidenceStep, Hold, Step};
 use crate::gate::{self, GateDecision};

@@ -67,7 +67,11 @@ fn preflight_then_the_checks_with_the_trials_then_the_reviews_run_at_once() {
     world.run(&["--detach"]).ok();
     for (naps, state, expected) in [
         (&[&tests, &lint][..], "running", &["base-check lint", "base-check tests"][..]),
-        (&[&trial, &tests, &lint], "checking", &["check lint", "check tests", "check tests with only the change's tests"]),
+        (
+            &[&trial, &tests, &lint],
+            "checking",
+            &["check lint", "check tests", "check tests with only the change's tests"],
+        ),
         (&[&verifier, &reviewer], "reviewing", &["session reviewer", "session verifier"]),
     ] {
         wait_for(state, || world.change("fix")["state"] == state);
@@ -113,7 +117,8 @@ fn a_message_stops_the_work_on_the_candidate_and_that_leaves_no_evidence() {
     side_by_side(["check", "review"], |stage| {
         let [one, other] = [(); 2].map(|()| Nap::new());
         let pause = |at: &str, nap: &Nap| if at == stage { format!("test -e slow && {nap};") } else { String::new() };
-        let world = world_with(&format!("{} {CHECK}", pause("check", &one)), &format!("{} true", pause("check", &other)));
+        let world =
+            world_with(&format!("{} {CHECK}", pause("check", &one)), &format!("{} true", pause("check", &other)));
         cast(
             &world,
             &[

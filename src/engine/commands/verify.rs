@@ -45,6 +45,9 @@ impl ClaimedChange {
     fn produce_evidence(&self, again: bool) -> Result<()> {
         let mut survey = self.survey()?;
         self.record(Event::VerifyStarted)?;
-        self.make_evidence(&mut survey, &EvidenceOptions { stop: self.stop(), place_in_queue: 0, with_reviews: true, again })
+        self.make_evidence(
+            &mut survey,
+            &EvidenceOptions { stop: self.stop(), place_in_queue: 0, with_reviews: true, again },
+        )
     }
 }

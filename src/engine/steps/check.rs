@@ -79,7 +79,8 @@ impl ClaimedChange {
         let policy = &survey.config.policy;
         let has_run = gate::trials::result(&survey.change, diff, policy, trial_tree, check).is_some();
         let reuse = if has_run { Reuse::RunAgain } else { Reuse::Allowed };
-        let once_checked = || if is_being_checked { self.wait_for_check(survey, check) } else { Ok(survey.change.clone()) };
+        let once_checked =
+            || if is_being_checked { self.wait_for_check(survey, check) } else { Ok(survey.change.clone()) };
         // Where tests have names, the check tells which few of them the trial needs, if any.
         let runs_ahead = is_being_checked && !self.is_likely_counted(survey, check)?;
         let checked = (!runs_ahead).then(once_checked).transpose()?;

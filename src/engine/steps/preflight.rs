@@ -15,7 +15,8 @@ impl ClaimedChange {
         self.record_all(checks.iter().map(|check| Event::BaseCheckStarted { name: check.name.clone() }).collect())?;
         // One that cannot start ends the run, so the others are stopped.
         let part = self.part(self.priority())?;
-        let outcomes = at_once(checks, |check| part.try_on_target(survey, run, check).inspect_err(|_| part.stop().request()));
+        let outcomes =
+            at_once(checks, |check| part.try_on_target(survey, run, check).inspect_err(|_| part.stop().request()));
         let problems = outcomes.into_iter().filter_map(Result::err);
         problems.min_by_key(Problem::is_stop).map_or_else(|| self.record(Event::Preflighted), Err)
     }

@@ -279,8 +279,7 @@ impl Prompter<'_> {
         let lost = candidate.diff.iter().flat_map(|diff| gate::counted::lost(change, diff, &config.policy));
         let lost: Vec<_> =
             lost.map(|(check, tests)| json!({"name": check.name, "tests": text::inline(&tests.to_string())})).collect();
-        let last_ending =
-            change.latest_session_of(&role.name).and_then(|it| it.ending.as_ref());
+        let last_ending = change.latest_session_of(&role.name).and_then(|it| it.ending.as_ref());
         let dismissed = change
             .evidence
             .findings

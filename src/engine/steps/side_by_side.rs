@@ -111,7 +111,11 @@ impl ClaimedChange {
                         (None, None) => Ok(()),
                     };
                 }
-                self.claim.wait_for_news(seen, None, batch.first_hindrance().map_or(Duration::MAX, Hindrance::time_to_wait));
+                self.claim.wait_for_news(
+                    seen,
+                    None,
+                    batch.first_hindrance().map_or(Duration::MAX, Hindrance::time_to_wait),
+                );
             }
         })
     }
@@ -201,7 +205,10 @@ impl Batch<'_, '_> {
             }
             EvidenceStep::Trial(tree, check) => {
                 let is_being_checked = wanted.contains(&EvidenceStep::Check(check.clone()));
-                (Purpose::Trial, Box::new(move |part, survey, diff| part.run_trial(survey, diff, &tree, &check, is_being_checked)))
+                (
+                    Purpose::Trial,
+                    Box::new(move |part, survey, diff| part.run_trial(survey, diff, &tree, &check, is_being_checked)),
+                )
             }
             EvidenceStep::RepeatTests(check) => {
                 (Purpose::Repeat, Box::new(move |part, survey, diff| part.repeat_new_tests(survey, diff, &check)))

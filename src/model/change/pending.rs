@@ -20,10 +20,17 @@ pub struct Activity {
 #[serde(tag = "kind", rename_all = "kebab-case")]
 pub enum Work {
     /// On the candidate: a check, a trial, repeats or mutants.
-    Check { name: String },
+    Check {
+        name: String,
+    },
     /// On the target itself, as in preflight.
-    BaseCheck { name: String },
-    Session { role: RoleName, session: SessionId },
+    BaseCheck {
+        name: String,
+    },
+    Session {
+        role: RoleName,
+        session: SessionId,
+    },
 }
 
 impl std::fmt::Display for Work {

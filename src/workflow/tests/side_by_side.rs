@@ -49,7 +49,9 @@ fn a_failed_check_stops_what_follows_from_tests_and_no_other_check() {
             (
                 with_mutants,
                 &[Well, ADDS, Badly],
-                &format!("Build1 {both} RepeatTests+TryMutants -RepeatTests -TryMutants Build2 {both} TryMutants Review accepted"),
+                &format!(
+                    "Build1 {both} RepeatTests+TryMutants -RepeatTests -TryMutants Build2 {both} TryMutants Review accepted"
+                ),
             ),
             (
                 with_mutants,

@@ -54,7 +54,13 @@ fn role(name: &str, kind: &str) -> serde_json::Value {
 impl Story {
     /// With one check, a builder and a verifier.
     pub fn new() -> Self {
-        let roles = [("researcher", "reader"), ("test-author", "writer"), ("builder", "writer"), ("verifier", "judge"), ("second", "judge")];
+        let roles = [
+            ("researcher", "reader"),
+            ("test-author", "writer"),
+            ("builder", "writer"),
+            ("verifier", "judge"),
+            ("second", "judge"),
+        ];
         let run = json!({
             "route": "build", "routes": {"build": ["builder"]}, "roles": roles.map(|(name, kind)| role(name, kind)),
             "context": {}, "waived": [], "jobs": 2, "budget": {"usd": 20.0, "counts_subscriptions": false},
@@ -365,7 +371,9 @@ fn evidence_in_short(step: &EvidenceStep) -> String {
     let kind = <&str>::from(step);
     match step {
         EvidenceStep::Check(check) if check.name != "tests" => format!("{kind}({})", check.name),
-        EvidenceStep::Review { role, after } if role.as_str() != "verifier" => with_delay(format!("{kind}({role})"), *after),
+        EvidenceStep::Review { role, after } if role.as_str() != "verifier" => {
+            with_delay(format!("{kind}({role})"), *after)
+        }
         EvidenceStep::Review { after, .. } => with_delay(kind.to_owned(), *after),
         _ => kind.to_owned(),
     }
