@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::path::PathBuf;
+use std::process::Stdio;
 
 use serde_json::{Value, json};
 
@@ -14,7 +15,7 @@ const RUNS_THEM: &str = "for file in $(ls tests); do sh tests/$file || exit; don
 /// With the checks `tests` and `lint`, two reviewers, and slots for all.
 fn world_with(tests: &str, lint: &str) -> World {
     let world = World::new();
-    let lint = format!("[[checks]]\nname = 'lint'\nrun = {}", json!(lint));
+    let lint = format!("[[checks]]\nname = 'lint'\nruns_tests = false\nrun = {}", json!(lint));
     world.policy(&format!("gate.reviewers = ['verifier', 'reviewer']\n{lint}"), tests);
     world.amend_config(&format!("limits.checks = 8\n{}", script_agent("reviewer", PASS)));
     world
@@ -152,7 +153,7 @@ fn a_crash_closes_every_check_and_session_and_no_saved_answer_is_paid_for_again(
     assert!(running(&world).is_empty());
     wait_for("the checks to die", || !tests.is_sleeping() && !lint.is_sleeping());
 
-    let mut resume = world.supervisor(&["resume", "fix"]).stderr(std::process::Stdio::null()).spawn().unwrap();
+    let mut resume = world.supervisor(&["resume", "fix"]).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
     tests.wake();
     lint.wake();
     wait_until_all_sleep(&[&verifier, &reviewer]);
