@@ -313,7 +313,8 @@ fn the_user_adds_roles_routes_and_profiles_and_a_repository_grants_no_access() {
         .exits(2)
         .says("The profiles are cheap, quick, swapped, thorough.");
     world.sup(&["run", "mend it", "--profile", "cheap", "--land"]).ok();
-    assert_eq!(sessions(&world), "builder verifier pedant");
+    // The judges start together.
+    assert_eq!(sessions(&world).replace("pedant verifier", "verifier pedant"), "builder verifier pedant");
     assert_eq!(world.git(&["show", "main:other"]), "tiny");
 
     for grant in [

@@ -85,9 +85,11 @@ fn a_result_is_remembered_across_histories_only_if_it_did_not_read_one() {
         world.sup(&["run", "mend it", "--name", name, "--route", "build"]).ok();
         world.git(&["tag", "-am", name, name]);
     }
-    let logs: Vec<_> = events(&world, "base-checked").iter().map(|it| it["log"].clone()).collect();
-    assert_ne!(logs[0], logs[2], "version");
-    assert_eq!(logs[1], logs[3], "tests");
+    let tried = events(&world, "base-checked");
+    let [version, tests] = ["version", "tests"]
+        .map(|name| tried.iter().filter(|it| it["name"] == name).map(|it| &it["log"]).collect::<Vec<_>>());
+    assert_ne!(version[0], version[1]);
+    assert_eq!(tests[0], tests[1]);
 }
 
 #[test]
