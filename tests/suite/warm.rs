@@ -263,7 +263,8 @@ fn one_check_never_sees_what_another_built_on_the_target() {
         + &check("use", "! ls out.cache");
     world.commit(&[("supervisor.toml", &checks)]);
     world.run(&[]).ok();
-    let log = events(&world, "check-finished")[0]["log"].as_str().unwrap().to_owned();
+    let build = events(&world, "check-finished").into_iter().find(|it| it["name"] == "build").unwrap();
+    let log = build["log"].as_str().unwrap();
     assert_eq!(fs::read_to_string(world.repo.join(".git/supervisor/blobs").join(log)).unwrap(), "2 out.cache/runs\n");
 }
 
