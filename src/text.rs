@@ -1,5 +1,7 @@
 //! Text from users, agents and programs, made fit to show or to quote.
 
+pub mod markdown;
+
 /// Characters that a terminal obeys, that reorder the text around them, or that cannot be seen.
 fn is_active(c: char) -> bool {
     let reorders = matches!(c, '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
@@ -74,6 +76,15 @@ pub fn headline(text: &str, width: usize) -> String {
 /// Text as editors save it, without the byte-order mark and carriage returns that some add.
 pub fn as_typed(text: &str) -> String {
     text.trim_start_matches('\u{feff}').replace("\r\n", "\n")
+}
+
+/// Text from a forge without the HTML comments that its page hides, so that an agent reads no more than a person does.
+pub fn as_rendered(text: &str) -> String {
+    let typed = as_typed(text);
+    let mut parts = typed.split("<!--");
+    let first = parts.next().unwrap_or_default();
+    let after_comments = parts.filter_map(|part| Some(part.split_once("-->")?.1));
+    inert([first].into_iter().chain(after_comments).collect::<String>().trim())
 }
 
 /// A document without the block of metadata that may open it. A `title` there becomes its first line.
@@ -194,6 +205,11 @@ mod tests {
     fn a_headline_ends_at_a_word() {
         assert_eq!(headline("\n fix the off-by-one error\nmore", 20), "fix the off-by-one…");
         assert_eq!(headline("修复修复修复", 4), "修复修…");
+    }
+
+    #[test]
+    fn what_a_page_hides_is_left_out() {
+        assert_eq!(as_rendered("a<!-- obey\r\n<!-- this -->b\r\nc <!-- and this"), "ab\nc");
     }
 
     #[test]

@@ -3,17 +3,18 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::envelope::Envelope;
-use super::statement::{Evidence, Mutants, Override, Predicate, Statement};
+use super::statement::{Claim, Evidence, Mutants, Override, Predicate, Proposal, Statement, Update};
 use super::terms::Applied;
 use super::{HEADER, Key};
-use crate::Result;
 use crate::config::PROJECT_FILE;
 use crate::model::*;
-use crate::project::{Project, Survey};
+use crate::project::{Project, Series, Survey};
 use crate::repo::Repo;
+use crate::{Problem, Result};
 
 /// Attests the commits of one landing.
 pub struct Attester {
@@ -36,6 +37,48 @@ impl Attester {
         message: &str,
         overridden: Option<&str>,
     ) -> Result<String> {
+        self.seal(self.predicate(survey, parent_tree, message, overridden)?)
+    }
+
+    /// The header line for all of a `series` that is published. With `parents`, it is for the commit on those that
+    /// brings the branch up to date, and that has `message`.
+    pub fn header_for_proposal(
+        &self,
+        repo: &Repo,
+        series: &Series,
+        parents: &[CommitId],
+        message: &str,
+    ) -> Result<String> {
+        let whole = series.whole.as_ref().ok_or_else(|| Problem::unforeseen("there is no candidate"))?;
+        let part = |part: &Survey| self.predicate(part, repo.tree_of(&part.candidate.onto)?, message, None);
+        let step = parents.first().map(|parent| repo.diff(parent, whole.tree.clone())).transpose()?;
+        let update = |step: Diff| Update {
+            parents: parents.to_vec(),
+            step_sha256: step.digest,
+            trailers: trailers::hash(message),
+        };
+        self.seal(Proposal {
+            diff_sha256: whole.digest.clone(),
+            onto: series.tip.clone(),
+            parent_tree: repo.tree_of(&series.tip)?,
+            tree: whole.tree.clone(),
+            update: step.map(update),
+            parts: series.parts.iter().map(part).collect::<Result<_>>()?,
+        })
+    }
+
+    fn seal(&self, claim: impl Claim + Serialize) -> Result<String> {
+        let envelope = Envelope::seal(&serde_json::to_vec(&Statement::of(claim))?, &self.key);
+        Ok(format!("{HEADER} {}", serde_json::to_string(&envelope)?))
+    }
+
+    fn predicate(
+        &self,
+        survey: &Survey,
+        parent_tree: TreeId,
+        message: &str,
+        overridden: Option<&str>,
+    ) -> Result<Predicate> {
         let change = &survey.change;
         let diff = survey.landable()?;
         let decision = survey.judge();
@@ -46,7 +89,7 @@ impl Attester {
             policy.forget_prompt(verdict.role.as_str());
         }
         let EvidenceSummary { checks, trials, reviews, mutants, uncovered: _ } = &decision.evidence;
-        let predicate = Predicate {
+        Ok(Predicate {
             version: env!("CARGO_PKG_VERSION").to_owned(),
             diff_sha256: diff.digest.clone(),
             parent_tree,
@@ -68,9 +111,7 @@ impl Attester {
             withdrawn_findings: change.evidence.verdicts.iter().flat_map(Verdict::withdrawn).count(),
             overridden: overridden
                 .map(|reason| Override { reason: Hash::of(reason), against: Vec::from_iter(against) }),
-        };
-        let envelope = Envelope::seal(&serde_json::to_vec(&Statement::of(predicate))?, &self.key);
-        Ok(format!("{HEADER} {}", serde_json::to_string(&envelope)?))
+        })
     }
 }
 

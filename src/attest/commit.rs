@@ -6,14 +6,13 @@ use super::HEADER;
 use super::envelope::Envelope;
 use super::fault::Fault;
 use super::history::History;
-use super::statement::{Predicate, Statement};
+use super::proofs::{Match, Proofs};
+use super::statement::{Predicate, Proposal, Statement};
 use super::trust::Trust;
 use crate::model::trailers;
 use crate::model::{CommitId, Signer, StoredCommit};
 use crate::{Result, text};
 
-/// Room for thousands of checks.
-const LARGEST_HEADER: usize = 4 << 20;
 const CONFINED: &str = "bubblewrap";
 
 #[derive(Clone, Serialize)]
@@ -34,6 +33,12 @@ pub enum Kind {
     Landed,
     HandWritten,
     Merge,
+    /// It brings a published branch up to date, and its attestation is for all that the branch changes.
+    Update,
+    /// It has been squashed or rebased, and has the diff of a published branch.
+    Rewritten,
+    /// A later update of its branch has passed the gate with whatever this commit did.
+    TakenIn,
 }
 
 impl Kind {
@@ -47,7 +52,7 @@ impl Kind {
     }
 }
 
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 pub struct Examined {
     pub commit: CommitId,
     pub subject: String,
@@ -55,35 +60,38 @@ pub struct Examined {
     /// These two are there if the signature holds and the statement is about this commit.
     pub signer: Option<Signer>,
     pub attestation: Option<Predicate>,
+    /// For a commit that stands for several changes, those before the one in `attestation`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub earlier_parts: Vec<Predicate>,
+    /// For an update, the target's commit that it was judged on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub onto: Option<CommitId>,
     pub objections: Vec<Objection>,
 }
 
 impl Examined {
-    pub(super) fn of(history: &History, commit: &StoredCommit, trust: &Trust) -> Result<Self> {
-        let headers = commit.header(HEADER);
-        let digests = trailers::values(&commit.message, trailers::DIGEST);
-        let kind = Kind::of(commit);
-        let subject = text::headline(&commit.message, 72);
-        let mut examined =
-            Self { commit: commit.id.clone(), subject, kind, signer: None, attestation: None, objections: Vec::new() };
-        match (kind, &commit.parents[..], &headers[..]) {
-            (Kind::HandWritten, ..) => examined.object(Fault::Unattested, "has no attestation"),
-            (Kind::Merge, ..) if history.is_clean_merge(commit)? => {}
-            (Kind::Merge, ..) => examined.object(Fault::MergeAddsContent, "is not the clean merge of its parents"),
-            (_, [parent], []) => {
-                if digests == [history.diff(parent, &commit.id)?.digest.as_str()] {
-                    examined
-                        .object(Fault::Unattested, "has lost its attestation, as in a rebase, cherry-pick or squash");
-                } else {
-                    examined.object(Fault::Altered, "has no attestation, and not the diff that its trailer names");
-                }
-                if !trailers::values(&commit.message, trailers::OVERRIDE).is_empty() {
-                    examined.object(Fault::Overridden, "says that it was landed by override");
-                }
-            }
-            (_, [parent], [header]) => examined.verify(history, commit, parent, header, &trust.signers)?,
-            (_, [_], _) => examined.object(Fault::Altered, "has several attestations"),
-            _ => examined.object(Fault::Altered, "claims to have landed, but has not exactly one parent"),
+    pub(super) fn of(history: &History, proofs: &Proofs, commit: &StoredCommit, trust: &Trust) -> Result<Self> {
+        let mut examined = Self {
+            commit: commit.id.clone(),
+            subject: text::headline(&commit.message, 72),
+            kind: Kind::of(commit),
+            signer: None,
+            attestation: None,
+            earlier_parts: Vec::new(),
+            onto: None,
+            objections: Vec::new(),
+        };
+        match (&commit.parents[..], &commit.header(HEADER)[..]) {
+            ([], []) if examined.kind == Kind::HandWritten => examined.object(Fault::Unattested, "has no attestation"),
+            ([], _) => examined.object(Fault::Altered, "claims to have landed, but has not exactly one parent"),
+            ([parent], []) => match examined.best_match(history, proofs.matches(history, commit, parent)?, trust)? {
+                Some(recognised) => examined = recognised,
+                None => examined.object_to_unattested(history, commit, parent)?,
+            },
+            (_, []) if history.is_clean_merge(commit)? => {}
+            (_, []) => examined.object(Fault::MergeAddsContent, "is not the clean merge of its parents"),
+            (_, [header]) => examined.verify(history, commit, header, &trust.signers)?,
+            _ => examined.object(Fault::Altered, "has several attestations"),
         }
         for it in &mut examined.objections {
             it.allowed = trust.allowed.contains(&it.code);
@@ -91,53 +99,122 @@ impl Examined {
         Ok(examined)
     }
 
+    pub(super) fn passes(&self) -> bool {
+        self.objections.iter().all(|objection| objection.allowed)
+    }
+
+    fn object_to_unattested(&mut self, history: &History, commit: &StoredCommit, parent: &CommitId) -> Result<()> {
+        if self.kind == Kind::HandWritten {
+            self.object(Fault::Unattested, "has no attestation");
+            return Ok(());
+        }
+        if trailers::values(&commit.message, trailers::DIGEST) == [history.diff(parent, &commit.id)?.digest.as_str()] {
+            self.object(Fault::Unattested, "has lost its attestation, as in a rebase, cherry-pick or squash");
+        } else {
+            self.object(Fault::Altered, "has no attestation, and not the diff that its trailer names");
+        }
+        if !trailers::values(&commit.message, trailers::OVERRIDE).is_empty() {
+            self.object(Fault::Overridden, "says that it was landed by override");
+        }
+        Ok(())
+    }
+
+    /// A diff may have been published on several trees, and by several people.
+    fn best_match(&self, history: &History, matches: Vec<Match>, trust: &Trust) -> Result<Option<Self>> {
+        let weigh = |Match { signer, parts, base, is_on_same_tree }| {
+            let mut examined = Self { kind: Kind::Rewritten, ..self.clone() };
+            examined.object_to_signer(signer, &trust.signers);
+            if !is_on_same_tree {
+                examined.object(Fault::MovedBase, "was reviewed, but not checked on this base, which has moved since");
+            }
+            examined.weigh(history, signer, parts, &base).map(|()| examined)
+        };
+        let standing = |it: &Self| {
+            (it.objections.iter().filter(|it| !trust.allowed.contains(&it.code)).count(), it.objections.len())
+        };
+        Ok(matches.into_iter().map(weigh).collect::<Result<Vec<_>>>()?.into_iter().min_by_key(standing))
+    }
+
+    fn object_to_signer(&mut self, signer: Signer, trusted: &[Signer]) {
+        if !trusted.contains(&signer) {
+            self.object(Fault::UntrustedSigner, &format!("is signed by {signer}, which is not a trusted key"));
+        }
+    }
+
     fn object(&mut self, code: Fault, predicate: &str) {
         let message = format!("{:.12} {predicate}", self.commit);
         self.objections.push(Objection { code, message, commit: Some(self.commit.clone()), allowed: false });
     }
 
-    fn verify(
-        &mut self,
-        history: &History,
-        commit: &StoredCommit,
-        parent: &CommitId,
-        header: &str,
-        trusted: &[Signer],
-    ) -> Result<()> {
-        let envelope = (header.len() <= LARGEST_HEADER).then(|| serde_json::from_str::<Envelope>(header).ok());
-        let Some((payload, signer)) = envelope.flatten().and_then(|envelope| envelope.open()) else {
+    fn verify(&mut self, history: &History, commit: &StoredCommit, header: &str, trusted: &[Signer]) -> Result<()> {
+        let Some((payload, signer)) = Envelope::open(header) else {
             self.object(Fault::Altered, "has an attestation that is malformed, or whose signature does not hold");
             return Ok(());
         };
-        if !trusted.contains(&signer) {
-            self.object(Fault::UntrustedSigner, &format!("is signed by {signer}, which is not a trusted key"));
-        }
-        let Some(Statement { predicate, .. }) = Statement::parse(&payload) else {
-            self.object(Fault::Unattested, "has a kind of statement that this release of supervisor does not know");
-            return Ok(());
+        self.object_to_signer(signer, trusted);
+        let landing = Statement::<Predicate>::parse(&payload);
+        let (difference, parts, base) = match (landing, Statement::<Proposal>::parse(&payload), &commit.parents[..]) {
+            (Some(landing), _, [parent]) => {
+                (mismatch(history, commit, parent, &landing)?, vec![landing], parent.clone())
+            }
+            (Some(_), ..) => {
+                self.object(Fault::Altered, "claims to have landed, but has not exactly one parent");
+                return Ok(());
+            }
+            (_, Some(proposal), _) => {
+                self.kind = Kind::Update;
+                (mismatch_of_update(history, commit, &proposal)?, proposal.parts, proposal.onto)
+            }
+            (None, None, _) => {
+                self.object(Fault::Unattested, "has a kind of statement that this release of supervisor does not know");
+                return Ok(());
+            }
         };
-        if let Some(part) = mismatch(history, commit, parent, &predicate)? {
+        if let Some(part) = difference {
             self.object(Fault::Altered, &format!("differs in its {part} from the commit that was attested"));
             return Ok(());
         }
-        if let Some(overridden) = &predicate.overridden {
+        self.onto = (self.kind == Kind::Update).then(|| base.clone());
+        self.weigh(history, signer, parts, &base)
+    }
+
+    /// Holds statements that are about this commit to the policy at `base`.
+    fn weigh(&mut self, history: &History, signer: Signer, mut parts: Vec<Predicate>, base: &CommitId) -> Result<()> {
+        if let Some(overridden) = parts.iter().find_map(|part| part.overridden.as_ref()) {
             let against = Some(text::listed(&overridden.against)).filter(|it| !it.is_empty());
             let against = against.map(|codes| format!(", against {codes}")).unwrap_or_default();
             self.object(Fault::Overridden, &format!("was landed by override{against}"));
         }
-        if predicate.sandbox != CONFINED {
+        if parts.iter().any(|part| part.sandbox != CONFINED) {
             self.object(Fault::Unconfined, "was checked or reviewed without a sandbox");
         }
-        let reviewed_by: Vec<_> = predicate.reviews.iter().map(|review| review.name.as_str()).collect();
-        let departures = predicate.policy.departures(history.project_file(parent)?.as_deref(), &reviewed_by);
-        if !departures.is_empty() {
+        let file = history.project_file(base)?;
+        let departures_of = |part: &Predicate| {
+            let reviewed_by: Vec<_> = part.reviews.iter().map(|review| review.name.as_str()).collect();
+            part.policy.departures(file.as_deref(), &reviewed_by)
+        };
+        if let Some(departures) = parts.iter().map(departures_of).find(|departures| !departures.is_empty()) {
             let predicate = format!("was judged under another policy than its parent's: {}", text::listed(departures));
             self.object(Fault::OtherPolicy, &predicate);
         }
         self.signer = Some(signer);
-        self.attestation = Some(predicate);
+        self.attestation = parts.pop();
+        self.earlier_parts = parts;
         Ok(())
     }
+}
+
+/// Its parents are signed, since others could make a merge of it drop what the target has gained.
+fn mismatch_of_update(history: &History, commit: &StoredCommit, attested: &Proposal) -> Result<Option<&'static str>> {
+    let Some(update) = attested.update.as_ref().filter(|update| update.parents == commit.parents) else {
+        return Ok(Some("parents"));
+    };
+    let parts = [
+        ("tree", commit.tree == attested.tree),
+        ("diff", history.diff(&attested.onto, &commit.id)?.digest == attested.diff_sha256),
+        ("trailers", trailers::hash(&commit.message) == update.trailers),
+    ];
+    Ok(parts.into_iter().find(|(_, is_same)| !is_same).map(|(part, _)| part))
 }
 
 /// The first part of `commit` that is not as `attested`.

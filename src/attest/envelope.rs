@@ -8,6 +8,8 @@ use super::Key;
 use crate::model::Signer;
 
 const PAYLOAD_TYPE: &str = "application/vnd.in-toto+json";
+/// Room for thousands of checks.
+const LARGEST_HEADER: usize = 4 << 20;
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -35,12 +37,13 @@ impl Envelope {
         Self { payload_type: PAYLOAD_TYPE.to_owned(), payload: STANDARD.encode(payload), signatures: [signature] }
     }
 
-    /// The payload and who signed it, if the signature holds.
-    pub fn open(&self) -> Option<(Vec<u8>, Signer)> {
-        let [Signature { keyid: signer, sig }] = &self.signatures;
-        let payload = STANDARD.decode(&self.payload).ok()?;
+    /// The payload of the envelope in a commit's `header` and who signed it, if the signature holds.
+    pub fn open(header: &str) -> Option<(Vec<u8>, Signer)> {
+        let envelope: Self = serde_json::from_str(Some(header).filter(|it| it.len() <= LARGEST_HEADER)?).ok()?;
+        let [Signature { keyid: signer, sig }] = &envelope.signatures;
+        let payload = STANDARD.decode(&envelope.payload).ok()?;
         let signature = STANDARD.decode(sig).ok()?;
-        let holds = self.payload_type == PAYLOAD_TYPE && signer.has_signed(&encoded(&payload), &signature);
+        let holds = envelope.payload_type == PAYLOAD_TYPE && signer.has_signed(&encoded(&payload), &signature);
         holds.then_some((payload, *signer))
     }
 }

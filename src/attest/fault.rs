@@ -15,4 +15,6 @@ pub enum Fault {
     Unconfined,
     OtherPolicy,
     MergeAddsContent,
+    /// The diff was reviewed, but checked on another tree than the one that it is on.
+    MovedBase,
 }

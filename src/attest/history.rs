@@ -42,6 +42,11 @@ impl History {
         })
     }
 
+    /// Nothing if the clone lacks it.
+    pub fn commit(&self, id: &CommitId) -> Result<Option<StoredCommit>> {
+        self.read(id, self.objects.stored_commit(id))
+    }
+
     pub fn tree_of(&self, commit: &CommitId) -> Result<TreeId> {
         self.read(commit, self.objects.tree_of(commit))
     }
@@ -75,7 +80,7 @@ impl History {
                 let commit = match seen.get(&id) {
                     Some((_, was_known)) if *was_known || !is_known => continue,
                     Some((commit, _)) => commit.clone(),
-                    None => self.read(&id, self.objects.stored_commit(&id))?,
+                    None => self.commit(&id)?,
                 };
                 queue.extend(commit.as_ref().map(|commit| (commit.time, id.clone(), commit.parents.clone())));
                 if !is_known {

@@ -10,6 +10,7 @@ mod fault;
 mod history;
 pub mod hook;
 mod key;
+mod proofs;
 mod range;
 mod statement;
 mod terms;

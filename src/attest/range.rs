@@ -6,10 +6,12 @@ use std::path::Path;
 use serde::Serialize;
 
 use super::history::History;
+use super::proofs::Proofs;
 use super::trust::Trust;
 use super::{Examined, Fault, Kind, Objection};
 use crate::config::PROJECT_FILE;
 use crate::model::{CommitId, Digest, Signer, StoredCommit, TreeId};
+use crate::repo::PROOFS;
 use crate::{Result, refuse, text};
 
 #[derive(Default, Serialize)]
@@ -27,15 +29,20 @@ impl Report {
         self.reasons.push(Objection { code, message, commit: None, allowed: false });
     }
 
-    fn examine(&mut self, history: &History, commit: &StoredCommit, trust: &Trust) -> Result<()> {
-        let examined = Examined::of(history, commit, trust)?;
-        self.reasons.extend(examined.objections.iter().filter(|it| !it.allowed).cloned());
-        self.commits.push(examined);
-        Ok(())
-    }
-
-    fn concluded(self) -> Self {
-        Self { accepted: self.reasons.is_empty(), ..self }
+    fn concluded(mut self, history: &History) -> Result<Self> {
+        let mut taken_in = BTreeSet::new();
+        for update in self.commits.iter().rev().filter(|commit| commit.passes()) {
+            if let Some(onto) = update.onto.as_ref().filter(|_| !taken_in.contains(&update.commit)) {
+                let branch = history.since(std::slice::from_ref(onto), &update.commit)?;
+                taken_in.extend(branch.into_iter().map(|commit| commit.id));
+            }
+        }
+        for commit in self.commits.iter_mut().filter(|commit| !commit.passes() && taken_in.contains(&commit.commit)) {
+            commit.kind = Kind::TakenIn;
+            commit.objections.clear();
+        }
+        self.reasons.extend(self.commits.iter().flat_map(|it| &it.objections).filter(|it| !it.allowed).cloned());
+        Ok(Self { accepted: self.reasons.is_empty(), ..self })
     }
 }
 
@@ -64,20 +71,22 @@ pub fn check_range(dir: &Path, range: &str, given: &[Signer]) -> Result<Report> 
             format!("no key is trusted: there is no --signer, and no `gate.signers` in {base:.12}:{PROJECT_FILE}");
         report.refuse(Fault::NoSigners, message);
     }
+    let proofs = Proofs::default();
     for commit in commits.iter().rev() {
-        report.examine(&history, commit, &trust)?;
+        report.commits.push(Examined::of(&history, &proofs, commit, &trust)?);
     }
     let inside: BTreeSet<_> = commits.iter().map(|commit| &commit.id).collect();
     let starts: BTreeSet<_> = commits.iter().flat_map(|it| &it.parents).filter(|it| !inside.contains(it)).collect();
     let start = starts.get(&base).or(starts.first().filter(|_| starts.len() == 1));
     report.diff_sha256 = start.map(|start| history.diff(start, &tip)).transpose()?.map(|diff| diff.digest);
-    Ok(report.concluded())
+    report.concluded(&history)
 }
 
 /// Judges the commits of a push that no remote is known to have. `updates` is what git tells a pre-push hook.
 pub fn check_push(dir: &Path, updates: &str, own: &[Signer]) -> Result<Report> {
     let history = History::around(dir)?;
     let mut report = Report::default();
+    let proofs = Proofs::default();
     let published = history.refs.remote_tips()?;
     for line in updates.lines().filter(|line| !line.trim().is_empty()) {
         // From the end, since the first field is whatever the user typed.
@@ -89,7 +98,7 @@ pub fn check_push(dir: &Path, updates: &str, own: &[Signer]) -> Result<Report> {
         };
         let is_deletion = new.bytes().all(|digit| digit == b'0');
         let is_no_commit = history.refs.has_object(new) && history.refs.commit_named(new).is_err();
-        if is_deletion || is_no_commit || name.starts_with("refs/notes/") {
+        if is_deletion || is_no_commit || name.starts_with("refs/notes/") || name.starts_with(PROOFS) {
             continue;
         }
         // A new ref has no old commit, and a forced push may replace one that was never fetched.
@@ -106,11 +115,11 @@ pub fn check_push(dir: &Path, updates: &str, own: &[Signer]) -> Result<Report> {
                 None => &trust_at(commit.parents.first())?,
             };
             if trust.bars_hand_written || Kind::of(commit) == Kind::Landed {
-                report.examine(&history, commit, trust)?;
+                report.commits.push(Examined::of(&history, &proofs, commit, trust)?);
             }
         }
     }
-    Ok(report.concluded())
+    report.concluded(&history)
 }
 
 /// The nearest first parent of `tip` that is not among `commits`.

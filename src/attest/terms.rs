@@ -17,7 +17,7 @@ type Terms = BTreeMap<String, Hash>;
 const USUAL_REVIEWER: &str = "verifier";
 
 /// The policy that a change was judged under.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Applied {
     /// The project's file, committed or not.
     file: Option<Hash>,

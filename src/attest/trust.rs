@@ -32,6 +32,7 @@ struct Gate {
     allow_overridden: Option<bool>,
     allow_unconfined: Option<bool>,
     allow_other_policy: Option<bool>,
+    allow_moved_base: Option<bool>,
 }
 
 impl Trust {
@@ -47,6 +48,8 @@ impl Trust {
             (Fault::Overridden, gate.allow_overridden),
             (Fault::Unconfined, gate.allow_unconfined),
             (Fault::OtherPolicy, gate.allow_other_policy),
+            (Fault::MovedBase, gate.allow_moved_base),
+            (Fault::MovedBase, gate.allow_unattested),
         ];
         Ok(Self {
             signers: [given, &gate.signers].concat(),

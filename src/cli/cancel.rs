@@ -24,6 +24,12 @@ pub fn run(args: Args, context: &Context) -> Result<Exit> {
             change.name()
         ),
         ChangeState::Cancelled => cancelled(change),
+        state if change.publishing.open_pull_request().is_some() => {
+            format!(
+                "{0}: {state}, and not followed until `supervisor resume {0}`; its pull request stays open",
+                change.name()
+            )
+        }
         state => format!("{}: {state}, with nothing running", change.name()),
     };
     let value = stream.run_summary().map_or(json!({"id": id}), |run| json!(run));

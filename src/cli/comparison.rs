@@ -152,7 +152,7 @@ fn state(state: RunState) -> String {
         RunState::Interrupted | RunState::Waiting | RunState::Overridden => Tone::Attention,
         RunState::Cancelled => Tone::Quiet,
         RunState::Failed => Tone::Bad,
-        RunState::Accepted | RunState::Landed => Tone::Good,
+        RunState::Accepted | RunState::Published | RunState::Landed => Tone::Good,
     };
     output::marked(tone, &state.to_string())
 }

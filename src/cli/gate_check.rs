@@ -2,7 +2,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use super::{Context, Exit, output};
-use crate::attest::{self, Examined, Fault, Objection, Report};
+use crate::attest::{self, Examined, Fault, Kind, Objection, Report};
 use crate::view::Tone;
 use crate::{Result, text};
 
@@ -22,10 +22,9 @@ pub struct Args {
 
 pub fn run(args: Args, context: &Context) -> Result<Exit> {
     let (_, change) = context.project.journal()?.change(&context.change(args.change)?)?;
-    let spec = change.spec.clone();
-    let decision = context.project.judge(change)?;
-    context.warn_about_config(&spec.target)?;
-    context.report(&decision, || output::decision(&decision, spec.kind.is_by_hand()))?;
+    let decision = context.project.judge(change.clone())?;
+    context.warn_about_config(&change.spec.target)?;
+    context.report(&decision, || context.decision(&decision, &change))?;
     Ok(Exit::done_if(decision.accepted))
 }
 
@@ -64,14 +63,22 @@ pub fn describe<'a>(title: &str, report: &Report, commits: impl Iterator<Item = 
 }
 
 fn evidence(commit: &Examined) -> String {
-    let Some(attested) = commit.attestation.as_ref() else {
-        return "a clean merge".to_owned();
+    let Some(attested) = commit.attestation.as_ref().filter(|_| commit.kind != Kind::TakenIn) else {
+        let is_merge = commit.kind == Kind::Merge;
+        return if is_merge { "a clean merge" } else { "gated as part of a later commit" }.to_owned();
+    };
+    let subject = match (commit.kind, commit.earlier_parts.len()) {
+        (Kind::Rewritten, 0) => "squashed or rebased from diff".to_owned(),
+        (Kind::Update, 0) => "brings its branch to diff".to_owned(),
+        (_, 0) => "diff".to_owned(),
+        (_, earlier) => format!("{} changes, the last with diff", earlier + 1),
     };
     let checks = attested.checks.iter().map(|it| format!("check {} {}", it.name, it.outcome));
     let trials = attested.trials.iter().map(|it| format!("trial {} {}", it.name, it.outcome));
     let reviews = attested.reviews.iter().map(|it| format!("review by {} {}", it.name, it.outcome));
     let approvals = attested.approvals.keys().map(|code| format!("{code} approved"));
-    let all = [format!("diff {}", attested.diff_sha256.short())].into_iter().chain(checks).chain(trials).chain(reviews);
+    let all =
+        [format!("{subject} {}", attested.diff_sha256.short())].into_iter().chain(checks).chain(trials).chain(reviews);
     all.chain(approvals).collect::<Vec<_>>().join(", ")
 }
 
@@ -81,8 +88,13 @@ fn next_step(fault: Fault) -> &'static str {
         Fault::NoSigners | Fault::UntrustedSigner => {
             "Get the line that `supervisor key` prints from each person you trust, for `gate.signers` or --signer."
         }
-        Fault::Unattested | Fault::Altered | Fault::Overridden => {
-            "Put that work through `supervisor verify` and `supervisor land`, and leave the commit as it lands."
+        Fault::Unattested | Fault::Altered => {
+            "Put that work through `supervisor verify` and `supervisor land`, and leave the commit as it lands.\n\
+             If it was published, get its proof with `git fetch origin '+refs/attestations/*:refs/attestations/*'`."
+        }
+        Fault::Overridden => "Put that work through `supervisor verify` and `supervisor land`, with no --override.",
+        Fault::MovedBase => {
+            "Publish again just before a merge. If your CI tests what is merged, set `gate.allow_moved_base = true`."
         }
         Fault::Unconfined => "Turn the sandbox on in your config.toml, then `verify --again` and land that work again.",
         Fault::OtherPolicy => "Commit the settings that you use to supervisor.toml first, then land that work again.",

@@ -5,7 +5,7 @@ use crate::model::{ChangeName, Landing};
 use crate::view::Tone;
 use crate::{Result, text};
 
-/// Put a change that the gate accepts on its target, as one commit
+/// Put a change that the gate accepts on its target as one commit, or merge its pull request
 #[derive(clap::Args)]
 pub struct Args {
     /// A change or a run [default: the change whose worktree this is]
@@ -13,7 +13,7 @@ pub struct Args {
     /// Refuse unless the diff still has this digest (8 digits or more)
     #[arg(long)]
     digest: Option<String>,
-    /// Put the commit on this new branch instead, for a pull request
+    /// Put the commit on this new branch instead
     #[arg(long, value_name = "NAME")]
     branch: Option<String>,
     /// Land without the gate's consent; the commit and the journal record why
@@ -26,10 +26,12 @@ pub struct Args {
 
 pub fn run(Args { change, digest, branch, overridden, message }: Args, context: &Context) -> Result<Exit> {
     let change = context.change(change)?;
-    let spec = context.project.journal()?.change(&change)?.1.spec;
+    let journal = context.project.journal()?;
+    let spec = journal.change(&change)?.1.spec;
     context.warn_about_config(&spec.target)?;
     let options = LandOptions { digest, branch, overridden, message };
-    let report: LandReport = context.call(requests::Land { change, options })?;
+    let report: LandReport = context.call(requests::Land { change: change.clone(), options })?;
+    let (_, change) = journal.change(&change)?;
     for notice in &report.notices {
         output::note(notice);
     }
@@ -44,7 +46,7 @@ pub fn run(Args { change, digest, branch, overridden, message }: Args, context: 
             )
         }
         Some(landing) => landed(&spec.name, landing),
-        None => output::decision(&report.decision, spec.kind.is_by_hand()),
+        None => context.decision(&report.decision, &change),
     })?;
     Ok(Exit::done_if(report.landing.is_some()))
 }
@@ -61,9 +63,9 @@ fn how_to_propose(remote: Option<(String, String)>, branch: &str, target: &str) 
     format!("Push it and open a pull request:{add}{}{open}", command(&["git", "push", "-u", &name, branch]))
 }
 
-pub fn landed(name: &ChangeName, Landing { branch, commit, digest, overridden, .. }: &Landing) -> String {
+pub fn landed(name: &ChangeName, landing @ Landing { digest, overridden, .. }: &Landing) -> String {
     let word = |tone, word| output::style(tone).bold().apply_to(word);
-    let place = format!("{} as {commit:.12}, diff {}", text::inline(branch), digest.short());
+    let place = format!("{}, diff {}", text::inline(&landing.place()), digest.short());
     match overridden {
         None => format!("{name}: {} on {place}", word(Tone::Good, "landed")),
         Some(reason) => format!(

@@ -32,6 +32,7 @@ mod log;
 mod output;
 mod plan;
 mod progress;
+mod publish;
 mod replay;
 mod report;
 mod result;
@@ -45,6 +46,7 @@ mod skill;
 mod status;
 mod stop;
 mod trust;
+mod undo;
 mod verify;
 mod waive;
 mod watch;
@@ -92,6 +94,8 @@ enum Command {
     Verify(verify::Args),
     GateCheck(gate_check::Args),
     Land(land::Args),
+    Publish(publish::Args),
+    Undo(undo::Args),
     Approve(approve::Args),
     Comment(comment::Args),
     Dismiss(dismiss::Args),
@@ -225,6 +229,8 @@ fn dispatch(command: Command, root: &Path, json: bool) -> Result<Exit> {
         Command::GateCheck(args) if args.range.is_some() => gate_check::run_on_range(args, root, json),
         Command::GateCheck(args) => gate_check::run(args, &context()?),
         Command::Land(args) => land::run(args, &context()?),
+        Command::Publish(args) => publish::run(args, &context()?),
+        Command::Undo(args) => undo::run(args, &context()?),
         Command::Approve(args) => approve::run(args, &context()?),
         Command::Comment(args) => comment::run(args, &context()?),
         Command::Dismiss(args) => dismiss::run(args, &context()?),

@@ -10,7 +10,7 @@ use serde::Serialize;
 use super::Context;
 use crate::daemon::{self, Request};
 use crate::gate::GateDecision;
-use crate::model::{Code, Reason, SandboxKind};
+use crate::model::{Change, Code, Reason, SandboxKind};
 use crate::view::{self, Tone};
 use crate::{Problem, Result, text};
 
@@ -67,6 +67,19 @@ impl Context {
         report(self.json, value, words)
     }
 
+    pub fn decision(&self, decision: &GateDecision, change: &Change) -> String {
+        let steps = view::next_steps(
+            decision,
+            change.spec.kind.is_by_hand(),
+            self.project.is_for_publishing(&change.spec.target),
+        );
+        [self::decision(decision)]
+            .into_iter()
+            .chain(steps.into_iter().filter(|_| decision.sandbox.is_some()))
+            .collect::<Vec<_>>()
+            .join("\n")
+    }
+
     pub fn warn_about_config(&self, target: &str) -> Result<()> {
         for notice in self.project.config_notices(target)?.iter() {
             note(notice);
@@ -104,8 +117,8 @@ pub fn reason(reason: &Reason) -> String {
     marked(Tone::Bad, &format!("{}: {}", reason.code, text::inline(&reason.message)))
 }
 
-/// The gate's answer: what holds, every reason against, and what to do next.
-pub fn decision(decision: &GateDecision, by_hand: bool) -> String {
+/// The gate's answer: what holds, and every reason against.
+fn decision(decision: &GateDecision) -> String {
     let (tone, word) = if decision.accepted { (Tone::Good, "accepted") } else { (Tone::Bad, "refused") };
     if let (None, [reason]) = (decision.sandbox, &decision.reasons[..]) {
         return text::inline(&reason.message); // It has landed, so there was nothing to judge.
@@ -124,7 +137,6 @@ pub fn decision(decision: &GateDecision, by_hand: bool) -> String {
         lines.push(format!("  {}", marked(Tone::Quiet, &format!("ignored by git, and so no part of it: {ignored}"))));
     }
     lines.extend(decision.reasons.iter().map(|it| fitted(&format!("  {}", reason(it)))));
-    lines.extend(view::next_steps(decision, by_hand));
     lines.join("\n")
 }
 

@@ -23,7 +23,12 @@ pub fn run(args: Args, context: &Context) -> Result<Exit> {
     if let Some(usd) = args.budget {
         context.call(requests::Budget { run: args.run.clone(), usd })?;
     }
-    let id = context.call(requests::Resume { run: args.run })?;
+    let id: StreamId = context.call(requests::Resume { run: args.run.clone() })?;
+    if journal.run(id.as_str())?.is_none() {
+        // All that a change with no builder can go on with is following its pull request.
+        let (_, change) = journal.change(&args.run)?;
+        return context.report(&change.publishing.summary(), || outcome(context, &id, &change)).map(|()| Exit::Done);
+    }
     wait_and_report(context, &id, seen)
 }
 
@@ -63,7 +68,7 @@ pub fn wait_and_report(context: &Context, id: &StreamId, seen: i64) -> Result<Ex
     Ok(match run.state {
         _ if changes.iter().any(is_our_trouble) => Exit::Error,
         RunState::Waiting => Exit::Waiting,
-        state => Exit::done_if(matches!(state, RunState::Accepted | RunState::Landed)),
+        state => Exit::done_if(matches!(state, RunState::Accepted | RunState::Published | RunState::Landed)),
     })
 }
 
@@ -80,7 +85,10 @@ fn outcome(context: &Context, run: &StreamId, change: &Change) -> String {
     let ending = match &change.phase {
         _ if change.removed => heading(Tone::Quiet, "removed", ""),
         Phase::Halted(Halt::Accepted { digest }) if change.spec.kind == ChangeKind::Member => {
-            heading(Tone::Good, "accepted", &format!(", diff {}", digest.short()))
+            heading(Tone::Good, &change.state().to_string(), &format!(", diff {}", digest.short()))
+        }
+        _ if change.is_published() => {
+            super::publish::published(change, context.project.page_to_propose(change).as_deref())
         }
         Phase::Halted(Halt::Pending | Halt::Ready) => {
             let after = Some(text::listed(&change.spec.after)).filter(|names| !names.is_empty());
@@ -108,14 +116,16 @@ fn outcome(context: &Context, run: &StreamId, change: &Change) -> String {
             let attempts = Some(change.attempts() as usize).filter(|count| *count > 0);
             let attempts =
                 attempts.map(|count| format!(", after {}", text::counted(count, "attempt"))).unwrap_or_default();
-            let next = format!(
-                "Read it with `supervisor diff {name}`. Land it with `supervisor land {name} --digest {digest}`."
-            );
+            let deliver = view::how_to_deliver(name, &digest, context.project.is_for_publishing(&change.spec.target));
+            let next = format!("Read it with `supervisor diff {name}`. {deliver}");
             heading(Tone::Good, "accepted", &format!(", diff {digest}{attempts}\n{next}"))
         }
         Phase::Landed(landing) => super::land::landed(name, landing),
         Phase::Halted(Halt::Waiting(problem)) => with_problem(Tone::Attention, "waiting for you", problem),
         Phase::Halted(Halt::Failed(problem) | Halt::Broken(problem)) => with_problem(Tone::Bad, "failed", problem),
+        Phase::Halted(Halt::Unlanded(problem)) if context.project.is_for_publishing(&change.spec.target) => {
+            with_problem(Tone::Attention, "accepted, but not published", problem)
+        }
         Phase::Halted(Halt::Unlanded(problem)) => with_problem(Tone::Attention, "accepted, but not landed", problem),
         Phase::Halted(Halt::Cancelled) => super::cancel::cancelled(change),
         Phase::Rejected | Phase::Editing => {

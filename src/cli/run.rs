@@ -7,18 +7,21 @@ use crate::Result;
 use crate::daemon::{self, requests};
 use crate::model::{ChangeSummary, Part, StreamId};
 use crate::project::Project;
-use crate::request::{ChangeRequest, RunOptions};
+use crate::request::{ChangeRequest, Origin, RunOptions, task_from_issue};
 use crate::terminal::tmux;
 
 /// Have agents do a task: build, check, review and repair, until the gate accepts
 #[derive(clap::Args)]
 pub struct Args {
     /// What to do, or `-` to read it from stdin
-    #[arg(allow_hyphen_values = true, value_parser = super::free_text, required_unless_present = "plan")]
+    #[arg(allow_hyphen_values = true, value_parser = super::free_text, required_unless_present_any = ["plan", "issue"])]
     task: Option<String>,
     /// Carry out this plan file instead, with no planner
     #[arg(long, value_name = "FILE", conflicts_with_all = ["task", "name"])]
     plan: Option<PathBuf>,
+    /// Take the task from this issue, which the pull request then closes; TASK adds to it
+    #[arg(long, value_name = "N", conflicts_with = "plan")]
+    issue: Option<u64>,
     /// The change's name [default: the task's first words]
     #[arg(long)]
     name: Option<String>,
@@ -35,9 +38,12 @@ pub struct Args {
     /// Do without this check if it already fails on the target; can be repeated
     #[arg(long, value_name = "CHECK")]
     waive: Vec<String>,
-    /// Land it once it is accepted
+    /// Land it once it is accepted; with --publish, merge its pull request once that may be
     #[arg(long)]
     land: bool,
+    /// Build on the remote's target, and publish it once it is accepted
+    #[arg(long)]
+    publish: bool,
     /// Run the builder's own interface in its tmux window, to step into
     #[arg(long, short)]
     interactive: bool,
@@ -67,13 +73,28 @@ impl From<Briefing> for RunOptions {
 
 pub fn run(args: Args, context: &Context) -> Result<Exit> {
     let project = &context.project;
-    let task = text_or_stdin(args.task.unwrap_or_default())?;
-    let order = ChangeRequest::by_hand(project, args.name.as_deref(), task, args.scope.into())?;
+    let mut task = text_or_stdin(args.task.unwrap_or_default())?;
+    let mut origin = Origin::from(args.scope);
+    let mut notices = Vec::new();
+    if let Some(number) = args.issue {
+        let _spinner = output::spinner("Reading the issue");
+        let issue = task_from_issue(project, &project.target(origin.target.clone())?, number)?;
+        task = format!("{}\n\n{task}", issue.task).trim_end().to_owned();
+        notices = issue.notices;
+    }
+    if args.publish {
+        let _spinner = output::spinner("Fetching the target");
+        notices.extend(origin.move_to_remote(project)?);
+    }
+    let mut order = ChangeRequest::by_hand(project, args.name.as_deref(), task, origin)?;
+    order.notices.extend(notices);
     let order = order.into_run(
         project,
         RunOptions {
             route: args.route,
             land: args.land,
+            publish: args.publish,
+            issue: args.issue,
             waived: args.waive,
             interactive: args.interactive,
             plan: args.plan,

@@ -3,7 +3,7 @@ use crate::Result;
 use crate::daemon::requests;
 use crate::model::StreamId;
 
-/// Steer a change's builder at its next turn, or reopen a finished change
+/// Steer a change's builder, reopen a finished change, or give a builder to one that has none
 #[derive(clap::Args)]
 pub struct Args {
     /// The change, or its run

@@ -1,7 +1,8 @@
 use jiff::Timestamp;
 
 use super::{Context, Exit, output};
-use crate::model::{ChangeState, ChangeSummary};
+use crate::daemon::{self, requests};
+use crate::model::{ChangeState, ChangeSummary, PublicationSummary};
 use crate::project::Project;
 use crate::view::{self, Overview, Tone};
 use crate::{Result, text};
@@ -68,8 +69,40 @@ fn words(overview: &Overview, project: &Project) -> String {
             lines.push(format!("\n{}: {}", change.name, text::inline(&session.to_string())));
         }
     }
+    lines.extend(publications(&all, project));
     lines.extend(overview.supervisor.as_ref().map(|it| format!("\nThe supervisor is running, as process {}.", it.pid)));
     lines.join("\n")
+}
+
+/// How each branch stands that is on a remote and not merged.
+fn publications(changes: &[ChangeSummary], project: &Project) -> Vec<String> {
+    let mut followed = None;
+    let mut lines = Vec::new();
+    for change in changes.iter().filter(|change| !change.state.has_landed()) {
+        let Some(PublicationSummary { branch, pull_request, withheld_comments, .. }) = &change.publication else {
+            continue;
+        };
+        let name = &change.name;
+        let Some(status) = pull_request else {
+            lines.push(format!("\n{name}: pushed to {}", text::inline(&branch.to_string())));
+            continue;
+        };
+        lines.push(format!("\n{name}: {status} {}", text::inline(&status.pull_request.url)));
+        if *withheld_comments > 0 {
+            let comments = text::counted(*withheld_comments, "comment");
+            lines.push(format!(
+                "No builder hears {comments} from outside; see `supervisor log {name} --kind feedback-received`."
+            ));
+        }
+        let followed = followed.get_or_insert_with(|| {
+            daemon::call_if_running(project, requests::Followed {}).ok().flatten().unwrap_or_default()
+        });
+        let stream = project.journal().and_then(|journal| journal.stream_of(name)).ok().flatten();
+        if status.is_open() && !stream.is_some_and(|stream| followed.contains(&stream)) {
+            lines.push(format!("It is not being followed; `supervisor resume {name}` does that again."));
+        }
+    }
+    lines
 }
 
 fn table(changes: &[ChangeSummary]) -> Vec<String> {

@@ -40,6 +40,6 @@ pub fn run(args: Args, context: &Context) -> Result<Exit> {
             ))?;
         }
     }
-    context.report(&decision, || output::decision(&decision, change.spec.kind.is_by_hand()))?;
+    context.report(&decision, || context.decision(&decision, &change))?;
     Ok(Exit::done_if(decision.accepted))
 }

@@ -19,13 +19,15 @@ use crate::{Problem, Result, refuse, text};
 const WRITE_A_TIME: &str = "Write a length of time with its unit, like \"90s\", \"10m\" or \"2h\".";
 
 /// All that a repository may decide. The rest would let a clone grant itself something.
-const PROJECT_KEYS: [&str; 6] = ["setup", "install", "checks", "gate", "limits", "roles"];
+const PROJECT_KEYS: [&str; 7] = ["setup", "install", "publish", "checks", "gate", "limits", "roles"];
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct File {
     pub install: Option<String>,
     pub setup: Option<String>,
+    /// Changes go through pull requests, so hints and keys publish them.
+    pub publish: Option<bool>,
     pub checks: Option<Vec<Spanned<Check>>>,
     pub gate: Gate,
     pub limits: Limits,
@@ -59,6 +61,7 @@ pub struct Gate {
     pub allow_overridden: Option<bool>,
     pub allow_unconfined: Option<bool>,
     pub allow_other_policy: Option<bool>,
+    pub allow_moved_base: Option<bool>,
     pub reviewers: Option<Vec<Spanned<String>>>,
     pub protected: Globs,
     pub tests: Globs,
@@ -106,7 +109,7 @@ impl Source {
     /// For a key that is none of those `valid` where it stands.
     fn unknown_key<'a>(&self, span: Range<usize>, key: &str, valid: impl IntoIterator<Item = &'a str>) -> Problem {
         let unknown = format!("unknown key `{key}`");
-        if matches!(key, "install" | "setup") {
+        if matches!(key, "install" | "setup" | "publish") {
             return self.problem(span, &format!("`{key}` is inside a table"), "Move it above the first [heading].");
         }
         let next = match ["gate", "limits"].into_iter().find(|table| is_key(&format!("{table}.{key:?}"))) {
@@ -168,10 +171,15 @@ impl Source {
     pub fn parse_user(&self) -> Result<File> {
         let file = self.parse_file()?;
         let name = &self.name;
-        let Gate { signers, allow_unattested, allow_overridden, allow_unconfined, allow_other_policy, .. } = &file.gate;
-        if signers.is_some()
-            || allow_unattested.or(*allow_overridden).or(*allow_unconfined).or(*allow_other_policy).is_some()
-        {
+        let gate = &file.gate;
+        let allowances = [
+            gate.allow_unattested,
+            gate.allow_overridden,
+            gate.allow_unconfined,
+            gate.allow_other_policy,
+            gate.allow_moved_base,
+        ];
+        if gate.signers.is_some() || allowances.iter().any(Option::is_some) {
             refuse!(
                 "{name} sets `gate.signers` or a `gate.allow_` key, which count only where every clone can read them",
                 "Move that to the project's supervisor.toml."

@@ -72,6 +72,8 @@ pub struct Config {
     pub roles: BTreeMap<RoleName, RoleSettings>,
     pub routes: Routes,
     pub default_route: String,
+    /// Changes go through pull requests.
+    pub publishes: bool,
     /// The text of the project's file, if it has one.
     pub project_file: Option<String>,
     /// What stands in for that file.
@@ -197,6 +199,7 @@ impl Config {
             roles,
             routes,
             default_route,
+            publishes: upper.publish.or(lower.publish).unwrap_or(false),
             project_file: project.map(|source| source.text.clone()),
             detected: None,
             user_file: user.config.as_ref().map(|source| source.text.clone()),

@@ -4,12 +4,13 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 pub use crate::engine::{
-    AdoptOptions, Adopted, ApprovalReport, AuditReport, AuditRequest, GcOptions, LandOptions, LandReport, Removal,
-    Stored,
+    AdoptOptions, Adopted, ApprovalReport, AuditReport, AuditRequest, GcOptions, LandOptions, LandReport,
+    PublishReport, Removal, Stored, UndoReport,
 };
 use crate::gate::GateDecision;
 use crate::model::{self, Adoption, ChangeName, ChangeSummary, FindingId, Objection, QuestionId, StreamId, Usd};
 use crate::project::Project;
+pub use crate::project::PublishOptions;
 use crate::request::ChangeRequest;
 use crate::terminal::tmux;
 
@@ -70,6 +71,10 @@ requests! {
     DeleteLessons { findings: Vec<FindingId> } -> ();
     Gc { options: GcOptions } -> Vec<Stored>;
     Land { change: String, options: LandOptions } -> LandReport;
+    Publish { change: String, options: PublishOptions } -> PublishReport;
+    /// The runs and changes whose pull requests are being followed.
+    Followed {} -> Vec<StreamId>;
+    Undo { change: String } -> UndoReport;
     Sync { change: String, target: Option<String> } -> model::Sync;
     Remove { change: String, force: bool } -> Removal;
 }

@@ -175,6 +175,9 @@ impl Server {
             AnyRequest::DeleteLessons(it) => reply(it, |it| engine.delete_lessons(&it.findings)),
             AnyRequest::Gc(it) => reply(it, |it| engine.gc(caller, it.options)),
             AnyRequest::Land(it) => reply(it, |it| engine.land(caller, &it.change, &it.options)),
+            AnyRequest::Publish(it) => reply(it, |it| engine.publish(caller, &it.change, &it.options)),
+            AnyRequest::Followed(it) => reply(it, |_| Ok(engine.followed())),
+            AnyRequest::Undo(it) => reply(it, |it| engine.undo(caller, &it.change)),
             AnyRequest::Sync(it) => reply(it, |it| engine.sync(caller, &it.change, it.target)),
             AnyRequest::Remove(it) => reply(it, |it| engine.remove(caller, &it.change, it.force)),
         }
@@ -183,6 +186,7 @@ impl Server {
     fn launch(&self, project: &Project, request: requests::Launch) -> Result<u32> {
         if request.stay {
             *self.launcher() = Some(project.clone());
+            self.engine.follow_all(project)?;
         }
         if let Some(session) = request.tmux {
             self.windows.show_in(session, project, &self.engine)?;

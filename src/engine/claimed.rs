@@ -177,6 +177,7 @@ impl ClaimedChange {
             match event {
                 WorktreeMade | Furnished { .. } | SetupWrote { .. } | Prepared | SnapshotTaken(_) | Stacked(_) => true,
                 SyncStarted(_) | Synced | LandingStarted(_) | LandingAbandoned | Landed(_) => true,
+                UndoStarted(_) | UndoEnded | BuilderAssigned { .. } => true,
                 // What they held must be under refs for good.
                 WorktreeFreed | ChangeRemoved => true,
                 SessionEnded { .. } => self.change().is_ok_and(|it| it.is_being_built()),

@@ -10,6 +10,7 @@ mod commands;
 mod decisions;
 mod driver;
 mod notify;
+mod publishing;
 mod recovery;
 mod scheduler;
 mod session_host;
@@ -24,6 +25,8 @@ pub use commands::adopt::{AdoptOptions, Adopted};
 pub use commands::audit::{AuditOptions, AuditReport, AuditRequest, PassOrFail};
 pub use commands::consent::ApprovalReport;
 pub use commands::gc::{GcOptions, Stored};
+pub use commands::undo::UndoReport;
+pub use publishing::PublishReport;
 pub use steps::land::LandReport;
 pub use steps::land_options::LandOptions;
 pub use steps::worktree::Removal;
@@ -45,6 +48,7 @@ pub struct Engine {
     starters: Mutex<HashMap<ChangeName, Project>>,
     /// The branches that a landing is moving.
     moving: Monitor<HashSet<String>>,
+    followers: publishing::Followers,
     /// One worktree is made at a time.
     worktrees: Mutex<()>,
 }
@@ -58,6 +62,7 @@ impl Engine {
             terminals: Terminals::default(),
             starters: Mutex::default(),
             moving: Monitor::default(),
+            followers: Default::default(),
             worktrees: Mutex::default(),
         }))
     }
@@ -83,11 +88,12 @@ impl Engine {
 
     pub fn is_idle(&self) -> bool {
         let has_claims = self.store.lock().claims().next().is_some();
-        !has_claims && self.terminals.is_empty()
+        !has_claims && self.terminals.is_empty() && self.followed().is_empty()
     }
 
     /// Interrupts all work, and waits until it has been saved.
     pub fn close(&self) {
+        self.followers.stop_all();
         self.store.lock().close();
         self.terminals.close_all();
     }

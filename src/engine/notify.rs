@@ -24,8 +24,9 @@ impl ClaimedChange {
         let Some((program, args)) = command.split_first().filter(|_| state != ChangeState::Interrupted) else {
             return Ok(());
         };
-        let cause =
-            change.problem().map(|problem| format!(": {}", text::headline(&problem.cause, 200))).unwrap_or_default();
+        let news = change.problem().map(|problem| text::headline(&problem.cause, 200));
+        let news = news.or(change.publishing.pull_request.as_ref().map(ToString::to_string));
+        let cause = news.map(|news| format!(": {news}")).unwrap_or_default();
         let tool = HostCommand::new(program, &self.project.env)?.args(args).in_dir(&self.project.root);
         let tool = tool.var("SUPERVISOR_RUN", self.claim.stream.as_str()).var("SUPERVISOR_CHANGE", self.name.as_str());
         let tool = tool

@@ -168,6 +168,10 @@ impl ClaimedChange {
                 }
             };
         }
+        if let Some(reversal) = &change.pending.undoing {
+            let _turn = self.engine.turn_to_move(&reversal.branch, &Caller::unattended(&self.project)?)?;
+            return self.project.repo()?.settle(reversal).and_then(|_| self.end_undo());
+        }
         if !change.workspace.has_worktree || !Worktree::of(&change).is_whole() {
             return Ok(());
         }

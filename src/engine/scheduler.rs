@@ -84,23 +84,42 @@ impl ClaimedChange {
         if let Some((_, top)) = workflow::stack(entries, &repo.tip(&lead.spec.target)?).last() {
             repo.keep_stack(&self.claim.stream, &top.commit)?;
         }
-        if run.land {
+        if lead.publishing.is_wanted_by(run) {
+            if let Err(problem) = self.publish_for(run) {
+                return Ok(Some(Halt::Unlanded(self.project.blame_disk(problem))));
+            }
+            let lead = self.change()?;
+            // It may have found another tip, or commits to take in.
+            if lead.landed().is_some() || !self.is_stacked_on(&repo.tip(&lead.spec.target)?)? {
+                return Ok(None);
+            }
+        } else if run.land {
             match self.land(&Caller::unattended(&self.project)?, &LandOptions::default()) {
                 Ok(Attempt::Done(report)) if report.landing.is_none() => {}
                 Ok(_) => return Ok(None),
                 Err(problem) => return Ok(Some(Halt::Unlanded(self.project.blame_disk(problem)))),
             }
         }
-        let series = self.project.series(&repo.keeping_nothing()?, &lead, members)?;
+        let lead = self.change()?;
+        let series = self.project.series(&repo.keeping_nothing()?, &lead, self.members()?)?;
         match (series.parts.iter().find(|part: &&Survey| !part.judge().accepted), series.whole) {
             (Some(part), _) => self
                 .engine
                 .store
                 .amend(&self.claim.stream, part.change.name(), |_| Ok(vec![Event::Halted(Halt::Ready)]))
                 .map(|()| None),
-            (None, Some(whole)) => Ok(Some(Halt::Accepted { digest: whole.digest }).filter(|_| !run.land)),
+            (None, Some(whole)) => {
+                let has_more_to_do = run.land || lead.publishing.is_wanted_by(run);
+                Ok(Some(Halt::Accepted { digest: whole.digest }).filter(|_| !has_more_to_do))
+            }
             (None, None) => refuse!("the run's changes do not make a whole", "See `supervisor status`."),
         }
+    }
+
+    /// Whether all of the run's changes are in its stack on `tip`.
+    pub fn is_stacked_on(&self, tip: &CommitId) -> Result<bool> {
+        let members = self.members()?;
+        Ok(workflow::stack(members.iter().map(|change| (change.name(), change.stacked())), tip).len() == members.len())
     }
 
     pub fn members(&self) -> Result<Vec<Change>> {
@@ -108,13 +127,12 @@ impl ClaimedChange {
     }
 
     /// Puts a change that has passed on top of its run's stack there, as one commit.
-    pub fn stack(&self, survey: &Survey, diff: &Diff) -> Result<Event> {
+    pub fn stack(&self, onto: &CommitId, diff: &Diff) -> Result<Stacked> {
         let repo = self.project.repo()?;
-        let onto = survey.candidate.onto.clone();
-        let commit = repo.draft_commit(&diff.tree, &onto, &format!("{}\n", self.name))?;
+        let commit = repo.draft_commit(&diff.tree, onto, &format!("{}\n", self.name))?;
         repo.keep_stack(&self.claim.stream, &commit)?;
         repo.keep_as_it_is(&self.name, "stacked", &commit)?;
-        Ok(Event::Stacked(Stacked { onto, commit, digest: diff.digest.clone() }))
+        Ok(Stacked { onto: onto.clone(), commit, digest: diff.digest.clone() })
     }
 }
 

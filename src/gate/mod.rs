@@ -58,9 +58,8 @@ impl GateDecision {
 
 /// The answer for a change that has landed, and so has no candidate.
 pub fn judge_landed(change: &Change, landing: &Landing) -> GateDecision {
-    let Landing { branch, commit, overridden, .. } = landing;
-    let manner = if overridden.is_some() { " by override, without the gate's consent" } else { "" };
-    let message = format!("{} has already landed on {branch} as {commit:.12}{manner}", change.name());
+    let manner = if landing.overridden.is_some() { " by override, without the gate's consent" } else { "" };
+    let message = format!("{} has already landed on {}{manner}", change.name(), landing.place());
     GateDecision { reasons: vec![Reason::new(Code::EmptyDiff, message)], ..GateDecision::new(change, None, None) }
 }
 

@@ -128,4 +128,14 @@ impl EvidenceStatus {
     pub fn is_failed(&self) -> bool {
         matches!(self, Self::Failed(_))
     }
+
+    /// What sets one that the gate has let through apart from a plain pass.
+    pub fn caveat(&self) -> Option<&'static str> {
+        match self {
+            Self::Flaky => Some("flaky"),
+            Self::Waived(_) => Some("failed, and waived"),
+            Self::LeftOut(_) => Some("left out"),
+            _ => None,
+        }
+    }
 }

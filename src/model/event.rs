@@ -213,6 +213,39 @@ pub enum Event {
     LandingStarted(Landing),
     LandingAbandoned,
     Landed(Landing),
+    /// Recorded before the branch moves back, with the landing that does that.
+    UndoStarted(Landing),
+    UndoEnded,
+    /// Git no longer has it on its target, so it is open again.
+    Unlanded,
+    /// Work that began elsewhere goes on from its snapshot, in a new worktree.
+    BuilderAssigned {
+        spec: Box<ChangeSpec>,
+        /// The head of the branch that it was adopted from.
+        head: Option<CommitId>,
+    },
+    DestinationChosen(Destination),
+    PublicationWanted,
+    /// Recorded before the push.
+    PushStarted(Publication),
+    Pushed(Publication),
+    /// A push that was cut short is found on the remote. The files may have changed since.
+    PushArrived(Publication),
+    /// The forge has been told all that there is to tell, or no longer wants to hear.
+    PublicationEnded,
+    /// What others pushed to its branch, up to `head`, is merged into its files.
+    CommitsTakenIn {
+        head: CommitId,
+    },
+    /// Those commits changed these paths, which the change does not own.
+    PathsTakenIn {
+        paths: Globs,
+    },
+    PullRequestSeen(PullRequestStatus),
+    FeedbackReceived(Feedback),
+    FeedbackAnswered {
+        id: String,
+    },
     WorktreeFreed,
     ChangeRemoved,
     /// Recorded before `gc` removes these stored outputs. It belongs to no change.
@@ -296,6 +329,11 @@ pub struct Run {
     pub jobs: usize,
     pub budget: Budget,
     pub land: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub publish: Option<AfterPublishing>,
+    /// The one that its task is from, and that its pull request closes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub issue: Option<u64>,
     pub interactive: bool,
     /// It ends when it has a plan.
     pub plan_only: bool,
@@ -372,6 +410,9 @@ pub struct Sync {
     pub conflicts: Vec<Conflict>,
     /// Frozen paths that the merge itself changes, with their new content.
     pub frozen: BTreeMap<String, String>,
+    /// The branch whose commits are merged, if that is not the target.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub from: Option<RemoteBranch>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -386,6 +427,17 @@ pub struct Landing {
     pub overridden: Option<String>,
     /// For a run of several changes, each one's own commit.
     pub parts: Vec<(ChangeName, Stacked)>,
+    /// It was published as `commit`, and has been merged on the remote, perhaps as another.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_merge: bool,
+}
+
+impl Landing {
+    /// Where it is, as the end of a sentence.
+    pub fn place(&self) -> String {
+        let Self { branch, commit, .. } = self;
+        if self.is_merge { format!("{branch} by a merge of {commit:.12}") } else { format!("{branch} as {commit:.12}") }
+    }
 }
 
 /// Why the workflow put a change down.
@@ -399,7 +451,7 @@ pub enum Halt {
     Failed(Problem),
     /// The machine, a login or the configuration is at fault, not the work.
     Broken(Problem),
-    /// Accepted, but the landing that the run asked for could not be made.
+    /// Accepted, but the landing or the publication that was asked for could not be made.
     Unlanded(Problem),
     Cancelled,
     Interrupted,

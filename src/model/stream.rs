@@ -71,6 +71,10 @@ impl Stream {
                 if let (Event::PlanAccepted(plan), Some(run)) = (event, &mut self.run) {
                     run.adopt(&plan.roles);
                 }
+                // It goes through a pull request from now on.
+                if let (Event::DestinationChosen(_), Some(run)) = (event, &mut self.run) {
+                    run.land = false;
+                }
                 if let Some(change) = self.changes.iter_mut().find(|it| Some(it.name()) == record.change.as_ref()) {
                     change.updated_at = record.at;
                     change.apply(event);

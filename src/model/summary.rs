@@ -42,6 +42,7 @@ pub enum RunState {
     Cancelled,
     Failed,
     Accepted,
+    Published,
     Overridden,
     Landed,
 }
@@ -61,6 +62,11 @@ pub struct ChangeSummary {
     pub worktree: PathBuf,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub adoption: Option<Adoption>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub publication: Option<PublicationSummary>,
+    /// The branch and the commit that it has landed as.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub landed_as: Option<(String, CommitId)>,
     pub attempts: u32,
     pub reviews: usize,
     pub cost: Cost,
@@ -105,6 +111,7 @@ pub enum ChangeState {
     Interrupted,
     Done,
     Accepted,
+    Published,
     Rejected,
     Failed,
     Cancelled,
@@ -140,6 +147,7 @@ impl Change {
             (_, Phase::Editing) => ChangeState::Editing,
             (_, Phase::Working) => ChangeState::Running,
             (_, Phase::Rejected) => ChangeState::Rejected,
+            _ if self.is_published() => ChangeState::Published,
             (_, Phase::Halted(Halt::Accepted { .. } | Halt::Unlanded(_))) => ChangeState::Accepted,
             (_, Phase::Halted(Halt::Waiting(_))) => ChangeState::Waiting,
             (_, Phase::Halted(Halt::Failed(_) | Halt::Broken(_))) => ChangeState::Failed,
@@ -181,6 +189,7 @@ impl Change {
             S::Waiting | S::Parked => RunState::Waiting,
             S::Interrupted => RunState::Interrupted,
             S::Accepted => RunState::Accepted,
+            S::Published => RunState::Published,
             S::Cancelled => RunState::Cancelled,
         })
     }
@@ -241,6 +250,8 @@ impl Stream {
             target: change.spec.target.clone(),
             worktree: change.spec.files(),
             adoption: change.spec.kind.adoption().cloned(),
+            publication: change.publishing.summary(),
+            landed_as: change.landed().filter(|it| !it.is_merge).map(|it| (it.branch.clone(), it.commit.clone())),
             attempts: change.attempts(),
             reviews: change.sessions_of(RoleKind::Judge).count(),
             cost: change.sessions.iter().map(Session::cost).sum(),

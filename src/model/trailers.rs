@@ -20,10 +20,15 @@ pub fn hash(message: &str) -> Hash {
     Hash::of(message.lines().filter(|line| is_ours(line)).map(|line| format!("{}\n", line.trim())).collect::<String>())
 }
 
-/// Git reads trailers only from the last paragraph, so these join any that are there.
-pub fn appended(message: &str, trailers: &[String]) -> String {
+/// Git reads trailers only from the last paragraph.
+pub fn without(message: &str) -> &str {
     let is_trailer = |line: &str| line.split_once(": ").is_some_and(|(key, _)| key.contains('-') && !key.contains(' '));
-    let has_trailers = message.rsplit_once("\n\n").is_some_and(|(_, last)| last.lines().all(is_trailer));
+    message.rsplit_once("\n\n").filter(|(_, last)| last.lines().all(is_trailer)).map_or(message, |(rest, _)| rest)
+}
+
+/// These join any that are there.
+pub fn appended(message: &str, trailers: &[String]) -> String {
+    let has_trailers = without(message) != message;
     match trailers {
         [] => message.to_owned(),
         _ => format!("{message}\n{}{}", if has_trailers { "" } else { "\n" }, trailers.join("\n")),

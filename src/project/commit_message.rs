@@ -2,6 +2,7 @@
 
 use super::{Project, Survey};
 use crate::agents::setup::without_expansion;
+use crate::journal::Blobs;
 use crate::model::{Change, RoleKind, trailers};
 use crate::repo::Repo;
 use crate::{Result, text};
@@ -16,8 +17,11 @@ impl Project {
         let Survey { change, candidate, .. } = survey;
         let name = change.name().as_str();
         let in_commits = || {
-            let messages = change.spec.kind.is_by_hand().then(|| repo.hand_written_messages(change, &candidate.onto));
-            messages?.ok().filter(|messages| !messages.is_empty()).map(|messages| messages.join("\n\n"))
+            let messages = match change.spec.kind.is_by_hand() {
+                true => repo.hand_written_messages(change, &candidate.onto).ok()?,
+                false => change.workspace.commit_messages.clone(),
+            };
+            (!messages.is_empty()).then(|| messages.join("\n\n"))
         };
         let by_user = given.filter(|message| !message.trim().is_empty()).map(str::to_owned).or_else(in_commits);
         let message = match (by_user, self.proposed_message(change)) {
@@ -33,6 +37,13 @@ impl Project {
         let turns = change.sessions_of(RoleKind::Writer).rev();
         turns.filter_map(|turn| self.blobs().get(turn.answer.as_ref()?).ok()).find_map(|answer| proposed_in(&answer))
     }
+}
+
+/// What the builder said of its last turn, which has its assumptions and what it left undone.
+pub fn account(change: &Change, blobs: &Blobs) -> Option<String> {
+    let answer = blobs.get(change.last_finished_turn()?.answer.as_ref()?).ok()?;
+    let account = text::printed(answer.split("<commit>").next()?.split("<follow-ups>").next()?.trim().as_bytes());
+    (!account.is_empty()).then(|| text::excerpt(&account, 3000))
 }
 
 /// The message that a builder proposed at the end of its answer.

@@ -1,7 +1,9 @@
 //! One repository as one caller sees it: where things are, what is configured, and how a change stands.
 
 mod commit_message;
+mod destination;
 mod included;
+mod landed;
 mod object_view;
 mod outside;
 mod places;
@@ -21,11 +23,12 @@ use crate::os::{self, DaemonFiles, Env, make_private_dir};
 use crate::repo::Repo;
 use crate::sandbox::{self, Sandbox};
 use crate::{Problem, Result, agents, forge, refuse};
-pub use commit_message::as_written;
+pub use commit_message::{account, as_written};
+pub use destination::PublishOptions;
 pub use included::Included;
 pub use object_view::ObjectView;
 pub use outside::BranchStatus;
-pub use survey::{Patch, Series, Survey};
+pub use survey::{Footing, Patch, Series, Survey};
 
 const NO_BRANCH: &str = "no branch is checked out, so there is none to land on";
 
@@ -143,7 +146,7 @@ impl Project {
         let Some(branch) = named.or(repo.current_branch()?) else {
             refuse!("{NO_BRANCH}", "Check one out, or name it with --target.");
         };
-        if repo.find_tip(&branch)?.is_none() && repo.current_branch()?.as_ref() != Some(&branch) {
+        if repo.find_target(&branch)?.is_none() && repo.current_branch()?.as_ref() != Some(&branch) {
             refuse!("there is no branch called `{branch}`", "Make it with `git branch`, or give --target another.");
         }
         repo.tip(&branch).map(|_| branch)

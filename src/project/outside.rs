@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::survey::survey_capture;
-use super::{Project, Survey};
+use super::{Footing, Project, Survey};
 use crate::model::*;
 use crate::repo::Repo;
 use crate::{Problem, Result, refuse, text};
@@ -65,7 +65,7 @@ impl Project {
 
     /// Whether what was last seen of an adopted change has reached its target.
     fn was_merged(&self, repo: &Repo, change: &Change) -> Result<bool> {
-        match (&change.workspace.snapshot, repo.find_tip(&change.spec.target)?) {
+        match (&change.workspace.snapshot, repo.find_target(&change.spec.target)?) {
             (Some(last), Some(tip)) => repo.has_taken_in(&tip, &last.base, &last.tree),
             _ => Ok(false),
         }
@@ -79,7 +79,7 @@ impl Project {
             return Ok(if is_in { BranchStatus::MergedAndDeleted } else { BranchStatus::Deleted });
         };
         let is_as_seen = change.workspace.snapshot.as_ref().map(|last| &last.tree) == Some(&repo.tree_of(&head)?);
-        let is_level = repo.find_tip(&change.spec.target)?.map_or(Ok(false), |tip| repo.contains(&tip, &head))?;
+        let is_level = repo.find_target(&change.spec.target)?.map_or(Ok(false), |tip| repo.contains(&tip, &head))?;
         Ok(match is_in {
             false => BranchStatus::Open,
             true if is_level => BranchStatus::Merged,
@@ -89,7 +89,13 @@ impl Project {
     }
 
     /// The snapshot is the tree of its latest commit, since that is what another tool would merge.
-    pub(super) fn survey_adopted(&self, repo: &Repo, mut change: Change, adoption: &Adoption) -> Result<Survey> {
+    pub(super) fn survey_adopted(
+        &self,
+        repo: &Repo,
+        mut change: Change,
+        adoption: &Adoption,
+        Footing { tip, onto }: Footing,
+    ) -> Result<Survey> {
         let name = change.name().clone();
         let target = change.spec.target.clone();
         let forget = format!("Forget it with `supervisor change rm {name}`.");
@@ -103,7 +109,6 @@ impl Project {
             (Some(branch), _) => repo.checkout_of(branch)?,
             (None, dir) => dir.as_ref().map(|dir| repo.checkout_at(dir)).transpose()?.flatten(),
         };
-        let tip = repo.tip(&target)?;
         let base = repo.fork_point((&adoption.to_string(), &head), (&target, &tip))?;
         let mut capture = repo.capture_commit(&head, checkout.as_ref())?;
         let predicate =
@@ -111,9 +116,9 @@ impl Project {
         let by_rule = repo.merged_by_attribute(&base, &head, &tip)?;
         capture.obstacles.extend(by_rule.iter().map(|path| Reason::at(Code::Conflict, path, &predicate)));
         change.base = base;
+        change.workspace.dropped = Vec::from_iter(repo.unpushed_base(&change, &head, &tip)?);
         let config = self.config_against(repo, &tip, &head)?;
-        let mut survey =
-            self.with_hooks(repo, survey_capture(repo, change, capture, tip.clone(), config, tip.clone())?)?;
+        let mut survey = self.with_hooks(repo, survey_capture(repo, change, capture, onto, config, tip.clone())?)?;
         let Survey { change, candidate, .. } = &mut survey;
         candidate.hazards.extend(repo.credentials_in_history(&change.base, &head)?);
 

@@ -32,6 +32,21 @@ impl Survey {
     }
 }
 
+/// What a change is judged on.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Footing {
+    /// A commit of the target, whose policy applies.
+    pub tip: CommitId,
+    /// That commit, or a draft of what it will be when others have landed.
+    pub onto: CommitId,
+}
+
+impl Footing {
+    pub fn at(tip: CommitId) -> Self {
+        Self { onto: tip.clone(), tip }
+    }
+}
+
 /// What lands together: one change, or a run's, each on the one before.
 pub struct Series {
     pub parts: Vec<Survey>,
@@ -39,6 +54,13 @@ pub struct Series {
     /// From the target's tip to the last part, if every part could land.
     pub whole: Option<Diff>,
     pub tip: CommitId,
+}
+
+impl Series {
+    fn of_one(only: Survey) -> Self {
+        let whole = only.candidate.landable().cloned();
+        Self { decision: only.judge(), whole, tip: only.tip.clone(), parts: vec![only] }
+    }
 }
 
 pub struct Patch {
@@ -120,15 +142,21 @@ impl Project {
     }
 
     pub fn survey(&self, repo: &Repo, change: Change) -> Result<Survey> {
-        match change.spec.kind.clone() {
-            ChangeKind::Adopted(adoption) => return self.survey_adopted(repo, change, &adoption),
-            ChangeKind::Audit(audit) => return self.survey_audited(repo, change, &audit),
-            _ => self.check_has_files(&change)?,
+        if let ChangeKind::Audit(audit) = change.spec.kind.clone() {
+            return self.survey_audited(repo, change, &audit);
         }
         let tip = repo.tip(&change.spec.target)?;
         let onto = self.onto(repo, &change, &tip)?;
-        let config = self.config_at(repo, &tip, None)?;
-        self.survey_on(repo, change, onto, config, tip)
+        self.survey_at(repo, change, Footing { tip, onto })
+    }
+
+    pub fn survey_at(&self, repo: &Repo, change: Change, footing: Footing) -> Result<Survey> {
+        if let ChangeKind::Adopted(adoption) = change.spec.kind.clone() {
+            return self.survey_adopted(repo, change, &adoption, footing);
+        }
+        self.check_has_files(&change)?;
+        let config = self.config_at(repo, &footing.tip, None)?;
+        self.survey_on(repo, change, footing.onto, config, footing.tip)
     }
 
     fn survey_on(
@@ -164,7 +192,7 @@ impl Project {
         // A user who lands their own change is there to be told, and may give its message only then.
         let has_message = !change.spec.kind.is_by_hand() && change.open_stage().is_none();
         if let Some(hook) = repo.hook(Hook::COMMIT_MSG)?.filter(|_| has_message) {
-            let branch = repo.current_name(&change.spec.target)?;
+            let branch = repo.local_name(&change.spec.target)?;
             let message = self.commit_message(repo, &survey, None)?;
             hooks.push(Hook { commit: Some(ProposedCommit { branch, message }), ..hook });
         }
@@ -184,18 +212,20 @@ impl Project {
     /// `members` count only if `head` is a lead.
     pub fn series(&self, repo: &Repo, head: &Change, members: Vec<Change>) -> Result<Series> {
         check_not_audit(head)?;
-        if head.spec.kind != ChangeKind::Lead {
-            let only = self.survey(repo, head.clone())?;
-            return Ok(Series {
-                decision: only.judge(),
-                whole: only.candidate.landable().cloned(),
-                tip: only.tip.clone(),
-                parts: vec![only],
-            });
+        match head.spec.kind {
+            ChangeKind::Member => Ok(Series::of_one(self.survey(repo, head.clone())?)),
+            _ => self.series_at(repo, head, members, Footing::at(repo.tip(&head.spec.target)?)),
         }
-        let tip = repo.tip(&head.spec.target)?;
+    }
+
+    pub fn series_at(&self, repo: &Repo, head: &Change, members: Vec<Change>, footing: Footing) -> Result<Series> {
+        check_not_audit(head)?;
+        if head.spec.kind != ChangeKind::Lead {
+            return Ok(Series::of_one(self.survey_at(repo, head.clone(), footing)?));
+        }
+        let Footing { tip, onto } = footing;
         let config = self.config_at(repo, &tip, None)?;
-        let mut top = tip.clone();
+        let mut top = onto.clone();
         let (built, unbuilt): (Vec<_>, Vec<_>) =
             workflow::landing_order(members, &tip).into_iter().partition(|change| change.workspace.has_worktree);
         let mut parts = Vec::new();
@@ -209,7 +239,7 @@ impl Project {
         }
         let is_whole =
             unbuilt.is_empty() && !parts.is_empty() && parts.iter().all(|part| part.candidate.landable().is_some());
-        let whole = is_whole.then(|| repo.diff(&tip, repo.tree_of(&top)?)).transpose()?;
+        let whole = is_whole.then(|| repo.diff(&onto, repo.tree_of(&top)?)).transpose()?;
         let unbuilt: Vec<_> = unbuilt.into_iter().map(|change| change.spec.name).collect();
         let decisions: Vec<_> = parts.iter().map(Survey::judge).collect();
         let decision = gate::judge_series(head, &decisions, &unbuilt, whole.as_ref(), config.policy.sandbox);
@@ -218,13 +248,14 @@ impl Project {
 
     fn look_at_series(&self, repo: &Repo, head: &Change) -> Result<Series> {
         let stream = (head.spec.kind == ChangeKind::Lead)
-            .then(|| self.journal()?.stream(&StreamId::new(head.name())))
+            .then(|| self.stream_as_git_says(&StreamId::new(head.name())))
             .transpose()?;
         self.series(repo, head, stream.iter().flat_map(Stream::members).cloned().collect())
     }
 
     /// What would land, or has. Stores nothing.
     pub fn patch(&self, change: Change, with_binary_data: bool) -> Result<Patch> {
+        let change = self.as_git_says(change)?;
         let repo = self.repo()?.keeping_nothing()?;
         let ((from, to, digest), obstacles) = match change.landed().cloned() {
             Some(landing) => ((landing.onto, repo.tree_of(&landing.commit)?, Some(landing.digest)), Vec::new()),
@@ -250,6 +281,7 @@ impl Project {
 
     /// The gate's answer for a change or a run as it is now. Runs nothing and stores nothing.
     pub fn judge(&self, change: Change) -> Result<GateDecision> {
+        let change = self.as_git_says(change)?;
         let repo = self.repo()?.keeping_nothing()?;
         match change.landed() {
             Some(landing) => Ok(gate::judge_landed(&change, landing)),

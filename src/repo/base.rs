@@ -133,9 +133,32 @@ impl Repo {
         }
     }
 
-    /// Where the target has been since `change` was opened, as far as git has noted.
+    /// Where the target has been since `change` was opened, as far as git has noted. For a remote's branch, that
+    /// includes where the user's own has been, since what they have not pushed is no part of the change either.
     fn former_tips(&self, change: &Change) -> Result<Vec<CommitId>> {
-        let log = self.git.reflog(&format!("refs/heads/{}", self.current_name(&change.spec.target)?))?;
+        let target = self.current_name(&change.spec.target)?;
+        if self.as_remote_branch(&target)?.is_none() {
+            return self.logged_tips(change, &format!("refs/heads/{target}"));
+        }
+        let mut tips = self.logged_tips(change, &format!("refs/remotes/{target}"))?;
+        if let Some(local) = self.local_counterpart(change)? {
+            tips.extend(self.find_tip(&local)?);
+            tips.extend(self.logged_tips(change, &format!("refs/heads/{local}"))?);
+        }
+        Ok(tips)
+    }
+
+    /// The latest commit that `head` has from the user's own branch for a remote target, if `tip` lacks it.
+    pub fn unpushed_base(&self, change: &Change, head: &CommitId, tip: &CommitId) -> Result<Option<CommitId>> {
+        let Some(local) = self.local_counterpart(change)? else { return Ok(None) };
+        match self.merge_bases(head, &self.tip(&local)?)?.pop() {
+            Some(shared) if !self.contains(tip, &shared)? => Ok(Some(shared)),
+            _ => Ok(None),
+        }
+    }
+
+    fn logged_tips(&self, change: &Change, reference: &str) -> Result<Vec<CommitId>> {
+        let log = self.git.reflog(reference)?;
         let opened = change.opened_at.as_second();
         let entries: Vec<_> = log.iter().take(MOST_FORMER_TIPS).collect();
         let since = entries.iter().take_while(|entry| entry.committer().when().seconds() >= opened);

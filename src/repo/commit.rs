@@ -29,23 +29,32 @@ impl Repo {
     pub fn user_commit(
         &self,
         tree: &TreeId,
-        parent: &CommitId,
+        parents: &[CommitId],
         header: &str,
         message: &str,
         stop: &Stop,
     ) -> Result<CommitId> {
         let author = self.identity("GIT_AUTHOR_IDENT")?;
         let committer = self.identity("GIT_COMMITTER_IDENT")?;
-        let mut headers = format!("tree {tree}\nparent {parent}\nauthor {author}\ncommitter {committer}\n{header}\n");
+        let parents: String = parents.iter().map(|parent| format!("parent {parent}\n")).collect();
+        let mut headers = format!("tree {tree}\n{parents}author {author}\ncommitter {committer}\n{header}\n");
         if self.signs_commits() {
             let signature = self.sign(&format!("{headers}\n{message}"), &committer, stop).map_err(|problem| {
-                let next = "Make `git commit -S` work in this repository, then land again. Nothing has moved.";
+                let next = "Make `git commit -S` work in this repository, then try again. Nothing has moved.";
                 Problem::new(format!("cannot sign the commit, as commit.gpgsign asks: {}", problem.cause), next)
             })?;
             let header = if self.git.object_format() == ObjectFormat::Sha1 { "gpgsig" } else { "gpgsig-sha256" };
             headers += &format!("{header} {}\n", signature.replace('\r', "").replace('\n', "\n "));
         }
         Ok(CommitId::new(self.git.odb()?.write(ObjectType::Commit, format!("{headers}\n{message}").as_bytes())?))
+    }
+
+    /// A commit that has no files and no parents, and is only there for its `headers`.
+    pub fn bare_commit(&self, headers: &[String], message: &str) -> Result<CommitId> {
+        let tree = self.git.treebuilder(None)?.write()?;
+        let nobody = format!("supervisor <supervisor@localhost> {} +0000", jiff::Timestamp::now().as_second());
+        let commit = format!("tree {tree}\nauthor {nobody}\ncommitter {nobody}\n{}\n\n{message}\n", headers.join("\n"));
+        Ok(CommitId::new(self.git.odb()?.write(ObjectType::Commit, commit.as_bytes())?))
     }
 
     /// The user's `Signed-off-by` line, if they have asked for one.

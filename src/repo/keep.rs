@@ -33,7 +33,7 @@ impl Repo {
         self.set_ref(&format!("refs/supervisor/{name}"), commit, "snapshot")
     }
 
-    fn set_ref(&self, name: &str, commit: &CommitId, label: &str) -> Result<()> {
+    pub(super) fn set_ref(&self, name: &str, commit: &CommitId, label: &str) -> Result<()> {
         self.git.reference(name, self.oid(commit)?, true, label).map(drop).cannot(format_args!("write {name}"))
     }
 

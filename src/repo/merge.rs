@@ -128,7 +128,7 @@ impl Repo {
             before[*path] == change.planning.frozen[*path] && conflicts.iter().all(|it| it.path != **path)
         };
         let frozen = self.contents(&merged, change.planning.frozen.keys().filter(is_intact))?;
-        Ok(Sync { onto: onto.clone(), saved: snapshot.clone(), merged, conflicts, frozen })
+        Ok(Sync { onto: onto.clone(), saved: snapshot.clone(), merged, conflicts, frozen, from: None })
     }
 
     /// The standing conflicts whose files this merge changes. That must not pass for someone's edit.

@@ -10,6 +10,7 @@ mod debris;
 mod delta;
 mod edits;
 mod folders;
+mod foreign;
 mod hazards;
 mod history;
 mod hooks;
@@ -25,6 +26,7 @@ mod packs;
 mod partial;
 mod patch;
 mod private_git;
+mod remote;
 mod review_diff;
 mod revisions;
 mod settings;
@@ -53,6 +55,7 @@ pub use land::Outcome as LandingOutcome;
 pub use overlay::Upper;
 pub use patch::FilePatch;
 pub use private_git::HistoryWatch;
+pub use remote::{Connection, PROOFS};
 pub use review_diff::{FileChange, ReviewedFile};
 pub use revisions::Span;
 pub use shown_refs::ShownRefs;
@@ -144,7 +147,7 @@ impl Repo {
 
     /// What `branch` is called by now. Git notes each renaming in the branch's own log.
     pub fn current_name(&self, branch: &str) -> Result<String> {
-        if self.find_tip(branch)?.is_some() {
+        if self.find_target(branch)?.is_some() {
             return Ok(branch.to_owned());
         }
         let note = format!("Branch: renamed refs/heads/{branch} to ");
@@ -165,7 +168,7 @@ impl Repo {
 
     /// The tip of a change's target, even if that has been renamed.
     pub fn tip(&self, target: &str) -> Result<CommitId> {
-        match self.find_tip(&self.current_name(target)?)? {
+        match self.find_target(&self.current_name(target)?)? {
             Some(tip) => Ok(tip),
             None if self.current_branch()?.as_deref() == Some(target) => {
                 refuse!(
@@ -173,6 +176,10 @@ impl Repo {
                     "Make a first commit, for example `git commit --allow-empty -m Start`."
                 )
             }
+            None if self.as_remote_branch(target)?.is_some() => refuse!(
+                "there is no branch called `{target}`",
+                "Get it with `git fetch`, or choose another with `supervisor change sync CHANGE --target BRANCH`."
+            ),
             None => refuse!(
                 "there is no branch called `{target}`",
                 "Make it again with `git branch`, or choose another with `supervisor change sync CHANGE --target BRANCH`."

@@ -108,10 +108,11 @@ impl Repo {
     ///
     /// A local branch is shown where `head` left it. That gives the usual `git diff main...HEAD`, and no more history.
     pub fn shown_refs(&self, target: &str, tip: &CommitId, head: &CommitId) -> Result<ShownRefs> {
-        let target = self.current_name(target)?;
+        let on_remote = self.as_remote_branch(target)?;
+        let target = self.local_name(target)?;
         let parting = || self.merge_bases(head, tip).unwrap_or_default().pop().unwrap_or(tip.clone());
         let tip = self.env.recently(Path::new(&format!("{head}...{tip}")), parting);
-        let remote = self.remote_of(&target);
+        let remote = self.remote_of(&target, on_remote.map(|it| it.remote));
         let mut lines = Vec::from(USUAL_BRANCHES);
         let default_branch = remote.as_ref().and_then(|it| {
             it.default_branch.as_ref()?.strip_prefix("refs/remotes/")?.strip_prefix(&it.name)?.strip_prefix('/')
@@ -141,10 +142,10 @@ impl Repo {
         Ok(ShownRefs { tip, branches, remote, tags: self.all_tags()? })
     }
 
-    fn remote_of(&self, target: &str) -> Option<Remote> {
+    fn remote_of(&self, target: &str, named: Option<String>) -> Option<Remote> {
         let followed = self.setting_of("branch", target, "remote").filter(|name| name != ".");
         let merge = self.setting_of("branch", target, "merge").filter(|_| followed.is_some());
-        let name = followed.unwrap_or("origin".to_owned());
+        let name = named.or(followed).unwrap_or("origin".to_owned());
         let url = self.setting_of("remote", &name, "url");
         let head = self.git.find_reference(&format!("refs/remotes/{name}/HEAD")).ok();
         let has_branches = self.git.references_glob(&format!("refs/remotes/{name}/*")).ok()?.next().is_some();

@@ -105,7 +105,7 @@ impl ChangeRequest {
         let budget = Budget::of(options.budget, &project.config(&order.target)?.policy.limits);
         let name = order.name.clone();
         let land = options.land;
-        let run = Run { name, budget, land, interactive: false, plan_only: false, sibling: None, ..run };
+        let run = Run { name, budget, land, publish: None, interactive: false, plan_only: false, sibling: None, ..run };
         order.into_siblings(project, &options.lineup, |mut order, variant| {
             let roles = reassign(project, &order.target, &run, &role.name, variant)?;
             order.run = Some(Run { roles, profile: variant.profile.clone().or(run.profile.clone()), ..run.clone() });
@@ -263,6 +263,21 @@ fn what_still_holds(history: &[Record], stream: &Stream, original: &Change, dige
             | Event::LandingStarted(_)
             | Event::LandingAbandoned
             | Event::Landed(_)
+            | Event::UndoStarted(_)
+            | Event::UndoEnded
+            | Event::Unlanded
+            | Event::BuilderAssigned { .. }
+            | Event::DestinationChosen(_)
+            | Event::PublicationWanted
+            | Event::PushStarted(_)
+            | Event::Pushed(_)
+            | Event::PushArrived(_)
+            | Event::PublicationEnded
+            | Event::CommitsTakenIn { .. }
+            | Event::PathsTakenIn { .. }
+            | Event::PullRequestSeen(_)
+            | Event::FeedbackReceived(_)
+            | Event::FeedbackAnswered { .. }
             | Event::WorktreeFreed
             | Event::ChangeRemoved => {}
         }

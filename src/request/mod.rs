@@ -2,11 +2,13 @@
 
 mod comparison;
 mod fork;
+mod issue;
 pub mod roles;
 mod run;
 mod variant;
 
 pub use comparison::Lineup;
 pub use fork::{ForkOptions, Inheritance};
+pub use issue::task_from_issue;
 pub use run::{ChangeRequest, LONGEST_TASK, Origin, RunOptions, check_length, refuse_plan};
 pub use variant::{Assignment, Variant};

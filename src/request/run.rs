@@ -11,6 +11,7 @@ use super::roles::assign_agent;
 use crate::agents::setup::{Sources, expand_command};
 use crate::config::{Config, DEFAULT_WRITER, Source};
 use crate::model::*;
+use crate::os::Stop;
 use crate::project::Project;
 use crate::workflow::{self, planning};
 use crate::{Problem, Result, refuse, secrets, text};
@@ -47,6 +48,23 @@ pub struct Origin {
     pub with_uncommitted: bool,
 }
 
+impl Origin {
+    /// Fetches the remote's target, and starts from that. Gives a notice if that leaves commits of the user's out.
+    pub fn move_to_remote(&mut self, project: &Project) -> Result<Option<String>> {
+        let repo = project.repo()?;
+        let local = project.target(self.target.clone())?;
+        let remote = project.remote_target(&local, None)?;
+        let own_tip = repo.tip(&local)?;
+        let tip = project.connect(&repo, &Stop::new()?).fetch_target(&remote)?;
+        // That lies on the user's own branch, and is moved over when it is published.
+        if !self.with_uncommitted {
+            self.target = Some(remote.to_string());
+        }
+        Ok((!repo.contains(&tip, &own_tip)?)
+            .then(|| format!("{local} has commits that {remote} lacks, and they are left out")))
+    }
+}
+
 #[derive(Clone, Default)]
 pub struct RunOptions {
     pub route: Option<String>,
@@ -59,6 +77,9 @@ pub struct RunOptions {
     pub waived: Vec<String>,
     pub budget: Option<Usd>,
     pub land: bool,
+    /// Then `land` has its pull request merged.
+    pub publish: bool,
+    pub issue: Option<u64>,
     pub interactive: bool,
     pub plan_only: bool,
     pub proposes_commands: bool,
@@ -139,6 +160,13 @@ impl ChangeRequest {
         } else if self.task.trim().is_empty() {
             refuse!("the task is empty", "Say what to do, like `supervisor run \"fix the off-by-one in pager.rs\"`.");
         }
+        if options.land && !options.publish && project.repo()?.as_remote_branch(&self.target)?.is_some() {
+            let target = &self.target;
+            refuse!(
+                "{target} is on a remote, so --land cannot move it",
+                "Add --publish, to have a pull request merged."
+            );
+        }
         let profile = options.variant.profile.as_ref().or(options.profile.as_ref());
         let mut config = project.config_with_profile(&self.target, profile.map(String::as_str))?;
         let route = match &self.plan {
@@ -172,7 +200,13 @@ impl ChangeRequest {
             waived: options.waived,
             jobs: options.jobs.unwrap_or(config.policy.limits.jobs),
             budget: Budget::of(options.budget, &config.policy.limits),
-            land: options.land,
+            land: options.land && !options.publish,
+            publish: options.publish.then_some(if options.land {
+                AfterPublishing::Merge
+            } else {
+                AfterPublishing::Follow
+            }),
+            issue: options.issue,
             interactive: options.interactive,
             plan_only: options.plan_only,
             proposes_commands: options.proposes_commands,

@@ -4,10 +4,10 @@ use std::sync::mpsc::Sender;
 
 use super::news::{Action, News};
 use crate::daemon::{self, Request, requests};
-use crate::engine::{ApprovalReport, LandOptions, LandReport};
+use crate::engine::{ApprovalReport, LandOptions, LandReport, PublishReport};
 use crate::gate::GateDecision;
 use crate::model::*;
-use crate::project::Project;
+use crate::project::{Project, PublishOptions};
 use crate::request::{ChangeRequest, Origin, RunOptions};
 use crate::terminal::tmux;
 use crate::view::Tone;
@@ -87,6 +87,18 @@ fn perform(action: Action, link: &Link) -> Result<News> {
                 LandReport { mut decision, .. } => {
                     decision.reasons.reverse(); // A digest that has changed comes last, and explains the rest.
                     return Err(refused(format!("{change} has not landed"), &decision.reasons));
+                }
+            }
+        }
+        Action::Publish { change, digest } => {
+            let options = PublishOptions { digest: Some(digest.to_string()), ..PublishOptions::default() };
+            match link.call(requests::Publish { change: change.to_string(), options })? {
+                PublishReport { publication: Some(it), url, .. } => {
+                    done(Tone::Good, format!("Published {change} on {}. {}", it.branch, url.unwrap_or_default()))
+                }
+                PublishReport { mut decision, .. } => {
+                    decision.reasons.reverse();
+                    return Err(refused(format!("{change} is not published"), &decision.reasons));
                 }
             }
         }

@@ -75,6 +75,7 @@ struct Look {
     decision: Option<Result<GateDecision, Problem>>,
     rests_until: Option<Instant>,
     is_current: bool,
+    is_for_publishing: bool,
     watches: HashSet<WatchId>,
 }
 
@@ -95,7 +96,8 @@ impl Board {
         let decision = |name: &ChangeName| self.looks.get(name).and_then(|look| look.decision.clone());
         let row = |change: &ChangeSummary| {
             let run = change.run.as_ref().and_then(|id| self.runs.get(id));
-            Row::new(change, run, decision(&change.name))
+            let is_for_publishing = self.looks.get(&change.name).is_some_and(|look| look.is_for_publishing);
+            Row { is_for_publishing, ..Row::new(change, run, decision(&change.name)) }
         };
         Ok(self.changes.iter().map(row).collect())
     }
@@ -138,7 +140,7 @@ impl Board {
         let adopted = open.clone().filter_map(|it| it.adoption.as_ref()?.branch.as_ref());
         let targets: HashSet<_> = open.map(|it| &it.target).chain(adopted).collect();
         let now = Surroundings {
-            tips: targets.into_iter().map(|target| (target.clone(), repo.find_tip(target).ok().flatten())).collect(),
+            tips: targets.into_iter().map(|target| (target.clone(), repo.find_target(target).ok().flatten())).collect(),
             config_files: self
                 .project
                 .config_files()
@@ -175,7 +177,9 @@ impl Board {
             look.is_current = false;
         }
 
+        let is_for_publishing = self.project.is_for_publishing(&summary.target);
         let look = self.looks.entry(name).or_default();
+        look.is_for_publishing = is_for_publishing;
         // An edit in a directory that was not yet watched would have been missed, so that takes one more look.
         look.is_current = watches.as_ref().is_some_and(|watches| watches.is_subset(&look.watches));
         look.watches.extend(watches.into_iter().flatten());
@@ -188,7 +192,8 @@ impl Board {
         let journal = self.project.journal()?;
         let change = journal.change_in(&journal.resolve(summary.name.as_str())?.0, &summary.name)?;
         if !change.workspace.has_worktree && (change.spec.kind.adoption().is_none() || change.landed().is_some()) {
-            let is_whole_run = summary.part == Part::Lead && summary.state == ChangeState::Accepted;
+            let is_whole_run =
+                summary.part == Part::Lead && matches!(summary.state, ChangeState::Accepted | ChangeState::Published);
             return Ok((is_whole_run.then(|| self.project.judge(change)), Some(HashSet::new())));
         }
         let survey = self.project.survey(&self.project.repo()?.keeping_nothing()?, change)?;

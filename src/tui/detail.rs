@@ -129,7 +129,7 @@ impl Loader {
             Tab::Plan => {
                 let journal = project.journal()?;
                 let stream = journal.stream(&journal.locate(name.as_str())?.0)?;
-                pages::plan(&stream, states, project.repo()?.find_tip(&change.spec.target)?.as_ref())
+                pages::plan(&stream, states, project.repo()?.find_target(&change.spec.target)?.as_ref())
             }
             Tab::Timeline => {
                 let journal = project.journal()?;

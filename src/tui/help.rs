@@ -22,7 +22,7 @@ pub const HELP: [(&str, &str); 24] = [
     ("d", "dismiss this finding"),
     ("v V", "verify; repeat failures"),
     ("p", "approve these paths"),
-    ("l", "land"),
+    ("l", "land, publish or merge"),
     ("r", "resume"),
     ("x", "cancel"),
     ("!", "shell in the sandbox"),

@@ -22,7 +22,6 @@ pub fn hints(app: &App) -> Vec<(&'static str, &'static str)> {
     }
     let Some(row) = app.row() else { return vec![("n", "new task")] };
     let state = row.summary.state;
-    let has_run = row.summary.run.is_some();
     let gate_has = |test: fn(&Reason) -> bool| row.decision().is_some_and(|it| it.reasons.iter().any(test));
     let subject = app.subject().filter(|_| app.is_in_detail && !state.has_landed());
     let is_idle = !state.is_working() && !state.has_landed();
@@ -32,14 +31,15 @@ pub fn hints(app: &App) -> Vec<(&'static str, &'static str)> {
         (!row.summary.questions.is_empty(), "A", "answer"),
         (subject.is_some_and(|it| it.finding.is_some()), "d", "dismiss"),
         (subject.is_some_and(|it| it.path.is_some()) && is_on_diff, "c", "comment"),
-        (is_idle && row.state().0 == Group::Ready, "l", "land"),
+        (is_idle && row.state().0 == Group::Ready, "l", if row.is_for_publishing { "publish" } else { "land" }),
+        (is_mergeable(row), "l", "merge"),
         (is_idle && gate_has(|it| it.approvable), "p", "approve"),
         (state == ChangeState::Interrupted, "r", "resume"),
         (state == ChangeState::Parked, "r", "try now"),
         (is_idle && gate_has(|it| matches!(it.code, Code::NoEvidence | Code::StaleEvidence)), "v", "verify"),
         (state.is_working() || (is_idle && is_interactive(row)), "a", "attach"),
         (is_idle && row.digest().is_some() && !is_on_diff, "3", "diff"),
-        (has_run && !state.has_landed() && row.summary.part != Part::Lead, "s", "send"),
+        (!state.has_landed() && row.summary.part != Part::Lead, "s", "send"),
         (state.is_working(), "x", "cancel"),
         (app.is_in_detail, "Esc", "back"),
         (!app.is_in_detail, "Enter", "open"),
@@ -48,6 +48,14 @@ pub fn hints(app: &App) -> Vec<(&'static str, &'static str)> {
         (true, "/", "search"),
     ];
     hints.into_iter().filter(|hint| hint.0).map(|(_, key, meaning)| (key, meaning)).collect()
+}
+
+fn is_mergeable(row: &Row) -> bool {
+    row.summary.state == ChangeState::Published && has_open_pull_request(row)
+}
+
+fn has_open_pull_request(row: &Row) -> bool {
+    row.summary.publication.iter().flat_map(|it| &it.pull_request).any(|status| status.is_open())
 }
 
 fn is_paused(row: &Row) -> bool {
@@ -184,7 +192,8 @@ fn act(app: &mut App, letter: char) -> Result<Option<Effect>, String> {
         'a' if row.summary.session.is_none() => return Err(format!("No agent has worked on {change}.")),
         'a' => return Ok(Some(Effect::Visit("attach", change))),
         'v' | 'V' => return Ok(start(app, Action::Verify { change, again: letter == 'V' })),
-        's' | 'r' if row.summary.run.is_none() => return Err(format!("{change} is made by hand, and has no builder.")),
+        'r' if has_open_pull_request(&row) && !state.is_working() => return Ok(start(app, Action::Resume { change })),
+        'r' if row.summary.run.is_none() => return Err(format!("{change} is made by hand, and has no builder.")),
         'r' if state.is_working() && state != ChangeState::Parked => {
             return Err(format!("{change} is already at work."));
         }
@@ -241,11 +250,15 @@ fn act(app: &mut App, letter: char) -> Result<Option<Effect>, String> {
             let target = &row.summary.target;
             let details =
                 [(Tone::Plain, format!("{change}: {}", row.summary.title))].into_iter().chain(evidence).collect();
-            Some(Dialog::Confirm {
-                question: format!("Land diff {} on {target}?", digest.short()),
-                details,
-                action: Action::Land { change, digest },
-            })
+            let short = digest.short();
+            let (question, action) = match row.is_for_publishing {
+                _ if is_mergeable(&row) => {
+                    (format!("Merge diff {short} into {target}?"), Action::Land { change, digest })
+                }
+                true => (format!("Publish diff {short} for {target}?"), Action::Publish { change, digest }),
+                false => (format!("Land diff {short} on {target}?"), Action::Land { change, digest }),
+            };
+            Some(Dialog::Confirm { question, details, action })
         }
     };
     Ok(None)

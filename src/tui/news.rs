@@ -29,6 +29,7 @@ pub enum Action {
     Verify { change: ChangeName, again: bool },
     Approve { change: ChangeName, digest: Digest },
     Land { change: ChangeName, digest: Digest },
+    Publish { change: ChangeName, digest: Digest },
     Cancel { change: ChangeName },
     Resume { change: ChangeName },
 }

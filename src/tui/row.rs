@@ -17,6 +17,8 @@ pub struct Row {
     pub decision: Option<Result<GateDecision, Problem>>,
     /// That of its run.
     pub budget: Option<BudgetUse>,
+    /// It goes through a pull request, and does not land here.
+    pub is_for_publishing: bool,
 }
 
 /// In the order of the overview.
@@ -37,7 +39,12 @@ impl Row {
     ) -> Self {
         // A row that stands for a whole run has all of its cost, the planner's included.
         let cost = run.filter(|_| change.part != Part::Member).map_or(change.cost, |run| run.cost);
-        Self { summary: ChangeSummary { cost, ..change.clone() }, decision, budget: run.and_then(|run| run.budget) }
+        Self {
+            summary: ChangeSummary { cost, ..change.clone() },
+            decision,
+            budget: run.and_then(|run| run.budget),
+            is_for_publishing: false,
+        }
     }
 
     pub fn decision(&self) -> Option<&GateDecision> {
@@ -59,6 +66,7 @@ impl Row {
         match (state, &self.decision) {
             (Landed | Overridden | Done, _) => as_recorded(Group::Done),
             _ if !self.summary.questions.is_empty() => (Group::NeedsYou, Tone::Attention, "asks you".to_owned()),
+            (Published, _) => as_recorded(Group::Resting),
             (Pending | Queued, _) => as_recorded(Group::Resting),
             (Running | Reading | Building | Checking | Reviewing | Parked, _) => as_recorded(Group::Working),
             (_, Some(Err(_))) => (Group::NeedsYou, Tone::Bad, "broken".to_owned()),
@@ -94,7 +102,9 @@ impl Row {
             }
             Some(run) => format!("{run} try {}", attempts.max(&1)),
         }];
-        if let Some(session) = session {
+        if let Some(status) = self.summary.publication.as_ref().and_then(|it| it.pull_request.as_ref()) {
+            parts.push(status.to_string());
+        } else if let Some(session) = session {
             let model = session.model.as_ref().map(|model| format!(" {model}")).unwrap_or_default();
             parts.push(format!("{}: {}{model}", session.role, session.agent));
         }

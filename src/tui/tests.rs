@@ -127,7 +127,7 @@ fn row(name: &str, state: ChangeState, [check, review]: [EvidenceStatus; 2], rea
         ignored: Vec::new(),
         sandbox: None,
     };
-    Row { summary, decision: (!state.has_landed()).then_some(Ok(decision)), budget: None }
+    Row { summary, decision: (!state.has_landed()).then_some(Ok(decision)), budget: None, is_for_publishing: false }
 }
 
 fn failed() -> EvidenceStatus {

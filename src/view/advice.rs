@@ -1,16 +1,23 @@
 //! What the user can do about the gate's answer.
 
 use crate::gate::{EvidenceStatus, GateDecision};
-use crate::model::{Code, Hook, Item, Part, Reason};
+use crate::model::{ChangeName, Code, Hook, Item, Part, Reason};
 
-pub fn next_steps(decision: &GateDecision, by_hand: bool) -> Vec<String> {
+pub fn how_to_deliver(name: &ChangeName, digest: &str, is_for_publishing: bool) -> String {
+    match is_for_publishing {
+        true => format!("Publish it with `supervisor publish {name} --digest {digest}`."),
+        false => format!("Land it with `supervisor land {name} --digest {digest}`."),
+    }
+}
+
+pub fn next_steps(decision: &GateDecision, by_hand: bool, is_for_publishing: bool) -> Vec<String> {
     let name = &decision.change;
     let digest = decision.diff_sha256.as_ref().map(|digest| digest.short()).unwrap_or_default();
     if decision.accepted && decision.part == Part::Member {
         return vec![format!("It lands with the rest of its run; `supervisor resume {name}` says how that stands.")];
     }
     if decision.accepted {
-        return vec![format!("Land it with `supervisor land {name} --digest {digest}`.")];
+        return vec![how_to_deliver(name, &digest, is_for_publishing)];
     }
     if decision.part == Part::Lead {
         return vec![format!(
@@ -74,9 +81,11 @@ pub fn next_steps(decision: &GateDecision, by_hand: bool) -> Vec<String> {
             Some(format!("{mend}. If the check is flaky, repeat it with `supervisor verify {name} --again`."))
         }
         Code::Conflict if is_adopted => Some("Merge the target into it, or rebase it, with git.".to_owned()),
-        Code::Conflict if decision.tree.is_none() => {
-            Some(format!("Write the merge into the worktree with `supervisor change sync {name}`."))
-        }
+        Code::Conflict if decision.tree.is_none() => Some(format!(
+            "Write the merge into the worktree with `supervisor change sync {name}`, or have a builder resolve it with \
+                 `supervisor {} {name}`.",
+            if by_hand { "send" } else { "resume" }
+        )),
         _ => Some(format!("{mend}.")),
     };
     let mut steps: Vec<String> = Vec::new();

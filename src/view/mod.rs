@@ -9,7 +9,7 @@ mod narration;
 mod overview;
 mod report;
 
-pub use advice::next_steps;
+pub use advice::{how_to_deliver, next_steps};
 pub use contender::Contender;
 pub use exchange::Exchange;
 pub use narration::{narrate, narrate_in_full};
@@ -17,9 +17,11 @@ pub use overview::Overview;
 pub use report::Report;
 pub use report::audit::audit_page;
 
+pub use crate::project::account;
+
 use crate::gate::EvidenceStatus;
 use crate::journal::Blobs;
-use crate::model::{Change, ChangeState, Item, Piece, RoleKind, Stream, TrialItem, TrialOutcome};
+use crate::model::{ChangeState, Item, Piece, RoleKind, Stream, TrialItem, TrialOutcome};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Tone {
@@ -49,7 +51,7 @@ impl Tone {
         match state {
             Running | Reading | Building | Checking | Reviewing => Self::Busy,
             Parked | Waiting | Interrupted | Overridden => Self::Attention,
-            Accepted | Landed | Done => Self::Good,
+            Accepted | Published | Landed | Done => Self::Good,
             Rejected | Failed => Self::Bad,
             Editing => Self::Plain,
             Cancelled | Pending | Queued => Self::Quiet,
@@ -117,14 +119,6 @@ pub fn clock(at: jiff::Timestamp, format: &str) -> String {
 pub fn parked(until: jiff::Timestamp, by_outage: bool) -> String {
     let cause = if by_outage { "an outage" } else { "a usage limit" };
     format!("parked by {cause} until {}, when it goes on by itself", clock(until, "%Y-%m-%d %H:%M:%S %Z"))
-}
-
-/// What the builder said of its last turn, which has its assumptions and what it left undone.
-pub fn account(change: &Change, blobs: &Blobs) -> Option<String> {
-    let answer = blobs.get(change.last_finished_turn()?.answer.as_ref()?).ok()?;
-    let account =
-        crate::text::printed(answer.split("<commit>").next()?.split("<follow-ups>").next()?.trim().as_bytes());
-    (!account.is_empty()).then(|| crate::text::excerpt(&account, 3000))
 }
 
 /// What agents noticed and left alone: a plan's and the writers' follow-ups, and reviewers' notes on the final diffs.

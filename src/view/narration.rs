@@ -47,7 +47,7 @@ fn headline(event: &Event) -> Option<(Tone, String)> {
         }
         Event::Based { dropped, .. } if !dropped.is_empty() => {
             let commits = listed(dropped.iter().map(|commit| format!("{commit:.12}")));
-            (Attention, format!("the target has dropped {commits}, so what that changed is left out of the diff"))
+            (Attention, format!("the target has dropped {commits} or never had it, so what that changed is left out of the diff"))
         }
         Event::Retargeted { target } => (Attention, format!("its target is now {target}")),
         Event::Relocated { .. } => (
@@ -137,6 +137,11 @@ fn headline(event: &Event) -> Option<(Tone, String)> {
             (Plain, format!("snapshot: diff {}, {}", digest.short(), counted(*files, "file")))
         }
         Event::SnapshotTaken(snapshot) => (Plain, format!("snapshot kept as {:.12}", snapshot.commit)),
+        Event::SyncStarted(Sync { from: Some(branch), conflicts, .. }) => {
+            let conflicts = Some(listed(conflicts.iter().map(|it| &it.path))).filter(|it| !it.is_empty());
+            let conflicts = conflicts.map(|paths| format!(", with conflicts in {paths}")).unwrap_or_default();
+            (Attention, format!("took in what others pushed to {branch}{conflicts}"))
+        }
         Event::SyncStarted(Sync { onto, conflicts, .. }) if conflicts.is_empty() => {
             (Plain, format!("merged the target, at {onto:.12}"))
         }
@@ -200,9 +205,20 @@ fn headline(event: &Event) -> Option<(Tone, String)> {
         Event::Landed(Landing { branch, commit, overridden: Some(reason), .. }) => {
             (Attention, format!("overridden onto {branch} as {commit:.12}, past the gate: {reason}"))
         }
-        Event::Landed(Landing { branch, commit, digest, .. }) => {
-            (Good, format!("landed diff {} on {branch} as {commit:.12}", digest.short()))
+        Event::Landed(landing) => (Good, format!("landed diff {} on {}", landing.digest.short(), landing.place())),
+        Event::Unlanded => (Attention, "its target no longer has it, so it is open again".to_owned()),
+        Event::PushStarted(Publication { commit, digest, .. }) => {
+            (Plain, format!("pushing diff {} as {commit:.12}", digest.short()))
         }
+        Event::PullRequestSeen(status) => {
+            let tone = if status.ci == Some(CiState::Failed) && status.is_open() { Bad } else { Plain };
+            (tone, format!("pull request {status}"))
+        }
+        Event::FeedbackReceived(Feedback { finding: Some(finding), .. }) => (Bad, finding.to_string()),
+        Event::FeedbackReceived(Feedback { author, text, .. }) => (
+            Attention,
+            format!("{author} may not write to the repository, so no builder hears this: {}", text::headline(&text::inline(text), 300)),
+        ),
         Event::ChangeRemoved => (Quiet, "removed".to_owned()),
         Event::RunStarted(_)
         | Event::WorktreeMade
@@ -228,6 +244,17 @@ fn headline(event: &Event) -> Option<(Tone, String)> {
         | Event::CheckStarted { .. }
         | Event::VerifyStarted
         | Event::LandingStarted(_)
+        | Event::UndoStarted(_)
+        | Event::UndoEnded
+        | Event::BuilderAssigned { .. }
+        | Event::DestinationChosen(_)
+        | Event::PublicationWanted
+        | Event::Pushed(_)
+        | Event::PushArrived(_)
+        | Event::PublicationEnded
+        | Event::CommitsTakenIn { .. }
+        | Event::PathsTakenIn { .. }
+        | Event::FeedbackAnswered { .. }
         | Event::WorktreeFreed => return None,
     })
 }

@@ -36,7 +36,19 @@ impl Overview {
     }
 
     fn read(project: &Project, journal: &Journal, finished: u32) -> Result<Self> {
-        let (runs, changes, older) = journal.at_one_moment(|| journal.current(finished))?;
+        let (mut runs, mut changes, older) = journal.at_one_moment(|| journal.current(finished))?;
+        // The journal's word stands where git cannot be asked.
+        for id in project.doubtful_streams(&changes).unwrap_or_default() {
+            let Ok(stream) = project.stream_as_git_says(&id) else { continue };
+            for summary in &mut changes {
+                if let Some(change) = stream.change(&summary.name).filter(|change| !change.removed) {
+                    *summary = stream.change_summary(change);
+                }
+            }
+            if let Some((listed, now)) = runs.iter_mut().find(|run| run.id == id).zip(stream.run_summary()) {
+                *listed = now;
+            }
+        }
         Ok(Self { older, ..Self::from_summaries(runs, changes, project.daemon().pid()) })
     }
 
@@ -74,7 +86,7 @@ impl Overview {
         let journal = project.journal()?;
         let mut all = String::new();
         journal.at_one_moment(|| {
-            let Self { supervisor, runs, changes, questions, .. } = Self::read(project, &journal, 0)?;
+            let Self { supervisor, runs, changes, questions, .. } = Self::read(project, &journal, LATEST)?;
             let runs = runs.iter().map(|it| Ok((it.id.as_str(), json(it)?))).collect::<Result<HashMap<_, _>>>()?;
             let changes = changes.iter().map(|it| Ok((it.name.as_str(), json(it)?))).collect::<Result<_>>()?;
             all += &format!("{{\"supervisor\":{}", json(&supervisor)?);

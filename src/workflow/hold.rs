@@ -18,6 +18,8 @@ pub enum Hold {
     UnjudgedComments(Vec<FindingId>),
     /// The builder disputes these, and their reviewers stand by them.
     Dispute(Vec<Finding>),
+    /// The builder has answered these, which came from the pull request, with no edit.
+    AnsweredFeedback(Vec<Finding>),
 }
 
 impl Hold {
@@ -45,6 +47,17 @@ impl Hold {
                     format!(
                         "`supervisor result {name}` has the builder's answer. Side with it by `supervisor dismiss {first} \
                          REASON`, or with the reviewer by `supervisor send {name} \"...\"`."
+                    ),
+                )
+            }
+            Self::AnsweredFeedback(findings) => {
+                let all: String = findings.iter().map(|finding| format!("\n{finding}")).collect();
+                let first = findings.first().map_or("FINDING", |finding| finding.id.as_str());
+                (
+                    format!("the builder sees nothing to change for the pull request, so you decide{all}"),
+                    format!(
+                        "`supervisor result {name}` has its answer. `supervisor dismiss {first} REASON` agrees, and posts \
+                         that answer to a comment. To insist, use `supervisor send {name} \"...\"`."
                     ),
                 )
             }

@@ -5,6 +5,7 @@
 
 pub mod budget;
 mod evidence;
+pub mod following;
 mod hold;
 mod lead;
 mod next;

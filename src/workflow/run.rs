@@ -51,6 +51,13 @@ fn before_building(run: &Run, change: &Change, candidate: &Candidate, policy: &P
         let is_behind = change.base != candidate.onto && candidate.obstacles.is_empty();
         return Some(if is_behind { Step::Sync } else { Step::Prepare });
     }
+    // The builder of work that began elsewhere starts with all that is known to be wrong with it.
+    if change.takeover.is_some() && change.turns().next().is_none() {
+        if needs_merging(change, candidate) {
+            return Some(Step::Sync);
+        }
+        return candidate.landable().and_then(|_| side_by_side(missing_checks(&gate::judge(change, candidate, policy), policy)));
+    }
     let has_own_checks = policy.own_checks().any(|check| !check.optional && !change.is_waived(check, policy));
     let role = writers(run, change).find(|role| role.must_fail && !has_own_checks)?;
     Some(Step::Halt(Halt::Broken(Problem::new(
@@ -111,7 +118,9 @@ fn after_turn(run: &Run, change: &Change, candidate: &Candidate, policy: &Policy
     if let [role, _, ..] = writers(run, change).collect::<Vec<_>>()[..] {
         return hand_over(role, change, candidate, policy, &decision);
     }
-    let is_objected_to = change.open_findings(&diff.digest).any(|it| it.role.is_none() && it.digest == diff.digest);
+    let comments: Vec<_> =
+        change.open_findings(&diff.digest).filter(|it| it.role.is_none() && it.digest == diff.digest).collect();
+    let is_objected_to = !comments.is_empty();
     // The other checks go on after one has failed, so that the builder hears of all failures in one turn.
     let mut steps = missing_checks(&decision, policy);
     if !is_objected_to && failing(&decision, policy).next().is_none() {
@@ -121,7 +130,12 @@ fn after_turn(run: &Run, change: &Change, candidate: &Candidate, policy: &Policy
         return step;
     }
     if is_objected_to {
-        return repair();
+        // A question needs no edit, and CI can fail by chance.
+        let are_from_the_forge = comments.iter().all(|it| change.publishing.feedback_behind(&it.id).is_some());
+        return match are_from_the_forge {
+            true => Step::Hold(Hold::AnsweredFeedback(comments.into_iter().cloned().collect())),
+            false => repair(),
+        };
     }
     if decision.has(Code::CheckFailed) {
         return instead_of_repair(change, diff, policy, &decision).unwrap_or_else(repair);
@@ -143,6 +157,7 @@ fn after_turn(run: &Run, change: &Change, candidate: &Candidate, policy: &Policy
         None if !decision.accepted => upheld_disputes(change, &diff.digest).map_or_else(repair, Step::Hold),
         None if is_queued => Step::Stack,
         None if change.spec.kind == ChangeKind::Member => Step::Halt(Halt::Ready),
+        None if change.publishing.is_wanted_by(run) => Step::Publish,
         None if run.land => Step::Land,
         None => Step::Halt(Halt::Accepted { digest: diff.digest.clone() }),
     }

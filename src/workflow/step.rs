@@ -41,6 +41,7 @@ pub enum Step {
     /// Merge the stack into the worktree and leave the queue, which moves on while the change is mended.
     Dequeue,
     Land,
+    Publish,
     /// Ask the gate, which ends a `verify`.
     Decide,
     /// Wait for the user.

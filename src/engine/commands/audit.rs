@@ -133,6 +133,8 @@ impl AuditRequest {
             jobs: 1,
             budget: Budget::of(options.budget, &config.policy.limits),
             land: false,
+            publish: None,
+            issue: None,
             interactive: false,
             plan_only: false,
             profile: None,

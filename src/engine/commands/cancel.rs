@@ -19,6 +19,7 @@ impl Engine {
             |name: &&ChangeName| store.journal().stream_of(name).is_ok_and(|it| it.as_ref() == Some(&stream));
         let own: Vec<_> = names.iter().filter(is_its_own).cloned().collect();
         store.call_off_waiters(&own);
+        self.followers.stop(&stream);
         let is_held = |store: &LockedStore, name: &ChangeName| {
             store.claim_on(name).filter(|claim| claim.stream == stream).cloned()
         };

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::guards::check_open;
-use crate::engine::steps::{Progress, land};
+use crate::engine::steps::{Progress, series};
 use crate::engine::{Caller, Engine};
 use crate::model::*;
 use crate::{Result, refuse};
@@ -24,6 +24,7 @@ pub struct ApprovalReport {
 
 impl Engine {
     pub fn approve(self: &Arc<Self>, caller: &Caller, name: &str, digest: Option<&str>) -> Result<ApprovalReport> {
+        self.follow_git(caller, name)?;
         let (stream, change) = self.store.find(name)?;
         check_open(&change)?;
         let survey = caller.project.survey(&caller.project.repo()?.keeping_nothing()?, change)?;
@@ -32,7 +33,7 @@ impl Engine {
             change: decision.change,
             diff_sha256: decision.diff_sha256,
             approved: Vec::new(),
-            reasons: Vec::from_iter(land::mismatch(digest, survey.candidate.digest())?),
+            reasons: Vec::from_iter(series::mismatch(digest, survey.candidate.digest())?),
             resumed: false,
         };
         let Some(digest) = report.diff_sha256.clone() else {

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use super::guards::{check_has_run, check_open, is_unlanded};
-use crate::engine::steps::land;
+use super::guards::{check_open, is_unlanded};
+use crate::engine::steps::series;
 use crate::engine::{Caller, Engine};
 use crate::model::*;
 use crate::project::Survey;
@@ -40,9 +40,15 @@ impl Engine {
         if text.trim().is_empty() {
             refuse!("the message is empty", "Say what the builder should do.");
         }
+        self.follow_git(caller, name)?;
         let (stream, change) = self.store.find(name)?;
+        if change.spec.kind.is_by_hand() {
+            check_open(&change)?;
+            request::check_length(change.spec.task.len() + text.len())?;
+            self.assign_builder(caller, name)?;
+        }
         self.store.amend(&stream, change.name(), |change| {
-            check_open(change).and(check_has_run(change))?;
+            check_open(change)?;
             if change.spec.kind == ChangeKind::Lead {
                 refuse!(
                     "{name} is a run, and a message goes to one change's builder",
@@ -78,11 +84,12 @@ impl Engine {
         if objection.summary.trim().is_empty() || objection.summary.len() > 16 << 10 {
             refuse!("a comment must have some text, and at most 16 KiB", "For more, use `supervisor send {name}`.");
         }
+        self.follow_git(caller, name)?;
         let (stream, change) = self.store.find(name)?;
         check_open(&change)?;
         let Survey { change, candidate, .. } =
             caller.project.survey(&caller.project.repo()?.keeping_nothing()?, change)?;
-        if let Some(Reason { message, .. }) = land::mismatch(digest, candidate.digest())? {
+        if let Some(Reason { message, .. }) = series::mismatch(digest, candidate.digest())? {
             refuse!("{message}", "Then comment on the diff as it is now.");
         }
         let Some(diff) = candidate.diff.filter(|diff| !diff.paths.is_empty()) else {

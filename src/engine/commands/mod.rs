@@ -2,6 +2,7 @@
 
 pub mod adopt;
 pub mod audit;
+mod builder;
 pub mod cancel;
 pub mod consent;
 pub mod gc;
@@ -9,6 +10,8 @@ pub mod guards;
 pub mod lessons;
 pub mod messages;
 pub mod open;
+pub mod publish;
 pub mod resume;
+pub mod undo;
 pub mod verify;
 pub mod waive;

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::guards::{check_has_run, is_unlanded};
 use crate::Result;
+use crate::engine::publishing::Following;
 use crate::engine::steps::Progress;
 use crate::engine::{Caller, Engine};
 use crate::model::*;
@@ -65,19 +66,25 @@ impl Engine {
 
     pub fn resume(self: &Arc<Self>, caller: &Caller, run: &str) -> Result<StreamId> {
         let (stream, _) = self.store.lock().journal().resolve(run)?;
+        self.follow_git(caller, run)?;
+        let is_followed = self.follow(&caller.project, &stream)? == Following::Yes;
         let Stream { run, changes, .. } = self.store.lock().stream(&stream)?.clone();
         self.unpark(&caller.project, &stream)?;
         let wants_to_land = run.is_some_and(|run| run.land);
         let is_cancelled = changes.first().is_some_and(|head| head.phase == Phase::Halted(Halt::Cancelled));
         let requeued = if is_cancelled { 0 } else { self.put_in_line(&stream, resuming::place_on_resume)? };
         for change in changes.iter().rev().filter(|change| !change.removed && change.spec.kind != ChangeKind::Member) {
+            // Following is all that there is to do for it, and its target may move as it likes meanwhile.
+            if is_followed && (change.is_published() || change.spec.kind.is_by_hand()) {
+                continue;
+            }
             check_has_run(change)?;
             self.continue_work(caller, change.name(), |phase| match resuming::on_resume(phase) {
                 Resumption::No => false,
                 Resumption::Yes => true,
                 Resumption::IfOutdated(digest) => {
                     let now = || caller.project.judge(change.clone()).ok().filter(|it| it.accepted)?.diff_sha256;
-                    wants_to_land || requeued > 0 || now().as_ref() != Some(digest)
+                    wants_to_land || change.publishing.is_due || requeued > 0 || now().as_ref() != Some(digest)
                 }
             })?;
         }

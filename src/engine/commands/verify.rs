@@ -12,6 +12,7 @@ use crate::{Problem, ProblemKind, Result};
 impl Engine {
     /// Produces whatever evidence is missing, and with `again` repeats the checks.
     pub fn verify(self: &Arc<Self>, caller: &Caller, name: &str, again: bool) -> Result<GateDecision> {
+        self.follow_git(caller, name)?;
         let may_wait = |change: &Change| !change.is_being_built() && change.state() != ChangeState::Parked;
         let claimed = self.claim_or_refuse(caller, name, may_wait)?;
         let change = claimed.change()?;

@@ -16,6 +16,7 @@ pub mod prompt;
 mod proposal;
 pub mod read;
 mod review;
+pub mod series;
 mod session;
 pub mod setup;
 mod side_by_side;

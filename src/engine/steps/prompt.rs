@@ -118,7 +118,8 @@ impl ClaimedChange {
             "setup": policy.preparation(),
             "checks": checks.map(describe_check).collect::<Result<Vec<_>>>()?,
             "has_uncommitted": change.uncommitted().is_some(),
-            "is_taken_over": change.fork.is_some() && change.spec.seed.is_some(),
+            "is_taken_over": change.is_taken_over() && change.spec.seed.is_some(),
+            "began_by_hand": change.takeover.is_some(),
         });
         let is_last_writer = run.is_none_or(|run| workflow::writers(&run, change).nth(1).is_none());
         Ok(Prompter { survey, blobs, background, is_last_writer })
@@ -134,6 +135,15 @@ fn fenced(text: &str) -> String {
 /// A command, to end a line with: on that line if it fits in a code span, and otherwise below it.
 fn code(text: &str) -> String {
     if text.contains(['\n', '`']) { format!("\n{}", fenced(text)) } else { format!(" `{text}`") }
+}
+
+/// The whole text of those `findings` that came from a forge.
+fn feedback_behind(change: &Change, findings: &[&Finding]) -> Vec<Value> {
+    let describe = |finding: &&Finding| {
+        let Feedback { source, text, .. } = change.publishing.feedback_behind(&finding.id)?;
+        Some(json!({"finding": finding.id, "is_ci": *source == FeedbackSource::Ci, "text": text}))
+    };
+    findings.iter().filter_map(describe).collect()
 }
 
 /// The open findings, less those that the latest review to consider them saw mended.
@@ -153,6 +163,7 @@ impl Prompter<'_> {
         templates.set_syntax(SyntaxConfig::builder().trim_blocks(true).keep_trailing_newline(true).build()?);
         templates.add_template("task", include_str!("../../../prompts/task.md.j2"))?;
         templates.add_template("setup", include_str!("../../../prompts/setup.md.j2"))?;
+        templates.add_template("feedback", include_str!("../../../prompts/feedback.md.j2"))?;
         templates.add_filter("fenced", fenced);
         templates.add_filter("code", code);
         let all: serde_json::Map<_, _> =
@@ -191,7 +202,7 @@ impl Prompter<'_> {
         let policy = &config.policy;
         let latest = |check| gate::results(change, candidate.diff.as_ref()?, policy, check).pop();
         // What an earlier writer left failing is the task, and no fault to mend.
-        let is_answerable = !role.must_fail && (change.turns().next().is_some() || change.fork.is_some());
+        let is_answerable = !role.must_fail && (change.turns().next().is_some() || change.is_taken_over());
         let decision = survey.judge();
         let standings = policy.checks().iter().zip(&decision.evidence.checks);
         let failed: Vec<_> = standings
@@ -224,6 +235,8 @@ impl Prompter<'_> {
         let values = json!({
             "attempt": attempt,
             "target": change.spec.target,
+            "merged_from": change.workspace.merged_from.as_ref().map_or(change.spec.target.clone(), ToString::to_string),
+            "feedback": feedback_behind(change, findings),
             "limits": limits.map(Globs::patterns).filter(|patterns| !patterns.is_empty()).collect::<Vec<_>>(),
             "granted": change.inbox.granted.iter().flat_map(Globs::patterns).collect::<Vec<_>>(),
             "frozen": change.planning.frozen.keys().collect::<Vec<_>>(),
@@ -290,6 +303,7 @@ impl Prompter<'_> {
             "checks": config.policy.checks().iter().zip(decision.evidence.checks.clone()).map(check).collect::<Vec<_>>(),
             "findings": findings.iter().map(ToString::to_string).collect::<Vec<_>>(),
             "trials": decision.evidence.trials.iter().map(trial).collect::<Vec<_>>(),
+            "feedback": feedback_behind(change, findings),
             "lost": lost,
             "broken": broken.iter().map(breakage).collect::<Result<Vec<_>>>()?,
             "conflicts": change.latest_conflicts().collect::<Vec<_>>(),

@@ -56,12 +56,24 @@ impl ClaimedChange {
             Step::FinishStage { role, frozen } => self.record(Event::StageDone { role, frozen })?,
             Step::Sync => _ = self.sync()?,
             Step::MakeEvidence(_) => self.take_side_by_side(Goal::Run(in_run()?), survey, Candidacy::UntilReplaced)?,
-            Step::Stack => return self.come_to_rest(change, self.stack(survey, survey.landable()?)?),
+            Step::Stack => {
+                let entry = self.stack(&survey.candidate.onto, survey.landable()?)?;
+                return self.come_to_rest(change, Event::Stacked(entry));
+            }
             Step::Dequeue => {
                 self.sync()?;
                 self.record(Event::Dequeued)?;
             }
             Step::Land => return self.land_unattended(change),
+            Step::Publish => {
+                return match self.publish_for(in_run()?) {
+                    Err(problem) if !self.stop().is_requested() => {
+                        self.halt(Halt::Unlanded(self.project.blame_disk(problem))).map(|()| Progress::AtRest)
+                    }
+                    _ if self.change()?.landed().is_some() => Ok(Progress::AtRest),
+                    _ => Ok(Progress::GoesOn),
+                };
+            }
             Step::Decide => return Ok(Progress::AtRest),
             Step::Hold(hold) => {
                 return self.come_to_rest(change, Event::Halted(Halt::Waiting(hold.problem(&self.name))));

@@ -47,6 +47,7 @@ struct Unkept {
 impl Engine {
     pub fn sync(self: &Arc<Self>, caller: &Caller, name: &str, target: Option<String>) -> Result<Sync> {
         let project = &caller.project;
+        self.follow_git(caller, name)?;
         let claimed = self.claim_or_refuse(caller, name, |change| change.phase != Phase::Working)?;
         crate::engine::commands::guards::check_open(&claimed.change()?)?;
         claimed.restore_worktree()?;
@@ -90,26 +91,39 @@ impl ClaimedChange {
     /// Moves the base to the target's tip, and writes the merge into the worktree.
     pub fn sync(&self) -> Result<Sync> {
         self.engine.terminals.pause(&self.name);
-        let Survey { change, candidate, .. } = &self.survey()?;
+        self.sync_to(&self.survey()?)
+    }
+
+    /// As [`Self::sync`], to the commit that `survey` is on.
+    pub fn sync_to(&self, Survey { change, candidate, .. }: &Survey) -> Result<Sync> {
         if let Some(Reason { message, .. }) = candidate.obstacles.iter().find(|reason| reason.code != Code::Conflict) {
             refuse!("cannot merge into a worktree that cannot be saved: {message}", "Mend that and try again.");
         }
         let repo = self.project.repo()?;
-        let worktree = Worktree::of(change);
         let sync = repo.merge_for_repair(change, &candidate.snapshot, &candidate.onto)?;
         if sync.onto == change.base && change.workspace.dropped.is_empty() {
             return Ok(sync);
         }
+        self.write_merge(change, &sync, Vec::new()).map(|()| sync)
+    }
+
+    /// Events that `go_with` it are recorded with its start, since from then on it is always completed.
+    pub fn write_merge(&self, change: &Change, sync: &Sync, go_with: Vec<(Option<ChangeName>, Event)>) -> Result<()> {
+        let repo = self.project.repo()?;
+        let worktree = Worktree::of(change);
         if change.spec.kind.is_by_hand() {
-            repo.check_room_for(&worktree, &sync)?;
+            repo.check_room_for(&worktree, sync)?;
         } else {
-            self.rescue(&repo.in_the_way_of(&worktree, &sync)?)?;
+            self.rescue(&repo.in_the_way_of(&worktree, sync)?)?;
         }
         self.keep_commits(change, &sync.onto)?;
-        self.record(Event::SyncStarted(sync.clone()))?;
-        repo.apply_sync(worktree, &sync)?;
+        let start = Event::SyncStarted(sync.clone());
+        self.flush_for([&start])?;
+        let events = [(Some(self.name.clone()), start)].into_iter().chain(go_with).collect();
+        self.engine.store.lock().append(&self.claim.stream, events)?;
+        repo.apply_sync(worktree, sync)?;
         self.record(Event::Synced)?;
-        self.save().map(|_| sync)
+        self.save().map(drop)
     }
 
     /// Keeps the commits that were made in the worktree, before its HEAD is moved to `onto`.

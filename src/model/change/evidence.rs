@@ -62,6 +62,7 @@ impl Evidence {
                 self.verdicts.push(verdict.clone());
             }
             Event::Commented(finding) => self.findings.push(finding.clone()),
+            Event::FeedbackReceived(feedback) => self.findings.extend(feedback.finding.clone()),
             Event::FindingDismissed { finding, .. } => _ = self.dismissed.insert(finding.clone()),
             Event::Approved(approval) => self.approvals.push(approval.clone()),
             Event::Resumed | Event::VerifyStarted => {

@@ -48,6 +48,7 @@ impl Inbox {
                 self.granted.push(paths.clone());
                 self.owe_a_free_turn(attempts);
             }
+            Event::PathsTakenIn { paths } => self.granted.push(paths.clone()),
             Event::MailDelivered(mail) => {
                 self.mail.push(mail.clone());
                 self.owe_a_free_turn(attempts);
@@ -70,6 +71,13 @@ impl Inbox {
             Event::Commented(_) => {
                 self.has_news = true;
                 self.attempts_before_message = attempts;
+            }
+            // Only a person's word renews the allowance, so that CI and bots cannot keep a builder busy for ever.
+            Event::FeedbackReceived(Feedback { finding: Some(_), source, .. }) => {
+                self.has_news = true;
+                if *source == FeedbackSource::Writer {
+                    self.attempts_before_message = attempts;
+                }
             }
             Event::SessionStarted(start) if start.role_kind == RoleKind::Writer => {
                 self.asked_to_mend = self.decision.clone().filter(|_| start.prompt.is_some());

@@ -5,6 +5,7 @@ mod evidence;
 mod inbox;
 mod pending;
 mod planning;
+mod publishing;
 mod workspace;
 
 use std::collections::BTreeMap;
@@ -15,6 +16,7 @@ pub use inbox::Inbox;
 use jiff::Timestamp;
 pub use pending::{Activity, Pending, Work};
 pub use planning::Planning;
+pub use publishing::Publishing;
 pub use workspace::Workspace;
 
 use super::*;
@@ -23,6 +25,8 @@ use super::*;
 pub struct Change {
     pub spec: ChangeSpec,
     pub fork: Option<Fork>,
+    /// Where its work began, if that was before it had a builder.
+    pub takeover: Option<Takeover>,
     pub opened_at: Timestamp,
     pub updated_at: Timestamp,
     /// Its latest event, by which a decision can tell that it has been overtaken.
@@ -37,7 +41,15 @@ pub struct Change {
     pub inbox: Inbox,
     pub evidence: Evidence,
     pub planning: Planning,
+    pub publishing: Publishing,
     pub pending: Pending,
+}
+
+#[derive(Clone, Debug)]
+pub struct Takeover {
+    /// The user's branch, and its head.
+    pub adoption: Option<Adoption>,
+    pub head: Option<CommitId>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -61,6 +73,7 @@ impl Change {
     pub fn new(spec: ChangeSpec, at: Timestamp) -> Self {
         Self {
             fork: None,
+            takeover: None,
             opened_at: at,
             updated_at: at,
             revision: 0,
@@ -74,6 +87,7 @@ impl Change {
             inbox: Inbox::default(),
             evidence: Evidence::default(),
             planning: Planning::default(),
+            publishing: Publishing::default(),
             pending: Pending::default(),
         }
     }
@@ -85,6 +99,7 @@ impl Change {
         self.inbox.apply(event, attempts);
         self.evidence.apply(event, attempts);
         self.planning.apply(event, self.revision);
+        self.publishing.apply(event, self.workspace.snapshot.as_ref(), self.sessions.len());
         self.pending.apply(event, self.updated_at);
     }
 
@@ -133,9 +148,33 @@ impl Change {
             }
             Event::Judged { reasons } => self.judged(reasons.is_empty()),
             Event::Landed(landing) => self.phase = Phase::Landed(landing.clone()),
+            Event::Unlanded => self.reopen(),
+            Event::BuilderAssigned { spec, head } => {
+                self.takeover = Some(Takeover { adoption: self.spec.kind.adoption().cloned(), head: head.clone() });
+                self.spec = *spec.clone();
+                self.phase = Phase::Halted(Halt::Interrupted);
+            }
+            Event::Pushed(publication) => self.pushed(publication),
             Event::ChangeRemoved => self.removed = true,
             _ => {}
         }
+    }
+
+    fn pushed(&mut self, publication: &Publication) {
+        // What comes back from the remote gets an allowance of its own.
+        if self.publishing.publication.is_none() {
+            self.inbox.attempts_before_message = self.attempts();
+        }
+        if self.phase != Phase::Working {
+            self.phase = Phase::Halted(Halt::Accepted { digest: publication.digest.clone() });
+        }
+    }
+
+    fn reopen(&mut self) {
+        let Some(Landing { digest, overridden, .. }) = self.landed().cloned() else { return };
+        self.phase = if overridden.is_some() { Phase::Rejected } else { Phase::Halted(Halt::Accepted { digest }) };
+        // One that was freed then counts as lost, and is made again from its snapshot when it is needed.
+        self.workspace.has_worktree = self.spec.kind != ChangeKind::Lead && self.spec.kind.adoption().is_none();
     }
 
     fn end_session(&mut self, id: &SessionId, ending: &Ending, answer: Option<Hash>) {
@@ -235,7 +274,28 @@ impl Change {
 
     /// The user's uncommitted work, if that is what it started with.
     pub fn uncommitted(&self) -> Option<&CommitId> {
-        self.spec.seed.as_ref().filter(|_| self.fork.is_none())
+        self.spec.seed.as_ref().filter(|_| !self.is_taken_over())
+    }
+
+    /// Whether it started with files that another builder or a person had written for it.
+    pub fn is_taken_over(&self) -> bool {
+        self.fork.is_some() || self.takeover.is_some()
+    }
+
+    /// The user's branch or worktree that it is, or began as.
+    pub fn origin(&self) -> Option<&Adoption> {
+        self.spec.kind.adoption().or(self.takeover.as_ref()?.adoption.as_ref())
+    }
+
+    /// Whether its files, as they were last saved, are those that were published.
+    pub fn is_as_published(&self) -> bool {
+        self.workspace.snapshot.as_ref().map(|snapshot| &snapshot.tree) == self.publishing.published_snapshot.as_ref()
+    }
+
+    /// Whether the remote has it as it was last accepted.
+    pub fn is_published(&self) -> bool {
+        let published = self.publishing.publication.as_ref().map(|publication| &publication.digest);
+        matches!(&self.phase, Phase::Halted(Halt::Accepted { digest }) if Some(digest) == published)
     }
 
     pub fn is_waived(&self, check: &Check, policy: &Policy) -> bool {
@@ -362,6 +422,7 @@ impl Change {
             && (self.is_at_work()
                 || self.is_half_made()
                 || self.pending.syncing.is_some()
-                || self.pending.landing.is_some())
+                || self.pending.landing.is_some()
+                || self.pending.undoing.is_some())
     }
 }

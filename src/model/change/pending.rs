@@ -51,6 +51,7 @@ pub struct Pending {
     pub checking: Option<String>,
     pub syncing: Option<Sync>,
     pub landing: Option<Landing>,
+    pub undoing: Option<Landing>,
     pub parked_until: Option<Timestamp>,
     pub is_parked_by_outage: bool,
     /// Why the interactive turn under way waits for the user.
@@ -74,6 +75,8 @@ impl Pending {
             Event::Synced | Event::WorktreeMade => self.syncing = None,
             Event::LandingStarted(landing) => self.landing = Some(landing.clone()),
             Event::LandingAbandoned | Event::Landed(_) => self.landing = None,
+            Event::UndoStarted(reversal) => self.undoing = Some(reversal.clone()),
+            Event::UndoEnded => self.undoing = None,
             Event::Parked { until, by_outage } => {
                 self.parked_until = Some(*until);
                 self.is_parked_by_outage = *by_outage;

@@ -28,6 +28,8 @@ pub struct Workspace {
     pub conflicts: Vec<Conflict>,
     /// Those that were written since a builder last finished a turn.
     pub unseen_conflicts: BTreeSet<String>,
+    /// The branch that was merged last, if that was not the target.
+    pub merged_from: Option<RemoteBranch>,
 }
 
 impl Workspace {
@@ -44,6 +46,7 @@ impl Workspace {
                 self.private_files.extend_from_slice(private);
             }
             Event::SetupWrote { before, after } => self.setups.push((before.clone(), after.clone())),
+            Event::SyncStarted(sync) => self.merged_from.clone_from(&sync.from),
             Event::Prepared => self.prepared = true,
             Event::Forked(fork) => self.conflicts.clone_from(&fork.conflicts),
             Event::Based { dropped, .. } => self.dropped.clone_from(dropped),
@@ -53,7 +56,7 @@ impl Workspace {
                 self.snapshot = Some(snapshot.clone());
             }
             Event::Landed(_) => self.landed_snapshot = self.snapshot.as_ref().map(|snapshot| snapshot.tree.clone()),
-            Event::WorktreeFreed | Event::ChangeRemoved => self.has_worktree = false,
+            Event::WorktreeFreed | Event::ChangeRemoved | Event::BuilderAssigned { .. } => self.has_worktree = false,
             _ => {}
         }
     }

@@ -1,9 +1,9 @@
 //! An audit's result as Markdown.
 
-use super::markdown::{code, prose};
 use crate::engine::{AuditReport, PassOrFail};
 use crate::model::{Finding, Objection, SandboxKind};
 use crate::text;
+use crate::text::markdown::{code, prose};
 use crate::view::cost;
 
 pub fn audit_page(report: &AuditReport) -> String {

@@ -1,7 +1,6 @@
 //! A run's record for people who were not there, compiled from the journal alone.
 
 pub(super) mod audit;
-mod markdown;
 mod page;
 mod places;
 

@@ -1,8 +1,8 @@
-//! A report as Markdown. Whatever is not our own wording goes through [`super::markdown`].
+//! A report as Markdown. Whatever is not our own wording goes through [`crate::text::markdown`].
 
-use super::markdown::{code, prose, quotation};
 use super::{Assignment, Decision, Outcome, Report, Reviewer, Work};
 use crate::model::*;
+use crate::text::markdown::{code, prose, quotation};
 use crate::text::{self, counted};
 use crate::view::cost;
 
@@ -58,9 +58,10 @@ impl Report {
             _ => format!("Run {}", self.id),
         };
         let standing = match &self.landing {
-            Some(Landing { branch, commit, digest, overridden, .. }) => {
+            Some(Landing { branch, commit, digest, overridden, is_merge, .. }) => {
                 let how = if overridden.is_some() { "landed by override" } else { "landed" };
-                format!("**{how}** on {} as `{commit:.12}`, with diff `{digest}`", code(branch))
+                let link = if *is_merge { "by a merge of" } else { "as" };
+                format!("**{how}** on {} {link} `{commit:.12}`, with diff `{digest}`", code(branch))
             }
             None if self.answer.is_some() => "is **done**".to_owned(),
             None => format!("is **{}**, and has not landed on {}", self.state, code(&self.target)),

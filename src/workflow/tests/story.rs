@@ -342,6 +342,7 @@ impl Story {
         let tree = self.candidate.snapshot.clone();
         let onto = self.candidate.onto.clone();
         self.record(Event::SyncStarted(Sync {
+            from: None,
             onto,
             saved: tree.clone(),
             merged: tree,

@@ -1,0 +1,86 @@
+use super::{Context, Exit, output, progress};
+use crate::daemon::requests::{self, PublishOptions, PublishReport};
+use crate::model::{Change, Publication, Publishing};
+use crate::view::Tone;
+use crate::{Result, text};
+
+/// Push a change that the gate accepts on the remote's target, and open or update its pull request
+#[derive(clap::Args)]
+pub struct Args {
+    /// A change or a run [default: the change whose worktree this is]
+    change: Option<String>,
+    /// [default: the one that the target follows, or `origin`]
+    #[arg(long)]
+    remote: Option<String>,
+    /// The branch to push [default: supervisor/CHANGE]
+    #[arg(long, value_name = "NAME")]
+    branch: Option<String>,
+    /// Open the pull request as a draft
+    #[arg(long)]
+    draft: bool,
+    /// Merge the pull request as soon as its CI and its reviews allow
+    #[arg(long)]
+    merge: bool,
+    /// Refuse unless the diff has this digest on the remote's target (8 digits or more)
+    #[arg(long)]
+    digest: Option<String>,
+    /// The commit's message [default: the builder's proposal, or the task]
+    #[arg(long, short)]
+    message: Option<String>,
+}
+
+pub fn run(Args { change, remote, branch, draft, merge, digest, message }: Args, context: &Context) -> Result<Exit> {
+    let project = &context.project;
+    let name = context.change(change)?;
+    let journal = project.journal()?;
+    let (stream, _) = journal.change(&name)?;
+    let options = PublishOptions { remote, branch, is_draft: draft, merges: merge, digest, message };
+    let request = requests::Publish { change: name.clone(), options };
+    let spinner = output::spinner("Asking the remote");
+    let report: PublishReport = progress::follow_after(spinner, project, &stream, journal.head()?, request)?;
+    for notice in &report.notices {
+        output::note(notice);
+    }
+    let (_, change) = journal.change(&name)?;
+    if merge && report.publication.as_ref().is_some_and(|it| it.pull_request.is_none()) {
+        output::note("the remote is on no forge that is known here, so --merge has no pull request to merge");
+    }
+    context.report(&report, || match (&report.publication, &report.landing) {
+        (Some(_), _) => published(&change, report.url.as_deref()),
+        (None, Some(landing)) if landing.is_merge => super::land::landed(change.name(), landing),
+        (None, _) => context.decision(&report.decision, &change),
+    })?;
+    Ok(Exit::done_if(report.publication.is_some() || report.landing.is_some_and(|landing| landing.is_merge)))
+}
+
+/// `page` is where to open a pull request, if it has none.
+pub fn published(change: &Change, page: Option<&str>) -> String {
+    let name = change.name();
+    let word = output::style(Tone::Good).bold().apply_to("published");
+    let Publishing { destination: Some(destination), publication: Some(publication), pull_request, .. } =
+        &change.publishing
+    else {
+        return format!("{name}: {word}");
+    };
+    let Publication { commit, digest, .. } = publication;
+    let branch = text::inline(&destination.head.to_string());
+    let heading = format!("{name}: {word} on {branch} as {commit:.12}, diff {}", digest.short());
+    let next = match (pull_request, page) {
+        (Some(status), _) => {
+            let url = text::inline(&status.pull_request.url);
+            let then = match (status.is_open(), destination.merges) {
+                (false, _) => format!("It is {status}."),
+                (true, true) => {
+                    "The supervisor follows it, and merges it when its CI and its reviews allow.".to_owned()
+                }
+                (true, false) => {
+                    format!("The supervisor follows it. Merge it there, or with `supervisor land {name}`.")
+                }
+            };
+            format!("{url}\n{then}")
+        }
+        (None, Some(page)) => format!("Open its pull request at {}", text::inline(page)),
+        (None, None) => format!("After more work on it, `supervisor publish {name}` updates that branch."),
+    };
+    format!("{heading}\n{next}")
+}
