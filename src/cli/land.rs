@@ -1,15 +1,20 @@
-use super::{Context, Exit, output};
+use super::{Context, Exit, output, progress};
 use crate::daemon::requests;
-use crate::engine::{LandOptions, LandReport};
-use crate::model::{ChangeName, Landing};
+use crate::engine::{LandOptions, LandReport, QueueOutcome};
+use crate::gate::GateDecision;
+use crate::model::{ChangeName, Code, Digest, Landing};
 use crate::view::Tone;
-use crate::{Result, text};
+use crate::{Result, refuse, text};
 
 /// Put a change that the gate accepts on its target as one commit, or merge its pull request
 #[derive(clap::Args)]
 pub struct Args {
-    /// A change or a run [default: the change whose worktree this is]
-    change: Option<String>,
+    /// A change or a run; with --queue, several [default: the change whose worktree this is]
+    #[arg(value_name = "CHANGE")]
+    changes: Vec<String>,
+    /// Put each in the target's merge queue, which makes the missing evidence and lands what passes
+    #[arg(long, conflicts_with_all = ["branch", "overridden"])]
+    queue: bool,
     /// Refuse unless the diff still has this digest (8 digits or more)
     #[arg(long)]
     digest: Option<String>,
@@ -24,12 +29,63 @@ pub struct Args {
     message: Option<String>,
 }
 
-pub fn run(Args { change, digest, branch, overridden, message }: Args, context: &Context) -> Result<Exit> {
-    let change = context.change(change)?;
+pub fn run(Args { mut changes, queue, digest, branch, overridden, message }: Args, context: &Context) -> Result<Exit> {
+    if changes.len() > 1 && !queue {
+        refuse!("`land` takes one change", "Land several with `supervisor land --queue CHANGE...`.");
+    }
+    if changes.len() > 1 && (digest.is_some() || message.is_some()) {
+        refuse!("--digest and --message are for one change", "Leave them out, or queue that change by itself.");
+    }
+    if changes.is_empty() {
+        changes.push(context.change(None)?);
+    }
+    let options = LandOptions { digest, branch, overridden, message };
+    if queue { land_in_queue(changes, options, context) } else { land(changes.remove(0), options, context) }
+}
+
+fn land_in_queue(changes: Vec<String>, options: LandOptions, context: &Context) -> Result<Exit> {
+    let journal = context.project.journal()?;
+    let streams = changes.iter().map(|name| Ok(journal.locate(name)?.0)).collect::<Result<Vec<_>>>()?;
+    let request = requests::LandInQueue { changes, options };
+    let outcomes = progress::follow_several(&context.project, &streams, journal.head()?, request)?;
+    let mut exit = Exit::Done;
+    let mut lines = Vec::new();
+    for outcome in &outcomes {
+        match outcome {
+            QueueOutcome::Failed { change, error } => {
+                let word = output::style(Tone::Bad).bold().apply_to("not landed");
+                lines.push(format!("{change}: {word}: {}\n{}", text::inline(&error.cause), text::inert(&error.next)));
+                exit = Exit::Error;
+            }
+            QueueOutcome::Decided { report, is_ejected } => {
+                let LandReport { decision, landing, notices } = &**report;
+                let name = &decision.change;
+                notices.iter().for_each(|notice| output::note(notice));
+                lines.push(match landing {
+                    Some(landing) => landed(name, landing),
+                    None if *is_ejected => {
+                        format!(
+                            "{}\nIts builder is at work on that. Follow with `supervisor resume {name}`.",
+                            output::decision(decision)
+                        )
+                    }
+                    None => context.decision(decision, &journal.change(name.as_str())?.1),
+                });
+                if landing.is_none() && exit == Exit::Done {
+                    exit = Exit::NotAccepted;
+                }
+            }
+        }
+    }
+    context.report(&serde_json::json!({"changes": outcomes}), || lines.join("\n")).map(|()| exit)
+}
+
+fn land(change: String, options: LandOptions, context: &Context) -> Result<Exit> {
     let journal = context.project.journal()?;
     let spec = journal.change(&change)?.1.spec;
     context.warn_about_config(&spec.target)?;
-    let options = LandOptions { digest, branch, overridden, message };
+    let may_be_queued = options.branch.is_none() && options.overridden.is_none();
+    let named = options.digest.clone();
     let report: LandReport = context.call(requests::Land { change: change.clone(), options })?;
     let (_, change) = journal.change(&change)?;
     for notice in &report.notices {
@@ -46,9 +102,25 @@ pub fn run(Args { change, digest, branch, overridden, message }: Args, context: 
             )
         }
         Some(landing) => landed(&spec.name, landing),
-        None => context.decision(&report.decision, &change),
+        None => {
+            let may_be_queued = may_be_queued && change.publishing.publication.is_none();
+            let hint = may_be_queued.then(|| how_to_queue(&report.decision, named.as_deref())).flatten();
+            [context.decision(&report.decision, &change)].into_iter().chain(hint).collect::<Vec<_>>().join("\n")
+        }
     })?;
     Ok(Exit::done_if(report.landing.is_some()))
+}
+
+/// For a change that lacks only evidence, and still has the digest that the user has `named`.
+fn how_to_queue(decision: &GateDecision, named: Option<&str>) -> Option<String> {
+    let lacks_only_evidence =
+        decision.reasons.iter().all(|it| matches!(it.code, Code::NoEvidence | Code::StaleEvidence));
+    let is_as_seen = |digest: &&Digest| named.is_none_or(|named| digest.is_named_by(named).unwrap_or(false));
+    let digest = decision.diff_sha256.as_ref().filter(is_as_seen).filter(|_| lacks_only_evidence)?.short();
+    Some(format!(
+        "Or make that evidence and land in one go, with `supervisor land --queue {} --digest {digest}`.",
+        decision.change
+    ))
 }
 
 fn how_to_propose(remote: Option<(String, String)>, branch: &str, target: &str) -> String {

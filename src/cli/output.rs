@@ -118,7 +118,7 @@ pub fn reason(reason: &Reason) -> String {
 }
 
 /// The gate's answer: what holds, and every reason against.
-fn decision(decision: &GateDecision) -> String {
+pub fn decision(decision: &GateDecision) -> String {
     let (tone, word) = if decision.accepted { (Tone::Good, "accepted") } else { (Tone::Bad, "refused") };
     if let (None, [reason]) = (decision.sandbox, &decision.reasons[..]) {
         return text::inline(&reason.message); // It has landed, so there was nothing to judge.

@@ -19,19 +19,6 @@ pub fn follow<R: Request>(project: &Project, stream: &StreamId, seen: i64, reque
     daemon::call_with_progress(project, request, |note| progress.catch_up(std::slice::from_ref(stream), note))
 }
 
-/// As [`follow`], with a `spinner` that stands for the request's own work until something else runs.
-pub fn follow_after<R: Request>(
-    spinner: ProgressBar,
-    project: &Project,
-    stream: &StreamId,
-    seen: i64,
-    request: R,
-) -> Result<R::Reply> {
-    let mut progress = Progress::new(project, seen, has_several(project, stream)?, true)?;
-    progress.activity = Some((spinner, Tail::of(&project.journal_dir, "none")));
-    daemon::call_with_progress(project, request, |note| progress.catch_up(std::slice::from_ref(stream), note))
-}
-
 /// As [`follow`], for the end of a run.
 pub fn follow_run(project: &Project, stream: &StreamId, seen: i64) -> Result<()> {
     let mut progress = Progress::new(project, seen, has_several(project, stream)?, true)?;
@@ -41,6 +28,12 @@ pub fn follow_run(project: &Project, stream: &StreamId, seen: i64) -> Result<()>
 
 fn has_several(project: &Project, stream: &StreamId) -> Result<bool> {
     Ok(project.journal()?.run(stream.as_str())?.is_some_and(|run| run.changes.len() > 1))
+}
+
+/// As [`follow`], for a request about several `streams`.
+pub fn follow_several<R: Request>(project: &Project, streams: &[StreamId], seen: i64, request: R) -> Result<R::Reply> {
+    let mut progress = Progress::new(project, seen, true, true)?;
+    daemon::call_with_progress(project, request, |note| progress.catch_up(streams, note))
 }
 
 /// Waits for all of `runs`, and meanwhile tells of their events that come after `seen`.

@@ -36,8 +36,7 @@ pub fn run(Args { change, remote, branch, draft, merge, digest, message }: Args,
     let (stream, _) = journal.change(&name)?;
     let options = PublishOptions { remote, branch, is_draft: draft, merges: merge, digest, message };
     let request = requests::Publish { change: name.clone(), options };
-    let spinner = output::spinner("Asking the remote");
-    let report: PublishReport = progress::follow_after(spinner, project, &stream, journal.head()?, request)?;
+    let report: PublishReport = progress::follow(project, &stream, journal.head()?, request)?;
     for notice in &report.notices {
         output::note(notice);
     }

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 pub use crate::engine::{
     AdoptOptions, Adopted, ApprovalReport, AuditReport, AuditRequest, GcOptions, LandOptions, LandReport,
-    PublishReport, Removal, Stored, UndoReport,
+    PublishReport, QueueOutcome, Removal, Stored, UndoReport,
 };
 use crate::gate::GateDecision;
 use crate::model::{self, Adoption, ChangeName, ChangeSummary, FindingId, Objection, QuestionId, StreamId, Usd};
@@ -71,6 +71,7 @@ requests! {
     DeleteLessons { findings: Vec<FindingId> } -> ();
     Gc { options: GcOptions } -> Vec<Stored>;
     Land { change: String, options: LandOptions } -> LandReport;
+    LandInQueue { changes: Vec<String>, options: LandOptions } -> Vec<QueueOutcome>;
     Publish { change: String, options: PublishOptions } -> PublishReport;
     /// The runs and changes whose pull requests are being followed.
     Followed {} -> Vec<StreamId>;

@@ -175,6 +175,7 @@ impl Server {
             AnyRequest::DeleteLessons(it) => reply(it, |it| engine.delete_lessons(&it.findings)),
             AnyRequest::Gc(it) => reply(it, |it| engine.gc(caller, it.options)),
             AnyRequest::Land(it) => reply(it, |it| engine.land(caller, &it.change, &it.options)),
+            AnyRequest::LandInQueue(it) => reply(it, |it| engine.land_in_queue(caller, &it.changes, &it.options)),
             AnyRequest::Publish(it) => reply(it, |it| engine.publish(caller, &it.change, &it.options)),
             AnyRequest::Followed(it) => reply(it, |_| Ok(engine.followed())),
             AnyRequest::Undo(it) => reply(it, |it| engine.undo(caller, &it.change)),

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::Result;
-use crate::os::Stop;
+use crate::os::{Stop, StopListener};
 use crate::project::Project;
 
 pub struct Caller {
@@ -28,7 +28,18 @@ impl Caller {
         Self { project, stop: self.stop.clone(), listener: self.listener.clone() }
     }
 
+    /// The same caller, for a part of their request that can be called off by itself.
+    pub(super) fn part(&self) -> Result<(Self, StopListener)> {
+        let stop = Stop::new()?;
+        let listener = self.stop.forward_to(&stop);
+        Ok((Self { project: self.project.clone(), stop, listener: self.listener.clone() }, listener))
+    }
+
     pub(super) fn tell_of_wait_for(&self, what: impl std::fmt::Display) {
-        (self.listener)(format!("waiting for {what}"));
+        self.tell(format!("waiting for {what}"));
+    }
+
+    pub(super) fn tell(&self, note: String) {
+        (self.listener)(note);
     }
 }

@@ -8,7 +8,7 @@ use super::{Caller, Engine};
 use crate::checks::Priority;
 use crate::model::*;
 use crate::os::{Stop, StopListener, lock};
-use crate::project::{Project, Survey};
+use crate::project::{Footing, Project, Survey};
 use crate::session::Interrupted;
 use crate::store::{Claim, LockedStore, Recorder};
 use crate::{Result, gate, refuse, text};
@@ -24,6 +24,8 @@ pub(super) struct ClaimedChange {
     pub claim: Arc<Claim>,
     /// The latest session of each reader or judge, if its service cut it short.
     pub interrupted: Arc<Mutex<HashMap<RoleName, Interrupted>>>,
+    /// Where its surveys take the target to be, if not where it is now.
+    pub pinned_tip: Option<CommitId>,
     /// Present if this only borrows the claim.
     part: Option<PartOfWork>,
 }
@@ -54,6 +56,7 @@ fn activity(change: &Change) -> String {
     match (change.live_session(), &change.pending.checking) {
         (Some(session), _) => format!("the {} of {name}", session.start.role),
         (None, Some(check)) => format!("the check {check} of {name}"),
+        (None, None) if change.planning.is_in_queue => format!("{name} to pass the merge queue"),
         (None, None) => format!("another command on {name}"),
     }
 }
@@ -124,6 +127,7 @@ impl Engine {
             name: name.clone(),
             claim,
             interrupted: Arc::default(),
+            pinned_tip: None,
             part: None,
         })
     }
@@ -148,6 +152,7 @@ impl ClaimedChange {
             name: self.name.clone(),
             claim: self.claim.clone(),
             interrupted: self.interrupted.clone(),
+            pinned_tip: self.pinned_tip.clone(),
             part: Some(PartOfWork { _listener: self.stop().forward_to(&stop), stop, priority }),
         })
     }
@@ -213,7 +218,11 @@ impl ClaimedChange {
 
     /// Takes a snapshot, keeps it under a ref, and works out its candidate.
     pub fn survey(&self) -> Result<Survey> {
-        self.keep(self.project.survey(&self.project.repo()?, self.change()?)?)
+        let repo = self.project.repo()?;
+        self.keep(match self.pinned_tip.clone() {
+            Some(tip) => self.project.survey_at(&repo, self.change()?, Footing::at(tip))?,
+            None => self.project.survey(&repo, self.change()?)?,
+        })
     }
 
     /// The survey as of after its snapshot has been kept.

@@ -1,6 +1,7 @@
 //! The loop of a run's change: ask the workflow, do what it says, and ask again.
 
 use super::claimed::ClaimedChange;
+use super::queues::Ticket;
 use super::recovery::log_failure;
 use super::steps::Progress;
 use crate::model::*;
@@ -8,10 +9,15 @@ use crate::workflow::{self, Goal, Step};
 use crate::{Problem, Result};
 
 impl ClaimedChange {
-    pub fn drive_in_background(mut self) -> Result<()> {
+    pub fn drive_in_background(self) -> Result<()> {
+        self.drive_from_queue(None)
+    }
+
+    /// With a `ticket`, it is one of a plan's changes that has joined the queue for the stack.
+    pub fn drive_from_queue(mut self, ticket: Option<Ticket>) -> Result<()> {
         std::thread::Builder::new().spawn(move || {
             let _span = tracing::debug_span!("change", name = %self.name).entered();
-            let outcome = self.drive().or_else(|problem| {
+            let outcome = self.drive(ticket).or_else(|problem| {
                 tracing::debug!(?problem, "the change cannot go on");
                 let broken = self.with_cause(Halt::Broken(problem));
                 self.claim.note_ending(broken.clone());
@@ -22,10 +28,19 @@ impl ClaimedChange {
         Ok(())
     }
 
-    fn drive(&mut self) -> Result<()> {
+    fn drive(&mut self, mut ticket: Option<Ticket>) -> Result<()> {
         self.settle()?;
         if self.change()?.landed().is_some() {
             return self.free_after_landing();
+        }
+        if let Some(ticket) = &ticket {
+            self.restore_worktree()?;
+            let event = self.come_to_top_of_stack(ticket)?;
+            let is_at_rest = matches!(event, Event::Halted(_));
+            self.record(event)?;
+            if is_at_rest {
+                return Ok(());
+            }
         }
         let mut before_turn = None;
         loop {
@@ -49,9 +64,21 @@ impl ClaimedChange {
             }
 
             let step = workflow::next(Goal::Run(&run), &survey.change, &survey.candidate, &survey.config.policy);
+            // What is to land is checked on the latest tip in the queue, so until then a moving target need not
+            // restart its checks.
+            let is_to_land = run.land && survey.change.spec.kind != ChangeKind::Member;
+            let pin = (is_to_land && matches!(step, Step::MakeEvidence(_))).then(|| survey.tip.clone());
+            let was_pinned = std::mem::replace(&mut self.pinned_tip, pin).is_some();
+            if was_pinned && !matches!(step, Step::MakeEvidence(_) | Step::Land) {
+                continue;
+            }
             self.record_decision_behind(&step, &survey)?;
             before_turn = matches!(step, Step::Build { .. }).then(|| survey.candidate.snapshot.clone());
+            // The queue moves on while it is mended or waits.
+            ticket.take_if(|_| !matches!(step, Step::MakeEvidence(_) | Step::Stack));
+            let is_stacking = step == Step::Stack;
             if self.take(step, &survey, Some(&run))? == Progress::AtRest {
+                ticket.filter(|_| is_stacking).into_iter().for_each(Ticket::leave_having_gone_through);
                 return Ok(());
             }
         }
@@ -67,7 +94,8 @@ impl ClaimedChange {
         Ok(())
     }
 
-    fn save_and_halt(&self, halt: Halt) -> Result<()> {
+    fn save_and_halt(&mut self, halt: Halt) -> Result<()> {
+        self.pinned_tip = None;
         self.engine.terminals.close(&self.name);
         self.close_steps()?;
         // The worktree stays, so a snapshot that cannot be taken loses nothing.

@@ -11,6 +11,7 @@ mod decisions;
 mod driver;
 mod notify;
 mod publishing;
+mod queues;
 mod recovery;
 mod scheduler;
 mod session_host;
@@ -25,6 +26,7 @@ pub use commands::adopt::{AdoptOptions, Adopted};
 pub use commands::audit::{AuditOptions, AuditReport, AuditRequest, PassOrFail};
 pub use commands::consent::ApprovalReport;
 pub use commands::gc::{GcOptions, Stored};
+pub use commands::queue::QueueOutcome;
 pub use commands::undo::UndoReport;
 pub use publishing::PublishReport;
 pub use steps::land::LandReport;
@@ -48,6 +50,7 @@ pub struct Engine {
     starters: Mutex<HashMap<ChangeName, Project>>,
     /// The branches that a landing is moving.
     moving: Monitor<HashSet<String>>,
+    queues: queues::Queues,
     followers: publishing::Followers,
     /// One worktree is made at a time.
     worktrees: Mutex<()>,
@@ -62,6 +65,7 @@ impl Engine {
             terminals: Terminals::default(),
             starters: Mutex::default(),
             moving: Monitor::default(),
+            queues: Default::default(),
             followers: Default::default(),
             worktrees: Mutex::default(),
         }))

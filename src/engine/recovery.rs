@@ -106,6 +106,7 @@ impl ClaimedChange {
             _ => Ok(()),
         });
         self.close_steps()?;
+        self.note_leaving_queue()?;
         match (outcome, self.change()?.phase) {
             (Err(problem), _) => self.halt(Halt::Broken(problem)),
             (Ok(()), Phase::Working) => self.halt(why),

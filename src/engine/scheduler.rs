@@ -2,11 +2,9 @@
 
 use std::time::Duration;
 
-use super::Caller;
 use super::claimed::ClaimedChange;
+use super::queues::{QueueFor, Ticket};
 use super::steps::Progress;
-use super::steps::land::Attempt;
-use super::steps::land_options::LandOptions;
 use crate::model::*;
 use crate::os::lock;
 use crate::project::Survey;
@@ -34,14 +32,20 @@ impl ClaimedChange {
                     let is_only = spec.kind == ChangeKind::Only;
                     let based = (!workspace.has_worktree && spec.seed.is_none())
                         .then_some(Event::Based { base, dropped: Vec::new() });
-                    self.start(store, &change, based)?;
+                    self.start(store, &change, based, None)?;
                     if !is_only {
                         continue;
                     }
                     return self.record(Event::Halted(Halt::Done)).map(|()| Progress::AtRest);
                 }
-                (Move::Enqueue { change, top }, _) => {
-                    self.start(store, &change, Some(Event::Enqueued { onto: top }))?;
+                (Move::Enqueue { change }, _) => {
+                    let ticket = self.engine.queues.join(QueueFor::Stack(id.clone()), &change);
+                    self.start(
+                        store,
+                        &change,
+                        Some(Event::QueueJoined { behind: ticket.behind.clone() }),
+                        Some(ticket),
+                    )?;
                     continue;
                 }
                 (Move::Wait, _) => {
@@ -51,7 +55,7 @@ impl ClaimedChange {
                 (Move::Halt(halt), _) | (Move::Complete, Some(halt)) => halt,
                 (Move::Complete, None) => {
                     drop(store);
-                    is_proven = self.conclude(run)?;
+                    is_proven = self.conclude(run, tip)?;
                     if self.change()?.landed().is_some() {
                         return Ok(Progress::AtRest);
                     }
@@ -66,22 +70,28 @@ impl ClaimedChange {
         Ok(Progress::GoesOn)
     }
 
-    fn start(&self, mut store: LockedStore, name: &ChangeName, event: Option<Event>) -> Result<()> {
+    fn start(
+        &self,
+        mut store: LockedStore,
+        name: &ChangeName,
+        event: Option<Event>,
+        ticket: Option<Ticket>,
+    ) -> Result<()> {
         let events = [Event::Resumed].into_iter().chain(event).map(|event| (Some(name.clone()), event));
         store.check_open()?;
         store.append(&self.claim.stream, events.collect())?;
         let claimed = self.engine.claim_free(&mut store, &self.project, self.claim.stream.clone(), name)?;
         drop(store);
-        claimed.drive_in_background()
+        claimed.drive_from_queue(ticket)
     }
 
-    /// With every change stacked, gives the run's ending, unless it has landed or a change must prove itself again.
-    fn conclude(&self, run: &Run) -> Result<Option<Halt>> {
+    /// With every change stacked on `tip`, gives the run's ending, unless it has landed or a change must prove itself again.
+    fn conclude(&self, run: &Run, tip: CommitId) -> Result<Option<Halt>> {
         let lead = self.change()?;
         let members = self.members()?;
         let repo = self.project.repo()?;
         let entries = members.iter().map(|change| (change.name(), change.stacked()));
-        if let Some((_, top)) = workflow::stack(entries, &repo.tip(&lead.spec.target)?).last() {
+        if let Some((_, top)) = workflow::stack(entries, &tip).last() {
             repo.keep_stack(&self.claim.stream, &top.commit)?;
         }
         if lead.publishing.is_wanted_by(run) {
@@ -94,9 +104,12 @@ impl ClaimedChange {
                 return Ok(None);
             }
         } else if run.land {
-            match self.land(&Caller::unattended(&self.project)?, &LandOptions::default()) {
-                Ok(Attempt::Done(report)) if report.landing.is_none() => {}
-                Ok(_) => return Ok(None),
+            match self.land_for_run(&tip) {
+                Ok(report) if report.landing.is_some() || !self.is_stacked_on(&repo.tip(&lead.spec.target)?)? => {
+                    return Ok(None);
+                }
+                Ok(_) => {}
+                Err(_) if self.stop().is_requested() => return Ok(None),
                 Err(problem) => return Ok(Some(Halt::Unlanded(self.project.blame_disk(problem)))),
             }
         }

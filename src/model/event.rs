@@ -107,7 +107,12 @@ pub enum Event {
         role: RoleName,
         frozen: BTreeMap<String, String>,
     },
-    /// It is the change's turn to prove itself on top of its run's stack.
+    /// For its target or, as one of a plan's changes, for its run's stack.
+    QueueJoined {
+        behind: Option<ChangeName>,
+    },
+    QueueLeft,
+    /// It has come to the front of a queue, and is to pass on `onto` or be mended there.
     Enqueued {
         onto: CommitId,
     },

@@ -90,6 +90,11 @@ pub struct ChangeSummary {
 }
 
 impl ChangeSummary {
+    /// Unlike a plan's change that waits for its lead, this needs a supervisor that is running.
+    pub fn is_in_targets_queue(&self) -> bool {
+        self.state == ChangeState::Queued && self.part != Part::Member
+    }
+
     pub fn adopts(&self, adoption: &Adoption) -> bool {
         self.adoption.as_ref().is_some_and(|own| own.is(adoption))
     }
@@ -144,6 +149,7 @@ impl Change {
             (Some(RoleKind::Judge), _) => ChangeState::Reviewing,
             _ if self.pending.checking.is_some() => ChangeState::Checking,
             _ if self.pending.parked_until.is_some() => ChangeState::Parked,
+            _ if self.planning.is_in_queue && self.spec.kind != ChangeKind::Member => ChangeState::Queued,
             (_, Phase::Editing) => ChangeState::Editing,
             (_, Phase::Working) => ChangeState::Running,
             (_, Phase::Rejected) => ChangeState::Rejected,

@@ -228,6 +228,8 @@ fn what_still_holds(history: &[Record], stream: &Stream, original: &Change, dige
             | Event::SetupWrote { .. }
             | Event::PlanOpened
             | Event::PathsRequested(_)
+            | Event::QueueJoined { .. }
+            | Event::QueueLeft
             | Event::Enqueued { .. }
             | Event::Dequeued
             | Event::Stacked(_)

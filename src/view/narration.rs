@@ -109,6 +109,7 @@ fn headline(event: &Event) -> Option<(Tone, String)> {
         Event::StageDone { role, frozen } => {
             (Good, format!("the {role}'s tests fail, as they should, and are now fixed: {}", listed(frozen.keys())))
         }
+        Event::QueueJoined { behind: Some(other) } => (Plain, format!("in the merge queue, behind {other}")),
         Event::Dequeued => (Attention, "goes back to its builder, on top of the changes before it".to_owned()),
         Event::Stacked(entry) => (Good, format!("passed in the merge queue, as diff {}", entry.digest.short())),
         Event::Halted(Halt::Accepted { digest }) => (Good, format!("accepted diff {}", digest.short())),
@@ -232,6 +233,8 @@ fn headline(event: &Event) -> Option<(Tone, String)> {
         | Event::CommitMessagesKept { .. }
         | Event::CheckRemembered { .. }
         | Event::PlanOpened
+        | Event::QueueJoined { behind: None }
+        | Event::QueueLeft
         | Event::Enqueued { .. }
         | Event::Halted(Halt::Pending | Halt::Ready | Halt::Done)
         | Event::ConversationOpened { .. }

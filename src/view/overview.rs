@@ -57,7 +57,8 @@ impl Overview {
         if supervisor.is_none() {
             // It died before it could say so.
             runs.iter_mut().for_each(RunSummary::lose_supervisor);
-            for change in changes.iter_mut().filter(|change| change.state.is_working()) {
+            for change in changes.iter_mut().filter(|change| change.state.is_working() || change.is_in_targets_queue())
+            {
                 change.state = ChangeState::Interrupted;
                 change.parked_until = None;
                 change.running.clear();

@@ -49,10 +49,9 @@ pub enum Move {
         change: ChangeName,
         base: CommitId,
     },
-    /// Have an accepted change prove itself on top of the stack.
+    /// Have an accepted change join the queue for the stack.
     Enqueue {
         change: ChangeName,
-        top: CommitId,
     },
     Wait,
     /// Every change is on the stack.
@@ -94,8 +93,8 @@ pub fn next_move(
         is_halted(it, |halt| matches!(halt, Halt::Ready | Halt::Accepted { .. })) && !stacked.contains(it.name())
     };
     let first_in_line = members.iter().filter(is_ready).filter(is_free).min_by_key(|change| change.place_in_line());
-    if let Some(change) = first_in_line.filter(|_| at_work.iter().all(|it| it.planning.queued_on.is_none())) {
-        return Move::Enqueue { change: change.name().clone(), top };
+    if let Some(change) = first_in_line {
+        return Move::Enqueue { change: change.name().clone() };
     }
     let pending = members.iter().filter(|change| is_halted(change, |halt| *halt == Halt::Pending)).find(is_free);
     match pending {

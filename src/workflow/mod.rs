@@ -11,6 +11,7 @@ mod lead;
 mod next;
 pub mod outage;
 pub mod planning;
+pub mod queue;
 pub mod resuming;
 mod retries;
 mod run;

@@ -56,7 +56,9 @@ fn before_building(run: &Run, change: &Change, candidate: &Candidate, policy: &P
         if needs_merging(change, candidate) {
             return Some(Step::Sync);
         }
-        return candidate.landable().and_then(|_| side_by_side(missing_checks(&gate::judge(change, candidate, policy), policy)));
+        return candidate
+            .landable()
+            .and_then(|_| side_by_side(missing_checks(&gate::judge(change, candidate, policy), policy)));
     }
     let has_own_checks = policy.own_checks().any(|check| !check.optional && !change.is_waived(check, policy));
     let role = writers(run, change).find(|role| role.must_fail && !has_own_checks)?;
@@ -155,7 +157,7 @@ fn after_turn(run: &Run, change: &Change, candidate: &Candidate, policy: &Policy
             Step::Hold(Hold::UnjudgedComments(comments.collect()))
         }
         None if !decision.accepted => upheld_disputes(change, &diff.digest).map_or_else(repair, Step::Hold),
-        None if is_queued => Step::Stack,
+        None if is_queued && change.spec.kind == ChangeKind::Member => Step::Stack,
         None if change.spec.kind == ChangeKind::Member => Step::Halt(Halt::Ready),
         None if change.publishing.is_wanted_by(run) => Step::Publish,
         None if run.land => Step::Land,

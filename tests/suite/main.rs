@@ -54,6 +54,7 @@ mod properties;
 mod proposals;
 mod publishing;
 mod pull_requests;
+mod queue;
 mod real_acp;
 mod real_clis;
 mod record;

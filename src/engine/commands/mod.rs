@@ -11,6 +11,7 @@ pub mod lessons;
 pub mod messages;
 pub mod open;
 pub mod publish;
+pub mod queue;
 pub mod resume;
 pub mod undo;
 pub mod verify;

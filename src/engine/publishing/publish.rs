@@ -93,8 +93,9 @@ impl ClaimedSeries<'_> {
                 part.restore_worktree()?;
                 part.record(Event::VerifyStarted)?;
             }
-            let options = EvidenceOptions { stop: &self.caller.stop, place_in_queue: 0, with_reviews: true, again: false };
-            self.make_evidence(self.survey_and_keep()?, &options)?;
+            let options =
+                EvidenceOptions { stop: &self.caller.stop, place_in_queue: 0, with_reviews: true, again: false };
+            self.make_evidence(&mut self.survey_and_keep()?, &options)?;
         }
 
         let wording =
@@ -125,6 +126,7 @@ impl ClaimedSeries<'_> {
         let connection = project.connect(&repo, &self.caller.stop);
         let change = self.head.change()?;
         let destination = project.destination(&change, options, &self.caller.stop)?;
+        self.caller.tell(format!("fetching {}", destination.target));
         let on_remote = connection.fetch(&destination.head)?;
         // Second, so that it has all that anyone has merged from it into the branch.
         let tip = connection.fetch_target(&destination.target)?;

@@ -64,12 +64,12 @@ impl ClaimedSeries<'_> {
 
     /// The series on an earlier `tip`, if it has the same `digest` there and passes the gate. Its reviews carry over.
     fn accepted_on(&self, tip: CommitId, digest: &Digest) -> Result<Option<Series>> {
-        let series = self.survey(Footing::at(tip.clone()))?;
+        let mut series = self.survey(Footing::at(tip.clone()))?;
         if series.whole.as_ref().is_none_or(|whole| whole.digest != *digest) {
             return Ok(None);
         }
         let options = EvidenceOptions { stop: &self.caller.stop, place_in_queue: 0, with_reviews: false, again: false };
-        self.make_evidence(series, &options)?;
+        self.make_evidence(&mut series, &options)?;
         let series = self.survey(Footing::at(tip))?;
         let is_same = series.whole.as_ref().is_some_and(|whole| whole.digest == *digest);
         Ok(Some(series).filter(|series| is_same && series.decision.accepted))

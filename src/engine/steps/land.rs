@@ -80,15 +80,14 @@ impl Engine {
             project.repo()?.check_new_branch(branch)?;
         }
         claimed.check_siblings(options.branch.is_some())?;
+        let series = ClaimedSeries::of(&claimed, caller)?;
         loop {
-            if let Attempt::Done(report) = claimed.land(caller, options)? {
-                return Ok(*report);
+            if let Attempt::Done(report) = series.land(options)? {
+                return series.tidy_after(*report);
             }
         }
     }
-}
 
-impl Engine {
     /// Claims a change or a run for a `command` that takes all of it.
     pub(in crate::engine) fn claim_whole(
         self: &Arc<Self>,
@@ -108,7 +107,7 @@ impl Engine {
         let claimed = self.claim_or_refuse(caller, name, is_between_steps)?;
         let run = &claimed.claim.stream;
         let change = claimed.change()?;
-        if change.spec.kind == ChangeKind::Member && (change.landed().is_none() || command != "land") {
+        if change.spec.kind == ChangeKind::Member && (change.landed().is_none() || command == "undo") {
             refuse!(
                 "{name} is one of the changes of run {run}, which lands whole",
                 "Use `supervisor {command} {run}`."
@@ -150,53 +149,6 @@ impl ClaimedChange {
         Ok(())
     }
 
-    /// Lands this change or, for a lead, all of its run's. Until it is on record, it can be called off.
-    pub fn land(&self, caller: &Caller, options: &LandOptions) -> Result<Attempt> {
-        let repo = self.project.repo()?;
-        let claimed = ClaimedSeries::of(self, caller)?;
-        let wording = Wording {
-            message: options.message.as_deref(),
-            branch: options.branch.as_deref(),
-            overridden: options.overridden.as_deref(),
-        };
-        let judged = claimed.judge("land", options.digest.as_deref(), &wording)?;
-        let decision = judged.series.decision.clone();
-        let Some(whole) = judged.series.whole.as_ref().filter(|_| judged.may_go) else {
-            return Ok(Attempt::Done(Box::new(LandReport { decision, landing: None, notices: Vec::new() })));
-        };
-        let commits = claimed.commit(&judged.series, &wording)?;
-        let target = self.change()?.spec.target;
-        let landing = Landing {
-            branch: options.branch.clone().map_or_else(|| repo.current_name(&target), Ok)?,
-            new_branch: options.branch.is_some(),
-            onto: judged.series.tip.clone(),
-            commit: commits.top,
-            digest: whole.digest.clone(),
-            overridden: options.overridden.clone(),
-            parts: if claimed.is_plan() { commits.parts } else { Vec::new() },
-            is_merge: false,
-        };
-        let turn = self.engine.turn_to_move(&landing.branch, caller)?;
-        self.check_siblings(landing.new_branch)?;
-        if !landing.new_branch && repo.tip(&landing.branch)? != landing.onto {
-            return Ok(Attempt::Overtaken);
-        }
-        repo.check_landing(&landing)?;
-        if claimed.start(&judged, self.for_each_part(&landing, Event::LandingStarted))? == Start::Overtaken {
-            return Ok(Attempt::Overtaken);
-        }
-        // After an error it is neither made nor undone, and whoever takes the change up next settles it.
-        let outcome = repo.land(&landing)?;
-        if outcome != LandingOutcome::Landed {
-            self.record_for_each_part(&landing, |_| Event::LandingAbandoned)?;
-            return if let LandingOutcome::Undone(problem) = outcome { Err(problem) } else { Ok(Attempt::Overtaken) };
-        }
-        self.record_for_each_part(&landing, Event::Landed)?;
-        drop(turn);
-        let notices = [commits.notices, claimed.free_worktrees()?].concat();
-        Ok(Attempt::Done(Box::new(LandReport { decision, landing: Some(landing), notices })))
-    }
-
     /// An event for each change in a landing, with its own commit, and then one for the whole.
     fn for_each_part(&self, whole: &Landing, event: impl Fn(Landing) -> Event) -> Vec<(Option<ChangeName>, Event)> {
         let bare = Landing { parts: Vec::new(), ..whole.clone() };
@@ -211,5 +163,60 @@ impl ClaimedChange {
         let events = self.for_each_part(whole, event);
         self.flush_for(events.iter().map(|(_, event)| event))?;
         self.engine.store.lock().append(&self.claim.stream, events)
+    }
+}
+
+impl ClaimedSeries<'_> {
+    /// On the target's tip, if the gate accepts it there. Until it is on record, it can be called off.
+    pub fn land(&self, options: &LandOptions) -> Result<Attempt> {
+        let head = self.head;
+        let repo = head.project.repo()?;
+        let wording = Wording {
+            message: options.message.as_deref(),
+            branch: options.branch.as_deref(),
+            overridden: options.overridden.as_deref(),
+        };
+        let judged = self.judge("land", options.digest.as_deref(), &wording)?;
+        let decision = judged.series.decision.clone();
+        let Some(whole) = judged.series.whole.as_ref().filter(|_| judged.may_go) else {
+            return Ok(Attempt::Done(Box::new(LandReport { decision, landing: None, notices: Vec::new() })));
+        };
+        let commits = self.commit(&judged.series, &wording)?;
+        let target = head.change()?.spec.target;
+        let landing = Landing {
+            branch: options.branch.clone().map_or_else(|| repo.current_name(&target), Ok)?,
+            new_branch: options.branch.is_some(),
+            onto: judged.series.tip.clone(),
+            commit: commits.top,
+            digest: whole.digest.clone(),
+            overridden: options.overridden.clone(),
+            parts: if self.is_plan() { commits.parts } else { Vec::new() },
+            is_merge: false,
+        };
+        let _turn = head.engine.turn_to_move(&landing.branch, self.caller)?;
+        head.check_siblings(landing.new_branch)?;
+        if !landing.new_branch && repo.tip(&landing.branch)? != landing.onto {
+            return Ok(Attempt::Overtaken);
+        }
+        repo.check_landing(&landing)?;
+        if self.start(&judged, head.for_each_part(&landing, Event::LandingStarted))? == Start::Overtaken {
+            return Ok(Attempt::Overtaken);
+        }
+        // After an error it is neither made nor undone, and whoever takes the change up next settles it.
+        let outcome = repo.land(&landing)?;
+        if outcome != LandingOutcome::Landed {
+            head.record_for_each_part(&landing, |_| Event::LandingAbandoned)?;
+            return if let LandingOutcome::Undone(problem) = outcome { Err(problem) } else { Ok(Attempt::Overtaken) };
+        }
+        head.record_for_each_part(&landing, Event::Landed)?;
+        Ok(Attempt::Done(Box::new(LandReport { decision, landing: Some(landing), notices: commits.notices })))
+    }
+
+    /// Apart from the landing, so that nobody who waits for the branch has to wait for this.
+    pub fn tidy_after(&self, mut report: LandReport) -> Result<LandReport> {
+        if report.landing.is_some() {
+            report.notices.extend(self.free_worktrees()?);
+        }
+        Ok(report)
     }
 }

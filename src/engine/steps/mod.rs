@@ -14,6 +14,7 @@ pub mod places;
 pub mod preflight;
 pub mod prompt;
 mod proposal;
+mod queue;
 pub mod read;
 mod review;
 pub mod series;

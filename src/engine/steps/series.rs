@@ -2,6 +2,7 @@
 
 use super::commit_message::{Message, Wording};
 use super::evidence::EvidenceOptions;
+use super::threads::at_once;
 use super::worktree::Freeing;
 use crate::attest::Attester;
 use crate::engine::Caller;
@@ -10,6 +11,9 @@ use crate::model::*;
 use crate::os::StopListener;
 use crate::project::{Footing, Series};
 use crate::{Problem, ProblemKind, Result};
+
+/// Each takes a few threads, which mostly wait for a slot.
+const MOST_PARTS_AT_ONCE: usize = 64;
 
 pub struct ClaimedSeries<'a> {
     /// A plan's lead, or else the one change.
@@ -101,14 +105,12 @@ impl<'a> ClaimedSeries<'a> {
         project.series_at(&project.repo()?, &self.head.change()?, members, footing)
     }
 
-    /// For each part, on the one before it. A part that the gate refuses ends it, as the rest stand on that one.
-    pub fn make_evidence(&self, series: Series, options: &EvidenceOptions) -> Result<()> {
-        for mut part in series.parts {
-            let claimed = self.claim_of(&part.change);
-            claimed.make_evidence(&mut part, options)?;
-            if options.with_reviews && !part.judge().accepted {
-                break;
-            }
+    /// For each part, on the one before it. The series' own decision is not brought up to date.
+    pub fn make_evidence(&self, series: &mut Series, options: &EvidenceOptions) -> Result<()> {
+        for parts in series.parts.chunks_mut(MOST_PARTS_AT_ONCE) {
+            let lacking = parts.iter_mut().filter(|part| !part.judge().accepted);
+            let made = at_once(lacking, |part| self.claim_of(&part.change).make_evidence(part, options));
+            made.into_iter().collect::<Result<()>>()?;
         }
         Ok(())
     }

@@ -2,10 +2,7 @@
 
 use std::time::Duration;
 
-use super::land::Attempt;
-use super::land_options::LandOptions;
 use super::side_by_side::Candidacy;
-use crate::engine::Caller;
 use crate::engine::claimed::ClaimedChange;
 use crate::model::*;
 use crate::os::lock;
@@ -64,7 +61,7 @@ impl ClaimedChange {
                 self.sync()?;
                 self.record(Event::Dequeued)?;
             }
-            Step::Land => return self.land_unattended(change),
+            Step::Land => return self.land_unattended(&survey.tip),
             Step::Publish => {
                 return match self.publish_for(in_run()?) {
                     Err(problem) if !self.stop().is_requested() => {
@@ -104,12 +101,18 @@ impl ClaimedChange {
         }
     }
 
-    fn land_unattended(&self, seen: &Change) -> Result<Progress> {
-        match self.land(&Caller::unattended(&self.project)?, &LandOptions::default()) {
-            Ok(Attempt::Done(report)) if report.landing.is_some() => Ok(Progress::AtRest),
-            Ok(_) => Ok(Progress::GoesOn),
+    fn land_unattended(&self, judged_on: &CommitId) -> Result<Progress> {
+        match self.land_for_run(judged_on) {
+            Ok(report) if report.landing.is_some() => Ok(Progress::AtRest),
+            Ok(_) => self.eject().map(|()| Progress::GoesOn),
             Err(_) if self.stop().is_requested() => Ok(Progress::GoesOn),
-            Err(problem) => self.come_to_rest(seen, Event::Halted(Halt::Unlanded(self.project.blame_disk(problem)))),
+            Err(problem) => {
+                let change = self.change()?;
+                if !change.unread_messages().is_empty() || change.inbox.has_news {
+                    return Ok(Progress::GoesOn);
+                }
+                self.come_to_rest(&change, Event::Halted(Halt::Unlanded(self.project.blame_disk(problem))))
+            }
         }
     }
 

@@ -423,6 +423,7 @@ impl Change {
                 || self.is_half_made()
                 || self.pending.syncing.is_some()
                 || self.pending.landing.is_some()
-                || self.pending.undoing.is_some())
+                || self.pending.undoing.is_some()
+                || self.planning.is_in_queue)
     }
 }

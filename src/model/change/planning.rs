@@ -14,7 +14,8 @@ pub struct Planning {
     pub stages_done: Vec<RoleName>,
     /// The paths that an earlier writer wrote and no later one may change, with their content.
     pub frozen: BTreeMap<String, String>,
-    /// The top of the stack, while it is this change's turn in the merge queue.
+    pub is_in_queue: bool,
+    /// What it stands on, from when it is at the front of the merge queue until that is decided.
     pub queued_on: Option<CommitId>,
     /// Its latest entry in the stack and the event that made it.
     pub last_stacked: Option<(Stacked, i64)>,
@@ -37,12 +38,19 @@ impl Planning {
                 self.frozen.extend(frozen.clone());
             }
             Event::Enqueued { onto } => self.queued_on = Some(onto.clone()),
-            Event::Dequeued | Event::Halted(_) => self.queued_on = None,
+            Event::QueueJoined { .. } => self.is_in_queue = true,
+            Event::QueueLeft => self.is_in_queue = false,
+            Event::Dequeued | Event::Halted(_) | Event::Landed(_) => self.leave_queue(),
             Event::Stacked(entry) => {
-                self.queued_on = None;
+                self.leave_queue();
                 self.last_stacked = Some((entry.clone(), revision));
             }
             _ => {}
         }
+    }
+
+    fn leave_queue(&mut self) {
+        self.is_in_queue = false;
+        self.queued_on = None;
     }
 }

@@ -1,7 +1,9 @@
 //! The workflow's decisions, as tables.
 
 mod counted;
+mod following;
 mod queue;
+mod scheduling;
 mod side_by_side;
 mod story;
 

@@ -1,83 +1,166 @@
-//! Which of a plan's changes goes next.
+//! The merge queue and the gate together, with its entries taking their steps in any order.
 
-use super::story::{Story, globs};
-use crate::Problem;
+use proptest::prelude::*;
+use proptest::test_runner::{Config, RngSeed};
+
+use super::story::{Act, Story};
+use crate::gate;
 use crate::model::*;
-use crate::workflow::{Move, next_move};
+use crate::workflow::queue::{Draft, Position, Queue, Turn};
 
-/// From `NAME STATE [after NAME] [owns]`. `on=COMMIT` is stacked there, as a commit with its own name.
-fn member(words: &str) -> Change {
-    let words: Vec<_> = words.split(' ').collect();
-    let mut story = Story::new();
-    story.change.spec.kind = ChangeKind::Member;
-    story.change.spec.name = ChangeName::new(words[0]);
-    story.change.spec.after = words.windows(2).filter(|it| it[0] == "after").map(|it| ChangeName::new(it[1])).collect();
-    if words.contains(&"owns") {
-        story.change.spec.owns = globs(words[0]);
+/// A tree is the letters of the changes that it has.
+fn draft(tree: &str) -> Draft {
+    Draft { commit: CommitId::new(tree), tree: TreeId::new(tree) }
+}
+
+struct Entry {
+    name: ChangeName,
+    story: Story,
+    /// The tree on which its check is running.
+    checking: Option<String>,
+}
+
+#[derive(Default)]
+struct Simulation {
+    queue: Queue,
+    entries: Vec<Entry>,
+    /// A tree that has all the letters of one of these fails the check.
+    clashes: Vec<String>,
+    target: String,
+    /// Each tree that the target has had by a landing.
+    landed: Vec<String>,
+    checks: usize,
+}
+
+fn passes(tree: &str, clashes: &[String]) -> bool {
+    !clashes.iter().any(|clash| clash.chars().all(|letter| tree.contains(letter)))
+}
+
+impl Simulation {
+    fn new(names: &str, clashes: Vec<String>) -> Self {
+        let mut simulation = Self { clashes, ..Self::default() };
+        for name in names.chars().map(ChangeName::new) {
+            let mut story = Story::new();
+            story.play(&[]);
+            simulation.queue.join(name.clone());
+            simulation.entries.push(Entry { name, story, checking: None });
+        }
+        simulation
     }
-    let problem = Problem::new("", "");
-    story.record(match words[1] {
-        "working" => Event::Resumed,
-        "queued" => Event::Enqueued { onto: CommitId::new("tip") },
-        "pending" => Event::Halted(Halt::Pending),
-        "ready" => Event::Halted(Halt::Ready),
-        "waiting" => Event::Halted(Halt::Waiting(problem)),
-        "failed" => Event::Halted(Halt::Failed(problem)),
-        "broken" => Event::Halted(Halt::Broken(problem)),
-        "interrupted" => Event::Halted(Halt::Interrupted),
-        stacked => Event::Stacked(Stacked {
-            onto: CommitId::new(stacked.strip_prefix("on=").unwrap()),
-            commit: CommitId::new(words[0]),
-            digest: story.digest(),
-        }),
-    });
-    story.change
+
+    fn stop(&mut self, restacked: Vec<ChangeName>) {
+        self.entries.iter_mut().filter(|it| restacked.contains(&it.name)).for_each(|it| it.checking = None);
+    }
+
+    /// The gate's answer for the entry's diff, as `tree`.
+    fn is_accepted(&mut self, index: usize, tree: &str) -> bool {
+        let Story { change, candidate, policy, .. } = &mut self.entries[index].story;
+        candidate.diff.iter_mut().for_each(|diff| diff.tree = TreeId::new(tree));
+        gate::judge(change, candidate, policy).accepted
+    }
+
+    fn leave(&mut self, index: usize, has_landed: bool) {
+        let name = self.entries.remove(index).name;
+        let restacked = if has_landed { Vec::new() } else { self.queue.step_aside(&name) };
+        self.queue.leave(&name);
+        self.stop(restacked);
+    }
+
+    /// One step of what the engine does for an entry.
+    fn step(&mut self, index: usize) {
+        let name = self.entries[index].name.clone();
+        if let Some(tree) = self.entries[index].checking.take() {
+            let act = if passes(&tree, &self.clashes) { Act::Well } else { Act::Badly };
+            let story = &mut self.entries[index].story;
+            for check in story.policy.checks().to_vec() {
+                story.record(Event::CheckFinished(CheckResult {
+                    tree: TreeId::new(&tree),
+                    ..story.result(&check, act)
+                }));
+            }
+            self.checks += 1;
+            let restacked = if self.is_accepted(index, &tree) { Vec::new() } else { self.queue.step_aside(&name) };
+            return self.stop(restacked);
+        }
+        let onto = match self.queue.turn(&name) {
+            Turn::Wait => return,
+            Turn::Check(onto) => onto,
+            Turn::Front => draft(&self.target),
+        };
+        let tree = format!("{}{name}", onto.tree);
+        if self.queue.position_of(&name).is_some_and(|position| position.onto == onto) {
+            let has_landed = self.is_accepted(index, &tree);
+            if has_landed {
+                self.target.clone_from(&tree);
+                self.landed.push(tree);
+            }
+            return self.leave(index, has_landed);
+        }
+        self.entries[index].checking = Some(tree.clone());
+        let restacked = self.queue.place(&name, Position { onto, top: draft(&tree) });
+        self.stop(restacked);
+    }
+
+    fn run(&mut self, order: &[usize]) {
+        for choice in order.iter().copied().chain(0..10_000) {
+            if self.entries.is_empty() {
+                return assert!(self.queue.is_empty());
+            }
+            self.step(choice % self.entries.len());
+        }
+        panic!("the queue is stuck: {:?}", self.queue);
+    }
 }
 
 #[test]
-fn changes_start_when_they_may_and_join_the_stack_one_at_a_time() {
-    for (members, expected) in [
-        ("a pending, b pending", "start a on tip"),
-        ("a working, b pending", "start b on tip"),
-        ("a working, b working, c pending", "wait"),
-        ("a working, b pending after a", "wait"),
-        ("a on=tip, b pending after a owns", "start b on a"),
-        ("a on=tip, b pending", "start b on a"),
-        ("a on=tip, b pending owns", "start b on tip"),
-        ("a pending, b ready", "enqueue b on tip"),
-        ("a queued, b ready", "wait"),
-        ("a queued, b ready, c pending", "start c on tip"),
-        ("a on=tip, b ready", "enqueue b on a"),
-        ("a on=tip, b on=a", "complete"),
-        // The target has moved, and those that were stacked go first.
-        ("a ready, b on=old, c on=b", "enqueue b on tip"),
-        ("a failed, b pending", "start b on tip"),
-        ("a failed, b pending after a", "failed"),
-        ("a on=tip, b pending after gone", "failed"),
-        ("a failed, b broken", "broken"),
-        ("a broken, b waiting", "waiting"),
-        ("a waiting, b interrupted", "interrupted"),
-    ] {
-        let changes: Vec<_> = members.split(", ").map(member).collect();
-        let is_busy = |name: &ChangeName| changes.iter().any(|it| it.name() == name && it.phase == Phase::Working);
-        let run = Story::new().run;
-        let found =
-            match next_move(&StreamId::new("r1"), &run, &Vec::from_iter(&changes), &CommitId::new("tip"), is_busy) {
-                Move::Start { change, base } => format!("start {change} on {base}"),
-                Move::Enqueue { change, top } => format!("enqueue {change} on {top}"),
-                Move::Wait => "wait".to_owned(),
-                Move::Complete => "complete".to_owned(),
-                Move::Halt(halt) => serde_json::json!(halt)["halt"].as_str().unwrap().to_owned(),
-            };
-        assert_eq!(found, expected, "{members}");
+fn a_failure_ejects_only_its_change() {
+    for (clashes, expected) in [("", "abcd"), ("b", "acd"), ("ac", "abd"), ("a ab", "bcd"), ("ab bc", "acd")] {
+        let mut simulation = Simulation::new("abcd", clashes.split_whitespace().map(str::to_owned).collect());
+        simulation.run(&[]);
+        assert_eq!(simulation.target, expected, "{clashes}");
     }
 }
 
 #[test]
-fn a_change_that_has_just_become_ready_is_not_overtaken() {
-    let changes = ["a ready", "b pending"].map(member);
-    let run = Run { jobs: 1, ..Story::new().run };
-    let is_busy = |name: &ChangeName| name.as_str() == "a";
-    let next = next_move(&StreamId::new("r1"), &run, &Vec::from_iter(&changes), &CommitId::new("tip"), is_busy);
-    assert_eq!(next, Move::Wait);
+fn all_positions_are_checked_at_once() {
+    let mut simulation = Simulation::new("abc", Vec::new());
+    (0..3).for_each(|index| simulation.step(index));
+    let trees: Vec<_> = simulation.entries.iter().map(|entry| entry.checking.as_deref()).collect();
+    assert_eq!(trees, [Some("a"), Some("ab"), Some("abc")]);
+}
+
+proptest! {
+    #![proptest_config(Config { cases: 64, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+
+    #[test]
+    fn what_lands_is_what_would_one_at_a_time(
+        clashes in prop::collection::vec("[a-f]{1,2}", 0..4),
+        order in prop::collection::vec(0..6usize, 0..80),
+    ) {
+        let mut simulation = Simulation::new("abcdef", clashes.clone());
+        simulation.run(&order);
+        let with = |tree: String, name| Some(format!("{tree}{name}")).filter(|it| passes(it, &clashes)).unwrap_or(tree);
+        prop_assert_eq!(&simulation.target, &"abcdef".chars().fold(String::new(), with));
+        prop_assert!(!clashes.is_empty() || simulation.checks == 6);
+    }
+
+    #[test]
+    fn nothing_lands_unchecked_when_entries_are_cancelled_and_the_target_moves(
+        clashes in prop::collection::vec("[a-fx]{1,2}", 0..4),
+        rounds in prop::collection::vec((prop::collection::vec(0..6usize, 0..12), 0..8usize), 0..5),
+    ) {
+        let mut simulation = Simulation::new("abcdef", clashes.clone());
+        for (order, upset) in rounds {
+            for choice in order {
+                let count = simulation.entries.len();
+                (count > 0).then(|| simulation.step(choice % count));
+            }
+            match upset {
+                index if index < simulation.entries.len() => simulation.leave(index, false),
+                _ => simulation.target.push('x'),
+            }
+        }
+        simulation.run(&[]);
+        prop_assert!(simulation.landed.iter().all(|tree| passes(tree, &clashes)));
+    }
 }

@@ -61,6 +61,11 @@ impl Nap {
     #[track_caller]
     pub fn wake(&self) {
         self.wait_until_asleep();
+        self.wake_all();
+    }
+
+    /// Lets those go on that sleep by now.
+    pub fn wake_all(&self) {
         self.pids().collect::<Vec<_>>().into_iter().for_each(kill);
     }
 }
