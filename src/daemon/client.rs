@@ -100,10 +100,10 @@ fn greet(project: &Project) -> Result<Option<BufReader<UnixStream>>> {
 }
 
 fn connect(project: &Project) -> Result<BufReader<UnixStream>> {
-    let daemon = project.daemon();
+    let log_path = project.daemon().log_path();
     let started = Instant::now();
     let mut child: Option<Child> = None;
-    let old_log = std::fs::metadata(daemon.log_path()).map_or(0, |log| log.len() as usize);
+    let old_log = std::fs::metadata(&log_path).map_or(0, |log| log.len() as usize);
     while started.elapsed() < Duration::from_secs(60) {
         if let Some(socket) = greet(project)? {
             return Ok(socket);
@@ -111,16 +111,17 @@ fn connect(project: &Project) -> Result<BufReader<UnixStream>> {
         match child.as_mut().map(Child::try_wait).transpose()? {
             Some(None) => {}
             Some(Some(status)) if !status.success() => break,
-            _ if daemon.pid().is_some() => {}
+            _ if project.daemon().pid().is_some() => {}
             _ => {
-                child =
-                    Some(daemon.start(&project.env, &["daemon".as_ref(), "--root".as_ref(), project.root.as_ref()])?)
+                project.make_journal_dir()?;
+                let arguments = ["daemon".as_ref(), "--root".as_ref(), project.root.as_ref()];
+                child = Some(project.daemon().start(&project.env, &arguments)?);
             }
         }
         std::thread::sleep(Duration::from_millis(2));
     }
-    let log = std::fs::read_to_string(daemon.log_path()).unwrap_or_default();
+    let log = std::fs::read_to_string(&log_path).unwrap_or_default();
     let error = log.get(old_log..).and_then(|new| new.rsplit_once("error: "));
     let said = error.map_or(String::new(), |(_, last)| format!(": {}", text::headline(last, 5000)));
-    Err(Problem::new(format!("the supervisor did not start{said}"), format!("See {}.", daemon.log_path().display())))
+    Err(Problem::new(format!("the supervisor did not start{said}"), format!("See {}.", log_path.display())))
 }

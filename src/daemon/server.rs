@@ -37,6 +37,7 @@ enum Arrival {
 pub fn serve(project: &Project) -> Result<()> {
     let daemon = project.daemon();
     let Some((lock, listener)) = daemon.claim()? else { return Ok(()) };
+    project.take_ownership()?;
     crate::secrets::learn(std::io::read_to_string(std::io::stdin())?.split('\0'));
     let (sender, arrivals) = mpsc::channel();
     let mut signals = signal_hook::iterator::Signals::new([SIGTERM, SIGINT, SIGHUP])?;
@@ -87,6 +88,7 @@ pub fn serve(project: &Project) -> Result<()> {
     }
     if project.flush().is_ok() {
         lock.end_in_order();
+        project.give_up_ownership_if_nothing_is_open();
     }
     Ok(())
 }

@@ -37,7 +37,7 @@ pub fn probe(agent: &str, env: &Env) -> Result<String> {
 }
 
 fn review(project: &Project, word: &str) -> Result<String> {
-    fs::create_dir(&project.journal_dir)?;
+    project.make_journal_dir()?;
     let engine = Engine::start(project, mpsc::channel().0)?;
     let order = ChangeRequest::by_hand(project, Some("probe"), PROMPT.to_owned(), Origin::default())?;
     let caller = &Caller::unattended(project)?;

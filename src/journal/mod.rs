@@ -4,13 +4,14 @@ mod blobs;
 mod chain;
 mod lessons;
 mod listings;
+mod sharing;
 mod transcript;
 
 use std::path::Path;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use rusqlite::{Connection, OptionalExtension, Params, TransactionBehavior, params};
+use rusqlite::{Connection, OpenFlags, OptionalExtension, Params, TransactionBehavior, params};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -61,8 +62,14 @@ pub struct Journal {
 impl Journal {
     /// Opens the journal to append to it, making it if need be. Only the daemon does.
     pub fn create(dir: &Path) -> Result<Self> {
-        let (db, version) = Self::connect(dir)?;
-        db.pragma_update(None, "journal_mode", "wal")?;
+        let (db, version) = Self::connect(dir, OpenFlags::default())?;
+        if Self::is_shared(dir) {
+            db.pragma_update(None, "journal_mode", "delete")?;
+            // A commit is the removal of a file, which must outlast a power cut too.
+            db.pragma_update(None, "synchronous", "extra")?;
+        } else {
+            db.pragma_update(None, "journal_mode", "wal")?;
+        }
         if version < VERSION {
             let steps: String = [SCHEMA].into_iter().chain(MIGRATIONS).skip(version as usize).collect();
             db.execute_batch(&format!("BEGIN; {steps} PRAGMA user_version = {VERSION}; COMMIT;"))?;
@@ -72,8 +79,11 @@ impl Journal {
 
     /// Opens the journal to read it. Where there is none yet, it reads as empty and nothing is made.
     pub fn open(dir: &Path) -> Result<Self> {
+        // Blind to another machine's lock, a reader that could write would undo that machine's transaction.
+        let read_only = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+        let flags = if Self::is_shared(dir) { read_only } else { OpenFlags::default() };
         if dir.join(FILE).exists()
-            && let (db, 1..) = Self::connect(dir)?
+            && let (db, 1..) = Self::connect(dir, flags)?
         {
             return Ok(Self { db });
         }
@@ -83,11 +93,12 @@ impl Journal {
     }
 
     /// Also gives its format, which is 0 while it is blank.
-    fn connect(dir: &Path) -> Result<(Connection, i32)> {
+    fn connect(dir: &Path, flags: OpenFlags) -> Result<(Connection, i32)> {
         let path = dir.join(FILE);
         let opening = format!("open the journal {}", path.display());
-        let db = Connection::open(&path).cannot(&opening)?;
-        db.busy_timeout(Duration::from_secs(10))?;
+        let db = Connection::open_with_flags(&path, flags).cannot(&opening)?;
+        // In a shared journal, readers and the writer wait for each other.
+        db.busy_timeout(Duration::from_secs(if Self::is_shared(dir) { 60 } else { 10 }))?;
         let version: i32 = db.pragma_query_value(None, "user_version", |row| row.get(0)).cannot(&opening)?;
         if version > VERSION {
             refuse!(

@@ -28,6 +28,8 @@ pub enum Termination {
 
 pub struct DaemonFiles {
     dir: PathBuf,
+    /// Holds the lock and the socket.
+    runtime_dir: PathBuf,
 }
 
 /// Held by the daemon, which must not open the lock file again: closing any handle on it drops the lock.
@@ -46,12 +48,16 @@ impl DaemonLock {
 }
 
 impl DaemonFiles {
-    pub fn in_dir(dir: &Path) -> Self {
-        Self { dir: dir.to_owned() }
+    pub fn new(dir: &Path, runtime_dir: &Path) -> Self {
+        Self { dir: dir.to_owned(), runtime_dir: runtime_dir.to_owned() }
     }
 
     fn lock_path(&self) -> PathBuf {
-        self.dir.join("daemon.lock")
+        self.runtime_dir.join("daemon.lock")
+    }
+
+    fn socket_path(&self) -> PathBuf {
+        self.runtime_dir.join(SOCKET)
     }
 
     pub fn log_path(&self) -> PathBuf {
@@ -65,10 +71,10 @@ impl DaemonFiles {
         (i32::from(lock.l_type) != libc::F_UNLCK).then_some(lock.l_pid)
     }
 
-    /// Starts this program as the daemon. If another wins the lock, it exits at once.
+    /// Starts this program as the daemon. Its `dir` must exist. If another wins the lock, it exits at once.
     pub fn start(&self, env: &Env, args: &[&std::ffi::OsStr]) -> Result<Child> {
         let making = format!("make {}", self.dir.display());
-        make_private_dir(&self.dir)?;
+        make_private_dir(&self.runtime_dir)?;
         let log = File::options().create(true).append(true).open(self.log_path()).cannot(&making)?;
         // Whatever our own starter left open must neither stay open in the daemon nor reach a sandbox.
         close_fds::set_fds_cloexec_threadsafe(3, &[]);
@@ -92,7 +98,7 @@ impl DaemonFiles {
                 return Err(io::Error::from(error)).cannot(format_args!("lock {}", self.lock_path().display()));
             }
         }
-        let listener = socket::listen(&self.dir.join(SOCKET)).cannot("open the control socket")?;
+        let listener = socket::listen(&self.socket_path()).cannot("open the control socket")?;
         let marker = self.dir.join(MARKER);
         let unclean_since = marker.metadata().and_then(|it| it.modified()).ok();
         daemon_marker::hold(&marker)?;
@@ -100,15 +106,15 @@ impl DaemonFiles {
     }
 
     pub fn connect(&self) -> io::Result<UnixStream> {
-        socket::connect(&self.dir.join(SOCKET))
+        socket::connect(&self.socket_path())
     }
 
     pub fn has_socket(&self) -> bool {
-        self.dir.join(SOCKET).exists()
+        self.socket_path().exists() && self.dir.exists()
     }
 
     pub fn remove_socket(&self) {
-        let _ = fs::remove_file(self.dir.join(SOCKET));
+        let _ = fs::remove_file(self.socket_path());
     }
 
     /// Ends the daemon, of whatever version, and waits for it.

@@ -8,6 +8,7 @@ mod object_view;
 mod outside;
 mod places;
 mod settings;
+mod sharing;
 mod survey;
 
 use std::collections::BTreeSet;
@@ -74,6 +75,7 @@ impl Project {
         check_path(repo.root(), usize::MAX)?;
         check_path(&repo.common_dir()?, LONGEST_GIT_DIR)?;
         let mut project = Self { root: repo.root().to_owned(), journal_dir, env, here: None };
+        project.share_journal_if_free()?;
 
         let journal = project.journal()?;
         if let Some(name) = journal.change_at(&project.root)? {
@@ -90,7 +92,9 @@ impl Project {
     }
 
     pub fn journal(&self) -> Result<Journal> {
-        Journal::open(&self.journal_dir).map_err(|problem| self.blame_disk(problem))
+        let is_shared = Journal::is_shared(&self.journal_dir);
+        let opened = if is_shared { self.open_shared_journal() } else { Journal::open(&self.journal_dir) };
+        opened.map_err(|problem| self.blame_disk(problem))
     }
 
     /// Waits until all that has been written for the project is on disk.
@@ -113,7 +117,10 @@ impl Project {
     }
 
     pub fn daemon(&self) -> DaemonFiles {
-        DaemonFiles::in_dir(&self.journal_dir)
+        // Most shared folders cannot hold a socket, and a lock there may name another machine's process.
+        let is_shared = Journal::is_shared(&self.journal_dir);
+        let runtime_dir = if is_shared { self.state_dir() } else { self.journal_dir.clone() };
+        DaemonFiles::new(&self.journal_dir, &runtime_dir)
     }
 
     /// The repository's name, fit for a directory or a tmux session.

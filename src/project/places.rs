@@ -8,7 +8,9 @@ use crate::repo::Worktree;
 impl Project {
     /// Whether its directories were made for this repository at the path where it is now.
     pub fn has_made_place_of(&self, change: &Change) -> bool {
-        change.spec.worktree.ancestors().nth(2).is_some_and(|dir| dir.ends_with(self.id()))
+        let Some(dir) = change.spec.worktree.ancestors().nth(2) else { return false };
+        // A machine that shares the repository's folder may have it at the same path, and another home.
+        dir.ends_with(self.id()) && (dir.exists() || dir == self.state_dir())
     }
 
     pub fn owns_place_of(&self, change: &Change) -> Result<bool> {

@@ -14,6 +14,7 @@ use std::collections::BTreeSet;
 use std::sync::Mutex;
 use std::time::Duration;
 
+pub use disks::with_own_mounts;
 use supervisor::model::Hash;
 use trial::{Blow, Schedule, Trial, lock};
 
@@ -93,7 +94,7 @@ fn a_run_survives_kills_at_random_moments() {
 
 #[test]
 fn a_run_survives_a_full_disk_and_a_power_cut_at_each_of_those_points() {
-    disks::with_own_mounts(|| {
+    with_own_mounts(|| {
         // Only root can mount a real file system, so the power is cut only on request.
         let blows = [(Blow::FullDisk, setting("FILLS", 1)), (Blow::PowerCut, setting("CUTS", 0))];
         blows.into_iter().filter(|(_, most)| *most > 0).for_each(|(blow, most)| strike_at_points(blow, most));

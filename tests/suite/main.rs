@@ -64,6 +64,7 @@ mod roles;
 mod runs;
 mod sandbox;
 mod services;
+mod shared_folders;
 mod smoke;
 mod snapshots;
 mod submodules;
