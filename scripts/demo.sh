@@ -6,4 +6,6 @@ source scripts/lib.sh
 
 need_cargo
 need_programs cc git bwrap tmux
-exec cargo run --release --locked -- demo
+# An example brings in the tests' dependencies and their features, so scripts/test.sh builds none of them again.
+cargo build --locked --bin supervisor --example library
+exec "${CARGO_TARGET_DIR:-target}/debug/supervisor" demo
