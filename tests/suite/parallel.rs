@@ -6,7 +6,9 @@ use std::process::Stdio;
 
 use serde_json::{Value, json};
 
-use crate::runs::{CHECK, GOOD, IS_BASE, assert_has, by_attempt, events, prompts, tally};
+use crate::runs::{CHECK, GOOD, IS_BASE, assert_has, by_attempt, events, prompts, tally, worktree};
+use crate::support::clis::{Cli, passes};
+use crate::support::model::Turn;
 use crate::support::*;
 
 const ADDS_A_TEST: &str = "mkdir -p tests; echo 'grep -qx good value' > tests/new.sh";
@@ -140,6 +142,40 @@ fn a_message_stops_the_work_on_the_candidate_and_that_leaves_no_evidence() {
         assert_eq!(failures, vec![Value::Null; finished]);
         assert_eq!(sorted(&world, "verdict-given", "role"), ["reviewer", "verifier"]);
     });
+}
+
+#[test]
+fn an_edit_by_hand_stops_the_checks_of_the_candidate_that_it_replaces() {
+    let [tests, lint] = [(); 2].map(|()| Nap::new());
+    let world = world_with(&format!("test -e slow && {tests}; true"), &format!("test -e slow && {lint}; true"));
+    cast(&world, &[("builder", &format!("{GOOD}; touch slow"))]);
+    world.run(&["--detach"]).ok();
+    wait_until_all_sleep(&[&tests, &lint]);
+    fs::remove_file(worktree(&world).join("slow")).unwrap();
+    lint.wake();
+    world.sup(&["resume", "fix"]).ok();
+    assert_eq!(tally(&world), json!(["accepted", 1, 2]));
+    assert_eq!(sorted(&world, "check-abandoned", "name"), ["tests"]);
+}
+
+#[test]
+fn one_reviewers_usage_limit_parks_the_change_only_when_the_other_has_finished() {
+    let said = "You have reached your specified API usage limits. You will regain access on 2100-01-01 at 00:00 UTC.";
+    let nap = Nap::new();
+    let mut world = world_with(CHECK, "true");
+    cast(&world, &[("reviewer", &format!("{nap}; {PASS}"))]);
+    let model = world.cast("verifier", Cli::Claude, [Turn::error(400, said).forever()]);
+    world.run(&["--detach"]).ok();
+    let is_limited = |it: &Value| it["ending"]["how"] == "usage-limit";
+    wait_for("the limit", || events(&world, "session-ended").iter().any(is_limited));
+    nap.wait_until_asleep();
+    assert_eq!((running(&world), events(&world, "parked").len()), (vec!["session reviewer".to_owned()], 0));
+    nap.wake();
+    wait_for("the change to be parked", || world.change("fix")["state"] == "parked");
+
+    model.play([passes(&[])]);
+    world.sup(&["resume", "fix"]).ok();
+    assert_eq!(sorted(&world, "session-started", "role"), ["builder", "reviewer", "verifier", "verifier"]);
 }
 
 #[test]
