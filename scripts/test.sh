@@ -8,7 +8,7 @@ source scripts/lib.sh
 
 need_cargo
 need_programs cc cmp curl git git-lfs make python3 bwrap tmux node npm ssh-keygen gpg ip setpriv unshare
-need_programs ssh sshd slurmd slurmctld srun munged nsenter
+need_programs ssh sshd slurmd slurmctld srun munged nsenter bindfs dpkg
 need_conda gitea=1.25.5 gh=2.102.0
 # That script puts the native program in place of a stub.
 install_agents tests/clis @anthropic-ai/claude-code/install.cjs
