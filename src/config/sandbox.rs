@@ -18,12 +18,16 @@ pub struct Sandbox {
     /// Whether the user's package caches show through under a sandbox's own.
     pub caches: bool,
     pub credentials: Credentials,
+    /// Each sandbox's limits. One that is absent follows from the machine that runs the sandbox.
+    pub memory: Option<Size>,
+    pub processes: Option<Count>,
+    pub tmp: Option<Size>,
 }
 
 impl Default for Sandbox {
     fn default() -> Self {
         let (kind, read, env, network, hosts, credentials) = Default::default();
-        Self { kind, read, env, network, hosts, caches: true, credentials }
+        Self { kind, read, env, network, hosts, caches: true, credentials, memory: None, processes: None, tmp: None }
     }
 }
 
@@ -49,4 +53,104 @@ pub enum Network {
     /// The same, with every public host.
     Public,
     Host,
+}
+
+/// A limit in bytes. Nothing if it is lifted.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "WrittenLimit", into = "WrittenLimit")]
+pub struct Size(pub Option<u64>);
+
+/// A limit on a number of things. Nothing if it is lifted.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "WrittenLimit", into = "WrittenLimit")]
+pub struct Count(pub Option<u64>);
+
+#[derive(Serialize, Deserialize)]
+#[serde(untagged, expecting = "a limit is a size like \"8GiB\", a number of processes, or \"unlimited\"")]
+enum WrittenLimit {
+    Number(u64),
+    Text(String),
+}
+
+const UNLIMITED: &str = "unlimited";
+/// Of a size, in bytes. Less is a unit that was forgotten, and far more overflows in the kernel.
+const SIZES: std::ops::RangeInclusive<u64> = 1 << 20..=1 << 50;
+
+impl TryFrom<WrittenLimit> for Size {
+    type Error = &'static str;
+
+    fn try_from(written: WrittenLimit) -> Result<Self, Self::Error> {
+        let bytes = match written {
+            WrittenLimit::Text(text) if text == UNLIMITED => return Ok(Self(None)),
+            WrittenLimit::Text(text) => bytes_in(&text),
+            WrittenLimit::Number(bytes) => Some(bytes),
+        };
+        let size = bytes.filter(|bytes| SIZES.contains(bytes)).map(|bytes| Self(Some(bytes)));
+        size.ok_or("write a size from \"1MiB\" to \"1024TiB\", like \"8GiB\", or \"unlimited\"")
+    }
+}
+
+impl TryFrom<WrittenLimit> for Count {
+    type Error = &'static str;
+
+    fn try_from(written: WrittenLimit) -> Result<Self, Self::Error> {
+        match written {
+            WrittenLimit::Text(text) if text == UNLIMITED => Ok(Self(None)),
+            WrittenLimit::Number(count @ 1..) => Ok(Self(Some(count))),
+            _ => Err("write a number above 0, like 4096, or \"unlimited\""),
+        }
+    }
+}
+
+impl From<Size> for WrittenLimit {
+    fn from(Size(most): Size) -> Self {
+        Count(most).into()
+    }
+}
+
+impl From<Count> for WrittenLimit {
+    fn from(Count(most): Count) -> Self {
+        most.map_or(Self::Text(UNLIMITED.to_owned()), Self::Number)
+    }
+}
+
+/// A unit of one letter is binary, as it is for Docker and systemd.
+fn bytes_in(size: &str) -> Option<u64> {
+    let (number, unit) = size.split_at(size.find(|c: char| c.is_ascii_alphabetic())?);
+    let unit = unit.to_ascii_uppercase();
+    let (prefix, rest) = unit.split_at(1);
+    let power = ["K", "M", "G", "T"].iter().position(|it| *it == prefix)? as i32 + 1;
+    let base: f64 = match rest {
+        "" | "I" | "IB" => 1024.0,
+        "B" => 1000.0,
+        _ => return None,
+    };
+    Some((number.trim().parse::<f64>().ok()? * base.powi(power)) as u64)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_size_needs_a_unit_and_a_sensible_number() {
+        let read = |value: &str| toml::from_str::<Sandbox>(&format!("memory = {value}")).ok().and_then(|it| it.memory);
+        for (value, bytes) in
+            [("'8GiB'", 8 << 30), ("'1.5 gib'", 3 << 29), ("'512M'", 1 << 29), ("'2GB'", 2_000_000_000)]
+        {
+            assert_eq!(read(value), Some(Size(Some(bytes))), "{value}");
+        }
+        for value in
+            ["8", "'8'", "0", "-1", "'-1GiB'", "'0GiB'", "'GiB'", "'8Gé'", "'8 apples'", "'9999999TiB'", "true"]
+        {
+            assert_eq!(read(value), None, "{value}");
+        }
+    }
+
+    #[test]
+    fn limits_that_are_set_lifted_or_left_to_the_machine_stay_so_when_they_are_sent() {
+        let settings: Sandbox = toml::from_str("memory = '8GiB'\nprocesses = 'unlimited'").unwrap();
+        let sent: Sandbox = serde_json::from_value(serde_json::to_value(settings).unwrap()).unwrap();
+        assert_eq!((sent.memory, sent.processes, sent.tmp), (Some(Size(Some(8 << 30))), Some(Count(None)), None));
+    }
 }

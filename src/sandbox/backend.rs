@@ -7,11 +7,12 @@ use std::process::Command;
 use super::child::Child;
 use super::job::OnOutput;
 use super::launch::Launch;
+use super::limits::{Limits, Means, Resource};
 use super::linux::{self, Bubblewrap};
 use super::{Exit, Watch};
-use crate::Result;
 use crate::model::SandboxKind;
 use crate::os::Env;
+use crate::{Result, config};
 
 #[derive(Clone)]
 pub enum Backend {
@@ -48,6 +49,26 @@ impl Backend {
         match self {
             Self::Bubblewrap(bubblewrap) => bubblewrap.can_overlay(dir, lowers),
             Self::Unconfined => false,
+        }
+    }
+
+    /// The limits that `settings` come to on this machine. It gets ready to keep them.
+    pub fn prepare_limits(&self, settings: &config::Sandbox) -> Limits {
+        match self {
+            Self::Bubblewrap(bubblewrap) => {
+                let limits = Limits::of(settings, linux::machine());
+                bubblewrap.prepare(limits);
+                limits
+            }
+            Self::Unconfined => Limits::default(),
+        }
+    }
+
+    /// How it would keep the one of `limits` that is on `resource`.
+    pub fn means(&self, limits: Limits, resource: Resource) -> Option<Means> {
+        match self {
+            Self::Bubblewrap(bubblewrap) => Some(bubblewrap.means(limits, resource)),
+            Self::Unconfined => None,
         }
     }
 

@@ -67,6 +67,11 @@ pub fn names() -> impl Iterator<Item = &'static str> {
     CACHES.iter().map(|(name, ..)| *name)
 }
 
+/// Whether an install copies all that it needs out of that cache.
+pub fn only_serves_installs(name: &str) -> bool {
+    ["npm/_cacache", "pnpm/store", "pnpm/cache", "yarn/classic", "pip", "uv", "conda"].contains(&name)
+}
+
 pub fn variables() -> impl Iterator<Item = &'static str> {
     CACHES.iter().map(|(_, variable, ..)| *variable).filter(|variable| !variable.is_empty()).chain(["GOPATH"])
 }

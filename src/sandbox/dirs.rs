@@ -1,7 +1,7 @@
 //! Where a sandbox's own directories are on the host.
 
 use std::fs;
-use std::io::Read;
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use crate::model::CommitId;
@@ -25,6 +25,8 @@ impl SandboxDirs {
     pub const HOME: &str = "home";
     /// What package managers download, with a directory for each.
     pub const CACHES: &str = "caches";
+    /// Hard links to the caches of layers, which lie under its own and are never written.
+    pub const LINKED_CACHES: &str = "linked-caches";
     /// A git directory of the sandbox's own.
     pub const GIT: &str = "git";
     /// The git objects that it borrows. Outside a sandbox this is a link to all of the repository's.
@@ -43,11 +45,27 @@ impl SandboxDirs {
 
     /// Takes a copy of what `layers` would show through.
     pub fn fill_from(&self, layers: &[PathBuf]) -> Result<()> {
-        for layer in layers.iter().rev() {
-            copy_missing(&layer.join(Self::WORK), &self.work)
-                .and_then(|()| copy_missing(&layer.join(Self::HOME), &self.part(Self::HOME)))
-                .and_then(|()| copy_missing(&layer.join(Self::CACHES), &self.part(Self::CACHES)))
-                .cannot(format_args!("copy {}", layer.display()))?;
+        self.fill_checkout_and_home_from(layers)?;
+        fill(&self.part(Self::CACHES), layers, Path::new(Self::CACHES))
+    }
+
+    pub(super) fn fill_checkout_and_home_from(&self, layers: &[PathBuf]) -> Result<()> {
+        fill(&self.work, layers, Path::new(Self::WORK))?;
+        fill(&self.part(Self::HOME), layers, Path::new(Self::HOME))
+    }
+
+    pub(super) fn fill_caches_from<'a>(&self, layers: &[PathBuf], names: impl Iterator<Item = &'a str>) -> Result<()> {
+        for cache in names.map(|name| Path::new(Self::CACHES).join(name)) {
+            fs::create_dir_all(self.dir.join(&cache))?;
+            fill(&self.dir.join(&cache), layers, &cache)?;
+        }
+        Ok(())
+    }
+
+    /// Hard links take no space, and stay when a newer layer takes the place of theirs.
+    pub(super) fn link_caches_of(&self, layers: &[PathBuf]) -> Result<()> {
+        for caches in layers.iter().rev().map(|layer| layer.join(Self::CACHES)).filter(|caches| caches.is_dir()) {
+            link_missing(&caches, &self.part(Self::LINKED_CACHES)).cannot(format_args!("link {}", caches.display()))?;
         }
         Ok(())
     }
@@ -83,4 +101,32 @@ impl SandboxDirs {
             fs::create_dir_all(&dir).and_then(|()| SafeDir::open(&dir)?.replace(Path::new(path), content.as_ref()));
         written.cannot(format_args!("write {}", dir.join(path).display()))
     }
+}
+
+/// Copies into `to` what each of `layers` has at `path`.
+fn fill(to: &Path, layers: &[PathBuf], path: &Path) -> Result<()> {
+    for layer in layers.iter().rev() {
+        copy_missing(&layer.join(path), to).cannot(format_args!("copy {}", layer.display()))?;
+    }
+    Ok(())
+}
+
+/// As [`copy_missing`] for the directory `from`, with hard links where the file system has them.
+fn link_missing(from: &Path, to: &Path) -> io::Result<()> {
+    match to.symlink_metadata() {
+        Ok(existing) if !existing.is_dir() => return Ok(()),
+        Ok(_) => {}
+        Err(_) => fs::create_dir(to)?,
+    }
+    for entry in fs::read_dir(from)? {
+        let entry = entry?;
+        let kind = entry.file_type()?;
+        let link = to.join(entry.file_name());
+        if kind.is_dir() {
+            link_missing(&entry.path(), &link)?;
+        } else if !kind.is_file() || fs::hard_link(entry.path(), &link).is_err() {
+            copy_missing(&entry.path(), &link)?;
+        }
+    }
+    Ok(())
 }

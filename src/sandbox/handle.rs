@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use super::backend::Backend;
 use super::explain::Circumstances;
+use super::limits::{Limits, Means, Resource};
 use super::network::Traffic;
 use super::visibility::Mounts;
 use super::{Capabilities, Job, Reach, SandboxDirs, caches, fingerprint, settings};
@@ -20,6 +21,7 @@ pub struct Sandbox {
     pub(super) backend: Backend,
     pub(super) env: Env,
     pub(super) settings: config::Sandbox,
+    pub(super) limits: Limits,
     pub(super) install_hosts: Vec<String>,
     private: Vec<PathBuf>,
     /// The user's, for which a job's own stands in.
@@ -42,6 +44,7 @@ impl Sandbox {
         let backend = Backend::find(settings.kind, env)?;
         settings::validate(settings, env)?;
         Ok(Self {
+            limits: backend.prepare_limits(settings),
             backend,
             env: env.clone(),
             settings: settings.clone(),
@@ -95,6 +98,47 @@ impl Sandbox {
         }
         dirs.layers.splice(..0, layers);
         Ok(())
+    }
+
+    /// For `dirs` that outlast their sandboxes and `layers`, and whose checkout people open. That and the home get
+    /// copies, while the package caches are shared.
+    pub fn lay_into(&self, dirs: &SandboxDirs, layers: &[PathBuf], is_installed: bool) -> Result<()> {
+        if layers.is_empty() {
+            return Ok(());
+        }
+        dirs.fill_checkout_and_home_from(layers)?;
+        if self.has_overlays(dirs) {
+            return dirs.link_caches_of(layers);
+        }
+        dirs.fill_caches_from(
+            layers,
+            caches::names().filter(|name| !is_installed || !caches::only_serves_installs(name)),
+        )
+    }
+
+    /// Those that [`Self::lay_into`] has shared with `dirs`, by name.
+    pub(super) fn linked_caches(&self, dirs: &SandboxDirs) -> Vec<(&'static str, PathBuf)> {
+        let linked = dirs.part(SandboxDirs::LINKED_CACHES);
+        if !(linked.exists() && self.has_overlays(dirs)) {
+            return Vec::new();
+        }
+        caches::names().map(|name| (name, linked.join(name))).collect()
+    }
+
+    /// For `doctor`: each limit, and how this machine keeps it.
+    pub fn describe_limits(&self) -> String {
+        let mut is_any_measured = false;
+        let parts = Resource::ALL.map(|resource| {
+            match self.limits.on(resource).zip(self.backend.means(self.limits, resource)) {
+                Some((limit, means)) => {
+                    is_any_measured |= means == Means::Measuring && resource != Resource::TemporarySpace;
+                    format!("{limit}, by {means}")
+                }
+                None => format!("no limit on {}", resource.setting()),
+            }
+        });
+        let why = if is_any_measured { " (a cgroup needs root or a login with systemd)" } else { "" };
+        parts.join("; ") + why
     }
 
     pub fn has_overlays(&self, dirs: &SandboxDirs) -> bool {
@@ -155,10 +199,10 @@ impl Sandbox {
         lock(&self.latest).as_ref().map_or_else(Vec::new, |job| job.traffic.unlisted_hosts())
     }
 
-    /// Changes with the settings, and with the versions that the user's toolchains have.
+    /// Changes with the settings, the limits that they come to, and the versions that the user's toolchains have.
     pub fn settings_id(&self) -> Hash {
         let toolchains = self.env.recently(&self.env.home(), || fingerprint::of_toolchains(&self.env));
-        Hash::of(format!("{:?} {:?} {toolchains}", self.settings, self.users_vars()))
+        Hash::of(format!("{:?} {:?} {:?} {toolchains}", self.settings, self.limits, self.users_vars()))
     }
 
     /// Changes with any program that a job would find on its PATH.

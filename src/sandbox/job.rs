@@ -8,6 +8,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::limits::Limit;
 use crate::model::{RoleName, Service};
 use crate::os::{Stop, Vars};
 use crate::terminal::Console;
@@ -127,6 +128,8 @@ pub enum Exit {
     Code(i32),
     TimedOut(Duration),
     Silent(Duration),
+    /// It failed, or was ended, after it had reached this limit.
+    OverLimit(Limit),
     Stopped,
 }
 
@@ -136,6 +139,9 @@ impl std::fmt::Display for Exit {
             Self::Code(code) => write!(f, "failed with exit status {code}"),
             Self::TimedOut(time) => write!(f, "timed out after {}", humantime::format_duration(time)),
             Self::Silent(time) => write!(f, "printed nothing for {}", humantime::format_duration(time)),
+            Self::OverLimit(limit) => {
+                write!(f, "went over its limit of {limit} (`sandbox.{}` in your config.toml)", limit.resource.setting())
+            }
             Self::Stopped => write!(f, "was stopped"),
         }
     }

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::process::Command;
 
+use super::limits::Limits;
 use super::network::Gateway;
 use super::registries::Registries;
 use super::visibility::Mounts;
@@ -16,7 +17,9 @@ pub struct Launch<'a> {
     pub vars: Vars,
     pub mounts: &'a Mounts,
     pub registries: &'a Registries,
-    pub users_caches: Vec<(&'static str, PathBuf)>,
+    /// What lies under its package caches, by their names. The last is on top.
+    pub borrowed_caches: Vec<(&'static str, PathBuf)>,
+    pub limits: Limits,
     pub shares_network: bool,
     pub gateway: Option<Gateway>,
 }

@@ -10,6 +10,7 @@ mod fingerprint;
 mod handle;
 mod job;
 mod launch;
+mod limits;
 mod linux;
 mod network;
 mod registries;

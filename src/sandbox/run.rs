@@ -63,7 +63,8 @@ impl Sandbox {
             vars,
             mounts: self.mounts(),
             registries: &registries,
-            users_caches: self.users_caches(&dirs.dir),
+            borrowed_caches: [self.users_caches(&dirs.dir), self.linked_caches(dirs)].concat(),
+            limits: self.limits,
             shares_network,
             gateway,
         };
@@ -76,7 +77,7 @@ impl Sandbox {
             "sandbox starts"
         );
         let started = Instant::now();
-        let mut relay = Relay::new(&mut on_output, &registries, traffic, watched_disk);
+        let mut relay = Relay::new(&mut on_output, &registries, traffic, watched_disk, self.limits);
         let result = self.backend.run(launch, &watch, &mut |output| relay.pass_on(output));
         let result = relay.finish(result);
         tracing::debug!(

@@ -168,6 +168,9 @@ impl OutputReader<'_> {
             (Exit::Stopped, _) => Ending::new(How::Stopped, ""),
             (Exit::TimedOut(after), _) => Ending::new(How::TimedOut, time(after)),
             (Exit::Silent(after), _) => Ending::new(How::Silent, time(after)),
+            // An agent that has outlived one of its commands may know better why it ends.
+            (Exit::OverLimit(_), Some(ending)) if !matches!(ending.how, How::Finished | How::Crashed) => ending,
+            (Exit::OverLimit(_), _) => crashed(format!("it {exit}")),
             _ if self.context.spec.resume.is_some() && !self.has_opened => Ending::new(How::ConversationLost, ""),
             (Exit::Code(0), Some(ending)) => ending,
             (Exit::Code(0), None) if !self.capabilities.reports_end_of_turn => Ending::new(How::Finished, ""),

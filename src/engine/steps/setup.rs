@@ -21,7 +21,7 @@ fn as_it_is(change: &Change) -> Worktree {
 }
 
 impl ClaimedChange {
-    /// Readies the builder's worktree. It gets copies, not overlays, since it outlives its sandboxes and people open it.
+    /// Readies the builder's worktree.
     pub fn prepare(&self, survey: &Survey) -> Result<()> {
         let policy = &survey.config.policy;
         let target = self.target(survey);
@@ -44,10 +44,11 @@ impl ClaimedChange {
         if let Some(times) = cache_plan.times.as_ref().filter(|_| !cache_plan.build_output().is_empty()) {
             repo.set_times(&worktree.dir, &worktree.stat_cache(), |path| times.of(path))?;
         }
+        let layers = [cache_plan.dependencies(), cache_plan.build_output()].concat();
         let failure = cache_plan
             .included
             .copy_to(&worktree.dir)
-            .and_then(|()| dirs.fill_from(&[cache_plan.dependencies(), cache_plan.build_output()].concat()))
+            .and_then(|()| shell.sandbox.lay_into(&dirs, &layers, cache_plan.is_installed))
             .and_then(|()| shell.set_up(cache_plan.is_installed));
         self.record_all(refusals_of_proxy(target.take_refused_connections()))?;
         worktree.disarm(&[])?;
@@ -90,7 +91,7 @@ impl ClaimedChange {
             ignored.retain(|path| !change.workspace.supplied.contains(path));
             self.rescue(&ignored)?;
             repo.reset(&worktree, &TreeId::new(before))?;
-            for part in [SandboxDirs::HOME, SandboxDirs::CACHES].iter() {
+            for part in [SandboxDirs::HOME, SandboxDirs::CACHES, SandboxDirs::LINKED_CACHES].iter() {
                 remove_tree(&dirs.part(part))?;
             }
             self.project.flush()?;

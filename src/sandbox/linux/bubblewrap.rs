@@ -1,24 +1,28 @@
 //! Running a job under bubblewrap.
 
-use std::io::{BufRead, BufReader, PipeReader, PipeWriter};
+use std::collections::BTreeMap;
+use std::io::{BufRead, BufReader, PipeReader};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, Once};
 use std::time::Duration;
 
 use landlock::{Ruleset, RulesetAttr, RulesetError, Scope};
 use tokio_util::sync::DropGuard;
 
 use super::command_line::CommandLine;
+use super::limiter::Limiter;
+use super::machine::machine;
 use super::namespace::Namespace;
-use super::paths::inside;
 use super::{cache_mounts, overlay};
-use crate::os::Env;
+use crate::os::{Env, HostCommand, lock};
 use crate::sandbox::child::{Child, Ending};
 use crate::sandbox::job::OnOutput;
 use crate::sandbox::launch::Launch;
+use crate::sandbox::limits::{Limits, Means, Resource};
 use crate::sandbox::network::Gateway;
 use crate::sandbox::visibility::Mounts;
-use crate::sandbox::{Exit, SandboxDirs, Watch, services};
+use crate::sandbox::{Exit, Output, Watch, services};
 use crate::{Context, Problem, Result, refuse, text};
 
 const TIME_TO_FAIL: Duration = Duration::from_secs(1);
@@ -26,6 +30,7 @@ const TIME_TO_FAIL: Duration = Duration::from_secs(1);
 #[derive(Clone)]
 pub struct Bubblewrap {
     program: PathBuf,
+    env: Env,
 }
 
 impl Bubblewrap {
@@ -36,7 +41,31 @@ impl Bubblewrap {
                 "Install it: `sudo apt install bubblewrap`, or `dnf` or `pacman` likewise."
             );
         };
-        Ok(Self { program })
+        Ok(Self { program, env: env.clone() })
+    }
+
+    /// Finds out in the background how limits can be kept, so that the first sandbox need not wait for that.
+    pub fn prepare(&self, limits: Limits) {
+        static BEGUN: Once = Once::new();
+        BEGUN.call_once(|| {
+            let this = self.clone();
+            let _ = std::thread::Builder::new()
+                .spawn(move || (Limiter::parents(&limits, &this.env), this.can_size_tmpfs()));
+        });
+    }
+
+    pub fn means(&self, limits: Limits, resource: Resource) -> Means {
+        Limiter::new(limits, self.can_size_tmpfs(), &self.env).means(resource)
+    }
+
+    /// It can from version 0.7 on, unless it is installed setuid.
+    fn can_size_tmpfs(&self) -> bool {
+        static KNOWN: Mutex<BTreeMap<PathBuf, bool>> = Mutex::new(BTreeMap::new());
+        *lock(&KNOWN).entry(self.program.clone()).or_insert_with(|| {
+            let is_setuid = self.program.metadata().is_ok_and(|it| it.permissions().mode() & 0o4000 != 0);
+            let help = HostCommand::new("bwrap", &self.env).and_then(|bwrap| bwrap.arg("--help").text());
+            !is_setuid && help.is_ok_and(|help| help.contains("--size"))
+        })
     }
 
     pub fn can_overlay(&self, dir: &Path, lowers: &[PathBuf]) -> bool {
@@ -44,14 +73,15 @@ impl Bubblewrap {
     }
 
     pub fn run(&self, launch: Launch, watch: &Watch, on_output: OnOutput) -> Result<Exit> {
-        let Launch { dirs, registries, shares_network, .. } = launch;
+        let Launch { dirs, registries, shares_network, limits, .. } = launch;
         let mounts = mounts_for(&launch)?;
-        let (caches, _cache_lock) = cache_mounts::mount(dirs, &launch.users_caches, &inside(SandboxDirs::CACHES))?;
         let (status, status_writer) = std::io::pipe()?;
         let (start_reader, start_writer) = std::io::pipe()?;
 
-        let mut line = CommandLine::new(&self.program, &mounts, dirs, shares_network)?;
-        line.add(caches);
+        // Left to itself, the kernel would allow half of the memory.
+        let tmpfs_size = self.can_size_tmpfs().then(|| limits.temporary_space.unwrap_or(machine().memory));
+        let mut line = CommandLine::new(&self.program, &mounts, dirs, shares_network, tmpfs_size)?;
+        let _cache_writes = cache_mounts::mount(&mut line, dirs, &launch.borrowed_caches)?;
         line.add_settings(dirs, registries, &mounts)?;
         line.add_descriptor("--json-status-fd", status_writer);
         line.add_descriptor("--block-fd", start_reader);
@@ -59,8 +89,7 @@ impl Bubblewrap {
         launch.complete(&mut command);
 
         let Launch { job, gateway, .. } = launch;
-        // Without a gateway the pipe closes here, and the program starts at once.
-        let pending = gateway.map(|gateway| PendingGateway { gateway, _start_writer: start_writer });
+        let mut limiter = Limiter::new(limits, tmpfs_size.is_some(), &self.env);
         let supervise = || {
             if shares_network {
                 forbid_abstract_sockets().map_err(Problem::unforeseen)?;
@@ -71,17 +100,30 @@ impl Bubblewrap {
             if let Some(init) = init {
                 child.set_init(init);
             }
-            let _open_gateway = match init.zip(pending) {
-                Some((init, pending)) => pending.open(init, &mut child)?,
+            let _open_gateway = match init.zip(gateway) {
+                Some((init, gateway)) => open_gateway(gateway, init, &mut child)?,
                 None => None,
             };
-            match child.follow(watch, on_output)? {
-                Ending::Exited { status, first_output }
+            if let Some(init) = init {
+                limiter.take_in(init);
+            }
+            let ending = limiter.during(|| {
+                // Bubblewrap has held the program back until now.
+                drop(start_writer);
+                child.follow(watch, on_output)
+            })?;
+            let reached = limiter.reached();
+            if let Some(limit) = reached {
+                let _ = on_output(Output::Other(limit.was_reached().as_bytes()))?;
+            }
+            match (ending, reached) {
+                (Ending::Exited { status, .. }, Some(limit)) if !status.success() => Ok(Exit::OverLimit(limit)),
+                (Ending::Exited { status, first_output }, _)
                     if status.code().is_some() && reports.next_value("exit-code").is_none() =>
                 {
                     Err(cannot_start(&first_output))
                 }
-                ending => Ok(ending.exit()),
+                (ending, _) => Ok(ending.exit()),
             }
         };
         // Landlock binds the calling thread for good, so the child is started from a thread of its own.
@@ -122,26 +164,17 @@ impl StatusReports {
     }
 }
 
-/// Bubblewrap holds the program back until this is dropped.
-struct PendingGateway {
-    gateway: Gateway,
-    _start_writer: PipeWriter,
-}
-
-impl PendingGateway {
-    fn open(self, init: i32, child: &mut Child) -> Result<Option<DropGuard>> {
-        let Self { gateway, _start_writer } = self;
-        match Namespace::of(init).and_then(|namespace| gateway.open(Arc::new(namespace))) {
-            Ok(guard) => Ok(Some(guard)),
-            // A sandbox that failed to start has its own account of why.
-            Err(_) if child.ends_within(TIME_TO_FAIL) => Ok(None),
-            Err(error) => {
-                child.kill();
-                refuse!(
-                    "cannot give the sandbox its proxy: {error}",
-                    "To share this machine's network instead, set `sandbox.network = \"host\"` in your config.toml."
-                );
-            }
+fn open_gateway(gateway: Gateway, init: i32, child: &mut Child) -> Result<Option<DropGuard>> {
+    match Namespace::of(init).and_then(|namespace| gateway.open(Arc::new(namespace))) {
+        Ok(guard) => Ok(Some(guard)),
+        // A sandbox that failed to start has its own account of why.
+        Err(_) if child.ends_within(TIME_TO_FAIL) => Ok(None),
+        Err(error) => {
+            child.kill();
+            refuse!(
+                "cannot give the sandbox its proxy: {error}",
+                "To share this machine's network instead, set `sandbox.network = \"host\"` in your config.toml."
+            );
         }
     }
 }

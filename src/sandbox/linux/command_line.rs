@@ -1,15 +1,15 @@
 //! Bubblewrap's command line for one sandbox.
 
 use std::ffi::OsString;
-use std::fs;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::{fs, io};
 
 use command_fds::CommandFdExt;
 
-use super::overlay;
-use super::paths::inside;
+use super::overlay::Overlays;
+use super::paths::{inside, temporary_dirs};
 use crate::Result;
 use crate::os::{self, memory_file, real_path};
 use crate::sandbox::registries::Registries;
@@ -22,25 +22,40 @@ const ID_IN_PLACE_OF_ROOT: u32 = 1000;
 pub struct CommandLine {
     command: Command,
     descriptors: Vec<OwnedFd>,
+    overlays: Overlays,
 }
 
 impl CommandLine {
-    /// With the host as `mounts` shows it, and all of `dirs` but its caches.
-    pub fn new(program: &Path, mounts: &Mounts, dirs: &SandboxDirs, shares_network: bool) -> Result<Self> {
+    /// With the host as `mounts` shows it, and all of `dirs` but its caches. `tmpfs_size` is in bytes.
+    pub fn new(
+        program: &Path,
+        mounts: &Mounts,
+        dirs: &SandboxDirs,
+        shares_network: bool,
+        tmpfs_size: Option<u64>,
+    ) -> Result<Self> {
         let unless_root = |id: u32| if id == 0 { ID_IN_PLACE_OF_ROOT } else { id };
         let uid = unless_root(os::user_id());
         let gid = unless_root(os::group_id());
         let network = if shares_network { "--share-net" } else { "" };
         let flags = format!(
             "--unshare-all --unshare-user {network} --uid {uid} --gid {gid} --cap-drop ALL --die-with-parent \
-             --dev /dev --proc /proc --tmpfs /tmp --tmpfs /var/tmp"
+             --dev /dev --proc /proc"
         );
-        let mut line = Self { command: Command::new(program), descriptors: Vec::new() };
-        line.command.args(flags.split_whitespace()).args(host_mounts(mounts));
+        let mut line =
+            Self { command: Command::new(program), descriptors: Vec::new(), overlays: Overlays::under(program) };
+        line.command.args(flags.split_whitespace());
+        for dir in temporary_dirs() {
+            if let Some(size) = tmpfs_size {
+                line.command.args(["--size", &size.to_string()]);
+            }
+            line.command.arg("--tmpfs").arg(dir);
+        }
+        line.command.args(host_mounts(mounts));
 
         for (part, own) in [(SandboxDirs::WORK, dirs.work.clone()), (SandboxDirs::HOME, dirs.part(SandboxDirs::HOME))] {
             let lowers: Vec<_> = dirs.layers.iter().map(|layer| layer.join(part)).collect();
-            line.add(overlay::mount(dirs, &lowers, &own, &inside(part))?);
+            line.add_overlay(dirs, &lowers, &own, &inside(part))?;
         }
         for (flag, part) in [("--bind", SandboxDirs::GIT), ("--ro-bind", SandboxDirs::FILES)] {
             line.command.arg(flag).args([dirs.part(part), inside(part)]);
@@ -62,8 +77,15 @@ impl CommandLine {
         Ok(line)
     }
 
-    pub fn add(&mut self, arguments: Vec<OsString>) {
-        self.command.args(arguments);
+    pub fn add_overlay(
+        &mut self,
+        dirs: &SandboxDirs,
+        lowers: &[PathBuf],
+        upper: &Path,
+        inside: &Path,
+    ) -> io::Result<()> {
+        self.command.args(self.overlays.mount(dirs, lowers, upper, inside)?);
+        Ok(())
     }
 
     /// A flag whose first value is a descriptor.
@@ -105,8 +127,14 @@ impl CommandLine {
             let own = dirs.part(SandboxDirs::HOME).join(path);
             self.command.arg("--ro-bind").arg(own).arg(inside(SandboxDirs::HOME).join(path));
         }
-        self.command.args(["--remount-ro", "/", "--chdir"]).arg(work).arg("--").arg(&job.program);
+        // Both lie in memory, with no limit on their size.
+        self.command
+            .args(["--remount-ro", "/dev", "--remount-ro", "/", "--chdir"])
+            .arg(work)
+            .arg("--")
+            .arg(&job.program);
         self.command.preserved_fds(self.descriptors);
+        self.overlays.prepare(&mut self.command);
         Ok(self.command)
     }
 }

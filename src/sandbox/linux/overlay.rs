@@ -7,47 +7,90 @@ use std::process::{Command, ExitStatus, Stdio};
 use std::sync::Mutex;
 use std::{fs, io};
 
+use super::own_overlay::{self, OwnOverlay};
 use crate::os::{lock, remove_tree};
 use crate::sandbox::SandboxDirs;
 
-/// The arguments that mount `upper` at `inside`, over those of `lowers` that exist. The last of them is on top.
-pub(super) fn mount(dirs: &SandboxDirs, lowers: &[PathBuf], upper: &Path, inside: &Path) -> io::Result<Vec<OsString>> {
-    let mut arguments = sources(lowers);
-    if arguments.is_empty() {
-        return Ok(vec!["--bind".into(), upper.into(), inside.into()]);
+#[derive(Clone, Copy, PartialEq)]
+enum Mounter {
+    /// From version 0.11 on.
+    Bubblewrap,
+    Ourselves,
+}
+
+/// A bubblewrap, and the other directories that an overlay was tried over.
+type Trial = (PathBuf, Vec<PathBuf>);
+
+static TRIED: Mutex<BTreeMap<Trial, Option<Mounter>>> = Mutex::new(BTreeMap::new());
+
+/// Those of one sandbox.
+pub struct Overlays {
+    mounter: Mounter,
+    own: Vec<OwnOverlay>,
+}
+
+impl Overlays {
+    /// They are made in the way that [`can_overlay`] has found to work.
+    pub fn under(bwrap: &Path) -> Self {
+        let found = lock(&TRIED).iter().filter(|((program, _), _)| program == bwrap).find_map(|(_, mounter)| *mounter);
+        Self { mounter: found.unwrap_or(Mounter::Bubblewrap), own: Vec::new() }
     }
-    let work_dir = dirs.part("overlays").join(slug::slugify(inside.to_string_lossy()));
-    fs::create_dir_all(&work_dir)?;
-    arguments.extend(["--overlay".into(), upper.into(), work_dir.into(), inside.into()]);
-    Ok(arguments)
+
+    /// The arguments that mount `upper` at `inside`, over those of `lowers` that exist. The last of them is on top.
+    pub fn mount(
+        &mut self,
+        dirs: &SandboxDirs,
+        lowers: &[PathBuf],
+        upper: &Path,
+        inside: &Path,
+    ) -> io::Result<Vec<OsString>> {
+        let lowers: Vec<_> = lowers.iter().filter(|lower| lower.is_dir()).cloned().collect();
+        if lowers.is_empty() {
+            return Ok(vec!["--bind".into(), upper.into(), inside.into()]);
+        }
+        let work_dir = dirs.part("overlays").join(slug::slugify(inside.to_string_lossy()));
+        fs::create_dir_all(&work_dir)?;
+        match self.mounter {
+            Mounter::Bubblewrap => {
+                let sources = lowers.into_iter().flat_map(|lower| ["--overlay-src".into(), lower.into()]);
+                Ok(sources.chain(["--overlay".into(), upper.into(), work_dir.into(), inside.into()]).collect())
+            }
+            Mounter::Ourselves => {
+                let merged = work_dir.with_added_extension("merged");
+                fs::create_dir_all(&merged)?;
+                self.own.push(OwnOverlay::new(&lowers, upper, &work_dir, &merged)?);
+                Ok(vec!["--bind".into(), merged.into(), inside.into()])
+            }
+        }
+    }
+
+    /// `command` is the bubblewrap that has those arguments.
+    pub fn prepare(self, command: &mut Command) {
+        if !self.own.is_empty() {
+            own_overlay::mount_for(command, self.own);
+        }
+    }
 }
 
-/// The same with an upper layer that goes with the sandbox.
-pub(super) fn mount_in_memory(lowers: &[PathBuf], inside: &Path) -> Vec<OsString> {
-    [sources(lowers), vec!["--tmp-overlay".into(), inside.into()]].concat()
-}
-
-fn sources(lowers: &[PathBuf]) -> Vec<OsString> {
-    lowers.iter().filter(|lower| lower.is_dir()).flat_map(|lower| ["--overlay-src".into(), lower.into()]).collect()
-}
-
-/// Whether this bubblewrap, this kernel and the file system of `dir` can make an overlay, and one over `others` too.
+/// Whether this bubblewrap or we can make an overlay on the file system of `dir`, and one over `others` too.
 /// Only trying tells.
 pub(super) fn can_overlay(bwrap: &Path, dir: &Path, others: &[PathBuf]) -> bool {
-    static KNOWN: Mutex<BTreeMap<(PathBuf, Vec<PathBuf>), bool>> = Mutex::new(BTreeMap::new());
-    let is_possible = || try_overlay(bwrap, dir, others).is_ok_and(|status| status.success());
-    *lock(&KNOWN).entry((bwrap.to_owned(), others.to_vec())).or_insert_with(is_possible)
+    let works = |mounter: &Mounter| try_overlay(*mounter, bwrap, dir, others).is_ok_and(|status| status.success());
+    let find = || [Mounter::Bubblewrap, Mounter::Ourselves].into_iter().find(works);
+    lock(&TRIED).entry((bwrap.to_owned(), others.to_vec())).or_insert_with(find).is_some()
 }
 
-fn try_overlay(bwrap: &Path, dir: &Path, others: &[PathBuf]) -> io::Result<ExitStatus> {
+fn try_overlay(mounter: Mounter, bwrap: &Path, dir: &Path, others: &[PathBuf]) -> io::Result<ExitStatus> {
     let dirs = SandboxDirs::within(&tempfile::tempdir_in(dir)?.keep());
     let lower = dirs.part("lower");
     fs::create_dir_all(lower.join("probe"))?;
     fs::create_dir(&dirs.work)?;
+    let mut overlays = Overlays { mounter, own: Vec::new() };
     let mut command = Command::new(bwrap);
     command.args(["--unshare-user", "--ro-bind", "/", "/"]);
-    command.args(mount(&dirs, &[others, &[lower]].concat(), &dirs.work, &dirs.work)?);
+    command.args(overlays.mount(&dirs, &[others, &[lower]].concat(), &dirs.work, &dirs.work)?);
     command.arg("--chdir").arg(&dirs.work);
+    overlays.prepare(&mut command);
     // Some file systems take the mount, and then cannot hide what lies below.
     let status = command.args(["/bin/sh", "-c", "rmdir probe && mkdir probe"]).stderr(Stdio::null()).status();
     remove_tree(&dirs.dir)?;

@@ -19,3 +19,8 @@ pub fn is_sandboxs_own(path: &Path) -> bool {
 pub fn inside(part: &str) -> PathBuf {
     Path::new(ROOT).join(part)
 }
+
+/// All that a sandbox can write in memory. Each is a file system of its own.
+pub fn temporary_dirs() -> [PathBuf; 4] {
+    ["/tmp".into(), "/var/tmp".into(), "/dev/shm".into(), inside(SandboxDirs::CACHES)]
+}

@@ -118,6 +118,7 @@ impl Runner {
                     Ending::new(How::ConversationLost, "")
                 }
                 Exit::Code(code) => Ending::new(How::Crashed, format!("exit status {code}. {last_words}")),
+                Exit::OverLimit(_) => Ending::new(How::Crashed, format!("it {exit}")),
                 _ => Ending::new(How::Stopped, ""),
             });
             turn.end.get_or_insert(TurnEnd::now(ending));
