@@ -1,3 +1,5 @@
+use std::time::Duration;
+
 use indicatif::HumanBytes;
 use serde_json::json;
 
@@ -15,11 +17,22 @@ pub struct Args {
     /// Also free the dependencies and build output that the next check would start from
     #[arg(long)]
     all: bool,
+    /// Also drop the snapshots, logs and transcripts of changes that landed or were removed longer ago, like 30d
+    #[arg(long, value_name = "AGE", value_parser = age)]
+    older_than: Option<Duration>,
+    /// With --older-than, also drop their work that never landed, which may exist nowhere else
+    #[arg(long, requires = "older_than")]
+    force: bool,
 }
 
-pub fn run(Args { dry_run, all }: Args, context: &Context) -> Result<Exit> {
+fn age(text: &str) -> Result<Duration, String> {
+    humantime::parse_duration(text).map_err(|error| format!("{error}; write an age like 30d or 12h"))
+}
+
+pub fn run(Args { dry_run, all, older_than, force }: Args, context: &Context) -> Result<Exit> {
     let spinner = output::spinner("measuring");
-    let items: Vec<Stored> = daemon::call(&context.project, requests::Gc { options: GcOptions { dry_run, all } })?;
+    let options = GcOptions { dry_run, all, older_than, force };
+    let items: Vec<Stored> = daemon::call(&context.project, requests::Gc { options })?;
     drop(spinner);
     let total = |is_kept| items.iter().filter(|it| it.kept.is_some() == is_kept).map(|it| it.bytes).sum::<u64>();
     let freed = total(false);

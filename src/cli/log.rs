@@ -101,7 +101,7 @@ fn print(mut record: Record, is_asked_for: bool, blobs: &Blobs) -> Result<()> {
     if let Event::ToolCalled(ToolCall { input, whole: Some(hash), .. }) = &mut record.event
         && let Ok(whole) = blobs.get(hash)
     {
-        *input = whole;
+        *input = if blobs.dropped_by(hash).is_some() { format!("{input} {whole}") } else { whole };
     }
     let time = view::clock(record.at, "%m-%d %H:%M:%S");
     let subject = record.change.as_ref().map_or(record.stream.as_str(), |change| change.as_str());
@@ -144,9 +144,13 @@ fn verify(context: &Context) -> Result<Exit> {
         }
         (None, Some(head)) => {
             let events = text::counted(found.events as usize, "event");
+            let dropped = match found.dropped_outputs {
+                0 => String::new(),
+                count => format!(", apart from {count} that gc dropped"),
+            };
             output::marked(
                 Tone::Good,
-                &format!("{events} and their stored outputs are intact; the last hash is {head}"),
+                &format!("{events} and their stored outputs are intact{dropped}; the last hash is {head}"),
             )
         }
         (None, None) => "Nothing has happened yet.".to_owned(),

@@ -41,6 +41,8 @@ pub struct Verification {
     /// The hash of the last of those.
     pub head: Option<String>,
     pub fault: Option<Fault>,
+    /// How many stored outputs those record `gc` as having dropped.
+    pub dropped_outputs: usize,
 }
 
 #[derive(Serialize)]
@@ -50,6 +52,9 @@ pub struct Fault {
 }
 
 impl Journal {
+    /// Holds the events that tell of dropped outputs. No run or change can have its name.
+    pub const GC_STREAM: &str = "+gc";
+
     /// The events after `seq`, oldest first.
     pub fn entries<'a>(&'a self, seq: i64, stream: Option<&'a StreamId>) -> impl Iterator<Item = Result<Entry>> + 'a {
         let mut after = Some(seq);
@@ -61,9 +66,34 @@ impl Journal {
         pages.flatten()
     }
 
-    /// Nothing if it does not match its hash.
+    /// All that have an event.
+    pub fn stream_ids(&self) -> Result<Vec<StreamId>> {
+        self.select("SELECT json_quote(stream) FROM events GROUP BY stream", [])
+    }
+
+    /// Those that have an event after `seq`.
+    pub fn streams_since(&self, seq: i64) -> Result<Vec<StreamId>> {
+        self.select("SELECT DISTINCT json_quote(stream) FROM events NOT INDEXED WHERE seq > ?", [seq])
+    }
+
+    /// Nothing if it does not match its hash, or if one of its outputs has been dropped since.
     pub(super) fn intact_event(&self, seq: i64) -> Result<Option<Event>> {
-        let entry = self.page(seq - 1, None, 1)?.pop().filter(|entry| link(&entry.previous, &entry.json) == entry.hash);
+        let Some(event) = self.matching_event(seq)? else { return Ok(None) };
+        let sql = "SELECT 1 FROM events WHERE stream = ? AND seq > ? AND instr(record, ?)";
+        for output in event.blobs() {
+            if self.db.prepare_cached(sql)?.exists((Self::GC_STREAM, seq, output.as_str()))? {
+                return Ok(None);
+            }
+        }
+        Ok(Some(event))
+    }
+
+    /// Nothing if it does not match its hash.
+    fn matching_event(&self, seq: i64) -> Result<Option<Event>> {
+        let entry = self
+            .page(seq.saturating_sub(1), None, 1)?
+            .pop()
+            .filter(|entry| link(&entry.previous, &entry.json) == entry.hash);
         entry.map(|entry| Ok(entry.record()?.event)).transpose()
     }
 
@@ -93,12 +123,17 @@ impl Journal {
     /// Stops at the first event that is missing or altered, or whose stored outputs are.
     pub fn verify(&self, blobs: &Blobs) -> Verification {
         let mut found = Verification::default();
-        let mut sound = HashSet::new();
+        let mut outputs = Outputs { journal: self, blobs, sound: HashSet::new() };
         for entry in self.entries(i64::MIN, None) {
             let seq = found.events + 1;
             let entry = entry.map_err(|problem| format!("cannot be read: {}", problem.cause));
-            match entry.and_then(|entry| examine(&entry, seq, blobs, &mut sound).map(|()| entry.hash)) {
-                Ok(hash) => (found.events, found.head) = (seq, Some(hash)),
+            match entry.and_then(|entry| Ok((examine(&entry, seq, &mut outputs)?, entry.hash))) {
+                Ok((event, hash)) => {
+                    (found.events, found.head) = (seq, Some(hash));
+                    if let Event::OutputsDropped { outputs } = event {
+                        found.dropped_outputs += outputs.len();
+                    }
+                }
                 Err(how) => {
                     return Verification { fault: Some(Fault { seq, message: format!("event {seq} {how}") }), ..found };
                 }
@@ -108,8 +143,8 @@ impl Journal {
     }
 }
 
-/// What is wrong with the entry that should be number `seq`, as the rest of a sentence.
-fn examine(entry: &Entry, seq: i64, blobs: &Blobs, sound: &mut HashSet<Hash>) -> Result<(), String> {
+/// The event of the entry that should be number `seq`, or else what is wrong with it, as the rest of a sentence.
+fn examine(entry: &Entry, seq: i64, outputs: &mut Outputs) -> Result<Event, String> {
     if entry.seq != seq {
         return Err(format!("is missing, and {} is in its place", entry.seq));
     }
@@ -122,16 +157,37 @@ fn examine(entry: &Entry, seq: i64, blobs: &Blobs, sound: &mut HashSet<Hash>) ->
     if (record.seq, &(record.stream.to_string(), change)) != (seq, &entry.filed_under) {
         return Err("is filed under another number, run or change than its own".to_owned());
     }
-    if sound.len() > MOST_REMEMBERED {
-        sound.clear();
+    for hash in record.event.blobs() {
+        if let Some(how) = outputs.fault_of(hash) {
+            return Err(format!("({}) has a stored output that {how}: blobs/{hash}", record.event.kind()));
+        }
     }
-    for hash in record.event.blobs().into_iter().filter(|hash| sound.insert((*hash).clone())) {
-        let how = match blobs.bytes(hash) {
-            Ok(content) if Hash::of(&content) == *hash => continue,
-            Ok(_) => "has been altered",
-            Err(_) => "is missing",
-        };
-        return Err(format!("({}) has a stored output that {how}: blobs/{hash}", record.event.kind()));
+    Ok(record.event)
+}
+
+struct Outputs<'a> {
+    journal: &'a Journal,
+    blobs: &'a Blobs,
+    sound: HashSet<Hash>,
+}
+
+impl Outputs<'_> {
+    fn fault_of(&mut self, hash: &Hash) -> Option<&'static str> {
+        if self.sound.len() > MOST_REMEMBERED {
+            self.sound.clear();
+        }
+        if !self.sound.insert(hash.clone()) {
+            return None;
+        }
+        match self.blobs.bytes(hash) {
+            Ok(content) => (Hash::of(content) != *hash).then_some("has been altered"),
+            Err(_) => (!self.is_recorded_as_dropped(hash)).then_some("is missing"),
+        }
     }
-    Ok(())
+
+    /// The mark beside the outputs only says where in the chain to look.
+    fn is_recorded_as_dropped(&self, hash: &Hash) -> bool {
+        let event = self.blobs.dropped_by(hash).and_then(|seq| self.journal.matching_event(seq).ok()?);
+        matches!(event, Some(Event::OutputsDropped { outputs }) if outputs.contains(hash))
+    }
 }

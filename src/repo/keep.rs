@@ -1,5 +1,7 @@
-//! The refs that keep work for good. `git push --mirror` publishes them, so none may reach a credential, or the clear
+//! The refs that keep work. `git push --mirror` publishes them, so none may reach a credential, or the clear
 //! text of a file that the user's filter encrypts.
+
+mod holdings;
 
 use std::collections::HashMap;
 
@@ -49,6 +51,12 @@ impl Repo {
     /// A commit with the very files of `snapshot`, whose own commit may have marks in place of credentials.
     pub fn unredacted(&self, snapshot: &Snapshot) -> Result<CommitId> {
         let Snapshot { commit, tree, base, .. } = snapshot;
+        if !self.has_tree(commit.as_str()) {
+            refuse!(
+                "git no longer has the snapshot {commit:.12}, as happens after `supervisor gc --older-than`",
+                "Start anew with `supervisor run`, or from another attempt."
+            );
+        }
         if self.tree_of(commit)? == *tree {
             return Ok(commit.clone());
         }

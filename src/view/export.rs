@@ -35,6 +35,8 @@ pub enum Line {
     },
     /// A stored output, before the first event that names it. Either `text` or `base64` has its content.
     Blob { sha256: Hash, text: Option<String>, base64: Option<String> },
+    /// Stands for an output that `gc` has dropped.
+    Dropped { sha256: Hash },
 }
 
 pub fn schema() -> schemars::Schema {
@@ -59,6 +61,10 @@ pub fn write(entries: impl Iterator<Item = Result<Entry>>, blobs: Option<&Blobs>
         let entry = entry?;
         for hash in entry.record()?.event.blobs() {
             let Some(blobs) = blobs.filter(|_| written.insert(hash.clone())) else { continue };
+            if blobs.dropped_by(hash).is_some() {
+                writeln!(out, "{}", encoded(Line::Dropped { sha256: hash.clone() })?)?;
+                continue;
+            }
             let content = blobs.bytes(hash).ok().filter(|content| Hash::of(content) == *hash).ok_or_else(|| {
                 let cause = format!("a stored output of event {} is missing or altered: blobs/{hash}", entry.seq);
                 Problem::new(cause, "Restore it from a backup, or export without --blobs.")

@@ -1,8 +1,10 @@
 //! Freeing disk space.
 
+use std::fs;
+
 use serde_json::Value;
 
-use crate::runs::{CHECK, GOOD, worktree};
+use crate::runs::{CHECK, GOOD, events, worktree};
 use crate::support::*;
 
 const HISTORY: &str = "the target's history";
@@ -62,4 +64,113 @@ fn warm_layers_go_when_they_are_old_or_on_request_but_never_from_under_a_check()
     });
     assert_eq!(freed(&world, &["--all"]), ["warm dependencies", HISTORY]);
     assert_eq!(world.refusals("fix"), [""; 0]);
+}
+
+const ANY_AGE: [&str; 2] = ["--older-than", "0s"];
+
+fn kept_refs(world: &World) -> String {
+    world.git(&["for-each-ref", "--format=%(refname)", "refs/supervisor", "refs/supervisor-history"])
+}
+
+#[test]
+fn git_objects_count_for_as_long_as_only_our_refs_reach_them() {
+    let world = World::new();
+    let bytes = |what: &str| {
+        let report = world.sup(&["gc", "--json", "--dry-run"]).ok().json();
+        let item = report["items"].as_array().unwrap().iter().find(|item| item["what"] == what).cloned();
+        item.map_or(0, |item| item["bytes"].as_u64().unwrap())
+    };
+    world.edited_change("echo good > value; head -c 300000 /dev/urandom > noise");
+    world.sup(&["verify", "fix"]).ok();
+    assert!((300_000..320_000).contains(&bytes("snapshots in git")));
+    world.sup(&["land", "fix"]).ok();
+    world.commit_script("rm noise");
+    assert!(bytes("snapshots in git") < 1000);
+
+    world.shell("cd ~/.local/state/supervisor/*/; mkdir private/stray; head -c 300000 /dev/urandom > private/stray/x");
+    assert!(bytes("other files") >= 300_000);
+}
+
+#[test]
+fn the_record_of_finished_work_is_dropped_by_age_and_what_is_left_still_holds() {
+    let world = World::new();
+    world.policy("", &format!("echo log of $(cat value other); {CHECK}"));
+    world.agents("echo working >&2; grep -q bad value && echo good > value || echo bad > value; echo Did it.", PASS);
+    let start = world.git(&["rev-parse", "main"]);
+    world.run(&["--land"]).ok();
+    let open = world.new_change("open", &[]);
+    write(open.join("value"), "worse\n");
+    world.sup(&["verify", "open"]).exits(1);
+    let report = world.sup(&["report", "fix"]).ok().stdout;
+    let is_stored = |text: &str| !world.files_with("repo/.git/supervisor/blobs", text).is_empty();
+
+    let old = ["old snapshots, which `git gc` then prunes", "old logs and prompts", "old transcripts"];
+    assert_eq!(freed(&world, &["--older-than", "1d"]), [""; 0]);
+    assert_eq!(freed(&world, &["--older-than", "0s", "--dry-run"]), old);
+    assert!(is_stored("log of bad") && kept_refs(&world).contains("/fix"));
+    assert_eq!(freed(&world, &ANY_AGE), old);
+    assert_eq!(freed(&world, &ANY_AGE), [""; 0]);
+    assert!(!is_stored("log of bad") && !kept_refs(&world).contains("/fix"));
+    // One is the open change's, and the other is remembered for the target's tip.
+    assert!(is_stored("log of worse") && is_stored("log of good") && kept_refs(&world).contains("/open"));
+    world.git(&["gc", "--quiet", "--prune=now"]);
+
+    world.sup(&["log", "--verify"]).ok().says("that gc dropped");
+    world
+        .sup(&["gate-check", "--range", &format!("{start}..main"), "--signer", world.sup(&["key"]).ok().stdout.trim()])
+        .ok();
+    assert_eq!(world.sup(&["report", "fix"]).ok().stdout, report);
+    world.sup(&["diff", "fix"]).ok().says("+good");
+    world.sup(&["log", "--session", "s1"]).ok().says("has dropped this output").says("Did it.");
+    world.sup(&["attach", "fix"]).ok().says("has dropped this transcript");
+    world.sup(&["export", "--blobs"]).ok().says(r#"{"type":"dropped""#);
+    world.sup(&["fork", "fix", "--attempt", "2"]).exits(2).says("no longer has the snapshot");
+
+    // A result that has lost its log is not recalled.
+    write(open.join("value"), "bad\n");
+    world.sup(&["verify", "open"]).exits(1).says("log of bad");
+    world.sup(&["log", "--verify"]).ok();
+}
+
+#[test]
+fn an_output_that_is_lost_or_altered_does_not_pass_for_a_dropped_one() {
+    let world = World::new();
+    world.run(&["--land"]).ok();
+    let hash = events(&world, "session-started")[0]["prompt"].as_str().unwrap().to_owned();
+    let prompt = world.repo.join(".git/supervisor/blobs").join(hash);
+    write(&prompt, "altered");
+    world.sup(&[&["gc"], &ANY_AGE[..]].concat()).ok().says("old logs and prompts");
+    world.sup(&["log", "--verify"]).exits(1).says("has been altered");
+
+    fs::remove_file(&prompt).unwrap();
+    let dropping = events(&world, "outputs-dropped")[0]["seq"].to_string();
+    std::os::unix::fs::symlink(dropping, prompt.with_extension("dropped")).unwrap();
+    world.sup(&["log", "--verify"]).exits(1).says("is missing");
+}
+
+#[test]
+fn work_that_exists_nowhere_else_is_dropped_only_by_force() {
+    let world = World::new();
+    world.policy("", "true");
+    world.agents(&format!("echo idea > other; git stash -q; {GOOD}"), PASS);
+    world.run(&["--land"]).ok();
+    for name in ["removed", "reset", "open"] {
+        write(world.new_change(name, &[]).join(name), name);
+        world.sup(&["verify", name]).ok();
+    }
+    world.sup(&["change", "rm", "removed"]).ok();
+    world.sup(&["land", "reset"]).ok();
+    world.git(&["reset", "--quiet", "--hard", "main~"]);
+
+    world.sup(&[&["gc"], &ANY_AGE[..]].concat()).ok().says("unlanded work of fix, removed").says("--force");
+    let refs = kept_refs(&world);
+    for kept in ["fix/builder-", "supervisor/removed", "supervisor/reset", "supervisor/open"] {
+        assert!(refs.contains(kept), "{kept} is not in {refs}");
+    }
+    assert!(!refs.contains("fix/snapshot-"), "{refs}");
+
+    world.sup(&["gc", "--force"]).exits(2).says("--older-than");
+    world.sup(&[&["gc", "--force"], &ANY_AGE[..]].concat()).ok();
+    assert!(kept_refs(&world).lines().all(|name| name.contains("/open")));
+    assert_eq!(world.git(&["show", "refs/supervisor/open:open"]), "open");
 }

@@ -120,11 +120,6 @@ fn a_package_managers_proxy_and_certificate_apply() {
     world.inside(". $NPM_CONFIG_USERCONFIG; test -z \"$proxy\"; cat $cafile").ok().says("the certificate");
 }
 
-fn has_overlays() -> bool {
-    let mut bwrap = std::process::Command::new("bwrap");
-    String::from_utf8_lossy(&bwrap.arg("--help").output().unwrap().stdout).contains("--overlay")
-}
-
 #[test]
 fn caches_lie_over_the_users_which_are_never_written() {
     let mut world = World::new();
@@ -141,10 +136,7 @@ fn caches_lie_over_the_users_which_are_never_written() {
     for (outside, inside) in caches {
         write(world.home.join(outside).join("package"), "theirs\n");
         setup += &format!("\necho fetched >> {inside}/package");
-        check += &format!(
-            "\ntest \"$(xargs < {inside}/package)\" = '{}fetched'",
-            ["", "theirs "][usize::from(has_overlays())]
-        );
+        check += &format!("\ntest \"$(xargs < {inside}/package)\" = 'theirs fetched'");
     }
     world.policy(&format!("setup = {}", json!(setup)), &check);
     world.run(&[]).ok();
@@ -160,12 +152,7 @@ fn a_cache_is_left_out_if_it_is_private_or_unwanted_or_cannot_be_layered() {
         |world| world.export("UV_CACHE_DIR", world.repo.join("uv.cache")),
         |world| world.export("UV_CACHE_DIR", world.home.clone()),
         |world| world.amend_config("sandbox.caches = false"),
-        |world| {
-            let real = which::which("bwrap").unwrap();
-            let old = format!("case \"$*\" in *--overlay*) exit 1; esac; exec {} \"$@\"", real.display());
-            write_script(world.home.join("old/bwrap"), &old);
-            world.put_first_on_path(&world.home.join("old"));
-        },
+        World::take_overlays_away,
     ];
     for case in cases {
         let mut world = World::with_change();

@@ -1,6 +1,8 @@
 //! Dependencies and build output that checks and builders start from, and the ways in which those can be stale.
 
+use std::collections::HashSet;
 use std::fs;
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use serde_json::json;
@@ -24,10 +26,20 @@ impl World {
         }
     }
 
-    /// Puts a bubblewrap first on PATH that, like those before 0.11, knows no overlays.
+    /// Like those before 0.11, it knows no overlays.
+    pub fn use_old_bubblewrap(&mut self) {
+        self.use_bubblewrap_that_refuses("*--overlay*");
+    }
+
+    /// As on a machine where the supervisor can mount none itself either.
     pub fn take_overlays_away(&mut self) {
+        self.use_bubblewrap_that_refuses("*--overlay* | */overlays/*");
+    }
+
+    /// `arguments` is a shell's pattern.
+    pub fn use_bubblewrap_that_refuses(&mut self, arguments: &str) {
         let (bin, real) = (self.dir.join("old-bubblewrap"), which::which("bwrap").unwrap());
-        let script = format!("case \"$*\" in *--overlay*) exit 1 ;; esac\nexec {} \"$@\"", real.display());
+        let script = format!("case \"$*\" in {arguments}) exit 1 ;; esac\nexec {} \"$@\"", real.display());
         write_script(bin.join("bwrap"), &script);
         self.put_first_on_path(&bin);
     }
@@ -113,6 +125,36 @@ fn a_builder_gets_its_own_copy_of_the_dependencies_which_is_no_part_of_its_chang
     world.agents(&format!("{is_pure} && {GOOD}; echo patched | tee node_modules/dep ~/tools/dep"), PASS);
     world.run(&["--land"]).ok();
     assert_eq!(world.git(&["diff", "--name-only", "main~", "main"]), "value");
+}
+
+#[test]
+fn a_builder_shares_the_targets_package_cache_and_cannot_spoil_it() {
+    type Prepare = fn(&mut World);
+    let manners: [(&str, Prepare); 3] =
+        [("overlays", |_| {}), ("own overlays", World::use_old_bubblewrap), ("copies", World::take_overlays_away)];
+    side_by_side(manners, |(manner, prepare)| {
+        let mut world = World::new();
+        // These marks would end a path among an overlay's options.
+        world.export("XDG_STATE_HOME", world.home.join("state,of:mine"));
+        prepare(&mut world);
+        let install = "cd /sandbox/caches; seq 99 | tee uv/package > cargo/registry/crate; echo pure > uv/index";
+        world.policy(&format!("install = '{install}'"), &format!("grep -x pure $UV_CACHE_DIR/index && {CHECK}"));
+        world.agents(
+            &format!("test -s $CARGO_HOME/registry/crate && echo spoilt >> $UV_CACHE_DIR/index && {GOOD}"),
+            PASS,
+        );
+        world.run(&[]).ok();
+        assert_eq!(world.check_log(), "pure\n");
+
+        let files = world.files_with("home/state,of:mine", "98\n99\n");
+        let copies = |name| {
+            let files = files.iter().filter(|path| path.ends_with(name));
+            HashSet::<u64>::from_iter(files.map(|path| path.metadata().unwrap().ino())).len()
+        };
+        assert_eq!([copies("package"), copies("crate")], [1, if manner == "copies" { 2 } else { 1 }]);
+        world.sup(&["gc", "--all"]).ok();
+        world.inside("test -s $CARGO_HOME/registry/crate; grep spoilt $UV_CACHE_DIR/index").ok();
+    });
 }
 
 #[test]

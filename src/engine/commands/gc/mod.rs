@@ -1,11 +1,14 @@
-//! Freeing what can be made again. Evidence and unlanded work are only measured.
+//! Freeing what can be made again. The record of finished work goes only by its age, and on request.
 
-use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+mod expired;
+mod records;
+mod stored;
+
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
+pub use stored::{GcOptions, Stored};
+use stored::{size, size_apart_from};
 
 use crate::checks::cache::store::{self, LayerStore};
 use crate::engine::steps::worktree::Freeing;
@@ -18,34 +21,11 @@ use crate::{Result, text};
 /// How long a warm layer is kept after its last use.
 const SHELF_LIFE: Duration = Duration::from_secs(7 * 24 * 60 * 60);
 
-#[derive(Clone, Copy, Serialize, Deserialize)]
-pub struct GcOptions {
-    pub dry_run: bool,
-    /// Also the warm layers that the next check would use.
-    pub all: bool,
-}
-
-#[derive(Serialize, Deserialize)]
-pub struct Stored {
-    pub what: String,
-    pub path: PathBuf,
-    pub bytes: u64,
-    /// Why it stays. Absent for what is freed.
-    pub kept: Option<String>,
-}
-
-/// A file with several names counts for its share.
-fn size(dir: &Path) -> u64 {
-    let share =
-        |status: std::fs::Metadata| status.blocks() * 512 / if status.is_dir() { 1 } else { status.nlink().max(1) };
-    let entries = walkdir::WalkDir::new(dir).into_iter().flatten();
-    entries.filter_map(|entry| entry.path().symlink_metadata().ok()).map(share).sum()
-}
-
 impl Engine {
     pub fn gc(self: &Arc<Self>, caller: &Caller, options: GcOptions) -> Result<Vec<Stored>> {
         let project = &caller.project;
         let mut items = Vec::new();
+        let mut counted = vec![project.journal_dir.clone()];
         let all = self.store.lock().journal().changes()?;
         let (adopted, changes): (Vec<_>, Vec<_>) = all.into_iter().partition(|change| change.adoption.is_some());
         for ChangeSummary { name, worktree: path, .. } in adopted {
@@ -59,7 +39,9 @@ impl Engine {
             }
             // A later change may have been given the place of one that was freed.
             if change.workspace.has_worktree || changes.iter().filter(|it| it.worktree == *worktree).count() == 1 {
-                let bytes = size(worktree) + size(&change.spec.private);
+                let gits_files = project.repo()?.gits_files_of(&Worktree::of(&change))?;
+                let bytes = size(worktree) + size(&change.spec.private) + gits_files.map_or(0, |dir| size(&dir));
+                counted.push(change.spec.private.clone());
                 let kept = self.free(project, &change, options.dry_run).unwrap_or_else(|it| Some(it.cause));
                 items.push(Stored { what: format!("worktree of {name}"), path: worktree.clone(), bytes, kept });
             }
@@ -98,14 +80,14 @@ impl Engine {
         if !options.dry_run {
             project.clear_views()?;
         }
-        let path = project.journal_dir.clone();
-        let kept = Some("evidence".to_owned());
-        items.push(Stored {
-            what: "journal and logs".to_owned(),
-            bytes: size(&path).saturating_sub(size(&project.history_dir())),
-            path,
-            kept,
-        });
+        counted.extend(items.iter().map(|item| item.path.clone()));
+        let bytes = size_apart_from(&project.state_dir(), &counted);
+        if bytes > 0 {
+            let kept = Some("running checks, readers and your consent need them".to_owned());
+            items.push(Stored { what: "other files".to_owned(), path: project.state_dir(), bytes, kept });
+        }
+        // Last, since freeing a worktree puts what it held under refs.
+        items.extend(self.gc_records(project, options)?);
         Ok(items)
     }
 
