@@ -41,8 +41,9 @@ pub struct Verification {
     /// The hash of the last of those.
     pub head: Option<String>,
     pub fault: Option<Fault>,
-    /// How many stored outputs those record `gc` as having dropped.
-    pub dropped_outputs: usize,
+    /// How many stored outputs `gc` has dropped by their account, if any.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub dropped_outputs: Option<usize>,
 }
 
 #[derive(Serialize)]
@@ -131,7 +132,7 @@ impl Journal {
                 Ok((event, hash)) => {
                     (found.events, found.head) = (seq, Some(hash));
                     if let Event::OutputsDropped { outputs } = event {
-                        found.dropped_outputs += outputs.len();
+                        *found.dropped_outputs.get_or_insert(0) += outputs.len();
                     }
                 }
                 Err(how) => {

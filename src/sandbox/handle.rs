@@ -137,7 +137,7 @@ impl Sandbox {
                 None => format!("no limit on {}", resource.setting()),
             }
         });
-        let why = if is_any_measured { " (a cgroup needs root or a login with systemd)" } else { "" };
+        let why = if is_any_measured { " (no cgroup can be made here, as one can in a login with systemd)" } else { "" };
         parts.join("; ") + why
     }
 
@@ -226,4 +226,15 @@ impl Sandbox {
         };
         traffic.refusals_after(0).pop().or_else(|| circumstances.explain(output))
     }
+}
+
+#[test]
+fn each_limit_is_described_with_what_keeps_it() {
+    let settings = toml::from_str("memory = '1GiB'\nprocesses = 'unlimited'\ntmp = '2MiB'").unwrap();
+    let described = Sandbox::new(&settings, &Env::capture(&[]).unwrap(), &[], Vec::new()).unwrap().describe_limits();
+    let [memory, processes, tmp] = Vec::from_iter(described.split("; "))[..] else { panic!("{described}") };
+    assert!(["1.00 GiB of memory, by a cgroup", "1.00 GiB of memory, by measuring"].contains(&memory), "{memory}");
+    assert_eq!(processes, "no limit on processes");
+    assert!(tmp.starts_with("2.00 MiB of temporary space, by "), "{tmp}");
+    assert_eq!(tmp.contains("no cgroup"), memory.ends_with("measuring"));
 }

@@ -89,6 +89,9 @@ fn git_objects_count_for_as_long_as_only_our_refs_reach_them() {
 
     world.shell("cd ~/.local/state/supervisor/*/; mkdir private/stray; head -c 300000 /dev/urandom > private/stray/x");
     assert!(bytes("other files") >= 300_000);
+
+    write(world.repo.join(".git/refs/heads/broken"), "1".repeat(40));
+    world.sup(&["gc"]).ok().says("git cannot measure them");
 }
 
 #[test]
@@ -129,6 +132,21 @@ fn the_record_of_finished_work_is_dropped_by_age_and_what_is_left_still_holds() 
     // A result that has lost its log is not recalled.
     write(open.join("value"), "bad\n");
     world.sup(&["verify", "open"]).exits(1).says("log of bad");
+    world.sup(&["log", "--verify"]).ok();
+}
+
+#[test]
+fn a_plan_that_has_landed_leaves_no_ref_once_it_is_old() {
+    let world = World::new();
+    world.policy("", "true");
+    world.agents("echo x > $SUPERVISOR_CHANGE", PASS);
+    let change = |name, after| format!("[[changes]]\nname = '{name}'\ntask = 'x'\nowns = ['{name}']\nafter = {after}\n");
+    write(world.dir.join("plan.toml"), change("one", "[]") + &change("two", "['one']"));
+    world.sup(&["run", "--plan", "../plan.toml"]).ok();
+    assert_eq!(freed(&world, &ANY_AGE), [""; 0]);
+    world.sup(&["land", "r1"]).ok();
+    world.sup(&[&["gc"], &ANY_AGE[..]].concat()).ok();
+    assert_eq!(kept_refs(&world), "");
     world.sup(&["log", "--verify"]).ok();
 }
 

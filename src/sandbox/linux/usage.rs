@@ -49,7 +49,10 @@ impl Usage {
     /// Only what has been written counts, and not what is merely reserved or mapped from a disk.
     pub fn has_more_memory_than(&self, most: u64) -> bool {
         // The first is quick, and counts a page for each process that shares it. The second counts it once.
-        self.memory(resident) > most && self.memory(|dir| proportional(dir).or_else(|| resident(dir))) > most
+        let is_roughly_over = || self.memory(resident) > most;
+        let is_over = || self.memory(|dir| proportional(dir).or_else(|| resident(dir))) > most;
+        // For a moment after `vfork`, both count the parent's memory twice, so we look once more.
+        is_roughly_over() && is_over() && is_roughly_over()
     }
 
     fn memory(&self, of_process: impl Fn(&Path) -> Option<Memory>) -> u64 {

@@ -21,12 +21,13 @@ const OUTPUTS_AT_ONCE: usize = 200;
 const LONGEST_WAIT_FOR_AN_EVENT: Duration = Duration::from_hours(1);
 /// Takes the place of a transcript, so that whatever shows one says so.
 const DROPPED_TRANSCRIPT: &str = "[`supervisor gc` has dropped this transcript]\n";
+const SNAPSHOTS: &str = "snapshots in git";
 
 impl Engine {
     pub(super) fn gc_records(&self, project: &Project, options: GcOptions) -> Result<Vec<Stored>> {
         let repo = project.repo()?;
         // Before the journal, which then knows the owner of each.
-        let refs = repo.kept_refs()?;
+        let refs = repo.kept_refs();
         let expired = match options.older_than {
             Some(age) => {
                 let cutoff = Timestamp::now().checked_sub(age).unwrap_or(Timestamp::MIN);
@@ -36,7 +37,14 @@ impl Engine {
         };
         let path = project.journal_dir.clone();
         let whole = size(&path).saturating_sub(size(&project.history_dir()));
-        let mut items = self.gc_refs(&repo, refs, &expired, options)?;
+        let mut items = match refs.and_then(|refs| self.gc_refs(&repo, refs, &expired, options)) {
+            // One broken ref of the user's is no reason to fail at all the rest.
+            Err(problem) if options.older_than.is_none() => {
+                let kept = Some(format!("git cannot measure them: {}", problem.cause));
+                vec![Stored { what: SNAPSHOTS.to_owned(), path: repo.common_dir()?.join("objects"), bytes: 0, kept }]
+            }
+            items => items?,
+        };
         let dropped = [self.drop_outputs(project, &expired, options)?, drop_transcripts(project, &expired, options)?];
         let bytes = whole.saturating_sub(dropped.iter().flatten().map(|item| item.bytes).sum());
         items.extend(dropped.into_iter().flatten());
@@ -60,7 +68,7 @@ impl Engine {
         let mut items = Vec::new();
         // An object counts for the first of these that holds it.
         for (refs, what, kept) in [
-            (&current, "snapshots in git".to_owned(), Some("they keep work; --older-than drops old ones")),
+            (&current, SNAPSHOTS.to_owned(), Some("they keep work; --older-than drops old ones")),
             (&unlanded, format!("unlanded work of {owners}"), Some("it may exist nowhere else; --force drops it")),
             (&old, "old snapshots, which `git gc` then prunes".to_owned(), None),
         ] {
