@@ -144,7 +144,8 @@ fn verify(context: &Context) -> Result<Exit> {
         }
         (None, Some(head)) => {
             let events = text::counted(found.events as usize, "event");
-            let dropped = found.dropped_outputs.map(|count| format!(", apart from {count} that gc dropped")).unwrap_or_default();
+            let dropped =
+                found.dropped_outputs.map(|count| format!(", apart from {count} that gc dropped")).unwrap_or_default();
             output::marked(
                 Tone::Good,
                 &format!("{events} and their stored outputs are intact{dropped}; the last hash is {head}"),

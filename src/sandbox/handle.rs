@@ -137,7 +137,8 @@ impl Sandbox {
                 None => format!("no limit on {}", resource.setting()),
             }
         });
-        let why = if is_any_measured { " (no cgroup can be made here, as one can in a login with systemd)" } else { "" };
+        let why =
+            if is_any_measured { " (no cgroup can be made here, as one can in a login with systemd)" } else { "" };
         parts.join("; ") + why
     }
 

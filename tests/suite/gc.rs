@@ -140,7 +140,8 @@ fn a_plan_that_has_landed_leaves_no_ref_once_it_is_old() {
     let world = World::new();
     world.policy("", "true");
     world.agents("echo x > $SUPERVISOR_CHANGE", PASS);
-    let change = |name, after| format!("[[changes]]\nname = '{name}'\ntask = 'x'\nowns = ['{name}']\nafter = {after}\n");
+    let change =
+        |name, after| format!("[[changes]]\nname = '{name}'\ntask = 'x'\nowns = ['{name}']\nafter = {after}\n");
     write(world.dir.join("plan.toml"), change("one", "[]") + &change("two", "['one']"));
     world.sup(&["run", "--plan", "../plan.toml"]).ok();
     assert_eq!(freed(&world, &ANY_AGE), [""; 0]);

@@ -115,6 +115,7 @@ fn reserved_and_shared_memory_and_the_users_other_processes_do_not_count() {
 fn no_cgroup_is_left_after_a_sandbox_or_a_crash() {
     let nap = Nap::new();
     let world = world_with("", &nap.to_string());
+    world.commit(&[("supervisor.toml", &format!("setup = 'true'\n{}", world.git(&["show", "main:supervisor.toml"])))]);
     std::thread::scope(|scope| {
         scope.spawn(|| world.sup(&["verify", "fix"]).exits(2));
         nap.wait_until_asleep();
@@ -123,8 +124,9 @@ fn no_cgroup_is_left_after_a_sandbox_or_a_crash() {
             let all = walkdir::WalkDir::new("/sys/fs/cgroup").into_iter().flatten();
             all.filter(|it| it.file_name().to_string_lossy().starts_with(&name)).map(|it| it.path().into()).collect()
         };
-        let is_in_use = |cgroup: &PathBuf| !std::fs::read(cgroup.join("job/cgroup.procs")).unwrap().is_empty();
-        assert!(cgroups().iter().all(is_in_use));
+        let is_in_use =
+            |cgroup: &PathBuf| std::fs::read(cgroup.join("job/cgroup.procs")).is_ok_and(|it| !it.is_empty());
+        wait_for("those of earlier sandboxes to go", || cgroups().iter().all(is_in_use));
         world.crash();
         wait_for("the cgroups to go", || cgroups().is_empty());
     });

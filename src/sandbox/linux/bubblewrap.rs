@@ -49,13 +49,16 @@ impl Bubblewrap {
         static BEGUN: Once = Once::new();
         BEGUN.call_once(|| {
             let this = self.clone();
-            let _ = std::thread::Builder::new()
-                .spawn(move || (Limiter::parents(&limits, &this.env), this.can_size_tmpfs()));
+            let _ = std::thread::Builder::new().spawn(move || drop(this.limiter(limits)));
         });
     }
 
     pub fn means(&self, limits: Limits, resource: Resource) -> Means {
-        Limiter::new(limits, self.can_size_tmpfs(), &self.env).means(resource)
+        self.limiter(limits).try_means(resource)
+    }
+
+    fn limiter(&self, limits: Limits) -> Limiter {
+        Limiter::new(limits, self.can_size_tmpfs(), &self.env)
     }
 
     /// It can from version 0.7 on, unless it is installed setuid.
@@ -89,7 +92,7 @@ impl Bubblewrap {
         launch.complete(&mut command);
 
         let Launch { job, gateway, .. } = launch;
-        let mut limiter = Limiter::new(limits, tmpfs_size.is_some(), &self.env);
+        let mut limiter = self.limiter(limits);
         let supervise = || {
             if shares_network {
                 forbid_abstract_sockets().map_err(Problem::unforeseen)?;

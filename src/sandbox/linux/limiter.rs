@@ -24,6 +24,7 @@ const OOM_SCORE_ADJUSTMENT: &str = "500";
 pub struct Limiter {
     limits: Limits,
     has_sized_file_systems: bool,
+    parents: Option<&'static Parents>,
     cgroups: Vec<Cgroup>,
     init: Option<(i32, ProcessHandle)>,
     usage: Option<Usage>,
@@ -32,17 +33,23 @@ pub struct Limiter {
 }
 
 impl Limiter {
+    /// It must come before the sandbox starts, since this process may have to move to another cgroup first.
     pub fn new(limits: Limits, has_sized_file_systems: bool, env: &Env) -> Self {
-        let cgroups = Self::parents(&limits, env).map_or_else(Vec::new, |parents| parents.make_cgroups(&limits));
-        Self { limits, has_sized_file_systems, cgroups, init: None, usage: None, seen_at: None }
+        let parents = limits.memory.or(limits.processes).map(|_| Parents::of_this_process(env));
+        Self { limits, has_sized_file_systems, parents, cgroups: Vec::new(), init: None, usage: None, seen_at: None }
     }
 
-    /// The first call may have to ask systemd.
-    pub fn parents(limits: &Limits, env: &Env) -> Option<&'static Parents> {
-        limits.memory.or(limits.processes).map(|_| Parents::of_this_process(env))
+    /// How it would keep the limit on `resource`. Only making the cgroups tells.
+    pub fn try_means(mut self, resource: Resource) -> Means {
+        self.make_cgroups();
+        self.means(resource)
     }
 
-    pub fn means(&self, resource: Resource) -> Means {
+    fn make_cgroups(&mut self) {
+        self.cgroups.extend(self.parents.into_iter().flat_map(|parents| parents.make_cgroups(&self.limits)));
+    }
+
+    fn means(&self, resource: Resource) -> Means {
         if self.cgroups.iter().flat_map(|cgroup| &cgroup.limits).any(|limit| limit.resource == resource) {
             Means::Cgroup
         } else if resource == Resource::TemporarySpace && self.has_sized_file_systems {
@@ -59,6 +66,7 @@ impl Limiter {
     /// For the sandbox's first process, while it has started no other. Bubblewrap goes on mounting meanwhile.
     pub fn take_in(&mut self, init: i32) {
         let Ok(handle) = ProcessHandle::open(init) else { return };
+        self.make_cgroups();
         self.cgroups.retain(|cgroup| cgroup.take_in(init).is_ok());
         let _ = std::fs::write(format!("/proc/{init}/oom_score_adj"), OOM_SCORE_ADJUSTMENT);
         if let Some(limit) = self.measured(Resource::Processes).filter(|_| counts_processes_by_namespace()) {
@@ -102,7 +110,10 @@ impl Limiter {
 
     /// For a sandbox that has ended.
     pub fn reached(self) -> Option<Limit> {
-        self.cgroups.iter().find_map(Cgroup::reached).or(self.seen_at).or_else(|| self.filled())
+        let reached = self.cgroups.iter().find_map(Cgroup::reached).or(self.seen_at).or_else(|| self.filled());
+        // Removing its cgroups takes about a millisecond, for which nobody need wait.
+        let _ = std::thread::Builder::new().spawn(move || drop(self));
+        reached
     }
 
     fn end_if_over(&mut self) {
