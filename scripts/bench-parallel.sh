@@ -3,11 +3,14 @@
 #
 #   scripts/bench-parallel.sh target/release/supervisor [ROW...]
 set -euo pipefail
+scripts=$(dirname "$(realpath "${BASH_SOURCE[0]}")")
 # shellcheck source=scripts/scratch.sh
-source "$(dirname "${BASH_SOURCE[0]}")/scratch.sh"
+source "$scripts/scratch.sh"
+# shellcheck source=scripts/cluster.sh
+source "$scripts/cluster.sh"
 
-# Each is a function.
-rows=(one_run)
+# Each is a function. One more, `slurm`, needs root.
+rows=(one_run plan separate_runs)
 if (($# > 1)); then rows=("${@:2}"); fi
 need_programs git bwrap jq
 enter_scratch "${1:-}"
@@ -76,6 +79,62 @@ TOML
   expect "checks" "$(count check-finished)" -eq 3
   expect "trials" "$(count trial-finished)" -eq 2
   expect "verdicts" "$(count verdict-given)" -eq 2
+}
+
+# start_project SECONDS: a repository whose one check takes that long, and agents that take no time.
+start_project() {
+  cat >"$config" <<'TOML'
+roles.builder.agent = "write"
+roles.verifier.agent = "pass"
+agents.write = { kind = "command", command = ["sh", "-c", "echo $SUPERVISOR_CHANGE > $SUPERVISOR_CHANGE.txt"] }
+agents.pass = { kind = "command", command = ["echo", '{"verdict": "pass"}'] }
+TOML
+  cd "$(mktemp -d "$scratch/repo-XXXX")"
+  printf '[[checks]]\nname = "tests"\nrun = "sleep %s"\n' "$1" >supervisor.toml
+  commit_all
+}
+
+# land_plan CHANGES SLOTS SECONDS LIMIT: against preflight, and then two checks for each change in those slots.
+land_plan() {
+  local changes=$1 slots=$2 seconds=$3 number
+  for ((number = 1; number <= changes; number++)); do
+    printf '[[changes]]\nname = "c%d"\ntask = "Add a file"\nowns = ["c%d.txt"]\n' "$number" "$number"
+  done >"$scratch/plan.toml"
+  timed run --plan "$scratch/plan.toml" --jobs "$changes" --land
+  compare "$changes changes in $slots slots" $(((1 + (2 * changes + slots - 1) / slots) * seconds)) "$4"
+  expect "commits landed" $(($(inside git rev-list --count main) - 1)) -eq "$changes"
+  expect "checks" "$(count check-started)" -le $((2 * changes))
+}
+
+plan() {
+  start_project 5
+  echo 'limits.checks = 8' >>"$config"
+  land_plan 16 8 5 1.4
+}
+
+separate_runs() {
+  local runs=16 number pids=()
+  start_project 1
+  echo 'limits.checks = 8' >>"$config"
+  for ((number = 1; number <= runs; number++)); do
+    supervisor run "Add a file" --route build --name "c$number" --land >/dev/null 2>&1 &
+    pids+=($!)
+  done
+  wait "${pids[@]}"
+  timed status
+  echo "$runs separate runs:"
+  expect "commits landed" $(($(inside git rev-list --count main) - 1)) -eq "$runs"
+  # Each check that really runs is remembered, and that on the target too.
+  expect "check runs" "$(count check-remembered)" -le $((2 * runs + 1))
+}
+
+slurm() {
+  trap 'supervisor stop >/dev/null 2>&1 || true; stop_cluster; clean_up' EXIT
+  start_project 10
+  start_cluster slurm "$scratch/slurm" "$program" 64 "$PWD" "$scratch/home"
+  echo 'limits.checks = 0' | cat - "$scratch/slurm/executors.toml" >>"$config"
+  land_plan 200 64 10 1.5
+  stop_cluster
 }
 
 describe_machine

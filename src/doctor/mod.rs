@@ -100,6 +100,9 @@ pub fn examine(root: &Path, probe: bool, tell: &mut dyn FnMut(Diagnosis)) -> Res
     let dirs = SandboxDirs::within(scratch.path());
     let severity = if sandbox.is_ok() { Health::Warning } else { Health::Broken };
     note("sandbox", severity, sandbox.as_ref().map_err(Clone::clone).and_then(|it| describe(it, &dirs, &env)));
+    if let Ok(sandbox) = &sandbox {
+        note("limits", Health::Warning, Ok(sandbox.describe_limits()));
+    }
 
     let is_wanted = |name: &String| config.roles.values().any(|role| role.agents().unwrap_or_default().contains(name));
     for (name, agent) in &config.agents {
@@ -181,7 +184,8 @@ fn describe(sandbox: &Sandbox, dirs: &SandboxDirs, env: &Env) -> Result<String> 
     if !sandbox.has_overlays(dirs) {
         refuse!(
             "{version} works, but makes no overlays here, so dependencies are copied for each check",
-            "Overlays need bubblewrap 0.11 and Linux 5.11, and a state directory on a local file system."
+            "Overlays need Linux 5.11, a state directory on a local file system, and bubblewrap 0.11 or the right to \
+             mount in a user namespace."
         );
     }
     Ok(format!("{version} works, with overlays"))

@@ -82,6 +82,7 @@ const CREDENTIALS: &[(&str, &str)] = &[
     ("NETRC", "~/.netrc"),
     ("NPM_CONFIG_USERCONFIG", "~/.npmrc"),
     ("GH_CONFIG_DIR", "~/.config/gh"),
+    ("", "~/.config/tea"),
     ("", "~/.git-credentials"),
     ("", "~/.config/git/credentials"),
     ("", "~/.pypirc"),
