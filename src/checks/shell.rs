@@ -78,6 +78,14 @@ impl<'a> Shell<'a> {
         self.run_and_read(script, reach, timeout, &mut |_| {})
     }
 
+    /// Runs `install` or `setup`. It may be silent for minutes, so those who watch are told which it is.
+    pub fn prepare(&mut self, command: &str, reach: Reach) -> Result<Exit> {
+        if let Some(live) = &self.log.live {
+            live.write(&format!("$ {}\n", text::headline(command, 200)));
+        }
+        self.run(command, reach, self.target.config.policy.limits.session)
+    }
+
     /// `read` gets all of the output, as whole lines, where the log may keep only part.
     pub fn run_and_read(
         &mut self,
@@ -126,7 +134,7 @@ impl<'a> Shell<'a> {
     pub fn set_up(&mut self, is_installed: bool) -> Result<Option<(String, Exit)>> {
         let policy = &self.target.config.policy;
         for command in policy.install.iter().filter(|_| !is_installed).chain(&policy.setup) {
-            match self.run(command, Reach::Listed, policy.limits.session)? {
+            match self.prepare(command, Reach::Listed)? {
                 Exit::Code(0) => {}
                 exit => return Ok(Some((text::headline(command, 100), exit))),
             }

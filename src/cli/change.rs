@@ -81,10 +81,13 @@ pub fn run(command: Command, context: &Context) -> Result<Exit> {
     match command {
         Command::New { name, task, scope } => {
             let task = text_or_stdin(task.unwrap_or_default())?;
-            let order = ChangeRequest::by_hand(project, Some(&name), task, scope.into())?.with_base_notices(project)?;
+            let mut order =
+                ChangeRequest::by_hand(project, Some(&name), task, scope.into())?.with_base_notices(project)?;
+            let remember_notices = order.drop_repeated_notices(project);
             for notice in &order.notices {
                 output::note(notice);
             }
+            remember_notices();
             let (_, change): (StreamId, ChangeSummary) = context.call(requests::Open { order: Box::new(order) })?;
             output::aside(format_args!("Edit the files in this worktree, then run `supervisor verify {name}`."));
             context.report(&change, || change.worktree.display().to_string())?;

@@ -125,9 +125,10 @@ pub fn start(orders: Vec<ChangeRequest>, detach: bool, context: &Context) -> Res
     }
 }
 
-fn race(orders: Vec<ChangeRequest>, detach: bool, with_diffs: bool, context: &Context) -> Result<Exit> {
+fn race(mut orders: Vec<ChangeRequest>, detach: bool, with_diffs: bool, context: &Context) -> Result<Exit> {
     let project = &context.project;
     let seen = project.journal()?.head()?;
+    let remember_notices: Vec<_> = orders.iter_mut().map(|order| order.drop_repeated_notices(project)).collect();
     let mut notices = Vec::new();
     for notice in orders.iter().flat_map(|order| &order.notices) {
         if detach && !notices.contains(notice) {
@@ -136,6 +137,7 @@ fn race(orders: Vec<ChangeRequest>, detach: bool, with_diffs: bool, context: &Co
         }
     }
     let runs = despite_ctrl_c(|| open(project, orders))?;
+    remember_notices.into_iter().for_each(|remember| remember());
     let id = &runs[0];
     if detach {
         let value = serde_json::json!({"id": id, "runs": runs});

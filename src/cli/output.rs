@@ -80,11 +80,15 @@ impl Context {
             .join("\n")
     }
 
-    pub fn warn_about_config(&self, target: &str) -> Result<()> {
-        for notice in self.project.config_notices(target)?.iter() {
+    /// Gives the notices that it left out, because the user has had them.
+    pub fn warn_about_config(&self, target: &str) -> Result<Vec<String>> {
+        let notices = self.project.config_notices(target)?;
+        let repeats = self.project.said_before(&notices);
+        for notice in notices.texts().filter(|notice| !repeats.contains(notice)) {
             note(notice);
         }
-        Ok(())
+        self.project.remember_as_said(&notices);
+        Ok(repeats)
     }
 }
 

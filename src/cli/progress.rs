@@ -56,8 +56,6 @@ struct Progress<'a> {
     refused: HashSet<String>,
     /// What is under way, for each change that has anything.
     under_way: BTreeMap<ChangeName, Pending>,
-    /// The changes whose worktrees are being set up.
-    setting_up: Vec<ChangeName>,
     spinner: Option<Spinner>,
 }
 
@@ -83,7 +81,6 @@ impl<'a> Progress<'a> {
             questions: HashSet::new(),
             refused: HashSet::new(),
             under_way: BTreeMap::new(),
-            setting_up: Vec::new(),
             spinner: None,
         })
     }
@@ -154,11 +151,6 @@ impl<'a> Progress<'a> {
         if pending.running.is_empty() {
             self.under_way.remove(change);
         }
-        match record.event {
-            Event::Furnished { .. } if !self.setting_up.contains(change) => self.setting_up.push(change.clone()),
-            Event::Prepared | Event::Halted(_) => self.setting_up.retain(|other| other != change),
-            _ => {}
-        }
     }
 
     fn above_spinner(&self, print: impl FnOnce()) {
@@ -177,8 +169,7 @@ impl<'a> Progress<'a> {
             work @ Work::Session { session, .. } => (work.to_string(), session.to_string()),
             work => (work.to_string(), Transcript::name_for_checks(change)),
         });
-        let setups = self.setting_up.iter().map(|it| ("setting up".to_owned(), Transcript::name_for_checks(it)));
-        running.chain(setups).collect()
+        running.collect()
     }
 
     fn update_spinner(&mut self) {

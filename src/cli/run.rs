@@ -119,17 +119,19 @@ pub fn run(args: Args, context: &Context) -> Result<Exit> {
 
 /// Starts the run and, unless the user wants to `detach`, calls `first` and then waits for it.
 pub fn start(
-    order: ChangeRequest,
+    mut order: ChangeRequest,
     detach: bool,
     context: &Context,
     first: impl FnOnce(&StreamId, &ChangeSummary) -> Result<()>,
 ) -> Result<Exit> {
     let project = &context.project;
+    let remember_notices = order.drop_repeated_notices(project);
     // Whoever waits hears them with the rest of the run.
     for notice in order.notices.iter().filter(|_| detach) {
         output::note(notice);
     }
     let (id, change): (StreamId, ChangeSummary) = daemon::call(project, requests::Open { order: Box::new(order) })?;
+    remember_notices();
     let subject = if change.part == Part::Lead { String::new() } else { format!(": {}", change.name) };
     if detach {
         output::aside(format_args!("Started run {id}{subject}. Follow it with `supervisor resume {id}`."));

@@ -19,7 +19,7 @@ pub fn run(args: Args, context: &Context) -> Result<Exit> {
     let name = context.change(args.change)?;
     let journal = project.journal()?;
     let (stream, change) = journal.change(&name)?;
-    context.warn_about_config(&change.spec.target)?;
+    let earlier_notices = context.warn_about_config(&change.spec.target)?;
     let request = requests::Verify { change: name.clone(), again: args.again };
     let decision: GateDecision = progress::follow(project, &stream, journal.head()?, request)?;
 
@@ -39,6 +39,10 @@ pub fn run(args: Args, context: &Context) -> Result<Exit> {
                 output::quoted(&text::excerpt(&log, 4000))
             ))?;
         }
+    }
+    // One of them may be why.
+    if decision.evidence.checks.iter().any(|check| check.standing.is_failed()) {
+        earlier_notices.iter().for_each(|notice| output::note(notice));
     }
     context.report(&decision, || context.decision(&decision, &change))?;
     Ok(Exit::done_if(decision.accepted))

@@ -12,6 +12,9 @@ use crate::{Problem, text};
 pub struct RunSummary {
     pub id: StreamId,
     pub state: RunState,
+    /// As for a change.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub outdated: Option<Outdated>,
     pub changes: Vec<ChangeName>,
     pub cost_usd: Option<f64>,
     pub cost: Cost,
@@ -51,6 +54,9 @@ pub enum RunState {
 pub struct ChangeSummary {
     pub name: ChangeName,
     pub state: ChangeState,
+    /// Why `accepted` no longer holds. It is never stored: `status` finds it out.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub outdated: Option<Outdated>,
     pub run: Option<StreamId>,
     pub part: Part,
     pub after: Vec<ChangeName>,
@@ -83,10 +89,22 @@ pub struct ChangeSummary {
     /// Every check and session that is under way, oldest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub running: Vec<Activity>,
+    /// When it joined the merge queue that it is in.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub in_queue_since: Option<Timestamp>,
     /// What stopped it, if that needs the user.
     pub problem: Option<Problem>,
     pub opened_at: Timestamp,
     pub updated_at: Timestamp,
+}
+
+/// What a move of its target has made of an accepted change.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Outdated {
+    Stale,
+    Conflict,
 }
 
 impl ChangeSummary {
@@ -100,7 +118,7 @@ impl ChangeSummary {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::VariantArray)]
 #[serde(rename_all = "lowercase")]
 pub enum ChangeState {
     Editing,
@@ -225,6 +243,7 @@ impl Stream {
         self.listed_run().map(|_| RunSummary {
             id: self.id.clone(),
             state,
+            outdated: None,
             changes: self
                 .changes
                 .iter()
@@ -244,6 +263,7 @@ impl Stream {
         ChangeSummary {
             name: change.name().clone(),
             state: change.state(),
+            outdated: None,
             run: self.listed_run().map(|_| self.id.clone()),
             part: change.spec.kind.part(),
             after: change.spec.after.clone(),
@@ -269,6 +289,7 @@ impl Stream {
             terminal: change.terminal().cloned(),
             checking: change.pending.checking.clone(),
             running: change.pending.running.clone(),
+            in_queue_since: change.planning.in_queue_since(),
             problem: change.problem().cloned(),
             opened_at: change.opened_at,
             updated_at: change.updated_at,

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::Project;
+use super::{Notices, Project};
 use crate::agents::setup::{self, Sources};
 use crate::config::{self, Config, Detected, INCLUDE_FILE, PROJECT_FILE, Source, USER_FILE, UserFiles};
 use crate::model::*;
@@ -144,51 +144,54 @@ impl Project {
     }
 
     /// What the user should know about the configuration that applies to `target`, even if it is broken.
-    pub fn config_notices(&self, target: &str) -> Result<Vec<String>> {
+    pub fn config_notices(&self, target: &str) -> Result<Notices> {
         let repo = self.repo()?;
-        let mut notices = Vec::new();
+        let mut notices = Notices::of(format!("the configuration of {target}"));
         let tip = repo.tip(target)?;
         for name in [PROJECT_FILE, INCLUDE_FILE] {
             let both = committed(&repo, &tip, name)?.zip(Source::read(&self.root.join(name)).ok().flatten());
-            if both.is_some_and(|(committed, in_checkout)| committed.text != in_checkout.text) {
-                notices
-                    .push(format!("{name} in your checkout differs from the one committed on {target}, which applies"));
+            if let Some((committed, in_checkout)) = both.filter(|(one, other)| one.text != other.text) {
+                let text = format!("{name} in your checkout differs from the one committed on {target}, which applies");
+                notices.add_about(text, &[committed.text, in_checkout.text]);
             }
         }
         let Ok(config) = self.config_at(&repo, &tip, None) else { return Ok(notices) };
         if let Some(Detected { commands, .. }) = &config.detected {
-            notices.push(format!(
+            notices.add(format!(
                 "with no {PROJECT_FILE} at the root, these apply: {commands}. `supervisor init` writes them down"
             ));
         }
-        if let Some(requests) = Some(text::listed(config.consent.missing())).filter(|it| !it.is_empty()) {
-            notices.push(format!("this repository asks for {requests}, which takes `supervisor trust`"));
+        let requests: Vec<_> = Vec::from_iter(config.consent.missing());
+        if !requests.is_empty() {
+            let text = format!("this repository asks for {}, which takes `supervisor trust`", text::listed(&requests));
+            notices.add_about(text, &requests);
         }
         Ok(notices)
     }
 
     /// Where a change that starts from `target` will differ from what the user has before them.
-    pub fn base_notices(&self, target: &str, takes_uncommitted: bool) -> Result<Vec<String>> {
+    pub fn base_notices(&self, target: &str, takes_uncommitted: bool) -> Result<Notices> {
         let repo = self.repo()?;
-        let mut notices = Vec::new();
+        let mut notices = Notices::of(format!("the base on {target}"));
         if let Some((upstream, commits)) = repo.behind_upstream(target)? {
             let commits = text::counted(commits, "commit");
-            notices.push(format!("{target} is {commits} behind {upstream}; pull first to build on them"));
+            notices.add(format!("{target} is {commits} behind {upstream}; pull first to build on them"));
         }
         if !takes_uncommitted && repo.current_branch()?.as_deref() == Some(target) {
             let mut paths = repo.uncommitted_paths()?;
             // These have notices of their own, or apply as they are.
             paths.retain(|path| path != PROJECT_FILE && path != INCLUDE_FILE);
             if !paths.is_empty() {
-                let paths = text::listed(paths);
-                notices.push(format!(
-                    "your uncommitted work is not in the base ({paths}); `run` and `change new` take a copy with --with-uncommitted"
-                ));
+                let listed = text::listed(&paths);
+                let text = format!(
+                    "your uncommitted work is not in the base ({listed}); `run` and `change new` take a copy with --with-uncommitted"
+                );
+                notices.add_about(text, &paths);
             }
         }
         if let Some(empty) = Some(text::listed(repo.absent_submodules(&repo.tip(target)?)?)).filter(|it| !it.is_empty())
         {
-            notices.push(format!(
+            notices.add(format!(
                 "agents and checks find {empty} empty, as you do; `git submodule update --init` mends that"
             ));
         }

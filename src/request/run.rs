@@ -12,7 +12,7 @@ use crate::agents::setup::{Sources, expand_command};
 use crate::config::{Config, DEFAULT_WRITER, Source};
 use crate::model::*;
 use crate::os::Stop;
-use crate::project::Project;
+use crate::project::{Notices, Project};
 use crate::workflow::{self, planning};
 use crate::{Problem, Result, refuse, secrets, text};
 
@@ -38,6 +38,9 @@ pub struct ChangeRequest {
     /// What the run names by hash, in Base64.
     blobs: Vec<String>,
     pub notices: Vec<String>,
+    /// Those among them that are about the repository, and so hold for other requests too.
+    #[serde(skip)]
+    standing_notices: Vec<Notices>,
 }
 
 /// Where a change starts, and what it may touch.
@@ -95,7 +98,8 @@ impl ChangeRequest {
         let repo = project.repo()?;
         let target = project.target(origin.target)?;
         let base = repo.tip(&target)?;
-        let mut notices = project.config_notices(&target)?;
+        let of_config = project.config_notices(&target)?;
+        let mut notices: Vec<_> = of_config.texts().cloned().collect();
         // Done here already, since the change's name is made from it.
         let as_given = task;
         let task = secrets::redact(&as_given).into_owned();
@@ -116,6 +120,7 @@ impl ChangeRequest {
             inheritance: None,
             blobs: Vec::new(),
             notices,
+            standing_notices: vec![of_config],
         };
         let target = &order.target;
         project.config(target).map_err(|problem| order.with_notices(problem))?;
@@ -134,8 +139,18 @@ impl ChangeRequest {
 
     /// Adds what the user should know of the commit that the work starts from.
     pub fn with_base_notices(mut self, project: &Project) -> Result<Self> {
-        self.notices.extend(project.base_notices(&self.target, self.seed.is_some())?);
+        let of_base = project.base_notices(&self.target, self.seed.is_some())?;
+        self.notices.extend(of_base.texts().cloned());
+        self.standing_notices.push(of_base);
         Ok(self)
+    }
+
+    /// Drops the notices that the user has had. What it gives is to be called once they have had the rest.
+    pub fn drop_repeated_notices<'a>(&mut self, project: &'a Project) -> impl FnOnce() + use<'a> {
+        let standing = std::mem::take(&mut self.standing_notices);
+        let repeats: Vec<_> = standing.iter().flat_map(|notices| project.said_before(notices)).collect();
+        self.notices.retain(|notice| !repeats.contains(notice));
+        move || standing.iter().for_each(|notices| project.remember_as_said(notices))
     }
 
     /// The user may have mended their copy of the project's file, and not know that it takes a commit.

@@ -81,7 +81,7 @@ impl Target<'_> {
         let watch = ReadWatch::start(&dirs.work, listing.dirs());
         // Only code that is on the target runs here.
         let mut shell = Shell::open(self, dirs)?;
-        let exit = shell.run(command, Reach::Public, self.config.policy.limits.session)?;
+        let exit = shell.prepare(command, Reach::Public)?;
         self.project.add_install_hosts(shell.sandbox.unlisted_hosts_reached())?;
         if exit != Exit::Code(0) {
             return Ok(None);

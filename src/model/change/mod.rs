@@ -98,7 +98,7 @@ impl Change {
         self.workspace.apply(event);
         self.inbox.apply(event, attempts);
         self.evidence.apply(event, attempts);
-        self.planning.apply(event, self.revision);
+        self.planning.apply(event, self.revision, self.updated_at);
         self.publishing.apply(event, self.workspace.snapshot.as_ref(), self.sessions.len());
         self.pending.apply(event, self.updated_at);
     }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::Problem;
 use crate::model::*;
 
-/// A check or a session that is under way.
+/// A check, a setup or a session that is under way.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Activity {
     #[serde(flatten)]
@@ -27,6 +27,8 @@ pub enum Work {
     BaseCheck {
         name: String,
     },
+    /// Of the builder's worktree.
+    Setup,
     Session {
         role: RoleName,
         session: SessionId,
@@ -38,6 +40,7 @@ impl std::fmt::Display for Work {
         match self {
             Self::Check { name } => write!(f, "check {name}"),
             Self::BaseCheck { name } => write!(f, "check {name} on the base"),
+            Self::Setup => write!(f, "setting up"),
             Self::Session { role, .. } => write!(f, "{role}"),
         }
     }
@@ -97,6 +100,8 @@ impl Pending {
         match event {
             Event::CheckStarted { name } => begin(Work::Check { name: name.clone() }),
             Event::BaseCheckStarted { name } => begin(Work::BaseCheck { name: name.clone() }),
+            Event::Furnished { .. } => begin(Work::Setup),
+            Event::Prepared => self.end(|work| *work == Work::Setup),
             Event::SessionStarted(start) => {
                 begin(Work::Session { role: start.role.clone(), session: start.session.clone() });
             }
@@ -110,8 +115,8 @@ impl Pending {
             Event::BaseChecked(result) => {
                 self.end(|work| matches!(work, Work::BaseCheck { name } if *name == result.name));
             }
-            // A check on the target that is cut short has no event of its own.
-            Event::Halted(_) | Event::Resumed => self.end(|work| matches!(work, Work::BaseCheck { .. })),
+            // These have no event of their own when they are cut short.
+            Event::Halted(_) | Event::Resumed => self.end(|work| matches!(work, Work::BaseCheck { .. } | Work::Setup)),
             Event::SessionEnded { session: ended, .. } => {
                 self.end(|work| matches!(work, Work::Session { session, .. } if session == ended));
             }

@@ -15,6 +15,7 @@ pub struct Planning {
     /// The paths that an earlier writer wrote and no later one may change, with their content.
     pub frozen: BTreeMap<String, String>,
     pub is_in_queue: bool,
+    pub last_joined_queue: Option<jiff::Timestamp>,
     /// What it stands on, from when it is at the front of the merge queue until that is decided.
     pub queued_on: Option<CommitId>,
     /// Its latest entry in the stack and the event that made it.
@@ -22,7 +23,12 @@ pub struct Planning {
 }
 
 impl Planning {
-    pub(super) fn apply(&mut self, event: &Event, revision: i64) {
+    /// The changes in a merge queue are in the order of this.
+    pub fn in_queue_since(&self) -> Option<jiff::Timestamp> {
+        self.last_joined_queue.filter(|_| self.is_in_queue)
+    }
+
+    pub(super) fn apply(&mut self, event: &Event, revision: i64, at: jiff::Timestamp) {
         match event {
             Event::DocumentWritten { role, document } => {
                 if self.reviser.take_if(|reviser| reviser == role).is_some() {
@@ -38,7 +44,10 @@ impl Planning {
                 self.frozen.extend(frozen.clone());
             }
             Event::Enqueued { onto } => self.queued_on = Some(onto.clone()),
-            Event::QueueJoined { .. } => self.is_in_queue = true,
+            Event::QueueJoined { .. } => {
+                self.is_in_queue = true;
+                self.last_joined_queue = Some(at);
+            }
             Event::QueueLeft => self.is_in_queue = false,
             Event::Dequeued | Event::Halted(_) | Event::Landed(_) => self.leave_queue(),
             Event::Stacked(entry) => {
