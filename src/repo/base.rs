@@ -148,23 +148,34 @@ impl Repo {
         Ok(tips)
     }
 
-    /// The latest commit that `head` has from the user's own branch for a remote target, if `tip` lacks it.
-    pub fn unpushed_base(&self, change: &Change, head: &CommitId, tip: &CommitId) -> Result<Option<CommitId>> {
-        let Some(local) = self.local_counterpart(change)? else { return Ok(None) };
-        match self.merge_bases(head, &self.tip(&local)?)?.pop() {
-            Some(shared) if !self.contains(tip, &shared)? => Ok(Some(shared)),
-            _ => Ok(None),
+    /// What an adopted `head` has from the user's own branch for a remote target, as it is or as it was, and `tip` lacks.
+    pub fn unpushed_bases(&self, change: &Change, head: &CommitId, tip: &CommitId) -> Result<Vec<CommitId>> {
+        if self.local_counterpart(change)?.is_none() {
+            return Ok(Vec::new());
         }
+        let known = change.workspace.dropped.iter().chain([&change.spec.base, &change.base]).cloned();
+        let mut unpushed: Vec<CommitId> = Vec::new();
+        for commit in known.chain(self.former_tips(change)?).filter(|commit| self.has_tree(commit.as_str())) {
+            let Some(shared) = self.merge_bases(head, &commit)?.pop() else { continue };
+            if !self.contains(tip, &shared)? && !unpushed.contains(&shared) {
+                unpushed.push(shared);
+            }
+        }
+        Ok(unpushed)
     }
 
     fn logged_tips(&self, change: &Change, reference: &str) -> Result<Vec<CommitId>> {
         let log = self.git.reflog(reference)?;
         let opened = change.opened_at.as_second();
-        let entries: Vec<_> = log.iter().take(MOST_FORMER_TIPS).collect();
-        let since = entries.iter().take_while(|entry| entry.committer().when().seconds() >= opened);
-        let mut tips: Vec<_> = since.map(|entry| CommitId::new(entry.id_new())).collect();
-        // The log counts whole seconds, so it may also have given some from just before.
-        tips.truncate(tips.iter().rposition(|tip| *tip == change.spec.base).unwrap_or(tips.len()));
+        let since = log.iter().take(MOST_FORMER_TIPS).take_while(|entry| entry.committer().when().seconds() >= opened);
+        let mut entries: Vec<_> = since.collect();
+        // The log counts whole seconds, so it may also have given some from just before. The target may be back at the
+        // base, so those that count begin with its first move away from there.
+        let base = self.oid(&change.spec.base)?;
+        let first_move = entries.iter().rposition(|entry| entry.id_old() == base).map(|at| at + 1);
+        entries
+            .truncate(first_move.or(entries.iter().position(|entry| entry.id_new() == base)).unwrap_or(entries.len()));
+        let mut tips: Vec<_> = entries.iter().map(|entry| CommitId::new(entry.id_new())).collect();
         tips.retain(|tip| self.has_tree(tip.as_str()));
         Ok(tips)
     }

@@ -441,6 +441,7 @@ fn a_commit_that_the_target_has_dropped_does_not_come_back() {
 #[test]
 fn a_dropped_commit_that_was_rebased_onto_and_then_copied_does_not_come_back() {
     let world = World::new();
+    world.shell("GIT_COMMITTER_DATE=2020-01-01T00:00:00 git commit -q --allow-empty -m 'long before'");
     let worktree = world.edited_change("echo good > value; git commit -qam mine");
     world.shell("touch dropped; git add dropped; git commit -qm dropped");
     world.shell_in(&worktree, "git rebase -q main");
