@@ -5,6 +5,7 @@
 mod damage;
 mod disks;
 mod points;
+mod queue;
 mod salvage;
 mod scenario;
 mod tracer;

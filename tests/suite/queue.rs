@@ -13,7 +13,7 @@ fn events(world: &World, kind: &str) -> Vec<Value> {
 }
 
 /// Hand-made changes, each of which adds a file of its name.
-fn changes(check: &str, names: &[&str]) -> World {
+pub fn changes(check: &str, names: &[&str]) -> World {
     let world = World::new();
     world.policy("limits.checks = 8", check);
     for name in names {
