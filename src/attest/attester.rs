@@ -51,18 +51,26 @@ impl Attester {
     ) -> Result<String> {
         let whole = series.whole.as_ref().ok_or_else(|| Problem::unforeseen("there is no candidate"))?;
         let part = |part: &Survey| self.predicate(part, repo.tree_of(&part.candidate.onto)?, message, None);
-        let step = parents.first().map(|parent| repo.diff(parent, whole.tree.clone())).transpose()?;
-        let update = |step: Diff| Update {
-            parents: parents.to_vec(),
-            step_sha256: step.digest,
-            trailers: trailers::hash(message),
+        let update = |parent: &CommitId| -> Result<Update> {
+            let foreign =
+                repo.commits_between(&series.tip, parent)?.into_iter().filter(|it| it.header(HEADER).is_empty());
+            let digest = |commit: StoredCommit| match &commit.parents[..] {
+                [parent] => Some(repo.diff(parent, commit.tree).map(|diff| diff.digest)),
+                _ => None,
+            };
+            Ok(Update {
+                parents: parents.to_vec(),
+                step_sha256: repo.diff(parent, whole.tree.clone())?.digest,
+                taken_in_sha256: foreign.filter_map(digest).collect::<Result<_>>()?,
+                trailers: trailers::hash(message),
+            })
         };
         self.seal(Proposal {
             diff_sha256: whole.digest.clone(),
             onto: series.tip.clone(),
             parent_tree: repo.tree_of(&series.tip)?,
             tree: whole.tree.clone(),
-            update: step.map(update),
+            update: parents.first().map(update).transpose()?,
             parts: series.parts.iter().map(part).collect::<Result<_>>()?,
         })
     }

@@ -10,7 +10,7 @@ use super::proofs::{Match, Proofs};
 use super::statement::{Predicate, Proposal, Statement};
 use super::trust::Trust;
 use crate::model::trailers;
-use crate::model::{CommitId, Signer, StoredCommit};
+use crate::model::{CommitId, Digest, Signer, StoredCommit};
 use crate::{Result, text};
 
 const CONFINED: &str = "bubblewrap";
@@ -66,6 +66,11 @@ pub struct Examined {
     /// For an update, the target's commit that it was judged on.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub onto: Option<CommitId>,
+    /// For an update that has been rebased, the diffs of the commits that others had pushed before it.
+    #[serde(skip)]
+    pub(super) rebased_after: Option<Vec<Digest>>,
+    #[serde(skip)]
+    pub(super) parents: Vec<CommitId>,
     pub objections: Vec<Objection>,
 }
 
@@ -79,6 +84,8 @@ impl Examined {
             attestation: None,
             earlier_parts: Vec::new(),
             onto: None,
+            rebased_after: None,
+            parents: commit.parents.clone(),
             objections: Vec::new(),
         };
         match (&commit.parents[..], &commit.header(HEADER)[..]) {
@@ -121,8 +128,12 @@ impl Examined {
 
     /// A diff may have been published on several trees, and by several people.
     fn best_match(&self, history: &History, matches: Vec<Match>, trust: &Trust) -> Result<Option<Self>> {
-        let weigh = |Match { signer, parts, base, is_on_same_tree }| {
+        let weigh = |Match { signer, parts, base, is_on_same_tree, taken_in }| {
             let mut examined = Self { kind: Kind::Rewritten, ..self.clone() };
+            if !taken_in.is_empty() {
+                examined.onto = Some(base.clone());
+                examined.rebased_after = Some(taken_in);
+            }
             examined.object_to_signer(signer, &trust.signers);
             if !is_on_same_tree {
                 examined.object(Fault::MovedBase, "was reviewed, but not checked on this base, which has moved since");

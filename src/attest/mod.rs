@@ -13,6 +13,7 @@ mod key;
 mod proofs;
 mod range;
 mod statement;
+mod taken_in;
 mod terms;
 mod trust;
 

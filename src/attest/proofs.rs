@@ -34,6 +34,8 @@ pub struct Match {
     pub base: CommitId,
     /// Whether that has the tree on which the diff was checked.
     pub is_on_same_tree: bool,
+    /// The diffs of others' commits that may lie between the two.
+    pub taken_in: Vec<Digest>,
 }
 
 impl Proofs {
@@ -47,7 +49,9 @@ impl Proofs {
                 let proof = Rc::new(Proof { signer, proposal });
                 let Proposal { diff_sha256, parts, update, .. } = &proof.proposal;
                 let parts = parts.iter().map(|part| &part.diff_sha256).filter(|digest| *digest != diff_sha256);
-                for digest in parts.chain([diff_sha256]).chain(update.as_ref().map(|it| &it.step_sha256)) {
+                // A rebase drops an update that changed nothing, and the branch then ends in someone else's commit.
+                let steps = update.iter().flat_map(|it| [&it.step_sha256].into_iter().chain(it.taken_in_sha256.last()));
+                for digest in parts.chain([diff_sha256]).chain(steps) {
                     by_digest.entry(digest.clone()).or_default().push(proof.clone());
                 }
             }
@@ -76,7 +80,9 @@ impl Proofs {
             };
             let Some((base, first)) = base.zip(parts.first()) else { continue };
             let is_on_same_tree = history.tree_of(&base)? == first.parent_tree;
-            matches.push(Match { signer: *signer, parts, base, is_on_same_tree });
+            let update = proposal.update.as_ref().filter(|_| base != *parent);
+            let taken_in = update.map(|update| update.taken_in_sha256.clone()).unwrap_or_default();
+            matches.push(Match { signer: *signer, parts, base, is_on_same_tree, taken_in });
         }
         Ok(matches)
     }

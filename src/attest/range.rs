@@ -7,6 +7,7 @@ use serde::Serialize;
 
 use super::history::History;
 use super::proofs::Proofs;
+use super::taken_in::taken_in;
 use super::trust::Trust;
 use super::{Examined, Fault, Kind, Objection};
 use crate::config::PROJECT_FILE;
@@ -29,15 +30,10 @@ impl Report {
         self.reasons.push(Objection { code, message, commit: None, allowed: false });
     }
 
-    fn concluded(mut self, history: &History) -> Result<Self> {
-        let mut taken_in = BTreeSet::new();
-        for update in self.commits.iter().rev().filter(|commit| commit.passes()) {
-            if let Some(onto) = update.onto.as_ref().filter(|_| !taken_in.contains(&update.commit)) {
-                let branch = history.since(std::slice::from_ref(onto), &update.commit)?;
-                taken_in.extend(branch.into_iter().map(|commit| commit.id));
-            }
-        }
-        for commit in self.commits.iter_mut().filter(|commit| !commit.passes() && taken_in.contains(&commit.commit)) {
+    /// `bases` are what the commits are to be merged into, or have been.
+    fn concluded(mut self, history: &History, bases: &[CommitId]) -> Result<Self> {
+        let taken_in = taken_in(history, &self.commits, bases)?;
+        for commit in self.commits.iter_mut().filter(|commit| taken_in.contains(&commit.commit)) {
             commit.kind = Kind::TakenIn;
             commit.objections.clear();
         }
@@ -79,7 +75,7 @@ pub fn check_range(dir: &Path, range: &str, given: &[Signer]) -> Result<Report> 
     let starts: BTreeSet<_> = commits.iter().flat_map(|it| &it.parents).filter(|it| !inside.contains(it)).collect();
     let start = starts.get(&base).or(starts.first().filter(|_| starts.len() == 1));
     report.diff_sha256 = start.map(|start| history.diff(start, &tip)).transpose()?.map(|diff| diff.digest);
-    report.concluded(&history)
+    report.concluded(&history, &[base])
 }
 
 /// Judges the commits of a push that no remote is known to have. `updates` is what git tells a pre-push hook.
@@ -119,7 +115,7 @@ pub fn check_push(dir: &Path, updates: &str, own: &[Signer]) -> Result<Report> {
             }
         }
     }
-    report.concluded(&history)
+    report.concluded(&history, &[])
 }
 
 /// The nearest first parent of `tip` that is not among `commits`.

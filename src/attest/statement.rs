@@ -85,6 +85,8 @@ pub struct Update {
     pub parents: Vec<CommitId>,
     /// Of the diff from the first of them.
     pub step_sha256: Digest,
+    /// Those of the commits that others have pushed to the branch.
+    pub taken_in_sha256: Vec<Digest>,
     pub trailers: Hash,
 }
 

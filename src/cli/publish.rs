@@ -67,7 +67,7 @@ pub fn published(change: &Change, page: Option<&str>) -> String {
     let next = match (pull_request, page) {
         (Some(status), _) => {
             let url = text::inline(&status.pull_request.url);
-            let then = match (status.is_open(), destination.merges) {
+            let then = match (status.is_open(), change.publishing.is_to_merge) {
                 (false, _) => format!("It is {status}."),
                 (true, true) => {
                     "The supervisor follows it, and merges it when its CI and its reviews allow.".to_owned()

@@ -16,7 +16,7 @@ pub fn run(args: Args, context: &Context) -> Result<Exit> {
         refuse!("there is no run yet", "Start one with `supervisor run TASK`, or name a hand-made change.");
     };
     let (id, _) = journal.trace(&name)?;
-    let report =
-        Report::compile(id.clone(), &journal.records_after(0, Some(&id))?, &project.blobs(), &project.env.home())?;
+    let (stream, records) = (project.stream_as_git_says(&id)?, journal.records_after(0, Some(&id))?);
+    let report = Report::compile(&stream, &records, &project.blobs(), &project.env.home())?;
     context.report(&report, || report.markdown()).map(|()| Exit::Done)
 }

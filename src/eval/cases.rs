@@ -197,7 +197,7 @@ impl Bundle {
             }
         }
         let records = project.journal()?.records_after(0, Some(id))?;
-        let report = Report::compile(id.clone(), &records, &project.blobs(), &self.env.home())?;
+        let report = Report::compile(stream, &records, &project.blobs(), &self.env.home())?;
         bundle::write(&slot.dir.join("report.md"), report.markdown().as_bytes())?;
         case.has_answer = true;
         slot.save().and_then(|()| self.discard(&project.root))

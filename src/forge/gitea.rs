@@ -11,7 +11,7 @@ use super::error::unless_refused;
 use super::remote::escape;
 use super::repository::{Account, Identity, Post, Repository, Review, allows_writing};
 use super::{CommentKind, ForgeResult, Job, NewPullRequest};
-use crate::model::CommitId;
+use crate::model::{CiState, CommitId};
 
 /// Each with the setting that allows it.
 const MERGE_STYLES: &[(&str, &str)] = &[
@@ -117,12 +117,12 @@ impl Dialect for Gitea {
     }
 
     fn jobs(&self, repo: &Repository, commit: &CommitId) -> ForgeResult<Vec<Job>> {
-        let statuses = repo.statuses(commit)?.into_iter().filter(|it| it.description.as_deref() != Some(CANCELLED));
-        let jobs = statuses.filter_map(|status| {
+        let jobs = repo.statuses(commit)?.into_iter().filter_map(|status| {
+            let is_cancelled = status.description.as_deref() == Some(CANCELLED);
             Some(Job {
                 // Each commit's statuses are numbered from 1.
                 id: format!("{commit}-{}", status.id),
-                state: status.state()?,
+                state: if is_cancelled { CiState::Pending } else { status.state()? },
                 url: status.url(&repo.site.web),
                 name: status.context,
                 summary: status.description.unwrap_or_default(),

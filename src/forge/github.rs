@@ -60,10 +60,10 @@ struct ReviewComment {
 impl CheckRun {
     fn into_job(self) -> Option<Job> {
         let state = match self.conclusion.as_deref() {
-            Some("skipped" | "cancelled" | "stale") => return None,
+            Some("skipped") => return None,
             Some("success" | "neutral") => CiState::Passed,
             // It waits for a person, and no repair would help.
-            None | Some("action_required") => CiState::Pending,
+            None | Some("action_required" | "cancelled" | "stale") => CiState::Pending,
             Some(_) => CiState::Failed,
         };
         let summary = self.output.title.or(self.conclusion).unwrap_or_default();

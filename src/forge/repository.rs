@@ -173,7 +173,7 @@ impl From<Pull> for PullRequest {
             _ => PullRequestState::Closed,
         };
         let is_draft = pull.draft.unwrap_or(false);
-        Self { number: pull.number, url: pull.html_url, state, head: pull.head.sha, is_draft }
+        Self { number: pull.number, url: pull.html_url, state, head: pull.head.sha, base: pull.base.name, is_draft }
     }
 }
 

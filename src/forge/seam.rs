@@ -77,7 +77,8 @@ pub trait Forge: Send {
     /// Sets our own status on exactly `commit` to success.
     fn set_status(&self, commit: &CommitId, description: &str) -> ForgeResult<()>;
 
-    /// The latest run of each job and status on `commit`, apart from ours. One that was skipped or cancelled is left out.
+    /// The latest run of each job and status on `commit`, apart from ours. One that was skipped is left out, and one
+    /// that was cancelled is pending, since it has yet to pass.
     fn jobs(&self, commit: &CommitId) -> ForgeResult<Vec<Job>>;
 
     /// Nothing if the forge does not keep it.

@@ -231,6 +231,10 @@ pub enum Event {
     },
     DestinationChosen(Destination),
     PublicationWanted,
+    /// Whether the user wants the pull request merged as soon as its CI and its reviews allow.
+    MergeAsked {
+        is_wanted: bool,
+    },
     /// Recorded before the push.
     PushStarted(Publication),
     Pushed(Publication),

@@ -26,8 +26,6 @@ pub struct Destination {
     /// The branch that is pushed. Its remote may be a fork.
     pub head: RemoteBranch,
     pub is_draft: bool,
-    /// The user wants the pull request merged as soon as its CI and its reviews allow.
-    pub merges: bool,
 }
 
 /// What a run that publishes wants of its pull request.

@@ -12,6 +12,8 @@ pub struct PullRequest {
     pub url: String,
     pub state: PullRequestState,
     pub head: CommitId,
+    /// The branch that it is to be merged into. People can change that.
+    pub base: String,
     pub is_draft: bool,
 }
 

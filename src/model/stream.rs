@@ -71,9 +71,13 @@ impl Stream {
                 if let (Event::PlanAccepted(plan), Some(run)) = (event, &mut self.run) {
                     run.adopt(&plan.roles);
                 }
-                // It goes through a pull request from now on.
-                if let (Event::DestinationChosen(_), Some(run)) = (event, &mut self.run) {
-                    run.land = false;
+                match (event, &mut self.run) {
+                    // It goes through a pull request from now on.
+                    (Event::DestinationChosen(_), Some(run)) => run.land = false,
+                    (Event::MergeAsked { is_wanted: false }, Some(Run { publish: Some(after), .. })) => {
+                        *after = AfterPublishing::Follow;
+                    }
+                    _ => {}
                 }
                 if let Some(change) = self.changes.iter_mut().find(|it| Some(it.name()) == record.change.as_ref()) {
                     change.updated_at = record.at;

@@ -36,7 +36,7 @@ impl Project {
     pub fn page_to_propose(&self, change: &Change) -> Option<String> {
         let repo = self.repo().ok()?;
         let Destination { target, head, .. } = change.publishing.destination.as_ref()?;
-        let head = Head { remote_url: repo.remote_url(&head.remote)?, branch: head.branch.clone() };
+        let head = Head { remote_url: repo.push_url(&head.remote)?, branch: head.branch.clone() };
         forge::page_to_propose(&repo.remote_url(&target.remote)?, &head, &target.branch)
     }
 
@@ -77,11 +77,10 @@ impl Project {
         let is_spent = pull_request.as_ref().is_some_and(|it| it.pull_request.state == PullRequestState::Merged);
         let in_use = former.as_ref().filter(|_| (publication.is_some() || pushing.is_some()) && !is_spent);
         let mut destination = match in_use {
-            Some(destination) => as_before(change, destination, options)?,
+            Some(destination) => as_before(&repo, change, destination, options)?,
             None => self.first_destination(change, options, &connection, is_spent)?,
         };
         destination.is_draft |= options.is_draft;
-        destination.merges |= options.merges;
         Ok(destination)
     }
 
@@ -101,8 +100,10 @@ impl Project {
             None => repo.local_name(&change.spec.target)?,
         };
         let chosen = former.filter(is_same).filter(|_| !is_spent && options.remote.is_none()).map(|it| it.head.clone());
-        // Work that is on the remote already, perhaps as a pull request, goes on there.
-        let adopted = change.origin().and_then(|adoption| repo.upstream(adoption.branch.as_ref()?));
+        // Work that is on the remote already, perhaps as a pull request, goes on there. An upstream of another name is
+        // only what the branch was cut from.
+        let own = change.origin().and_then(|adoption| adoption.branch.as_ref());
+        let adopted = own.and_then(|own| repo.upstream(own).filter(|upstream| upstream.branch == *own));
         let adopted = adopted.filter(|it| it.branch != target.branch && !is_spent && options.remote.is_none());
         let usual = chosen.or(adopted);
         let remote = options.remote.clone().or(usual.as_ref().map(|it| it.remote.clone()));
@@ -123,24 +124,25 @@ impl Project {
         if is_spent && former.is_some_and(|former| former.head == head) {
             refuse!("the pull request of `{branch}` has been merged", "Give --branch another name, or leave it out.");
         }
-        Ok(Destination { target, local_target, head, is_draft: false, merges: false })
+        Ok(Destination { target, local_target, head, is_draft: false })
     }
 }
 
-fn as_before(change: &Change, destination: &Destination, options: &PublishOptions) -> Result<Destination> {
+fn as_before(repo: &Repo, change: &Change, destination: &Destination, options: &PublishOptions) -> Result<Destination> {
     let Destination { head, target, .. } = destination;
     let name = change.name();
     let is_other_remote = options.remote.as_ref().is_some_and(|remote| *remote != head.remote);
     if is_other_remote || options.branch.as_ref().is_some_and(|branch| *branch != head.branch) {
         refuse!("{name} is published as {head} already", "Leave out --remote and --branch to update that.");
     }
-    if change.spec.target != target.to_string() {
-        refuse!(
+    match repo.as_remote_branch(&change.spec.target)?.filter(|now| now.remote == target.remote && now != head) {
+        Some(now) if now == *target => Ok(destination.clone()),
+        Some(now) => Ok(Destination { local_target: now.branch.clone(), target: now, ..destination.clone() }),
+        None => refuse!(
             "{name} is published for {target}, and has another target by now",
             "Give it that one again with `supervisor change sync {name} --target {target}`."
-        );
+        ),
     }
-    Ok(destination.clone())
 }
 
 fn free_branch(change: &Change, remote: String, connection: &Connection) -> Result<RemoteBranch> {

@@ -23,10 +23,7 @@ impl Project {
             let landed = all.filter(|change| is_gone && change.landed().is_some());
             return Ok(landed.map(|change| (change.name().clone(), Event::Unlanded)).collect());
         }
-        // Where there is a pull request, its forge says.
-        let is_in_doubt = head.is_published()
-            && head.publishing.pull_request.is_none()
-            && stream.members().all(Change::is_as_published);
+        let is_in_doubt = head.may_have_been_merged() && stream.members().all(Change::is_as_published);
         Ok(if is_in_doubt && is_merged(&repo, head)? { stream.merges() } else { Vec::new() })
     }
 
@@ -44,7 +41,7 @@ impl Project {
     }
 
     pub fn as_git_says(&self, change: Change) -> Result<Change> {
-        if change.landed().is_none() && !change.is_published() {
+        if change.landed().is_none() && !change.may_have_been_merged() {
             return Ok(change);
         }
         let Some(id) = self.journal()?.stream_of(change.name())? else { return Ok(change) };
@@ -56,8 +53,7 @@ impl Project {
         let is_in_doubt = |it: &&ChangeSummary| {
             let is_recent = it.updated_at > Timestamp::now() - RECENT;
             let is_on_its_own = it.publication.as_ref().is_some_and(|publication| publication.pull_request.is_none());
-            it.part != Part::Member
-                && (it.landed_as.is_some() && is_recent || it.state == ChangeState::Published && is_on_its_own)
+            it.part != Part::Member && (it.landed_as.is_some() && is_recent || !it.state.has_landed() && is_on_its_own)
         };
         let mut asked: Vec<_> = listed.iter().filter(is_in_doubt).collect();
         if asked.is_empty() {

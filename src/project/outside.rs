@@ -115,8 +115,8 @@ impl Project {
             format!("has changed on {target} too, and git merges it by its own rule; merge {target} in first");
         let by_rule = repo.merged_by_attribute(&base, &head, &tip)?;
         capture.obstacles.extend(by_rule.iter().map(|path| Reason::at(Code::Conflict, path, &predicate)));
+        change.workspace.dropped = repo.unpushed_bases(&change, &head, &tip)?;
         change.base = base;
-        change.workspace.dropped = Vec::from_iter(repo.unpushed_base(&change, &head, &tip)?);
         let config = self.config_against(repo, &tip, &head)?;
         let mut survey = self.with_hooks(repo, survey_capture(repo, change, capture, onto, config, tip.clone())?)?;
         let Survey { change, candidate, .. } = &mut survey;

@@ -35,6 +35,15 @@ impl Repo {
         Ok(Sync { onto: change.base.clone(), from: Some(from.clone()), ..sync })
     }
 
+    /// Those that `head` has and `base` lacks, oldest first.
+    pub fn commits_between(&self, base: &CommitId, head: &CommitId) -> Result<Vec<StoredCommit>> {
+        let mut walk = self.git.revwalk()?;
+        walk.set_sorting(git2::Sort::TOPOLOGICAL | git2::Sort::REVERSE)?;
+        walk.push(self.oid(head)?).and(walk.hide(self.oid(base)?))?;
+        let commits = walk.take(MOST_SEARCHED).map(|id| self.stored_commit(&CommitId::new(id?)));
+        commits.filter_map(Result::transpose).collect()
+    }
+
     pub fn conflicts_with(&self, tip: &CommitId, Publication { onto, commit, .. }: &Publication) -> Result<bool> {
         Ok(!self.merge(&self.tree_of(onto)?, &self.tree_of(commit)?, tip)?.unmerged.is_empty())
     }

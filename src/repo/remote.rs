@@ -1,7 +1,7 @@
 //! Branches on remotes: naming them, fetching them and pushing to them. No push is ever forced.
 
 use super::{Repo, shown};
-use crate::model::{Change, CommitId, RemoteBranch};
+use crate::model::{Change, CommitId, Destination, Publication, RemoteBranch};
 use crate::os::{HostCommand, Stop, Vars};
 use crate::{Problem, Result, refuse, secrets};
 
@@ -20,6 +20,11 @@ impl Repo {
     /// As it is written in git's settings.
     pub fn remote_url(&self, remote: &str) -> Option<String> {
         self.setting_of("remote", remote, "url")
+    }
+
+    /// Where pushes to `remote` go.
+    pub fn push_url(&self, remote: &str) -> Option<String> {
+        self.setting_of("remote", remote, "pushurl").or(self.remote_url(remote))
     }
 
     /// What `target` names, if that is no local branch but one like `origin/main`.
@@ -109,35 +114,47 @@ impl Connection<'_> {
         }
     }
 
-    /// Where the branch is on the remote now. Nothing if it is not there.
-    pub fn head_of(&self, RemoteBranch { remote, branch }: &RemoteBranch) -> Result<Option<CommitId>> {
-        let name = format!("refs/heads/{branch}");
-        let git = self.git()?.args(["ls-remote", "--", remote, &name]);
+    /// What git is given to reach the place that pushes to `remote` go to.
+    fn pushed_to(&self, remote: &str) -> String {
+        self.repo.setting_of("remote", remote, "pushurl").unwrap_or(remote.to_owned())
+    }
+
+    fn find_ref(&self, remote: &str, place: &str, name: &str) -> Result<Option<CommitId>> {
+        let git = self.git()?.args(["ls-remote", "--", place, name]);
         let listing = git.text().map_err(self.failure(format!("reach {remote}"), remote))?;
         let mut entries = listing.lines().filter_map(|line| line.split_once('\t'));
         Ok(entries.find(|(_, found)| *found == name).map(|(id, _)| CommitId::new(id)))
     }
 
-    /// Brings git's copy of the branch up to date, and gives its head.
+    /// Where a branch that we push to is now. Nothing if it is not there.
+    pub fn head_of(&self, RemoteBranch { remote, branch }: &RemoteBranch) -> Result<Option<CommitId>> {
+        self.find_ref(remote, &self.pushed_to(remote), &format!("refs/heads/{branch}"))
+    }
+
+    /// Brings git's copy of a branch that we push to up to date, and gives its head.
     pub fn fetch(&self, from: &RemoteBranch) -> Result<Option<CommitId>> {
+        self.fetch_at(&self.pushed_to(&from.remote), from)
+    }
+
+    fn fetch_at(&self, place: &str, from: &RemoteBranch) -> Result<Option<CommitId>> {
         let RemoteBranch { remote, branch } = from;
         if self.repo.find_tip(&from.to_string())?.is_some() {
             refuse!("a local branch is called `{from}`, like the remote's", "Rename it with `git branch -m`.");
         }
-        let Some(head) = self.head_of(from)? else { return Ok(None) };
+        let Some(head) = self.find_ref(remote, place, &format!("refs/heads/{branch}"))? else { return Ok(None) };
         if self.repo.find_target(&from.to_string())?.as_ref() != Some(&head) {
             let options = ["--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules", "--no-auto-gc"];
             let refspec = format!("+refs/heads/{branch}:refs/remotes/{from}");
-            let git = self.git()?.arg("fetch").args(options).args(["--no-prune", "--refmap=", "--", remote, &refspec]);
+            let git = self.git()?.arg("fetch").args(options).args(["--no-prune", "--refmap=", "--", place, &refspec]);
             git.within(HostCommand::LONG_TIME_LIMIT).run().map_err(self.failure(format!("fetch {from}"), remote))?;
         }
         self.repo.find_target(&from.to_string())
     }
 
-    /// As [`Self::fetch`], for a branch that must be there.
+    /// As [`Self::fetch`], for a branch that is pulled from, and must be there.
     pub fn fetch_target(&self, target: &RemoteBranch) -> Result<CommitId> {
         let RemoteBranch { remote, branch } = target;
-        self.fetch(target)?.ok_or_else(|| {
+        self.fetch_at(remote, target)?.ok_or_else(|| {
             Problem::new(
                 format!("{remote} has no branch `{branch}` to publish for"),
                 "Push that first, or choose another with `supervisor change sync CHANGE --target BRANCH`.",
@@ -154,21 +171,30 @@ impl Connection<'_> {
             let uploaded = git.within(HostCommand::LONG_TIME_LIMIT).run();
             uploaded.map_err(self.failure(format!("upload the large files to {remote}"), remote))?;
         }
-        self.push_ref(remote, &format!("{commit}:refs/heads/{branch}"))
+        self.push_ref(remote, remote, &format!("{commit}:refs/heads/{branch}"))
             .map_err(self.failure(format!("push to {to}"), remote))
     }
 
-    pub fn push_proof(&self, remote: &str, head: &CommitId, proof: &CommitId) -> Result<()> {
-        self.push_ref(remote, &format!("{proof}:{PROOFS}/{head}"))
-            .map_err(self.failure(format!("push to {PROOFS} on {remote}"), remote))
+    /// To where the branch is and, from a fork, to where it is to be merged.
+    pub fn push_proof(&self, Destination { head, target, .. }: &Destination, publication: &Publication) -> Result<()> {
+        let name = format!("{PROOFS}/{}", publication.commit);
+        let push = |remote: &str, place: &str| {
+            let pushed = self.push_ref(remote, place, &format!("{}:{name}", publication.proof));
+            pushed.map_err(self.failure(format!("push to {PROOFS} on {remote}"), remote))
+        };
+        push(&head.remote, &head.remote)?;
+        let remote = &target.remote;
+        if self.pushed_to(&head.remote) == *remote || self.find_ref(remote, remote, &name)?.is_some() {
+            return Ok(());
+        }
+        push(remote, &self.repo.remote_url(remote).filter(|_| *remote == head.remote).unwrap_or(remote.clone()))
     }
 
     /// Whatever the user's settings would send along, only this goes.
-    fn push_ref(&self, remote: &str, refspec: &str) -> Result<()> {
+    fn push_ref(&self, remote: &str, place: &str, refspec: &str) -> Result<()> {
         let git =
             self.git()?.args(["-c", &format!("remote.{remote}.mirror=false"), "-c", "advice.pushUpdateRejected=false"]);
-        let git =
-            git.args(["push", "--quiet", "--no-follow-tags", "--recurse-submodules=check", "--", remote, refspec]);
+        let git = git.args(["push", "--quiet", "--no-follow-tags", "--recurse-submodules=check", "--", place, refspec]);
         git.within(HostCommand::LONG_TIME_LIMIT).run().map(drop)
     }
 }

@@ -99,8 +99,11 @@ impl ChangeRequest {
         };
         let request = stream.lead().map(|lead| &lead.spec.task).filter(|it| !it.is_empty() && **it != spec.task);
         spec.assumptions.extend(request.map(|request| format!("This is one part of a larger request: {request}")));
-        order.inheritance =
-            Some(Inheritance { spec, fork, events: what_still_holds(history, &stream, change, digest) });
+        let mut events = what_still_holds(history, &stream, change, digest);
+        // Its files hold these too, and they are no more its work than the original's.
+        let dropped = then.workspace.dropped.clone();
+        events.extend((!dropped.is_empty()).then(|| Event::Based { base: then.base.clone(), dropped }));
+        order.inheritance = Some(Inheritance { spec, fork, events });
 
         let budget = Budget::of(options.budget, &project.config(&order.target)?.policy.limits);
         let name = order.name.clone();
@@ -271,6 +274,7 @@ fn what_still_holds(history: &[Record], stream: &Stream, original: &Change, dige
             | Event::BuilderAssigned { .. }
             | Event::DestinationChosen(_)
             | Event::PublicationWanted
+            | Event::MergeAsked { .. }
             | Event::PushStarted(_)
             | Event::Pushed(_)
             | Event::PushArrived(_)

@@ -207,6 +207,8 @@ fn headline(event: &Event) -> Option<(Tone, String)> {
             (Attention, format!("overridden onto {branch} as {commit:.12}, past the gate: {reason}"))
         }
         Event::Landed(landing) => (Good, format!("landed diff {} on {}", landing.digest.short(), landing.place())),
+        Event::MergeAsked { is_wanted: true } => (Plain, "it is to be merged when its CI and its reviews allow".to_owned()),
+        Event::MergeAsked { is_wanted: false } => (Attention, "it is no longer to be merged by itself".to_owned()),
         Event::Unlanded => (Attention, "its target no longer has it, so it is open again".to_owned()),
         Event::PushStarted(Publication { commit, digest, .. }) => {
             (Plain, format!("pushing diff {} as {commit:.12}", digest.short()))

@@ -42,6 +42,9 @@ pub fn is_in_our_hands(stream: &Stream, head: &Change) -> bool {
 }
 
 pub fn react(stream: &Stream, head: &Change, seen: &Sighting) -> Reaction {
+    if head.publishing.destination.as_ref().is_none_or(|it| it.target.branch != seen.status.pull_request.base) {
+        return Reaction::Wait;
+    }
     // The user's own change may be in any state, since nothing is started for it.
     let has_builder = !head.spec.kind.is_by_hand();
     if seen.has_feedback && (!has_builder || is_in_our_hands(stream, head)) {
@@ -59,12 +62,11 @@ pub fn react(stream: &Stream, head: &Change, seen: &Sighting) -> Reaction {
     }
     let PullRequestStatus { pull_request, ci, review } = seen.status;
     let is_green = ci.map_or(seen.is_settled, |ci| ci == CiState::Passed);
-    let is_wanted = head.publishing.destination.as_ref().is_some_and(|destination| destination.merges);
     let has_findings = stream.members().any(|change| {
         change.publishing.publication.as_ref().is_some_and(|it| change.open_findings(&it.digest).next().is_some())
     });
     match seen.target {
-        _ if !is_wanted || !is_green || has_findings => Reaction::Wait,
+        _ if !head.publishing.is_to_merge || !is_green || has_findings => Reaction::Wait,
         _ if pull_request.is_draft || *review == ReviewState::ChangesRequested => Reaction::Wait,
         TargetState::AsJudged => Reaction::Merge,
         // What is merged must be the tree that was checked.

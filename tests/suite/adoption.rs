@@ -140,7 +140,7 @@ fn nothing_writes_to_an_adopted_worktree() {
     });
     world.agents("true", &format!("{scribble} {PASS}"));
     world.sup(&["verify", "fix"]).ok();
-    for refused in [&["change", "sync", "fix"][..], &["shell", "fix"], &["send", "fix", "more"], &["resume", "fix"]] {
+    for refused in [&["change", "sync", "fix"][..], &["shell", "fix"], &["resume", "fix"]] {
         world.sup(refused).exits(2).says("fix is adopted");
     }
     world.sup(&["land", "fix"]).ok();

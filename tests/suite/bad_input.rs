@@ -227,8 +227,7 @@ fn a_request_that_does_not_fit_the_change() {
     let (world, nap) = (World::new(), Nap::new());
     world.verified_change();
     for (args, cause, next) in [
-        (&["send", "fix", "hello"][..], "fix is made by hand", "supervisor verify fix"),
-        (&["resume", "fix"], "fix is made by hand", "supervisor verify fix"),
+        (&["resume", "fix"][..], "fix is made by hand", "supervisor verify fix"),
         (&["land", "fix", "--digest", "abc"], "`abc` is not a digest", "gate-check"),
         (&["approve", "fix", "--digest", "not-a-digest"], "is not a digest", "gate-check"),
         (&["land", "fix", "--override", " "], "needs a reason", "Say why"),

@@ -307,12 +307,12 @@ fn githubs_jobs_come_with_the_end_of_their_logs() {
         json!({"name": "scan", "head_sha": commit, "conclusion": "failure", "output": output}),
     );
     github.page_by(2);
-    assert_eq!(jobs(&*forge, &commit), ["build Pending", "scan Failed", "tests Failed"]);
+    assert_eq!(jobs(&*forge, &commit), ["build Pending", "old Pending", "scan Failed", "tests Failed"]);
 
     let jobs = forge.jobs(&commit).unwrap();
-    assert_eq!(jobs[1].summary, "2 faults");
-    assert_eq!(forge.log(&jobs[1]).unwrap().unwrap(), "In short\n\nAt length");
-    let log = forge.log(&jobs[2]).unwrap().unwrap();
+    assert_eq!(jobs[2].summary, "2 faults");
+    assert_eq!(forge.log(&jobs[2]).unwrap().unwrap(), "In short\n\nAt length");
+    let log = forge.log(&jobs[3]).unwrap().unwrap();
     assert!(log.starts_with("[the start of the log is left out]\nnoise ") && log.ends_with("noise \nerror: zebra\n"));
     assert!(log.len() < 2 << 20 && !log.contains("2024-"));
 

@@ -275,6 +275,102 @@ fn an_updates_attestation_holds_for_no_other_parents() {
 }
 
 #[test]
+fn a_rebase_keeps_the_proof_of_commits_that_were_taken_in_and_of_no_others() {
+    let team = Team::published();
+    team.mate_pushes("topic", "touch theirs");
+    team.sup(&["publish", "fix"]).ok();
+    let start = team.on_remote(&["rev-parse", "main"]);
+    let pick = "git cherry-pick origin/topic~2 && git commit -q --amend --no-edit --date=1999-01-01";
+    team.mate_pushes("main", &format!("{pick} && git cherry-pick origin/topic~"));
+    assert_eq!(team.range(&format!("{start}..main")), "rewritten rewritten");
+
+    team.on_remote(&["update-ref", "refs/heads/main", &start]);
+    let stray = "touch stray && git add stray && git commit -qm stray && git revert --no-edit HEAD";
+    team.mate_pushes("main", &format!("{pick} && {stray} && git cherry-pick origin/topic~"));
+    assert_eq!(
+        team.range(&format!("{start}..main")),
+        "rewritten hand-written:unattested hand-written:unattested rewritten"
+    );
+}
+
+#[test]
+fn a_branch_cannot_revert_another_by_having_taken_it_in() {
+    let team = Team::published();
+    write(team.new_change("other", &[]).join("value"), "good\nfixed\n");
+    team.sup(&["publish", "other", "--branch", "fixed"]).ok();
+    team.mate_pushes("topic", "git merge -q -s ours origin/fixed");
+    team.sup(&["publish", "fix"]).ok();
+    let start = team.on_remote(&["rev-parse", "main"]);
+    team.mate_pushes("main", "git merge -q --no-ff origin/fixed");
+    assert!(team.range("main..topic").contains("merge-adds-content"));
+    team.mate_pushes("main", "git merge -q --no-ff origin/topic");
+    assert!(team.range(&format!("{start}..main")).contains("merge-adds-content"));
+}
+
+#[test]
+fn an_adopted_branch_never_brings_along_what_the_user_has_not_pushed() {
+    let team = Team::new();
+    team.commit(&[("private", "mine\n")]);
+    team.git(&["switch", "-qc", "fix"]);
+    team.commit(&[("value", "good\n")]);
+    team.git(&["switch", "-q", "main"]);
+    team.sup(&["change", "adopt", "fix"]).ok();
+    team.git(&["commit", "-q", "--amend", "-m", "Reworded"]);
+    team.sup(&["publish", "fix"]).ok();
+    team.send("add a zebra");
+    team.sup(&["fork", "fix", "--name", "again"]).ok();
+    for name in ["fix", "again"] {
+        team.sup(&["publish", name]).ok();
+        assert!(!team.files(&format!("supervisor/{name}")).contains("private"), "{name}");
+    }
+}
+
+#[test]
+fn only_an_upstream_of_the_branchs_own_name_is_pushed_to() {
+    let team = Team::new();
+    team.mate_pushes("main", "git push -q origin $(git commit-tree -p HEAD -m Theirs HEAD:):refs/heads/develop");
+    team.git(&["fetch", "-q"]);
+    team.git(&["switch", "-qc", "fix", "origin/develop"]);
+    team.commit(&[("value", "good\n")]);
+    team.sup(&["change", "adopt", "fix", "--target", "main"]).ok();
+    team.sup(&["publish", "fix"]).ok().says("origin/supervisor/fix");
+
+    team.git(&["switch", "-qc", "own"]);
+    team.git(&["push", "-qu", "origin", "own"]);
+    team.sup(&["change", "adopt", "own", "--target", "main"]).ok();
+    team.sup(&["publish", "own"]).ok().says("on origin/own ");
+}
+
+#[test]
+fn from_a_fork_the_proof_goes_to_the_targets_remote_too() {
+    for settings in [
+        &[["remote.mine.url", "../fork.git"], ["remote.pushDefault", "mine"]][..],
+        &[["remote.origin.pushurl", "../fork.git"]],
+    ] {
+        let team = Team::new();
+        team.git(&["clone", "-q", "--bare", ".", "../fork.git"]);
+        settings.iter().for_each(|[key, value]| drop(team.git(&["config", key, value])));
+        team.run(&["--publish"]).ok();
+        team.send("add a zebra");
+        assert_eq!(
+            team.on_remote(&["for-each-ref", "--format=%(refname:rstrip=-2)"]),
+            "refs/attestations\nrefs/attestations\nrefs/heads"
+        );
+        assert_eq!(team.git(&["-C", "../fork.git", "show", "supervisor/fix:zebra"]), "x");
+    }
+}
+
+#[test]
+fn a_hand_made_change_that_was_merged_can_be_undone() {
+    let team = Team::new();
+    team.verified_change();
+    team.sup(&["publish", "fix", "--branch", "topic"]).ok();
+    team.mate_pushes("main", "git merge -q --squash origin/topic");
+    team.git(&["fetch", "-q"]);
+    team.sup(&["undo", "fix"]).ok().says("revert-fix");
+}
+
+#[test]
 fn a_merge_on_the_remote_is_noticed() {
     let team = Team::published();
     let worktree = PathBuf::from(team.change("fix")["worktree"].as_str().unwrap());

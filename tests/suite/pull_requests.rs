@@ -252,3 +252,38 @@ fn a_hand_made_change_gets_findings_and_its_closing_is_noticed() {
     wait_for("the closing to show", || publication(&world)["pull_request"]["state"] == "closed");
     world.sup(&["status"]).ok().says("#1 closed");
 }
+
+#[test]
+fn a_pull_request_for_another_base_is_neither_updated_nor_merged() {
+    let mut world = world();
+    let gitea = Gitea::host(&mut world);
+    world.git(&["push", "-q", "origin", "main:release"]);
+    world.run(&["--publish"]).ok();
+    wait_for("Gitea to take the base", || {
+        gitea.try_api(Teammate, "PATCH", "pulls/1", json!({"base": "release"})).0 < 300
+    });
+    for command in ["land", "publish"] {
+        world.sup(&[command, "fix"]).exits(2).says("is for origin/release");
+    }
+    world.sup(&["change", "sync", "fix", "--target", "origin/release"]).ok();
+    world.sup(&["publish", "fix"]).ok();
+    wait_for("the merge", || world.sup(&["land", "fix"]).stdout.contains("landed on origin/release"));
+}
+
+#[test]
+fn a_merge_that_was_refused_or_withdrawn_is_not_made_and_edits_by_hand_are_not_pushed() {
+    let mut world = world();
+    let github = Github::host(&mut world);
+    world.run(&["--publish", "--land"]).ok();
+    let first = head(&world);
+    world.sup(&["cancel", "fix"]).ok();
+    github.run_job(&first, "tests", Some("success"), "");
+    world.sup(&["publish", "fix", "--merge", "--digest", "00000000"]).exits(1);
+    world.sup(&["verify", "fix"]).ok();
+    world.sup(&["resume", "fix"]).ok().says("Merge it there");
+
+    write(std::path::Path::new(world.change("fix")["worktree"].as_str().unwrap()).join("notes"), "mine\n");
+    github.comment(Teammate, 1, "Add a zebra.");
+    wait_for("the notice", || world.sup(&["log", "fix"]).stdout.contains("has feedback, which waits"));
+    assert_eq!((head(&world), &github.get("pulls/1")["merged"]), (first, &false.into()));
+}

@@ -267,12 +267,12 @@ fn each_request_brings_its_own_environment_which_is_never_stored() {
 #[test]
 fn a_supervisor_that_has_run_out_of_descriptors_serves_again_when_some_are_free() {
     let world = World::new();
-    world.shell(&format!("ulimit -n 40; {} launch --detach --no-tmux", env!("CARGO_BIN_EXE_supervisor")));
+    world.shell(&format!("ulimit -n 64; {} launch --detach --no-tmux", env!("CARGO_BIN_EXE_supervisor")));
     let before = pid(&world);
     let socket = world.repo.join(".git/supervisor/control.sock");
-    let callers: Vec<_> = (0..60).map(|_| UnixStream::connect(&socket).unwrap()).collect();
+    let callers: Vec<_> = (0..90).map(|_| UnixStream::connect(&socket).unwrap()).collect();
     let open = || fs::read_dir(format!("/proc/{before}/fd")).unwrap().count();
-    wait_for("the descriptors to run out", || open() >= 39);
+    wait_for("the descriptors to run out", || open() >= 63);
     drop(callers);
     wait_for("them to be closed", || open() < 20);
     world.verified_change();

@@ -64,6 +64,7 @@ fn whether_it_has_landed_is_what_git_says() {
         let (world, _) = landed();
         Done::of(&mut world.command("sh", &["-c", script]), b"").ok();
         assert_eq!([&world.change("fix")["state"], &world.status()["runs"][0]["state"]], [state; 2], "{script}");
+        assert_eq!(world.sup(&["report", "fix"]).ok().stdout.contains("**landed**"), state == "landed");
         world.sup(&["gate-check", "fix"]).exits((state == "landed").into());
         world.sup(&["land", "fix"]).exits((state == "landed").into());
     }

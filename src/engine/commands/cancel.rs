@@ -42,6 +42,10 @@ impl Engine {
             .map(|change| (Some(change.name().clone()), Event::Halted(Halt::Cancelled)))
             .collect();
         store.append(&stream, events)?;
+        if let Some(head) = store.stream(&stream)?.head().filter(|head| head.publishing.is_to_merge) {
+            let name = head.name().clone();
+            store.append_for(&stream, &name, vec![Event::MergeAsked { is_wanted: false }])?;
+        }
         drop(store);
         // A planner may have opened more changes meanwhile, and an audit may have cleared itself away.
         if self.store.lock().journal().resolve(run_or_change).is_ok_and(|(_, now)| now != names) {

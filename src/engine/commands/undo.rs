@@ -27,7 +27,7 @@ impl Engine {
         let mut store = self.store.lock();
         let (id, _) = store.journal().resolve(name)?;
         let stream = store.stream(&id)?;
-        let Some(head) = stream.head().filter(|head| head.landed().is_some() || head.is_published()) else {
+        let Some(head) = stream.head().filter(|head| head.landed().is_some() || head.may_have_been_merged()) else {
             return Ok(());
         };
         let head = head.name().clone();
@@ -37,7 +37,7 @@ impl Engine {
             return Ok(());
         }
         let claimed = self.claim_or_refuse(caller, head.as_str(), |change| change.phase != Phase::Working)?;
-        if claimed.change()?.is_published() {
+        if claimed.change()?.may_have_been_merged() {
             // Edits since then keep it open. A lead has no files, and an adopted branch may be gone.
             let _ = claimed.survey();
         }
@@ -89,6 +89,15 @@ impl ClaimedChange {
                 && repo.find_target(&target)?.map_or(Ok(false), |tip| repo.has_landing(&tip, landing))?;
         if is_merged || repo.find_tip(&branch)?.as_ref() != Some(&landing.commit) || repo.is_pushed(&landing.commit)? {
             return Ok(LandingOutcome::Overtaken);
+        }
+        if let Some(adoption) = self.change()?.spec.kind.adoption()
+            && repo.head_of_adopted(adoption)?.is_none()
+        {
+            let commit = &landing.commit;
+            refuse!(
+                "{adoption} is gone, so the change could not be opened again",
+                "Make it anew, at {commit:.12}, and undo again."
+            );
         }
         if landing.new_branch && repo.checkout_of(&branch)?.is_none() {
             repo.delete_branch(&branch, &landing.commit)?;

@@ -26,18 +26,19 @@ impl ClaimedSeries<'_> {
         let repo = project.repo()?;
         let stop = &self.caller.stop;
         let Destination { target, head: branch, .. } = destination;
-        if let Err(problem) =
-            project.connect(&repo, stop).push_proof(&branch.remote, &publication.commit, &publication.proof)
-        {
-            if problem.is_stop() {
-                return Err(problem);
+        match project.connect(&repo, stop).push_proof(destination, publication) {
+            Err(problem) if problem.is_stop() => return Err(problem),
+            Err(problem) => {
+                let cause = text::headline(&text::inline(&problem.cause), 300);
+                notices.push(format!(
+                    "a squash or rebase of it will fail `gate-check --range` on {}: {cause}",
+                    target.remote
+                ));
             }
-            let cause = text::headline(&text::inline(&problem.cause), 300);
-            notices.push(format!("a squash or rebase of it will fail `gate-check --range`: {cause}"));
+            Ok(()) => {}
         }
 
-        let head =
-            Head { remote_url: repo.remote_url(&branch.remote).unwrap_or_default(), branch: branch.branch.clone() };
+        let head = self.forge_head(destination)?;
         let page = project.page_to_propose(&self.head.change()?);
         let Some(forge) = project.forge_at(&target.remote, stop)? else { return Ok(page) };
         let told = self.propose(&*forge, &head, series, destination, publication, wording).and_then(|pull_request| {
@@ -67,6 +68,26 @@ impl ClaimedSeries<'_> {
                 ..problem
             }
         })
+    }
+
+    fn forge_head(&self, Destination { head, .. }: &Destination) -> Result<Head> {
+        let remote_url = self.head.project.repo()?.push_url(&head.remote).unwrap_or_default();
+        Ok(Head { remote_url, branch: head.branch.clone() })
+    }
+
+    /// The one that the branch has, whoever has opened it.
+    pub(super) fn open_pull_request(&self, destination: &Destination) -> Result<Option<PullRequest>> {
+        if let Some(known) = self.head.change()?.publishing.open_pull_request() {
+            return Ok(Some(known.clone()));
+        }
+        let Some(forge) = self.head.project.forge_at(&destination.target.remote, &self.caller.stop)? else {
+            return Ok(None);
+        };
+        match forge.find_pull_request(&self.forge_head(destination)?) {
+            // Git may push though the forge cannot be asked. The user hears of that afterwards.
+            Err(error) if error.kind == ForgeErrorKind::NotLoggedIn => Ok(None),
+            found => Ok(found?),
+        }
     }
 
     /// Opens the pull request, or brings its evidence up to date.

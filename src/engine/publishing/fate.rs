@@ -7,7 +7,7 @@ use crate::engine::steps::land::LandReport;
 use crate::engine::steps::land_options::LandOptions;
 use crate::engine::steps::series::{ClaimedSeries, Start};
 use crate::model::*;
-use crate::{Result, refuse};
+use crate::{Result, refuse, text};
 
 pub enum Fate {
     /// Or it has yet to be published.
@@ -34,8 +34,7 @@ impl ClaimedSeries<'_> {
             status.pull_request = forge.pull_request(status.pull_request.number)?;
         }
         let pull_request = status.as_ref().map(|status| &status.pull_request);
-        let is_news =
-            pull_request.map(|it| it.state) != change.publishing.pull_request.as_ref().map(|it| it.pull_request.state);
+        let is_news = status != change.publishing.pull_request;
         let mut events = Vec::from_iter(status.clone().filter(|_| is_news).map(Event::PullRequestSeen));
         if pull_request.is_some_and(|it| it.state == PullRequestState::Open) {
             return self.head.record_all(events).map(|()| Fate::Open);
@@ -44,9 +43,9 @@ impl ClaimedSeries<'_> {
         let repo = project.repo()?;
         let tip = project.connect(&repo, &self.caller.stop).fetch_target(&destination.target)?;
         let is_merged = pull_request.is_some_and(|it| it.state == PullRequestState::Merged);
+        let is_as_judged = |it: &PullRequest| it.head == publication.commit && it.base == destination.target.branch;
         // A closed one may have been merged by hand.
-        let is_in = is_merged && pull_request.is_some_and(|it| it.head == publication.commit)
-            || project.has_been_merged(&change)?;
+        let is_in = is_merged && pull_request.is_some_and(is_as_judged) || project.has_been_merged(&change)?;
         if is_in && self.has_nothing_more_than(&tip)? {
             self.head.record_all(events)?;
             let mut store = self.head.engine.store.lock();
@@ -61,7 +60,7 @@ impl ClaimedSeries<'_> {
         if is_merged && is_news {
             let name = change.name();
             events.push(Event::Notice {
-                text: format!("not all of its work was merged; `supervisor publish {name}` proposes the rest"),
+                text: format!("its target lacks some of its work; `supervisor publish {name}` proposes the rest"),
             });
         }
         self.head.record_all(events)?;
@@ -82,6 +81,23 @@ impl ClaimedSeries<'_> {
         }
         Ok(true)
     }
+}
+
+/// The gate has judged the change for one branch only.
+pub fn check_base(
+    name: &ChangeName,
+    Destination { target, .. }: &Destination,
+    pull_request: &PullRequest,
+) -> Result<()> {
+    let PullRequest { number, base, .. } = pull_request;
+    if *base != target.branch {
+        let other = text::inline(&format!("{}/{base}", target.remote));
+        refuse!(
+            "pull request #{number} is for {other}, and {name} is judged for {target}",
+            "Give the pull request that base. Or run `git fetch` and `supervisor change sync {name} --target {other}`, and publish."
+        );
+    }
+    Ok(())
 }
 
 impl ClaimedChange {
@@ -113,6 +129,7 @@ impl ClaimedChange {
                 "Merge that branch on the remote. For a commit of your own, use `supervisor land {name} --branch NAME`."
             );
         };
+        check_base(name, destination, pull_request)?;
         let repo = self.project.repo()?;
         let connection = self.project.connect(&repo, &caller.stop);
         if connection.fetch_target(target)? != publication.onto {

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use jiff::Timestamp;
 
 use super::Publisher;
-use super::fate::Fate;
+use super::fate::{Fate, check_base};
 use super::feedback::{self, Arrival};
 use crate::engine::claimed::ClaimedChange;
 use crate::engine::steps::series::ClaimedSeries;
@@ -239,6 +239,9 @@ impl Follower {
             target,
             is_settled: self.head.as_ref().is_some_and(|(_, since)| since.elapsed() >= TIME_FOR_CI_TO_START),
         };
+        if following::react(&stream, head, &seen) != Reaction::Wait && !head.spec.kind.is_by_hand() {
+            self.save_worktrees(&stream)?;
+        }
         // All of that took time, in which the user may have spoken.
         let stream = self.read_stream()?;
         let Some(head) = stream.head().filter(|it| it.publishing.publication.as_ref() == Some(publication)) else {
@@ -250,7 +253,11 @@ impl Follower {
             Reaction::Merge => return Ok(self.merge(publication)?),
             Reaction::Wait | Reaction::Republish => {
                 let name = &self.name;
-                if head.spec.kind.is_by_hand() && seen.has_foreign_commits {
+                if let Err(Problem { cause, next, .. }) = check_base(name, destination, &status.pull_request) {
+                    self.tell(format!("{cause}. {next}"));
+                } else if seen.has_feedback && head.is_published() && !stream.members().all(Change::is_as_published) {
+                    self.tell(format!("its pull request has feedback, which waits for `supervisor publish {name}`"));
+                } else if head.spec.kind.is_by_hand() && seen.has_foreign_commits {
                     self.tell(format!(
                         "others have pushed to {}; `supervisor publish {name}` gates that",
                         destination.head
@@ -271,6 +278,17 @@ impl Follower {
             }
         }
         Ok(Look::News)
+    }
+
+    /// The user may have edited them, and a repair would then push that.
+    fn save_worktrees(&self, stream: &Stream) -> Result<()> {
+        for change in stream.members() {
+            let claimed = self.engine.claim(&self.caller, change.name(), |_| false)?;
+            if let Some(claimed) = claimed.filter(|_| self.caller.project.check_worktree(change).is_ok()) {
+                claimed.save()?;
+            }
+        }
+        Ok(())
     }
 
     fn conclude(&self) -> Result<Look> {

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::fate::Fate;
+use super::fate::{Fate, check_base};
 use crate::engine::Caller;
 use crate::engine::claimed::ClaimedChange;
 use crate::engine::steps::commit_message::Wording;
@@ -60,6 +60,16 @@ impl ClaimedChange {
         outcome
     }
 
+    fn ask_for_merge(&self, is_wanted: bool) -> Result<()> {
+        let is_in_run = self.run()?.is_some_and(|run| run.publish == Some(AfterPublishing::Merge));
+        let is_news = if is_wanted {
+            !self.change()?.publishing.is_to_merge
+        } else {
+            self.change()?.publishing.is_to_merge || is_in_run
+        };
+        self.record_all(Vec::from_iter(is_news.then_some(Event::MergeAsked { is_wanted })))
+    }
+
     pub fn report_without_push(&self, notices: Vec<String>) -> Result<PublishReport> {
         let change = self.change()?;
         Ok(PublishReport {
@@ -76,6 +86,9 @@ impl ClaimedSeries<'_> {
     /// Nothing if the user or someone on the remote came in between.
     fn try_to_publish(&self, options: &PublishOptions, publisher: Publisher) -> Result<Option<PublishReport>> {
         let head = self.head;
+        if publisher == Publisher::User && !options.merges {
+            head.ask_for_merge(false)?;
+        }
         match self.learn_fate()? {
             Fate::Landed(notices) => return head.report_without_push(notices).map(Some),
             Fate::Ended if publisher != Publisher::User => {
@@ -113,6 +126,9 @@ impl ClaimedSeries<'_> {
         if self.push(&judged, &destination, on_remote.as_ref(), &publication)? == Start::Overtaken {
             return Ok(None);
         }
+        if options.merges {
+            head.ask_for_merge(true)?;
+        }
         report.url = self.announce(&judged.series, &destination, &publication, &wording, &mut report.notices)?;
         head.record(Event::PublicationEnded)?;
         report.publication = head.change()?.publishing.summary();
@@ -146,6 +162,12 @@ impl ClaimedSeries<'_> {
                 "{branch} exists already, with work that is no part of this change",
                 "Give --branch another name. To go on with that work, put it under the gate with `supervisor change adopt`."
             );
+        }
+        // Before the push, which would change that pull request.
+        if on_remote.is_some() {
+            self.open_pull_request(&destination)?
+                .iter()
+                .try_for_each(|it| check_base(change.name(), &destination, it))?;
         }
         if change.publishing.destination.as_ref() != Some(&destination) {
             self.head.record(Event::DestinationChosen(destination.clone()))?;

@@ -84,7 +84,9 @@ impl ClaimedSeries<'_> {
     ) -> Result<Update> {
         let repo = self.head.project.repo()?;
         let edited = series.parts.iter().rfind(|part| !part.change.is_as_published()).or(series.parts.last());
-        let text = match edited.filter(|_| repo.tree_of(parent).ok().as_ref() != series.decision.tree.as_ref()) {
+        let has_edits = repo.tree_of(parent)? != whole(series)?.tree;
+        let needs_usual_message = has_edits || wording.message.is_some() || repo.hook(Hook::COMMIT_MSG)?.is_some();
+        let text = match edited.filter(|_| needs_usual_message) {
             Some(part) => {
                 let Message { text, notice } = self.claim_of(&part.change).commit_message(part, wording)?;
                 notices.extend(notice);

@@ -284,12 +284,18 @@ impl Change {
 
     /// The user's branch or worktree that it is, or began as.
     pub fn origin(&self) -> Option<&Adoption> {
-        self.spec.kind.adoption().or(self.takeover.as_ref()?.adoption.as_ref())
+        self.spec.kind.adoption().or_else(|| self.takeover.as_ref()?.adoption.as_ref())
     }
 
     /// Whether its files, as they were last saved, are those that were published.
     pub fn is_as_published(&self) -> bool {
         self.workspace.snapshot.as_ref().map(|snapshot| &snapshot.tree) == self.publishing.published_snapshot.as_ref()
+    }
+
+    /// Whether it is on a remote that has no forge to say when it is merged, and nothing is being done to it.
+    pub fn may_have_been_merged(&self) -> bool {
+        let Publishing { publication, pull_request, .. } = &self.publishing;
+        publication.is_some() && pull_request.is_none() && self.landed().is_none() && !self.is_at_work()
     }
 
     /// Whether the remote has it as it was last accepted.

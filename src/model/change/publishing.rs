@@ -9,6 +9,7 @@ pub struct Publishing {
     pub destination: Option<Destination>,
     /// It is to be published as soon as the gate accepts it.
     pub is_due: bool,
+    pub is_to_merge: bool,
     /// Nothing has happened to it since it was last published, or was found to be wanted no more.
     has_ended: bool,
     /// A push that may or may not have arrived.
@@ -34,6 +35,7 @@ impl Publishing {
                 self.destination = Some(destination.clone());
             }
             Event::PublicationWanted => self.is_due = true,
+            Event::MergeAsked { is_wanted } => self.is_to_merge = *is_wanted,
             Event::PublicationEnded => {
                 self.is_due = false;
                 self.has_ended = true;

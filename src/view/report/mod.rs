@@ -112,11 +112,8 @@ struct Assignment {
 
 impl Report {
     /// `records` are all those of the stream. `home` is only something to leave out.
-    pub fn compile(id: StreamId, records: &[Record], blobs: &Blobs, home: &Path) -> Result<Self> {
-        let mut stream = Stream::new(id.clone());
-        for record in records {
-            stream.apply(record);
-        }
+    pub fn compile(stream: &Stream, records: &[Record], blobs: &Blobs, home: &Path) -> Result<Self> {
+        let id = stream.id.clone();
         let head = stream.changes.first().ok_or_else(|| Problem::unforeseen(format_args!("{id} has no change")))?;
         let lead = stream.lead();
         let run = stream.run_summary();
@@ -153,18 +150,18 @@ impl Report {
             answer: answerer.and_then(|change| blobs.get(&change.planning.documents.last()?.1).ok()),
             assumptions: distinct(plan.into_iter().flat_map(|plan| &plan.assumptions).chain(own).cloned()),
             decisions: distinct(questions.map(decision)),
-            left_to_agents: distinct(left_to_agents(&stream, blobs).into_iter()),
+            left_to_agents: distinct(left_to_agents(stream, blobs).into_iter()),
             landing: stream.changes.iter().find_map(Change::landed).cloned(),
             problem: lead.and_then(cause),
-            changes: changes.iter().map(|change| Work::of(change, &stream, records, blobs)).collect(),
-            follow_ups: super::follow_ups(&stream, blobs),
+            changes: changes.iter().map(|change| Work::of(change, stream, records, blobs)).collect(),
+            follow_ups: super::follow_ups(stream, blobs),
             cost_usd: total.cost_usd,
             cost: total.cost,
             budget: run.and_then(|run| run.budget),
             roles: cost::groups(&bills, By::Role).into_iter().map(assignment).collect(),
         };
         let mut value = serde_json::to_value(report)?;
-        Places::of(&stream, home).hide_in(&mut value);
+        Places::of(stream, home).hide_in(&mut value);
         Ok(serde_json::from_value(value)?)
     }
 }

@@ -10,13 +10,13 @@ fn published(merges: bool) -> Story {
     story.play(&[]);
     let branch = |branch: &str| RemoteBranch { remote: "origin".to_owned(), branch: branch.to_owned() };
     let local_target = "main".to_owned();
-    let destination =
-        Destination { target: branch("main"), local_target, head: branch("fix"), is_draft: false, merges };
+    let destination = Destination { target: branch("main"), local_target, head: branch("fix"), is_draft: false };
     let commit = CommitId::new("head");
     let publication = Publication { onto: commit.clone(), proof: commit.clone(), commit, digest: story.digest() };
     for event in [Event::DestinationChosen(destination), Event::Pushed(publication), Event::PublicationEnded] {
         story.record(event);
     }
+    story.record(Event::MergeAsked { is_wanted: merges });
     story
 }
 
@@ -36,6 +36,8 @@ fn only_a_green_head_on_the_judged_tip_is_merged_and_only_the_published_is_repai
         ("merges", Wait),
         ("merges settled", Merge),
         ("merges passed draft", Wait),
+        ("merges passed retargeted", Wait),
+        ("feedback retargeted", Wait),
         ("merges passed changes", Wait),
         ("merges passed finding", Wait),
         ("merges passed moved", Republish),
@@ -74,6 +76,7 @@ fn only_a_green_head_on_the_judged_tip_is_merged_and_only_the_published_is_repai
                 url: String::new(),
                 state: PullRequestState::Open,
                 head,
+                base: if has("retargeted") { "release" } else { "main" }.to_owned(),
                 is_draft: has("draft"),
             },
             ci: states.into_iter().find(|(word, _)| has(word)).map(|(_, state)| state),
