@@ -33,6 +33,7 @@ mod terminal;
 pub mod text;
 mod tui;
 mod view;
+mod worker;
 mod workflow;
 
 pub use problem::{Context, Problem, ProblemKind, Result};

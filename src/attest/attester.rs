@@ -107,7 +107,7 @@ impl Attester {
             policy,
             sandbox: decision.sandbox.unwrap_or(SandboxKind::None).to_string(),
             checks: checks.iter().map(|it| evidence(it, || of_check(change, diff, it))).collect(),
-            trials: trials.iter().map(of_trial).collect(),
+            trials: trials.iter().map(|it| of_trial(change, diff, it)).collect(),
             reviews: reviews.iter().map(|it| evidence(it, || of_review(change, diff, &it.name))).collect(),
             mutants: mutants.as_ref().map(|it| Mutants {
                 tried: it.tried,
@@ -127,8 +127,28 @@ fn word(variant: &Value) -> String {
     variant.as_str().unwrap_or_default().to_owned()
 }
 
-fn of_trial(item: &TrialItem) -> Evidence {
-    Evidence { name: word(&json!(item.trial)), outcome: word(&json!(item.outcome)), details: BTreeMap::new() }
+fn of_placement(placement: &Placement) -> Value {
+    let mut details = json!({});
+    for (key, word) in [("executor", &placement.executor), ("platform", &placement.platform)] {
+        if let Some(word) = word {
+            details[key] = json!(word);
+        }
+    }
+    if placement.executor_is_sandbox {
+        details["executorIsSandbox"] = json!(true);
+    }
+    details
+}
+
+/// It stands for a run of each check that has tests, so it can have run on several executors.
+fn of_trial(change: &Change, diff: &Diff, item: &TrialItem) -> Evidence {
+    let results = change.evidence.trials.iter().filter(|it| it.trial == item.trial && it.result.digest == diff.digest);
+    let elsewhere = results.map(|it| &it.result.placement).filter(|placement| placement.executor.is_some());
+    let mut places: Vec<_> = elsewhere.map(of_placement).collect();
+    places.sort_by_cached_key(Value::to_string);
+    places.dedup();
+    let details = BTreeMap::from_iter((!places.is_empty()).then(|| ("executors".to_owned(), json!(places))));
+    Evidence { name: word(&json!(item.trial)), outcome: word(&json!(item.outcome)), details }
 }
 
 /// Of a standing only its name is kept, since the rest is free text.
@@ -144,7 +164,9 @@ fn of_check(change: &Change, diff: &Diff, item: &Item) -> Option<Value> {
         .checks
         .iter()
         .rfind(|it| it.name == item.name && it.digest == diff.digest && it.tree == diff.tree)?;
-    let mut details = json!({"definition": result.definition, "log": result.log});
+    let mut details = of_placement(&result.placement);
+    details["definition"] = json!(result.definition);
+    details["log"] = json!(result.log);
     if item.failures > 0 {
         details["failures"] = json!(item.failures);
     }

@@ -1,5 +1,7 @@
 //! Holding one commit against what it says of itself.
 
+use std::collections::BTreeSet;
+
 use serde::Serialize;
 
 use super::HEADER;
@@ -197,7 +199,14 @@ impl Examined {
             self.object(Fault::Overridden, &format!("was landed by override{against}"));
         }
         if parts.iter().any(|part| part.sandbox != CONFINED) {
-            self.object(Fault::Unconfined, "was checked or reviewed without a sandbox");
+            let checks = parts.iter().flat_map(|part| &part.checks);
+            let declared = checks.filter(|check| check.details.contains_key("executorIsSandbox"));
+            let executors: BTreeSet<_> = declared.filter_map(|check| check.details.get("executor")?.as_str()).collect();
+            let declaration = match text::listed(executors) {
+                names if names.is_empty() => names,
+                names => format!(" of ours; its signer declared the executor {} to be one", text::inline(&names)),
+            };
+            self.object(Fault::Unconfined, &format!("was checked or reviewed without a sandbox{declaration}"));
         }
         let file = history.project_file(base)?;
         let departures_of = |part: &Predicate| {

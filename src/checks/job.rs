@@ -2,12 +2,14 @@
 
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 use crate::Result;
 use crate::model::{Check, CheckOutcome, CommitId, Hash, Placement, TreeId};
 use crate::mutants::Mutant;
 use crate::runners::{Selection, TestList};
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct CheckJob {
     pub tree: TreeId,
     /// The commit that the tree is a change to. Its git attributes apply.
@@ -29,7 +31,7 @@ impl CheckJob {
 }
 
 /// Which tests a job is to run and name.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Tests {
     Uncounted,
     All,
@@ -44,7 +46,7 @@ impl Tests {
 }
 
 /// How often a counted command runs in its one checkout. The first round runs whatever the time.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Rounds {
     pub most: u32,
     pub within: Duration,
@@ -54,7 +56,7 @@ impl Rounds {
     pub const ONCE: Self = Self { most: 1, within: Duration::ZERO };
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct CheckRun {
     pub outcome: CheckOutcome,
     pub placement: Placement,
@@ -74,7 +76,7 @@ pub struct CheckRun {
     pub fates: Vec<Fate>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Fate {
     Noticed,
     Unnoticed,

@@ -16,14 +16,17 @@ struct Shared {
     latest_writer: u64,
 }
 
+/// Takes whole lines.
+pub type LiveLog = Arc<dyn Fn(&str) + Send + Sync>;
+
 /// One check's part in it. Where another's lines come between, a heading says whose follow.
-pub struct LiveLog {
+pub struct TranscriptWriter {
     shared: Arc<Mutex<Shared>>,
     writer: u64,
     title: String,
 }
 
-impl LiveLog {
+impl TranscriptWriter {
     /// Starts the transcript anew, unless another check of `change` is writing to it.
     pub fn join(journal_dir: &Path, change: &ChangeName, title: &str) -> Result<Self> {
         static OPEN: Mutex<BTreeMap<PathBuf, Weak<Mutex<Shared>>>> = Mutex::new(BTreeMap::new());
@@ -58,7 +61,7 @@ impl LiveLog {
 fn checks_side_by_side_share_a_transcript_under_headings() {
     let dir = tempfile::tempdir().unwrap();
     let change = ChangeName::new("fix");
-    let join = |title| LiveLog::join(dir.path(), &change, title).unwrap();
+    let join = |title| TranscriptWriter::join(dir.path(), &change, title).unwrap();
     let read = || crate::journal::Tail::of(dir.path(), &Transcript::name_for_checks(&change)).read().unwrap();
     let tests = join("tests");
     tests.write("a\n");

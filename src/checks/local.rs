@@ -92,7 +92,7 @@ impl CheckExecutor for LocalExecutor<'_> {
         // A mutant is meant to hang, and has a limit that follows the load.
         let has_timed_out = job.mutants.is_empty() && (shell.has_timed_out || smoke::was_late(check, shell.output()));
         let run = CheckRun {
-            placement: Placement::here(),
+            placement: Placement { platform: Some(platform()), ..Placement::default() },
             has_timed_out,
             rounds: counter.rounds,
             fates,
@@ -117,13 +117,14 @@ impl CheckExecutor for LocalExecutor<'_> {
         target.environment_id(|| {
             let circumstances = target.circumstances(&target.included()?)?;
             let programs = target.project.sandbox(target.config)?.programs_id();
-            Ok(Hash::of(format!("{circumstances} {programs}")))
+            // A failure on one executor says nothing of the next that the user names.
+            let executors = target.config.executors.iter().map(|(name, it)| format!(" {name} {:?}", it.command));
+            Ok(Hash::of(format!("{circumstances} {programs}{}", String::from_iter(executors))))
         })
     }
 
     fn refs_id(&self, onto: &CommitId) -> Result<Hash> {
-        let target = &self.0;
-        Ok(target.project.repo()?.shown_refs(target.branch, target.tip, onto)?.id())
+        self.0.refs_id(onto)
     }
 
     fn build_cache(&self, check: &Check) -> Result<BuildCache> {
@@ -137,11 +138,22 @@ impl CheckExecutor for LocalExecutor<'_> {
     }
 }
 
+/// Of this machine, as in `linux-x86_64`.
+pub fn platform() -> String {
+    format!("{}-{}", std::env::consts::OS, std::env::consts::ARCH)
+}
+
 fn reach(check: &Check) -> Reach {
     if check.network == CheckNetwork::Host { Reach::Host } else { Reach::Nothing }
 }
 
 impl LocalExecutor<'_> {
+    /// The commit of the target that the build output of `check` is from.
+    pub fn last_built(&self, check: &Check) -> Result<Option<CommitId>> {
+        let store = self.0.layer_store_for(check, &self.0.included()?)?;
+        store.map_or(Ok(None), |store| self.0.last_built(&store))
+    }
+
     /// Gives the cause, if the check cannot start.
     fn set_up(
         &self,

@@ -30,7 +30,10 @@ impl CheckRunner<'_> {
         let tests = if selection.tests.is_empty() { Tests::All } else { Tests::Only(selection) };
         let rounds = Rounds { within, ..Rounds::ONCE };
         let job = CheckJob { tests, rounds, mutants, ..CheckJob::new(tree.clone(), onto.clone(), check.clone()) };
-        Ok(self.run_once(&job)?.fates)
+        match self.executors.places_for(&job)? {
+            nowhere if nowhere.is_empty() => Ok(Vec::new()),
+            places => Ok(self.run_once(&job, places)?.fates),
+        }
     }
 }
 

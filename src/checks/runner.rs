@@ -1,7 +1,9 @@
 //! The one way to get a check's result: remembered by all that could decide it, or else run.
 
+use super::assignment::Assignment;
 use super::job::{CheckRun, Tests};
-use super::slots::{Priority, Slot, Turn};
+use super::remote::Executors;
+use super::slots::{Place, Priority, Turn};
 use super::{BuildCache, CheckExecutor, CheckJob, CheckSlots};
 use crate::model::*;
 use crate::os::Stop;
@@ -26,12 +28,15 @@ pub trait CheckRecord {
 pub enum Reuse {
     /// A remembered result will do.
     Allowed,
+    IfPassed,
     RunAgain,
 }
 
 /// One is for one thread. Any number can work at once on the same `slots`.
 pub struct CheckRunner<'a> {
+    /// That of this machine.
     pub executor: Box<dyn CheckExecutor + 'a>,
+    pub executors: Executors<'a>,
     pub record: Box<dyn CheckRecord + 'a>,
     pub slots: &'a CheckSlots,
     pub project: &'a Project,
@@ -72,21 +77,32 @@ impl CheckRunner<'_> {
     fn plain_results(&self, onto: &CommitId, diff: &Diff, check: &Check, reuse: Reuse) -> Result<Vec<CheckResult>> {
         let work = self.work(diff, check)?;
         let known = || self.recall(onto, diff, check);
+        let will_do = |results: &[CheckResult]| match reuse {
+            Reuse::Allowed => !results.is_empty(),
+            Reuse::IfPassed => results.last().is_some_and(CheckResult::has_passed),
+            Reuse::RunAgain => false,
+        };
         let results = known()?;
-        if reuse == Reuse::Allowed && !results.is_empty() {
+        if will_do(&results) {
             return Ok(results);
+        }
+        let job = job_for(onto, diff, check, reuse);
+        let mut places = self.executors.places_for(&job)?;
+        // Only a run on this machine renews its build output.
+        if places.len() > 1 && diff.tree == self.no_diff()?.tree && self.needs_building(check)? {
+            places = self.only_here(check);
         }
         self.fill_build_cache(&diff.tree, check)?;
         loop {
-            let turn = self.turn(&work, check, self.priority)?;
+            let turn = self.turn(&work, check, places.clone(), self.priority)?;
             // Someone else may have done this very work while we waited.
             let mut now = known()?;
             match turn {
-                Turn::Shared(_) if now.len() > results.len() => return Ok(now),
+                Turn::Shared(_) if now.len() > results.len() => {}
                 // Their result holds only for their history, or it is none.
                 Turn::Shared(_) => continue,
-                Turn::Ours(_) if reuse == Reuse::Allowed && !now.is_empty() => {}
-                Turn::Ours(slot) => now.push(self.run(slot, work, onto, diff, check, reuse)?),
+                Turn::Ours(_) if will_do(&now) => {}
+                Turn::Ours(assignment) => now.push(self.run(assignment, work, &job, diff)?),
             }
             return Ok(now);
         }
@@ -100,12 +116,30 @@ impl CheckRunner<'_> {
     pub fn on_target(&self, check: &Check) -> Result<CheckResult> {
         let nothing = self.no_diff()?;
         let known = self.recall(self.tip, &nothing, check)?.pop();
-        let needs_building = matches!(self.executor.build_cache(check)?, BuildCache::Empty | BuildCache::Behind);
+        let needs_building = self.needs_building(check)?;
         // What failed may have been mended outside the repository.
         let is_worth_repeating = |it: &CheckResult| !check.optional || it.millis < LONGEST_OPTIONAL_RETRY_MILLIS;
-        let is_outdated =
-            known.is_some_and(|known| if known.has_passed() { needs_building } else { is_worth_repeating(&known) });
-        self.latest(self.tip, &nothing, check, if is_outdated { Reuse::RunAgain } else { Reuse::Allowed })
+        let is_outdated = |it: &CheckResult| if it.has_passed() { needs_building } else { is_worth_repeating(it) };
+        let reuse = match known {
+            Some(known) if is_outdated(&known) => Reuse::RunAgain,
+            Some(_) => Reuse::Allowed,
+            // What a worker gave is known only once there is a worker again.
+            None => Reuse::IfPassed,
+        };
+        self.latest(self.tip, &nothing, check, reuse)
+    }
+
+    /// Of this machine.
+    fn build_cache(&self, check: &Check) -> Result<BuildCache> {
+        if self.executors.slots_here(check) == 0 { Ok(BuildCache::Unused) } else { self.executor.build_cache(check) }
+    }
+
+    fn needs_building(&self, check: &Check) -> Result<bool> {
+        Ok(matches!(self.build_cache(check)?, BuildCache::Empty | BuildCache::Behind))
+    }
+
+    fn only_here(&self, check: &Check) -> Vec<(Place, usize)> {
+        vec![(Place::Here, self.executors.slots_here(check))]
     }
 
     /// As far as is known, without repeating anything.
@@ -116,33 +150,21 @@ impl CheckRunner<'_> {
     /// Gives a check that has no build output to start from its first, by running it on the target.
     pub(super) fn fill_build_cache(&self, tree: &TreeId, check: &Check) -> Result<()> {
         let nothing = self.no_diff()?;
-        if *tree == nothing.tree || self.executor.build_cache(check)? != BuildCache::Empty {
+        if *tree == nothing.tree || self.build_cache(check)? != BuildCache::Empty {
             return Ok(());
         }
         let work = self.work(&nothing, check)?;
-        if let Turn::Ours(slot) = self.turn(&work, check, self.priority)?
-            && self.executor.build_cache(check)? == BuildCache::Empty
+        if let Turn::Ours(assignment) = self.turn(&work, check, self.only_here(check), self.priority)?
+            && self.build_cache(check)? == BuildCache::Empty
         {
-            self.run(slot, work, self.tip, &nothing, check, Reuse::RunAgain)?;
+            self.run(assignment, work, &job_for(self.tip, &nothing, check, Reuse::RunAgain), &nothing)?;
         }
         Ok(())
     }
 
-    fn run(
-        &self,
-        mut slot: Slot,
-        work: Hash,
-        onto: &CommitId,
-        diff: &Diff,
-        check: &Check,
-        reuse: Reuse,
-    ) -> Result<CheckResult> {
-        let job = CheckJob {
-            in_a_copy: reuse == Reuse::RunAgain,
-            tests: if check.is_counted() { Tests::All } else { Tests::Uncounted },
-            ..CheckJob::new(diff.tree.clone(), onto.clone(), check.clone())
-        };
-        let run = self.execute(&mut slot, &job)?;
+    fn run(&self, mut assignment: Assignment, work: Hash, job: &CheckJob, diff: &Diff) -> Result<CheckResult> {
+        let CheckJob { onto, check, .. } = job;
+        let run = assignment.run(job, &*self.executor)?;
         let work = if run.has_read_history { self.with_history(&work, onto)? } else { work };
         // Every hook is run by git.
         let refs = (run.has_read_history && check.hook().is_none()).then(|| self.executor.refs_id(onto)).transpose()?;
@@ -151,7 +173,7 @@ impl CheckRunner<'_> {
         if result.has_started() {
             self.record.remember(work, result.clone())?;
         }
-        slot.share(&run);
+        assignment.finish(&run);
         Ok(result)
     }
 
@@ -193,6 +215,7 @@ impl CheckRunner<'_> {
         let work = self.work(diff, check)?;
         let mut results = self.record.recall(&work)?;
         results.extend(self.record.recall(&self.with_history(&work, onto)?)?);
+        results.retain(|result| self.executors.can_repeat(check, &result.placement));
         let as_asked = |result| CheckResult { name: check.name.clone(), digest: diff.digest.clone(), ..result };
         Ok(results.into_iter().map(as_asked).collect())
     }
@@ -212,5 +235,13 @@ impl CheckRunner<'_> {
     pub(super) fn no_diff(&self) -> Result<Diff> {
         let repo = self.project.repo()?;
         repo.diff(self.tip, repo.tree_of(self.tip)?)
+    }
+}
+
+fn job_for(onto: &CommitId, diff: &Diff, check: &Check, reuse: Reuse) -> CheckJob {
+    CheckJob {
+        in_a_copy: reuse == Reuse::RunAgain,
+        tests: if check.is_counted() { Tests::All } else { Tests::Uncounted },
+        ..CheckJob::new(diff.tree.clone(), onto.clone(), check.clone())
     }
 }

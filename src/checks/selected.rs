@@ -27,7 +27,7 @@ impl CheckRunner<'_> {
     ) -> Result<CheckRun> {
         let tests = if selection.tests.is_empty() { Tests::All } else { Tests::Only(selection.clone()) };
         let job = CheckJob { tests, rounds, ..CheckJob::new(tree.clone(), onto.clone(), check.clone()) };
-        let mut run = self.run_once(&job)?;
+        let mut run = self.run_once(&job, self.executors.places_for(&job)?)?;
         self.record.note_refused_connections(std::mem::take(&mut run.refused_connections))?;
         Ok(run)
     }

@@ -48,7 +48,7 @@ impl Log {
             self.text.replace_range(head..start + first_line, CUT);
         }
         if let Some(live) = &self.live {
-            live.write(lines);
+            live(lines);
         }
     }
 }
@@ -66,7 +66,7 @@ impl<'a> Shell<'a> {
         if let Some(live) =
             live.as_ref().filter(|_| sandbox.capabilities().hides_host && !project.history_dir().exists())
         {
-            live.write("supervisor: packing the target's history for sandboxes, which is done once\n");
+            live("supervisor: packing the target's history for sandboxes, which is done once\n");
         }
         let view = project.object_view(target.config, target.branch, target.tip, dirs, target.stop)?;
         let history = HistoryWatch::start(dirs);

@@ -27,6 +27,8 @@ pub enum Purpose {
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum Place {
     Here,
+    /// By its name.
+    Executor(String),
 }
 
 /// What a job waits for.
@@ -42,8 +44,8 @@ pub(super) struct Demand {
 #[derive(Default)]
 pub struct CheckSlots(Mutex<Queue>);
 
-pub(super) enum Turn<'a> {
-    Ours(Slot<'a>),
+pub(super) enum Turn<T> {
+    Ours(T),
     /// Another has done the same work meanwhile.
     Shared(Arc<CheckRun>),
 }
@@ -136,6 +138,18 @@ impl Queue {
         self.serve();
     }
 
+    fn move_here_if_free(&mut self, arrival: u64) -> bool {
+        let Some(index) = self.jobs.iter().position(|job| job.arrival == arrival) else { return false };
+        let job = &self.jobs[index];
+        if !job.demand.places.iter().any(|(place, limit)| *place == Place::Here && self.has_room(job, place, *limit)) {
+            return false;
+        }
+        self.jobs[index].has_had_company = false;
+        self.start(index, Place::Here);
+        self.serve();
+        true
+    }
+
     fn has_room(&self, job: &Job, place: &Place, limit: usize) -> bool {
         let running = self.jobs.iter().filter(|other| other.place.as_ref() == Some(place)).count();
         // One that needs the whole place would never get it if others kept starting there.
@@ -182,7 +196,7 @@ impl Queue {
 
 impl CheckSlots {
     /// Waits until one of the places has room, and nothing runs that clashes.
-    pub(super) fn take(&self, demand: Demand, stop: &Stop) -> Result<Turn<'_>> {
+    pub(super) fn take(&self, demand: Demand, stop: &Stop) -> Result<Turn<Slot<'_>>> {
         let (arrival, answer) = lock(&self.0).add(demand);
         let mut slot = Slot { slots: self, arrival, answer, place: Place::Here };
         Ok(slot.wait(stop)?.map_or(Turn::Ours(slot), Turn::Shared))
@@ -204,6 +218,29 @@ impl Slot<'_> {
                 None => answer = self.answer.wait_or_stop(answer, stop),
             }
         }
+    }
+
+    pub fn place(&self) -> &Place {
+        &self.place
+    }
+
+    pub fn has_other_places(&self) -> bool {
+        lock(&self.slots.0).job(self.arrival).is_some_and(|job| job.demand.places.len() > 1)
+    }
+
+    /// Gives up its place for good, and waits for a slot in another.
+    pub fn move_elsewhere(&mut self, stop: &Stop) -> Result<()> {
+        lock(&self.slots.0).requeue(self.arrival, |job| job.demand.places.retain(|(place, _)| *place != self.place));
+        self.wait(stop).map(drop)
+    }
+
+    /// Exchanges it for one on this machine, if the job may run here and one is free. Says whether it has.
+    pub fn move_here_if_free(&mut self) -> bool {
+        let has_moved = lock(&self.slots.0).move_here_if_free(self.arrival);
+        if has_moved {
+            self.place = Place::Here;
+        }
+        has_moved
     }
 
     /// Whether another job has run in the same place since this one got its slot.
@@ -286,6 +323,23 @@ mod tests {
         assert_eq!(running(&queue), "ac");
         queue.remove(1);
         assert_eq!(running(&queue), "bac");
+    }
+
+    #[test]
+    fn an_executor_takes_what_this_machine_has_no_room_for() {
+        let mut queue = Queue::default();
+        let far = Place::Executor("far".to_owned());
+        let anywhere = |work| Demand { places: vec![(Place::Here, 1), (far.clone(), 1)], ..demand(work, 1) };
+        for demand in [anywhere("a"), anywhere("b"), anywhere("c")] {
+            queue.add(demand);
+        }
+        let places = |queue: &Queue| Vec::from_iter(queue.jobs.iter().map(|job| job.place.clone()));
+        assert_eq!(places(&queue), [Some(Place::Here), Some(far.clone()), None]);
+        assert!(!queue.move_here_if_free(2));
+        queue.remove(3);
+        queue.remove(1);
+        assert!(queue.move_here_if_free(2));
+        assert_eq!(places(&queue), [Some(Place::Here)]);
     }
 
     #[test]

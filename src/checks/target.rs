@@ -1,14 +1,16 @@
 //! One commit of a target on this machine: what its checks and its builders' worktrees are set up from.
 
 use std::cell::{OnceCell, RefCell};
+use std::sync::Arc;
 
-use super::live_log::LiveLog;
+use super::live_log::{LiveLog, TranscriptWriter};
 use crate::Result;
 use crate::config::Config;
 use crate::model::{ChangeName, CommitId, Hash};
 use crate::os::Stop;
 use crate::project::{Included, Project};
 
+#[derive(Clone)]
 pub struct Target<'a> {
     pub project: &'a Project,
     pub config: &'a Config,
@@ -20,6 +22,8 @@ pub struct Target<'a> {
     pub stop: &'a Stop,
     refused_connections: RefCell<Vec<String>>,
     environment: OnceCell<Hash>,
+    /// On a worker, the ignored files that came with the job, and where its output goes.
+    from_supervisor: Option<(Included, LiveLog)>,
 }
 
 impl<'a> Target<'a> {
@@ -33,6 +37,7 @@ impl<'a> Target<'a> {
             stop,
             refused_connections: RefCell::default(),
             environment: OnceCell::new(),
+            from_supervisor: None,
         }
     }
 
@@ -40,9 +45,20 @@ impl<'a> Target<'a> {
         Self { watched_as: Some(name), ..self }
     }
 
+    pub fn on_worker(self, included: Included, output: LiveLog) -> Self {
+        Self { from_supervisor: Some((included, output)), ..self }
+    }
+
     /// Nothing if nobody can watch.
     pub(super) fn live_log(&self, title: &str) -> Result<Option<LiveLog>> {
-        self.watched_as.map(|change| LiveLog::join(&self.project.journal_dir, change, title)).transpose()
+        let Some(change) = self.watched_as else { return Ok(self.from_supervisor.as_ref().map(|it| it.1.clone())) };
+        let writer = TranscriptWriter::join(&self.project.journal_dir, change, title)?;
+        Ok(Some(Arc::new(move |lines| writer.write(lines))))
+    }
+
+    /// Changes with the branches and tags that a check on `onto` would see.
+    pub(super) fn refs_id(&self, onto: &CommitId) -> Result<Hash> {
+        Ok(self.project.repo()?.shown_refs(self.branch, self.tip, onto)?.id())
     }
 
     /// Changes with anything on this machine that could change an outcome. One check asks for it many times.
@@ -54,7 +70,10 @@ impl<'a> Target<'a> {
     }
 
     pub(super) fn included(&self) -> Result<Included> {
-        Included::read(&self.project.repo()?, &self.config.policy)
+        match &self.from_supervisor {
+            Some((included, _)) => Ok(included.clone()),
+            None => Included::read(&self.project.repo()?, &self.config.policy),
+        }
     }
 
     pub(super) fn note_refused_connections(&self, sentences: Vec<String>) {

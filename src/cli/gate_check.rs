@@ -73,7 +73,11 @@ fn evidence(commit: &Examined) -> String {
         (_, 0) => "diff".to_owned(),
         (_, earlier) => format!("{} changes, the last with diff", earlier + 1),
     };
-    let checks = attested.checks.iter().map(|it| format!("check {} {}", it.name, it.outcome));
+    let checks = attested.checks.iter().map(|it| {
+        let word = |key| it.details.get(key)?.as_str();
+        let place = word("executor").zip(word("platform")).map(|(name, platform)| format!(" on {name} ({platform})"));
+        format!("check {} {}{}", it.name, it.outcome, place.unwrap_or_default())
+    });
     let trials = attested.trials.iter().map(|it| format!("trial {} {}", it.name, it.outcome));
     let reviews = attested.reviews.iter().map(|it| format!("review by {} {}", it.name, it.outcome));
     let approvals = attested.approvals.keys().map(|code| format!("{code} approved"));
@@ -96,7 +100,10 @@ fn next_step(fault: Fault) -> &'static str {
         Fault::MovedBase => {
             "Publish again just before a merge. If your CI tests what is merged, set `gate.allow_moved_base = true`."
         }
-        Fault::Unconfined => "Turn the sandbox on in your config.toml, then `verify --again` and land that work again.",
+        Fault::Unconfined => {
+            "Turn the sandbox on in your config.toml, then `verify --again` and land that work again.\n\
+             To trust an executor that is declared to be the sandbox, commit `gate.allow_unconfined = true` instead."
+        }
         Fault::OtherPolicy => "Commit the settings that you use to supervisor.toml first, then land that work again.",
         Fault::MergeAddsContent => {
             "Let `supervisor change sync` resolve conflicts instead, and land on the target's tip."

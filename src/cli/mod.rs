@@ -50,6 +50,7 @@ mod undo;
 mod verify;
 mod waive;
 mod watch;
+mod worker;
 
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -130,6 +131,7 @@ enum Command {
     Roles(roles::Args),
     Gc(gc::Args),
     Completions(completions::Args),
+    Worker(worker::Args),
     #[command(hide = true)]
     Daemon,
     /// An agent's tools, from inside its sandbox
@@ -200,7 +202,7 @@ pub fn main() -> ExitCode {
         }
         help::with_headings(Cli::command()).try_get_matches().err().unwrap_or(error).exit()
     });
-    if !matches!(command, Command::Daemon) {
+    if !matches!(command, Command::Daemon | Command::Worker(_)) {
         // End quietly under `| head`, like other commands.
         sigpipe::reset();
     }
@@ -263,6 +265,7 @@ fn dispatch(command: Command, root: &Path, json: bool) -> Result<Exit> {
         Command::Roles(args) => roles::run(args, &context()?),
         Command::Gc(args) => gc::run(args, &context()?),
         Command::Completions(args) => completions::run(args, json),
+        Command::Worker(args) => worker::run(args),
         Command::Daemon => crate::daemon::serve(&context()?.project).map(|()| Exit::Done),
         Command::Mcp { socket, tools } => crate::agents::mcp::serve(socket, tools).map(|()| Exit::Done),
     }

@@ -134,7 +134,10 @@ pub fn decision(decision: &GateDecision) -> String {
         lines.push(format!("  {}", marked(tone, &words)));
     }
     if decision.sandbox == Some(SandboxKind::None) {
-        lines.push(format!("  {}", marked(Tone::Attention, "sandbox: none, so agents and checks were not confined")));
+        lines.push(format!(
+            "  {}",
+            marked(Tone::Attention, "sandbox: none, so agents or checks were not confined by us")
+        ));
     }
     if !decision.ignored.is_empty() {
         let ignored = text::inline(&text::listed(&decision.ignored));

@@ -8,6 +8,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer};
 use toml::Spanned;
 
+use super::executors::Executor;
 use super::forges::ForgeSettings;
 use super::prices::Price;
 use super::roles::{Profile, RoleSettings, Routes};
@@ -41,6 +42,7 @@ pub struct File {
     pub profiles: BTreeMap<String, Profile>,
     pub mcp: BTreeMap<String, Spanned<McpServer>>,
     pub forges: BTreeMap<String, ForgeSettings>,
+    pub executors: BTreeMap<String, Spanned<Executor>>,
     pub notify: Option<CommandLine>,
 }
 
@@ -79,7 +81,7 @@ pub struct Limits {
     pub silence: Option<Duration>,
     pub retries: Option<u32>,
     pub jobs: Option<std::num::NonZeroUsize>,
-    pub checks: Option<std::num::NonZeroUsize>,
+    pub checks: Option<Spanned<usize>>,
     pub budget: Option<Usd>,
 }
 
@@ -151,6 +153,13 @@ impl Source {
         match keys.keys().find(|key| !PROJECT_KEYS.contains(&key.get_ref().as_str())) {
             None => {
                 let file = self.parse_file()?;
+                if let Some(limit) = file.limits.checks.as_ref().filter(|limit| *limit.get_ref() == 0) {
+                    return Err(self.problem(
+                        limit.span(),
+                        "a repository may not set `limits.checks` to 0",
+                        "Move it to your own ~/.config/supervisor/config.toml, beside an executor.",
+                    ));
+                }
                 let Some((name, _)) = file.roles.iter().find(|(_, settings)| settings.grants_access()) else {
                     return Ok(file);
                 };
@@ -216,6 +225,11 @@ impl Source {
             }
             if checks[..index].iter().any(|earlier| earlier.get_ref().name == check.name) {
                 return fault("is defined twice", "Give each check a name of its own.");
+            }
+        }
+        for (name, spanned) in &file.executors {
+            if let Some((cause, next)) = spanned.get_ref().fault() {
+                return Err(self.problem(spanned.span(), &format!("executor `{name}` {cause}"), next));
             }
         }
         for (name, spanned) in &file.mcp {

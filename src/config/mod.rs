@@ -2,6 +2,7 @@
 
 mod acp;
 mod detect;
+mod executors;
 mod file;
 mod forges;
 mod prices;
@@ -18,6 +19,7 @@ use toml::Spanned;
 
 pub use acp::{ACP, Preset, PresetLogin};
 pub use detect::{Detected, Tree, cache_names, detect, first_file, is_blank, manifests, output_dirs, uncovered};
+pub use executors::Executor;
 pub use forges::{ForgeKind, ForgeSettings};
 pub use prices::{Prices, Quote};
 pub use roles::{DEFAULT_REVIEWER, DEFAULT_WRITER, RoleSettings, Routes};
@@ -65,6 +67,7 @@ pub struct Config {
     pub policy: Policy,
     test_patterns: Vec<String>,
     pub sandbox: Sandbox,
+    pub executors: BTreeMap<String, Executor>,
     pub agents: BTreeMap<String, Agent>,
     own_prices: BTreeMap<String, prices::Price>,
     /// With the reason, for one of an agent's program that cannot be taken over.
@@ -153,6 +156,8 @@ impl Config {
         let high = upper.limits;
         let low = lower.limits;
         let default = Limits::default();
+        let executors: BTreeMap<_, _> = lower.executors.into_iter().map(|(name, it)| (name, it.into_inner())).collect();
+        let [asked_checks, own_checks] = [high.checks, low.checks].map(|it| it.map(Spanned::into_inner));
         // A program that was set up only to build would not know what to make of a request for a plan.
         let is_script = |agent: &String| lower_agents.get(agent).is_some_and(|agent| *agent == AgentKind::Command);
         let cannot_plan = |name| roles[name].has_borrowed_agents && roles[name].agents.iter().flatten().any(is_script);
@@ -186,13 +191,15 @@ impl Config {
                     silence: high.silence.or(low.silence).unwrap_or(default.silence),
                     retries: high.retries.or(low.retries).unwrap_or(default.retries),
                     jobs: high.jobs.or(low.jobs).map_or(default.jobs, Into::into),
-                    checks: high.checks.or(low.checks).map(Into::into),
+                    checks: if own_checks == Some(0) { own_checks } else { asked_checks.or(own_checks) },
                     budget: budget.unwrap_or(own_budget),
                 },
                 sandbox: lower.sandbox.kind,
+                sandboxing_executors: executors.iter().filter(|(_, it)| it.is_sandbox).map(|it| it.0.clone()).collect(),
             },
             test_patterns: [upper.gate.tests.patterns(), lower.gate.tests.patterns()].concat(),
             sandbox: lower.sandbox,
+            executors,
             own_prices: lower.prices,
             agents: built_in.into_iter().chain(ACP.agents()).chain(declared).collect(),
             mcp: lower.mcp.into_iter().map(|(name, server)| (name, Ok(server.into_inner()))).collect(),

@@ -61,6 +61,7 @@ impl UserFiles {
         let keys = file.agents.into_values().filter_map(|agent| agent.into_inner().api_key_env);
         Ok(keys
             .chain(file.forges.into_values().filter_map(|forge| forge.token_env))
+            .chain(file.executors.values().flat_map(|executor| executor.get_ref().variables()).map(str::to_owned))
             .chain(file.sandbox.env)
             .chain(file.sandbox.credentials.env)
             .chain(file.mcp.into_values().flat_map(|server| server.into_inner().env))

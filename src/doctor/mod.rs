@@ -1,5 +1,6 @@
 //! Finding out whether this machine, and the repository if there is one, is ready for a run.
 
+mod executors;
 mod probe;
 mod setup;
 
@@ -102,6 +103,11 @@ pub fn examine(root: &Path, probe: bool, tell: &mut dyn FnMut(Diagnosis)) -> Res
     note("sandbox", severity, sandbox.as_ref().map_err(Clone::clone).and_then(|it| describe(it, &dirs, &env)));
     if let Ok(sandbox) = &sandbox {
         note("limits", Health::Warning, Ok(sandbox.describe_limits()));
+    }
+
+    let (findings, can_run_checks) = executors::examine(&config, &env);
+    for (name, outcome) in findings {
+        note(&name, if can_run_checks { Health::Warning } else { Health::Broken }, outcome);
     }
 
     let is_wanted = |name: &String| config.roles.values().any(|role| role.agents().unwrap_or_default().contains(name));

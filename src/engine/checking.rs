@@ -2,7 +2,7 @@
 
 use super::Engine;
 use crate::Result;
-use crate::checks::{CheckRecord, CheckRunner, LocalExecutor, Priority, Purpose, Target};
+use crate::checks::{CheckRecord, CheckRunner, Executors, LocalExecutor, Priority, Purpose, Target};
 use crate::model::*;
 use crate::store::Store;
 
@@ -43,6 +43,7 @@ impl Engine {
             tip: target.tip,
             stop: target.stop,
             priority: Priority { position: 0, purpose: Purpose::Check },
+            executors: Executors::new(target.clone(), &self.workers),
             executor: Box::new(LocalExecutor(target)),
         }
     }

@@ -34,7 +34,7 @@ pub use steps::land_options::LandOptions;
 pub use steps::worktree::Removal;
 
 use crate::Result;
-use crate::checks::CheckSlots;
+use crate::checks::{CheckSlots, WorkerPool};
 use crate::model::*;
 use crate::os::{Monitor, lock};
 use crate::project::Project;
@@ -45,6 +45,7 @@ use crate::terminal::Console;
 pub struct Engine {
     store: Arc<Store>,
     check_slots: CheckSlots,
+    workers: WorkerPool,
     terminals: Terminals,
     /// Who started each waiting change, so that it can go on with their login.
     starters: Mutex<HashMap<ChangeName, Project>>,
@@ -62,6 +63,7 @@ impl Engine {
         Ok(Arc::new(Self {
             store: Arc::new(Store::open(&project.journal_dir, observer)?),
             check_slots: CheckSlots::default(),
+            workers: WorkerPool::default(),
             terminals: Terminals::default(),
             starters: Mutex::default(),
             moving: Monitor::default(),
@@ -100,5 +102,6 @@ impl Engine {
         self.followers.stop_all();
         self.store.lock().close();
         self.terminals.close_all();
+        self.workers.close();
     }
 }

@@ -202,7 +202,7 @@ pub fn repetition<'a>(change: &'a Change, diff: &Diff, policy: &Policy, check: &
         it.check == check.name
             && it.digest == diff.digest
             && it.definition == definition
-            && it.sandbox == policy.sandbox
+            && policy.accepts(it.sandbox, &it.placement)
     };
     change.evidence.repetitions.iter().filter(is_bound).max_by_key(|it| it.unsteady.count)
 }

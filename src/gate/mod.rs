@@ -87,8 +87,7 @@ pub fn judge_series(
 }
 
 pub fn judge(change: &Change, candidate: &Candidate, policy: &Policy) -> GateDecision {
-    let mut verdicts = change.verdicts_on(candidate.digest());
-    let sandbox = verdicts.find(|verdict| verdict.sandbox == SandboxKind::None).map_or(policy.sandbox, |it| it.sandbox);
+    let sandbox = if has_unconfined_evidence(change, candidate, policy) { SandboxKind::None } else { policy.sandbox };
     let mut decision = GateDecision::new(change, Some(sandbox), candidate.diff.as_ref());
     decision.ignored.clone_from(&candidate.ignored);
     let GateDecision { reasons, evidence: EvidenceSummary { checks, trials, reviews, mutants, uncovered }, .. } =
@@ -119,7 +118,9 @@ pub fn judge(change: &Change, candidate: &Candidate, policy: &Policy) -> GateDec
                     _ => 0,
                 };
                 let tests = counted::summary(change, diff, policy, check);
-                checks.push(Item { failures, tests, ..Item::new(&check.name, standing) });
+                let elsewhere = latest.map(|it| &it.placement).filter(|it| it.executor.is_some());
+                let placement = Placement { worker_environment: None, ..elsewhere.cloned().unwrap_or_default() };
+                checks.push(Item { failures, tests, placement, ..Item::new(&check.name, standing) });
             }
             uncovered.clone_from(&policy.uncovered);
             let (items, objections) = trials::judge(change, candidate, diff, policy);
@@ -157,6 +158,17 @@ pub fn judge(change: &Change, candidate: &Candidate, policy: &Policy) -> GateDec
     }
     decision.accepted = decision.reasons.is_empty();
     decision
+}
+
+fn has_unconfined_evidence(change: &Change, candidate: &Candidate, policy: &Policy) -> bool {
+    let Evidence { checks, trials, repetitions, .. } = &change.evidence;
+    let results = checks.iter().chain(trials.iter().map(|trial| &trial.result));
+    let runs = results.map(|it| (&it.digest, it.sandbox, &it.placement));
+    let mut runs = runs.chain(repetitions.iter().map(|it| (&it.digest, it.sandbox, &it.placement)));
+    change.verdicts_on(candidate.digest()).any(|verdict| verdict.sandbox == SandboxKind::None)
+        || runs.any(|(digest, sandbox, placement)| {
+            Some(digest) == candidate.digest() && sandbox == SandboxKind::None && policy.accepts(sandbox, placement)
+        })
 }
 
 fn evidence_reason(subject: &str, standing: &EvidenceStatus) -> Option<Reason> {
@@ -210,8 +222,9 @@ pub fn unapproved_paths(change: &Change, candidate: &Candidate, policy: &Policy)
 pub fn results<'a>(change: &'a Change, diff: &Diff, policy: &Policy, check: &Check) -> Vec<&'a CheckResult> {
     let definition = policy.definition(check);
     let is_bound = |result: &&CheckResult| {
-        (&result.name, &result.digest, &result.tree, &result.definition, result.sandbox)
-            == (&check.name, &diff.digest, &diff.tree, &definition, policy.sandbox)
+        (&result.name, &result.digest, &result.tree, &result.definition)
+            == (&check.name, &diff.digest, &diff.tree, &definition)
+            && policy.accepts(result.sandbox, &result.placement)
             && !result.saw_other_refs(policy.refs.as_ref())
             && (check.optional || check.hook().is_some() || !matches!(result.outcome, CheckOutcome::LeftOut(_)))
     };
@@ -247,7 +260,7 @@ fn check_standing(change: &Change, diff: &Diff, policy: &Policy, check: &Check) 
         format!("{} has moved since it ran", change.stands_on())
     } else if nearest.saw_other_refs(policy.refs.as_ref()) {
         "it read branches or tags that have changed since".to_owned()
-    } else if nearest.sandbox != policy.sandbox {
+    } else if !policy.accepts(nearest.sandbox, &nearest.placement) {
         format!("it ran with sandbox `{}`", nearest.sandbox)
     } else {
         "its definition has changed".to_owned()

@@ -33,8 +33,9 @@ pub fn result<'a>(
 ) -> Option<&'a TrialResult> {
     let definition = policy.definition(check);
     change.evidence.trials.iter().rfind(|TrialResult { trial, result, .. }| {
-        (*trial, &result.name, &result.digest, &result.definition, result.sandbox)
-            == (trial_tree.trial, &check.name, &diff.digest, &definition, policy.sandbox)
+        (*trial, &result.name, &result.digest, &result.definition)
+            == (trial_tree.trial, &check.name, &diff.digest, &definition)
+            && policy.accepts(result.sandbox, &result.placement)
             && (result.tree == trial_tree.tree || trial_tree.trial == Trial::NewTests && result.has_started())
     })
 }

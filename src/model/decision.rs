@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, Serializer};
 
 use super::counts::is_default;
-use super::{Digest, MutationScore, Reason, SandboxKind, TestSummary, TreeId, TrialItem, TrialOutcome};
+use super::{Digest, MutationScore, Placement, Reason, SandboxKind, TestSummary, TreeId, TrialItem, TrialOutcome};
 
 /// It is no evidence: the gate never reads one.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -87,17 +87,21 @@ pub struct Item {
     /// For a check that has run, and is taken to run tests.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub tests: Option<TestSummary>,
+    /// For a check that an executor ran.
+    #[serde(flatten)]
+    pub placement: Placement,
 }
 
 impl Item {
     pub fn new(name: impl ToString, standing: EvidenceStatus) -> Self {
-        Self { name: name.to_string(), standing, failures: 0, tests: None }
+        Self { name: name.to_string(), standing, failures: 0, tests: None, placement: Placement::default() }
     }
 
     /// What there is to add to its standing, in brackets after a space.
     pub fn details(&self) -> String {
         let failures = (self.failures > 0).then(|| crate::text::counted(self.failures, "failure"));
-        let details: Vec<_> = failures.into_iter().chain(self.tests.as_ref().map(ToString::to_string)).collect();
+        let tests = self.tests.as_ref().map(ToString::to_string);
+        let details: Vec<_> = failures.into_iter().chain(tests).chain(self.placement.elsewhere()).collect();
         if details.is_empty() { String::new() } else { format!(" ({})", details.join("; ")) }
     }
 }

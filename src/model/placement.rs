@@ -23,14 +23,6 @@ pub struct Placement {
 }
 
 impl Placement {
-    pub fn own_platform() -> String {
-        format!("{}-{}", std::env::consts::OS, std::env::consts::ARCH)
-    }
-
-    pub fn here() -> Self {
-        Self { platform: Some(Self::own_platform()), ..Self::default() }
-    }
-
     /// As in "on cluster, linux-x86_64". Nothing for this machine.
     pub fn elsewhere(&self) -> Option<String> {
         let platform = self.platform.as_deref().unwrap_or_default();

@@ -27,6 +27,8 @@ pub struct Policy {
     pub mutants: Requirement,
     pub limits: Limits,
     pub sandbox: SandboxKind,
+    /// Those that the user declares to be a sandbox themselves.
+    pub sandboxing_executors: Vec<String>,
     /// Stands for the branches and tags that a check would see now. Known only where a result depends on them.
     pub refs: Option<Hash>,
 }
@@ -49,6 +51,12 @@ impl Policy {
     /// The sandbox of ours that a check has at `placement`.
     pub fn sandbox_at(&self, placement: &Placement) -> SandboxKind {
         if placement.executor_is_sandbox { SandboxKind::None } else { self.sandbox }
+    }
+
+    /// Whether evidence counts that was made at `placement` in `sandbox`.
+    pub fn accepts(&self, sandbox: SandboxKind, placement: &Placement) -> bool {
+        let is_declared = |name: &String| placement.executor_is_sandbox && self.sandboxing_executors.contains(name);
+        sandbox == self.sandbox || placement.executor.as_ref().is_some_and(is_declared)
     }
 
     /// The commands that run before a check or a builder.
@@ -75,7 +83,7 @@ fn has_any_word(text: &str, words: &str) -> bool {
     text.split(|c: char| !c.is_alphanumeric()).any(|word| words.split(' ').any(|it| it.eq_ignore_ascii_case(word)))
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Check {
     pub name: String,
@@ -205,7 +213,7 @@ pub struct Limits {
     pub retries: u32,
     /// Changes of one run at work at once.
     pub jobs: usize,
-    /// Checks at once. Absent means one for each processor.
+    /// Checks at once on this machine. Absent means one for each processor.
     pub checks: Option<usize>,
     /// For one run.
     pub budget: Usd,

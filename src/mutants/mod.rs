@@ -8,6 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::sync::Arc;
 
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use tree_sitter::{Node, Parser};
 
 use crate::text;
@@ -50,7 +51,7 @@ const TRUTHS: [(&str, &str); 4] = [("true", "false"), ("false", "true"), ("True"
 const LOGGERS: [&str; 8] = ["log.", "logger.", "logging.", "console.", "log::", "tracing::", "debug!", "debug_assert"];
 
 /// One fault in one file.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Mutant {
     pub path: String,
     pub line: u32,
@@ -58,9 +59,18 @@ pub struct Mutant {
     pub fault: String,
     /// Where the function around it starts.
     function: usize,
+    #[serde(serialize_with = "write_source", deserialize_with = "read_source")]
     source: Arc<str>,
     place: Range<usize>,
     replacement: String,
+}
+
+fn write_source<S: Serializer>(source: &str, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_str(source)
+}
+
+fn read_source<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Arc<str>, D::Error> {
+    String::deserialize(deserializer).map(Arc::from)
 }
 
 impl Mutant {

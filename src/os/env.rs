@@ -92,6 +92,11 @@ impl Env {
         Ok(env)
     }
 
+    /// The same with `vars` too, and with nothing yet asked.
+    pub fn with(&self, vars: Vars) -> Self {
+        Self { vars: self.vars.clone().into_iter().chain(vars).collect(), answers: Arc::default() }
+    }
+
     /// Has the keys and tokens among these kept out of all that this process stores.
     pub fn guard_secrets(&self) {
         crate::secrets::learn_variables(self.vars.iter().map(|(name, value)| (name.as_str(), value.as_str())));

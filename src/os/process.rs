@@ -31,7 +31,7 @@ impl ProcessHandle {
     }
 
     /// Asks the process to end, and kills it if it has not after `grace`.
-    pub(super) fn terminate(&self, grace: Duration) -> io::Result<()> {
+    pub fn terminate(&self, grace: Duration) -> io::Result<()> {
         for signal in [rustix::process::Signal::TERM, rustix::process::Signal::KILL] {
             match pidfd_send_signal(&self.0, signal) {
                 Err(rustix::io::Errno::SRCH) => break,

@@ -4,6 +4,9 @@ use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde::{Deserialize, Serialize};
+
 use crate::config::INCLUDE_FILE;
 use crate::model::{Hash, Policy};
 use crate::os::SafeDir;
@@ -13,7 +16,41 @@ use crate::{Context, Result, refuse};
 const MOST_FILES: usize = 1000;
 const MOST_BYTES: u64 = 100 << 20;
 
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(into = "Vec<SentFile>", try_from = "Vec<SentFile>")]
 pub struct Included(Vec<(PathBuf, Vec<u8>, Permissions)>);
+
+/// As a worker gets it.
+#[derive(Serialize, Deserialize)]
+struct SentFile {
+    path: PathBuf,
+    base64: String,
+    mode: u32,
+}
+
+impl From<Included> for Vec<SentFile> {
+    fn from(Included(files): Included) -> Self {
+        let sent = |(path, content, permissions): (_, _, Permissions)| SentFile {
+            path,
+            base64: BASE64_STANDARD.encode(content),
+            mode: permissions.mode(),
+        };
+        files.into_iter().map(sent).collect()
+    }
+}
+
+impl TryFrom<Vec<SentFile>> for Included {
+    type Error = base64::DecodeError;
+
+    fn try_from(files: Vec<SentFile>) -> Result<Self, Self::Error> {
+        let received = |SentFile { path, base64, mode }| {
+            let content = BASE64_STANDARD.decode(base64)?;
+            crate::secrets::learn_from_env_file(&String::from_utf8_lossy(&content));
+            Ok((path, content, Permissions::from_mode(mode)))
+        };
+        files.into_iter().map(received).collect::<Result<_, _>>().map(Self)
+    }
+}
 
 impl Included {
     pub fn read(repo: &Repo, policy: &Policy) -> Result<Self> {
@@ -33,6 +70,10 @@ impl Included {
             Ok((path, content, Permissions::from_mode(0o600 | status.permissions().mode() & 0o100)))
         };
         files.into_iter().map(read).collect::<Result<_>>().map(Self)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
     }
 
     pub fn paths(&self) -> impl Iterator<Item = String> {

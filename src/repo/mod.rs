@@ -27,6 +27,7 @@ mod partial;
 mod patch;
 mod private_git;
 mod remote;
+mod replica;
 mod review_diff;
 mod revisions;
 mod settings;
@@ -37,6 +38,7 @@ mod stat_cache;
 mod submodules;
 mod test_edits;
 mod times;
+mod transfer;
 mod trial_trees;
 mod worktree;
 
@@ -56,10 +58,12 @@ pub use overlay::Upper;
 pub use patch::FilePatch;
 pub use private_git::HistoryWatch;
 pub use remote::{Connection, PROOFS};
+pub use replica::Replica;
 pub use review_diff::{FileChange, ReviewedFile};
 pub use revisions::Span;
 pub use shown_refs::ShownRefs;
 pub use snapshot::Capture;
+pub use transfer::{ObjectList, Outline};
 pub use worktree::Worktree;
 
 const MOST_LINKS: usize = 8;

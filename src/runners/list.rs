@@ -185,7 +185,7 @@ impl TestList {
 }
 
 /// Some of a check's tests. Each runner goes by whichever of the two it can, so more than these may run.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Selection {
     pub tests: Vec<TestId>,
     /// The files that hold them, from the root of the repository.

@@ -151,11 +151,17 @@ fn headline(event: &Event) -> Option<(Tone, String)> {
         }
         Event::CheckFinished(result @ CheckResult { name, outcome, .. }) if !result.has_passed() => {
             let tests = result.tests.as_ref().map(|_| format!(" ({})", result.summary())).unwrap_or_default();
-            (Bad, format!("check {name} {outcome}{tests}"))
+            let place = result.placement.elsewhere().map(|it| format!(", {it}")).unwrap_or_default();
+            (Bad, format!("check {name} {outcome}{tests}{place}"))
         }
         Event::CheckFinished(result @ CheckResult { name, millis, sandbox, .. }) => {
             let tests = result.tests.as_ref().map(|_| format!(" ({})", result.summary())).unwrap_or_default();
             let caveat = if *sandbox == SandboxKind::None { ", without a sandbox" } else { "" };
+            let caveat = match result.placement.elsewhere() {
+                Some(place) if result.placement.executor_is_sandbox => format!(", {place}"),
+                Some(place) => format!(", {place}{caveat}"),
+                None => caveat.to_owned(),
+            };
             (Good, format!("check {name} passed in {:.1}s{tests}{caveat}", *millis as f64 / 1000.0))
         }
         Event::TestsRepeated(Repetition { unsteady, rounds, .. }) if unsteady.is_empty() => {

@@ -173,7 +173,7 @@ impl Work {
             lines.push(format!("**Not run:** {steps} of the project's CI: {}.", codes(uncovered)));
         }
         if *sandbox == Some(SandboxKind::None) {
-            lines.insert(0, "**No sandbox:** agents and checks were not confined.".to_owned());
+            lines.insert(0, "**No sandbox:** agents or checks were not confined by the supervisor.".to_owned());
         }
         lines.extend(reasons.iter().map(|it| format!("**Refused** for `{}`: {}", it.code, prose(&it.message))));
         // None of these may be cut, or a failure could be among those left out.

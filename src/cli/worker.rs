@@ -1,0 +1,16 @@
+use std::io::IsTerminal;
+
+use super::Exit;
+use crate::{Result, worker};
+
+/// Run checks for a supervisor at the other end of stdin and stdout; an executor's command ends in this
+#[derive(clap::Args)]
+pub struct Args {}
+
+pub fn run(Args {}: Args) -> Result<Exit> {
+    if std::io::stdin().is_terminal() {
+        let problem = worker::not_a_supervisor();
+        return Err(crate::Problem { next: problem.next + " Give it no terminal, as `ssh -t` would.", ..problem });
+    }
+    worker::serve().map(|()| Exit::Done)
+}
