@@ -105,7 +105,7 @@ words() {
 
 ssh_hub() {
   local number ssh=(ssh -F /dev/null -i "$dir/key" -o IdentitiesOnly=yes -o BatchMode=yes -o LogLevel=error
-    -o "UserKnownHostsFile=$dir/known_hosts" -l tester)
+    -o "UserKnownHostsFile=$dir/known_hosts" -l tester -p 2222)
   ssh-keygen -q -t ed25519 -N '' -f "$dir/key"
   ssh-keygen -q -t ed25519 -N '' -f "$dir/host_key"
   echo "* $(cat "$dir/host_key.pub")" >"$dir/known_hosts"
@@ -131,7 +131,7 @@ ssh_host() {
   # Bubblewrap refuses an ordinary user who holds capabilities.
   setpriv --inh-caps=-all --ambient-caps=-all -- "$(command -v sshd)" -D -e -f /dev/null -h "$dir/host_key" \
     -o "AuthorizedKeysFile=$dir/key.pub" -o StrictModes=no -o "ListenAddress=$subnet.$1" -o PidFile=none \
-    -o MaxStartups=100 -o LogLevel=error
+    -p 2222 -o MaxStartups=100 -o LogLevel=error
 }
 
 has_idle_nodes() {

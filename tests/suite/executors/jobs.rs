@@ -111,7 +111,7 @@ fn a_check_finds_on_a_worker_what_it_finds_here() {
         world.env.insert("FLAVOUR".to_owned(), "mint".to_owned());
         let look = "git describe --tags; git for-each-ref refs/tags refs/remotes refs/heads/main; git log --format=%s; \
                     git diff --stat main; git remote -v; git config user.name; od -c other; echo $FLAVOUR; pwd; \
-                    touch x.mine; git status --short; cat /proc/net/dev | wc -l";
+                    touch x.mine; git status --short; cat /proc/net/dev | wc -l; df -k --output=size /tmp";
         world.commit(&[("other", "2222\n")]);
         world.policy("", look);
         world.git(&["tag", "-a", "-m", "First", "v1"]);
@@ -124,11 +124,12 @@ fn a_check_finds_on_a_worker_what_it_finds_here() {
         write(world.repo.join(".git/info/exclude"), "*.mine\n");
         world.change_to("fix", "good");
 
-        let settings = "sandbox.env = ['FLAVOUR']";
+        let settings = "sandbox.env = ['FLAVOUR']\nsandbox.tmp = '8MiB'";
         world.user_config(&format!("gate.reviewers = []\n{settings}"));
         world.sup(&["verify", "fix"]).ok();
         let here = world.latest_check_log();
         assert!(here.starts_with("v1-1-g") && here.contains("mint") && here.contains("\\r"), "{here}");
+        assert!(here.ends_with(" 8192\n"), "{here}");
         world.only_executors(settings, &world.executor("far", WORKER));
         world.sup(&["verify", "fix", "--again"]).ok().says("on far");
         // The first line has the id of a commit that is made for each run.
