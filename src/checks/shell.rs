@@ -81,7 +81,7 @@ impl<'a> Shell<'a> {
     /// Runs `install` or `setup`. It may be silent for minutes, so those who watch are told which it is.
     pub fn prepare(&mut self, command: &str, reach: Reach) -> Result<Exit> {
         if let Some(live) = &self.log.live {
-            live.write(&format!("$ {}\n", text::headline(command, 200)));
+            live(&format!("$ {}\n", text::headline(command, 200)));
         }
         self.run(command, reach, self.target.config.policy.limits.session)
     }
