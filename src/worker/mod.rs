@@ -49,6 +49,13 @@ fn environment(terms: &Terms) -> Result<Env> {
     let named = terms.sandbox.env.iter().chain(&terms.sandbox.credentials.env);
     let own = sandbox::capture_env(&Vec::from_iter(named.map(String::as_str)))?;
     own.guard_secrets();
+    // A test that skips itself without one would pass here and fail at home.
+    if let Some(name) = terms.withheld.iter().find(|name| own.get(name).is_none()) {
+        crate::refuse!(
+            "checks get {name}, which looks secret and so is not sent, and the worker has no value of its own",
+            "Set it where the worker runs, or name it in the executor's `env` for an engine that passes it on."
+        );
+    }
     let mut added: Vars = terms.vars.clone();
     added.retain(|name, _| own.get(name).is_none());
     // The job brings the settings of git that bear on a checkout.

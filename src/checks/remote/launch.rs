@@ -5,7 +5,7 @@ use std::process::Command;
 use super::protocol::Terms;
 use crate::config::{Config, Executor};
 use crate::model::{Hash, SandboxKind};
-use crate::os::{Env, Vars};
+use crate::os::{self, Env, Vars};
 use crate::{Problem, Result, refuse, secrets};
 
 /// These bear on what a check prints and how it sorts, and name nothing on this machine.
@@ -27,7 +27,9 @@ impl Launch {
         if settings.is_sandbox {
             sandbox.kind = SandboxKind::None;
         }
-        let terms = Terms { vars: vars_for_checks(config, env), sandbox, silence: settings.silence };
+        let (secret, vars): (Vars, Vars) =
+            vars_for_checks(config, env).into_iter().partition(|(name, value)| is_secret(name, value));
+        let terms = Terms { vars, withheld: secret.into_keys().collect(), sandbox, silence: settings.silence };
         let id = Hash::of(format!("{name} {settings:?} {terms:?} {:?}", vars_for_command(settings, env)));
         Self { name: name.to_owned(), settings: settings.clone(), terms, id, env: env.clone() }
     }
@@ -50,8 +52,8 @@ impl Launch {
 /// An engine may pass all of them on to the worker, so no login is among them unless the user names it.
 fn vars_for_command(settings: &Executor, env: &Env) -> Vars {
     let mut vars = env.for_host();
-    // These can hold a token for a remote.
-    vars.retain(|name, _| !name.starts_with("GIT_"));
+    // Git's can hold a token for a remote, and a proxy's address a password.
+    vars.retain(|name, value| !name.starts_with("GIT_") && !has_password(value));
     vars.extend(env.pick(&Vec::from_iter(settings.variables())));
     vars
 }
@@ -59,14 +61,16 @@ fn vars_for_command(settings: &Executor, env: &Env) -> Vars {
 fn vars_for_checks(config: &Config, env: &Env) -> Vars {
     let of_this_machine = env.for_host();
     let mut vars = env.pick(&Vec::from_iter(config.sandbox.env.iter().map(String::as_str)));
-    vars.retain(|name, value| {
-        let has_password = url::Url::parse(value).is_ok_and(|url| url.password().is_some());
-        let is_secret = secrets::is_secret_name(name)
-            || secrets::looks_random(value)
-            || secrets::would_garble(value)
-            || has_password;
-        !is_secret && !of_this_machine.contains_key(name)
-    });
+    vars.retain(|name, _| !of_this_machine.contains_key(name));
     vars.extend(env.pick(&LOCALE));
     vars
+}
+
+fn is_secret(name: &str, value: &str) -> bool {
+    let looks_secret = secrets::looks_random(value) || secrets::would_garble(value) || has_password(value);
+    !os::is_listed(name, &LOCALE) && (secrets::is_secret_name(name) || looks_secret)
+}
+
+fn has_password(value: &str) -> bool {
+    url::Url::parse(value).is_ok_and(|url| url.password().is_some())
 }

@@ -57,6 +57,8 @@ pub struct Terms {
     pub sandbox: config::Sandbox,
     /// For checks, where the worker has no value of its own. None is a secret.
     pub vars: Vars,
+    /// Variables that checks get here, and whose values look secret. The worker must have values of its own.
+    pub withheld: Vec<String>,
     pub silence: Duration,
 }
 

@@ -63,9 +63,21 @@ fn a_worker_gets_no_login_and_ignored_files_only_by_consent() {
 
     let tables = world.executor("a", WORKER) + &world.executor("far", RECORDING) + "ignored_files = true";
     world.only_executors(settings, &tables);
+    world.sup(&["verify", "fix"]).exits(2).says("checks get DEPLOY_TOKEN, which looks secret");
+
+    let with_its_own = format!("export DEPLOY_TOKEN=its-own; {RECORDING}");
+    let tables = world.executor("a", WORKER) + &world.executor("far", &with_its_own) + "ignored_files = true";
+    world.only_executors(settings, &tables);
     world.sup(&["verify", "fix"]).ok().says("on far");
     assert_eq!(world.worker_pids("a"), [0; 0]);
     assert!(received(&world).contains("env.cache") && !received(&world).contains("dummy-login"));
+}
+
+#[test]
+fn an_executors_command_gets_no_password_of_a_proxy() {
+    let mut world = with_worker(&format!("if env | grep -q dummy-password; then exit 1; fi; {WORKER}"));
+    world.env.insert("HTTPS_PROXY".to_owned(), "http://me:dummy-password@127.0.0.1:9".to_owned());
+    world.verified_change();
 }
 
 #[test]
