@@ -35,6 +35,10 @@ impl Repo {
         self.set_ref(&format!("refs/supervisor/{name}"), commit, "snapshot")
     }
 
+    pub fn keeps_snapshot_of(&self, name: &ChangeName) -> bool {
+        self.git.find_reference(&format!("refs/supervisor/{name}")).is_ok()
+    }
+
     pub(super) fn set_ref(&self, name: &str, commit: &CommitId, label: &str) -> Result<()> {
         self.git.reference(name, self.oid(commit)?, true, label).map(drop).cannot(format_args!("write {name}"))
     }

@@ -193,3 +193,16 @@ fn work_that_exists_nowhere_else_is_dropped_only_by_force() {
     assert!(kept_refs(&world).lines().all(|name| name.contains("/open")));
     assert_eq!(world.git(&["show", "refs/supervisor/open:open"]), "open");
 }
+
+#[test]
+fn undo_keeps_the_work_of_a_change_whose_snapshots_were_dropped() {
+    let world = World::new();
+    world.run(&["--land"]).ok();
+    freed(&world, &ANY_AGE);
+    world.git(&["gc", "--quiet", "--prune=now"]);
+    world.sup(&["undo", "fix"]).ok();
+    world.git(&["reflog", "expire", "--expire=now", "--all"]);
+    world.git(&["gc", "--quiet", "--prune=now"]);
+    world.sup(&["land", "fix"]).ok();
+    assert_eq!(world.git(&["show", "main:value"]), "good");
+}

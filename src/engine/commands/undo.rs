@@ -78,6 +78,22 @@ impl ClaimedChange {
         self.record_corrections()
     }
 
+    /// Where `gc` has dropped a change's snapshots, its landed commit is the only copy of its work.
+    fn keep_what_landed(&self) -> Result<()> {
+        let repo = self.project.repo()?;
+        let changes = self.engine.store.lock().stream(&self.claim.stream)?.changes.clone();
+        let mut events = Vec::new();
+        for change in changes.iter().filter(|change| !repo.keeps_snapshot_of(change.name())) {
+            let Some((last, landing)) = change.workspace.snapshot.clone().zip(change.landed()) else { continue };
+            let Landing { onto, commit, digest, .. } = landing.clone();
+            repo.keep_snapshot(change.name(), &commit)?;
+            let snapshot = Snapshot { tree: repo.tree_of(&commit)?, commit, base: onto, digest: Some(digest), ..last };
+            events.push((Some(change.name().clone()), Event::SnapshotTaken(snapshot)));
+        }
+        self.flush_for(events.iter().map(|(_, event)| event))?;
+        self.engine.store.lock().append(&self.claim.stream, events)
+    }
+
     /// Moves the branch back, unless others may have built on the landing.
     fn take_back(&self, caller: &Caller, landing: &Landing) -> Result<LandingOutcome> {
         let repo = self.project.repo()?;
@@ -99,6 +115,7 @@ impl ClaimedChange {
                 "Make it anew, at {commit:.12}, and undo again."
             );
         }
+        self.keep_what_landed()?;
         if landing.new_branch && repo.checkout_of(&branch)?.is_none() {
             repo.delete_branch(&branch, &landing.commit)?;
             return self.record_corrections().map(|()| LandingOutcome::Landed);
