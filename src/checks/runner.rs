@@ -58,8 +58,9 @@ impl CheckRunner<'_> {
             let outcome = CheckOutcome::LeftOut(format!("on the target it {}", on_target.outcome));
             vec![CheckResult { outcome, digest: diff.digest.clone(), tree: diff.tree.clone(), refs: None, ..on_target }]
         };
-        let nothing = self.no_diff()?;
-        let known = self.remembered(self.tip, &nothing, check)?.filter(|_| reuse == Reuse::Allowed);
+        // A change that is queued before this one may have mended it.
+        let nothing = self.no_diff_on(onto)?;
+        let known = self.remembered(onto, &nothing, check)?.filter(|_| reuse == Reuse::Allowed);
         if let Some(failure) = known.filter(CheckResult::has_failed) {
             return Ok(left_out(failure));
         }
@@ -68,7 +69,7 @@ impl CheckRunner<'_> {
         let on_target = match results.last().filter(|latest| latest.has_failed()) {
             None => None,
             Some(failure) if diff.tree == nothing.tree => Some(failure.clone()),
-            Some(_) => self.plain_results(self.tip, &nothing, check, reuse)?.pop(),
+            Some(_) => self.plain_results(onto, &nothing, check, reuse)?.pop(),
         };
         Ok(on_target.filter(CheckResult::has_failed).map_or(results, left_out))
     }
@@ -201,6 +202,7 @@ impl CheckRunner<'_> {
             environment: Some(self.executor.environment_id()?),
             refs: None,
             fails_on_target: false,
+            passes_without_change: false,
             tests,
             comparison: None,
         })
@@ -233,8 +235,12 @@ impl CheckRunner<'_> {
     }
 
     pub(super) fn no_diff(&self) -> Result<Diff> {
+        self.no_diff_on(self.tip)
+    }
+
+    pub fn no_diff_on(&self, commit: &CommitId) -> Result<Diff> {
         let repo = self.project.repo()?;
-        repo.diff(self.tip, repo.tree_of(self.tip)?)
+        repo.diff(commit, repo.tree_of(commit)?)
     }
 }
 

@@ -16,6 +16,9 @@ fn latest<'a>(change: &'a Change, diff: &Diff, policy: &'a Policy) -> Vec<(&'a C
 
 /// How a failed check stands that the user has waived. Where the target's tests were not counted, all of it is waived.
 pub(super) fn under_waiver(change: &Change, check: &Check, result: &CheckResult, how: &str) -> EvidenceStatus {
+    if result.passes_without_change {
+        return EvidenceStatus::Failed(format!("{how}, and no waiver covers that, as it passes without this change"));
+    }
     let comparison = result.comparison.as_ref().filter(|it| it.on_target.is_some());
     if let Some(tests) = comparison.map(|it| &it.newly_failing).filter(|tests| !tests.is_empty()) {
         return EvidenceStatus::Failed(format!(

@@ -31,6 +31,9 @@ pub struct CheckResult {
     /// The same check is known to fail on the target too.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub fails_on_target: bool,
+    /// It failed, and is known to pass on the commit that the change was put on. No waiver covers that.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub passes_without_change: bool,
     /// Absent if they could not be counted.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub tests: Option<CountedTests>,

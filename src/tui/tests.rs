@@ -64,6 +64,7 @@ fn events() -> Vec<Event> {
             comparison: None,
             environment: None,
             fails_on_target: false,
+            passes_without_change: false,
             refs: None,
             name: "tests".to_owned(),
             digest: digest(),

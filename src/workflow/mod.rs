@@ -23,7 +23,7 @@ mod verify;
 pub use hold::Hold;
 pub use lead::{Move, landing_order, next_for_lead, next_move, stack};
 pub use next::{Goal, next};
-pub use retries::needs_recasting;
+pub use retries::{has_attempts_left, needs_recasting};
 pub use run::{no_checks, reviser_for, stage_faults, writers};
 pub use step::{EvidenceStep, Step};
 pub use verify::{Repeat, Verification};

@@ -15,7 +15,7 @@ impl<'a> Goal<'a> {
     pub fn run(self) -> Option<&'a Run> {
         match self {
             Self::Run(run) => Some(run),
-            Self::Verify(_) => None,
+            Self::Verify(verification) => verification.run,
         }
     }
 }

@@ -19,11 +19,14 @@ pub(super) fn read(change: &Change, role: &RoleName, policy: &Policy) -> Step {
     pause_before(change, role, policy).map_or_else(Step::Halt, |after| Step::Read { role: role.clone(), after })
 }
 
+pub fn has_attempts_left(change: &Change, policy: &Policy) -> bool {
+    change.attempts().saturating_sub(change.inbox.attempts_before_message) < policy.limits.attempts
+}
+
 /// Another attempt, or else the end of the run because of `trouble`.
 pub(super) fn new_attempt(change: &Change, policy: &Policy, trouble: String, remedies: &[String]) -> Step {
-    let made = change.attempts();
-    if made.saturating_sub(change.inbox.attempts_before_message) < policy.limits.attempts {
-        return Step::Build { attempt: made + 1, after: Duration::ZERO };
+    if has_attempts_left(change, policy) {
+        return Step::Build { attempt: change.attempts() + 1, after: Duration::ZERO };
     }
     give_up(change, trouble, remedies)
 }

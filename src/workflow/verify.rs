@@ -11,6 +11,8 @@ use crate::model::*;
 pub struct Verification<'a> {
     pub repeat: Option<&'a Repeat>,
     pub with_reviews: bool,
+    /// The run whose reviewers are to be asked. Without one, they are as the configuration now says.
+    pub run: Option<&'a Run>,
 }
 
 /// What `verify --again` repeats: the evidence that there was when it began.
@@ -78,7 +80,7 @@ pub(super) fn next(verification: Verification, change: &Change, candidate: &Cand
 }
 
 fn next_evidence(
-    Verification { repeat, with_reviews }: Verification,
+    Verification { repeat, with_reviews, .. }: Verification,
     change: &Change,
     candidate: &Candidate,
     policy: &Policy,

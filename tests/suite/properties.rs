@@ -210,6 +210,7 @@ impl History {
                     millis: 0,
                     environment: None,
                     fails_on_target: false,
+                    passes_without_change: false,
                     refs: None,
                 }));
             }

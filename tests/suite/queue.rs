@@ -120,3 +120,82 @@ fn runs_and_a_plan_share_one_queue_and_each_change_is_checked_at_most_twice() {
     assert!([&mut first, &mut plan].iter_mut().all(|it| it.wait().unwrap().success()));
     assert!(landed(&world).ends_with("slow p q"));
 }
+
+#[test]
+fn what_a_change_ahead_mends_is_neither_waived_nor_left_out_behind_it() {
+    let check = "test -e mends && ! test -e breaks";
+    let waived = changes(check, &["mends", "breaks"]);
+    waived.sup(&["verify", "breaks"]).exits(1);
+    waived.sup(&["waive", "breaks", "tests"]).ok();
+
+    let optional = World::new();
+    optional.policy("", "true");
+    let policy = optional.git(&["show", "main:supervisor.toml"]);
+    let lint = format!("{policy}\n[[checks]]\nname = 'lint'\noptional = true\nrun = '{check}'\n");
+    optional.commit(&[("supervisor.toml", &lint)]);
+    for name in ["mends", "breaks"] {
+        write(optional.new_change(name, &[]).join(name), "x\n");
+    }
+
+    for world in [waived, optional] {
+        world.sup(&["land", "--queue", "mends", "breaks"]).exits(1).says("breaks: refused");
+        assert_eq!(landed(&world), "mends");
+    }
+}
+
+/// A queue whose front, `slow`, changes the first line of `lines` and is being checked until `nap` is woken.
+fn held_up(world: &World, nap: &Nap) -> Child {
+    world.commit(&[("lines", "1\n2\n3\n4\n5\n")]);
+    world.policy("limits.checks = 8", &format!("if [ -e slow -a ! -e work ]; then {nap}; fi; true"));
+    let slow = world.new_change("slow", &[]);
+    write(slow.join("slow"), "");
+    write(slow.join("lines"), "one\n2\n3\n4\n5\n");
+    let landing = start(world, &["land", "--queue", "slow"]);
+    nap.wait_until_asleep();
+    landing
+}
+
+fn wait_behind_slow(world: &World) {
+    wait_for("it to be in the queue", || events(world, "queue-joined").iter().any(|it| it["behind"] == "slow"));
+}
+
+#[test]
+fn a_message_takes_a_change_out_of_the_queue_and_to_its_builder() {
+    let run = ["run", "Write it", "--route", "build", "--name", "fix", "--land"];
+    for args in [&run[..], &["run", "--plan", "../plan.toml", "--land"]] {
+        let (world, nap) = (World::new(), Nap::new());
+        world.agents("if grep -q ZEBRA; then touch zebra; fi; touch work", PASS);
+        write(world.dir.join("plan.toml"), "changes = [{name = 'fix', task = 'Write it'}]");
+        let (mut first, mut run) = (held_up(&world, &nap), start(&world, args));
+        wait_behind_slow(&world);
+        let mut message = start(&world, &["send", "fix", "ZEBRA"]);
+        wait_for("the message", || events(&world, "message-sent").len() == 1);
+        nap.wake();
+        assert!([&mut first, &mut run, &mut message].iter_mut().all(|it| it.wait().unwrap().success()));
+        assert!(landed(&world).ends_with("work zebra"), "{args:?}");
+    }
+}
+
+#[test]
+fn a_run_keeps_its_own_reviewer_in_the_queue() {
+    let (world, nap) = (World::new(), Nap::new());
+    let strict = serde_json::json!(["sh", "-c", format!("if grep -q one lines; then {BLOCK}; else {PASS}; fi")]);
+    let agents = script_agent("builder", "touch work; sed -i s/5/five/ lines") + &script_agent("verifier", PASS);
+    let profile = "[profiles.strict.roles]\nverifier.agent = 'strict'\n[agents.strict]\nkind = 'command'";
+    world.user_config(&format!("{agents}{profile}\ncommand = {strict}"));
+    let mut first = held_up(&world, &nap);
+    let mut run = start(&world, &["run", "Write it", "--route", "build", "--profile", "strict", "--land"]);
+    wait_behind_slow(&world);
+    nap.wake();
+    assert_eq!([&mut first, &mut run].map(|it| it.wait().unwrap().code()), [Some(0), Some(1)]);
+    assert_eq!(landed(&world), "lines slow");
+}
+
+#[test]
+fn a_builder_without_attempts_is_not_said_to_be_at_work() {
+    let world = World::new();
+    world.policy("limits.attempts = 1", "! grep bad value");
+    world.agents("echo bad > value", PASS);
+    world.run(&[]).exits(1);
+    assert!(!world.sup(&["land", "--queue", "fix"]).exits(1).stdout.contains("at work"));
+}

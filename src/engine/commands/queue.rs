@@ -1,5 +1,6 @@
 //! `land --queue`: several changes through their targets' merge queues, in the user's order.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -10,7 +11,7 @@ use crate::engine::steps::series::ClaimedSeries;
 use crate::engine::steps::threads::at_once;
 use crate::engine::{Caller, Engine, LandOptions, LandReport};
 use crate::model::*;
-use crate::{Problem, Result, refuse};
+use crate::{Problem, Result, refuse, workflow};
 
 const MOST_CHANGES: usize = 500;
 
@@ -39,14 +40,18 @@ impl Engine {
         if names.len() > MOST_CHANGES {
             refuse!("the queue takes at most {MOST_CHANGES} changes from one command", "Give it the rest afterwards.");
         }
-        // All are claimed first, so that a mistake in the command starts nothing.
-        let mut claims: Vec<ClaimedChange> = Vec::new();
+        let mut in_order: Vec<ChangeName> = Vec::new();
         for name in names {
             let (_, located) = self.store.lock().journal().locate(name)?;
-            if claims.iter().any(|claimed| claimed.name == located) {
-                continue;
+            if !in_order.contains(&located) {
+                in_order.push(located);
             }
-            let claimed = self.claim_whole(caller, name, "land --queue", options.message.as_deref())?;
+        }
+        // All are claimed first, so that a mistake in the command starts nothing. They are claimed in the order of
+        // their names, so that two commands cannot wait for each other.
+        let mut claims: Vec<ClaimedChange> = Vec::new();
+        for name in BTreeSet::from_iter(&in_order) {
+            let claimed = self.claim_whole(caller, name.as_str(), "land --queue", options.message.as_deref())?;
             let change = claimed.change()?;
             if change.landed().is_none() && change.publishing.publication.is_some() {
                 refuse!(
@@ -56,6 +61,7 @@ impl Engine {
             }
             claims.push(claimed);
         }
+        claims.sort_by_key(|claimed| in_order.iter().position(|name| *name == claimed.name));
         let entries = claims.into_iter().map(|claimed| (claimed.enter_queue(caller), claimed));
         let outcomes = at_once(entries.collect::<Vec<_>>(), |(ticket, claimed)| {
             let change = claimed.name.clone();
@@ -97,11 +103,15 @@ impl ClaimedChange {
         if report.landing.is_some() {
             return Ok(decided(report, false));
         }
+        self.check_siblings(false)?;
         let change = self.change()?;
         let is_to_mend =
             |reason: &Reason| matches!(reason.code, Code::CheckFailed | Code::Conflict | Code::OpenFinding);
         let has_builder = !change.spec.kind.is_by_hand() && change.phase != Phase::Halted(Halt::Cancelled);
-        if !has_builder || !report.decision.reasons.iter().any(is_to_mend) {
+        let can_go_on = has_builder
+            && (change.spec.kind == ChangeKind::Lead
+                || workflow::has_attempts_left(&change, &self.survey()?.config.policy));
+        if !can_go_on || !report.decision.reasons.iter().any(is_to_mend) {
             self.record(Event::Judged { reasons: report.decision.reasons.clone() })?;
             return Ok(decided(report, false));
         }

@@ -44,7 +44,11 @@ impl Engine {
     }
 
     /// Hands each resting member for which `place` gives one back to its lead. Gives their number.
-    fn put_in_line(&self, id: &StreamId, place: impl Fn(&Change) -> Option<Halt>) -> Result<usize> {
+    pub(in crate::engine) fn put_in_line(
+        &self,
+        id: &StreamId,
+        place: impl Fn(&Change) -> Option<Halt>,
+    ) -> Result<usize> {
         let mut store = self.store.lock();
         let members = store.stream(id)?.members().filter(|change| change.spec.kind == ChangeKind::Member);
         let events: Vec<_> =

@@ -48,7 +48,7 @@ impl ClaimedChange {
         self.record(Event::VerifyStarted)?;
         self.make_evidence(
             &mut survey,
-            &EvidenceOptions { stop: self.stop(), place_in_queue: 0, with_reviews: true, again },
+            &EvidenceOptions { keeps_reviewers: false, again, ..EvidenceOptions::all(self.stop()) },
         )
     }
 }

@@ -106,8 +106,7 @@ impl ClaimedSeries<'_> {
                 part.restore_worktree()?;
                 part.record(Event::VerifyStarted)?;
             }
-            let options =
-                EvidenceOptions { stop: &self.caller.stop, place_in_queue: 0, with_reviews: true, again: false };
+            let options = EvidenceOptions::all(&self.caller.stop);
             self.make_evidence(&mut self.survey_and_keep()?, &options)?;
         }
 

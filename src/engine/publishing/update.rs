@@ -68,7 +68,7 @@ impl ClaimedSeries<'_> {
         if series.whole.as_ref().is_none_or(|whole| whole.digest != *digest) {
             return Ok(None);
         }
-        let options = EvidenceOptions { stop: &self.caller.stop, place_in_queue: 0, with_reviews: false, again: false };
+        let options = EvidenceOptions { with_reviews: false, ..EvidenceOptions::all(&self.caller.stop) };
         self.make_evidence(&mut series, &options)?;
         let series = self.survey(Footing::at(tip))?;
         let is_same = series.whole.as_ref().is_some_and(|whole| whole.digest == *digest);

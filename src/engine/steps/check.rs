@@ -32,16 +32,33 @@ impl ClaimedChange {
             if has_failed && is_waived && runner.passes_on_target(check)? {
                 self.record(Event::WaiverEnded { check: check.name.clone() })?;
             }
+            let passes_without_change = has_failed && self.is_mended_before(survey, check, is_waived)?;
             // The last is new. Those before it may be on record here already.
             let known = recorded.min(results.len().saturating_sub(1));
             results
                 .into_iter()
                 .skip(known)
                 .map(|it| {
+                    let it = CheckResult { passes_without_change: passes_without_change && it.has_failed(), ..it };
                     self.compared(survey, check, self.beside_target(survey, check, it)?).map(Event::CheckFinished)
                 })
                 .collect()
         })
+    }
+
+    /// Whether `check` passes with the changes that are queued before this one. Only a waiver is worth a run.
+    fn is_mended_before(&self, survey: &Survey, check: &Check, is_waived: bool) -> Result<bool> {
+        let onto = &survey.candidate.onto;
+        if *onto == survey.tip || check.origin != CheckOrigin::Project {
+            return Ok(false);
+        }
+        let runner = self.check_runner(survey);
+        let nothing = runner.no_diff_on(onto)?;
+        let result = match is_waived {
+            true => Some(runner.latest(onto, &nothing, check, Reuse::Allowed)?),
+            false => runner.remembered(onto, &nothing, check)?,
+        };
+        Ok(result.is_some_and(|result| result.has_passed()))
     }
 
     /// A run has tried its target already, and tests that are counted are compared by name.

@@ -15,8 +15,17 @@ pub struct EvidenceOptions<'a> {
     /// How many changes are to be decided before this one. Their checks get slots first.
     pub place_in_queue: usize,
     pub with_reviews: bool,
+    /// The change's run, if it has one, says who reviews. Otherwise the configuration does.
+    pub keeps_reviewers: bool,
     /// Also repeat the checks and trials that have a result, and the reviews that are outdated.
     pub again: bool,
+}
+
+impl<'a> EvidenceOptions<'a> {
+    /// All that a change lacks for its next step.
+    pub fn all(stop: &'a Stop) -> Self {
+        Self { stop, place_in_queue: 0, with_reviews: true, keeps_reviewers: true, again: false }
+    }
 }
 
 impl ClaimedChange {
@@ -36,7 +45,12 @@ impl ClaimedChange {
         let repeat = options
             .again
             .then(|| Repeat::of(&survey.change, &survey.candidate, &survey.config.policy, has_other_prompt));
-        let goal = Goal::Verify(Verification { repeat: repeat.as_ref(), with_reviews: options.with_reviews });
+        let run = self.run()?.filter(|_| options.keeps_reviewers);
+        let goal = Goal::Verify(Verification {
+            repeat: repeat.as_ref(),
+            with_reviews: options.with_reviews,
+            run: run.as_ref(),
+        });
         // A run has used its sandbox already.
         let mut is_probed = survey.change.phase == Phase::Working;
         loop {

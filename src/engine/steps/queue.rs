@@ -4,15 +4,14 @@ use super::evidence::EvidenceOptions;
 use super::land::{Attempt, LandReport};
 use super::land_options::LandOptions;
 use super::series::ClaimedSeries;
-use crate::Result;
 use crate::engine::Caller;
 use crate::engine::claimed::ClaimedChange;
 use crate::engine::queues::{QueueFor, Ticket};
 use crate::model::*;
 use crate::os::Stop;
 use crate::project::{Footing, Series, Survey};
-use crate::workflow;
 use crate::workflow::queue::{Draft, Position};
+use crate::{Result, refuse, workflow};
 
 impl ClaimedSeries<'_> {
     /// Returns at the front, with checks made on the commit that `base` gives for that place.
@@ -48,7 +47,7 @@ impl ClaimedSeries<'_> {
 
     fn check_position(&self, ticket: &Ticket, series: &mut Series, restacked: &Stop) -> Result<()> {
         let options =
-            EvidenceOptions { stop: restacked, place_in_queue: ticket.place(), with_reviews: false, again: false };
+            EvidenceOptions { place_in_queue: ticket.place(), with_reviews: false, ..EvidenceOptions::all(restacked) };
         self.make_evidence(series, &options)?;
         // A review of a diff that owes nothing to those before it counts whatever becomes of them.
         let is_its_own = |part: &Survey| {
@@ -58,6 +57,19 @@ impl ClaimedSeries<'_> {
             return Ok(());
         }
         self.make_evidence(series, &EvidenceOptions { stop: &self.caller.stop, with_reviews: true, ..options })
+    }
+
+    fn check_builders_are_done(&self) -> Result<()> {
+        for part in self.parts() {
+            if part.change()?.is_owed_a_turn() {
+                let (name, head) = (&part.name, &self.head.name);
+                refuse!(
+                    "{head} has left the queue, as the builder of {name} has a message to read",
+                    "Follow it with `supervisor resume {head}`, and then land it."
+                );
+            }
+        }
+        Ok(())
     }
 
     /// `judged_on` is a tip on which the gate is known to accept it.
@@ -70,10 +82,10 @@ impl ClaimedSeries<'_> {
             }
             let on_tip = tip()?;
             if !std::mem::take(&mut is_proved) {
-                let options =
-                    EvidenceOptions { stop: &self.caller.stop, place_in_queue: 0, with_reviews: true, again: false };
-                self.make_evidence(&mut self.survey_and_keep()?, &options)?;
+                self.check_builders_are_done()?;
+                self.make_evidence(&mut self.survey_and_keep()?, &EvidenceOptions::all(&self.caller.stop))?;
             }
+            self.check_builders_are_done()?;
             match self.land(options)? {
                 Attempt::Done(report) if report.landing.is_some() => {
                     ticket.leave_having_gone_through();

@@ -108,7 +108,8 @@ impl ClaimedChange {
             Err(_) if self.stop().is_requested() => Ok(Progress::GoesOn),
             Err(problem) => {
                 let change = self.change()?;
-                if !change.unread_messages().is_empty() || change.inbox.has_news {
+                let reopen = |member: &Change| member.is_owed_a_turn().then_some(Halt::Pending);
+                if change.is_owed_a_turn() || self.engine.put_in_line(&self.claim.stream, reopen)? > 0 {
                     return Ok(Progress::GoesOn);
                 }
                 self.come_to_rest(&change, Event::Halted(Halt::Unlanded(self.project.blame_disk(problem))))

@@ -126,7 +126,10 @@ impl Story {
     pub fn verify(&mut self, again: bool, script: &[Act]) -> String {
         self.record(Event::VerifyStarted);
         let repeat = again.then(|| Repeat::of(&self.change, &self.candidate, &self.policy, |_| false));
-        self.steps(Goal::Verify(Verification { repeat: repeat.as_ref(), with_reviews: self.with_reviews }), script)
+        self.steps(
+            Goal::Verify(Verification { repeat: repeat.as_ref(), with_reviews: self.with_reviews, run: None }),
+            script,
+        )
     }
 
     fn steps(&mut self, goal: Goal, script: &[Act]) -> String {
@@ -288,6 +291,7 @@ impl Story {
             placement: Placement::default(),
             environment: None,
             fails_on_target: false,
+            passes_without_change: false,
             refs: None,
             name: check.name.clone(),
             digest: self.digest(),
