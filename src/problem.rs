@@ -57,10 +57,13 @@ pub enum ProblemKind {
     Refusal,
     /// A failure of the machine or of a library.
     Unforeseen,
+    /// The disk is full.
     NoSpace,
     /// The work was called off, so it says nothing of the change.
     Stopped,
+    /// The run waits for more budget.
     OverBudget,
+    /// The run waits for the answer to a question.
     NeedsAnswer,
     /// The run waits for the user to read a diff, or to speak to its builder.
     NeedsAttention,

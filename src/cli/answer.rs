@@ -6,6 +6,13 @@ use crate::model::{QuestionId, StreamId};
 use crate::{Result, text};
 
 /// Answer a question that a run is waiting on
+///
+/// `status` lists the open questions with their options. Only the changes that depend on a question wait for it.
+///
+/// An answer is bound to the hash of the plan or specification that it was asked about. It joins every later prompt in
+/// the run, and is part of the task that the waiting change is reviewed against.
+///
+/// With --json: `question`, `answer` and `run`.
 #[derive(clap::Args)]
 pub struct Args {
     /// Its id, like Q1

@@ -4,6 +4,11 @@ use crate::engine::ApprovalReport;
 use crate::{Result, text};
 
 /// Allow what needs your word in one exact diff: protected paths, changed tests, false alarms
+///
+/// An approval covers one digest, and only the reasons that stand at that moment and need nothing but your word. Any
+/// edit to the change ends it. A run that was waiting for it goes on by itself.
+///
+/// With --json: `change`, `diff_sha256`, `approved`, `reasons` and `resumed`.
 #[derive(clap::Args)]
 pub struct Args {
     /// [default: the change whose worktree this is]

@@ -10,6 +10,11 @@ use crate::terminal::viewer::{self, Parting};
 use crate::{Result, daemon, refuse};
 
 /// Watch a change's agent, or step into an interactive one (Ctrl-] leaves); with no change, enter tmux
+///
+/// It shows the change's latest session, unless --session names another. Leaving an interactive builder leaves it
+/// running.
+///
+/// With --json: an object with `line` for each line of the session.
 #[derive(clap::Args)]
 pub struct Args {
     /// The change, or its run

@@ -7,6 +7,28 @@ use crate::model::{ChangeName, StreamId, Usd};
 use crate::{Result, refuse, view};
 
 /// Review commits or a diff once, print the findings as Markdown, and exit by the verdict
+///
+/// `A..B` and `A...B` both mean what B has added since its merge base with A. One commit is compared with its first
+/// parent. A diff on stdin may have 32 MiB, and must apply to HEAD or to --base, so that the reviewers get whole files.
+/// Your index and your files are not touched.
+///
+/// The reviewers work in the usual sandbox and a throwaway checkout, and load no agent configuration from it. No checks
+/// run. A diff that adds a credential, or a file over 10 MiB, reaches no reviewer. An audit cannot be approved, so
+/// adopt the branch if that is a false alarm.
+///
+/// Without --target, the policy and the prompts come from HEAD. If HEAD holds any of the commits, they come from A or
+/// from the commit's parent instead, and for a diff from the commit that it applies to. In CI, or with someone else's
+/// branch checked out, pass `--target origin/main`.
+///
+/// The reviewers' words are only text in the output, with no links, images, mentions or HTML. The sessions show in
+/// `cost`, and in `log audit-1`. An audit leaves no worktree, ref, lesson or row in `status`, and its verdict is no
+/// evidence for landing.
+///
+/// The exit status is 0 if every reviewer passes it, and 1 for a blocking finding or a `secret`. It is 2 for an empty
+/// diff, a reviewer with no valid verdict after three tries, a file over 10 MiB, a spent budget or any other error.
+///
+/// With --json: `name`, `verdict` (`pass` or `fail`), `diff_sha256`, `files`, `reviews` (`role`, `verdict`, `session`),
+/// `findings` (`id`, `role`, `severity`, `summary`, `path`, `line`), `reasons` (`code`, `message`) and `cost_usd`.
 #[derive(clap::Args)]
 pub struct Args {
     /// `A..B` or `A...B` for what B adds to A, one commit, or `-` for a unified diff on stdin

@@ -6,6 +6,11 @@ use crate::daemon::requests;
 use crate::model::{Change, ChangeKind, ChangeState, StreamId};
 
 /// Stop a run or a verification, and keep its work
+///
+/// `resume` or `send` takes a cancelled run up again. For a published change, `cancel` ends the following of its pull
+/// request.
+///
+/// With --json: the run, as `run` prints it. For a hand-made change it has only `id`.
 #[derive(clap::Args)]
 pub struct Args {
     /// The run's id, or its change's name

@@ -6,6 +6,11 @@ use crate::daemon::requests;
 use crate::model::{FindingId, Objection, Severity};
 
 /// Raise a blocking finding of your own, which goes to the builder
+///
+/// A comment may have 16 KiB. It stays open until a reviewer of a later diff lists it as resolved, or until you dismiss
+/// it. It renews the builder's attempts.
+///
+/// With --json: `finding` and `change`.
 #[derive(clap::Args)]
 pub struct Args {
     /// The change, or its run

@@ -16,6 +16,43 @@ const FOR_A_NEW_ONE: [&str; 11] =
     ["agents", "runs", "name", "route", "context", "profile", "own", "target", "with_uncommitted", "waive", "detach"];
 
 /// Race agents or models on one task, under one budget and one gate, and choose what lands
+///
+/// --agents takes configurations, separated by commas. A task can have 26 runs in all.
+///
+/// - `codex` has that agent do the task, as the route's last writer or its planner.
+///
+/// - `claude:opus` does the same on that model, and `:opus` keeps the usual agent.
+///
+/// - `verifier=codex:gpt-5.5` applies either form to that role.
+///
+/// - `@cheap` is a profile.
+///
+/// - `@cheap+claude+scout=:haiku` joins several. Agents and models override the profile.
+///
+/// - `default` changes nothing.
+///
+/// As in a profile, a role's model and effort are dropped when it gets another agent, and the roles that are `like` it
+/// follow.
+///
+/// Each run is an ordinary one with a change of its own, such as `fix-a` and `fix-b`. Any of their ids or names stands
+/// for the comparison. They start from one commit, work at the same time, and each follows the target if it moves. The
+/// route must have a writer and no planner.
+///
+/// All get the same checks and reviewers, so configurations with different reviewers are refused. Reviewers are not
+/// told who built a change. No lesson passes from one run to another, and no sandbox sees another's git objects. They
+/// share one budget, which each live session can overshoot by one response. `resume --budget` on any of them sets it
+/// for all. --resume leaves alone those that were accepted or have used up their attempts.
+///
+/// At the end it prints a column for each run, with its state, lines changed, checks, reviews, trials, attempts, time
+/// and cost, and the command that lands it if the gate accepts. Time is that of sessions and checks, without waiting.
+/// Nothing lands by itself. Once one has landed on the target, the others can land only with --branch.
+///
+/// The exit status is 3 if any run waits for you. Otherwise it is 0 if any is accepted, 2 if the machine or a provider
+/// stopped one, and 1 in other cases.
+///
+/// With --json: `id`, `base`, `cost_usd`, `cost`, `budget` and `runs`. Each run has its usual fields, and `name`,
+/// `configuration`, `files`, `checks`, `trials`, `reviews`, `attempts`, `seconds`, `problem`, `land` and, with --diffs,
+/// `patch`. In `status --json`, each has `comparison`, the id of the first, and its `budget.used_usd` is its own part.
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("what").args(["task", "show", "resume", "cancel"]).required(true))]
 pub struct Args {

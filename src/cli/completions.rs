@@ -6,6 +6,8 @@ use super::{Cli, Exit, output};
 use crate::{Context, Result};
 
 /// Print completions for your shell, as in `source <(supervisor completions bash)`
+///
+/// With --json: `script`.
 #[derive(clap::Args)]
 pub struct Args {
     /// The shell that will read them

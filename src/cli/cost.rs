@@ -6,6 +6,38 @@ use crate::view::cost::{self, By, Group};
 use crate::{Result, text};
 
 /// Show tokens and what they cost, by run, change, role, model and day
+///
+/// Days are in UTC. A planner's sessions are under the change that has the run's id. Removing a change keeps its cost.
+/// The model is the one that the agent reports, with the configured one beside it.
+///
+/// - `$1.84` is for tokens that a key pays for, at list prices.
+///
+/// - `$1.84 API equivalent` is what a key would have paid for tokens that a subscription covered.
+///
+/// - `1,500 unpriced tokens` means that the model, or that kind of token, has no price.
+///
+/// - `unknown` means that the agent reported no usage.
+///
+/// These are the agents' own figures. Each response is recorded once, as it arrives, and after a crash from what the
+/// agent had saved. The first responses to a prompt that you type can be listed under the session before. These are not
+/// counted:
+///
+/// - For any agent, fees that are not for tokens, as for web searches, and what had not been reported when a session
+///   was stopped.
+///
+/// - For Claude Code, compactions and other side requests in a session that is interactive or is cut short.
+///
+/// - For Codex, the request for an interactive session's title. An interactive response that OpenAI reroutes counts
+///   under the requested model.
+///
+/// - For an ACP agent, a turn that fails or is killed. For opencode, also all but the last request of each turn.
+///
+/// With --json: `cost_usd`, `budget`, `prices_date`, the row `total`, and lists of rows such as `by_run`. A row has
+/// `name`, `cost_usd`, `configured_models`, `reported_models` and the fields of a cost.
+///
+/// Wherever JSON has a cost, its fields are `tokens` (`input`, `output`, `cache_read`, `cache_write`,
+/// `cache_write_1h`), `priced_usd`, `api_equivalent_usd` (a part of that), `unpriced_tokens` and `unknown_sessions`.
+/// `cost_usd` is null if no tokens were reported or any is unpriced, and leaves out sessions of unknown cost.
 #[derive(clap::Args)]
 pub struct Args {
     /// Only this change or run

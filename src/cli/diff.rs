@@ -7,6 +7,12 @@ use crate::view::Tone;
 use crate::{Result, text};
 
 /// Print what would land, as a patch that `git apply` takes
+///
+/// For a change that has landed, it prints what landed. For a run of several changes, it prints all of them together.
+/// Into a pipe or a file, a file with terminal control characters is written as binary. The digest is not the hash of
+/// this patch.
+///
+/// With --json: `diff_sha256`, `files` (`path`, `added`, `removed`) and `patch`.
 #[derive(clap::Args)]
 pub struct Args {
     /// [default: the change whose worktree this is]

@@ -6,6 +6,11 @@ use crate::daemon::requests;
 use crate::model::{ChangeName, FindingId};
 
 /// Overrule a reviewer's finding
+///
+/// A dismissal holds for all later diffs of the change, and the report and the attestation show it. It also closes a
+/// comment of your own.
+///
+/// With --json: `dismissed` and `change`.
 #[derive(clap::Args)]
 pub struct Args {
     /// Its id, like F1

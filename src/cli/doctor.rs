@@ -8,6 +8,15 @@ use crate::view::Tone;
 use crate::{Result, text};
 
 /// Check git, tmux, the sandbox, the agents and their logins, and the configuration
+///
+/// It also tries each executor, and shows the commands that would run, the steps of your CI that no check covers, and
+/// what the builder has of your agent setup. A command gets no tick if its program is not on PATH, or if it is a guess.
+///
+/// --probe gives each agent one small review, which it can pass only with a tool call and a structured answer.
+///
+/// The exit status is 2 if something keeps runs from working.
+///
+/// With --json: `ok` and `checks`, each with `name`, `status` (`ok`, `warning` or `broken`), `detail` and `next`.
 #[derive(clap::Args)]
 pub struct Args {
     /// Also have each agent use a tool and give a structured answer; this makes a small paid call

@@ -12,6 +12,91 @@ use crate::workflow::planning::PLAIN_ROUTE;
 use crate::{Problem, Result, refuse, text};
 
 /// Measure configurations on a set of tasks, by tests that the agents never see
+///
+/// It needs no repository around it. `compare --help` explains --agents. A case is one run of one configuration on one
+/// task:
+///
+/// 1. The task's scorer must pass its good answer, if it has one, and fail the empty one. Otherwise nothing is spent on
+///    it.
+///
+/// 2. A new repository is made, whose one commit has the base's files.
+///
+/// 3. An ordinary run takes the task through the sandbox and the gate. Nobody answers questions or approves paths, so a
+///    run that reaches such a hold ends there, not accepted.
+///
+/// 4. Its final diff is the answer, whether or not the gate accepted it. A planning task's answer is the plan.
+///
+/// 5. In another new repository, the hidden files are laid over the answer, and run as a check does, with no network.
+///    Every `.gitattributes` and `conftest.py` is the base's. The answer's code runs in the tests' process, where it
+///    could subvert them, so read the answers that matter.
+///
+/// The suite, the bundle, the repositories that tasks name and any repository around the suite are hidden from every
+/// sandbox, even within `sandbox.read`. A suite that lies in a task's repository is left out of the base. Other copies
+/// that you have made readable are not hidden, and without a sandbox nothing is. A role with `web` or a wider network
+/// can reach a public task's solution.
+///
+/// Cases run one at a time under one budget. After Ctrl-C only the case at hand goes on. The same command, or `eval
+/// BUNDLE`, goes on where it stopped, and pays for no finished session again. The report has these figures:
+///
+/// - The pass rate is the mean over tasks of the share of runs that passed. Its 95% Wilson interval counts tasks, since
+///   runs of one task are not independent.
+///
+/// - "Accepted, but failed" is the share of the answers that the gate accepted and the hidden tests failed. "Refused,
+///   but passed" is the reverse.
+///
+/// - "Not scored" lists the cases that have yet to run, or met a broken environment or scorer, a missing login or an
+///   outage. They are in no rate, and are tried again. An agent that crashes, times out, is cancelled or changes
+///   nothing is scored.
+///
+/// - Time and cost are totals of the sessions and the gate's checks.
+///
+/// - Each pair gets an exact two-sided sign test on the tasks that both have a score for; with one run each, that is
+///   McNemar's test. The threshold is 0.05 divided by the number of pairs, which takes at least six tasks. "No
+///   significant difference" does not say that the two are equal.
+///
+/// - "What differs" compares each role's agent, model, effort, prompt, rights and use of a fallback, the sandbox, and
+///   the limits on attempts and sessions. It flags more than one difference, and a setting that changed during the
+///   eval.
+///
+/// A SWE-bench file has one instance a line, as JSON, and nothing is downloaded:
+///
+/// - `instance_id` and `problem_statement` are the id and the request.
+///
+/// - `repo` and `base_commit` name a local SHA-1 repository, bare or not. `owner/name` is looked for in --repos as
+///   `owner/name`, `owner__name` and `name`. The base has no content of submodules or LFS files.
+///
+/// - `patch` is the good answer, and is optional. The files that `test_patch` touches replace the answer's.
+///
+/// - Every test in `FAIL_TO_PASS` and `PASS_TO_PASS` must pass. Each is a list, or a string that holds one in JSON.
+///
+/// - `test_cmd` is optional, and is not SWE-bench's. It is a shell command that runs the one test `$1`. A name like
+///   `test_x (module.Class)` is given as `module.Class.test_x`.
+///
+/// Without `test_cmd`, `python3 -m pytest -rA` runs the files that the tests' names start with, and an instance whose
+/// names have no file is refused. Each test must be listed as `PASSED` or `XFAIL` in the last MiB of the output. The
+/// tests run with this machine's tools and the `install` of --policy. For a score to set beside published ones, give
+/// the predictions to SWE-bench's own harness.
+///
+/// The bundle can be moved once no case is at work. It holds:
+///
+/// - `eval.json` and `objects/`: the settings, and the tasks with all their files, hidden tests included.
+///
+/// - `report.json`: what --json prints.
+///
+/// - `predictions/*.jsonl`: `instance_id`, `model_name_or_path` and `model_patch`, in a file for each configuration and
+///   run. For a patch that is not UTF-8, only `answer.patch` is exact.
+///
+/// - `cases/TASK/RUN/`: `case.json`, `answer.patch` or `answer.json`, `score.log` and the run's `report.md`. Until it
+///   has an answer it also has `repository/`, where `supervisor --root` shows its log or stops it.
+///
+/// --rescore needs neither the suite, its repositories nor a login, and no network unless the base's `install` or
+/// `setup` does. It stops at a task that this machine cannot score, and keeps that task's scores.
+///
+/// The exit status is 0 when every case has a score, 3 if some have yet to run, and otherwise 2. --selftest exits with
+/// 1 if a scorer is wrong about an answer, or a task has no good one.
+///
+/// With --json: `configurations`, `comparisons`, `cases`, `cost_usd`, `cost` and `budget`. For --selftest: `sound` and
+/// `answers`.
 #[derive(clap::Args)]
 pub struct Args {
     /// A folder of tasks, a SWE-bench .jsonl file, `starter` for the shipped tasks, or a bundle to go on with

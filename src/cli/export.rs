@@ -5,6 +5,18 @@ use crate::Result;
 use crate::view::export;
 
 /// Write events as JSON Lines, with the hashes that chain them
+///
+/// It only reads the journal. Unlike a report, an export has local paths. Each line has a `type`:
+///
+/// - `header` has `format` and `version`.
+///
+/// - `event` has `previous`, `hash`, and in `record` the event as `log --json` has it, in the very bytes that were
+///   hashed.
+///
+/// - `blob`, with --blobs, has `sha256`, and `text` or else `base64`. It comes once, before the first event that names
+///   it.
+///
+/// - `dropped` has the `sha256` of a blob that `gc` has dropped.
 #[derive(clap::Args)]
 pub struct Args {
     /// Only this run, or the one that this change is part of

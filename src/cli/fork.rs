@@ -4,6 +4,26 @@ use crate::request::{ChangeRequest, ForkOptions};
 use crate::{Problem, Result, refuse};
 
 /// Start a new run from an attempt of an earlier one, with other agents or models
+///
+/// The original is left as it is, and you can land either. `compare --help` explains --agents, and several forks are a
+/// comparison. Where the fork starts depends on the kind of --role:
+///
+/// - A writer starts from the files that the attempt found, with the failed checks and open findings of that moment.
+///
+/// - A reviewer starts from the files that the attempt left, with the open findings of others. The builder takes a turn
+///   only if they are refused. For what has landed, use `audit`.
+///
+/// - A reader, such as the planner, starts just before its session.
+///
+/// A fork keeps the task and its follow-ups up to that point, and the documents, plan, answers, scope, waivers and
+/// prompts. A waiver that has ended stays ended. It takes over no conversation, review or approval, has its own budget,
+/// and is never interactive. Of a profile it takes only agents, models and efforts, and roles that are `like` a changed
+/// one do not follow it.
+///
+/// A run of several changes is forked whole, from its plan. One of its changes can be forked alone once all that it
+/// comes after have landed.
+///
+/// With --json: the run, as `run` prints it.
 #[derive(clap::Args)]
 pub struct Args {
     /// The run's id, or one of its changes

@@ -16,11 +16,33 @@ const LONGEST_INPUT: u64 = 64 << 20;
 const WAY_PAST: &str = "To push all the same, use `git push --no-verify`.";
 
 /// Have `git push` check the attestations of the commits that it sends
+///
+/// The hook checks the commits that no remote is known to have, as `gate-check --range` does, and trusts your own key
+/// as well as `gate.signers`. The range starts at what the remote has under that name, or for a new branch or tag at
+/// the pushed commit that it grew from. In a first push, each commit answers to its parent's supervisor.toml.
+///
+/// Hand-written commits and merges pass, unless the project sets `gate.allow_unattested = false`. A commit with an
+/// attestation or a `Diff-SHA256` trailer must hold. `git push --no-verify` skips the hook, so it guards against
+/// accidents and does not replace CI.
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Add the pre-push hook; one that you have already keeps running, before it
+    ///
+    /// An existing `pre-push` is moved to `hooks.before-supervisor/`, beside the hooks' directory, with links to its
+    /// neighbours. It gets the same arguments and stdin, and its failure stops the push.
+    ///
+    /// If `core.hooksPath` is outside the repository, the hook goes there, for every repository that uses that
+    /// directory. If it is in the checkout, what is added is listed in `.git/info/exclude`. A `pre-push` that is
+    /// tracked or has a `pre-push.d` is refused; call `supervisor hook pre-push` from it.
+    ///
+    /// Install again after a hook manager has rewritten `pre-push`. One that you have edited is neither replaced nor
+    /// removed.
+    ///
+    /// With --json: `hook` and `earlier`.
     Install,
     /// Remove the hook, and put your own back
+    ///
+    /// With --json: `hook` and `removed`.
     Uninstall,
     /// The check itself, for a hook that you keep by other means; reads that hook's stdin
     PrePush {

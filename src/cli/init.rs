@@ -14,6 +14,12 @@ use crate::{Context as _, Result, refuse, text};
 const RECENT_RUNS: u32 = 20;
 
 /// Write a commented supervisor.toml, with the commands that the project's files suggest
+///
+/// With --propose, the planner's commands are tried on the target, without your ignored files or registry credentials,
+/// and go back to it once if they fail. At a terminal you are then asked, and a yes writes the file. Elsewhere it exits
+/// with 3: `answer` the question, then run `init` again.
+///
+/// With --json: `file` and `commands`.
 #[derive(clap::Args)]
 pub struct Args {
     /// The branch to look at [default: the one that is checked out]

@@ -7,6 +7,60 @@ use crate::view::Tone;
 use crate::{Result, refuse, text};
 
 /// Put a change that the gate accepts on its target as one commit, or merge its pull request
+///
+/// It judges the change again, makes the commit, and moves the branch by compare-and-swap. Without --queue it makes no
+/// evidence. The commit has your git identity, carries an attestation, and is signed if `commit.gpgsign` is set. Your
+/// `commit-msg` hook runs on its message. Nothing is pushed, and an unpublished change whose target is a remote's
+/// branch lands on the local one.
+///
+/// A run of several changes moves the target once, with a commit for each, and one of them cannot land alone. The pull
+/// request of a published change is merged at its gated head, and only while the target is where it was checked. GitHub
+/// merges by the first allowed of merge, squash and rebase, and Gitea by the repository's default.
+///
+/// A checkout of the target follows, and keeps its uncommitted edits to other files. Nothing moves if the landing would
+/// overwrite your work, even an ignored file, or if a merge, rebase or bisect is in progress. The checkout's index is
+/// locked meanwhile, so a `git commit` at that moment fails and can be repeated.
+///
+/// --queue checks all of its entries at once, each on the tree that it would have if those before it landed. An entry
+/// that fails or conflicts is ejected, to its builder if it has one. The exit status is 1 if any did not land. After a
+/// crash, run it again.
+///
+/// --override ends the change as `overridden`, and exits with 0. It cannot pass `conflict`, `unsupported-file`,
+/// `empty-diff`, what is too large for a snapshot, or a wrong --digest.
+///
+/// An agent's worktree is then removed, unless it holds work that has not been saved. Ignored files that were written
+/// after setup are moved to `kept/NAME` in the state directory, and named. Dependencies, caches and build output are
+/// not kept.
+///
+/// The commit's message is the first of these that exists:
+///
+/// 1. --message, as written.
+///
+/// 2. The builder's latest proposal, without lines such as `Signed-off-by` that vouch for someone.
+///
+/// 3. For a hand-made change, the messages of your commits in its worktree.
+///
+/// 4. The task, without its front matter, and its follow-ups.
+///
+/// 5. The change's name and its paths.
+///
+/// These trailers follow, and lines in the message that imitate them are dropped:
+///
+/// - `Diff-SHA256` has the digest.
+///
+/// - `Supervisor-Check` and `Supervisor-Review` name each check and role that passed. A check can be marked `(flaky)`,
+///   `(failed, and waived)` or `(left out)`.
+///
+/// - `Supervisor-Sandbox: none` says that evidence was made without a sandbox.
+///
+/// - `Supervisor-Override` has the reason for an override, in place of the two kinds above.
+///
+/// - `Signed-off-by` is added if you have set `git config supervisor.signOff true`.
+///
+/// With --json: what `gate-check` prints, `landing`, and `notices` if there are any. `landing` is null, or has
+/// `branch`, `new_branch`, `onto`, `commit`, `digest`, `overridden`, and for several changes `parts`. After an
+/// override, `accepted` is false. --queue prints `changes`, each either the same with `is_ejected`, or a `change` and
+/// its `error`.
 #[derive(clap::Args)]
 pub struct Args {
     /// A change or a run; with --queue, several [default: the change whose worktree this is]

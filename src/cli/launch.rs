@@ -10,6 +10,11 @@ use crate::terminal::tmux;
 use crate::{Problem, Result, os};
 
 /// Start the supervisor, with a tmux session that has the dashboard and a window for each agent
+///
+/// The session is on your own tmux server. Its windows are only views, so closing them loses nothing. Other commands
+/// start the supervisor by themselves when they need it.
+///
+/// With --json: `pid` and `tmux_session`.
 #[derive(clap::Args)]
 pub struct Args {
     /// The tmux session's name [default: the repository's]

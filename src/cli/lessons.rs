@@ -6,6 +6,13 @@ use crate::model::{FindingId, Lesson};
 use crate::{Result, text};
 
 /// List the findings that blocked earlier changes, which later builders of the same paths are told
+///
+/// Each blocking finding that is neither dismissed nor withdrawn becomes a lesson, about its path or else about the
+/// change's paths. A builder is told at most 10 of the latest 1,000, each cut to 300 characters. They are those on
+/// paths that it may write, and first those on files that it has changed or that its task names. Reviewers are told
+/// none.
+///
+/// With --json: `lessons`, each with `finding`, `blocked`, `paths` and `summary`.
 #[derive(clap::Args)]
 pub struct Args {
     #[command(subcommand)]
@@ -15,6 +22,8 @@ pub struct Args {
 #[derive(clap::Subcommand)]
 enum Command {
     /// Delete lessons; their findings stay in the record
+    ///
+    /// With --json: `deleted`.
     Rm {
         /// Their ids, like F1
         #[arg(required_unless_present = "all", conflicts_with = "all")]

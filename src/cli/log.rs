@@ -12,6 +12,37 @@ use crate::view::{self, Tone};
 use crate::{Result, refuse, text};
 
 /// Print what has happened, with every command that agents ran and every refusal; with --json, one event a line
+///
+/// It only reads the journal, and works for a change that has been removed. Events that are only bookkeeping are
+/// printed with --json, or when --kind names them. Keys and tokens are redacted.
+///
+/// A `tool-called` event has a shell command, or the file, pattern or arguments of another tool, but not its output. An
+/// input over 2,000 bytes is stored beside the journal, up to 256 KiB. These are the agents' own accounts, and no
+/// evidence. What a script runs in turn is not listed, and at most 20,000 are recorded for one process.
+///
+/// A `refused` event says in `by` who refused:
+///
+/// - `gate` refused a diff, at `verify`, at `land`, or when a run sent it back or stopped.
+///
+/// - `supervisor` refused a call to one of the agents' tools. Up to 1,000 are recorded for one process.
+///
+/// - `cli` means that Claude Code or Codex itself did not permit a call.
+///
+/// - `proxy` refused a connection of an agent, `install` or `setup`. The first 20 different ones of each process are
+///   recorded. What the sandbox hides or keeps read-only is an ordinary error inside it, and no event.
+///
+/// With --session, the system prompt is the part that the supervisor adds to the agent's own. For a turn that you began
+/// in an interactive builder, the prompt is what you typed.
+///
+/// Each event's hash is the SHA-256 of the previous event's hash, in hex, followed by the event's JSON, and events name
+/// prompts, answers and logs by their SHA-256. --verify recomputes all of these, and exits with 1 at the first that is
+/// wrong. The chain has no key, so whoever can write the journal can drop its last events or compute every hash anew.
+/// To detect that, keep an export or the last hash elsewhere. Transcripts and the summaries for listings are not
+/// covered.
+///
+/// With --json: for each event, `seq`, `at`, `stream`, `change`, `kind` and that kind's fields, which `export --schema`
+/// describes. For --session: `change`, `start`, `ending`, `system`, `prompt` and `answer`. For --verify: `intact`,
+/// `events` and `head` (how many are sound, and the last one's hash), and `fault` (null, or `seq` and `message`).
 #[derive(clap::Args)]
 pub struct Args {
     /// Only this change or run

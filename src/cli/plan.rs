@@ -8,6 +8,10 @@ use crate::request::{ChangeRequest, RunOptions};
 use crate::{Context as _, Problem, Result, text};
 
 /// Have the planner write a plan file, to read, edit and give to `run --plan`
+///
+/// Nothing is built. A planner's invalid plan goes back to it once, and then the run fails with the reasons.
+///
+/// With --json: `id`, `file`, `plan` and `cost_usd`.
 #[derive(clap::Args)]
 pub struct Args {
     /// What to do, or `-` to read it from stdin

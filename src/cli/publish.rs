@@ -5,6 +5,25 @@ use crate::view::Tone;
 use crate::{Result, text};
 
 /// Push a change that the gate accepts on the remote's target, and open or update its pull request
+///
+/// It fetches the remote's branch that the target follows, judges the change there, and makes any missing evidence.
+/// From then on that branch is the change's target, and your unpushed commits are left out. The change stays open, in
+/// the state `published`.
+///
+/// The branch goes to your `remote.pushDefault`, if you have one. A plan is one branch with a commit for each change.
+/// An adopted branch that follows one on the remote is updated there. No push is forced: an update adds a commit, and a
+/// merge if the target has moved. Git must be able to push with nothing to type. Your `pre-push` hook does not run, but
+/// Git LFS files are uploaded.
+///
+/// On GitHub, Gitea and Forgejo, the supervisor then follows the pull request, and gives failed CI jobs and writers'
+/// comments to the builder. Elsewhere it prints a link. --merge takes a head with no jobs after a minute to have no CI.
+/// After any failure, run `publish` again; it never makes a second pull request.
+///
+/// A request to a forge may take 3 minutes, a reply may have 32 MiB, and a list 100 pages. The last 2 MiB of a job's
+/// log are read.
+///
+/// With --json: what `gate-check` prints, `publication` (null if the gate refused), `landing`, `url`, and `notices` if
+/// there are any.
 #[derive(clap::Args)]
 pub struct Args {
     /// A change or a run [default: the change whose worktree this is]

@@ -4,6 +4,12 @@ use super::{Context, Exit};
 use crate::{Result, refuse, tui};
 
 /// Step through a run in the dashboard, from the journal; nothing is run or changed
+///
+/// `.` and `,` go one step forward and back, and `<` and `>` to the start and the end. Space goes on by itself, two
+/// steps a second, until it is pressed again. The keys that move work as usual, and those that act do nothing.
+///
+/// The Terminal page has each session's calls and answer. The Diff page has the snapshot against its base while git
+/// still has it, and otherwise the names of its files. There is no JSON form.
 #[derive(clap::Args)]
 pub struct Args {
     /// The run's id, or a change's name

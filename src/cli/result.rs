@@ -4,6 +4,8 @@ use super::{Context, Exit};
 use crate::{Result, refuse, text, view};
 
 /// Print what a run's agents had to say: an answer, or else a plan, a specification and their accounts
+///
+/// With --json: `id`, `result`, `documents` (`change`, `role`, `text`) and `follow_ups`.
 #[derive(clap::Args)]
 pub struct Args {
     /// The run's id, or one of its changes [default: the latest run]

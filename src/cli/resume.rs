@@ -7,6 +7,15 @@ use crate::view::{self, Tone};
 use crate::{Problem, Result, text};
 
 /// Continue a run, and wait for it as `run` does
+///
+/// It uses the logins of your shell, and tries a parked run at once. If the target has moved, a plan's changes are
+/// stacked on it again. For a published change, it starts following the pull request again. --budget also works while
+/// the run is at work.
+///
+/// After a run has failed because of its model, or by rejections or refusals, that role gets the agent and the model
+/// that your configuration names by now, under the run's profile.
+///
+/// With --json: the run, as `run` prints it.
 #[derive(clap::Args)]
 pub struct Args {
     /// The run's id, or its change's name

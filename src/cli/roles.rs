@@ -5,6 +5,8 @@ use crate::view::Tone;
 use crate::{Result, text};
 
 /// List the roles and routes, as they are configured
+///
+/// With --json: `roles`, `routes` and `default_route`. For one role: `name` and `prompt`.
 #[derive(clap::Args)]
 pub struct Args {
     /// Print this role's prompt

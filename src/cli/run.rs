@@ -11,6 +11,43 @@ use crate::request::{ChangeRequest, Origin, RunOptions, task_from_issue};
 use crate::terminal::tmux;
 
 /// Have agents do a task: build, check, review and repair, until the gate accepts
+///
+/// The work starts from the tip of the target, and the run names any uncommitted work that it therefore lacks. It ends
+/// when the gate accepts or the attempts are used up, and exits with 3 at a hold that only you can release.
+///
+/// A name may have 64 letters, digits, `-`, `_` and `.`. A task and its follow-ups may total 768 KiB, and the files of
+/// --context 20 MiB. A task that starts with the name of one of your agent's commands or skills, such as `/fix-issue
+/// 12`, gets its text appended.
+///
+/// --issue takes the issue's description, whoever wrote it, without its HTML comments. Comments count only if their
+/// author may write to the repository.
+///
+/// --with-uncommitted copies all that `git add --all` would stage, which is then checked, reviewed and landed with the
+/// change. A plan can have only one such change, and work inside a submodule or a nested repository is refused. Your
+/// checkout is never touched, so stash your own copy before you land.
+///
+/// --interactive runs the builder in Claude Code's or Codex's own interface, in the same sandbox, on the route `build`
+/// unless you name another. `attach` steps in. The end of a turn starts the checks and reviews, and reviewers stay
+/// headless.
+///
+/// - To deliver findings or a message, the supervisor restarts the agent on the same conversation. It waits for your
+///   turn to end, and for a half-typed prompt until 20 seconds after your last key, when the draft moves to the
+///   timeline.
+///
+/// - A prompt that you type renews the attempts, and joins the task. If its words were not seen typed, as with one
+///   recalled from history, the timeline says so; `send` them.
+///
+/// - `limits.session` and `limits.silence` do not apply. The change is `waiting` when you have interrupted the builder,
+///   or its screen has stood still for 20 seconds.
+///
+/// - A turn that you break off is not verified until your next prompt or `send`. Quitting in mid-turn interrupts the
+///   run, and Ctrl-Z is ignored. A task over 100 KiB arrives as a file.
+///
+/// - Codex sees the checkout's `.codex` and `.agents` as empty. On a ChatGPT login it needs ChatGPT's own endpoint, and
+///   was tested only as far as its start.
+///
+/// With --json: `id`, `state`, `changes`, `cost_usd`, `cost`, `budget` and `parked_until`. `budget` has `usd` and
+/// `used_usd`, and is null while no session has counted.
 #[derive(clap::Args)]
 pub struct Args {
     /// What to do, or `-` to read it from stdin

@@ -4,6 +4,16 @@ use crate::daemon::requests;
 use crate::model::StreamId;
 
 /// Steer a change's builder, reopen a finished change, or give a builder to one that has none
+///
+/// The builder gets the message at its next turn, in the same conversation, and a turn that is under way is not
+/// interrupted. Checks and reviews that are under way are stopped. The message becomes part of the task, so earlier
+/// reviews go stale, and it renews the attempts. It reopens an accepted, published, failed or cancelled run, but not
+/// one that has landed.
+///
+/// A hand-made or adopted change gets a builder, which works on a copy in a new worktree. Your own branch and files are
+/// never written to, and your commit messages are kept. Uncommitted work in an adopted worktree is refused.
+///
+/// With --json: the run, as `run` prints it.
 #[derive(clap::Args)]
 pub struct Args {
     /// The change, or its run

@@ -12,6 +12,11 @@ use crate::terminal::{Console, viewer};
 use crate::{Result, refuse, text};
 
 /// Open a shell in a change's worktree, in the sandbox that its builder gets; without a terminal, run stdin there
+///
+/// It has the builder's home and git directory, but no login. Its loopback is its own, so a server that you start there
+/// needs --port, which listens on 127.0.0.1 only. The exit status is 1 if the shell fails.
+///
+/// With --json: `success`.
 #[derive(clap::Args)]
 pub struct Args {
     /// [default: the change whose worktree this is]

@@ -12,6 +12,12 @@ const SKILL: &str = include_str!("../../prompts/skill.md");
 const MARK: &str = "Installed by `supervisor skill install`";
 
 /// Teach your own Claude Code and Codex to hand work to the supervisor
+///
+/// The skill goes to `~/.claude/skills` and `~/.agents/skills`, and never replaces one of your own. It tells the agent
+/// to leave approving, overriding and landing to you. That is only an instruction; to enforce it, deny those commands
+/// in the agent's own permissions.
+///
+/// With --json: `files`.
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Add the skill to both, for all projects, or bring it up to date

@@ -4,6 +4,22 @@ use super::{Context, Exit};
 use crate::{Result, text};
 
 /// Agree to what this repository asks for, such as your ignored files or this machine's network
+///
+/// It lists what it grants. These need your consent:
+///
+/// - The patterns of `.worktreeinclude`. Without it nothing is copied, and you are told.
+///
+/// - The project's hooks, variables and MCP servers for the builder. Without it the builder works without them, and you
+///   are told.
+///
+/// - `connect` or `network = "host"` on a check. Without it the check does not run, and no run starts.
+///
+/// - A `limits.budget` above your own. Without it yours applies.
+///
+/// You are asked again when a request changes, by its patterns, its services or the command of a check with the host's
+/// network, and for another repository at the same path.
+///
+/// With --json: `trusted`.
 #[derive(clap::Args)]
 pub struct Args {
     /// Take back all that you have agreed to

@@ -4,6 +4,11 @@ use crate::view::Tone;
 use crate::{Result, text};
 
 /// Take a landing back, or if it is pushed or built on, open a change that reverts it
+///
+/// If the landing is still the tip of its branch and is not pushed, the branch moves back, and the change is open again
+/// with its evidence. Otherwise the new change is called `revert-NAME`, and goes through the gate like any other.
+///
+/// With --json: `change`, `landing`, `revert` (null, or the new change) and `conflicts`.
 #[derive(clap::Args)]
 pub struct Args {
     /// A change or a run

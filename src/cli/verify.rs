@@ -5,6 +5,15 @@ use crate::model::{Evidence, Trial, TrialItem};
 use crate::{Result, text};
 
 /// Take a snapshot of a change, and run whichever checks and reviews it lacks
+///
+/// The checks and trials run first, and the reviews if those pass. The exit status is 0 if the gate then accepts, and 1
+/// if it refuses. On a run's change it draws on the run's budget; a hand-made change has none. It neither waits for a
+/// usage limit nor uses a fallback.
+///
+/// --again repeats every check and trial. The latest result counts, and a pass after a failure is marked as flaky. It
+/// also repeats a review that was made without the sandbox, or under another prompt than its role has now.
+///
+/// With --json: what `gate-check` prints.
 #[derive(clap::Args)]
 pub struct Args {
     /// [default: the change whose worktree this is]

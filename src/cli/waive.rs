@@ -6,6 +6,14 @@ use crate::model::StreamId;
 use crate::{Result, text};
 
 /// Do without a check that already fails on the target, a plan's criterion or a hook; the evidence shows it
+///
+/// A waived check still runs. If its tests are counted, the waiver covers only those that fail on the target. The
+/// failure shows in `gate-check`, to the reviewers and in the commit's trailers. The waiver ends if the check's
+/// definition changes or the check comes to pass on the target, and it does not cover a change that breaks `setup`.
+///
+/// A plan's criterion is named like `'criterion 1'`, and a hook like `'pre-commit hook'`.
+///
+/// With --json: `waived` and `id`.
 #[derive(clap::Args)]
 pub struct Args {
     /// A change or a run; the waiver is for the whole run

@@ -4,6 +4,8 @@ use super::{Context, Exit};
 use crate::{Result, refuse, tui};
 
 /// Open the dashboard
+///
+/// `?` lists its keys, and quitting it stops nothing. It honours NO_COLOR, and has no JSON form.
 #[derive(clap::Args)]
 pub struct Args {
     /// Also list all that finished earlier

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::Source;
@@ -9,7 +10,7 @@ use crate::Result;
 use crate::model::Tokens;
 
 /// USD per million tokens.
-#[derive(Clone, Copy, Deserialize)]
+#[derive(Clone, Copy, Deserialize, JsonSchema)]
 #[serde(try_from = "f64")]
 struct Rate(f64);
 
@@ -22,26 +23,38 @@ impl TryFrom<f64> for Rate {
     }
 }
 
-#[derive(Clone, Deserialize)]
+#[derive(Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Price {
+    /// US dollars for a million input tokens that are not cached.
     input: Rate,
+    /// US dollars for a million output tokens.
     output: Rate,
+    /// The price of tokens that are read from the cache. Without it, they are unpriced.
     cache_read: Option<Rate>,
+    /// The price of tokens that are written to the cache. Without it, they are unpriced.
     cache_write: Option<Rate>,
+    /// The price of tokens that are cached for an hour. By default it is `cache_write`.
     cache_write_1h: Option<Rate>,
+    /// The prices for the whole of a response whose prompt is long.
     long: Option<LongPrice>,
 }
 
 /// For a response whose prompt has more tokens than `above`.
-#[derive(Clone, Copy, Deserialize)]
+#[derive(Clone, Copy, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct LongPrice {
+    /// A prompt is long if it has more tokens than this.
     above: u64,
+    /// In place of `input`.
     input: Rate,
+    /// In place of `output`.
     output: Rate,
+    /// In place of `cache_read`.
     cache_read: Option<Rate>,
+    /// In place of `cache_write`.
     cache_write: Option<Rate>,
+    /// In place of `cache_write_1h`.
     cache_write_1h: Option<Rate>,
 }
 

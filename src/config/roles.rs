@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use toml::Spanned;
 
@@ -40,24 +41,40 @@ pub const DEFAULT_WRITER: &str = "builder";
 pub type Routes = BTreeMap<String, Vec<RoleName>>;
 
 /// One layer of a role's settings, from `roles/NAME.toml` or from `[roles.NAME]`.
-#[derive(Clone, Default, Deserialize)]
+#[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct RoleSettings {
+    /// One line on what it does, which `supervisor roles` shows.
     pub about: Option<String>,
+    /// What it yields. A new role is a `judge` unless it says otherwise.
     pub kind: Option<RoleKind>,
+    /// What a reader's document is.
     pub yields: Option<Yields>,
+    /// Its instructions. A judge or a writer without any has the verifier's or the builder's. A repository cannot set
+    /// the prompt of a role that has `web` or `mcp`.
     pub prompt: Option<String>,
+    /// Who plays it: `claude`, `codex`, a known ACP agent, or one under `agents`.
     pub agent: Option<String>,
-    /// In order of preference; the first that is usable plays it.
+    /// In place of `agent`, several in order of preference. The first that is installed and has a login plays it.
     pub agents: Option<Vec<String>>,
-    /// The role whose agent and model it takes when it is given none.
+    /// The role whose agent and model it takes when it is given none. By default that is `verifier` for a judge, and
+    /// `builder` for the others.
     pub like: Option<RoleName>,
+    /// The model, in place of the agent's. It is dropped when a later layer names another agent.
     pub model: Option<String>,
+    /// The reasoning effort, as the agent names it. It is dropped when a later layer names another agent.
     pub effort: Option<String>,
+    /// All that a writer may change. Without any patterns it is not confined.
     pub writes: Option<Globs>,
+    /// Whether a writer's files are tests, as the test-author's are. They must make a check fail, and a later change to
+    /// them is `out-of-scope`.
     pub must_fail: Option<bool>,
+    /// The supervisor's tools that it has.
     pub tools: Option<Vec<AgentTool>>,
+    /// Whether it has the agent's web tools, and can reach every public host.
     pub web: Option<bool>,
+    /// Its MCP servers. Each is defined under `mcp`, in `~/.claude.json` or in Codex's `config.toml`. One from those
+    /// two files is refused if it has headers, a key or variables of your shell.
     pub mcp: Option<Vec<String>>,
     /// Whether its agents come from the role that it is like.
     #[serde(skip)]
@@ -110,9 +127,11 @@ pub fn shipped_routes() -> Result<Routes> {
     Source::new("roles/routes.toml".to_owned(), include_bytes!("../../roles/routes.toml"))?.parse()
 }
 
-#[derive(Clone, Default, Deserialize)]
+#[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Profile {
+    /// Settings for roles, with the same keys as `roles.NAME`.
+    #[schemars(with = "BTreeMap<String, RoleSettings>")]
     pub roles: BTreeMap<Spanned<String>, RoleSettings>,
 }
 

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::loader::{Loader, misfit};
@@ -12,14 +13,21 @@ use crate::config::Source;
 use crate::model::{Check, TreeId};
 use crate::{Context, Result, refuse};
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-struct Settings {
+pub struct TaskFile {
+    /// A shell command that scores the answer, with the hidden files laid over it. Exit status 0 is a pass.
     test: Option<String>,
+    /// How long `test` may take. By default it is 30 minutes.
     #[serde(with = "humantime_serde")]
+    #[schemars(with = "Option<Duration>")]
     timeout: Option<Duration>,
+    /// In place of `test`, the shape that a plan must have. Only the planner runs. Its plan must be valid, and is
+    /// judged by what each change `owns`, not by its wording. A change that names no paths owns all.
     plan: Option<Rubric>,
+    /// With `base_commit`, a local repository that takes the place of `base/`.
     repo: Option<String>,
+    /// The commit of `repo` to start from.
     base_commit: Option<String>,
 }
 
@@ -36,8 +44,8 @@ fn task(dir: &Path, loader: &mut Loader) -> Result<Task> {
     let Some(request) = Source::read(&dir.join("task.md"))? else {
         refuse!("there is no task.md", "Write the request there.");
     };
-    let Settings { test, timeout, plan, repo, base_commit } =
-        Source::read(&dir.join("task.toml"))?.map_or(Ok(Settings::default()), |source| source.parse())?;
+    let TaskFile { test, timeout, plan, repo, base_commit } =
+        Source::read(&dir.join("task.toml"))?.map_or(Ok(TaskFile::default()), |source| source.parse())?;
     let hidden = dir.join("hidden");
     let answers = entries(&dir.join("answers"))?;
     // Any of them may be a link that leads out of the suite.

@@ -20,6 +20,8 @@ mod task;
 
 pub use bundle::{Bundle, Case, Manifest, Outcome};
 pub use cases::{Audience, check_lineup};
+#[cfg(test)]
+pub use folder::TaskFile;
 pub use scoring::Proof;
 pub use statistics::Rate;
 pub use summary::{Pairing, Standings, Summary};

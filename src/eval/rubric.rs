@@ -2,23 +2,25 @@
 
 use std::collections::BTreeSet;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::model::{Plan, PlannedChange};
 
-#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Rubric {
+    /// The most changes that the plan may have.
     most_changes: Option<usize>,
-    /// Files that some change must be free to edit.
+    /// Files that some change must own, as it must each file of the pairs.
     covers: Vec<String>,
-    /// Files that none may be.
+    /// Files that no change may own.
     spares: Vec<String>,
-    /// Pairs of files that one change must have both of.
+    /// Pairs of files of which one change must own both.
     together: Vec<[String; 2]>,
-    /// Pairs that must be in different changes, neither of which waits for the other.
+    /// Pairs of files that must be in different changes, neither of which comes after the other.
     parallel: Vec<[String; 2]>,
-    /// Pairs of which the second must be in the change that has the first, or in one that comes after it.
+    /// Pairs of files of which the second must be in the change that has the first, or in one that comes after it.
     order: Vec<[String; 2]>,
 }
 

@@ -76,19 +76,42 @@ pub struct Conflict {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Code {
+    /// Nothing differs from the target, or the change has landed.
     EmptyDiff,
+    /// No checks are configured or detected. Name some, or write `checks = []`.
     NoChecks,
+    /// A check or a review has not run. `verify` runs it.
     NoEvidence,
+    /// A check or a review ran on something else, so `verify` again. Or `--digest` names another diff, so read the diff
+    /// again.
     StaleEvidence,
+    /// A check or its setup failed, timed out or changed tracked files. Or no test passed, new tests do not run or are
+    /// unsteady, or `gate.fail_before` or `gate.mutants` is required and not met. Repair it, or `waive` a check that
+    /// fails on the target too.
     CheckFailed,
+    /// A blocking finding stands. Repair it, or `dismiss` it.
     OpenFinding,
+    /// A path is outside those that the change owns. Revert it, or `approve`.
     OutOfScope,
+    /// A path is protected, a link leaves the repository or enters `.git`, or a test is weakened or lost. Read the
+    /// diff, and `approve`.
     ProtectedPath,
+    /// The merge with the target conflicts, or a conflict is unresolved. `send` the change to a builder, or resolve it
+    /// after `change sync`.
     Conflict,
+    /// A snapshot cannot hold something: a nested repository, edits inside a submodule, a name that git forbids,
+    /// something unreadable, or a pipe, socket or device in place of a tracked file. It is also given for uncommitted
+    /// work beside an adopted branch, and for a copy of an included ignored file.
     UnsupportedFile,
+    /// A new or edited file is over 10 MiB, which `approve` allows. Or the files are past the limits of a snapshot,
+    /// which nothing allows.
     TooLarge,
+    /// The diff adds a credential. Remove it, or `approve` a false alarm.
     Secret,
+    /// A question has no answer. Give one with `answer`.
     OpenQuestion,
+    /// A check passed only after more than two failures, or after a failure of a test that the change wrote. Repair it,
+    /// or `approve`.
     Flaky,
 }
 

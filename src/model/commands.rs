@@ -6,8 +6,11 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Commands {
+    /// A shell command that fetches the dependencies.
     pub install: Option<String>,
+    /// A shell command that prepares each checkout, after `install`.
     pub setup: Option<String>,
+    /// The checks. At least one must not be optional.
     pub checks: Vec<NamedCommand>,
 }
 
@@ -15,9 +18,11 @@ pub struct Commands {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct NamedCommand {
+    /// A name that no other check has.
     pub name: String,
+    /// A shell command, which passes with exit status 0.
     pub run: String,
-    /// It is left out while it cannot run on the target, or fails there.
+    /// Whether it is left out while it cannot run on the target, or fails there.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub optional: bool,
 }

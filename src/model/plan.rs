@@ -10,21 +10,28 @@ use super::{ChangeName, Check, CheckOrigin, Commands, Globs, RoleKind, RoleName}
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Plan {
-    /// The request that it meets.
+    /// The request that the plan meets. Every agent is told it.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub task: String,
+    /// The approach. Every agent is told it.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub summary: String,
-    /// For the changes that name none.
+    /// The route of the changes that name none. By default it is `build`, and `--route` replaces it.
     pub route: Option<String>,
+    /// What the plan takes for granted. Every agent is told it.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub assumptions: Vec<String>,
+    /// Work that is left out. It is listed when the run ends.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub follow_ups: Vec<String>,
+    /// Roles for this run alone. Each is played by the builder's or the first reviewer's agent, with no web access or
+    /// MCP servers.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub roles: Vec<PlannedRole>,
-    /// For a project that has no checks yet. They apply once the user agrees.
+    /// The commands for a project that has no checks yet, which apply once the user agrees. They are ignored if the
+    /// project has checks.
     pub commands: Option<Commands>,
+    /// The changes, each of which lands as one commit.
     pub changes: Vec<PlannedChange>,
 }
 
@@ -32,26 +39,38 @@ pub struct Plan {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct PlannedRole {
+    /// The name by which a change's `with` adds it.
     pub name: RoleName,
+    /// What it yields.
     pub kind: RoleKind,
+    /// Its instructions.
     pub prompt: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct PlannedChange {
+    /// A name that no other change of the plan has.
     pub name: ChangeName,
+    /// What its agents are to do.
     pub task: String,
+    /// The paths that it may change. Without any it is not confined, and may conflict with the others.
     #[serde(default)]
     pub owns: Globs,
+    /// The changes that it builds on.
     #[serde(default)]
     pub after: Vec<ChangeName>,
+    /// Its route, in place of the plan's.
     pub route: Option<String>,
-    /// Roles to add to the route.
+    /// Roles to add to its route. A reader goes first, a judge also reviews, and a writer takes the last writer's
+    /// place.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub with: Vec<RoleName>,
+    /// What must hold of it. A string is a statement for the reviewers, or for the verifier if there are none. A table
+    /// is a command that joins the project's checks for this change.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub criteria: Vec<Criterion>,
+    /// What it takes for granted. Only its own agents are told it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub assumptions: Vec<String>,
 }
@@ -61,8 +80,9 @@ pub struct PlannedChange {
 pub enum Criterion {
     Statement(String),
     Command {
+        /// A shell command, which passes with exit status 0.
         run: String,
-        /// It tests behaviour that does not exist yet, so it must fail on the base.
+        /// Whether it tests behaviour that does not exist yet. It must then fail on the target when the plan is made.
         #[serde(default)]
         new: bool,
     },

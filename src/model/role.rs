@@ -12,11 +12,11 @@ use super::{Globs, Hash, RoleName};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum RoleKind {
-    /// Yields a document.
+    /// It works in a throwaway checkout of the base, and yields a document that all later agents get.
     Reader,
-    /// Yields a snapshot.
+    /// It works in the change's worktree, and yields a snapshot.
     Writer,
-    /// Yields findings.
+    /// It is a reviewer: it works in a throwaway checkout of the candidate, and yields findings.
     Judge,
 }
 
@@ -24,10 +24,12 @@ pub enum RoleKind {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Yields {
+    /// Prose, which is the default.
     #[default]
     Text,
+    /// A plan of changes.
     Plan,
-    /// Choices, each with its owner. The user's become questions.
+    /// Choices, each with its owner. Those that are the user's become questions.
     Choices,
 }
 
@@ -35,9 +37,16 @@ pub enum Yields {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum AgentTool {
+    /// Opens a question for the user. The answer comes with the agent's next turn.
     AskUser,
+    /// Gives another change's agent a note at its next turn, and reopens that change if it had finished. The note is no
+    /// part of the task. A change can receive 20.
     Message,
+    /// Asks for more scope. The `authority` role weighs that if a planner set the scope. Otherwise, or if the choice is
+    /// the user's, the user is asked.
     RequestPaths,
+    /// Runs the project's checks on a snapshot of the files. The supervisor runs them, so the results count as
+    /// evidence. A check that failed runs again.
     RunChecks,
 }
 
@@ -45,9 +54,11 @@ pub enum AgentTool {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct McpServer {
+    /// A program and its arguments, which run in the sandbox. Give either this or `url`.
     pub command: Vec<String>,
+    /// The address of a remote server, which the roles that have it may reach.
     pub url: Option<String>,
-    /// The names of the variables that it needs.
+    /// The names of the variables that it needs. The agent can then read them too.
     pub env: Vec<String>,
 }
 
@@ -94,14 +105,21 @@ impl Role {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Agent {
+    /// How the supervisor speaks to it.
     pub kind: AgentKind,
+    /// The path of Claude Code or Codex, if that is not `claude` or `codex` on `PATH`.
     pub program: Option<PathBuf>,
+    /// The program and arguments of an `acp` or a `command` agent. The program is an absolute path, a `~/` path or a
+    /// name on `PATH`. Other files that it needs go in `sandbox.read`.
     #[serde(default)]
     pub command: Vec<String>,
+    /// Its model, for the roles that name none.
     pub model: Option<String>,
+    /// Its endpoint, in place of the vendor's. The sandbox lets it reach that host.
     pub base_url: Option<String>,
+    /// The variable that holds its key. No other login stands in for it.
     pub api_key_env: Option<String>,
-    /// The agent that stands in while this one is under a usage limit.
+    /// The agent that stands in during a usage limit or an outage. That agent's own `fallback` is not followed.
     pub fallback: Option<String>,
 }
 
@@ -122,9 +140,13 @@ impl Agent {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::VariantArray)]
 #[serde(rename_all = "lowercase")]
 pub enum AgentKind {
+    /// Claude Code.
     Claude,
+    /// The Codex CLI.
     Codex,
+    /// Any program that reads its prompt on stdin.
     Command,
+    /// Any program that speaks version 1 of the Agent Client Protocol.
     Acp,
 }
 

@@ -3,9 +3,10 @@
 use std::num::NonZeroU16;
 use std::path::PathBuf;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(untagged, expecting = "a port on this machine's loopback, or the path of a socket")]
 pub enum Service {
     Port(NonZeroU16),

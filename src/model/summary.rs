@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::*;
@@ -36,17 +37,26 @@ impl RunSummary {
 }
 
 /// A run is in the first of these states that one of its changes is in.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum RunState {
+    /// One of its changes is at work, or is in line to be.
     Running,
+    /// The supervisor stopped under it. `resume` continues it.
     Interrupted,
+    /// It is at a hold. It waits for you, or is parked and goes on by itself.
     Waiting,
+    /// It was cancelled, or its change was removed. Its work is kept.
     Cancelled,
+    /// It cannot go on as it is, as when its attempts are used up. Its work is kept.
     Failed,
+    /// The gate accepted all of its changes, or it only had to answer or to plan.
     Accepted,
+    /// Its branch is pushed, and is not merged yet.
     Published,
+    /// It landed without the gate's consent.
     Overridden,
+    /// It landed with the gate's consent.
     Landed,
 }
 
@@ -118,27 +128,46 @@ impl ChangeSummary {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::VariantArray)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::VariantArray)]
 #[serde(rename_all = "lowercase")]
 pub enum ChangeState {
+    /// It is made by hand, and has not been verified as it is.
     Editing,
+    /// It is one of a plan's changes, and waits for its turn to start.
     Pending,
+    /// It is in preflight or setup, between two steps, or waiting to retry.
     Running,
+    /// A reader, such as the planner, is at work.
     Reading,
+    /// A writer, such as the builder, is at work.
     Building,
+    /// Checks or trials are running.
     Checking,
+    /// Reviewers are at work.
     Reviewing,
+    /// It is in the merge queue of its run or of its target.
     Queued,
+    /// It waits for a usage limit to reset or an outage to end, and then goes on by itself.
     Parked,
+    /// It is at a hold that only you can release, such as a question, an approval or a spent budget.
     Waiting,
+    /// The supervisor stopped under it. `resume` continues it.
     Interrupted,
+    /// It only had to answer or to plan, and has done so.
     Done,
+    /// The gate accepted it.
     Accepted,
+    /// Its branch is pushed, and is not merged yet. It can still be changed.
     Published,
+    /// The gate refused it at the last `verify`.
     Rejected,
+    /// Its run cannot go on as it is, as when the attempts are used up. Its work is kept.
     Failed,
+    /// It was cancelled. Its work is kept.
     Cancelled,
+    /// It landed with the gate's consent.
     Landed,
+    /// It landed without the gate's consent.
     Overridden,
 }
 

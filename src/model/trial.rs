@@ -71,6 +71,7 @@ pub struct TrialItem {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum TrialOutcome {
+    /// It has not run.
     Missing,
     /// The target's tests pass, or the new ones fail.
     Holds,
