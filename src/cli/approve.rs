@@ -3,7 +3,7 @@ use crate::daemon::requests;
 use crate::engine::ApprovalReport;
 use crate::{Result, text};
 
-/// Allow what needs your word in one exact diff: protected paths, changed tests, false alarms
+/// Allow what needs your approval in one exact diff: protected paths, changed tests, false alarms
 ///
 /// An approval covers one digest, and only the reasons that stand at that moment and need nothing but your word. Any
 /// edit to the change ends it. A run that was waiting for it goes on by itself.
@@ -11,7 +11,7 @@ use crate::{Result, text};
 /// With --json: `change`, `diff_sha256`, `approved`, `reasons` and `resumed`.
 #[derive(clap::Args)]
 pub struct Args {
-    /// [default: the change whose worktree this is]
+    /// The change, or its run [default: the change whose worktree this is]
     change: Option<String>,
     /// Refuse unless the diff still has this digest (8 digits or more)
     #[arg(long)]

@@ -45,7 +45,7 @@ pub struct Args {
     /// Take policy and prompts from here [default: HEAD, or where the diff starts if HEAD holds any of it]
     #[arg(long, value_name = "REV")]
     target: Option<String>,
-    /// The most to spend, in US dollars [default: limits.budget]
+    /// The most to spend, in US dollars [default: `limits.budget`, or 20]
     #[arg(long, value_name = "USD")]
     budget: Option<Usd>,
 }

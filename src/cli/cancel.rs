@@ -5,7 +5,7 @@ use crate::Result;
 use crate::daemon::requests;
 use crate::model::{Change, ChangeKind, ChangeState, StreamId};
 
-/// Stop a run or a verification, and keep its work
+/// Stop a run, a `verify` or the following of a pull request, and keep the work
 ///
 /// `resume` or `send` takes a cancelled run up again. For a published change, `cancel` ends the following of its pull
 /// request.
@@ -13,7 +13,7 @@ use crate::model::{Change, ChangeKind, ChangeState, StreamId};
 /// With --json: the run, as `run` prints it. For a hand-made change it has only `id`.
 #[derive(clap::Args)]
 pub struct Args {
-    /// The run's id, or its change's name
+    /// The run's id, or a change's name
     run: String,
 }
 

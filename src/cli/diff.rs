@@ -15,7 +15,7 @@ use crate::{Result, text};
 /// With --json: `diff_sha256`, `files` (`path`, `added`, `removed`) and `patch`.
 #[derive(clap::Args)]
 pub struct Args {
-    /// [default: the change whose worktree this is]
+    /// The change, or its run [default: the change whose worktree this is]
     change: Option<String>,
     /// Only list the files
     #[arg(long)]

@@ -5,7 +5,7 @@ use crate::Result;
 use crate::daemon::requests;
 use crate::model::{ChangeName, FindingId};
 
-/// Overrule a reviewer's finding
+/// Overrule a finding
 ///
 /// A dismissal holds for all later diffs of the change, and the report and the attestation show it. It also closes a
 /// comment of your own.

@@ -33,13 +33,13 @@ pub struct Args {
     /// The role whose turn it starts from [default: the first that --agents names, or the builder]
     #[arg(long)]
     role: Option<String>,
-    /// Short for --agents AGENT
+    /// Short for `--agents AGENT`
     #[arg(long, conflicts_with = "agents")]
     agent: Option<String>,
-    /// Short for --agents :MODEL
+    /// Short for `--agents :MODEL`
     #[arg(long, conflicts_with = "agents")]
     model: Option<String>,
-    /// The attempt that a writer makes again, or whose result a reviewer gets [default: the first; the last]
+    /// The attempt that a writer makes again [default: the first], or whose result a reviewer gets [default: the last]
     #[arg(long, value_name = "N")]
     attempt: Option<u32>,
     /// The new change's name [default: the original's, with -fork]

@@ -28,7 +28,7 @@ use crate::{Result, text};
 pub struct Args {
     /// A change or a run [default: the change whose worktree this is]
     change: Option<String>,
-    /// [default: the one that the target follows, or `origin`]
+    /// The remote to publish for [default: the one that the target follows, or `origin`]
     #[arg(long)]
     remote: Option<String>,
     /// The branch to push [default: supervisor/CHANGE]

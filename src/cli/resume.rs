@@ -18,7 +18,7 @@ use crate::{Problem, Result, text};
 /// With --json: the run, as `run` prints it.
 #[derive(clap::Args)]
 pub struct Args {
-    /// The run's id, or its change's name
+    /// The run's id, or a change's name
     run: String,
     /// A new total for the run to spend, what it has spent included
     #[arg(long, value_name = "USD")]

@@ -65,7 +65,7 @@ pub struct Args {
     /// The roles to take it through, from `supervisor roles` [default: auto, in which a planner chooses]
     #[arg(long)]
     route: Option<String>,
-    /// How many changes may be at work at once [default: 4]
+    /// How many changes may be at work at once [default: `limits.jobs`, or 4]
     #[arg(long, short, value_name = "N")]
     jobs: Option<NonZeroUsize>,
     #[command(flatten)]
@@ -94,7 +94,7 @@ pub struct Briefing {
     /// Give every agent this file, such as a specification or a screenshot; can be repeated
     #[arg(long, value_name = "FILE")]
     context: Vec<PathBuf>,
-    /// Use the role settings of this profile in your config.toml
+    /// Use the role settings of this profile: `quick`, `thorough`, `swapped` or one of your own
     #[arg(long, value_name = "NAME")]
     profile: Option<String>,
     /// The most to spend in all, before waiting for you [default: `limits.budget`, or 20]

@@ -3,7 +3,7 @@ use crate::Result;
 use crate::daemon::requests;
 use crate::model::StreamId;
 
-/// Steer a change's builder, reopen a finished change, or give a builder to one that has none
+/// Send a message to a change's builder, reopen a finished change, or give a builder to one that has none
 ///
 /// The builder gets the message at its next turn, in the same conversation, and a turn that is under way is not
 /// interrupted. Checks and reviews that are under way are stopped. The message becomes part of the task, so earlier

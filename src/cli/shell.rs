@@ -19,7 +19,7 @@ use crate::{Result, refuse, text};
 /// With --json: `success`.
 #[derive(clap::Args)]
 pub struct Args {
-    /// [default: the change whose worktree this is]
+    /// The change, or its run [default: the change whose worktree this is]
     change: Option<String>,
     /// Forward this port of 127.0.0.1 into the sandbox, to try a server there; can be repeated
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]

@@ -16,9 +16,9 @@ use crate::{Result, text};
 /// With --json: what `gate-check` prints.
 #[derive(clap::Args)]
 pub struct Args {
-    /// [default: the change whose worktree this is]
+    /// The change, or its run [default: the change whose worktree this is]
     change: Option<String>,
-    /// Run the checks again, whether they passed or failed, and the reviews that had another prompt or no sandbox
+    /// Run the checks again, whether they passed or failed
     #[arg(long)]
     again: bool,
 }

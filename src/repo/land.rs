@@ -50,7 +50,7 @@ impl Follower {
         let read_tree = git()?.args(["read-tree", "-m", "-u", from.as_str(), to.as_str()]);
         refreshed.and_then(|_| read_tree.run()).map(drop).map_err(|problem| {
             let cause = format!("the checkout {} cannot follow: {}", self.checkout.root.display(), problem.cause);
-            Problem::new(cause, "Mend that and land again, or use `supervisor land --branch NAME`. Nothing has moved.")
+            Problem::new(cause, "Mend that and land again, or use `supervisor land CHANGE --branch NAME`. Nothing has moved.")
         })
     }
 
@@ -255,7 +255,7 @@ impl Repo {
         if !victims.is_empty() {
             refuse!(
                 "landing would overwrite your uncommitted work in {place}: {victims}",
-                "Commit, stash or move it and land again, or use `supervisor land --branch NAME`. Nothing has moved."
+                "Commit, stash or move it and land again, or use `supervisor land CHANGE --branch NAME`. Nothing has moved."
             );
         }
         Ok(())

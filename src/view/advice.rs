@@ -83,8 +83,8 @@ pub fn next_steps(decision: &GateDecision, by_hand: bool, is_for_publishing: boo
         Code::Conflict if is_adopted => Some("Merge the target into it, or rebase it, with git.".to_owned()),
         Code::Conflict if decision.tree.is_none() => Some(format!(
             "Write the merge into the worktree with `supervisor change sync {name}`, or have a builder resolve it with \
-                 `supervisor {} {name}`.",
-            if by_hand { "send" } else { "resume" }
+                 `supervisor {}`.",
+            if by_hand { format!("send {name} \"...\"") } else { format!("resume {name}") }
         )),
         _ => Some(format!("{mend}.")),
     };

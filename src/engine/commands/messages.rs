@@ -24,7 +24,7 @@ impl Engine {
         if question.is_yes_or_no() && !question.options.contains(&answer) {
             refuse!(
                 "{id} takes only `yes` or `no`",
-                "Answer with one of those, and say any more with `supervisor send`."
+                "Answer with one of those, and say any more with `supervisor send CHANGE \"...\"`."
             );
         }
         let event = Event::Answered { question: id.clone(), answer: answer.clone(), basis: question.basis };
@@ -82,7 +82,7 @@ impl Engine {
         objection: Objection,
     ) -> Result<FindingId> {
         if objection.summary.trim().is_empty() || objection.summary.len() > 16 << 10 {
-            refuse!("a comment must have some text, and at most 16 KiB", "For more, use `supervisor send {name}`.");
+            refuse!("a comment must have some text, and at most 16 KiB", "For more, use `supervisor send {name} \"...\"`.");
         }
         self.follow_git(caller, name)?;
         let (stream, change) = self.store.find(name)?;

@@ -45,7 +45,7 @@ impl Engine {
             }
             CheckOutcome::Passed => refuse!(
                 "check `{check}` passes on {target}, so only a change can have broken it",
-                "Mend the change. If you must, `supervisor land --override REASON` lands it on your word."
+                "Mend the change. If you must, `supervisor land CHANGE --override REASON` lands it on your word."
             ),
         }
         Ok(stream)

@@ -264,7 +264,7 @@ impl Follower {
                     ));
                 } else if head.spec.kind.is_by_hand() && target == TargetState::Conflicts {
                     self.tell(format!(
-                        "it conflicts with {}; `supervisor send {name}` has a builder mend that",
+                        "it conflicts with {}; `supervisor send {name} \"...\"` has a builder mend that",
                         destination.target
                     ));
                 }

@@ -37,7 +37,7 @@ impl ClaimedSeries<'_> {
         if let Some(adoption) = change.spec.kind.adoption() {
             refuse!(
                 "others have pushed to {remote}/{branch}, and {adoption} is only ever read",
-                "Merge their commits with `git pull --no-rebase {remote} {branch}` and publish again, or hand {name} to a builder with `supervisor send`."
+                "Merge their commits with `git pull --no-rebase {remote} {branch}` and publish again, or hand {name} to a builder with `supervisor send {name} \"...\"`."
             );
         }
         if publisher == Publisher::Follower {
