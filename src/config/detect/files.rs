@@ -141,7 +141,8 @@ impl<'a> Files<'a> {
         let depth = if rest.contains("**") { DEEPEST } else { rest.matches('/').count() };
         let listing = self.listing(&start, depth);
         // Most patterns are ruled out by their ending, with no need to compile them.
-        let ending = rest.rsplit(['*', '}']).next().unwrap_or_default();
+        // A `**/` also stands for no directory at all, so its slash is no part of the ending.
+        let ending = rest.rsplit(['*', '}', '/']).next().unwrap_or_default();
         let mut possible = listing.iter().filter(|path| path.ends_with(ending)).peekable();
         let Some(glob) = possible.peek().and_then(|_| patterns::glob(rest)) else { return Vec::new() };
         possible.filter(|path| glob.is_match(path)).map(|path| join(&start, path)).collect()

@@ -130,6 +130,7 @@ fn every_suite_of_tests_becomes_a_check_and_none_twice() {
             &["meson.build:project('a')", "tests/meson.build:test('a', a)"],
             &["meson test -C .meson-build --print-errorlogs"],
         ),
+        (&["meson.build:project('a')\ntest('a', a)"], &["meson test -C .meson-build --print-errorlogs"]),
         (&["CMakeLists.txt:project(a)", "Makefile:test:"], &["make test"]),
         (&["Makefile:all check: x"], &["make check"]),
         (&["Makefile:test:\n\t./run", "test/a"], &["make -B test"]),
