@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::HEADER;
@@ -28,12 +29,14 @@ pub struct Objection {
     pub allowed: bool,
 }
 
-#[derive(Clone, Copy, PartialEq, Serialize)]
+#[derive(Clone, Copy, PartialEq, Serialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Kind {
-    /// It has an attestation or our trailer, whether or not they hold.
+    /// It has an attestation or a `Diff-SHA256` trailer, whether or not they hold.
     Landed,
+    /// It has neither.
     HandWritten,
+    /// It is a merge with no attestation.
     Merge,
     /// It brings a published branch up to date, and its attestation is for all that the branch changes.
     Update,

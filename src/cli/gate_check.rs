@@ -7,9 +7,45 @@ use crate::view::Tone;
 use crate::{Result, text};
 
 /// Judge a change as it is now, or commits that have landed, and give every reason against; runs nothing
+///
+/// It records nothing. For a run of several changes, it judges all of them together. The exit status is 0 if the gate
+/// accepts, and 1 if it refuses.
+///
+/// With --json: `accepted`, `change`, `part`, `diff_sha256`, `tree`, `reasons`, `checks`, `trials`, `mutants`,
+/// `reviews`, `ignored`, `sandbox`, and `uncovered` if the project's CI has steps that no check stands for.
+///
+/// - A reason has a `code` and a `message`. It may have a `path`, `approvable` if `approve` clears it, `not_started`
+///   for a check that could not start, and `fails_on_target`.
+///
+/// - A check or a review has a `name` and a `standing`. `failed`, `waived`, `left-out` and `stale` come with `why`, and
+///   a flaky check has `failures`. A check that ran on an executor has `executor`, `platform` and sometimes
+///   `executor_is_sandbox`.
+///
+/// - A check that runs tests has `tests`, with `counts` (`passed`, `failed`, `skipped`), `new`, `lost` and `repeats`.
+///   `counts` and `lost` are null where they are not known.
+///
+/// - A trial has a `trial` (`targets-tests` or `new-tests`) and an `outcome`. Its `tests` has the `count` and the
+///   `first` names of those that fail in it.
+///
+/// - `mutants`, once they are tried, has `lines`, `tried_lines`, `tried`, `unheld` (`path`, `line`, `fault`) and
+///   `untested`.
+///
+/// --range judges the commits that B has and A has not, so A may have moved on. It reads only git objects and refs,
+/// needs no journal, home, network or sandbox, writes nothing, and works in a bare clone. Replace refs and grafts are
+/// ignored. A squashed or rebased commit is recognised by the proofs under `refs/attestations/`, which you must fetch
+/// first.
+///
+/// A clean merge needs no attestation, but the commits that it brings in do. It is recomputed without merge drivers or
+/// attributes, so one that needed them is refused. A --signer file has one key a line and `#` comments; keep it out of
+/// the checkout that is being judged. The exit status is 2 for `A...B`, and for a shallow or partial clone that lacks
+/// something.
+///
+/// With --range and --json: `accepted`, `tree` (B's), `diff_sha256` (from where B left A, or null if there is no one
+/// such place), `reasons`, each with its `commit`, and `commits`, each with its `kind`, `signer`, `attestation` and
+/// `objections`.
 #[derive(clap::Args)]
 pub struct Args {
-    /// [default: the change whose worktree this is]
+    /// The change, or its run [default: the change whose worktree this is]
     #[arg(conflicts_with_all = ["range", "signer"])]
     change: Option<String>,
     /// Check the attestations of these commits instead; needs only a clone

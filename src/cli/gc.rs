@@ -9,6 +9,18 @@ use crate::engine::{GcOptions, Stored};
 use crate::{Result, text};
 
 /// Show what takes up disk space, and free what can be made again; evidence and unlanded work stay
+///
+/// It frees the worktrees of landed changes that hold nothing more, and warm layers that have not been used for a week.
+/// --all frees every layer that is not in use, and the packed history. Open changes and the files that were kept at a
+/// landing always stay.
+///
+/// --older-than drops the snapshots, check logs, prompts and transcripts of what landed or was removed before then.
+/// Events, answers, reports and attestations stay, and so does any output that open work or a branch's tip needs. Work
+/// that never landed, such as a removed change or a builder's stash, goes only with --force. Git frees the objects when
+/// it next prunes. Commands show a note in place of a dropped output, and `log --verify` tells it from a missing one.
+///
+/// With --json: `dry_run`, `freed_bytes`, `kept_bytes` and `items`, each with `what`, `path`, `bytes`, and in `kept`
+/// the reason or null.
 #[derive(clap::Args)]
 pub struct Args {
     /// Only show what would be freed

@@ -53,7 +53,7 @@ use crate::{Result, refuse, text};
 ///
 /// - `Supervisor-Sandbox: none` says that evidence was made without a sandbox.
 ///
-/// - `Supervisor-Override` has the reason for an override, in place of the two kinds above.
+/// - `Supervisor-Override` has the reason for an override, in place of all but the first.
 ///
 /// - `Signed-off-by` is added if you have set `git config supervisor.signOff true`.
 ///

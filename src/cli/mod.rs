@@ -33,6 +33,8 @@ mod output;
 mod plan;
 mod progress;
 mod publish;
+#[cfg(test)]
+mod reference;
 mod replay;
 mod report;
 mod result;
@@ -89,6 +91,8 @@ enum Command {
     Resume(resume::Args),
     Cancel(cancel::Args),
     /// End the supervisor and its sessions; `resume` continues them
+    ///
+    /// With --json: `stopped`, which says whether it was running.
     Stop,
     #[command(subcommand)]
     Change(change::Command),
@@ -122,6 +126,8 @@ enum Command {
     #[command(subcommand)]
     Hook(hook::Command),
     /// See one change go from task to landing, with scripted agents in a scratch repository
+    ///
+    /// It needs no login and spends nothing. There is no JSON form.
     Demo,
     Doctor(doctor::Args),
     Init(init::Args),
@@ -143,10 +149,15 @@ enum Command {
 }
 
 #[derive(Clone, Copy, PartialEq)]
+#[cfg_attr(test, derive(strum::EnumMessage, strum::VariantArray))]
 enum Exit {
+    /// It is done, or the gate accepts.
     Done = 0,
+    /// The gate refuses, or the run failed, was cancelled or was interrupted.
     NotAccepted = 1,
+    /// An error of usage, configuration or environment, such as a refused login or a landing that cannot be made.
     Error = 2,
+    /// The run is at a hold, and waits for you.
     Waiting = 3,
 }
 

@@ -4,6 +4,9 @@ use super::Exit;
 use crate::{Result, worker};
 
 /// Run checks for a supervisor at the other end of stdin and stdout; an executor's command ends in this
+///
+/// It is started by the command of an `[executors.NAME]` table, and must be the same build as the supervisor. It ends
+/// its job when its stdin closes or the heartbeat stops.
 #[derive(clap::Args)]
 pub struct Args {}
 

@@ -3,33 +3,37 @@
 use std::num::NonZeroUsize;
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 /// What the usual engines' clients need, beyond what git and ssh get.
 const ENGINE_VARIABLES: [&str; 4] = ["SLURM_*", "SRUN_*", "KUBECONFIG", "KRB5CCNAME"];
 
 /// An `[executors.NAME]` table.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Executor {
     /// A program and its arguments, which end in `supervisor worker`.
     pub command: Vec<String>,
+    /// How many checks may run there at once.
     #[serde(default = "Executor::default_slots")]
     pub slots: NonZeroUsize,
-    /// More variables for the command.
+    /// More variables for the command, which already gets those of ssh, Slurm and `kubectl`.
     #[serde(default)]
     pub env: Vec<String>,
-    /// Whether its workers may have the ignored files that checks get copies of.
+    /// Whether its workers may have the files that `.worktreeinclude` names.
     #[serde(default)]
     pub ignored_files: bool,
-    /// Whether the user vouches that it confines each worker, which then uses no sandbox of ours.
+    /// Whether you vouch that it confines each worker, which then uses no sandbox of the supervisor's.
     #[serde(default)]
     pub is_sandbox: bool,
-    /// For a worker to start, with any time in the engine's queue.
+    /// How long a worker may take to start, with any time in the cluster's queue.
     #[serde(default = "Executor::default_wait", with = "humantime_serde")]
+    #[schemars(with = "Duration")]
     pub wait: Duration,
-    /// After so long with no heartbeat, each side takes the other for lost.
+    /// How long each side waits for a heartbeat before it takes the other for lost.
     #[serde(default = "Executor::default_silence", with = "humantime_serde")]
+    #[schemars(with = "Duration")]
     pub silence: Duration,
 }
 

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer};
 use toml::Spanned;
@@ -22,66 +23,123 @@ const WRITE_A_TIME: &str = "Write a length of time with its unit, like \"90s\", 
 /// All that a repository may decide. The rest would let a clone grant itself something.
 const PROJECT_KEYS: [&str; 7] = ["setup", "install", "publish", "checks", "gate", "limits", "roles"];
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct File {
+    /// A shell command that fetches the dependencies, with the network. It runs before `setup`, and its result is kept
+    /// for as long as the files that it read stay the same. Readers and reviewers get that result too.
     pub install: Option<String>,
+    /// A shell command that prepares each checkout of a builder or a check, with the network. It runs every time.
     pub setup: Option<String>,
-    /// Changes go through pull requests, so hints and keys publish them.
+    /// Whether changes go through pull requests. Hints and the dashboard's `l` key then publish instead of landing.
     pub publish: Option<bool>,
+    /// Each `[[checks]]` table is a command that must pass before a change lands. A project's list replaces yours
+    /// whole. Without a project's file or a list of yours, checks are detected. Otherwise nothing is accepted until you
+    /// name some, or write `checks = []` to rely on review alone.
+    #[schemars(with = "Option<Vec<Check>>")]
     pub checks: Option<Vec<Spanned<Check>>>,
+    /// What the gate demands beyond the checks, and what `gate-check --range` lets pass.
     pub gate: Gate,
+    /// How long a run may try, and how much may go on at once.
     pub limits: Limits,
+    /// Each `[roles.NAME]` table changes a shipped role or adds one. Each of these layers overrides those before it:
+    /// the shipped role; `roles/NAME.toml` and `prompts/NAME.md` beside your `config.toml`; the table in your file; the
+    /// table in the project's; and the profile that `--profile` names.
+    #[schemars(with = "BTreeMap<String, RoleSettings>")]
     pub roles: BTreeMap<Spanned<String>, RoleSettings>,
+    /// Each `[agents.NAME]` table defines an agent that roles can name. One with the name of a built-in agent replaces
+    /// it.
+    #[schemars(with = "BTreeMap<String, Agent>")]
     pub agents: BTreeMap<String, Spanned<Agent>>,
+    /// What agents, setup and checks can see, reach and use.
     pub sandbox: Sandbox,
+    /// Each `[prices.NAME]` table gives the prices of the model that reports exactly that name, and replaces its
+    /// shipped ones whole. A response is priced when it is recorded, so a new price changes no earlier cost. Claude
+    /// Code's fast mode is the model `NAME (fast)`, which has no shipped price.
     pub prices: BTreeMap<String, Price>,
     /// The route of a run that names none.
     pub route: Option<String>,
+    /// More routes, each a list of roles, as in `routes.careful = ["scout", "builder", "reviewer"]`. Readers come
+    /// first, then writers, then any judges beyond `gate.reviewers`.
     pub routes: Routes,
+    /// Each `[profiles.NAME]` table holds settings that `--profile NAME` applies to one run. One with the name of a
+    /// shipped profile replaces it.
     pub profiles: BTreeMap<String, Profile>,
+    /// Each `[mcp.NAME]` table defines an MCP server, which a role gets by naming it in its `mcp`.
+    #[schemars(with = "BTreeMap<String, McpServer>")]
     pub mcp: BTreeMap<String, Spanned<McpServer>>,
+    /// Each `[forges."NAME"]` table describes the forge at the host of that name.
     pub forges: BTreeMap<String, ForgeSettings>,
+    /// Each `[executors.NAME]` table gives a way to run checks on other machines.
+    #[schemars(with = "BTreeMap<String, Executor>")]
     pub executors: BTreeMap<String, Spanned<Executor>>,
+    /// A shell command, or a program and its arguments, that runs when a run ends or needs you, unless it was
+    /// interrupted. It runs in your checkout, outside the sandbox, with your display and session bus and no agent's
+    /// login. Its errors go to `daemon.log`.
     pub notify: Option<CommandLine>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(untagged, expecting = "a shell command, or a list of a program and its arguments")]
 pub enum CommandLine {
     Shell(String),
     Words(Vec<String>),
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Gate {
-    /// Whose attestations count. This and the `allow_` keys are for commits that have landed.
+    /// The public keys whose attestations count, as `supervisor key` prints them. A range is judged by this and the
+    /// `allow_` keys as they are at its start, so it can grant itself nothing.
+    #[schemars(with = "Option<Vec<String>>")]
     pub signers: Option<Vec<Signer>>,
-    /// Unset, hand-written commits pass the pre-push hook and fail a range.
+    /// Whether a range may hold commits with no attestation, or with one by an unknown key. If it is not set,
+    /// hand-written commits pass the pre-push hook and fail a range.
     pub allow_unattested: Option<bool>,
+    /// Whether a range may hold commits that landed with `--override`.
     pub allow_overridden: Option<bool>,
+    /// Whether a range may hold commits whose evidence was made without the supervisor's sandbox.
     pub allow_unconfined: Option<bool>,
+    /// Whether a range may hold commits that were judged under less than their parent's policy.
     pub allow_other_policy: Option<bool>,
+    /// Whether a range may hold a reviewed diff that was squashed or rebased onto a base on which it was not checked.
     pub allow_moved_base: Option<bool>,
+    /// The roles that must pass the diff. `[]` relies on checks alone. A project's list replaces yours whole.
+    #[schemars(with = "Option<Vec<String>>")]
     pub reviewers: Option<Vec<Spanned<String>>>,
+    /// More paths whose change needs your approval. The lists of both files add up.
     pub protected: Globs,
+    /// More paths that are tests, and with `!` paths that are not. The lists of both files add up.
     pub tests: Globs,
+    /// What becomes of the trial that runs new tests without the rest of the change, where they should fail.
     pub fail_before: Option<Requirement>,
+    /// What becomes of the small faults that are tried in the changed lines, which the change's tests should notice.
     pub mutants: Option<Requirement>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Limits {
+    /// How many attempts a builder has before its run fails. A message or a comment of yours renews them.
     pub attempts: Option<std::num::NonZeroU32>,
+    /// How long one session, or one setup command, may take.
     #[serde(deserialize_with = "time_limit")]
     pub session: Option<Duration>,
+    /// How long a session may print nothing.
     #[serde(deserialize_with = "time_limit")]
     pub silence: Option<Duration>,
+    /// How many retries in a row follow a rate limit or an overload, before the run is parked. With 0 it fails at once.
     pub retries: Option<u32>,
+    /// How many changes of one run may be at work at once.
     pub jobs: Option<std::num::NonZeroUsize>,
+    /// How many checks may run at once on this machine. By default it is the number of processors, and at least 2. A
+    /// check that times out beside others is run again alone. Only your own file may set 0, which leaves them all to
+    /// executors, whatever the project says.
+    #[schemars(with = "Option<usize>")]
     pub checks: Option<Spanned<usize>>,
+    /// The most that a run may spend, in US dollars, on sessions that no subscription covers. A project's amount above
+    /// yours needs `supervisor trust`. `--budget` replaces it, and counts a subscription's sessions too, at their API
+    /// equivalent.
     pub budget: Option<Usd>,
 }
 

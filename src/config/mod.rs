@@ -18,8 +18,11 @@ use std::collections::BTreeMap;
 use toml::Spanned;
 
 pub use acp::{ACP, Preset, PresetLogin};
+#[cfg(test)]
+pub use detect::Listed;
 pub use detect::{Detected, Tree, cache_names, detect, first_file, is_blank, manifests, output_dirs, uncovered};
 pub use executors::Executor;
+pub use file::File;
 pub use forges::{ForgeKind, ForgeSettings};
 pub use prices::{Prices, Quote};
 pub use roles::{DEFAULT_REVIEWER, DEFAULT_WRITER, RoleSettings, Routes};
@@ -31,14 +34,13 @@ pub use user::{USER_FILE, UserFiles};
 
 use crate::model::*;
 use crate::{Problem, Result, refuse, text};
-use file::File;
 
 pub const PROJECT_FILE: &str = "supervisor.toml";
 
 pub const AUTO_ROUTE: &str = "auto";
 
 /// Our own policy, and what the user's tools would run or obey without being asked.
-const PROTECTED: &[&str] = &[
+pub const PROTECTED: &[&str] = &[
     "**/supervisor.toml",
     "**/.supervisor",
     // Continuous integration

@@ -1,26 +1,34 @@
 //! The user's settings for the sandbox.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::model::{RoleName, SandboxKind};
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Sandbox {
+    /// What confines agents, setup and checks. `"none"` confines nothing, and the evidence says so.
     pub kind: SandboxKind,
-    /// More paths to show, read-only.
+    /// More paths to show read-only. Each starts with `/` or `~/`.
     pub read: Vec<String>,
-    /// More variables to pass.
+    /// More variables for every sandbox, checks included. A `*` matches anything.
     pub env: Vec<String>,
+    /// What agents, setup and the shell can reach.
     pub network: Network,
-    /// More hosts that the proxy lets through, even local or private ones.
+    /// More hosts to allow, public or private, as `host:port`. A host alone means ports 80 and 443, and `*.example.com`
+    /// means any subdomain.
     pub hosts: Vec<String>,
-    /// Whether the user's package caches show through under a sandbox's own.
+    /// Whether a sandbox starts with the packages in your own caches, which it never writes to.
     pub caches: bool,
+    /// The registry credentials that `install` and `setup` get. A check's command never gets them.
     pub credentials: Credentials,
-    /// Each sandbox's limits. One that is absent follows from the machine that runs the sandbox.
+    /// The most memory that each sandbox may use, with its temporary files. By default it is three quarters of RAM.
     pub memory: Option<Size>,
+    /// The most processes and threads in each sandbox, or `"unlimited"`. By default it is 4096, or 128 for each core if
+    /// that is more.
     pub processes: Option<Count>,
+    /// The most that each of `/tmp`, `/var/tmp` and `/dev/shm` may hold. By default it is a quarter of RAM.
     pub tmp: Option<Size>,
 }
 
@@ -32,40 +40,44 @@ impl Default for Sandbox {
 }
 
 /// The registry credentials that `install` and `setup` get.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Credentials {
-    /// Those for these hosts, from the package managers' own settings.
+    /// The hosts whose credentials are passed: logins in URLs, lines of `~/.npmrc` and `~/.netrc`, and the tokens of
+    /// Cargo registries that your own settings define.
     pub hosts: Vec<String>,
+    /// Variables to pass, such as the `NPM_TOKEN` that an `.npmrc` refers to.
     pub env: Vec<String>,
-    /// Who else gets them.
+    /// The roles that get them too.
     pub roles: Vec<RoleName>,
+    /// Whether `supervisor shell` gets them too.
     pub shell: bool,
 }
 
 /// What agents and setup commands can reach.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Network {
-    /// A loopback of their own, and the hosts that they need through our proxy.
+    /// They have a loopback of their own, and reach the hosts that they need through the supervisor's proxy.
     #[default]
     Proxy,
-    /// The same, with every public host.
+    /// They also reach every public host.
     Public,
+    /// They have this machine's network.
     Host,
 }
 
 /// A limit in bytes. Nothing if it is lifted.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "WrittenLimit", into = "WrittenLimit")]
 pub struct Size(pub Option<u64>);
 
 /// A limit on a number of things. Nothing if it is lifted.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "WrittenLimit", into = "WrittenLimit")]
 pub struct Count(pub Option<u64>);
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(untagged, expecting = "a limit is a size like \"8GiB\", a number of processes, or \"unlimited\"")]
 enum WrittenLimit {
     Number(u64),

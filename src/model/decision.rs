@@ -109,18 +109,22 @@ impl Item {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "standing", content = "why", rename_all = "lowercase")]
 pub enum EvidenceStatus {
+    /// It passed on this candidate.
     Passed,
-    /// Passed, after failing on the very same tree.
+    /// It passed, after failing on the very same tree.
     Flaky,
+    /// It failed on this candidate.
     Failed(String),
-    /// Failed, as it does on the target, and the user has waived it.
+    /// It failed, as it does on the target, and is waived.
     Waived(String),
-    /// An optional check that cannot run, or fails on the target too.
+    /// It is an optional check that cannot run on the target, or fails there.
     #[serde(rename = "left-out")]
     LeftOut(String),
+    /// It has not run.
     Never,
+    /// It ran, but on another diff or under other settings.
     Stale(String),
-    /// There is a verdict, but it did not consider a finding that is open now.
+    /// There is a verdict, but it has yet to consider an open finding or a changed test.
     Owed,
 }
 

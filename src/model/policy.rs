@@ -83,33 +83,42 @@ fn has_any_word(text: &str, words: &str) -> bool {
     text.split(|c: char| !c.is_alphanumeric()).any(|word| words.split(' ').any(|it| it.eq_ignore_ascii_case(word)))
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Check {
+    /// A name that no other check has.
     pub name: String,
+    /// A command for `sh -c`, which passes with exit status 0.
     pub run: String,
+    /// How long it may take.
     #[serde(default = "Check::default_timeout", with = "humantime_serde")]
+    #[schemars(with = "Duration")]
     pub timeout: Duration,
+    /// Tracked paths that it or its setup may change. Changing any other fails it. The edits are discarded.
     #[serde(default)]
     pub may_modify: Globs,
-    /// Something that it needs for itself, such as a database. No two checks that name it run at once.
+    /// The name of something that it needs for itself, such as a database. No two checks that name it run at once.
     pub exclusive: Option<String>,
-    /// Build output to start from, as this check left it on the target.
+    /// Directories of build output to start from, as this check left them on the target. Name one only if its tool
+    /// notices changed and deleted sources.
     #[serde(default)]
     pub keep: Globs,
+    /// `"host"` gives it this machine's network, once you have agreed with `supervisor trust`.
     #[serde(default)]
     pub network: CheckNetwork,
-    /// Started first, for `run` to probe.
+    /// A server that is started first, in the same sandbox, for `run` to probe. It ends with the check.
     pub server: Option<Server>,
-    /// Absent when its name and command are to tell.
+    /// Whether its tests are counted and trials take it. By default they do, unless its name or command speaks of
+    /// linting, formatting or types and not of tests.
     pub runs_tests: Option<bool>,
-    /// The JUnit files that it writes.
+    /// The JUnit files that it writes, from which its tests are counted.
     #[serde(default)]
     pub report: Globs,
-    /// It is left out while it cannot run on the target, or fails there.
+    /// Whether it is left out while it cannot run on the target, or fails there.
     #[serde(default)]
     pub optional: bool,
-    /// What it may connect to on this machine.
+    /// The ports of this machine's loopback, and the absolute paths of sockets, that it may use once you have agreed
+    /// with `supervisor trust`.
     #[serde(default)]
     pub connect: Vec<Service>,
     /// For a detected check, the project's tests. If it runs none of them, detection was wrong.
@@ -128,13 +137,17 @@ pub enum CheckOrigin {
     Hook(Hook),
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Server {
+    /// A shell command that starts it.
     pub run: String,
+    /// What shows that it is ready: a port that listens, an `http://` address that answers without an error (this needs
+    /// curl), or a command that succeeds. The check fails if that holds before the server has started.
     pub ready: Ready,
-    /// For becoming ready.
+    /// How long it may take to become ready.
     #[serde(default = "Server::default_timeout", with = "humantime_serde")]
+    #[schemars(with = "Duration")]
     pub timeout: Duration,
 }
 
@@ -144,7 +157,7 @@ impl Server {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(untagged, expecting = "a port, an http:// address, or a command that succeeds once the server is ready")]
 pub enum Ready {
     Port(std::num::NonZeroU16),
@@ -152,16 +165,19 @@ pub enum Ready {
 }
 
 /// What becomes of evidence that a change may well lack.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Requirement {
+    /// It is not tried.
     Off,
+    /// The result is shown, and stops nothing.
     #[default]
     Report,
+    /// A bad result is `check-failed`, which `approve` can let through.
     Require,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum CheckNetwork {
     #[default]

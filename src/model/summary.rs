@@ -109,11 +109,13 @@ pub struct ChangeSummary {
 }
 
 /// What a move of its target has made of an accepted change.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, strum::Display)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, strum::Display, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum Outdated {
+    /// The target has moved, or its evidence has gone stale in another way.
     Stale,
+    /// It conflicts with the target as that is now.
     Conflict,
 }
 

@@ -73,8 +73,9 @@ pub struct TrialItem {
 pub enum TrialOutcome {
     /// It has not run.
     Missing,
-    /// The target's tests pass, or the new ones fail.
+    /// The target's tests pass on the new code, or the new tests fail without it.
     Holds,
+    /// The target's tests fail on the new code, or the new tests are not shown to fail without it.
     DoesNotHold,
     /// It does not hold, and a reviewer has accepted that.
     Accepted,

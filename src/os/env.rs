@@ -26,7 +26,7 @@ pub const PROXY_VARS: &[&str] =
 pub const LOG_VARIABLE: &str = "SUPERVISOR_LOG";
 
 /// For our own use of git, its signers and tmux. None reaches a sandbox.
-const HOST_VARS: &[&str] = &[
+pub const HOST_VARS: &[&str] = &[
     LOG_VARIABLE,
     "HOME",
     "USER",

@@ -34,6 +34,8 @@ pub use daemon_lock::{DaemonFiles, Termination};
 pub(crate) use descriptors::raise_open_file_limit;
 pub use disk::{boot_id, check_space, flush};
 pub(crate) use disk::{disk_full, ran_out_of_space};
+#[cfg(test)]
+pub use env::HOST_VARS;
 pub(crate) use env::{BASIC_VARS, PROXY_VARS, is_listed};
 pub use env::{Env, LOG_VARIABLE, Vars};
 pub use file_lock::FileLock;

@@ -50,7 +50,10 @@ impl Follower {
         let read_tree = git()?.args(["read-tree", "-m", "-u", from.as_str(), to.as_str()]);
         refreshed.and_then(|_| read_tree.run()).map(drop).map_err(|problem| {
             let cause = format!("the checkout {} cannot follow: {}", self.checkout.root.display(), problem.cause);
-            Problem::new(cause, "Mend that and land again, or use `supervisor land CHANGE --branch NAME`. Nothing has moved.")
+            Problem::new(
+                cause,
+                "Mend that and land again, or use `supervisor land CHANGE --branch NAME`. Nothing has moved.",
+            )
         })
     }
 

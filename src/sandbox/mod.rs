@@ -27,6 +27,10 @@ pub use job::{Exit, Io, Job, Output, Party, Reach, Watch};
 
 /// The caller's environment, with all that a sandbox is set up from, and `also`.
 pub fn capture_env(also: &[&str]) -> crate::Result<crate::os::Env> {
-    let own = visibility::variables().chain(caches::variables()).chain(registries::variables());
-    crate::os::Env::capture(&own.map(|name| name as &str).chain(also.iter().copied()).collect::<Vec<_>>())
+    crate::os::Env::capture(&variables().map(|name| name as &str).chain(also.iter().copied()).collect::<Vec<_>>())
+}
+
+/// Patterns for those that say where the user's toolchains, caches, mirrors and credentials are.
+pub fn variables() -> impl Iterator<Item = &'static str> {
+    visibility::variables().chain(caches::variables()).chain(registries::variables())
 }

@@ -247,7 +247,7 @@ fn a_report_owns_up_to_all_that_was_excused_and_outlasts_its_change() {
     let setup = json!(format!("curl -s --noproxy '' {}", server.url()));
     world.policy(&format!("setup = {setup}"), "grep -qx good value");
     write(world.new_change("fix", &[]).join("value"), "bad\n");
-    world.sup(&["report", "fix"]).ok().says("**Nothing:** the gate has not ruled on it");
+    world.sup(&["report", "fix"]).ok().says("**Nothing:** the gate has not judged it");
     world.sup(&["verify", "fix"]).exits(1);
     world.sup(&["land", "fix"]).exits(1);
     // Setup has run twice, since a check that fails is tried on the target too.

@@ -30,6 +30,8 @@ pub use catalog::{cache_names, manifests, output_dirs};
 pub use files::Tree;
 use files::{Files, join};
 use shell::in_dir;
+#[cfg(test)]
+pub use tests::Listed;
 pub use uncovered::uncovered;
 
 #[derive(Clone, Debug, Default, PartialEq)]

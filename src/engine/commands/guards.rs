@@ -6,7 +6,10 @@ use crate::{Result, refuse};
 pub fn check_open(change: &Change) -> Result<()> {
     let name = change.name();
     if change.landed().is_some() || change.pending.landing.is_some() {
-        refuse!("{name} has landed", "Start a new change for further work, or take it back with `supervisor undo {name}`.");
+        refuse!(
+            "{name} has landed",
+            "Start a new change for further work, or take it back with `supervisor undo {name}`."
+        );
     }
     Ok(())
 }

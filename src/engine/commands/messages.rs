@@ -82,7 +82,10 @@ impl Engine {
         objection: Objection,
     ) -> Result<FindingId> {
         if objection.summary.trim().is_empty() || objection.summary.len() > 16 << 10 {
-            refuse!("a comment must have some text, and at most 16 KiB", "For more, use `supervisor send {name} \"...\"`.");
+            refuse!(
+                "a comment must have some text, and at most 16 KiB",
+                "For more, use `supervisor send {name} \"...\"`."
+            );
         }
         self.follow_git(caller, name)?;
         let (stream, change) = self.store.find(name)?;

@@ -137,11 +137,11 @@ impl Work {
         let findings = list(self.findings.iter().filter(|it| it.dismissed.is_none()).map(Outcome::line));
         let findings = if findings.is_empty() { findings } else { format!("Blocking findings:\n\n{findings}") };
         let Some(RecordedDecision { digest, tree, reasons, evidence, sandbox }) = &self.recorded else {
-            return blocks(["**Nothing:** the gate has not ruled on it.".to_owned(), findings]);
+            return blocks(["**Nothing:** the gate has not judged it.".to_owned(), findings]);
         };
         let is_behind = *digest != self.diff_sha256 && self.files > 0;
         let behind =
-            is_behind.then(|| "**Nothing of the diff above:** it has changed since the gate last ruled.".to_owned());
+            is_behind.then(|| "**Nothing of the diff above:** it has changed since the gate last judged it.".to_owned());
         let subject =
             digest.as_ref().zip(tree.as_ref()).map(|(it, tree)| format!("diff `{:.12}`, as tree `{tree:.12}`", it));
         let verb = if reasons.is_empty() { "accepted" } else { "**refused**" };

@@ -7,7 +7,7 @@ use super::{Detected, Tree, detect};
 use crate::Result;
 
 /// Each file is its path, then perhaps a colon and its text.
-struct Listed<'a>(&'a [&'a str]);
+pub struct Listed<'a>(pub &'a [&'a str]);
 
 impl Listed<'_> {
     fn split(&self) -> impl Iterator<Item = (&str, &str)> {
