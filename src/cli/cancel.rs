@@ -7,8 +7,8 @@ use crate::model::{Change, ChangeKind, ChangeState, StreamId};
 
 /// Stop a run, a `verify` or the following of a pull request, and keep the work
 ///
-/// `resume` or `send` takes a cancelled run up again. For a published change, `cancel` ends the following of its pull
-/// request.
+/// `resume` or `send` takes a cancelled run up again. For a published change, `cancel` withdraws a `publish --merge`,
+/// and ends the following of its pull request.
 ///
 /// With --json: the run, as `run` prints it. For a hand-made change it has only `id`.
 #[derive(clap::Args)]

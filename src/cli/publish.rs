@@ -19,6 +19,10 @@ use crate::{Result, text};
 /// comments to the builder. Elsewhere it prints a link. --merge takes a head with no jobs after a minute to have no CI.
 /// After any failure, run `publish` again; it never makes a second pull request.
 ///
+/// A cancelled CI job counts as pending. `cancel`, or `publish` without --merge, withdraws an earlier --merge. A pull
+/// request that someone has given another base branch is not merged. The target's upstream is used only if it has the
+/// same name as the target. If you publish to a fork, the proof of the gate's answer is pushed to both remotes.
+///
 /// A request to a forge may take 3 minutes, a reply may have 32 MiB, and a list 100 pages. The last 2 MiB of a job's
 /// log are read.
 ///

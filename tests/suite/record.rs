@@ -54,7 +54,8 @@ impl World {
     fn exported(&self, options: &[&str]) -> Vec<Value> {
         let (mut schemas, mut compiler) = (boon::Schemas::new(), boon::Compiler::new());
         compiler.enable_format_assertions();
-        let schema = compiler.compile(in_project("docs/export.schema.json").to_str().unwrap(), &mut schemas).unwrap();
+        let schema =
+            compiler.compile(in_project("docs/reference/export.schema.json").to_str().unwrap(), &mut schemas).unwrap();
         let export = self.sup(&[&["export"], options].concat()).ok().stdout;
         for (line, value) in export.lines().zip(lines(&export)) {
             schemas.validate(&value, schema).unwrap_or_else(|error| panic!("{line}\n{error}"));
@@ -112,10 +113,11 @@ fn this_versions_journal_opens_whole_without_its_repository_or_configuration() {
 
 #[test]
 fn the_published_schema_is_current() {
-    let published: Value = serde_json::from_slice(&fs::read(in_project("docs/export.schema.json")).unwrap()).unwrap();
+    let published: Value =
+        serde_json::from_slice(&fs::read(in_project("docs/reference/export.schema.json")).unwrap()).unwrap();
     let world = World::new();
     let printed = Done::of(world.supervisor(&["export", "--schema"]).current_dir(&world.home), b"").ok().json();
-    assert!(printed == published, "run `cargo run -- export --schema >docs/export.schema.json`");
+    assert!(printed == published, "run `cargo run -- export --schema >docs/reference/export.schema.json`");
 }
 
 #[test]

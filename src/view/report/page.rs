@@ -140,8 +140,8 @@ impl Work {
             return blocks(["**Nothing:** the gate has not judged it.".to_owned(), findings]);
         };
         let is_behind = *digest != self.diff_sha256 && self.files > 0;
-        let behind =
-            is_behind.then(|| "**Nothing of the diff above:** it has changed since the gate last judged it.".to_owned());
+        let behind = is_behind
+            .then(|| "**Nothing of the diff above:** it has changed since the gate last judged it.".to_owned());
         let subject =
             digest.as_ref().zip(tree.as_ref()).map(|(it, tree)| format!("diff `{:.12}`, as tree `{tree:.12}`", it));
         let verb = if reasons.is_empty() { "accepted" } else { "**refused**" };
