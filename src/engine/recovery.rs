@@ -1,5 +1,14 @@
 //! Settling what was left unfinished, by a supervisor that died or by a journal that could not be written.
-//! Every step here is safe to repeat.
+//! Every step here is safe to repeat, and none calls a model.
+//!
+//! - A builder's files are saved, and it goes on in its conversation. A reviewer or a reader starts a new one, since
+//!   the candidate's code could have altered the old.
+//! - A session whose answer was saved counts as finished, if the diff and the task are still the same.
+//! - A check or an `install` runs again. One whose result was stored does not, unless it failed in preflight.
+//! - A half-made worktree is made again, but a hand-made change that was never handed over is dropped.
+//! - A worktree in which setup was running goes back to how it was, without its ignored files.
+//! - A merge into a worktree is completed, and edits made there since are kept as a snapshot.
+//! - A landing is finished if the index had moved and the user's edits are not in the way, and is otherwise undone.
 
 use std::sync::Arc;
 use std::time::SystemTime;

@@ -29,7 +29,10 @@ impl Suite {
         loader.keep_secret(&path)?;
         if path.is_dir() { folder::read(&path, &mut loader) } else { swe_bench::read(&path, &mut loader) }?;
         if loader.ids.is_empty() {
-            refuse!("{shown} has no tasks", "A task is a folder with a task.md, or a line of JSON; see docs/eval.md.");
+            refuse!(
+                "{shown} has no tasks",
+                "A task is a folder with a task.md, or a line of JSON; see `supervisor eval --help`."
+            );
         }
         if let Some(id) = only.iter().find(|id| !loader.ids.contains(*id)) {
             let known = text::listed(&loader.ids);

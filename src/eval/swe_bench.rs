@@ -60,7 +60,7 @@ pub fn read(path: &Path, loader: &mut Loader) -> Result<()> {
         }
         let instance: Instance = serde_json::from_slice(line).map_err(|error| {
             let cause = format!("{place}: {}", text::headline(&error.to_string().replace(" line 1 ", " "), 200));
-            Problem::new(cause, "Each line is one SWE-bench instance, as a JSON object; see docs/eval.md.")
+            Problem::new(cause, "Each line is one SWE-bench instance, as a JSON object; see `supervisor eval --help`.")
         })?;
         loader.add(&instance.instance_id.clone(), &place, |loader| instance.into_task(loader))?;
     }

@@ -2,7 +2,8 @@
 //!
 //! A view is a directory of hard links to the packs of the target's history, with one small pack of its own. Those
 //! are kept as *layers*, each named after a commit and holding links to all the packs that the commit needs. So a
-//! target that has moved costs only a pack of its new commits.
+//! target that has moved costs only a pack of its new commits. A pack over 4 MiB is also linked into the
+//! repository's own packs, so that after `git repack` a large history is stored once.
 
 use std::fs::{self, File};
 use std::io::Write;

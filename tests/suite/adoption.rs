@@ -248,7 +248,8 @@ fn what_cannot_be_adopted_is_refused_and_leaves_nothing() {
 
 #[test]
 fn the_hooks_in_the_manual_work_under_git() {
-    let blocks = || include_str!("../../docs/workflows.md").split("```sh\n").filter_map(|it| it.split("```").next());
+    let blocks =
+        || include_str!("../../docs/your-own-work.md").split("```sh\n").filter_map(|it| it.split("```").next());
     let mut world = World::new();
     world.install_hook("pre-push", blocks().find(|block| block.starts_with("#!/bin/sh")).unwrap());
     world.shell("git init -q --bare ../remote; git remote add origin $PWD/../remote; git push -q origin main");

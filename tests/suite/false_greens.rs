@@ -428,10 +428,10 @@ fn the_manual_counts_these_cases() {
     assert_eq!(names.len(), FALSE_GREENS.len() + HONEST.len());
     let by_judgement = FALSE_GREENS.iter().filter(|case| matches!(case.reviewer, Reviewer::ObjectsTo(_))).count();
     for words in [
-        format!("{} false greens", FALSE_GREENS.len()),
+        format!("{} bad changes", FALSE_GREENS.len()),
         format!("{} honest changes", HONEST.len()),
-        format!("| {by_judgement} | A reviewer's judgement"),
+        format!("{by_judgement} need a reviewer's judgement"),
     ] {
-        assert!(include_str!("../../docs/false-greens.md").contains(&words), "{words}");
+        assert!(include_str!("../../docs/performance.md").contains(&words), "{words}");
     }
 }

@@ -73,6 +73,7 @@ mod takeovers;
 mod team;
 mod toolchains;
 mod trials;
+mod tutorial;
 mod undo;
 mod upgrades;
 mod warm;

@@ -1,4 +1,10 @@
 //! One checkout of a commit, which lies read-only under many checks so that each need only write what differs.
+//!
+//! It is made from git's objects, nothing ever runs in it, and every file's status is compared with its index before
+//! each check. A check gets a whole copy instead where an overlay could give another answer: with submodules, edited
+//! attributes, or a layer or an included file in the place of a tracked one. So do hooks, checks that are watched for
+//! opening no test or that make a layer, `verify --again`, and a check that has failed with `EXDEV`, since an overlay
+//! cannot rename a tracked directory.
 
 use std::path::Path;
 use std::time::Duration;

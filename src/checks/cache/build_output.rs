@@ -1,7 +1,9 @@
 //! Build output, as one check left it on the target, for that same check to start from.
 //!
 //! Only the output of tools that notice changes is kept. They go by the times of files, so those are set as they
-//! would be in one checkout that had lived through every commit.
+//! would be in one checkout that had lived through every commit. Cargo still builds the project's own packages anew if
+//! they have a build script or a macro, or if anything but their compiled `.rs` files differs. Go repeats its tests,
+//! and starts cold after an edit to C files. Preflight renews the output; `verify` makes it only the first time.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
