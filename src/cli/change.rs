@@ -8,7 +8,7 @@ use crate::request::{ChangeRequest, Origin};
 use crate::view::Tone;
 use crate::{Result, text};
 
-/// Make, adopt, sync or remove a change to edit by hand or with any tool
+/// Make, adopt, find, sync or remove a change to edit by hand or with any tool
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Make a change, and print the path of its worktree
@@ -37,6 +37,11 @@ pub enum Command {
         /// The branch to land on [default: the one that is checked out here, or else in the main checkout]
         #[arg(long, value_name = "BRANCH")]
         target: Option<String>,
+    },
+    /// Print the path of a change's worktree, as in `cd "$(supervisor change path fix)"`
+    Path {
+        /// [default: the change whose worktree this is]
+        change: Option<String>,
     },
     /// Merge the target into the worktree, with markers where they conflict
     Sync {
@@ -101,6 +106,12 @@ pub fn run(command: Command, context: &Context) -> Result<Exit> {
                 format!("Adopted {adoption}, to land on {target}. `supervisor verify {name}` judges its commits.");
             output::aside(text::inline(&words));
             context.report(&adopted, || name.to_string())?;
+        }
+        Command::Path { change } => {
+            let (_, change) = project.journal()?.change(&context.change(change)?)?;
+            let worktree = project.worktree_of(&change)?;
+            context
+                .report(&json!({"change": change.name(), "worktree": worktree}), || worktree.display().to_string())?;
         }
         Command::Sync { change, target } => {
             let change = context.change(change)?;

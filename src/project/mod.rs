@@ -6,6 +6,7 @@ mod included;
 mod landed;
 mod notices;
 mod object_view;
+mod outdated;
 mod outside;
 mod places;
 mod settings;

@@ -83,6 +83,19 @@ impl Project {
         Ok(())
     }
 
+    /// Where a person finds its files, even if they are not ours to write.
+    pub fn worktree_of(&self, change: &Change) -> Result<std::path::PathBuf> {
+        let name = change.name();
+        match change.spec.kind.adoption() {
+            Some(Adoption { worktree: Some(dir), .. }) if dir.is_dir() => Ok(dir.clone()),
+            Some(adoption) => refuse!(
+                "{name} is {adoption}, which has no worktree",
+                "Check it out with `git worktree add`, and adopt that path."
+            ),
+            None => self.check_worktree(change).map(|()| change.spec.worktree.clone()),
+        }
+    }
+
     fn check_has_files(&self, change: &Change) -> Result<()> {
         let name = change.name();
         let dir = change.spec.worktree.display();

@@ -2,16 +2,16 @@
 
 use std::sync::mpsc::Sender;
 
-use super::news::{Action, News};
+use super::news::{Action, Choices, NewTask, News};
 use crate::daemon::{self, Request, requests};
-use crate::engine::{ApprovalReport, LandOptions, LandReport, PublishReport};
+use crate::engine::{ApprovalReport, LandOptions, LandReport, PublishReport, QueueOutcome, UndoReport};
 use crate::gate::GateDecision;
 use crate::model::*;
 use crate::project::{Project, PublishOptions};
 use crate::request::{ChangeRequest, Origin, RunOptions};
 use crate::terminal::tmux;
 use crate::view::Tone;
-use crate::{Problem, Result, text};
+use crate::{Problem, Result, agents, text};
 
 pub fn start(action: Action, project: Project, is_launched: bool, news: Sender<News>) {
     std::thread::spawn(move || {
@@ -19,6 +19,20 @@ pub fn start(action: Action, project: Project, is_launched: bool, news: Sender<N
         let launcher = is_launched.then(|| daemon::call_if_running(&project, requests::Launcher {}).ok()??).flatten();
         let outcome = perform(action.clone(), &Link { project: launcher.unwrap_or(project), news: &news });
         news.send(outcome.unwrap_or_else(|problem| News::Undelivered(problem, Box::new(action))))
+    });
+}
+
+/// A broken configuration leaves the choices out, and is reported when the task is started.
+pub fn list_choices(project: Project, news: Sender<News>) {
+    std::thread::spawn(move || {
+        let mut choices = Choices { target: project.checked_out_target().ok(), ..Choices::default() };
+        if let Some(config) = choices.target.as_ref().and_then(|target| project.config(target).ok()) {
+            choices.routes = config.routes.keys().cloned().collect();
+            choices.routes.sort_by_key(|name| *name != config.default_route);
+            let installed = config.agents.iter().filter(|(_, agent)| agents::locate(agent, &project.env).is_ok());
+            choices.agents = installed.map(|(name, _)| name.clone()).collect();
+        }
+        news.send(News::Choices(choices))
     });
 }
 
@@ -40,10 +54,23 @@ fn perform(action: Action, link: &Link) -> Result<News> {
     let refused = |what: String, reasons: &[Reason]| {
         Problem::new(format!("{what}: {}", text::listed(reasons.iter().map(|it| &it.message))), "Nothing has changed.")
     };
+    let landed = |change: &ChangeName, report| match report {
+        LandReport { landing: Some(it), .. } => Ok(done(Tone::Good, format!("Landed {change} on {}.", it.place()))),
+        LandReport { mut decision, .. } => {
+            decision.reasons.reverse(); // A digest that has changed comes last, and explains the rest.
+            Err(refused(format!("{change} has not landed"), &decision.reasons))
+        }
+    };
     Ok(match action {
-        Action::Run { task, interactive } => {
-            let order = ChangeRequest::by_hand(project, None, task, Origin::default())?;
-            let order = order.into_run(project, RunOptions { interactive, ..RunOptions::default() })?;
+        Action::Run(NewTask { task, name, route, agent, target, interactive }) => {
+            let [name, route, agent, target] = [name, route, agent, target].map(|it| (!it.is_empty()).then_some(it));
+            let variant = agent.map(|agent| agent.parse()).transpose().map_err(|_: &str| {
+                Problem::new("that does not name an agent", "Write AGENT or AGENT:MODEL, like `claude:opus`.")
+            })?;
+            let order = ChangeRequest::by_hand(project, name.as_deref(), task, Origin { target, ..Origin::default() })?;
+            let options =
+                RunOptions { route, variant: variant.unwrap_or_default(), interactive, ..RunOptions::default() };
+            let order = order.into_run(project, options)?;
             News::Started(link.call(requests::Open { order: Box::new(order) })?.1.name)
         }
         Action::Send { change, text } => {
@@ -80,16 +107,25 @@ fn perform(action: Action, link: &Link) -> Result<News> {
         }
         Action::Land { change, digest } => {
             let options = LandOptions { digest: Some(digest.to_string()), ..LandOptions::default() };
-            match link.call(requests::Land { change: change.to_string(), options })? {
-                LandReport { landing: Some(it), .. } => {
-                    done(Tone::Good, format!("Landed {change} on {} as {:.12}.", it.branch, it.commit))
+            landed(&change, link.call(requests::Land { change: change.to_string(), options })?)?
+        }
+        Action::LandInQueue { change, digest } => {
+            let options = LandOptions { digest: Some(digest.to_string()), ..LandOptions::default() };
+            match link.call(requests::LandInQueue { changes: vec![change.to_string()], options })?.pop() {
+                Some(QueueOutcome::Decided { is_ejected: true, .. }) => {
+                    done(Tone::Attention, format!("{change} failed in the merge queue, and is back with its builder."))
                 }
-                LandReport { mut decision, .. } => {
-                    decision.reasons.reverse(); // A digest that has changed comes last, and explains the rest.
-                    return Err(refused(format!("{change} has not landed"), &decision.reasons));
-                }
+                Some(QueueOutcome::Decided { report, .. }) => landed(&change, *report)?,
+                Some(QueueOutcome::Failed { error, .. }) => return Err(error),
+                None => return Err(Problem::unforeseen("the merge queue gave no answer")),
             }
         }
+        Action::Undo { change } => match link.call(requests::Undo { change: change.to_string() })? {
+            UndoReport { revert: Some(revert), .. } => {
+                done(Tone::Attention, format!("{change} is pushed or built on. The change {} reverts it.", revert.name))
+            }
+            UndoReport { landing, .. } => done(Tone::Good, format!("Took {change} back from {}.", landing.branch)),
+        },
         Action::Publish { change, digest } => {
             let options = PublishOptions { digest: Some(digest.to_string()), ..PublishOptions::default() };
             match link.call(requests::Publish { change: change.to_string(), options })? {

@@ -8,7 +8,7 @@ use ratatui::layout::Rect;
 
 use super::detail::Wanted;
 use super::dialog::Dialog;
-use super::news::{Action, News};
+use super::news::{Action, Choices, News, Program};
 use super::pager::{Page, Pager, Subject};
 use super::pages::Tab;
 use super::row::{Group, Row};
@@ -21,8 +21,10 @@ pub enum Effect {
     Quit,
     Bell,
     Do(Action),
-    /// Hand the terminal to one of our commands.
-    Visit(&'static str, ChangeName),
+    /// Find out what a new task can be given.
+    ListChoices,
+    /// Hand the terminal to another program.
+    Visit(Program, ChangeName),
 }
 
 pub struct App {
@@ -46,6 +48,7 @@ pub struct App {
     pub is_zoomed: bool,
     pub query: Option<String>,
     pub dialog: Option<Dialog>,
+    pub choices: Choices,
     pub toast: Option<(Tone, String, Timestamp)>,
     pub layout: Layout,
 }
@@ -55,6 +58,8 @@ pub struct App {
 pub struct Layout {
     pub list: Rect,
     pub first_row: usize,
+    /// The row that each line of the list belongs to.
+    pub rows: Vec<usize>,
     pub tabs: Vec<(Rect, Tab)>,
     pub page: Rect,
 }
@@ -78,6 +83,7 @@ impl App {
             is_zoomed: false,
             query: None,
             dialog: None,
+            choices: Choices::default(),
             toast: None,
             layout: Layout::default(),
         }
@@ -151,6 +157,7 @@ impl App {
         match news {
             News::Rows(Ok(rows)) => return self.update(rows),
             News::Rows(Err(problem)) => self.trouble = Some(problem),
+            News::Choices(choices) => self.choices = choices,
             News::Older(count) => self.older = count,
             News::Page(change, tab, page) if (Some(&change), tab) == (self.selected.as_ref(), self.tab) => {
                 self.page = Some(page);
@@ -186,10 +193,11 @@ impl App {
         for row in &rows {
             let group = row.state().0;
             let since = Reverse(if group == Group::Done { row.summary.updated_at } else { row.summary.opened_at });
+            let in_queue = row.place_in_queue().unwrap_or(usize::MAX);
             places
                 .entry(family(row))
-                .and_modify(|place: &mut (Group, _)| place.0 = place.0.min(group))
-                .or_insert((group, since));
+                .and_modify(|place: &mut (Group, _, _)| place.0 = place.0.min(group))
+                .or_insert((group, in_queue, since));
         }
         rows.sort_by_cached_key(|row| (places[&family(row)], row.summary.part != Part::Lead));
         let old: HashMap<_, _> = self.rows().iter().map(|old| (&old.summary.name, old)).collect();

@@ -97,7 +97,7 @@ impl Board {
         let row = |change: &ChangeSummary| {
             let run = change.run.as_ref().and_then(|id| self.runs.get(id));
             let is_for_publishing = self.looks.get(&change.name).is_some_and(|look| look.is_for_publishing);
-            Row { is_for_publishing, ..Row::new(change, run, decision(&change.name)) }
+            Row { is_for_publishing, ..Row::new(change, run, decision(&change.name)) }.among(&self.changes)
         };
         Ok(self.changes.iter().map(row).collect())
     }

@@ -3,13 +3,13 @@
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::time::Duration;
 
+use super::live::Follower;
 use super::news::News;
 use super::pager::Page;
 use super::pages::{self, Scrollback, Tab};
 use super::row::Row;
 use crate::Result;
 use crate::daemon::{self, requests};
-use crate::journal::{Tail, Transcript};
 use crate::model::{Change, ChangeState};
 use crate::project::Project;
 use crate::view::{self, Tone};
@@ -42,6 +42,7 @@ pub fn load_in_background(project: Project, news: Sender<News>) -> Sender<Option
                     let is_shown = old.as_ref().map(|old| old.wanted.tab) == wanted.as_ref().map(|it| it.tab);
                     let scrollback = old.map(|old| old.scrollback).unwrap_or_default();
                     loader = wanted.map(|wanted| Loader {
+                        follower: Follower::of(wanted.row.steps.clone()),
                         wanted,
                         is_shown,
                         change: None,
@@ -68,7 +69,8 @@ struct Loader {
     is_shown: bool,
     change: Option<Change>,
     scrollback: Scrollback,
-    /// An interactive agent's screen, or a running check's output, as last shown.
+    follower: Follower,
+    /// An interactive agent's screen, or the journal's head, as last shown.
     live: Option<String>,
     passes: u32,
 }
@@ -90,15 +92,15 @@ impl Loader {
             }
             // They show what the row does not: other changes, and refusals.
             Tab::Plan | Tab::Timeline => Some(project.journal()?.head()?.to_string()),
-            Tab::Checks if row.summary.state == ChangeState::Checking => {
-                Tail::of(&project.journal_dir, &Transcript::name_for_checks(name)).read().ok()
-            }
             _ => None,
         };
         let has_grown = *tab == Tab::Terminal && self.scrollback.catch_up(change, &project.journal_dir);
+        let has_command = row.steps.iter().any(|step| !step.is_session());
+        let shows_steps = *tab == Tab::Summary || matches!(tab, Tab::Terminal | Tab::Checks) && has_command;
+        let has_moved_on = shows_steps && self.follower.catch_up(&project.journal_dir);
         // A diff is shown at once, and then again in colour. Later versions come in colour, so as not to flicker.
         let lacks_colour = *tab == Tab::Diff && self.passes == 2 && !self.is_shown;
-        let is_due = is_first || has_grown || live != self.live || lacks_colour;
+        let is_due = is_first || has_grown || has_moved_on || live != self.live || lacks_colour;
         self.live = live;
         if !is_due {
             return Ok(None);
@@ -107,8 +109,11 @@ impl Loader {
         let answer =
             || blobs.get(&change.planning.documents.last().filter(|_| change.state() == ChangeState::Done)?.1).ok();
         Ok(Some(match tab {
-            Tab::Summary => pages::summary(row, change, view::account(change, &blobs).or_else(answer).as_deref()),
-            Tab::Terminal => self.scrollback.page(self.live.as_deref()),
+            Tab::Summary => {
+                let account = view::account(change, &blobs).or_else(answer);
+                pages::summary(row, change, account.as_deref(), &self.follower.live)
+            }
+            Tab::Terminal => pages::terminal(self.scrollback.page(self.live.as_deref()), row, &self.follower.live),
             Tab::Diff
                 if !change.workspace.has_worktree
                     && !change.spec.kind.is_by_hand()
@@ -123,7 +128,7 @@ impl Loader {
             }
             Tab::Checks => {
                 let log = |hash: &_| blobs.get(hash).unwrap_or_else(|problem| problem.cause);
-                pages::checks(change, row.decision(), self.live.as_deref(), log)
+                pages::checks(change, row.decision(), &self.follower.live, log)
             }
             Tab::Findings => pages::findings(change, row.digest()),
             Tab::Plan => {

@@ -9,7 +9,7 @@ use ratatui::widgets::{Block, Borders, Paragraph, Wrap};
 use super::app::App;
 use super::keys;
 use super::pages::Tab;
-use super::row::Group;
+use super::row::{Group, Row};
 use super::theme::{self, span};
 use crate::model::Part;
 use crate::view::Tone;
@@ -27,7 +27,7 @@ pub fn draw(frame: &mut Frame, app: &mut App) {
     let [header, body, footer] =
         frame.area().layout(&Layout::vertical([Constraint::Length(1), Constraint::Fill(1), Constraint::Length(1)]));
     // What a dialog is about stays in view above it.
-    let dialog = app.dialog.as_ref().map(|dialog| dialog.draw(frame, footer));
+    let dialog = app.dialog.as_ref().map(|dialog| dialog.draw(frame, footer, &app.choices));
     let free = Rect { height: dialog.unwrap_or(footer).y, ..frame.area() };
     draw_header(frame, header.intersection(free), app);
     if let Some(problem) = &app.trouble {
@@ -57,9 +57,11 @@ fn split(frame: &mut Frame, body: Rect, free: Rect, app: &App) -> (Rect, Rect) {
         return (border.inner(list), detail);
     }
     // Zoomed in, the selected change's own row stays, since its digest is what actions act on.
-    let most_rows =
-        if app.is_zoomed { 1 } else { (usize::from(body.height) * if app.is_in_detail { 3 } else { 5 } / 20).max(1) };
-    let height = 2 * app.rows().len().min(most_rows) as u16;
+    let most =
+        if app.is_zoomed { 2 } else { (usize::from(body.height) * if app.is_in_detail { 3 } else { 4 } / 10).max(2) };
+    let count = app.rows().len();
+    let fits_in_full = 2 * count <= usize::from(body.height) * 3 / 10;
+    let height = if fits_in_full { 2 * count } else { count + 1 }.min(most) as u16;
     let air = u16::from(body.height >= TALL);
     let body = Rect { y: body.y + air, height: body.height - air, ..body };
     body.layout(&Layout::vertical([Constraint::Length(height), Constraint::Fill(1)]).spacing(air)).into()
@@ -120,32 +122,41 @@ fn draw_welcome(frame: &mut Frame, area: Rect) {
     frame.render_widget(Paragraph::new(lines), area);
 }
 
+/// Where there is no room for two lines a change, only the selected one has its second.
 fn draw_list(frame: &mut Frame, area: Rect, app: &mut App) {
-    let room = usize::from(area.height / 2).max(1);
+    let count = app.rows().len();
+    let height = usize::from(area.height);
+    let is_in_full = 2 * count <= height;
+    let has_count_line = count >= height && height > 2;
+    let room = height.saturating_sub(1 + usize::from(has_count_line)).max(1);
     let selected = app.position();
     let first =
         selected.map_or(0, |selected| app.layout.first_row.clamp((selected + 1).saturating_sub(room), selected));
-    let first = first.min(app.rows().len().saturating_sub(room));
-    app.layout.list = area;
-    app.layout.first_row = first;
+    let first = first.min(count.saturating_sub(room));
 
-    let longest = app.rows().iter().map(|row| row.summary.name.as_str().len()).max().unwrap_or(0);
-    let name_width = longest.clamp(13, (usize::from(area.width) / 4).max(13));
-    let below = app.rows().len().saturating_sub(first + room);
+    let name_width = |row: &Row| row.summary.name.as_str().len() + if row.summary.part == Part::Member { 2 } else { 0 };
+    let name_width = app.rows().iter().map(name_width).max().unwrap_or(0).min((usize::from(area.width) / 5).max(13));
     let mut places = area.rows();
+    let mut shown = Vec::new();
     for (position, row) in app.rows().iter().enumerate().skip(first).take(room) {
-        let [heading, mut evidence] = row.lines(area.width.into(), name_width, app.now);
-        for (edge, arrow, hidden) in [(first, '↑', first), (first + room - 1, '↓', below)] {
-            if position == edge && hidden > 0 {
-                evidence.1 = span(Tone::Quiet, format!("{arrow} {hidden} more")).into();
-            }
-        }
-        for ((mut left, right), place) in [heading, evidence].into_iter().zip(places.by_ref()) {
+        let is_selected = Some(position) == selected;
+        let second = (is_in_full || is_selected).then(|| row.second_line(area.width.into(), app.now));
+        let lines = [row.first_line(name_width, !is_in_full, app.now)].into_iter().chain(second);
+        for ((mut left, right), place) in lines.zip(places.by_ref()) {
             let tone = if app.is_in_detail { Tone::Quiet } else { Tone::Busy };
-            left.spans.insert(0, span(tone, if Some(position) == selected { "▌" } else { " " }));
+            left.spans.insert(0, span(tone, if is_selected { "▌" } else { " " }));
             draw_both(frame, place, left, right);
+            shown.push(position);
         }
     }
+    if let Some(place) = places.next().filter(|_| has_count_line) {
+        let hidden = [('↑', first), ('↓', count.saturating_sub(first + room))].into_iter().filter(|(_, it)| *it > 0);
+        let words = hidden.map(|(arrow, hidden)| span(Tone::Quiet, format!("   {arrow} {hidden} more")));
+        draw_both(frame, place, words.collect(), Line::default());
+    }
+    app.layout.list = area;
+    app.layout.first_row = first;
+    app.layout.rows = shown;
 }
 
 fn draw_detail(frame: &mut Frame, area: Rect, app: &mut App) {

@@ -1,7 +1,7 @@
 //! The keys, as the help lists them.
 
-/// Moving about in the first half, and acting in the second.
-pub const HELP: [(&str, &str); 24] = [
+/// Moving about comes first, and then acting.
+pub const HELP: [(&str, &str); 26] = [
     ("↑ ↓ j k", "move"),
     ("Enter", "open; go to the line"),
     ("Esc", "back"),
@@ -16,15 +16,17 @@ pub const HELP: [(&str, &str); 24] = [
     ("q", "quit; agents go on"),
     ("n", "new task"),
     ("a", "attach to the agent"),
-    ("s", "message the builder"),
+    ("s", "message, or add a builder"),
     ("A", "answer a question"),
     ("c", "comment on this line"),
     ("d", "dismiss this finding"),
     ("v V", "verify; repeat failures"),
     ("p", "approve these paths"),
     ("l", "land, publish or merge"),
-    ("r", "resume"),
+    ("u", "undo a landing"),
+    ("r", "resume; repair a conflict"),
     ("x", "cancel"),
+    ("e", "open in your editor"),
     ("!", "shell in the sandbox"),
 ];
 

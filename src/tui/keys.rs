@@ -5,7 +5,7 @@ use ratatui::layout::Position;
 
 use super::app::{App, Effect};
 use super::dialog::{Answer, Dialog};
-use super::news::Action;
+use super::news::{Action, NewTask, Program};
 use super::pages::Tab;
 use super::row::{Group, Row};
 use crate::model::{ChangeState, Code, Part, Reason};
@@ -13,7 +13,7 @@ use crate::text;
 use crate::view::{self, Tone};
 
 /// The keys that act on the selection.
-const ACTIONS: &str = "aAsdcvVplrx!";
+const ACTIONS: &str = "aAsdcvVplrxue!";
 
 /// The keys worth showing for the selection, most useful first.
 pub fn hints(app: &App) -> Vec<(&'static str, &'static str)> {
@@ -24,7 +24,7 @@ pub fn hints(app: &App) -> Vec<(&'static str, &'static str)> {
     let state = row.summary.state;
     let gate_has = |test: fn(&Reason) -> bool| row.decision().is_some_and(|it| it.reasons.iter().any(test));
     let subject = app.subject().filter(|_| app.is_in_detail && !state.has_landed());
-    let is_idle = !state.is_working() && !state.has_landed();
+    let is_idle = row.is_idle();
     let is_on_diff = app.tab == Tab::Diff;
     let hints = [
         (app.query.is_some(), "n", "next match"),
@@ -33,14 +33,18 @@ pub fn hints(app: &App) -> Vec<(&'static str, &'static str)> {
         (subject.is_some_and(|it| it.path.is_some()) && is_on_diff, "c", "comment"),
         (is_idle && row.state().0 == Group::Ready, "l", if row.is_for_publishing { "publish" } else { "land" }),
         (is_mergeable(row), "l", "merge"),
+        (can_be_renewed(row), "l", if row.is_for_publishing { "recheck and publish" } else { "recheck and land" }),
+        (row.needs_repair(), "r", "repair"),
+        (state.has_landed() && row.summary.part != Part::Member, "u", "undo"),
         (is_idle && gate_has(|it| it.approvable), "p", "approve"),
-        (state == ChangeState::Interrupted, "r", "resume"),
+        (state == ChangeState::Interrupted && !row.needs_repair(), "r", "resume"),
         (state == ChangeState::Parked, "r", "try now"),
         (is_idle && gate_has(|it| matches!(it.code, Code::NoEvidence | Code::StaleEvidence)), "v", "verify"),
-        (state.is_working() || (is_idle && is_interactive(row)), "a", "attach"),
+        (row.summary.session.is_some() && state.is_working() || is_idle && is_interactive(row), "a", "attach"),
         (is_idle && row.digest().is_some() && !is_on_diff, "3", "diff"),
         (!state.has_landed() && row.summary.part != Part::Lead, "s", "send"),
-        (state.is_working(), "x", "cancel"),
+        (state.is_working() || !row.queue.is_empty(), "x", "cancel"),
+        (is_idle && row.summary.part != Part::Lead, "e", "edit"),
         (app.is_in_detail, "Esc", "back"),
         (!app.is_in_detail, "Enter", "open"),
         (app.query.is_none(), "n", "new task"),
@@ -55,7 +59,12 @@ fn is_mergeable(row: &Row) -> bool {
 }
 
 fn has_open_pull_request(row: &Row) -> bool {
-    row.summary.publication.iter().flat_map(|it| &it.pull_request).any(|status| status.is_open())
+    row.pull_request().is_some_and(|status| status.is_open())
+}
+
+/// Whether the merge queue, or `publish`, would make all the evidence that it lacks.
+fn can_be_renewed(row: &Row) -> bool {
+    row.is_only_stale() && row.summary.part != Part::Member && row.summary.state != ChangeState::Published
 }
 
 fn is_paused(row: &Row) -> bool {
@@ -71,6 +80,7 @@ pub fn handle(app: &mut App, event: Event) -> Option<Effect> {
         Some(Answer::Pending(dialog)) => app.dialog = Some(dialog),
         Some(Answer::Closed) => {}
         Some(Answer::Do(action)) => return start(app, action),
+        Some(Answer::Visit(program, change)) => return Some(Effect::Visit(program, change)),
         Some(Answer::Search(query)) => {
             app.query = Some(query).filter(|query| !query.is_empty());
             search(app, true);
@@ -114,7 +124,10 @@ fn press(app: &mut App, key: KeyEvent) -> Option<Effect> {
         Char(letter) if app.replay.is_some() && (letter == 'n' || ACTIONS.contains(letter)) => {
             app.tell(Tone::Attention, "This is a replay, so nothing can be changed.")
         }
-        Char('n') => app.dialog = Some(Dialog::input(Some(Action::Run { task: String::new(), interactive: false }))),
+        Char('n') => {
+            app.dialog = Some(Dialog::input(Some(Action::Run(NewTask::default()))));
+            return Some(Effect::ListChoices);
+        }
         Esc if app.query.is_some() => app.query = None,
         Esc => (app.is_in_detail, app.is_zoomed) = (false, false),
         Char('z') => (app.is_zoomed, app.is_in_detail) = (!app.is_zoomed, true),
@@ -163,7 +176,7 @@ fn act(app: &mut App, letter: char) -> Result<Option<Effect>, String> {
     let row = app.row().cloned().ok_or("There is no change yet. Press n to start one.")?;
     let change = row.summary.name.clone();
     let state = row.summary.state;
-    if state.has_landed() {
+    if state.has_landed() && letter != 'u' {
         return Err(format!("{change} has already landed."));
     }
     // Fixed now, so that what the user confirms is what they saw.
@@ -175,7 +188,22 @@ fn act(app: &mut App, letter: char) -> Result<Option<Effect>, String> {
     let reasons = row.decision().map_or(&[][..], |decision| &decision.reasons);
     let ask = |action| Some(Dialog::input(Some(action)));
     app.dialog = match letter {
-        '!' => return Ok(Some(Effect::Visit("shell", change))),
+        '!' => return Ok(Some(Effect::Visit(Program::Shell, change))),
+        'e' if row.summary.part == Part::Lead => {
+            return Err("A run has no worktree. Select one of its changes.".to_owned());
+        }
+        'e' if row.summary.run.is_none() => return Ok(Some(Effect::Visit(Program::Editor, change))),
+        'e' => Some(Dialog::OpenEditor(change)),
+        'u' if !state.has_landed() => return Err(format!("{change} has not landed, so there is nothing to undo.")),
+        'u' if row.summary.part == Part::Member => {
+            return Err("A run is taken back whole. Press u on its own row, above.".to_owned());
+        }
+        'u' => {
+            let words = "Its branch moves back, and it is open again. If it has been pushed or built on, a change that \
+                         reverts it is opened instead.";
+            let details = vec![(Tone::Plain, words.to_owned())];
+            Some(Dialog::Confirm { question: format!("Undo {change}?"), details, action: Action::Undo { change } })
+        }
         'A' => {
             let of_run = app.rows().iter().filter(|other| other.summary.run == row.summary.run);
             let asking =
@@ -190,10 +218,14 @@ fn act(app: &mut App, letter: char) -> Result<Option<Effect>, String> {
             return Err("A run lands whole. Press l on its own row, above.".to_owned());
         }
         'a' if row.summary.session.is_none() => return Err(format!("No agent has worked on {change}.")),
-        'a' => return Ok(Some(Effect::Visit("attach", change))),
+        'a' => return Ok(Some(Effect::Visit(Program::Attach, change))),
         'v' | 'V' => return Ok(start(app, Action::Verify { change, again: letter == 'V' })),
+        // `resume` needs a run that is not over.
+        'r' if row.needs_repair() && (row.summary.run.is_none() || state == ChangeState::Cancelled) => {
+            Some(message(&row, format!("Resolve the conflicts with {}.", row.summary.target)))
+        }
         'r' if has_open_pull_request(&row) && !state.is_working() => return Ok(start(app, Action::Resume { change })),
-        'r' if row.summary.run.is_none() => return Err(format!("{change} is made by hand, and has no builder.")),
+        'r' if row.summary.run.is_none() => return Err(format!("{change} has no builder. Press s to give it one.")),
         'r' if state.is_working() && state != ChangeState::Parked => {
             return Err(format!("{change} is already at work."));
         }
@@ -204,7 +236,7 @@ fn act(app: &mut App, letter: char) -> Result<Option<Effect>, String> {
             return Err(format!("Nothing of {change} is running."));
         }
         'r' => return Ok(start(app, Action::Resume { change })),
-        's' => ask(Action::Send { change, text: String::new() }),
+        's' => Some(message(&row, String::new())),
         'c' => {
             let path = subject
                 .path
@@ -237,8 +269,10 @@ fn act(app: &mut App, letter: char) -> Result<Option<Effect>, String> {
                 action: Action::Approve { change, digest },
             })
         }
+        _ if !row.queue.is_empty() => return Err(format!("{change} is in the merge queue already.")),
         _ => {
-            let decision = row.decision().filter(|decision| decision.accepted).ok_or_else(|| {
+            let is_renewed = can_be_renewed(&row);
+            let decision = row.decision().filter(|decision| decision.accepted || is_renewed).ok_or_else(|| {
                 format!(
                     "The gate does not accept {change}: {}",
                     reasons.first().map_or("it is not judged yet", |it| &it.message)
@@ -248,20 +282,33 @@ fn act(app: &mut App, letter: char) -> Result<Option<Effect>, String> {
             let evidence = evidence.map(|(tone, words)| (tone, format!("{} {words}", tone.mark())));
             let digest = digest?;
             let target = &row.summary.target;
-            let details =
-                [(Tone::Plain, format!("{change}: {}", row.summary.title))].into_iter().chain(evidence).collect();
+            let renewal = "The missing evidence is made first, and it goes on only if the gate then accepts it. \
+                           Quitting the dashboard calls that off.";
+            let renewal = is_renewed.then(|| (Tone::Plain, renewal.to_owned()));
+            let title = (Tone::Plain, format!("{change}: {}", row.summary.title));
+            let details = [title].into_iter().chain(evidence).chain(renewal).collect();
             let short = digest.short();
             let (question, action) = match row.is_for_publishing {
                 _ if is_mergeable(&row) => {
                     (format!("Merge diff {short} into {target}?"), Action::Land { change, digest })
                 }
                 true => (format!("Publish diff {short} for {target}?"), Action::Publish { change, digest }),
+                false if is_renewed => (
+                    format!("Put diff {short} in the merge queue of {target}?"),
+                    Action::LandInQueue { change, digest },
+                ),
                 false => (format!("Land diff {short} on {target}?"), Action::Land { change, digest }),
             };
             Some(Dialog::Confirm { question, details, action })
         }
     };
     Ok(None)
+}
+
+fn message(row: &Row, text: String) -> Dialog {
+    let note = "It has none yet, so this starts one. That works on a copy, and your own files stay as they are.";
+    let action = Action::Send { change: row.summary.name.clone(), text };
+    Dialog::input(Some(action)).with_note(row.summary.run.is_none().then_some(note))
 }
 
 fn point(app: &mut App, mouse: MouseEvent) {
@@ -274,7 +321,8 @@ fn point(app: &mut App, mouse: MouseEvent) {
         _ => return,
     };
     if layout.list.contains(at) {
-        let under_pointer = layout.first_row + usize::from(at.y - layout.list.y) / 2;
+        let under_pointer = layout.rows.get(usize::from(at.y - layout.list.y)).copied();
+        let under_pointer = under_pointer.or(app.position()).unwrap_or(0);
         app.is_in_detail = false;
         app.select(if wheel == 0 { under_pointer } else { app.position().unwrap_or(0).saturating_add_signed(wheel) });
     } else if let Some(&(_, tab)) = layout.tabs.iter().find(|(area, _)| area.contains(at) && wheel == 0) {

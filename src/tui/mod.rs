@@ -8,15 +8,19 @@ mod dialog;
 mod draw;
 mod help;
 mod keys;
+mod live;
 mod news;
 mod pager;
 mod pages;
 mod replay;
 mod row;
+mod row_lines;
 mod syntax;
+mod task_form;
 #[cfg(test)]
 mod tests;
 mod theme;
+mod visit;
 
 use std::io::{Write, stdout};
 use std::sync::mpsc;
@@ -28,14 +32,13 @@ use ratatui::DefaultTerminal;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 use signal_hook::iterator::Signals;
 
-use crate::os::{self, HostCommand};
 use crate::project::Project;
-use crate::{Context, Result};
+use crate::{Context, Result, os};
 use app::{App, Effect};
-use news::News;
+use news::{News, Program};
 pub use replay::replay;
 
-/// Held while another of our commands has the terminal, which must not be left to it alone.
+/// Held while another program has the terminal, which must not be left to it alone.
 static VISIT: std::sync::Mutex<()> = std::sync::Mutex::new(());
 
 /// `is_launched` says that `launch` started this, so that its logins apply rather than tmux's.
@@ -74,20 +77,27 @@ pub fn watch(project: &Project, is_launched: bool, shows_all: bool) -> Result<()
                 Effect::Quit => return Ok(()),
                 Effect::Bell => stdout().write_all(b"\x07")?,
                 Effect::Do(action) => actions::start(action, project.clone(), is_launched, sender.clone()),
-                Effect::Visit("attach", _)
+                Effect::ListChoices => actions::list_choices(project.clone(), sender.clone()),
+                Effect::Visit(Program::Attach, _)
                     if app.row().is_some_and(|row| actions::show_window(project, &row.summary)) => {}
-                Effect::Visit("attach", change) if app.row().is_some_and(|row| row.summary.terminal.is_none()) => {
+                Effect::Visit(Program::Attach, change)
+                    if app.row().is_some_and(|row| row.summary.terminal.is_none()) =>
+                {
                     app.show(Some(change), pages::Tab::Terminal);
                     app.is_zoomed = true;
                     app.is_in_detail = true;
                 }
-                Effect::Visit(command, change) => {
-                    let _visiting = VISIT.lock();
-                    drop(screen);
-                    let visit =
-                        HostCommand::new(&os::own_program()?, &project.env)?.args([command, change.as_str(), "--root"]);
-                    let outcome = visit.arg(&project.root).in_foreground();
-                    screen = Screen::take()?;
+                Effect::Visit(program, change) => {
+                    let outcome = match visit::command(program, &change, project) {
+                        Ok(command) => {
+                            let _visiting = VISIT.lock();
+                            drop(screen);
+                            let outcome = command.in_foreground();
+                            screen = Screen::take()?;
+                            outcome
+                        }
+                        Err(problem) => Err(problem),
+                    };
                     if let Some(problem) = outcome.err() {
                         let _ = app.hear(News::Done(Err(problem)));
                     }

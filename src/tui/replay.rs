@@ -7,7 +7,7 @@ use crossterm::event::{self, Event as Input, KeyCode};
 use super::app::{App, Effect};
 use super::news::News;
 use super::pager::Page;
-use super::pages::{self, Tab};
+use super::pages::{self, Live, Tab};
 use super::row::Row;
 use super::{Screen, draw, keys, theme};
 use crate::Result;
@@ -112,7 +112,8 @@ impl Film {
         let summaries = stream.changes.iter().map(|change| stream.change_summary(change)).collect();
         let (leads, changes) = Overview::leads_and_changes(summaries);
         let row = |summary| Row::new(summary, run.as_ref(), self.decision(summary).map(Ok));
-        let rows: Vec<_> = leads.iter().chain(&changes).map(row).collect();
+        let all = [leads, changes].concat();
+        let rows: Vec<_> = all.iter().map(row).map(|row| row.among(&all)).collect();
         let listed =
             |name: &Option<ChangeName>| name.clone().filter(|it| rows.iter().any(|row| row.summary.name == *it));
         let selected = listed(&self.records[start].change).or(listed(&app.selected));
@@ -155,12 +156,13 @@ impl Film {
         // A lead that is no longer listed leaves its story to its only change.
         let is_own = |of: &ChangeName| of == name || app.rows().iter().all(|row| row.summary.name != *of);
         let records = self.records[..self.folded].iter().filter(|record| record.change.as_ref().is_none_or(is_own));
+        let live = Live::new(row.steps.clone(), app.now);
         match app.tab {
-            Tab::Summary => pages::summary(row, change, view::account(change, &blobs).as_deref()),
+            Tab::Summary => pages::summary(row, change, view::account(change, &blobs).as_deref(), &live),
             Tab::Terminal => sessions(records, &blobs),
             Tab::Diff => diff(change, project),
             Tab::Checks => {
-                pages::checks(change, row.decision(), None, |log| blobs.get(log).unwrap_or_else(|it| it.cause))
+                pages::checks(change, row.decision(), &live, |log| blobs.get(log).unwrap_or_else(|it| it.cause))
             }
             Tab::Findings => pages::findings(change, row.digest()),
             Tab::Timeline => pages::timeline(records),

@@ -9,9 +9,9 @@ use ratatui::style::Color;
 use unicode_width::UnicodeWidthStr;
 
 use super::app::{App, Effect};
-use super::news::{Action, News};
+use super::news::{Action, Choices, NewTask, News, Program};
 use super::pager::Page;
-use super::pages::{self, Scrollback, Tab};
+use super::pages::{self, Live, Scrollback, Tab};
 use super::row::Row;
 use super::{draw, keys};
 use crate::Problem;
@@ -94,6 +94,10 @@ fn change(name: &str) -> Change {
     change
 }
 
+fn since_3970<const N: usize>(work: [Work; N]) -> Vec<Activity> {
+    work.map(|work| Activity { work, started_at: at(3970) }).into()
+}
+
 /// With the standings of its one check and its one review.
 fn row(name: &str, state: ChangeState, [check, review]: [EvidenceStatus; 2], reason: Option<(Code, &str)>) -> Row {
     let mut summary = Stream::new(StreamId::new("r1")).change_summary(&change(name));
@@ -102,8 +106,16 @@ fn row(name: &str, state: ChangeState, [check, review]: [EvidenceStatus; 2], rea
     summary.diff_sha256 = Some(digest());
     match state {
         ChangeState::Editing | ChangeState::Rejected => summary.session = None,
-        ChangeState::Reviewing => summary.session = Some(session("verifier", RoleKind::Judge)),
-        ChangeState::Checking => summary.checking = Some("tests".to_owned()),
+        ChangeState::Reviewing => {
+            summary.session = Some(session("verifier", RoleKind::Judge));
+            summary.running =
+                since_3970([Work::Session { role: RoleName::new("verifier"), session: SessionId::new("s1") }]);
+        }
+        ChangeState::Checking => {
+            let names = ["tests".to_owned(), Trial::TargetsTests.name("tests")];
+            summary.running = since_3970(names.map(|name| Work::Check { name }));
+        }
+        ChangeState::Running => summary.running = since_3970([Work::BaseCheck { name: "tests".to_owned() }]),
         ChangeState::Failed => summary.problem = Some(Problem::new("the builder crashed", "Resume it.")),
         _ => {}
     }
@@ -128,7 +140,7 @@ fn row(name: &str, state: ChangeState, [check, review]: [EvidenceStatus; 2], rea
         ignored: Vec::new(),
         sandbox: None,
     };
-    Row { summary, decision: (!state.has_landed()).then_some(Ok(decision)), budget: None, is_for_publishing: false }
+    Row::new(&summary, None, (!state.has_landed()).then_some(Ok(decision)))
 }
 
 fn failed() -> EvidenceStatus {
@@ -170,8 +182,10 @@ fn every_state() -> Vec<Row> {
 
 fn page(row: &Row, tab: Tab) -> Page {
     let change = change(row.summary.name.as_str());
+    let mut live = Live::new(row.steps.clone(), at(4000));
+    live.output.insert(Transcript::name_for_checks(change.name()), "test last_page \x1b[2J... ok\n".to_owned());
     match tab {
-        Tab::Summary => pages::summary(row, &change, Some("Pages now count from zero.")),
+        Tab::Summary => pages::summary(row, &change, Some("Pages now count from zero."), &live),
         Tab::Terminal => {
             let dir = tempfile::tempdir().unwrap();
             let mut scrollback = Scrollback::default();
@@ -183,7 +197,7 @@ fn page(row: &Row, tab: Tab) -> Page {
             let file = FilePatch { path: "src/page.rs".to_owned(), text: PATCH.into(), added: 2, removed: 1 };
             pages::diff(&change, Some(&digest()), &[file], true)
         }
-        Tab::Checks => pages::checks(&change, row.decision(), None, |_| "last_page \x1b[2J... FAILED".to_owned()),
+        Tab::Checks => pages::checks(&change, row.decision(), &live, |_| "last_page \x1b[2J... FAILED".to_owned()),
         Tab::Findings => pages::findings(&change, row.digest()),
         Tab::Plan => pages::plan(
             &Stream { changes: vec![change], ..Stream::new(StreamId::new("r1")) },
@@ -265,7 +279,7 @@ fn cost_is_in_the_header_the_row_and_the_summary() {
     let change = &stream.changes[0];
     let mut row = Row { budget: Some(BudgetUse { usd: 20.0, used_usd: 2.5 }), ..accepted() };
     row.summary.cost = stream.change_summary(change).cost;
-    let page = pages::summary(&row, change, None);
+    let page = pages::summary(&row, change, None, &Live::default());
     let mut app = showing(vec![row]);
     app.hear(News::Page(change.name().clone(), Tab::Summary, page));
     assert_snapshot!("cost", screen(&mut app, 100, 24));
@@ -285,9 +299,83 @@ fn what_needs_the_user_comes_first() {
 #[test]
 fn a_scrolled_list_counts_the_changes_above_it_and_below() {
     let mut app = showing(every_state());
-    press(&mut app, "jjjjjj");
+    press(&mut app, "jjjjjjj");
     let screen = screen(&mut app, 80, 24);
-    assert!(screen.contains("↑ 2 more") && screen.contains("↓ 8 more"), "{screen}");
+    assert!(screen.contains("↑ 2 more") && screen.contains("↓ 7 more"), "{screen}");
+}
+
+#[test]
+fn five_changes_take_a_quarter_of_a_small_screen_and_keep_their_tasks() {
+    let mut app = showing(every_state()[4..9].to_vec());
+    let screen = screen(&mut app, 80, 24);
+    assert_eq!(app.layout.list.height, 6);
+    assert_eq!(screen.lines().take(7).filter(|line| line.contains("Fix the last page")).count(), 5, "{screen}");
+}
+
+#[test]
+fn what_is_running_is_shown_with_its_time_and_its_output() {
+    let missing = Some((Code::NoEvidence, ""));
+    let checking = row("search", ChangeState::Checking, [EvidenceStatus::Never, EvidenceStatus::Never], missing);
+    assert_snapshot!("running", screen(&mut showing(vec![checking]), 80, 24));
+}
+
+#[test]
+fn a_row_counts_tests_and_unheld_lines() {
+    let mut row = accepted();
+    let evidence = &mut row.decision.as_mut().unwrap().as_mut().unwrap().evidence;
+    let counts = Some(TestCounts { passed: 412, ..TestCounts::default() });
+    evidence.checks[0].tests = Some(TestSummary { counts, new: 3, lost: Some(0), ..TestSummary::default() });
+    let unheld = vec![UnheldLine { path: "src/page.rs".to_owned(), line: 9, fault: "`-` became `+`".to_owned() }];
+    evidence.mutants = Some(MutationScore { lines: 2, tried_lines: 2, tried: 3, unheld, untested: Vec::new() });
+    assert_snapshot!("counts", screen(&mut showing(vec![row]), 80, 24));
+}
+
+#[test]
+fn the_new_task_box_takes_a_name_a_route_an_agent_and_a_target() {
+    let mut app = showing(Vec::new());
+    assert_eq!(press(&mut app, "n"), Some(Effect::ListChoices));
+    let words = |words: &str| words.split(' ').map(str::to_owned).collect();
+    let target = Some("main".to_owned());
+    app.hear(News::Choices(Choices { routes: words("auto build"), agents: words("claude codex"), target }));
+    assert!(screen(&mut app, 80, 24).contains("auto; or build"));
+    assert_eq!(press(&mut app, "\n"), None);
+    keys::handle(&mut app, Input::Paste("two\nlines".to_owned()));
+    for text in ["fix ", "build", "codex", "next"] {
+        keys::handle(&mut app, Input::Key(KeyCode::Down.into()));
+        press(&mut app, text);
+    }
+    keys::handle(&mut app, Input::Key(KeyCode::Tab.into()));
+    let [task, name, route, agent, target] = ["two\nlines", "fix", "build", "codex", "next"].map(str::to_owned);
+    let typed = NewTask { task, name, route, agent, target, interactive: true };
+    assert_eq!(press(&mut app, "\n"), Some(Effect::Do(Action::Run(typed))));
+}
+
+#[test]
+fn a_key_does_what_fits_the_change() {
+    use {ChangeState as S, EvidenceStatus::*};
+    let change = || ChangeName::new("it");
+    let with = |state, code| row("it", state, [Never, Never], Some((code, "")));
+    let to_publish = |row| Row { is_for_publishing: true, ..row };
+    let repair = || Action::Send { change: change(), text: "Resolve the conflicts with main.".to_owned() };
+    let stale = || with(S::Accepted, Code::StaleEvidence);
+    let doing = |action| Some(Effect::Do(action));
+    let editing = || Some(Effect::Visit(Program::Editor, change()));
+    for (row, keys, effect) in [
+        (stale(), "ly", doing(Action::LandInQueue { change: change(), digest: digest() })),
+        (to_publish(stale()), "ly", doing(Action::Publish { change: change(), digest: digest() })),
+        (with(S::Accepted, Code::CheckFailed), "ly", None),
+        (with(S::Accepted, Code::Conflict), "r", doing(Action::Resume { change: change() })),
+        (with(S::Editing, Code::Conflict), "r\n", doing(repair())),
+        (with(S::Cancelled, Code::Conflict), "r\n", doing(repair())),
+        (with(S::Landed, Code::EmptyDiff), "uy", doing(Action::Undo { change: change() })),
+        (stale(), "uy", None),
+        (with(S::Editing, Code::NoEvidence), "e", editing()),
+        (stale(), "e", None),
+        (stale(), "ey", editing()),
+    ] {
+        let state = row.summary.state;
+        assert_eq!(press(&mut showing(vec![row]), keys), effect, "{state} {keys:?}");
+    }
 }
 
 #[test]
@@ -383,7 +471,12 @@ fn all_of_a_line_taller_than_the_view_can_be_read_or_is_said_to_be_cut() {
 #[test]
 fn an_error_loses_no_typing() {
     let mut app = showing(Vec::new());
-    let action = Action::Run { task: "a long task".to_owned(), interactive: true };
+    let action = Action::Run(NewTask {
+        task: "a long task".to_owned(),
+        name: "fix".to_owned(),
+        interactive: true,
+        ..NewTask::default()
+    });
     app.hear(News::Undelivered(Problem::new("claude is not installed", "Install it."), Box::new(action.clone())));
     assert_snapshot!("problem", screen(&mut app, 80, 24));
     assert_eq!(press(&mut app, " \n"), Some(Effect::Do(action)));

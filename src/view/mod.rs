@@ -8,14 +8,16 @@ pub mod export;
 mod narration;
 mod overview;
 mod report;
+mod steps;
 
 pub use advice::{how_to_deliver, next_steps};
 pub use contender::Contender;
 pub use exchange::Exchange;
 pub use narration::{narrate, narrate_in_full};
-pub use overview::Overview;
+pub use overview::{ListedState, Overview};
 pub use report::Report;
 pub use report::audit::audit_page;
+pub use steps::{Step, queue_for};
 
 pub use crate::project::account;
 

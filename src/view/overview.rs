@@ -4,23 +4,62 @@ use std::collections::{HashMap, HashSet};
 use std::io::Write;
 
 use serde::Serialize;
+use strum::VariantArray;
 
+use super::Tone;
 use crate::journal::{Journal, Listed};
-use crate::model::{ChangeState, ChangeSummary, Part, Question, RunSummary};
+use crate::model::{ChangeState, ChangeSummary, Outdated, Part, Question, RunSummary};
 use crate::project::Project;
 use crate::{Result, text};
 
 /// How many finished runs and hand-made changes are listed, unless all are asked for.
 const LATEST: u32 = 20;
 
+/// A change's state as `status` shows it.
+#[derive(Clone, Copy, Debug, PartialEq, strum::Display)]
+pub enum ListedState {
+    #[strum(transparent)]
+    Recorded(ChangeState),
+    #[strum(transparent)]
+    Outdated(Outdated),
+}
+
+impl ListedState {
+    pub fn of(change: &ChangeSummary) -> Self {
+        change.outdated.map_or(Self::Recorded(change.state), Self::Outdated)
+    }
+
+    pub fn all() -> impl Iterator<Item = Self> {
+        let recorded = ChangeState::VARIANTS.iter().copied().map(Self::Recorded);
+        recorded.chain([Outdated::Stale, Outdated::Conflict].map(Self::Outdated))
+    }
+
+    pub fn tone(self) -> Tone {
+        match self {
+            Self::Recorded(state) => Tone::of_state(state),
+            Self::Outdated(Outdated::Stale) => Tone::Attention,
+            Self::Outdated(Outdated::Conflict) => Tone::Bad,
+        }
+    }
+
+    /// Whether such changes drop out of the usual listing in time.
+    pub fn is_final(self) -> bool {
+        use ChangeState::*;
+        matches!(self, Self::Recorded(Landed | Overridden | Done | Cancelled))
+    }
+}
+
+#[derive(Serialize)]
 pub struct Overview {
     pub supervisor: Option<Supervisor>,
     pub runs: Vec<RunSummary>,
     pub changes: Vec<ChangeSummary>,
     pub questions: Vec<Question>,
     /// Runs that have work of their own, as they would be listed if they were changes.
+    #[serde(skip)]
     pub leads: Vec<ChangeSummary>,
     /// How many finished runs and hand-made changes are left out.
+    #[serde(skip)]
     pub older: usize,
 }
 
@@ -33,6 +72,31 @@ impl Overview {
     /// What is open, with what finished last or else with `all` that did.
     pub fn of(project: &Project, all: bool) -> Result<Self> {
         Self::read(project, &project.journal()?, if all { u32::MAX } else { LATEST })
+    }
+
+    /// Finds out which accepted changes and runs their targets have left behind.
+    pub fn with_outdated(mut self, project: &Project) -> Result<Self> {
+        let count = self.leads.len();
+        self.leads.append(&mut self.changes);
+        project.find_outdated(&mut self.leads)?;
+        let heads = self.leads.iter().filter(|it| it.part != Part::Member);
+        let outdated: HashMap<_, _> = heads.filter_map(|it| it.run.clone().zip(it.outdated)).collect();
+        for run in &mut self.runs {
+            run.outdated = outdated.get(&run.id).copied();
+        }
+        self.changes = self.leads.split_off(count);
+        Ok(self)
+    }
+
+    /// Keeps the changes that are in one of `states`, with their runs and questions.
+    pub fn keep_only(&mut self, states: &[ListedState]) {
+        for listed in [&mut self.leads, &mut self.changes] {
+            listed.retain(|change| states.contains(&ListedState::of(change)));
+        }
+        let kept = || self.leads.iter().chain(&self.changes);
+        let runs: HashSet<_> = kept().flat_map(|change| &change.run).collect();
+        self.runs.retain(|run| runs.contains(&run.id));
+        self.questions.retain(|question| kept().any(|change| change.questions.contains(question)));
     }
 
     fn read(project: &Project, journal: &Journal, finished: u32) -> Result<Self> {
@@ -62,6 +126,7 @@ impl Overview {
                 change.state = ChangeState::Interrupted;
                 change.parked_until = None;
                 change.running.clear();
+                change.in_queue_since = None;
             }
         }
         let mut questions: Vec<_> = changes.iter().flat_map(|change| change.questions.clone()).collect();
@@ -87,7 +152,8 @@ impl Overview {
         let journal = project.journal()?;
         let mut all = String::new();
         journal.at_one_moment(|| {
-            let Self { supervisor, runs, changes, questions, .. } = Self::read(project, &journal, LATEST)?;
+            let Self { supervisor, runs, changes, questions, .. } =
+                Self::read(project, &journal, LATEST)?.with_outdated(project)?;
             let runs = runs.iter().map(|it| Ok((it.id.as_str(), json(it)?))).collect::<Result<HashMap<_, _>>>()?;
             let changes = changes.iter().map(|it| Ok((it.name.as_str(), json(it)?))).collect::<Result<_>>()?;
             all += &format!("{{\"supervisor\":{}", json(&supervisor)?);

@@ -1,7 +1,10 @@
-//! `supervisor watch` in a real tmux, driven by keys and read from the screen.
+//! `supervisor watch` in a real tmux, driven by keys and read from the screen; and what `status` says of the same.
 
 use std::fs;
 
+use crate::support::forge::Account::{Stranger, Teammate};
+use crate::support::forge::Hosted;
+use crate::support::github::Github;
 use crate::support::*;
 
 const PROGRAM: &str = env!("CARGO_BIN_EXE_supervisor");
@@ -377,4 +380,195 @@ fn a_replay_steps_through_a_run_from_its_journal_and_no_key_changes_anything() {
     pane.press("?").shows("one step back").press("x q").shows("status 0");
     assert_eq!(world.sup(&["log", "--verify"]).ok().stdout, head);
     assert!(!world.repo.join(".git/supervisor/daemon.lock").exists());
+}
+
+#[test]
+fn install_preflight_and_setup_are_shown_with_their_output_and_the_box_sets_up_the_run() {
+    let world = World::new();
+    let [install, check, setup] = [Nap::new(), Nap::new(), Nap::new()];
+    world.git(&["switch", "-q", "-c", "next"]);
+    let settings = format!("install = 'echo fetching; {install}; true'\nsetup = 'echo furnishing; {setup}; true'");
+    world.policy(&settings, &format!("grep -qx good value || {{ echo probing; {check}; }}; true"));
+    world.git(&["switch", "-q", "main"]);
+    let other = "[agents.other]\nkind = 'command'\ncommand = ['sh', '-c', 'echo good > value']\n";
+    world.user_config(&(script_agent("builder", "false") + &script_agent("verifier", PASS) + other));
+
+    let pane = Pane::dashboard(&world);
+    pane.press("n").shows("other").write("make it good").press("Down").write("mine").press("Down").write("nowhere");
+    pane.press("Down").write("other").press("Down").enter("next").shows("That did not work").shows("nowhere");
+    pane.press("x Down Down C-w").enter("build").shows("preflight: tests on next").shows("│ $ echo fetching");
+    pane.shows("│ fetching");
+    install.wake();
+    // Checks have setups of their own.
+    let pass_setups_until = |what: &str, is_there: &dyn Fn() -> bool| {
+        wait_for(what, || {
+            let is_in_setup = setup.is_sleeping();
+            let is_there = is_there();
+            if is_in_setup && !is_there {
+                setup.wake_all();
+            }
+            is_there
+        })
+    };
+    pass_setups_until("the check", &|| check.is_sleeping());
+    pane.shows("│ probing").press("4").shows("│ probing").press("1").shows("│ probing");
+    world.sup(&["status"]).ok().says("mine: preflight: tests on next (");
+    check.wake();
+    pass_setups_until("the builder's setup", &|| world.change("mine")["running"][0]["kind"] == "setup");
+    pane.shows("setting up the worktree").shows("│ furnishing");
+    pass_setups_until("its acceptance", &|| world.change("mine")["state"] == "accepted");
+    pane.shows("1 ready to land").shows("make it good");
+    assert_eq!(world.change("mine")["target"], "next");
+}
+
+/// Hand-made and accepted, each with a file of its own name.
+fn accepted_changes(check: &str, names: &[&str]) -> World {
+    let world = World::new();
+    world.policy("", check);
+    for name in names {
+        write(world.new_change(name, &[]).join(name), "x\n");
+        world.sup(&["verify", name]).ok();
+    }
+    world
+}
+
+#[test]
+fn stale_changes_go_through_the_queue_in_the_order_shown_and_a_landing_is_undone() {
+    let nap = Nap::new();
+    let world =
+        accepted_changes(&format!("if [ -e moved -a -e one -a ! -e two ]; then {nap}; fi; true"), &["one", "two"]);
+    world.commit(&[("moved", "")]);
+    let pane = Pane::dashboard(&world);
+    pane.shows("2 for you").point(0, "one stale").shows("▌! one").shows("l recheck and land");
+    pane.press("l").shows("in the merge queue of main?").press("y").shows("queue 1/1");
+    pane.point(0, "two stale").shows("▌! two").press("l y").shows("queue 2/2").shows("1. one").shows("2. two");
+    world.sup(&["status"]).ok().says("The merge queue of main: one, then two");
+    nap.wake();
+    pane.shows("2 done").press("u").shows("Undo two?").press("y").shows("Took two back from main");
+    pane.shows("1 ready to land");
+    assert_eq!(world.git(&["diff", "--name-only", "main~", "main"]), "one");
+}
+
+#[test]
+fn a_conflict_is_repaired_by_a_builder_whoever_made_the_change() {
+    side_by_side([true, false], |is_by_hand| {
+        let world = World::new();
+        match is_by_hand {
+            true => _ = world.verified_change(),
+            false => _ = world.run(&[]).ok(),
+        }
+        world.commit(&[("value", "theirs\n")]);
+        let command = if is_by_hand { "supervisor send fix" } else { "supervisor resume fix" };
+        world.sup(&["status"]).ok().says("conflict").says(command);
+        let pane = Pane::dashboard(&world);
+        pane.shows("✗ fix conflict").shows("r repair").press("r");
+        if is_by_hand {
+            pane.shows("this starts one").shows("Resolve the conflicts with main.").press("Enter");
+        }
+        pane.shows("1 ready to land");
+    });
+}
+
+#[test]
+fn l_publishes_and_then_merges_and_comments_are_shown_with_their_authors() {
+    let mut world = World::new();
+    world.policy("publish = true", "grep -qx good value");
+    world.agents("grep -q zebra && echo x > zebra; echo good > value", PASS);
+    let github = Github::host(&mut world);
+    world.run(&[]).ok();
+    let pane = Pane::dashboard(&world);
+    pane.shows("l publish").press("l").shows("Publish diff").press("y").shows("Pull request #1").shows("/pull/1");
+
+    github.comment(Stranger, 1, "Add a lion.");
+    github.comment(Teammate, 1, "Add a zebra.");
+    let _looks_at_once = world.sup(&["resume", "fix"]);
+    pane.shows("No builder hears 1 comment").press("5");
+    pane.shows(&format!("F1 resolved from {} on the pull request", Teammate.login()));
+    pane.shows(&format!("A comment by {}", Stranger.login())).shows("│ Add a lion.");
+    pane.shows("l merge").press("l").shows("Merge diff").press("y").shows("1 done");
+    assert_eq!(world.change("fix")["state"], "landed");
+}
+
+#[test]
+fn the_editor_gets_the_worktree_as_one_word_and_an_agents_only_after_a_warning() {
+    let mut world = World::new();
+    let state = world.dir.join("state $(touch ran) ; x");
+    world.env.insert("XDG_STATE_HOME".to_owned(), state.display().to_string());
+    world.run(&[]).ok();
+    let worktree = world.sup(&["change", "path", "fix"]).ok().stdout;
+    assert_eq!(world.change("fix")["worktree"], worktree.trim_end());
+    assert_eq!(world.sup(&["change", "path", "--root", worktree.trim_end()]).ok().stdout, worktree);
+    world.sup(&["change", "path"]).exits(2).says("no change is named");
+
+    let pane = Pane::dashboard(&world);
+    pane.shows("ready to land").press("e y").shows("neither VISUAL nor EDITOR").press("x q").shows("status 0");
+    write(world.dir.join("my editor"), "printf '%s\\n' \"$PWD\" \"$@\" > ../opened");
+    pane.enter(r#"export EDITOR=false VISUAL='sh "../my editor" $HOME;'"#).watch();
+    pane.shows("ready to land").press("e").shows("An agent wrote files there").press("y");
+    let expected = format!("{}\n$HOME;\n{worktree}", world.repo.display());
+    wait_for("the editor", || fs::read_to_string(world.dir.join("opened")).is_ok_and(|it| it == expected));
+    pane.shows("q quit");
+}
+
+#[test]
+fn status_follows_the_target_and_is_filtered_by_state() {
+    let world = accepted_changes("true", &["apart", "clash"]);
+    world.new_change("draft", &[]);
+    let change = |name: &str| format!("[[changes]]\nname = '{name}'\ntask = 'Do it'\nowns = ['{name}']\n");
+    write(world.dir.join("plan.toml"), change("db") + &change("ui"));
+    world.agents("echo x > $SUPERVISOR_CHANGE", PASS);
+    world.sup(&["run", "--plan", "../plan.toml"]).ok();
+    let listed = |states: &str| {
+        let table = world.sup(&["status", "--state", states]).ok().stdout;
+        let rows = table.lines().skip(1).take_while(|line| !line.is_empty());
+        rows.filter_map(|row| row.split(' ').next()).collect::<Vec<_>>().join(" ")
+    };
+    assert_eq!(listed("accepted"), "apart clash r1 db ui");
+
+    world.commit(&[("clash", "theirs\n")]);
+    let objects = world.git(&["count-objects", "-v"]);
+    assert_eq!([listed("stale"), listed("conflict,editing")], ["apart r1 db ui", "clash draft"]);
+    world.sup(&["status", "--state", "accepted"]).ok().says("No change is accepted.");
+    assert!(!world.sup(&["status"]).ok().says("land --queue apart").stdout.contains("  accepted"));
+    let clash = world.change("clash");
+    assert_eq!(
+        [&clash["state"], &clash["outdated"], &world.status()["runs"][0]["outdated"]],
+        ["accepted", "conflict", "stale"]
+    );
+    let filtered = world.sup(&["status", "--json", "--state", "conflict"]).ok().json();
+    assert_eq!([&filtered["changes"], &filtered["runs"]], [&serde_json::json!([clash]), &serde_json::json!([])]);
+    assert_eq!(world.git(&["count-objects", "-v"]), objects);
+
+    world.sup(&["verify", "apart"]).ok();
+    assert_eq!(listed("accepted"), "apart");
+    world.git(&["reset", "-q", "--hard", "HEAD~"]);
+    assert_eq!(listed("accepted"), "apart clash r1 db ui");
+    world.sup(&["land", "apart"]).ok();
+    assert_eq!(listed("landed"), "apart");
+    world.sup(&["status", "--state", "green"]).exits(2).says("the states are editing,");
+}
+
+#[test]
+fn a_notice_is_said_once_and_again_when_its_subject_changes() {
+    let world = World::new();
+    world.verified_change();
+    let notes = |args: &[&str]| world.sup(args).ok().stderr.matches("differs from the one committed").count();
+    let check = || notes(&["gate-check", "fix"]);
+    let edit = |text: &str| write(world.repo.join("supervisor.toml"), text);
+    edit("# one\n");
+    assert_eq!([check(), check(), notes(&["verify", "fix"]), notes(&["change", "new", "more"])], [1, 0, 0, 0]);
+    edit("# two\n");
+    let run = |name| notes(&["run", "mend it", "--route", "build", "--name", name]);
+    assert_eq!([run("first"), run("second"), check()], [1, 0, 0]);
+    world.git(&["checkout", "supervisor.toml"]);
+    assert_eq!(check(), 0);
+    edit("# two\n");
+    assert_eq!(check(), 1);
+
+    // Where it cannot be remembered, it is repeated.
+    let worktree = std::path::PathBuf::from(world.change("fix")["worktree"].as_str().unwrap());
+    let said = worktree.parent().unwrap().with_file_name("notices");
+    fs::remove_dir_all(&said).unwrap();
+    write(&said, "");
+    assert_eq!([check(), check()], [1, 1]);
 }

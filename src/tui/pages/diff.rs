@@ -41,12 +41,12 @@ pub fn diff(change: &Change, digest: Option<&Digest>, files: &[FilePatch], in_co
         line.subject.path = Some(file.path.clone());
     }
     for (finding, standing) in findings.iter().filter(|(finding, _)| !files.iter().any(|file| is_in(finding, file))) {
-        add_finding(&mut page, NUMBER_WIDTH + 1, finding, *standing);
+        add_finding(&mut page, NUMBER_WIDTH + 1, change, finding, *standing);
     }
     for file in files {
         let own: Vec<_> = findings.iter().filter(|(finding, _)| is_in(finding, file)).copied().collect();
         let unheld: Vec<_> = score.unheld.iter().filter(|it| it.path == file.path).collect();
-        if !add_file(&mut page, file, own, &unheld, in_colour) {
+        if !add_file(&mut page, change, file, own, &unheld, in_colour) {
             page.gap();
             page.say(
                 Tone::Attention,
@@ -64,6 +64,7 @@ pub fn diff(change: &Change, digest: Option<&Digest>, files: &[FilePatch], in_co
 /// Says whether all of it fitted.
 fn add_file(
     page: &mut Page,
+    change: &Change,
     file: &FilePatch,
     mut findings: Vec<(&Finding, (Tone, &str))>,
     unheld: &[&UnheldLine],
@@ -126,7 +127,7 @@ fn add_file(
         }
         if sign != "-" {
             for (finding, standing) in findings.extract_if(.., |(finding, _)| finding.objection.line == Some(new)) {
-                add_finding(page, NUMBER_WIDTH + 1, finding, standing);
+                add_finding(page, NUMBER_WIDTH + 1, change, finding, standing);
             }
         }
         old += u32::from(sign != "+");
@@ -134,7 +135,7 @@ fn add_file(
     }
     // Those whose lines are not part of the diff.
     for (finding, standing) in findings {
-        add_finding(page, NUMBER_WIDTH + 1, finding, standing);
+        add_finding(page, NUMBER_WIDTH + 1, change, finding, standing);
     }
     true
 }

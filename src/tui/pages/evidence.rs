@@ -2,23 +2,22 @@
 
 use ratatui::style::Stylize;
 
+use super::Live;
 use crate::gate::GateDecision;
-use crate::model::{Change, Digest, Finding, Hash, Item, TrialResult};
+use crate::model::{Change, Digest, Feedback, FeedbackSource, Finding, Hash, Item, TrialResult};
 use crate::tui::pager::{Page, Subject};
 use crate::tui::theme::span;
 use crate::view::{self, Tone};
 
 /// Of each log, from its end.
 const MOST_LINES: usize = 5000;
+/// Of what is running, so that its latest line is in view. The Terminal page has more.
+const LIVE_LINES: usize = 12;
 
-/// Each check's latest log, failures first. `live` is the output of the one that is running.
-pub fn checks(
-    change: &Change,
-    decision: Option<&GateDecision>,
-    live: Option<&str>,
-    log: impl Fn(&Hash) -> String,
-) -> Page {
+/// What is running, and then each other check's latest log, failures first.
+pub fn checks(change: &Change, decision: Option<&GateDecision>, live: &Live, log: impl Fn(&Hash) -> String) -> Page {
     let mut page = Page::default();
+    live.add_commands(&mut page, Some(LIVE_LINES));
     let mut section = |tone, heading: String, log: &str| {
         page.gap();
         let line = page.marked(tone, &heading);
@@ -27,17 +26,9 @@ pub fn checks(
         let start = log.rmatch_indices('\n').nth(MOST_LINES).map_or(0, |(at, _)| at + 1);
         page.quote(&log[start..]);
     };
-    if let Some((name, output)) = change.pending.checking.as_ref().zip(live) {
-        section(Tone::Busy, format!("{name} is running"), output);
-    }
+    let is_running = |name: &String| live.steps.iter().any(|step| !step.is_session() && step.label == *name);
     let mut latest = Vec::new();
-    for result in change
-        .evidence
-        .checks
-        .iter()
-        .rev()
-        .filter(|result| live.is_none() || Some(&result.name) != change.pending.checking.as_ref())
-    {
+    for result in change.evidence.checks.iter().rev().filter(|result| !is_running(&result.name)) {
         if latest.iter().all(|it: &&crate::model::CheckResult| it.name != result.name) {
             // After an edit is undone, the result that counts is not the latest one.
             let counts = |it: &&crate::model::CheckResult| {
@@ -89,9 +80,20 @@ pub(super) fn standing(change: &Change, digest: Option<&Digest>, finding: &Findi
 }
 
 /// A finding as a heading, and then its words.
-pub(super) fn add_finding(page: &mut Page, indent: usize, finding: &Finding, (tone, word): (Tone, &str)) {
+pub(super) fn add_finding(
+    page: &mut Page,
+    indent: usize,
+    change: &Change,
+    finding: &Finding,
+    (tone, word): (Tone, &str),
+) {
     let objection = &finding.objection;
-    let author = finding.role.as_ref().map_or("you", |role| role.as_str());
+    let author = match (change.publishing.feedback_behind(&finding.id), &finding.role) {
+        (Some(Feedback { source: FeedbackSource::Ci, author, .. }), _) => format!("the CI job {author}"),
+        (Some(Feedback { author, .. }), _) => format!("{author} on the pull request"),
+        (None, Some(role)) => role.to_string(),
+        (None, None) => "you".to_owned(),
+    };
     let line = objection.line.map(|line| format!(":{line}")).unwrap_or_default();
     let place = objection.path.as_ref().map(|path| format!(", at {path}{line}")).unwrap_or_default();
     let margin = || vec![span(tone, format!("{:indent$}┃ ", ""))];
@@ -115,7 +117,14 @@ pub fn findings(change: &Change, digest: Option<&Digest>) -> Page {
     findings.sort_by_key(|(_, (tone, _))| (*tone != Tone::Bad, *tone == Tone::Quiet));
     for (finding, standing) in findings {
         page.gap();
-        add_finding(&mut page, 0, finding, standing);
+        add_finding(&mut page, 0, change, finding, standing);
+    }
+    let feedback = change.publishing.feedback.iter().map(|(feedback, _)| feedback);
+    for Feedback { author, text, url, .. } in feedback.filter(|it| it.source == FeedbackSource::Stranger) {
+        page.heading(&format!("A comment by {author}"));
+        page.say(Tone::Quiet, "They may not write to the repository, so no builder hears it. Press s to pass it on.");
+        page.quote(text);
+        page.quote(url.as_deref().unwrap_or_default());
     }
     if page.lines.is_empty() {
         page.say(Tone::Quiet, "No findings. To raise one yourself, press c on a line of the diff.");

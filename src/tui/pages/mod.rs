@@ -3,18 +3,21 @@
 mod diff;
 mod evidence;
 mod plan;
+mod steps;
 mod summary;
 mod terminal;
 
 pub use diff::diff;
 pub use evidence::{checks, findings};
 pub use plan::{States, plan};
+pub use steps::Live;
 pub use summary::summary;
 pub use terminal::Scrollback;
 
 use super::pager::Page;
+use super::row::Row;
 use super::theme::span;
-use crate::model::Record;
+use crate::model::{ChangeState, Part, Record};
 use crate::view::{self, Tone};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,6 +39,24 @@ impl Tab {
     pub fn grows(self) -> bool {
         matches!(self, Self::Terminal | Self::Timeline)
     }
+}
+
+/// `page` is what the agents have printed. What runs after them follows it.
+pub fn terminal(mut page: Page, row: &Row, live: &Live) -> Page {
+    if live.steps.iter().any(|step| !step.is_session()) {
+        page.gap();
+        live.add_commands(&mut page, None);
+    }
+    if page.lines.is_empty() {
+        let words = match row.summary.state {
+            _ if row.summary.part == Part::Lead => "The run has no agent of its own. Select one of its changes.",
+            ChangeState::Pending => "It has not started yet.",
+            state if state.is_working() => "Nothing has been printed yet.",
+            _ => "No agent has worked on this change.",
+        };
+        page.say(Tone::Quiet, words);
+    }
+    page
 }
 
 pub fn timeline<'a>(records: impl IntoIterator<Item = &'a Record>) -> Page {

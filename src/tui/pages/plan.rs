@@ -110,7 +110,10 @@ fn add_queue(page: &mut Page, members: &[&Change], states: &States, tip: &Commit
     }
     let mut in_line: Vec<_> =
         members.iter().filter(|change| stack.iter().all(|(name, _)| *name != change.name())).collect();
-    in_line.sort_by_key(|change| (change.planning.queued_on.is_none(), change.place_in_line()));
+    in_line.sort_by_key(|change| {
+        let since = change.planning.in_queue_since();
+        (since.is_none(), since, change.planning.queued_on.is_none(), change.place_in_line())
+    });
     let first_line = page.lines.len();
     for change in in_line {
         match change.state() {

@@ -1,15 +1,22 @@
 //! Where a change stands, what the user can do about it, and what was asked.
 
+use super::Live;
 use crate::gate::GateDecision;
-use crate::model::{Change, ChangeKind, ChangeState, Code, Cost, Piece};
+use crate::model::{
+    Change, ChangeKind, ChangeState, Code, Cost, Part, Piece, PublicationSummary, ReviewState, UnheldLine, Work,
+};
 use crate::text;
 use crate::tui::pager::Page;
 use crate::tui::row::{Row, mark_of};
+use crate::tui::row_lines::tone_of_ci;
 use crate::tui::theme::span;
 use crate::view::{self, Tone};
 
+/// Of the output of each step that is under way.
+const LIVE_LINES: usize = 5;
+
 /// `account` is what the builder said of its last turn.
-pub fn summary(row: &Row, change: &Change, account: Option<&str>) -> Page {
+pub fn summary(row: &Row, change: &Change, account: Option<&str>, live: &Live) -> Page {
     let mut page = Page::default();
     for question in change.open_questions() {
         super::plan::add_question(&mut page, question);
@@ -19,8 +26,22 @@ pub fn summary(row: &Row, change: &Change, account: Option<&str>) -> Page {
             page.marked(tone, &line);
         }
     }
-    for session in change.live_sessions().filter(|_| row.summary.state.is_working()) {
-        page.marked(Tone::Busy, &session.start.to_string());
+    for step in &live.steps {
+        let Some(Work::Session { session: id, .. }) = &step.work else { continue };
+        let session = change.sessions.iter().find(|session| session.start.session == *id);
+        let label = session.map_or(step.label.clone(), |session| session.start.to_string());
+        live.add_session(&mut page, &label, step, LIVE_LINES);
+    }
+    live.add_commands(&mut page, Some(LIVE_LINES));
+    if row.needs_repair() {
+        let words = format!("It conflicts with {}. Press r to have a builder repair that.", change.stands_on());
+        page.marked(Tone::Attention, &words);
+    } else if row.is_only_stale() && row.summary.part != Part::Member && row.summary.state != ChangeState::Published {
+        let verb = if row.is_for_publishing { "publish" } else { "land" };
+        page.marked(
+            Tone::Attention,
+            &format!("Its evidence is stale. Press v to renew it, or l to renew it and {verb}."),
+        );
     }
     if let Some(until) = row.summary.parked_until {
         page.marked(
@@ -42,6 +63,12 @@ pub fn summary(row: &Row, change: &Change, account: Option<&str>) -> Page {
         page.quote(details);
         page.say(Tone::Quiet, &problem.next);
     }
+    if !row.queue.is_empty() {
+        queue(&mut page, row);
+    }
+    if let Some(publication) = &row.summary.publication {
+        pull_request(&mut page, publication);
+    }
     if let Some(decision) = row.decision().filter(|it| !it.has(Code::EmptyDiff)) {
         let digest = row.digest().map(|digest| format!(" diff {}", digest.short())).unwrap_or_default();
         let verb = if decision.accepted { "accepts" } else { "does not accept" };
@@ -50,6 +77,9 @@ pub fn summary(row: &Row, change: &Change, account: Option<&str>) -> Page {
     }
     if !change.spec.task.is_empty() {
         page.heading("Task");
+        if let Some(heading) = page.lines.last_mut() {
+            heading.text.push_span(span(Tone::Quiet, format!("  {}", row.who())));
+        }
         page.quote(&text::as_typed(&change.spec.task));
     }
     for message in &change.inbox.messages {
@@ -68,6 +98,31 @@ pub fn summary(row: &Row, change: &Change, account: Option<&str>) -> Page {
         page.say(Tone::Quiet, &change.spec.worktree.to_string_lossy());
     }
     page
+}
+
+fn queue(page: &mut Page, row: &Row) {
+    page.heading(&format!("The merge queue of {}", row.summary.target));
+    for (name, place) in row.queue.iter().zip(1..) {
+        let tone = if *name == row.summary.name { Tone::Busy } else { Tone::Plain };
+        page.push(vec![span(Tone::Quiet, format!("{place}. "))], span(tone, name));
+    }
+}
+
+fn pull_request(page: &mut Page, publication: &PublicationSummary) {
+    page.heading(&format!("Published on {}", publication.branch));
+    if let Some(status) = &publication.pull_request {
+        let tone = match status.ci {
+            _ if !status.is_open() => Tone::Quiet,
+            _ if status.review == ReviewState::ChangesRequested => Tone::Attention,
+            ci => ci.map_or(Tone::Quiet, tone_of_ci),
+        };
+        page.marked(tone, &format!("Pull request {status}"));
+        page.push(vec!["  ".into()], span(Tone::Quiet, &status.pull_request.url));
+    }
+    if publication.withheld_comments > 0 {
+        let comments = text::counted(publication.withheld_comments, "comment");
+        page.marked(Tone::Attention, &format!("No builder hears {comments} from outside. Press 5 to read on."));
+    }
 }
 
 fn cost(page: &mut Page, row: &Row, change: &Change) {
@@ -93,6 +148,12 @@ fn gate(page: &mut Page, decision: &GateDecision) {
             page.push(vec![span(tone, format!("{mark} "))], span(Tone::Plain, words));
         } else {
             page.marked(tone, &words);
+        }
+        if let Piece::Mutants(score) = piece {
+            for UnheldLine { path, line, fault } in &score.unheld {
+                let words = span(Tone::Quiet, format!("{path}:{line}: no test noticed when {fault}"));
+                page.push(vec!["  ".into()], words).subject.path = Some(path.clone());
+            }
         }
     }
     let is_told = |code| matches!(code, Code::NoEvidence | Code::StaleEvidence | Code::CheckFailed);

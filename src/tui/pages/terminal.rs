@@ -51,15 +51,12 @@ impl Scrollback {
         for row in screen.and_then(|screen| screen.trim_end().into_text().ok()).into_iter().flatten() {
             page.push(vec![span(Tone::Quiet, "│ ")], row).is_rigid = true;
         }
-        if page.lines.is_empty() {
-            page.say(Tone::Quiet, "No agent has worked on this change.");
-        }
         page
     }
 }
 
 /// The bar before an agent's words becomes the margin, so that it also stands before each wrapped row.
-fn styled(line: &str) -> PageLine {
+pub(super) fn styled(line: &str) -> PageLine {
     let line = &line[..line.floor_char_boundary(LONGEST_LINE)];
     let (margin, text) =
         line.strip_prefix("│ ").map_or((Vec::new(), line), |text| (vec![span(Tone::Quiet, "│ ")], text));
