@@ -4,7 +4,7 @@ use jiff::Timestamp;
 
 use super::{Context, Exit, output};
 use crate::daemon::{self, requests};
-use crate::model::{ChangeState, ChangeSummary, Outdated, Part, PublicationSummary};
+use crate::model::{ChangeState, ChangeSummary, Outdated, Part, PublicationSummary, Work};
 use crate::project::Project;
 use crate::view::{self, ListedState, Overview, Step};
 use crate::{Result, text};
@@ -123,7 +123,8 @@ fn steps(change: &ChangeSummary, overview: &Overview) -> Option<String> {
     let words = |step: &Step| {
         let session = change.session.as_ref().filter(|it| step.is_session() && it.session.as_str() == step.transcript);
         let label = session.map_or(step.label.clone(), |session| text::inline(&session.to_string()));
-        format!("{label} ({})", step.time(Timestamp::now()))
+        let kind = if matches!(step.work, Some(Work::Check { .. })) { "checking " } else { "" };
+        format!("{kind}{label} ({})", step.time(Timestamp::now()))
     };
     let steps: Vec<_> = Step::all_of(change, run).iter().map(words).collect();
     (!steps.is_empty()).then(|| steps.join("; "))

@@ -33,7 +33,7 @@ pub fn hints(app: &App) -> Vec<(&'static str, &'static str)> {
         (subject.is_some_and(|it| it.path.is_some()) && is_on_diff, "c", "comment"),
         (is_idle && row.state().0 == Group::Ready, "l", if row.is_for_publishing { "publish" } else { "land" }),
         (is_mergeable(row), "l", "merge"),
-        (can_be_renewed(row), "l", if row.is_for_publishing { "recheck and publish" } else { "recheck and land" }),
+        (row.can_be_renewed(), "l", if row.is_for_publishing { "recheck and publish" } else { "recheck and land" }),
         (row.needs_repair(), "r", "repair"),
         (state.has_landed() && row.summary.part != Part::Member, "u", "undo"),
         (is_idle && gate_has(|it| it.approvable), "p", "approve"),
@@ -60,11 +60,6 @@ fn is_mergeable(row: &Row) -> bool {
 
 fn has_open_pull_request(row: &Row) -> bool {
     row.pull_request().is_some_and(|status| status.is_open())
-}
-
-/// Whether the merge queue, or `publish`, would make all the evidence that it lacks.
-fn can_be_renewed(row: &Row) -> bool {
-    row.is_only_stale() && row.summary.part != Part::Member && row.summary.state != ChangeState::Published
 }
 
 fn is_paused(row: &Row) -> bool {
@@ -271,7 +266,7 @@ fn act(app: &mut App, letter: char) -> Result<Option<Effect>, String> {
         }
         _ if !row.queue.is_empty() => return Err(format!("{change} is in the merge queue already.")),
         _ => {
-            let is_renewed = can_be_renewed(&row);
+            let is_renewed = row.can_be_renewed();
             let decision = row.decision().filter(|decision| decision.accepted || is_renewed).ok_or_else(|| {
                 format!(
                     "The gate does not accept {change}: {}",

@@ -1,9 +1,9 @@
 //! One change in the overview: what the journal says of it, corrected by what the gate says now.
 
 use crate::Problem;
-use crate::gate::{EvidenceStatus, GateDecision};
+use crate::gate::{EvidenceStatus, GateDecision, Item};
 use crate::model::{
-    BudgetUse, ChangeName, ChangeState, ChangeSummary, Code, Digest, Outdated, Part, PullRequestStatus, RunSummary,
+    BudgetUse, ChangeName, ChangeState, ChangeSummary, Code, Digest, Outdated, Part, PullRequestStatus, RunSummary, Work,
 };
 use crate::view::{self, ListedState, Step, Tone};
 
@@ -54,6 +54,14 @@ impl Row {
         Self { queue: if is_queued { view::queue_for(&self.summary.target, all) } else { Vec::new() }, ..self }
     }
 
+    pub fn step_of_check(&self, check: &Item) -> Option<&Step> {
+        self.steps.iter().find(|step| matches!(&step.work, Some(Work::Check { name }) if *name == check.name))
+    }
+
+    pub fn step_of_review(&self, review: &Item) -> Option<&Step> {
+        self.steps.iter().find(|step| matches!(&step.work, Some(Work::Session { role, .. }) if role.as_str() == review.name))
+    }
+
     /// From 1.
     pub fn place_in_queue(&self) -> Option<usize> {
         self.queue.iter().position(|name| *name == self.summary.name).map(|before| before + 1)
@@ -74,9 +82,11 @@ impl Row {
         self.is_idle() && self.decision().is_some_and(|it| it.has(Code::Conflict))
     }
 
-    /// Whether all that stands against it is evidence that has to be made again.
-    pub fn is_only_stale(&self) -> bool {
+    /// Whether all that stands against it is stale evidence, which the merge queue or `publish` would make again.
+    pub fn can_be_renewed(&self) -> bool {
         self.is_idle()
+            && self.summary.part != Part::Member
+            && self.summary.state != ChangeState::Published
             && self.decision().is_some_and(|it| {
                 it.has(Code::StaleEvidence)
                     && it.reasons.iter().all(|it| matches!(it.code, Code::NoEvidence | Code::StaleEvidence))

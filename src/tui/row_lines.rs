@@ -36,14 +36,14 @@ impl Row {
         let left = vec![
             span(tone, format!("{} ", tone.mark())),
             span(Tone::Plain, format!("{name} ")).bold(),
-            span(tone, format!("{state:<10} ")),
+            span(tone, format!("{state:<11} ")),
             task,
         ];
         let mut right = Vec::from_iter(self.place().map(|(tone, words)| span(tone, format!(" {words}"))));
         if has_brief && right.is_empty() {
             right = self.brief();
         }
-        right.extend(view::cost::in_short(&self.summary.cost).map(|cost| span(Tone::Quiet, format!("  {cost}"))));
+        right.extend(view::cost::in_short(&self.summary.cost).map(|cost| span(Tone::Quiet, format!(" {cost:>6}"))));
         right.push(span(Tone::Quiet, format!(" {:>6}", self.elapsed(now))));
         (left.into(), right.into())
     }
@@ -113,11 +113,8 @@ impl Row {
 
     fn pieces(&self) -> Vec<Piece<'_>> {
         let Some(GateDecision { evidence, .. }) = self.decision() else { return Vec::new() };
-        let step = |is_it: &dyn Fn(&Work) -> bool| self.steps.iter().find(|step| step.work.as_ref().is_some_and(is_it));
-        let checks = evidence.checks.iter();
-        let checks = checks.map(|it| (it, step(&|work| matches!(work, Work::Check { name } if *name == it.name))));
-        let is_review = |work: &Work, it: &Item| matches!(work, Work::Session { role, .. } if role.as_str() == it.name);
-        checks.chain(evidence.reviews.iter().map(|it| (it, step(&|work| is_review(work, it))))).collect()
+        let checks = evidence.checks.iter().map(|it| (it, self.step_of_check(it)));
+        checks.chain(evidence.reviews.iter().map(|it| (it, self.step_of_review(it)))).collect()
     }
 
     fn is_a_piece(&self, step: &Step) -> bool {

@@ -439,9 +439,9 @@ fn stale_changes_go_through_the_queue_in_the_order_shown_and_a_landing_is_undone
         accepted_changes(&format!("if [ -e moved -a -e one -a ! -e two ]; then {nap}; fi; true"), &["one", "two"]);
     world.commit(&[("moved", "")]);
     let pane = Pane::dashboard(&world);
-    pane.shows("2 for you").point(0, "one stale").shows("▌! one").shows("l recheck and land");
+    pane.shows("2 for you").point(0, "! one").shows("▌! one").shows("l recheck and land");
     pane.press("l").shows("in the merge queue of main?").press("y").shows("queue 1/1");
-    pane.point(0, "two stale").shows("▌! two").press("l y").shows("queue 2/2").shows("1. one").shows("2. two");
+    pane.point(0, "! two").shows("▌! two").press("l y").shows("queue 2/2").shows("1. one").shows("2. two");
     world.sup(&["status"]).ok().says("The merge queue of main: one, then two");
     nap.wake();
     pane.shows("2 done").press("u").shows("Undo two?").press("y").shows("Took two back from main");
@@ -461,7 +461,7 @@ fn a_conflict_is_repaired_by_a_builder_whoever_made_the_change() {
         let command = if is_by_hand { "supervisor send fix" } else { "supervisor resume fix" };
         world.sup(&["status"]).ok().says("conflict").says(command);
         let pane = Pane::dashboard(&world);
-        pane.shows("✗ fix conflict").shows("r repair").press("r");
+        pane.shows("✗ fix           conflict").shows("r repair").press("r");
         if is_by_hand {
             pane.shows("this starts one").shows("Resolve the conflicts with main.").press("Enter");
         }

@@ -3,7 +3,7 @@
 use super::Live;
 use crate::gate::GateDecision;
 use crate::model::{
-    Change, ChangeKind, ChangeState, Code, Cost, Part, Piece, PublicationSummary, ReviewState, UnheldLine, Work,
+    Change, ChangeKind, ChangeState, Code, Cost, Piece, PublicationSummary, ReviewState, UnheldLine, Work,
 };
 use crate::text;
 use crate::tui::pager::Page;
@@ -36,7 +36,7 @@ pub fn summary(row: &Row, change: &Change, account: Option<&str>, live: &Live) -
     if row.needs_repair() {
         let words = format!("It conflicts with {}. Press r to have a builder repair that.", change.stands_on());
         page.marked(Tone::Attention, &words);
-    } else if row.is_only_stale() && row.summary.part != Part::Member && row.summary.state != ChangeState::Published {
+    } else if row.can_be_renewed() {
         let verb = if row.is_for_publishing { "publish" } else { "land" };
         page.marked(
             Tone::Attention,
@@ -71,9 +71,13 @@ pub fn summary(row: &Row, change: &Change, account: Option<&str>, live: &Live) -
     }
     if let Some(decision) = row.decision().filter(|it| !it.has(Code::EmptyDiff)) {
         let digest = row.digest().map(|digest| format!(" diff {}", digest.short())).unwrap_or_default();
-        let verb = if decision.accepted { "accepts" } else { "does not accept" };
+        let verb = match decision.accepted {
+            true => "accepts",
+            false if row.summary.state.is_working() => "does not yet accept",
+            false => "does not accept",
+        };
         page.heading(&format!("The gate {verb}{digest} for {}", change.spec.target));
-        gate(&mut page, decision);
+        gate(&mut page, row, decision);
     }
     if !change.spec.task.is_empty() {
         page.heading("Task");
@@ -140,10 +144,18 @@ fn cost(page: &mut Page, row: &Row, change: &Change) {
     }
 }
 
-fn gate(page: &mut Page, decision: &GateDecision) {
+fn gate(page: &mut Page, row: &Row, decision: &GateDecision) {
     for piece in decision.evidence.pieces() {
         let (tone, words) = view::piece(piece);
-        if let Piece::Check(item) | Piece::Review(item) = piece {
+        if let Piece::Check(item) = piece
+            && row.step_of_check(item).is_some()
+        {
+            page.marked(Tone::Busy, &format!("check {} is running", item.name));
+        } else if let Piece::Review(item) = piece
+            && row.step_of_review(item).is_some()
+        {
+            page.marked(Tone::Busy, &format!("review by {} is under way", item.name));
+        } else if let Piece::Check(item) | Piece::Review(item) = piece {
             let (_, mark) = mark_of(&item.standing);
             page.push(vec![span(tone, format!("{mark} "))], span(Tone::Plain, words));
         } else {
