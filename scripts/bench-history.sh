@@ -18,6 +18,9 @@ filler=$(dirname "$program")/examples/history
 mkdir repo && cd repo
 printf 'checks = []\n' >supervisor.toml
 commit_all
+# The fixture's commits are not here. On a `main` that lacked them, its runs would count as open again.
+inside git switch -q -c trunk
+inside git branch -q -D main
 cp -r "$fixture" .git/supervisor
 echo "$runs runs, $("$filler" .git/supervisor "$runs" "$events_each"), $(du -m .git/supervisor/journal.db | cut -f1) MB"
 supervisor change new still-open >/dev/null 2>&1

@@ -83,7 +83,7 @@ impl Journal {
         let read_only = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_NO_MUTEX;
         let flags = if Self::is_shared(dir) { read_only } else { OpenFlags::default() };
         if dir.join(FILE).exists()
-            && let (db, 1..) = Self::connect(dir, flags)?
+            && let (db, 1..) = Self::connect(dir, flags).or_else(|problem| Self::connect_at_rest(dir).ok_or(problem))?
         {
             return Ok(Self { db });
         }
@@ -92,11 +92,26 @@ impl Journal {
         Ok(Self { db })
     }
 
+    /// SQLite makes its write-ahead log even to read, which fails in a read-only directory. While there is no such log,
+    /// nobody has the journal open and its one file is whole.
+    fn connect_at_rest(dir: &Path) -> Option<(Connection, i32)> {
+        if Self::is_shared(dir) || dir.join(format!("{FILE}-wal")).exists() {
+            return None;
+        }
+        let path = dir.join(FILE);
+        let path = percent_encoding::utf8_percent_encode(path.to_str()?, percent_encoding::NON_ALPHANUMERIC);
+        let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_NO_MUTEX | OpenFlags::SQLITE_OPEN_URI;
+        Self::connect_by(Path::new(&format!("file:{path}?immutable=1")), dir, flags).ok()
+    }
+
     /// Also gives its format, which is 0 while it is blank.
     fn connect(dir: &Path, flags: OpenFlags) -> Result<(Connection, i32)> {
-        let path = dir.join(FILE);
+        Self::connect_by(&dir.join(FILE), dir, flags)
+    }
+
+    fn connect_by(path: &Path, dir: &Path, flags: OpenFlags) -> Result<(Connection, i32)> {
         let opening = format!("open the journal {}", path.display());
-        let db = Connection::open_with_flags(&path, flags).cannot(&opening)?;
+        let db = Connection::open_with_flags(path, flags).cannot(&opening)?;
         // In a shared journal, readers and the writer wait for each other.
         db.busy_timeout(Duration::from_secs(if Self::is_shared(dir) { 60 } else { 10 }))?;
         let version: i32 = db.pragma_query_value(None, "user_version", |row| row.get(0)).cannot(&opening)?;

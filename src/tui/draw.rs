@@ -135,7 +135,8 @@ fn draw_list(frame: &mut Frame, area: Rect, app: &mut App) {
     let first = first.min(count.saturating_sub(room));
 
     let name_width = |row: &Row| row.summary.name.as_str().len() + if row.summary.part == Part::Member { 2 } else { 0 };
-    let name_width = app.rows().iter().map(name_width).max().unwrap_or(0).clamp(13, (usize::from(area.width) / 5).max(13));
+    let name_width =
+        app.rows().iter().map(name_width).max().unwrap_or(0).clamp(13, (usize::from(area.width) / 5).max(13));
     let mut places = area.rows();
     let mut shown = Vec::new();
     for (position, row) in app.rows().iter().enumerate().skip(first).take(room) {

@@ -3,7 +3,8 @@
 use crate::Problem;
 use crate::gate::{EvidenceStatus, GateDecision, Item};
 use crate::model::{
-    BudgetUse, ChangeName, ChangeState, ChangeSummary, Code, Digest, Outdated, Part, PullRequestStatus, RunSummary, Work,
+    BudgetUse, ChangeName, ChangeState, ChangeSummary, Code, Digest, Outdated, Part, PullRequestStatus, RunSummary,
+    Work,
 };
 use crate::view::{self, ListedState, Step, Tone};
 
@@ -59,7 +60,9 @@ impl Row {
     }
 
     pub fn step_of_review(&self, review: &Item) -> Option<&Step> {
-        self.steps.iter().find(|step| matches!(&step.work, Some(Work::Session { role, .. }) if role.as_str() == review.name))
+        self.steps
+            .iter()
+            .find(|step| matches!(&step.work, Some(Work::Session { role, .. }) if role.as_str() == review.name))
     }
 
     /// From 1.

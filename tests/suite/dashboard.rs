@@ -572,3 +572,19 @@ fn a_notice_is_said_once_and_again_when_its_subject_changes() {
     write(&said, "");
     assert_eq!([check(), check()], [1, 1]);
 }
+
+#[test]
+fn looking_works_where_nothing_can_be_written() {
+    let world = World::new();
+    world.verified_change();
+    world.sup(&["stop"]).ok();
+    world.commit(&[("value", "theirs\n")]);
+    write(world.repo.join("supervisor.toml"), "# edited\n");
+    let look = |args: &[&str]| {
+        let mounts = ["--ro-bind", "/", "/", "--dev", "/dev", PROGRAM];
+        Done::of(&mut world.command("bwrap", &[&mounts, args].concat()), b"")
+    };
+    look(&["status", "--state", "conflict"]).ok().says("fix: it conflicts with main");
+    look(&["change", "path", "fix"]).ok();
+    look(&["gate-check", "fix"]).exits(1).says("conflicts with main").says("differs from the one committed");
+}

@@ -102,7 +102,10 @@ fn uncommitted_work_is_named_and_stays_out_of_the_base() {
     let checkout = leave_uncommitted_work(&world);
     let before = checkout();
     world.run(&[]).ok().says("not in the base (other, draft)").says("--with-uncommitted");
-    world.sup(&["change", "new", "mine"]).ok().says("not in the base");
+    assert!(!world.sup(&["change", "new", "again"]).ok().stderr.contains("not in the base"));
+    write(world.repo.join("sketch"), "new\n");
+    world.sup(&["change", "new", "mine"]).ok().says("not in the base").says("sketch");
+    fs::remove_file(world.repo.join("sketch")).unwrap();
     assert_eq!((kept(&world, "other"), checkout()), ("1111".to_owned(), before));
 }
 
