@@ -63,7 +63,15 @@ impl Project {
         let repo = self.repo()?;
         let mut oldest_found: HashMap<&String, CommitId> = HashMap::new();
         let mut doubtful = Vec::new();
+        let mut is_there = HashMap::new();
         for change in asked {
+            // A target that is gone says nothing.
+            if !is_there.contains_key(&change.target) {
+                is_there.insert(&change.target, repo.find_target(&repo.current_name(&change.target)?)?.is_some());
+            }
+            if !is_there[&change.target] {
+                continue;
+            }
             if let Some((branch, commit)) = &change.landed_as
                 && let Some(later) = oldest_found.get(branch).cloned().or(repo.find_tip(branch)?)
                 && repo.contains(&later, commit)?

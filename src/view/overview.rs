@@ -102,17 +102,16 @@ impl Overview {
     fn read(project: &Project, journal: &Journal, finished: u32) -> Result<Self> {
         let (mut runs, mut changes, older) = journal.at_one_moment(|| journal.current(finished))?;
         // The journal's word stands where git cannot be asked.
+        let mut corrected_changes = HashMap::new();
+        let mut corrected_runs = HashMap::new();
         for id in project.doubtful_streams(&changes).unwrap_or_default() {
             let Ok(stream) = project.stream_as_git_says(&id) else { continue };
-            for summary in &mut changes {
-                if let Some(change) = stream.change(&summary.name).filter(|change| !change.removed) {
-                    *summary = stream.change_summary(change);
-                }
-            }
-            if let Some((listed, now)) = runs.iter_mut().find(|run| run.id == id).zip(stream.run_summary()) {
-                *listed = now;
-            }
+            let listed = stream.changes.iter().filter(|change| !change.removed);
+            corrected_changes.extend(listed.map(|change| (change.name().clone(), stream.change_summary(change))));
+            corrected_runs.extend(stream.run_summary().map(|run| (id, run)));
         }
+        changes = changes.into_iter().map(|it| corrected_changes.remove(&it.name).unwrap_or(it)).collect();
+        runs = runs.into_iter().map(|it| corrected_runs.remove(&it.id).unwrap_or(it)).collect();
         Ok(Self { older, ..Self::from_summaries(runs, changes, project.daemon().pid()) })
     }
 
