@@ -207,7 +207,7 @@ impl Examined {
             let executors: BTreeSet<_> = declared.filter_map(|check| check.details.get("executor")?.as_str()).collect();
             let declaration = match text::listed(executors) {
                 names if names.is_empty() => names,
-                names => format!(" of ours; its signer declared the executor {} to be one", text::inline(&names)),
+                names => format!("; its signer declared the executor {} to be one", text::inline(&names)),
             };
             self.object(Fault::Unconfined, &format!("was checked or reviewed without a sandbox{declaration}"));
         }

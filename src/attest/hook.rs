@@ -120,7 +120,7 @@ impl<'a> Hook<'a> {
             if fs::read(&kept).ok() == fs::read(&path).ok() {
                 return Ok(());
             }
-            let cause = format!("{} is not ours, and {} holds an earlier hook", path.display(), kept.display());
+            let cause = format!("{} is not supervisor's, and {} holds an earlier hook", path.display(), kept.display());
             return Err(Problem::new(cause, "Make one hook of the two, remove the other, and install again."));
         }
         let moved = fs::create_dir_all(&self.aside).and_then(|()| match path.read_link() {

@@ -24,7 +24,7 @@ pub fn run(args: Args, context: &Context) -> Result<Exit> {
     let stream = journal.stream(&id)?;
     let outcome = |change: &Change| match change.state() {
         ChangeState::Cancelled if named.len() == 1 && change.spec.kind == ChangeKind::Member => format!(
-            "{}\nRun {id} lands whole, so it needs {1} reopened with `supervisor send`, or dropped with `supervisor change rm {1}`.",
+            "{}\nRun {id} lands whole, so it needs {1} reopened with `supervisor send {1} \"...\"`, or dropped with `supervisor change rm {1}`.",
             cancelled(change),
             change.name()
         ),

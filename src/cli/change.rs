@@ -12,6 +12,16 @@ use crate::{Result, text};
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Make a change, and print the path of its worktree
+    ///
+    /// The worktree is on no branch, and `install` and `setup` do not run in it. Edit it with any tool; commits are
+    /// optional. Without --task, the reviewers hold the diff to what it evidently sets out to do. `send` gives the
+    /// change a builder.
+    ///
+    /// You can rebase or merge the target there with your own git. Until that is finished, the gate's reason is
+    /// `conflict`. A commit that the target has since dropped stays out of the diff. The worktree stays after landing,
+    /// until `gc`.
+    ///
+    /// With --json: the change, as `status` lists it.
     New {
         /// A short name, like `fix-login`
         name: String,
@@ -22,10 +32,38 @@ pub enum Command {
         scope: Scope,
     },
     /// Put an existing branch or worktree under the gate, and print its name as a change; it is only ever read
+    ///
+    /// It takes a local branch, checked out or not, or the path of a worktree, even one with a detached HEAD. The name
+    /// is the branch's, with `-` for `/`. A branch that is checked out in the main checkout needs --target. Adopting it
+    /// again keeps its name, evidence and findings, and a new --task, --own or --target replaces the earlier one.
+    ///
+    /// The snapshot is the tree of the branch's latest commit. Whatever `git status` lists in its worktree is refused
+    /// as `unsupported-file`, which neither `approve` nor an override passes, so commit, stash or ignore it. The base
+    /// is the merge base with the target, found anew by each command, so you can commit, rebase or merge at any time.
+    /// Policy comes from the target, even when the branch is what you have checked out.
+    ///
+    /// The gate judges the branch's whole diff, and also searches each commit and its message for credentials. It does
+    /// not judge commits that your own target has, though a push of the branch sends those too. A file that both sides
+    /// have changed and that has a `merge` attribute is a `conflict` until you merge the target in.
+    ///
+    /// Nothing writes to the branch, its index or its files, and no sandbox sees its worktree. `land` puts one commit
+    /// on the target, with the branch's commit messages, and leaves the branch where it is. `send` gives a builder a
+    /// copy. `change sync` and `shell` refuse. `change rm` forgets the change, and so does `gc` once the branch is both
+    /// merged and deleted.
+    ///
+    /// A merge by another tool is that tool's own commit, and only `land` ties a commit to the evidence. Once the
+    /// branch is merged, rebased or squashed into the target, commands say so and exit with 1. If the branch or its
+    /// worktree is deleted, they exit with 2; `change adopt BRANCH` goes on without the worktree.
+    ///
+    /// New work under a merged branch's name starts a new change on the same target, without the old task, scope or
+    /// findings. A branch that was deleted unmerged and made again keeps its open findings, until a review resolves
+    /// them or you run `change rm`.
+    ///
+    /// With --json: the change, as `status` lists it.
     Adopt {
         /// A local branch, or the path of a worktree
         branch: String,
-        /// [default: made from the branch's]
+        /// The change's name [default: made from the branch's]
         #[arg(long)]
         name: Option<String>,
         /// What it is for, which the reviewer holds it to; `-` reads it from stdin
@@ -44,14 +82,34 @@ pub enum Command {
         change: Option<String>,
     },
     /// Merge the target into the worktree, with markers where they conflict
+    ///
+    /// A target that has moved needs no sync while the merge is clean. A change also follows a target that is renamed.
+    /// The gate refuses each conflict until it is resolved:
+    ///
+    /// - Text gets markers, which must be removed.
+    ///
+    /// - A binary file or a link keeps the change's version. Edit or delete it, or `approve`.
+    ///
+    /// - A file that one side modified and the other deleted is kept as modified. Edit or delete it, or `approve`.
+    ///
+    /// - A file that meets a directory becomes `NAME~conflict`. Rename or remove it.
+    ///
+    /// The exit status is 0 even if conflicts are left.
+    ///
+    /// With --json: `base` and `conflicts`.
     Sync {
-        /// [default: the change whose worktree this is]
+        /// The change [default: the change whose worktree this is]
         change: Option<String>,
         /// Land on this branch from now on, as when the target has been deleted
         #[arg(long, value_name = "BRANCH")]
         target: Option<String>,
     },
-    /// Remove a change and our worktree for it; its content stays under refs/supervisor/
+    /// Remove a change and the worktree that was made for it; its content stays under refs/supervisor/
+    ///
+    /// This works for any change, and frees its name. Its record and its cost stay. It needs --force to drop what no
+    /// snapshot holds, such as the ignored files of a hand-made change, or a credential.
+    ///
+    /// With --json: `removed` and `kept`.
     Rm {
         /// Its name
         change: String,

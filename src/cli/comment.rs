@@ -35,7 +35,7 @@ pub fn run(Args { change, place, text, digest }: Args, context: &Context) -> Res
     let finding: FindingId = context.call(requests::Comment { change, digest, objection })?;
     let name = &spec.name;
     context.report(&json!({"finding": finding, "change": name}), || match spec.kind.is_by_hand() {
-        true => format!("Raised {finding}. It holds {name} until a review resolves it, or you dismiss it."),
+        true => format!("Raised {finding}. It blocks {name} until a review resolves it, or you dismiss it."),
         false => format!("Raised {finding}, which goes to the builder. Follow with `supervisor resume {name}`."),
     })?;
     Ok(Exit::Done)

@@ -129,7 +129,7 @@ fn next_step(fault: Fault) -> &'static str {
             "Get the line that `supervisor key` prints from each person you trust, for `gate.signers` or --signer."
         }
         Fault::Unattested | Fault::Altered => {
-            "Put that work through `supervisor verify` and `supervisor land`, and leave the commit as it lands.\n\
+            "Put that work through `supervisor verify` and `supervisor land`, or `supervisor publish`, and leave the commit as it is.\n\
              If it was published, get its proof with `git fetch origin '+refs/attestations/*:refs/attestations/*'`."
         }
         Fault::Overridden => "Put that work through `supervisor verify` and `supervisor land`, with no --override.",

@@ -90,7 +90,7 @@ fn uninstall(root: &Path, json: bool) -> Result<Exit> {
     output::report(json, &json!({"hook": path, "removed": removed}), || match (removed, had_earlier) {
         (true, true) => format!("{} is your own hook again", shown(&path)),
         (true, false) => format!("Removed {}", shown(&path)),
-        (false, _) => format!("There is no hook of ours at {}", shown(&path)),
+        (false, _) => format!("supervisor has no hook at {}", shown(&path)),
     })?;
     Ok(Exit::Done)
 }

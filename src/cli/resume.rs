@@ -61,7 +61,8 @@ pub fn wait_and_report(context: &Context, id: &StreamId, seen: i64) -> Result<Ex
     let words = changes.iter().map(|change| outcome(context, id, change)).collect::<Vec<_>>().join("\n");
     let words = words + &output::follow_ups(&view::follow_ups(&stream, &project.blobs()));
     let cost = view::cost::of_run(&run.cost, run.budget.as_ref().filter(|_| run.comparison.is_none()));
-    let others = run.comparison.as_ref().map(|id| format!("\n`supervisor compare --show {id}` has its siblings too."));
+    let others =
+        run.comparison.as_ref().map(|id| format!("\n`supervisor compare --show {id}` has the other runs too."));
     let words = format!("{words}\n{cost}{}", others.unwrap_or_default());
     if std::io::stderr().is_terminal() {
         let _ = std::io::stderr().write_all(b"\x07");

@@ -13,6 +13,17 @@ use crate::{Result, text};
 ///
 /// An accepted change whose target has moved is listed as `stale`, or as `conflict` if it no longer merges. In JSON its
 /// `state` stays `accepted`, and `outdated` has that word.
+///
+/// Without --all it lists the 20 runs or hand-made changes that landed, were answered or were cancelled last.
+///
+/// With --json: `supervisor` (null, or its `pid`), `runs` as `run` prints them, `questions` (`id`, `text`, `options`,
+/// `asked_by`) and `changes`.
+///
+/// A change has `name`, `state`, `run`, `part`, `after`, `stacked`, `questions`, `title`, `target`, `worktree`,
+/// `attempts`, `reviews`, `cost`, `parked_until`, `diff_sha256`, `findings`, `session`, `terminal`, `checking`,
+/// `problem`, `opened_at` and `updated_at`. Where they apply, it also has `outdated`, `in_queue_since`, `adoption`,
+/// `publication`, `landed_as`, `parked_by_outage`, and `running`, which lists what is under way, each with its
+/// `started_at`.
 #[derive(clap::Args)]
 pub struct Args {
     /// Also list all that finished earlier

@@ -30,7 +30,7 @@ pub fn run(Args { change }: Args, context: &Context) -> Result<Exit> {
         lines.push(match conflicts.is_empty() {
             true => format!("Put it through the gate with `supervisor verify {own}`."),
             false => format!(
-                "Resolve that in {} and run `supervisor verify {own}`, or have a builder do it with `supervisor send {own}`.",
+                "Resolve that in {} and run `supervisor verify {own}`, or have a builder do it with `supervisor send {own} \"...\"`.",
                 revert.worktree.display()
             ),
         });

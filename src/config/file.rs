@@ -293,8 +293,9 @@ impl Source {
         for (name, spanned) in &file.mcp {
             let server = spanned.get_ref();
             if server.command.is_empty() == server.url.is_none() || name == "supervisor" {
-                let cause =
-                    format!("the MCP server `{name}` needs either `command` or `url`, and a name other than ours");
+                let cause = format!(
+                    "the MCP server `{name}` needs either `command` or `url`, and a name other than `supervisor`"
+                );
                 return Err(self.problem(
                     spanned.span(),
                     &cause,

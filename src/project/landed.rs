@@ -92,8 +92,8 @@ fn is_merged(repo: &Repo, change: &Change) -> Result<bool> {
 
 fn still_stands(repo: &Repo, change: &Change, landing: &Landing) -> Result<bool> {
     let target = repo.current_name(&change.spec.target)?;
-    // A target that is gone says nothing, since it may have been merged into another.
-    if repo.find_target(&target)?.is_none() {
+    // A target that is gone may have been merged into another, and a journal may have been copied without its history.
+    if repo.find_target(&target)?.is_none() || !repo.has_tree(landing.onto.as_str()) {
         return Ok(true);
     }
     let upstream = repo.upstream(&target).map(|upstream| upstream.to_string());

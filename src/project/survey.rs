@@ -109,7 +109,8 @@ impl Project {
             let target = &change.spec.target;
             refuse!(
                 "{name} is adopted, so its files are only ever read",
-                "Work on {adoption} with your own tools, and merge or rebase {target} there."
+                "Work on {adoption} with your own tools, and merge or rebase {target} there, \
+                 or give it a builder with `supervisor send {name} \"...\"`."
             );
         }
         check_not_audit(change)?;

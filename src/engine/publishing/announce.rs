@@ -45,7 +45,7 @@ impl ClaimedSeries<'_> {
             match forge.set_status(&publication.commit, &description::status(&series.decision)) {
                 // As on a repository that the user has only forked.
                 Err(error) if error.kind == ForgeErrorKind::Refused => {
-                    notices.push(format!("the commit has no status of ours: {}", error.problem.cause));
+                    notices.push(format!("the commit's status could not be set: {}", error.problem.cause));
                 }
                 outcome => outcome?,
             }

@@ -187,7 +187,7 @@ pub fn cannot_start(said: &[u8]) -> Problem {
     let next = if said.contains("execvp") {
         "Check that the program and its interpreter exist, and add any directory that they need to `sandbox.read`."
     } else {
-        "Bubblewrap needs user namespaces. On Ubuntu 24.04, install our .deb, or else `apparmor-profiles` and load its\n\
+        "Bubblewrap needs user namespaces. On Ubuntu 24.04, install the .deb, or else `apparmor-profiles` and load its\n\
          `bwrap-userns-restrict`; in a container, allow them or run on the host. To do without a sandbox,\n\
          set `kind = \"none\"` under [sandbox] in your config.toml; all evidence will say so."
     };
