@@ -11,8 +11,8 @@ use crate::{Result, text};
 
 /// List what is open, and what finished last; with --json, everything
 ///
-/// An accepted change whose target has moved is listed as `stale`, or as `conflict` if it no longer merges. In JSON its
-/// `state` stays `accepted`, and `outdated` has that word.
+/// An accepted change that has been edited, or whose target has moved, is listed as `stale`, or as `conflict` if it no
+/// longer merges. In JSON its `state` stays `accepted`, and `outdated` has that word.
 ///
 /// Without --all it lists the 20 runs or hand-made changes that landed, were answered or were cancelled last.
 ///
@@ -67,7 +67,7 @@ fn words(overview: &Overview, states: &[ListedState], project: &Project) -> Stri
     let mut lines = match &all[..] {
         [] if !states.is_empty() => {
             let states: Vec<_> = states.iter().map(ToString::to_string).collect();
-            vec![format!("No change is {}.", states.join(" or "))]
+            vec![format!("No change is listed as {}.", states.join(" or "))]
         }
         [] => vec![
             "No changes yet. Start one with `supervisor run TASK`, or by hand with `supervisor change new NAME`."
@@ -120,7 +120,7 @@ fn words(overview: &Overview, states: &[ListedState], project: &Project) -> Stri
             true => format!("`supervisor publish {name}` checks again and publishes"),
             false => format!("`supervisor land --queue {name}` checks again and lands"),
         };
-        lines.push(format!("\nThe target of a stale change has moved since it was accepted. {next}."));
+        lines.push(format!("\nA stale change, or its target, has changed since it was accepted. {next}."));
     }
     lines.extend(queues(&all).into_iter().filter(|_| states.is_empty()));
     lines.extend(publications(&all, project));

@@ -1,4 +1,4 @@
-//! Whether accepted changes still are, now that their targets may have moved. It reads a worktree only when in doubt.
+//! Whether accepted changes still are, now that their targets may have moved and their files been edited.
 
 use std::collections::HashMap;
 
@@ -34,18 +34,13 @@ impl Project {
     fn outdated(&self, repo: &Repo, stream: &Stream, name: &ChangeName) -> Result<Option<Outdated>> {
         let Some(change) = stream.change(name) else { return Ok(None) };
         let tip = repo.tip(&change.spec.target)?;
-        let acceptance = stream.decisions.get(name).filter(|decision| decision.reasons.is_empty());
-        let was_accepted = |tree: &TreeId| acceptance.is_some_and(|decision| decision.tree.as_ref() == Some(tree));
-        if let Some(Snapshot { base, tree, .. }) = &change.workspace.snapshot {
-            if *base == tip && was_accepted(tree) {
-                return Ok(None);
-            }
+        // When a target moves, all its changes go stale at once, which can be told without reading their worktrees.
+        if let Some(Snapshot { base, tree, .. }) = change.workspace.snapshot.as_ref().filter(|it| it.base != tip) {
             let saved = Capture { tree: tree.clone(), obstacles: Vec::new(), ignored: Vec::new() };
             let as_saved = Change { base: base.clone(), ..change.clone() };
             let checks = &change.evidence.checks;
             match repo.candidate(&as_saved, saved, tip)?.diff {
                 None => return Ok(Some(Outdated::Conflict)),
-                Some(diff) if was_accepted(&diff.tree) => return Ok(None),
                 Some(diff) if !checks.is_empty() && checks.iter().all(|result| result.tree != diff.tree) => {
                     return Ok(Some(Outdated::Stale));
                 }

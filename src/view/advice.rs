@@ -56,7 +56,7 @@ pub fn next_steps(decision: &GateDecision, by_hand: bool, is_for_publishing: boo
             Some(format!("{mend}. To land it as it is, read `supervisor diff {name}` and run {approve}."))
         }
         _ if reason.approvable => Some(format!("Read `supervisor diff {name}`, then allow that with {approve}.")),
-        Code::EmptyDiff => None,
+        Code::EmptyDiff => Some(format!("If it has no more use, remove it with `supervisor change rm {name}`.")),
         Code::OpenQuestion => Some("Answer with `supervisor answer ID TEXT`.".to_owned()),
         Code::NoChecks => Some(crate::workflow::no_checks().next),
         Code::NoEvidence | Code::StaleEvidence => Some(verify.clone()).filter(|_| !is_red),

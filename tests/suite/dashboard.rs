@@ -524,11 +524,15 @@ fn status_follows_the_target_and_is_filtered_by_state() {
         rows.filter_map(|row| row.split(' ').next()).collect::<Vec<_>>().join(" ")
     };
     assert_eq!(listed("accepted"), "apart clash r1 db ui");
+    let file = std::path::Path::new(world.change("apart")["worktree"].as_str().unwrap()).join("apart");
+    write(&file, "edited\n");
+    assert_eq!(listed("stale"), "apart");
+    write(&file, "x\n");
 
     world.commit(&[("clash", "theirs\n")]);
     let objects = world.git(&["count-objects", "-v"]);
     assert_eq!([listed("stale"), listed("conflict,editing")], ["apart r1 db ui", "clash draft"]);
-    world.sup(&["status", "--state", "accepted"]).ok().says("No change is accepted.");
+    world.sup(&["status", "--state", "accepted"]).ok().says("No change is listed as accepted.");
     assert!(!world.sup(&["status"]).ok().says("land --queue apart").stdout.contains("  accepted"));
     let clash = world.change("clash");
     assert_eq!(
