@@ -78,6 +78,11 @@ pub fn as_typed(text: &str) -> String {
     text.trim_start_matches('\u{feff}').replace("\r\n", "\n")
 }
 
+/// The same for a file, which may also be in the UTF-16 that its byte-order mark names.
+pub fn as_saved(bytes: &[u8]) -> String {
+    as_typed(&encoding_rs::UTF_8.decode(bytes).0)
+}
+
 /// Text from a forge without the HTML comments that its page hides, so that an agent reads no more than a person does.
 pub fn as_rendered(text: &str) -> String {
     let typed = as_typed(text);

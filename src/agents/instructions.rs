@@ -26,7 +26,7 @@ pub fn gather(
     let mut gathered = String::new();
     let mut seen = Vec::new();
     while let Some(path) = pending.pop() {
-        let Some(content) = read(&path).map(|bytes| text::as_typed(&String::from_utf8_lossy(&bytes))) else { continue };
+        let Some(content) = read(&path).map(|bytes| text::as_saved(&bytes)) else { continue };
         if content.trim().is_empty() || seen.contains(&content) {
             continue;
         }

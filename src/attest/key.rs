@@ -40,7 +40,7 @@ impl Key {
         }
         let mut pem = Vec::new();
         File::open(&path).and_then(|file| file.take(LARGEST).read_to_end(&mut pem)).map_err(unreadable)?;
-        let key = SigningKey::from_pkcs8_pem(text::as_typed(&String::from_utf8_lossy(&pem)).trim());
+        let key = SigningKey::from_pkcs8_pem(text::as_saved(&pem).trim());
         key.map(|key| Some(Self(key))).map_err(|_| unusable("is not an Ed25519 private key in PEM form"))
     }
 

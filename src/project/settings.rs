@@ -211,6 +211,6 @@ impl config::Tree for Committed<'_> {
     }
 
     fn text(&self, file: &str) -> Result<String> {
-        Ok(text::as_typed(&String::from_utf8_lossy(&self.0.file_at(self.1, Path::new(file))?.unwrap_or_default())))
+        Ok(text::as_saved(&self.0.file_at(self.1, Path::new(file))?.unwrap_or_default()))
     }
 }

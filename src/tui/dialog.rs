@@ -20,7 +20,7 @@ const YES_OR_NO: &str = "y yes · any other key no";
 
 const EDITOR_WARNING: &str = "An agent wrote files there, and your editor runs outside the sandbox. It may obey them: \
     settings such as .vscode, .exrc or .dir-locals.el, and the build scripts that a language server runs. Read the diff \
-    first, or use your editor's restricted mode.";
+    first, or use your editor's restricted mode. It starts outside the worktree, so open files from its listing.";
 
 pub enum Dialog {
     Help,

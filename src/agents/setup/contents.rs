@@ -55,7 +55,7 @@ impl Setup {
 
     pub fn text_of(&self, definition: &Definition) -> String {
         let content = self.files.get(&definition.path).map(Vec::as_slice).unwrap_or_default();
-        crate::text::as_typed(&String::from_utf8_lossy(content))
+        crate::text::as_saved(content)
     }
 
     /// What it says of itself, in a line.

@@ -85,7 +85,7 @@ impl Folder {
         let is_loaded = |within: &str| self.holds != Holds::Skills || within.to_lowercase().ends_with("/skill.md");
         for (_, real) in entry.files.iter().filter(|(within, _)| is_loaded(within)) {
             let content = match real.is_absolute() {
-                true => text::as_typed(&String::from_utf8_lossy(&own_files::start_of(real).unwrap_or_default())),
+                true => text::as_saved(&own_files::start_of(real).unwrap_or_default()),
                 false => sources.committed(&real.to_string_lossy())?,
             };
             let has_servers = self.extension == "toml" && defines_more_than_an_agent(&content);
@@ -151,7 +151,7 @@ impl Folder {
 }
 
 fn as_typed(content: &[u8]) -> Vec<u8> {
-    text::as_typed(&String::from_utf8_lossy(content)).into_bytes()
+    text::as_saved(content).into_bytes()
 }
 
 /// A subagent in TOML is a layer of configuration, and can set anything.

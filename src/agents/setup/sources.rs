@@ -20,7 +20,7 @@ impl Sources<'_> {
     /// Empty if the target has no such file.
     pub fn committed(&self, path: &str) -> Result<String> {
         let content = self.repo.file_at(self.tip, Path::new(path))?.unwrap_or_default();
-        Ok(text::as_typed(&String::from_utf8_lossy(&content)))
+        Ok(text::as_saved(&content))
     }
 
     /// Null if the target has no such file, or it is no JSON.

@@ -115,7 +115,7 @@ impl ClaimedSeries<'_> {
             None => {
                 let (title, summary) = self.title_and_summary(series, wording)?;
                 let repo = self.head.project.repo()?;
-                let read = |path: &str| String::from_utf8(repo.file_at(&series.tip, Path::new(path)).ok()??).ok();
+                let read = |path: &str| Some(text::as_saved(&repo.file_at(&series.tip, Path::new(path)).ok()??));
                 let issue = self.head.run()?.and_then(|run| run.issue);
                 let body = description::first(forge::template(read).as_deref(), &summary, issue, &evidence);
                 let base = &destination.target.branch;

@@ -151,7 +151,7 @@ impl ClaimedChange {
         let read = |path: &Path| repo.file_at(target, path).ok()?;
         let mut all = instructions::gather(None, &self.project.env.home(), &repo.paths_at(target)?, read);
         if let Some(guide) = read(Path::new(GUIDE)) {
-            let guide = text::excerpt(&text::as_typed(&String::from_utf8_lossy(&guide)), LONGEST_QUOTED_DIFF);
+            let guide = text::excerpt(&text::as_saved(&guide), LONGEST_QUOTED_DIFF);
             all += &format!("\n# The project's instructions for reviewers, from {GUIDE}\n\n{}\n", guide.trim());
         }
         Ok(all)
