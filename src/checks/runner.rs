@@ -59,7 +59,7 @@ impl CheckRunner<'_> {
             vec![CheckResult { outcome, digest: diff.digest.clone(), tree: diff.tree.clone(), refs: None, ..on_target }]
         };
         // A change that is queued before this one may have mended it.
-        let nothing = self.no_diff_on(onto)?;
+        let nothing = self.project.repo()?.no_diff(onto)?;
         let known = self.remembered(onto, &nothing, check)?.filter(|_| reuse == Reuse::Allowed);
         if let Some(failure) = known.filter(CheckResult::has_failed) {
             return Ok(left_out(failure));
@@ -235,12 +235,7 @@ impl CheckRunner<'_> {
     }
 
     pub(super) fn no_diff(&self) -> Result<Diff> {
-        self.no_diff_on(self.tip)
-    }
-
-    pub fn no_diff_on(&self, commit: &CommitId) -> Result<Diff> {
-        let repo = self.project.repo()?;
-        repo.diff(commit, repo.tree_of(commit)?)
+        self.project.repo()?.no_diff(self.tip)
     }
 }
 

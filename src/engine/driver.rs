@@ -77,7 +77,7 @@ impl ClaimedChange {
             // The queue moves on while it is mended or waits.
             ticket.take_if(|_| !matches!(step, Step::MakeEvidence(_) | Step::Stack));
             let is_stacking = step == Step::Stack;
-            if self.take(step, &survey, Some(&run))? == Progress::AtRest {
+            if self.take(step, &survey, &run)? == Progress::AtRest {
                 ticket.filter(|_| is_stacking).into_iter().for_each(Ticket::leave_having_gone_through);
                 return Ok(());
             }

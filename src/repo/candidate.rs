@@ -57,6 +57,11 @@ impl Repo {
         })
     }
 
+    /// That of a change which leaves `commit` as it is.
+    pub fn no_diff(&self, commit: &CommitId) -> Result<Diff> {
+        self.diff(commit, self.tree_of(commit)?)
+    }
+
     pub fn diff(&self, from: &CommitId, to: TreeId) -> Result<Diff> {
         self.diff_of(&self.deltas(Some(&self.tree(from)?), &self.tree(&to)?)?, to)
     }

@@ -53,7 +53,7 @@ impl ClaimedChange {
             return Ok(false);
         }
         let runner = self.check_runner(survey);
-        let nothing = runner.no_diff_on(onto)?;
+        let nothing = self.project.repo()?.no_diff(onto)?;
         let result = match is_waived {
             true => Some(runner.latest(onto, &nothing, check, Reuse::Allowed)?),
             false => runner.remembered(onto, &nothing, check)?,
@@ -119,8 +119,7 @@ impl ClaimedChange {
 
     /// Going by an earlier run of it, or else by its command.
     fn is_likely_counted(&self, survey: &Survey, check: &Check) -> Result<bool> {
-        let repo = self.project.repo()?;
-        let nothing = repo.diff(&survey.tip, repo.tree_of(&survey.tip)?)?;
+        let nothing = self.project.repo()?.no_diff(&survey.tip)?;
         let on_target = self.check_runner(survey).remembered(&survey.tip, &nothing, check)?;
         let earlier = survey.change.evidence.checks.iter().filter(|it| it.name == check.name).chain(&on_target);
         Ok(earlier.map(|result| result.tests.is_some()).max().unwrap_or_else(|| check.surely_runs_tests()))

@@ -28,7 +28,7 @@ impl ClaimedChange {
         let repo = self.project.repo()?;
         let blobs = self.project.blobs();
         let onto = &survey.candidate.onto;
-        let nothing = repo.diff(onto, repo.tree_of(onto)?)?;
+        let nothing = repo.no_diff(onto)?;
         let on_target = tests_of(&self.check_runner(survey).latest(onto, &nothing, check, Reuse::Allowed)?, &blobs)?;
         let on_candidate = tests_of(result, &blobs)?.unwrap_or_default();
         let edits = repo.test_edits(onto, &result.tree, &survey.config.test_files()?)?;
@@ -55,7 +55,7 @@ impl ClaimedChange {
         }
         // The change may be why it names no tests. Most such checks never did, and are not run twice to learn that.
         if result.tests.is_none() {
-            let nothing = repo.diff(onto, repo.tree_of(onto)?)?;
+            let nothing = repo.no_diff(onto)?;
             let could_land = result.has_passed() || survey.change.is_waived(check, &survey.config.policy);
             let on_target = self.check_runner(survey).remembered(onto, &nothing, check)?;
             let is_worth_asking = on_target.map_or(check.surely_runs_tests(), |result| result.tests.is_some());

@@ -20,28 +20,25 @@ pub enum Progress {
 }
 
 impl ClaimedChange {
-    pub fn take(&self, step: Step, survey: &Survey, run: Option<&Run>) -> Result<Progress> {
+    pub fn take(&self, step: Step, survey: &Survey, run: &Run) -> Result<Progress> {
         tracing::debug!(step = <&str>::from(&step));
         let change = &survey.change;
-        let in_run = || run.ok_or_else(|| Problem::unforeseen("the change has no run"));
-        let writer = || {
-            workflow::writers(in_run()?, change).next().ok_or_else(|| Problem::unforeseen("the route has no writer"))
-        };
+        let writer =
+            || workflow::writers(run, change).next().ok_or_else(|| Problem::unforeseen("the route has no writer"));
         let delay = step.delay();
         match self.wait_to_retry(delay) {
             Err(problem) if problem.is_stop() => return Ok(Progress::GoesOn),
             waited => waited?,
         }
         match step {
-            Step::Preflight => self.preflight(survey, in_run()?)?,
+            Step::Preflight => self.preflight(survey, run)?,
             Step::MakeWorktree => self.make_worktree()?,
             Step::Prepare => self.prepare(survey)?,
             Step::Read { role, .. } => {
-                let run = in_run()?;
                 self.read(survey, run, run.role(&role).ok_or_else(|| Problem::unforeseen("the run lacks the role"))?)?;
             }
-            Step::OpenPlan => self.open_plan(in_run()?, &survey.config.policy)?,
-            Step::Schedule => return self.schedule(in_run()?),
+            Step::OpenPlan => self.open_plan(run, &survey.config.policy)?,
+            Step::Schedule => return self.schedule(run),
             Step::AskForPaths => {
                 if let Some(request) = &change.inbox.path_request {
                     self.record(self.ask_for_paths(change, &writer()?.name, request, "")?)?;
@@ -52,7 +49,7 @@ impl ClaimedChange {
             Step::Build { attempt, .. } => self.build(&self.survey()?, writer()?, attempt)?,
             Step::FinishStage { role, frozen } => self.record(Event::StageDone { role, frozen })?,
             Step::Sync => _ = self.sync()?,
-            Step::MakeEvidence(_) => self.take_side_by_side(Goal::Run(in_run()?), survey, Candidacy::UntilReplaced)?,
+            Step::MakeEvidence(_) => self.take_side_by_side(Goal::Run(run), survey, Candidacy::UntilReplaced)?,
             Step::Stack => {
                 let entry = self.stack(&survey.candidate.onto, survey.landable()?)?;
                 return self.come_to_rest(change, Event::Stacked(entry));
@@ -63,7 +60,7 @@ impl ClaimedChange {
             }
             Step::Land => return self.land_unattended(&survey.tip),
             Step::Publish => {
-                return match self.publish_for(in_run()?) {
+                return match self.publish_for(run) {
                     Err(problem) if !self.stop().is_requested() => {
                         self.halt(Halt::Unlanded(self.project.blame_disk(problem))).map(|()| Progress::AtRest)
                     }
