@@ -41,3 +41,10 @@ impl Dialogue {
         self.running.finish(&[0])
     }
 }
+
+impl Drop for Dialogue {
+    /// A signal could end a wrapper of the program before the program has removed its lock files.
+    fn drop(&mut self) {
+        self.running.hang_up();
+    }
+}

@@ -62,6 +62,13 @@ impl Running {
         }
     }
 
+    /// Closes its input, and gives it a moment to end by itself.
+    pub fn hang_up(&mut self) {
+        if self.child.stdin.take().is_some() {
+            self.process.ends_within(GRACE);
+        }
+    }
+
     /// Fails unless the program exits with one of `statuses`.
     pub fn finish(&mut self, statuses: &[i32]) -> Result<()> {
         self.wait_for(&self.process)?;
