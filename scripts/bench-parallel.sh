@@ -16,12 +16,6 @@ need_programs git bwrap jq
 enter_scratch "${1:-}"
 misses=0
 
-# expect LABEL FOUND OPERATOR WANTED
-expect() {
-  printf '  %-44s %s\n' "$1" "$2"
-  test "$2" "$3" "$4" || die "expected $3 $4 for: $1"
-}
-
 # count KIND, among the events of the last `timed`
 count() {
   jq --slurp --arg kind "$1" 'map(select(.kind == $kind)) | length' "$scratch/events"
@@ -83,12 +77,7 @@ TOML
 
 # start_project SECONDS: a repository whose one check takes that long, and agents that take no time.
 start_project() {
-  cat >"$config" <<'TOML'
-roles.builder.agent = "write"
-roles.verifier.agent = "pass"
-agents.write = { kind = "command", command = ["sh", "-c", "echo $SUPERVISOR_CHANGE > $SUPERVISOR_CHANGE.txt"] }
-agents.pass = { kind = "command", command = ["echo", '{"verdict": "pass"}'] }
-TOML
+  use_instant_agents
   cd "$(mktemp -d "$scratch/repo-XXXX")"
   printf '[[checks]]\nname = "tests"\nrun = "sleep %s"\n' "$1" >supervisor.toml
   commit_all
@@ -96,10 +85,8 @@ TOML
 
 # land_plan CHANGES SLOTS SECONDS LIMIT: against preflight, and then two checks for each change in those slots.
 land_plan() {
-  local changes=$1 slots=$2 seconds=$3 number
-  for ((number = 1; number <= changes; number++)); do
-    printf '[[changes]]\nname = "c%d"\ntask = "Add a file"\nowns = ["c%d.txt"]\n' "$number" "$number"
-  done >"$scratch/plan.toml"
+  local changes=$1 slots=$2 seconds=$3
+  write_plan "$changes"
   timed run --plan "$scratch/plan.toml" --jobs "$changes" --land
   compare "$changes changes in $slots slots" $(((1 + (2 * changes + slots - 1) / slots) * seconds)) "$4"
   expect "commits landed" $(($(inside git rev-list --count main) - 1)) -eq "$changes"

@@ -12,18 +12,7 @@ jobs=4
 need_programs git bwrap jq
 enter_scratch "${1:-}"
 
-cat >"$config" <<'TOML'
-roles.builder.agent = "write"
-roles.verifier.agent = "pass"
-agents.write = { kind = "command", command = ["sh", "-c", "echo $SUPERVISOR_CHANGE > $SUPERVISOR_CHANGE.txt"] }
-agents.pass = { kind = "command", command = ["echo", '{"verdict": "pass"}'] }
-TOML
-
-# expect LABEL FOUND OPERATOR WANTED
-expect() {
-  printf '  %-44s %s\n' "$1" "$2"
-  test "$2" "$3" "$4" || die "expected $3 $4 for: $1"
-}
+use_instant_agents
 
 # count FILTER, over the run's events
 count() {
@@ -32,13 +21,11 @@ count() {
 
 # Lands a plan of $1 changes, each of which adds a file, in a new repository. Sets `millis`.
 measure() {
-  local size=$1 number started
+  local size=$1 started
   cd "$(mktemp -d "$scratch/repo-XXXX")"
   printf '[[checks]]\nname = "tests"\nrun = "true"\n' >supervisor.toml
   commit_all
-  for ((number = 1; number <= size; number++)); do
-    printf '[[changes]]\nname = "c%d"\ntask = "Add a file"\nowns = ["c%d.txt"]\n' "$number" "$number"
-  done >"$scratch/plan.toml"
+  write_plan "$size"
 
   started=${EPOCHREALTIME/[.,]/}
   supervisor run --plan "$scratch/plan.toml" --jobs "$jobs" --land >"$scratch/output" 2>&1 ||

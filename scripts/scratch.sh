@@ -47,3 +47,27 @@ commit_all() {
 describe_machine() {
   echo "$(nproc) cores; $(git --version); $(stat -f -c %T .); load $(cut -d' ' -f1-3 /proc/loadavg)"
 }
+
+# expect LABEL FOUND OPERATOR WANTED
+expect() {
+  printf '  %-44s %s\n' "$1" "$2"
+  test "$2" "$3" "$4" || die "expected $3 $4 for: $1"
+}
+
+# The builder adds a file of its change's name, and the verifier passes it.
+use_instant_agents() {
+  cat >"$config" <<'TOML'
+roles.builder.agent = "write"
+roles.verifier.agent = "pass"
+agents.write = { kind = "command", command = ["sh", "-c", "echo $SUPERVISOR_CHANGE > $SUPERVISOR_CHANGE.txt"] }
+agents.pass = { kind = "command", command = ["echo", '{"verdict": "pass"}'] }
+TOML
+}
+
+# write_plan SIZE: a plan.toml of that many independent changes for those agents.
+write_plan() {
+  local number
+  for ((number = 1; number <= $1; number++)); do
+    printf '[[changes]]\nname = "c%d"\ntask = "Add a file"\nowns = ["c%d.txt"]\n' "$number" "$number"
+  done >"$scratch/plan.toml"
+}

@@ -15,6 +15,11 @@ use super::{Repo, as_path, nul_separated};
 use crate::model::{Change, ChangeName, CommitId, Snapshot, StreamId, TreeId};
 use crate::{Context, Result, refuse, secrets};
 
+/// Holds a change's latest snapshot, or a run's stack.
+fn latest_ref(name: &str) -> String {
+    format!("refs/supervisor/{name}")
+}
+
 impl Repo {
     /// Keeps `commit` under a ref that is no branch, without the credentials that it has beyond `base`.
     pub fn keep(&self, name: &ChangeName, label: &str, commit: &CommitId, base: &CommitId) -> Result<()> {
@@ -27,16 +32,16 @@ impl Repo {
     }
 
     pub fn keep_stack(&self, run: &StreamId, top: &CommitId) -> Result<()> {
-        self.set_ref(&format!("refs/supervisor/{run}"), top, "stack")
+        self.set_ref(&latest_ref(run.as_str()), top, "stack")
     }
 
     pub fn keep_snapshot(&self, name: &ChangeName, commit: &CommitId) -> Result<()> {
         self.keep_as_it_is(name, "snapshot", commit)?;
-        self.set_ref(&format!("refs/supervisor/{name}"), commit, "snapshot")
+        self.set_ref(&latest_ref(name.as_str()), commit, "snapshot")
     }
 
     pub fn keeps_snapshot_of(&self, name: &ChangeName) -> bool {
-        self.git.find_reference(&format!("refs/supervisor/{name}")).is_ok()
+        self.git.find_reference(&latest_ref(name.as_str())).is_ok()
     }
 
     pub(super) fn set_ref(&self, name: &str, commit: &CommitId, label: &str) -> Result<()> {

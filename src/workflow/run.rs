@@ -86,7 +86,7 @@ fn owed_turn(change: &Change, policy: &Policy) -> Option<Step> {
             return Some(pause_before(change, &turn.role, policy).map_or_else(Step::Halt, same_attempt));
         }
     }
-    if !change.unread_messages().is_empty() || change.inbox.has_news {
+    if change.has_unread() {
         return Some(new_attempt(change, policy, "your message is unread".to_owned(), &[]));
     }
     if !change.workspace.unseen_conflicts.is_empty() {

@@ -91,12 +91,7 @@ impl ClaimedChange {
     fn pass_queue(self, caller: &Caller, ticket: Option<Ticket>, options: &LandOptions) -> Result<QueueOutcome> {
         let decided = |report, is_ejected| QueueOutcome::Decided { report: Box::new(report), is_ejected };
         let Some(ticket) = ticket else {
-            let change = self.change()?;
-            let landing = change.landed().cloned();
-            return Ok(decided(
-                LandReport { decision: self.project.judge(change)?, landing, notices: Vec::new() },
-                false,
-            ));
+            return Ok(decided(self.report_as_it_stands(Vec::new())?, false));
         };
         let (caller, _listener) = caller.part()?;
         let report = self.land_through_queue(&caller, ticket, options, None)?;

@@ -109,12 +109,7 @@ impl ClaimedChange {
         }
         let claimed = ClaimedSeries::of(self, caller)?;
         if let Fate::Landed(notices) = claimed.learn_fate()? {
-            let change = self.change()?;
-            return Ok(LandReport {
-                landing: change.landed().cloned(),
-                decision: self.project.judge(change)?,
-                notices,
-            });
+            return self.report_as_it_stands(notices);
         }
         let publishing = self.change()?.publishing;
         let Some((destination, publication)) = publishing.destination.as_ref().zip(publishing.publication.as_ref())

@@ -136,6 +136,12 @@ impl ClaimedChange {
         }
     }
 
+    /// For a command that finds the change landed, and has nothing left to do.
+    pub fn report_as_it_stands(&self, notices: Vec<String>) -> Result<LandReport> {
+        let change = self.change()?;
+        Ok(LandReport { landing: change.landed().cloned(), decision: self.project.judge(change)?, notices })
+    }
+
     pub fn check_siblings(&self, is_for_a_new_branch: bool) -> Result<()> {
         let name = &self.name;
         if let Some(chosen) =

@@ -307,7 +307,11 @@ impl Change {
     /// Whether something has been said to its builder since the last turn, and not called off.
     pub fn is_owed_a_turn(&self) -> bool {
         let has_builder = self.turns().next().is_some() && self.phase != Phase::Halted(Halt::Cancelled);
-        has_builder && !self.removed && (!self.unread_messages().is_empty() || self.inbox.has_news)
+        has_builder && !self.removed && self.has_unread()
+    }
+
+    pub fn has_unread(&self) -> bool {
+        !self.unread_messages().is_empty() || self.inbox.has_news
     }
 
     pub fn is_waived(&self, check: &Check, policy: &Policy) -> bool {
