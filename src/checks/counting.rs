@@ -1,7 +1,5 @@
 //! Running a check's command so that it names its tests.
 
-use std::fs;
-use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::time::Instant;
 
@@ -9,7 +7,6 @@ use super::job::{CheckJob, Tests};
 use super::reports::Reports;
 use super::shell::Shell;
 use crate::Result;
-use crate::os::SafeDir;
 use crate::runners::{HookFile, Hooks, Reader, TestList};
 use crate::sandbox::{Exit, Reach, SandboxDirs};
 
@@ -83,15 +80,11 @@ impl<'a> Counter<'a> {
 
     /// Gives `script` as it runs with them.
     fn install(&self, hooks: &Hooks, script: &str) -> Result<String> {
+        let files = self.dirs.open(SandboxDirs::FILES)?;
         for HookFile { path, content } in hooks.files()? {
-            let path = format!("{HOOKS}/{path}");
-            self.dirs.write(SandboxDirs::FILES, &path, content)?;
-            fs::set_permissions(self.dirs.part(SandboxDirs::FILES).join(path), fs::Permissions::from_mode(0o700))?;
+            files.replace_with_program(&Path::new(HOOKS).join(path), content.as_bytes())?;
         }
-        // This makes the directory, whatever setup has left in its place.
-        let placeholder = format!("{REPORTS}/placeholder");
-        self.dirs.write(SandboxDirs::GIT, &placeholder, "")?;
-        SafeDir::open(&self.dirs.part(SandboxDirs::GIT))?.remove(Path::new(&placeholder))?;
+        self.dirs.open(SandboxDirs::GIT)?.make_dirs(Path::new(REPORTS))?;
         hooks.around(script)
     }
 }

@@ -70,6 +70,7 @@ impl Target<'_> {
         let policy = &self.config.policy;
         let Some(command) = &policy.install else { return Ok(None) };
         self.project.sandbox(self.config)?.lay_under(&mut checkout.dirs, plan.dependencies())?;
+        checkout.dirs.make_caches()?;
         let exit = Shell::open(self, &checkout.dirs)?.prepare(command, Reach::Listed)?;
         if exit != Exit::Code(0) || !checkout.modified(self.project)?.is_empty() {
             return Ok(None);

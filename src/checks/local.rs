@@ -47,7 +47,7 @@ impl CheckExecutor for LocalExecutor<'_> {
         let mut layers = plan.dependencies();
         match store {
             // The next layer must be whole by itself.
-            Some(_) => checkout.dirs.fill_from(&plan.build_output())?,
+            Some(_) => checkout.dirs.fill_from(&plan.build_output()).and_then(|()| checkout.dirs.make_caches())?,
             None => layers.extend(plan.build_output()),
         }
         target.project.sandbox(target.config)?.lay_under(&mut checkout.dirs, layers)?;

@@ -218,6 +218,7 @@ pub fn main() -> ExitCode {
         sigpipe::reset();
     }
     debug_log::start();
+    crate::repo::cache_large_trees();
     let exit = dispatch(command, &root.unwrap_or(".".into()), json).unwrap_or_else(|problem| {
         tracing::debug!(kind = ?problem.kind, source = ?problem.source, "the command failed");
         output::problem(&problem, json);

@@ -1,6 +1,7 @@
 //! Prices: the table that is compiled in, under the user's own entries.
 
 use std::collections::BTreeMap;
+use std::sync::LazyLock;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -88,7 +89,9 @@ pub struct Quote {
 impl Prices {
     /// Each of the user's entries replaces a model's whole.
     pub fn shipped_under(own: BTreeMap<String, Price>) -> Result<Self> {
-        let mut table: Self = Source::new("prices.toml".to_owned(), include_bytes!("prices.toml"))?.parse()?;
+        static SHIPPED: LazyLock<Result<Prices>> =
+            LazyLock::new(|| Source::new("prices.toml".to_owned(), include_bytes!("prices.toml"))?.parse());
+        let mut table = SHIPPED.clone()?;
         table.prices.extend(own);
         Ok(table)
     }

@@ -36,7 +36,7 @@ pub use steps::worktree::Removal;
 use crate::Result;
 use crate::checks::{CheckSlots, WorkerPool};
 use crate::model::*;
-use crate::os::{Monitor, lock};
+use crate::os::Monitor;
 use crate::project::Project;
 use crate::session::Terminals;
 use crate::store::{Store, Update};
@@ -53,8 +53,6 @@ pub struct Engine {
     moving: Monitor<HashSet<String>>,
     queues: queues::Queues,
     followers: publishing::Followers,
-    /// One worktree is made at a time.
-    worktrees: Mutex<()>,
 }
 
 impl Engine {
@@ -69,7 +67,6 @@ impl Engine {
             moving: Monitor::default(),
             queues: Default::default(),
             followers: Default::default(),
-            worktrees: Mutex::default(),
         }))
     }
 

@@ -15,7 +15,7 @@ use std::time::SystemTime;
 
 use super::claimed::ClaimedChange;
 
-use super::{Caller, Engine, lock};
+use super::{Caller, Engine};
 use crate::Result;
 use crate::checks::Scratch;
 use crate::config::Prices;
@@ -129,7 +129,6 @@ impl ClaimedChange {
         let worktree = Worktree::of(change);
         if !change.workspace.has_worktree {
             // One that is half registered can make the user's own git fail.
-            let _alone = lock(&self.engine.worktrees);
             return repo.remove_worktree(&worktree);
         }
         if let Some(snapshot) = &change.workspace.snapshot {

@@ -50,8 +50,10 @@ pub(super) fn update(db: &Connection, stream: &Stream, records: &[Record]) -> Re
     }
     let run = stream.run_summary();
     if let Some(run) = &run {
-        db.prepare_cached("INSERT INTO runs VALUES (?1, ?2) ON CONFLICT DO UPDATE SET summary = ?2")?
-            .execute([id, &encode(&run)?])?;
+        db.prepare_cached(
+            "INSERT INTO runs VALUES (?1, ?2) ON CONFLICT DO UPDATE SET summary = ?2 WHERE summary != ?2",
+        )?
+        .execute([id, &encode(&run)?])?;
     }
     if stream.changes.iter().all(|change| change.removed) {
         db.execute("DELETE FROM streams WHERE id = ?", [id])?;

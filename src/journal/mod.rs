@@ -57,24 +57,28 @@ const SCHEMA: &str = "
 
 pub struct Journal {
     db: Connection,
+    is_shared: bool,
+}
+
+/// When a commit reaches the disk. A power cut takes away only the latest ones.
+enum Syncing {
+    AtOnce,
+    /// For what nothing outside the journal rests on, and is worked out again if it is lost.
+    WithTheNext,
 }
 
 impl Journal {
     /// Opens the journal to append to it, making it if need be. Only the daemon does.
     pub fn create(dir: &Path) -> Result<Self> {
         let (db, version) = Self::connect(dir, OpenFlags::default())?;
-        if Self::is_shared(dir) {
-            db.pragma_update(None, "journal_mode", "delete")?;
-            // A commit is the removal of a file, which must outlast a power cut too.
-            db.pragma_update(None, "synchronous", "extra")?;
-        } else {
-            db.pragma_update(None, "journal_mode", "wal")?;
-        }
+        let journal = Self { db, is_shared: Self::is_shared(dir) };
+        journal.db.pragma_update(None, "journal_mode", if journal.is_shared { "delete" } else { "wal" })?;
+        journal.sync_commits(Syncing::AtOnce)?;
         if version < VERSION {
             let steps: String = [SCHEMA].into_iter().chain(MIGRATIONS).skip(version as usize).collect();
-            db.execute_batch(&format!("BEGIN; {steps} PRAGMA user_version = {VERSION}; COMMIT;"))?;
+            journal.db.execute_batch(&format!("BEGIN; {steps} PRAGMA user_version = {VERSION}; COMMIT;"))?;
         }
-        Ok(Self { db })
+        Ok(journal)
     }
 
     /// Opens the journal to read it. Where there is none yet, it reads as empty and nothing is made.
@@ -85,11 +89,11 @@ impl Journal {
         if dir.join(FILE).exists()
             && let (db, 1..) = Self::connect(dir, flags).or_else(|problem| Self::connect_at_rest(dir).ok_or(problem))?
         {
-            return Ok(Self { db });
+            return Ok(Self { db, is_shared: Self::is_shared(dir) });
         }
         let db = Connection::open_in_memory()?;
         db.execute_batch(SCHEMA)?;
-        Ok(Self { db })
+        Ok(Self { db, is_shared: false })
     }
 
     /// SQLite makes its write-ahead log even to read, which fails in a read-only directory. While there is no such log,
@@ -126,9 +130,21 @@ impl Journal {
 
     /// Stores `events` and the summaries that follow from them, all or none. After an error, `stream` must be read anew.
     pub fn append(&mut self, stream: &mut Stream, events: Vec<(Option<ChangeName>, Event)>) -> Result<()> {
+        let can_wait = |event: &Event| {
+            matches!(
+                event,
+                Event::CheckStarted { .. } | Event::CheckRemembered { .. } | Event::Ruled(_) | Event::Enqueued { .. }
+            )
+        };
+        self.sync_commits(if events.iter().all(|(_, event)| can_wait(event)) {
+            Syncing::WithTheNext
+        } else {
+            Syncing::AtOnce
+        })?;
         let db = self.db.transaction_with_behavior(TransactionBehavior::Immediate)?;
         let (mut seq, mut hash): (i64, String) = db
-            .query_row("SELECT seq, hash FROM events ORDER BY seq DESC LIMIT 1", [], |row| row.try_into())
+            .prepare_cached("SELECT seq, hash FROM events ORDER BY seq DESC LIMIT 1")?
+            .query_row([], |row| row.try_into())
             .optional()?
             .unwrap_or_default();
         let mut records = Vec::new();
@@ -152,6 +168,16 @@ impl Journal {
         }
         listings::update(&db, stream, &records)?;
         db.commit().cannot("write the journal")
+    }
+
+    fn sync_commits(&self, when: Syncing) -> Result<()> {
+        let level = match when {
+            // There a commit is the removal of a file, which must outlast a power cut too.
+            _ if self.is_shared => "extra",
+            Syncing::AtOnce => "full",
+            Syncing::WithTheNext => "normal",
+        };
+        Ok(self.db.pragma_update(None, "synchronous", level)?)
     }
 
     /// Notes a result of the check that `work` stands for, for whoever needs the same work done.
@@ -180,6 +206,7 @@ impl Journal {
     /// A new id: `prefix` and the next number.
     pub fn next_id(&self, prefix: &str) -> Result<String> {
         let sql = "INSERT INTO counters VALUES (?, 1) ON CONFLICT DO UPDATE SET value = value + 1 RETURNING value";
+        self.sync_commits(Syncing::WithTheNext)?;
         // `query_row` would not notice that the statement's own commit had failed, as on a full disk.
         let db = self.db.unchecked_transaction()?;
         let number: i64 = db.query_row(sql, [prefix], |row| row.get(0))?;

@@ -1,14 +1,13 @@
 //! The caller's environment, cut down to an allowlist.
 
-use std::any::{Any, TypeId};
 use std::collections::BTreeMap;
+use std::fmt::Debug;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
-use super::{lock, real_path};
+use super::real_path;
+use super::recent::RecentAnswers;
 use crate::{Result, refuse};
 
 pub type Vars = BTreeMap<String, String>;
@@ -66,12 +65,7 @@ pub struct Env {
     vars: Vars,
     /// Shared by the copies of one request's environment, so that each new request asks anew.
     #[serde(skip)]
-    answers: Arc<Mutex<BTreeMap<(PathBuf, TypeId), Answer>>>,
-}
-
-struct Answer {
-    asked: Instant,
-    value: Box<dyn Any + Send>,
+    answers: RecentAnswers,
 }
 
 impl Env {
@@ -80,7 +74,7 @@ impl Env {
         let is_wanted = |name: &str| [BASIC_VARS, PROXY_VARS, HOST_VARS, also].iter().any(|list| is_listed(name, list));
         let text =
             std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
-        let mut env = Self { vars: text.filter(|(name, _)| is_wanted(name)).collect(), answers: Arc::default() };
+        let mut env = Self { vars: text.filter(|(name, _)| is_wanted(name)).collect(), ..Self::default() };
         if env.path("HOME").is_none() {
             refuse!("HOME is not set to an absolute path", "Set HOME to your home directory.");
         }
@@ -94,7 +88,7 @@ impl Env {
 
     /// The same with `vars` too, and with nothing yet asked.
     pub fn with(&self, vars: Vars) -> Self {
-        Self { vars: self.vars.clone().into_iter().chain(vars).collect(), answers: Arc::default() }
+        Self { vars: self.vars.clone().into_iter().chain(vars).collect(), ..Self::default() }
     }
 
     /// Has the keys and tokens among these kept out of all that this process stores.
@@ -102,19 +96,24 @@ impl Env {
         crate::secrets::learn_variables(self.vars.iter().map(|(name, value)| (name.as_str(), value.as_str())));
     }
 
-    /// What `ask` says of `subject`, or said within the last half second. One step of work would ask many times.
-    pub fn recently<T: Clone + Send + 'static>(&self, subject: &Path, ask: impl FnOnce() -> T) -> T {
-        let key = (subject.to_owned(), TypeId::of::<T>());
-        let mut answers = lock(&self.answers);
-        answers.retain(|_, answer| answer.asked.elapsed() < Duration::from_millis(500));
-        if let Some(answer) = answers.get(&key).and_then(|answer| answer.value.downcast_ref::<T>()) {
-            return answer.clone();
-        }
-        // One question may lead to another.
-        drop(answers);
-        let answer = ask();
-        lock(&self.answers).insert(key, Answer { asked: Instant::now(), value: Box::new(answer.clone()) });
-        answer
+    /// What `ask` says of `subject`, or said within the last two seconds. Two questions whose answers have the same
+    /// type must have different subjects.
+    pub fn recently<T: Clone + Send + Sync + 'static>(&self, subject: impl Debug, ask: impl Fn() -> T) -> T {
+        self.answers.get_or_ask(format!("{subject:?}"), ask)
+    }
+
+    /// The same, though a failure is asked about again, since it may have passed.
+    pub fn recently_if_ok<T: Clone + Send + Sync + 'static>(
+        &self,
+        subject: impl Debug,
+        ask: impl Fn() -> Result<T>,
+    ) -> Result<T> {
+        self.recently(subject, &ask).or_else(|_| ask())
+    }
+
+    /// For when they are known to be out of date.
+    pub fn forget_recent_answers(&self) {
+        self.answers.forget();
     }
 
     pub fn get(&self, name: &str) -> Option<&str> {
@@ -170,6 +169,7 @@ impl Env {
     }
 
     pub fn find_program(&self, program: impl AsRef<Path>) -> Option<PathBuf> {
-        which::which_in(self.expand(program), self.get("PATH"), "/").ok()
+        let program = self.expand(program);
+        self.recently(("program", &program), || which::which_in(&program, self.get("PATH"), "/").ok())
     }
 }

@@ -8,7 +8,7 @@ use std::path::Path;
 use nix::fcntl::OFlag;
 use nix::sys::stat::{Mode, SFlag, futimens, mknod};
 use nix::sys::time::TimeSpec;
-use nix::unistd::mkfifo;
+use nix::unistd::{AccessFlags, access, mkfifo};
 
 use crate::Context;
 
@@ -64,6 +64,11 @@ pub fn remove_tree(dir: &Path) -> io::Result<()> {
         Err(error) if error.kind() == io::ErrorKind::PermissionDenied => unlock(dir).and(fs::remove_dir_all(dir)),
         result => result,
     }
+}
+
+/// Whether this user may read, write, or run or pass through `path`.
+pub fn has_any_access(path: &Path) -> bool {
+    [AccessFlags::R_OK, AccessFlags::W_OK, AccessFlags::X_OK].into_iter().any(|how| access(path, how).is_ok())
 }
 
 /// Makes a named pipe in place of whatever file is at `path`.

@@ -151,15 +151,21 @@ impl SafeDir {
         self.replace_with_mode(path, content, Mode::S_IRWXU)
     }
 
-    fn replace_with_mode(&self, path: &Path, content: &[u8], mode: Mode) -> io::Result<()> {
-        let parents: Vec<_> = path.ancestors().skip(1).filter(|dir| !dir.as_os_str().is_empty()).collect();
-        for parent in parents.into_iter().rev() {
-            if self.status(parent)?.is_none_or(|status| status.kind != Kind::Directory) {
-                self.remove(parent)?;
-                let (dir, name) = self.parent_of(parent)?;
-                mkdirat(dir, name, Mode::S_IRWXU)?;
+    /// Makes `dir` and those above it, in place of anything else that is there.
+    pub fn make_dirs(&self, dir: &Path) -> io::Result<()> {
+        let steps: Vec<_> = dir.ancestors().filter(|dir| !dir.as_os_str().is_empty()).collect();
+        for step in steps.into_iter().rev() {
+            if self.status(step)?.is_none_or(|status| status.kind != Kind::Directory) {
+                self.remove(step)?;
+                let (parent, name) = self.parent_of(step)?;
+                mkdirat(parent, name, Mode::S_IRWXU)?;
             }
         }
+        Ok(())
+    }
+
+    fn replace_with_mode(&self, path: &Path, content: &[u8], mode: Mode) -> io::Result<()> {
+        self.make_dirs(path.parent().unwrap_or(Path::new("")))?;
         let draft = path.with_added_extension("new");
         self.remove(&draft)?;
         let flags = OFlag::O_WRONLY | OFlag::O_CREAT | OFlag::O_EXCL;

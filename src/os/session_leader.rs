@@ -23,8 +23,7 @@ pub enum ControllingTerminal {
 /// It consumes `command`, which holds the child's ends of its pipes and would keep ours from ever closing.
 pub fn spawn_session_leader(mut command: Command, terminal: ControllingTerminal) -> Result<(Child, Watchdog)> {
     let open_files = Limit::of_user()?;
-    let watchdog = Watchdog::start().cannot("start /bin/sh")?;
-    let register = watchdog.registration()?;
+    let (watchdog, register) = Watchdog::start().cannot("start /bin/sh")?;
     let prepare = move || -> io::Result<()> {
         open_files.apply()?;
         setsid()?;

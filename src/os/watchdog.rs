@@ -6,37 +6,67 @@
 use std::io::{self, PipeWriter, Write};
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
+use std::sync::Mutex;
 
-use super::daemon_marker;
+use super::{daemon_marker, lock};
 
-pub struct Watchdog {
+/// It kills the group that was on its last line, once its input has ended.
+const SCRIPT: &str = r#"while read -r line; do group=$line; done; [ -z "$group" ] || kill -s KILL -- "-$group""#;
+const MOST_IDLE: usize = 8;
+
+/// Those that watch nothing, and spare the next sandbox the start of a shell.
+static IDLE: Mutex<Vec<Shell>> = Mutex::new(Vec::new());
+
+/// Dropping it ends the watch.
+pub struct Watchdog(Option<Shell>);
+
+struct Shell {
     process: Child,
     /// The kernel closes this when we die.
     pipe: PipeWriter,
 }
 
-impl Watchdog {
-    pub(super) fn start() -> io::Result<Self> {
+impl Shell {
+    fn start() -> io::Result<Self> {
         let (their_end, pipe) = io::pipe()?;
         let mut command = Command::new("/bin/sh");
-        command.args(["-c", "read -r group && ! read -r _ && kill -s KILL -- -$group"]).env_clear().process_group(0);
+        command.args(["-c", SCRIPT]).env_clear().current_dir("/").process_group(0);
         let process = command.stdin(their_end).stdout(daemon_marker::stdio()).stderr(Stdio::null()).spawn()?;
         Ok(Self { process, pipe })
     }
 
-    /// What the leader of a new process group calls to be watched. It allocates nothing.
-    pub(super) fn registration(&self) -> io::Result<impl Fn() -> io::Result<()> + use<>> {
-        let pipe = self.pipe.try_clone()?;
-        Ok(move || {
+    fn is_alive(&mut self) -> bool {
+        matches!(self.process.try_wait(), Ok(None))
+    }
+}
+
+impl Drop for Shell {
+    fn drop(&mut self) {
+        let _ = self.process.kill().and_then(|()| self.process.wait());
+    }
+}
+
+impl Watchdog {
+    /// Also gives what the leader of a new process group calls to be watched. That allocates nothing.
+    pub(super) fn start() -> io::Result<(Self, impl Fn() -> io::Result<()> + use<>)> {
+        let mut idle = lock(&IDLE).pop();
+        let shell = idle.take_if(|shell| shell.is_alive()).map_or_else(Shell::start, Ok)?;
+        let pipe = shell.pipe.try_clone()?;
+        let register = move || {
             let mut text = io::Cursor::new([0; 12]);
             writeln!(text, "{}", std::process::id())?;
             (&pipe).write_all(&text.get_ref()[..text.position() as usize])
-        })
+        };
+        Ok((Self(Some(shell)), register))
     }
 }
 
 impl Drop for Watchdog {
     fn drop(&mut self) {
-        let _ = self.process.kill().and_then(|()| self.process.wait());
+        let Some(mut shell) = self.0.take() else { return };
+        let mut idle = lock(&IDLE);
+        if idle.len() < MOST_IDLE && shell.is_alive() && writeln!(shell.pipe).is_ok() {
+            idle.push(shell);
+        }
     }
 }

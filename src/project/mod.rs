@@ -91,7 +91,7 @@ impl Project {
     }
 
     pub fn repo(&self) -> Result<Repo> {
-        Repo::around(&self.root, &self.env)
+        Repo::reopened(&self.root, &self.env)
     }
 
     pub fn journal(&self) -> Result<Journal> {

@@ -15,7 +15,7 @@ use super::Project;
 use crate::config::Config;
 use crate::model::CommitId;
 use crate::os::{FileLock, Stop, make_private_dir, remove_tree};
-use crate::repo::{Repo, ShownRefs};
+use crate::repo::{PackUse, Repo, ShownRefs};
 use crate::sandbox::{Capabilities, SandboxDirs};
 use crate::{Context, Result};
 
@@ -29,7 +29,7 @@ const ROOT_DISTANCE: usize = 100;
 const MOST_FILES: usize = 100;
 const MOST_LAYERS: usize = 8;
 /// A plan's stack gets a layer every so many commits, or each of its checks would pack all of it.
-const STACK_STRIDE: usize = 16;
+const STACK_STRIDE: usize = 8;
 /// A larger pack takes the place of the repository's own copy of its objects.
 const LARGE_PACK: u64 = 4 << 20;
 
@@ -97,7 +97,7 @@ impl Project {
             }
         }
         if !own.is_empty() {
-            repo.pack(&own, Some(checkpoint.as_ref().unwrap_or(tip)), &packs, stop)?;
+            repo.pack(&own, Some(checkpoint.as_ref().unwrap_or(tip)), &packs, PackUse::OneSandbox, stop)?;
         }
         Ok(ObjectView(Some((view, in_use))))
     }
@@ -232,7 +232,13 @@ impl<'a> History<'a> {
             Some(below) => link_files(&below.dir, &draft)?,
             None => fs::create_dir(&draft)?,
         }
-        self.repo.pack(std::slice::from_ref(commit), below.map(|layer| &layer.commit), &draft, self.stop)?;
+        self.repo.pack(
+            std::slice::from_ref(commit),
+            below.map(|layer| &layer.commit),
+            &draft,
+            PackUse::Lasting,
+            self.stop,
+        )?;
         let dir = self.dir.join(format!("{}{commit}", if below.is_none() { ROOT } else { "" }));
         fs::rename(draft, &dir)?;
         Ok(Layer { dir, commit: commit.clone(), is_root: below.is_none() })

@@ -117,10 +117,8 @@ impl Repo {
     /// Its HEAD, and whatever is being merged into that.
     pub(super) fn heads_of(&self, worktree: &Worktree) -> Result<Vec<CommitId>> {
         let Some(admin) = self.admin_dir(worktree)? else { return Ok(Vec::new()) };
-        let read = |name: &str| fs::read_to_string(admin.join(name)).unwrap_or_default();
-        // A detached HEAD needs no git to read it, unless the refs are in a table.
-        let head = self.oid(read("HEAD").trim()).map(CommitId::new).or_else(|_| self.head_of(&admin));
-        Ok(head.into_iter().chain(read("MERGE_HEAD").lines().map(CommitId::new)).collect())
+        let merging = fs::read_to_string(admin.join("MERGE_HEAD")).unwrap_or_default();
+        Ok(self.head_of(&admin).into_iter().chain(merging.lines().map(CommitId::new)).collect())
     }
 
     /// The best ancestors of `commit` that any of `heads` has.

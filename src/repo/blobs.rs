@@ -9,10 +9,11 @@ use git2::{ErrorClass, Oid};
 use super::delta::{EXECUTABLE, FILE, STREAMING, SYMLINK, Side};
 use super::{Repo, as_path, nul_separated, shown};
 use crate::Result;
-use crate::model::CommitId;
+use crate::model::{CommitId, Hash};
 use crate::os::{HostCommand, Kind, SafeDir};
 
 pub const ATTRIBUTES: &str = ".gitattributes";
+const SYSTEM_ATTRIBUTES: &str = "/etc/gitattributes";
 
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 enum Conversion {
@@ -116,12 +117,13 @@ impl Repo {
         let mut conversions = HashMap::new();
         if !paths.is_empty() && self.may_have_attributes(attributes, paths)? {
             let names = ["filter", "ident", "working-tree-encoding", "text", "crlf", "eol"];
-            let git = self.cli_with_attributes(attributes)?.args(["check-attr", "-z", "--stdin"]).args(names);
-            // It would load the user's whole index, which `hash-object` does not consult.
-            let report = git
-                .var("GIT_INDEX_FILE", self.git.path().join("supervisor/no-index"))
-                .input(&nul_separated(paths))?
-                .run()?;
+            let input = nul_separated(paths);
+            let ask = || {
+                let git = self.cli_with_attributes(attributes)?.args(["check-attr", "-z", "--stdin"]).args(names);
+                // It would load the user's whole index, which `hash-object` does not consult.
+                git.var("GIT_INDEX_FILE", self.git.path().join("supervisor/no-index")).input(&input)?.run()
+            };
+            let report = self.env.recently_if_ok((&self.root, attributes, Hash::of(&input)), ask)?;
             let fields: Vec<_> = report.split(|&byte| byte == 0).collect();
             for [path, name, value] in fields.as_chunks().0 {
                 let known = conversions.get(*path).copied();
@@ -162,23 +164,30 @@ impl Repo {
     pub(super) fn outer_attributes(&self) -> [PathBuf; 3] {
         let usual = self.env.dir("XDG_CONFIG_HOME", ".config").join("git/attributes");
         let global = self.setting("core.attributesFile").map_or(usual, |path| self.root.join(self.env.expand(path)));
-        ["/etc/gitattributes".into(), global, self.git.commondir().join("info/attributes")]
+        let system = self.system_attributes().unwrap_or(SYSTEM_ATTRIBUTES.into());
+        [system, global, self.git.commondir().join("info/attributes")]
+    }
+
+    /// Each build of git has its own place for them, which it can tell from version 2.42 on.
+    fn system_attributes(&self) -> Option<PathBuf> {
+        self.env.recently("system attributes", || match self.env.find_program("git")?.canonicalize().ok()? {
+            git if git == Path::new("/usr/bin/git") => Some(SYSTEM_ATTRIBUTES.into()),
+            _ => self.cli().ok()?.args(["var", "GIT_ATTR_SYSTEM"]).text().ok().map(PathBuf::from),
+        })
     }
 
     /// False only if there is no file in which git would find any for `paths`, so that it need not be asked.
     pub(super) fn may_have_attributes(&self, commit: &CommitId, paths: &[&[u8]]) -> Result<bool> {
         let is_there = |file: &Path| !file.symlink_metadata().is_err_and(|it| it.kind() == ErrorKind::NotFound);
-        // Another build of git has its own place for the system's, and git expands more in a setting than we do.
-        let is_usual = self.env.find_program("git").and_then(|it| it.canonicalize().ok())
-            == Some("/usr/bin/git".into())
-            && self.setting("core.attributesFile").is_none();
+        // Git expands more in a setting than we do.
+        let are_known = self.system_attributes().is_some() && self.setting("core.attributesFile").is_none();
         let tree = self.tree(commit)?;
         let has_rules = |dir: &Path| {
             let file = dir.join(ATTRIBUTES);
             is_there(&self.root.join(&file)) || !tree.get_path(&file).is_err_and(|it| it.class() == ErrorClass::Tree)
         };
         let dirs: HashSet<_> = paths.iter().flat_map(|path| as_path(path).ancestors().skip(1)).collect();
-        Ok(!is_usual || self.outer_attributes().iter().any(|file| is_there(file)) || dirs.into_iter().any(has_rules))
+        Ok(!are_known || self.outer_attributes().iter().any(|file| is_there(file)) || dirs.into_iter().any(has_rules))
     }
 
     fn writing_objects(&self, git: HostCommand) -> Result<HostCommand> {

@@ -21,12 +21,13 @@ impl Repo {
     /// Its objects alone, so that no graft or shallow boundary changes a commit's parents, and no local setting a
     /// merge. git2 never follows replace refs.
     pub fn objects_only(&self) -> Result<Self> {
-        Self::reading(Repository::from_odb(self.git.odb()?)?, &self.root)?.keeping_nothing()
+        let another = Repository::open_bare(self.git.commondir())?;
+        Self::reading(Repository::from_odb(another.odb()?)?, &self.root)?.keeping_nothing()
     }
 
     fn reading(git: Repository, root: &Path) -> Result<Self> {
         let env = Default::default();
-        Ok(Self { git, root: root.to_owned(), env, settings: Default::default(), scratch_objects: None })
+        Ok(Self { git: git.into(), root: root.to_owned(), env, settings: Default::default(), scratch_objects: None })
     }
 
     pub fn is_shallow(&self) -> bool {

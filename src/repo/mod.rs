@@ -11,6 +11,7 @@ mod delta;
 mod edits;
 mod folders;
 mod foreign;
+mod handle;
 mod hazards;
 mod history;
 mod hooks;
@@ -46,15 +47,18 @@ use std::cell::OnceCell;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use git2::{ErrorClass, ErrorCode, Index, ObjectType, Oid, Repository, RepositoryOpenFlags, Tree};
 
 use crate::model::{CommitId, TreeId};
 use crate::os::Env;
 use crate::{Context, Problem, Result, refuse};
+use handle::{Handle, HandlePool};
 pub use inputs::{Difference, Inputs};
 pub use land::Outcome as LandingOutcome;
 pub use overlay::Upper;
+pub use packs::PackUse;
 pub use patch::FilePatch;
 pub use private_git::HistoryWatch;
 pub use remote::{Connection, PROOFS};
@@ -67,13 +71,15 @@ pub use transfer::{ObjectList, Outline};
 pub use worktree::Worktree;
 
 const MOST_LINKS: usize = 8;
+/// In bytes.
+const LARGEST_CACHED_TREE: usize = 64 << 10;
 
 pub struct Repo {
-    git: Repository,
+    git: Handle,
     /// The user's checkout.
     root: PathBuf,
     env: Env,
-    settings: OnceCell<Result<settings::Settings>>,
+    settings: OnceCell<Result<Arc<settings::Settings>>>,
     /// Where the git program writes objects, when this handle keeps none.
     scratch_objects: Option<OnceCell<tempfile::TempDir>>,
 }
@@ -81,30 +87,24 @@ pub struct Repo {
 impl Repo {
     /// The repository whose checkout holds `dir`.
     pub fn around(dir: &Path, env: &Env) -> Result<Self> {
-        let shown = dir.display();
-        // `Repository::discover` would forget the checkout of a git directory that lies elsewhere.
-        let git =
-            Repository::open_ext(dir, RepositoryOpenFlags::CROSS_FS, [""; 0]).map_err(|error| match error.code() {
-                ErrorCode::NotFound => Problem::new(
-                    format!("{shown} is not in a git repository"),
-                    "Run this inside one, name one with --root, or start one with `git init`.",
-                ),
-                _ => Problem::new(
-                    format!("cannot open the repository at {shown}: {}", error.message()),
-                    "Mend that with `git config`, or work in a fresh clone.",
-                ),
-            })?;
-        let Some(root) = git.workdir() else {
-            refuse!("{shown} is a bare repository", "Use one of its worktrees as --root.");
-        };
-        let root = root.canonicalize()?;
-        // Or git2 would look for attributes in the user's index, which it cannot read when split or sparse.
-        git.set_index(&mut Index::new_ext(git.object_format())?)?;
+        Self::with_handle(open(dir)?.into(), env)
+    }
+
+    /// The same, by a handle that has been used within the last moment, if one is free.
+    pub fn reopened(dir: &Path, env: &Env) -> Result<Self> {
+        Self::with_handle(env.recently(dir, HandlePool::default).take_or(|| open(dir))?, env)
+    }
+
+    fn with_handle(git: Handle, env: &Env) -> Result<Self> {
+        let root = git.workdir().unwrap_or(git.path()).canonicalize()?;
         Ok(Self { root, git, env: env.clone(), settings: OnceCell::new(), scratch_objects: None })
     }
 
     /// From now on, new objects last only as long as this handle.
-    pub fn keeping_nothing(self) -> Result<Self> {
+    pub fn keeping_nothing(mut self) -> Result<Self> {
+        if self.git.is_pooled() {
+            self.git = open(&self.root)?.into();
+        }
         self.git.odb()?.add_new_mempack_backend(1000)?;
         Ok(Self { scratch_objects: Some(Default::default()), ..self })
     }
@@ -275,6 +275,35 @@ impl Repo {
     fn admin_dirs(&self) -> Result<impl Iterator<Item = PathBuf>> {
         Ok(std::fs::read_dir(self.common_dir()?.join("worktrees")).into_iter().flatten().flatten().map(|it| it.path()))
     }
+}
+
+/// Has git2 cache the trees of directories with more than a hundred entries too. It must come before any thread starts.
+pub fn cache_large_trees() {
+    #[allow(unsafe_code)]
+    // SAFETY: no other thread can be reading the limit.
+    let _ = unsafe { git2::opts::set_cache_object_limit(ObjectType::Tree, LARGEST_CACHED_TREE) };
+}
+
+fn open(dir: &Path) -> Result<Repository> {
+    let shown = dir.display();
+    // `Repository::discover` would forget the checkout of a git directory that lies elsewhere.
+    let git =
+        Repository::open_ext(dir, RepositoryOpenFlags::CROSS_FS, [""; 0]).map_err(|error| match error.code() {
+            ErrorCode::NotFound => Problem::new(
+                format!("{shown} is not in a git repository"),
+                "Run this inside one, name one with --root, or start one with `git init`.",
+            ),
+            _ => Problem::new(
+                format!("cannot open the repository at {shown}: {}", error.message()),
+                "Mend that with `git config`, or work in a fresh clone.",
+            ),
+        })?;
+    if git.workdir().is_none() {
+        refuse!("{shown} is a bare repository", "Use one of its worktrees as --root.");
+    }
+    // Or git2 would look for attributes in the user's index, which it cannot read when split or sparse.
+    git.set_index(&mut Index::new_ext(git.object_format())?)?;
+    Ok(git)
 }
 
 /// Where the repository says that a linked worktree is.

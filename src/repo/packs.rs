@@ -12,11 +12,31 @@ pub(super) fn revisions(wanted: &[CommitId], known: Option<&CommitId>) -> String
     wanted.iter().map(|commit| format!("{commit}\n")).chain(known.map(|commit| format!("^{commit}\n"))).collect()
 }
 
+/// What a pack is made for.
+#[derive(Clone, Copy, PartialEq)]
+pub enum PackUse {
+    /// It is small, and outlasts a power cut.
+    Lasting,
+    /// It is made quickly, and goes with its sandbox.
+    OneSandbox,
+}
+
 impl Repo {
     /// Writes into `dir` a pack of what `wanted` reach and `known` does not.
-    pub fn pack(&self, wanted: &[CommitId], known: Option<&CommitId>, dir: &Path, stop: &Stop) -> Result<()> {
+    pub fn pack(
+        &self,
+        wanted: &[CommitId],
+        known: Option<&CommitId>,
+        dir: &Path,
+        usage: PackUse,
+        stop: &Stop,
+    ) -> Result<()> {
         let long = |git: HostCommand| git.within(HostCommand::LONG_TIME_LIMIT).stopped_by(stop);
-        let mut git = self.cli()?.args(["pack-objects", "--quiet", "--delta-base-offset", "--non-empty"]);
+        let mut git = self.cli()?.args(["-c", "pack.writeReverseIndex=false"]);
+        if usage == PackUse::OneSandbox {
+            git = git.args(["-c", "core.fsync=none", "-c", "pack.window=0", "-c", "pack.compression=1"]);
+        }
+        git = git.args(["pack-objects", "--quiet", "--delta-base-offset", "--non-empty"]);
         let mut input = revisions(wanted, known).into_bytes();
         if self.is_partial()? {
             // What the clone has never fetched is not fetched for this, and only `rev-list` gets past a missing tree.

@@ -5,8 +5,9 @@ use std::fs;
 use std::io::{Read, Seek, Write};
 use std::path::{Path, PathBuf};
 
-use git2::{Config, ObjectFormat};
+use git2::ObjectFormat;
 
+use super::shown_refs::quoted;
 use super::{Repo, ShownRefs};
 use crate::model::{ChangeName, CommitId, TreeId};
 use crate::os::{ReadWatch, SafeDir, remove_tree};
@@ -77,14 +78,9 @@ impl Repo {
         // Without `checkStat`, git inside would distrust the index, since the owner of each file looks different.
         let defaults =
             format!("[user]\nname = Agent\nemail = agent@sandbox.invalid\n[core]\ncheckStat = minimal\n{format}");
-        fs::write(dir.join("config"), format!("{defaults}[include]\npath = {REMOTE_SETTINGS}\n"))?;
-        let mut config = Config::open(&dir.join("config"))?;
-        for name in INHERITED {
-            if let Some(value) = self.setting(name) {
-                config.set_str(name, &value)?;
-            }
-        }
-        Ok(())
+        let inherited = INHERITED.iter().filter_map(|name| written_out(name, &self.setting(name)?));
+        let inherited: String = inherited.collect();
+        Ok(fs::write(dir.join("config"), format!("{defaults}[include]\npath = {REMOTE_SETTINGS}\n{inherited}"))?)
     }
 
     /// Puts `listing`, which is of `refs`, in place of what was last shown in `dirs`. Refs of the sandbox's own stay.
@@ -151,6 +147,16 @@ impl Repo {
         self.cli()?.args(["index-pack", "--stdin"]).input_file(pack).run().cannot("save the builder's commits")?;
         tips.iter().try_for_each(|tip| self.keep_as_it_is(name, "builder", tip))
     }
+}
+
+/// One setting, in the format of git's files.
+fn written_out(name: &str, value: &str) -> Option<String> {
+    let (section, key) = name.rsplit_once('.')?;
+    let header = match section.split_once('.') {
+        Some((section, subject)) => format!("{section} {}", quoted(subject)),
+        None => section.to_owned(),
+    };
+    Some(format!("[{header}]\n{key} = {}\n", quoted(value)))
 }
 
 /// Tells whether anything in a sandbox asks git about its history, which no program can do without reading a ref.

@@ -1,6 +1,7 @@
 //! Git's settings, as the caller's own git sees them. git2 would miss those that come from the environment.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use super::Repo;
 use crate::os::HostCommand;
@@ -11,13 +12,14 @@ pub type Settings = HashMap<String, String>;
 impl Repo {
     pub(super) fn settings(&self) -> Result<&Settings> {
         let read = || {
-            let git = || HostCommand::new("git", &self.env)?.in_dir(&self.root).args(["config", "--list", "-z"]).text();
-            // A failure may have passed since.
-            let listing = self.env.recently(&self.root, git).or_else(|_| git()).cannot("read git's settings")?;
+            let git = HostCommand::new("git", &self.env)?.in_dir(&self.root).args(["config", "--list", "-z"]);
+            let listing = git.text()?;
             let pairs = listing.split_terminator('\0').map(|entry| entry.split_once('\n').unwrap_or((entry, "true")));
-            Ok(pairs.map(|(name, value)| (name.to_owned(), value.to_owned())).collect())
+            Ok(Arc::new(pairs.map(|(name, value)| (name.to_owned(), value.to_owned())).collect()))
         };
-        self.settings.get_or_init(read).as_ref().map_err(Clone::clone)
+        let settings =
+            self.settings.get_or_init(|| self.env.recently_if_ok(&self.root, read).cannot("read git's settings"));
+        settings.as_deref().map_err(Clone::clone)
     }
 
     /// Settings that cannot be read count as unset here, since [`Self::cli`] then fails too.

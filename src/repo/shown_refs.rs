@@ -5,7 +5,7 @@ use std::path::Path;
 
 use git2::Reference;
 
-use super::{Repo, shown};
+use super::{PackUse, Repo, shown};
 use crate::Result;
 use crate::model::{CommitId, Hash};
 use crate::os::{HostCommand, Stop};
@@ -81,7 +81,7 @@ impl ShownRefs {
     }
 }
 
-fn quoted(text: &str) -> String {
+pub(super) fn quoted(text: &str) -> String {
     format!("\"{}\"", text.replace('\\', r"\\").replace('"', "\\\"").replace('\n', ""))
 }
 
@@ -111,7 +111,7 @@ impl Repo {
         let on_remote = self.as_remote_branch(target)?;
         let target = self.local_name(target)?;
         let parting = || self.merge_bases(head, tip).unwrap_or_default().pop().unwrap_or(tip.clone());
-        let tip = self.env.recently(Path::new(&format!("{head}...{tip}")), parting);
+        let tip = self.env.recently(("parting", head, tip), parting);
         let remote = self.remote_of(&target, on_remote.map(|it| it.remote));
         let mut lines = Vec::from(USUAL_BRANCHES);
         let default_branch = remote.as_ref().and_then(|it| {
@@ -183,7 +183,7 @@ impl Repo {
     pub fn pack_shown(&self, refs: &ShownRefs, tags: &[Tag], dir: &Path, stop: &Stop) -> Result<()> {
         let remote_tips = refs.remote_tips();
         if !remote_tips.is_empty() {
-            self.pack(&remote_tips, Some(&refs.tip), dir, stop)?;
+            self.pack(&remote_tips, Some(&refs.tip), dir, PackUse::Lasting, stop)?;
         }
         let annotations: String = tags.iter().filter(|tag| tag.is_annotated).map(|it| format!("{}\n", it.id)).collect();
         if !annotations.is_empty() {

@@ -3,7 +3,7 @@
 //! Git's own ways trust an index and settings that the directory's writer controls, and miss an edit that keeps a
 //! file's size and time. This walk compares change times in nanoseconds with an index that only we write.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::io::{self, Read};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
@@ -333,11 +333,7 @@ impl<'a> Walk<'a> {
         if paths.is_empty() {
             return Ok(Vec::new());
         }
-        // The prefix keeps a name that starts with a colon from being read as pathspec magic.
-        let input = nul_separated(paths.iter().map(|(path, _)| [b"./", &path[..]].concat()));
-        let git =
-            self.repo.cli()?.in_dir(self.root).var("GIT_DIR", self.repo.git.path()).var("GIT_WORK_TREE", self.root);
-        let report = git.args(["check-ignore", "--no-index", "-z", "--stdin"]).input(&input)?.run_allowing(&[0, 1])?;
+        let report = self.check_ignore(&paths)?;
         let mut ignored: HashSet<_> =
             report.split(|&byte| byte == 0).filter_map(|path| path.strip_prefix(b"./")).collect();
         if let Some(worktree) = self.worktree.filter(|_| self.staged.is_none() && !ignored.is_empty()) {
@@ -352,6 +348,21 @@ impl<'a> Walk<'a> {
         self.ignored.extend(ignored.iter().map(|path| shown(path)));
         paths.retain(|(path, _)| !ignored.contains(&path[..]));
         Ok(paths)
+    }
+
+    /// What `git check-ignore` says of `paths`. Each step of a change takes a snapshot, and most find nothing new.
+    fn check_ignore(&self, paths: &[(Vec<u8>, Status)]) -> Result<Vec<u8>> {
+        // The prefix keeps a name that starts with a colon from being read as pathspec magic.
+        let input = nul_separated(paths.iter().map(|(path, _)| [b"./", &path[..]].concat()));
+        let ask = || {
+            let git = self.repo.cli()?.in_dir(self.root).var("GIT_DIR", self.repo.git.path());
+            let git = git.var("GIT_WORK_TREE", self.root).args(["check-ignore", "--no-index", "-z", "--stdin"]);
+            git.input(&input)?.run_allowing(&[0, 1])
+        };
+        let dirs: BTreeSet<_> = paths.iter().flat_map(|(path, _)| as_path(path).ancestors().skip(1)).collect();
+        let rules: Vec<_> = dirs.into_iter().map(|dir| self.dir.status(&dir.join(".gitignore")).ok()).collect();
+        let are_dirs: Vec<_> = paths.iter().map(|(_, status)| u8::from(status.kind == Kind::Directory)).collect();
+        self.repo.env.recently_if_ok((self.root, Hash::of(&input), Hash::of(are_dirs), rules), ask)
     }
 
     /// The user's ignored files stay out of a change under any name, unless the base has their very content.

@@ -3,17 +3,21 @@
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 
 use super::checkout::in_the_way;
 use super::delta::SUBMODULE;
 use super::{Repo, as_path, recorded_checkout};
 use crate::model::{Adoption, Change, ChangeName, CommitId, Hash, Sync, TreeId};
-use crate::os::{HostCommand, Kind, SafeDir, check_space, remove_tree};
+use crate::os::{HostCommand, Kind, SafeDir, check_space, lock, remove_tree};
 use crate::sandbox::SandboxDirs;
 use crate::{Context, Result, refuse, text};
 
 /// A file beside a worktree, with the inode of the repository that made it.
 const OWNER: &str = "owner";
+
+/// Git fails when it lists the worktrees while another is half registered, or half removed.
+static REGISTRY: Mutex<()> = Mutex::new(());
 
 #[derive(Clone)]
 pub struct Worktree {
@@ -150,9 +154,7 @@ impl Repo {
         fs::create_dir_all(&worktree.private)?;
         fs::write(worktree.private.join(OWNER), self.inode()?)?;
         let _ = fs::remove_file(worktree.stat_cache());
-        let git = self.cli()?.args(["-c", "core.sparseCheckout=false", "worktree", "add", "--quiet", "--detach"]);
-        let git = git.args(["--no-checkout", "--lock", "--reason", "remove it with `supervisor change rm`"]);
-        git.arg(&worktree.dir).arg(worktree.base.as_str()).run().cannot("make the worktree")?;
+        self.register(worktree)?;
         self.check_out(&worktree.base, &worktree.base, &worktree.dir, &worktree.stat_cache())?;
         if let Some(seed) = seed {
             let deltas = self.deltas(Some(&self.tree(&worktree.base)?), &self.tree(seed)?)?;
@@ -160,6 +162,13 @@ impl Repo {
         }
         self.fill_agents_submodules(worktree)?;
         self.point_git_at_base(worktree, seed.map(|seed| self.tree_of(seed)).transpose()?.as_ref())
+    }
+
+    fn register(&self, worktree: &Worktree) -> Result<()> {
+        let git = self.cli()?.args(["-c", "core.sparseCheckout=false", "worktree", "add", "--quiet", "--detach"]);
+        let git = git.args(["--no-checkout", "--lock", "--reason", "remove it with `supervisor change rm`"]);
+        let _alone = lock(&REGISTRY);
+        git.arg(&worktree.dir).arg(worktree.base.as_str()).run().map(drop).cannot("make the worktree")
     }
 
     /// Those of a hand-made change stay empty, since `git submodule update` needs them so.
@@ -197,7 +206,11 @@ impl Repo {
         let admin = self.admin_dir(worktree)?;
         if let Some(admin) = &admin {
             fs::copy(worktree.stat_cache(), admin.join("index"))?;
-            self.cli_for(admin)?.args(["update-ref", "--no-deref", "HEAD", worktree.base.as_str()]).run()?;
+            let is_there =
+                fs::read_to_string(admin.join("HEAD")).is_ok_and(|head| head.trim() == worktree.base.as_str());
+            if !is_there {
+                self.cli_for(admin)?.args(["update-ref", "--no-deref", "HEAD", worktree.base.as_str()]).run()?;
+            }
         }
         self.make_private_git(&worktree.dirs(), &worktree.base, &worktree.stat_cache())?;
         let git_dir = if worktree.by_hand { admin } else { Some(worktree.dirs().part(SandboxDirs::GIT)) };
@@ -208,13 +221,23 @@ impl Repo {
     }
 
     pub(super) fn head_of(&self, admin: &Path) -> Result<CommitId> {
-        Ok(CommitId::new(self.cli_for(admin)?.args(["rev-parse", "HEAD"]).text()?))
+        // A detached HEAD needs no git to read it, unless the refs are in a table.
+        let head = fs::read_to_string(admin.join("HEAD")).unwrap_or_default();
+        match self.oid(head.trim()) {
+            Ok(id) if id.to_string() == head.trim() => Ok(CommitId::new(id)),
+            _ => Ok(CommitId::new(self.cli_for(admin)?.args(["rev-parse", "HEAD"]).text()?)),
+        }
     }
 
     /// Keeps what the user committed or staged in the worktree, which only its own HEAD and index hold.
     pub fn keep_hand_work(&self, worktree: &Worktree) -> Result<()> {
         let Some(admin) = self.admin_dir(worktree)? else { return Ok(()) };
         let head = self.head_of(&admin)?;
+        // Git has not been used there.
+        let index = fs::read(admin.join("index")).ok();
+        if head == worktree.base && index.is_some() && index == fs::read(worktree.stat_cache()).ok() {
+            return Ok(());
+        }
         // What the user has taken in from the target needs no search.
         let shared = self.tip(&worktree.target).and_then(|tip| self.merge_bases(&tip, &head)).unwrap_or_default().pop();
         let base = shared.as_ref().unwrap_or(&worktree.base);
@@ -337,6 +360,7 @@ impl Repo {
         let admin = self.admin_dir(worktree)?;
         // Without this file git overlooks the rest.
         if let Some(admin) = &admin {
+            let _alone = lock(&REGISTRY);
             let _ = fs::remove_file(admin.join("gitdir"));
         }
         for dir in admin.iter().chain(private).chain([&worktree.dir]) {

@@ -5,7 +5,8 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use super::visibility::Mounts;
-use crate::os::{Env, Vars};
+use super::{Reach, SandboxDirs};
+use crate::os::{Env, Vars, real_path};
 
 /// Each cache's place among a sandbox's; then the variable that moves the user's, its place under that, and where it
 /// usually is. What lies between them, such as Cargo's settings and npm's logs, goes with the sandbox.
@@ -76,13 +77,57 @@ pub fn variables() -> impl Iterator<Item = &'static str> {
     CACHES.iter().map(|(_, variable, ..)| *variable).filter(|variable| !variable.is_empty()).chain(["GOPATH"])
 }
 
-/// For a sandbox that sees its caches in `caches`.
-pub fn add_vars(vars: &mut Vars, caches: &Path, home: &Path) {
-    let pointers = POINTERS.iter().map(|(variable, name)| (*variable, caches.join(name)));
+/// A cache that is in a sandbox's own place for caches.
+pub struct Cache {
+    pub name: &'static str,
+    /// What shows through under it. The last is on top.
+    pub lowers: Vec<PathBuf>,
+}
+
+/// Those that `dirs` has, or that have something under them, among its layers or in what it has `borrowed`.
+///
+/// Each takes a mount, and each mount makes the next one slower. So the others are left to the home directory.
+pub fn in_use(dirs: &SandboxDirs, borrowed: &[(&str, PathBuf)], reach: Reach) -> Vec<Cache> {
+    let has_entries = |dir: &PathBuf| dir.read_dir().is_ok_and(|mut entries| entries.next().is_some());
+    let with_lowers = |name: &'static str| {
+        let borrowed = borrowed.iter().filter(|(it, _)| *it == name).map(|(_, dir)| dir.clone());
+        let of_layers = dirs.layers.iter().map(|layer| layer.join(SandboxDirs::CACHES).join(name));
+        Cache { name, lowers: borrowed.chain(of_layers).filter(has_entries).collect() }
+    };
+    let is_in_use = |Cache { name, lowers }: &Cache| {
+        let would_fill_memory = is_beside_settings(name) && reach != Reach::Nothing;
+        !lowers.is_empty() || would_fill_memory || dirs.part(SandboxDirs::CACHES).join(name).exists()
+    };
+    names().map(with_lowers).filter(is_in_use).collect()
+}
+
+/// These tools keep credentials beside their caches, so they stay out of the home directory, which is on a disk.
+fn is_beside_settings(path: &str) -> bool {
+    ["cargo", "npm"].iter().any(|tool| Path::new(path).starts_with(tool))
+}
+
+/// Where a sandbox sees its caches.
+pub struct CachePlaces<'a> {
+    pub in_use: &'a [Cache],
+    /// Has those that are in use.
+    pub dir: PathBuf,
+    pub home: PathBuf,
+}
+
+impl CachePlaces<'_> {
+    /// `path` is a cache's name, lies within one, or is that of a tool which keeps its settings beside its caches.
+    pub fn of(&self, path: &str) -> PathBuf {
+        let is_in_use = self.in_use.iter().any(|cache| Path::new(path).starts_with(cache.name));
+        if is_in_use || is_beside_settings(path) { self.dir.join(path) } else { self.home.join(".cache").join(path) }
+    }
+}
+
+pub fn add_vars(vars: &mut Vars, caches: &CachePlaces) {
+    let pointers = POINTERS.iter().map(|(variable, name)| (*variable, caches.of(name)));
     // Cargo's home does not last, and no hard link can cross from a cache to the checkout.
-    let all = pointers.chain([("CARGO_INSTALL_ROOT", home.join(".local")), ("UV_LINK_MODE", "copy".into())]);
+    let all = pointers.chain([("CARGO_INSTALL_ROOT", caches.home.join(".local")), ("UV_LINK_MODE", "copy".into())]);
     vars.extend(all.map(|(variable, value)| (variable.to_owned(), value.to_string_lossy().into_owned())));
-    let for_maven = format!(" -Dmaven.repo.local={}", caches.join("others/maven").display());
+    let for_maven = format!(" -Dmaven.repo.local={}", caches.of("others/maven").display());
     vars.entry("MAVEN_OPTS".to_owned()).or_default().push_str(&for_maven);
 }
 
@@ -92,9 +137,9 @@ pub fn of_user(env: &Env, mounts: &Mounts) -> Vec<(&'static str, PathBuf)> {
         let moved = env.path(variable).or(env.path(&variable.to_uppercase())).map(|dir| dir.join(under));
         let of_go = env.get("GOPATH").filter(|_| name == "go/mod").and_then(|it| std::env::split_paths(it).next());
         let dir = moved.or(of_go.map(|dir| dir.join("pkg/mod"))).unwrap_or_else(|| env.usual(usual));
-        let dir = dir.canonicalize().ok().filter(|_| dir.is_absolute())?;
+        let dir = (dir.is_absolute() && dir.is_dir()).then(|| real_path(&dir))?;
         // Another's directories would be as closed to writing in a layer as they are outside.
-        let is_ours = dir.metadata().is_ok_and(|it| it.is_dir() && it.uid() == crate::os::user_id());
+        let is_ours = dir.metadata().is_ok_and(|it| it.uid() == crate::os::user_id());
         (is_ours && mounts.is_harmless(&dir)).then_some((name, dir))
     };
     CACHES.iter().filter_map(find).collect()

@@ -4,6 +4,7 @@ use std::fs;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
+use super::caches;
 use crate::model::CommitId;
 use crate::os::{self, SafeDir, copy_missing};
 use crate::{Context, Result};
@@ -41,6 +42,11 @@ impl SandboxDirs {
     /// With all parts in `dir`.
     pub fn within(dir: &Path) -> Self {
         Self { work: dir.join(Self::WORK), dir: dir.to_owned(), layers: Vec::new(), commits: Vec::new() }
+    }
+
+    /// Has all that is downloaded go among its caches, and none of it to its home.
+    pub fn make_caches(&self) -> Result<()> {
+        self.fill_caches_from(&[], caches::names())
     }
 
     /// Takes a copy of what `layers` would show through.
@@ -96,10 +102,15 @@ impl SandboxDirs {
     }
 
     pub fn write(&self, part: &str, path: &str, content: impl AsRef<[u8]>) -> Result<()> {
+        let written = self.open(part)?.replace(Path::new(path), content.as_ref());
+        written.cannot(format_args!("write {}", self.part(part).join(path).display()))
+    }
+
+    /// Makes it if it is not there.
+    pub fn open(&self, part: &str) -> Result<SafeDir> {
         let dir = self.part(part);
-        let written =
-            fs::create_dir_all(&dir).and_then(|()| SafeDir::open(&dir)?.replace(Path::new(path), content.as_ref()));
-        written.cannot(format_args!("write {}", dir.join(path).display()))
+        let opened = SafeDir::open(&dir).or_else(|_| fs::create_dir_all(&dir).and_then(|()| SafeDir::open(&dir)));
+        opened.cannot(format_args!("make {}", dir.display()))
     }
 }
 

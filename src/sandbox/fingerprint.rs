@@ -45,5 +45,5 @@ pub fn of_programs(env: &Env, hidden: &[PathBuf]) -> Hash {
         let programs: BTreeSet<_> = entries(dir).map(|path| (identity(&path), path)).collect();
         Hash::of(format!("{programs:?}"))
     };
-    Hash::of(format!("{:?}", dirs.iter().map(|dir| env.recently(dir, || of_dir(dir))).collect::<Vec<_>>()))
+    Hash::of(format!("{:?}", dirs.iter().map(of_dir).collect::<Vec<_>>()))
 }

@@ -27,7 +27,7 @@ pub struct Sandbox {
     /// The user's, for which a job's own stands in.
     checkout: Option<PathBuf>,
     /// Planned when first needed, since that looks through /etc and all of PATH.
-    mounts: OnceLock<Mounts>,
+    mounts: OnceLock<Arc<Mounts>>,
     latest: Arc<Mutex<Option<LatestJob>>>,
 }
 
@@ -62,15 +62,18 @@ impl Sandbox {
     }
 
     pub(super) fn mounts(&self) -> &Mounts {
-        self.mounts.get_or_init(|| {
-            let mut mounts = Mounts::plan(&self.env, &self.private, &self.settings.read);
-            if let Some((checkout, work)) = self.checkout.as_ref().zip(self.backend.fixed_path(SandboxDirs::WORK)) {
-                let as_written = self.settings.read.iter().map(|path| self.env.expand(path));
-                let read: Vec<_> = as_written.flat_map(|path| [real_path(&path), path]).collect();
-                mounts.link_neighbours(&read, checkout, &work);
-            }
-            mounts
-        })
+        let subject = (&self.private, &self.settings.read, &self.checkout, self.settings.kind);
+        self.mounts.get_or_init(|| self.env.recently(subject, || Arc::new(self.plan_mounts())))
+    }
+
+    fn plan_mounts(&self) -> Mounts {
+        let mut mounts = Mounts::plan(&self.env, &self.private, &self.settings.read);
+        if let Some((checkout, work)) = self.checkout.as_ref().zip(self.backend.fixed_path(SandboxDirs::WORK)) {
+            let as_written = self.settings.read.iter().map(|path| self.env.expand(path));
+            let read: Vec<_> = as_written.flat_map(|path| [real_path(&path), path]).collect();
+            mounts.link_neighbours(&read, checkout, &work);
+        }
+        mounts
     }
 
     pub fn is_confined(&self) -> bool {
@@ -202,13 +205,13 @@ impl Sandbox {
 
     /// Changes with the settings, the limits that they come to, and the versions that the user's toolchains have.
     pub fn settings_id(&self) -> Hash {
-        let toolchains = self.env.recently(&self.env.home(), || fingerprint::of_toolchains(&self.env));
+        let toolchains = self.env.recently("toolchains", || fingerprint::of_toolchains(&self.env));
         Hash::of(format!("{:?} {:?} {:?} {toolchains}", self.settings, self.limits, self.users_vars()))
     }
 
     /// Changes with any program that a job would find on its PATH.
     pub fn programs_id(&self) -> Hash {
-        fingerprint::of_programs(&self.env, &self.private)
+        self.env.recently(("programs", &self.private), || fingerprint::of_programs(&self.env, &self.private))
     }
 
     /// A sentence of advice, if the sandbox seems to be why the latest job that it ran failed with `output`.

@@ -1,8 +1,8 @@
 //! A job with all that was worked out for it, as a back end gets it.
 
-use std::path::PathBuf;
 use std::process::Command;
 
+use super::caches::Cache;
 use super::limits::Limits;
 use super::network::Gateway;
 use super::registries::Registries;
@@ -17,8 +17,7 @@ pub struct Launch<'a> {
     pub vars: Vars,
     pub mounts: &'a Mounts,
     pub registries: &'a Registries,
-    /// What lies under its package caches, by their names. The last is on top.
-    pub borrowed_caches: Vec<(&'static str, PathBuf)>,
+    pub caches: &'a [Cache],
     pub limits: Limits,
     pub shares_network: bool,
     pub gateway: Option<Gateway>,

@@ -5,6 +5,7 @@ use std::ops::ControlFlow;
 use std::path::Path;
 use std::time::Instant;
 
+use super::caches::CachePlaces;
 use super::launch::Launch;
 use super::linux::cannot_start;
 use super::network::{Endpoint, Gateway, Routes, Rules, Traffic};
@@ -40,11 +41,14 @@ impl Sandbox {
             Some(dir) => dir.path().to_owned(),
             None => self.inside(dirs, SandboxDirs::SETTINGS),
         };
-        let places = Places {
-            settings: &settings,
-            caches: &self.inside(dirs, SandboxDirs::CACHES),
-            work: &self.work_inside(dirs),
+        let borrowed = [self.users_caches(&dirs.dir), self.linked_caches(dirs)].concat();
+        let in_use = caches::in_use(dirs, &borrowed, job.reach);
+        let caches = CachePlaces {
+            in_use: &in_use,
+            dir: self.inside(dirs, SandboxDirs::CACHES),
+            home: self.inside(dirs, SandboxDirs::HOME),
         };
+        let places = Places { settings: &settings, caches: &caches, work: &self.work_inside(dirs) };
         let registries = Registries::read(&self.env, places, &self.credentials_for(&job), shares_network);
         for (path, content) in &registries.home_files {
             // A program that has spoilt its home only loses these.
@@ -52,7 +56,7 @@ impl Sandbox {
         }
 
         let traffic = self.record_traffic(&job);
-        let mut vars = self.vars_for(dirs, &job, &registries);
+        let mut vars = self.vars_for(&job, &registries, &caches);
         let gateway = self.gateway_for(&mut job, &registries, &traffic);
         if let Some(gateway) = &gateway {
             gateway.add_vars(&mut vars);
@@ -63,7 +67,7 @@ impl Sandbox {
             vars,
             mounts: self.mounts(),
             registries: &registries,
-            borrowed_caches: [self.users_caches(&dirs.dir), self.linked_caches(dirs)].concat(),
+            caches: &in_use,
             limits: self.limits,
             shares_network,
             gateway,
@@ -141,9 +145,9 @@ impl Sandbox {
         if is_granted && job.reach.is_by_proxy() { credentials.clone() } else { Credentials::default() }
     }
 
-    fn vars_for(&self, dirs: &SandboxDirs, job: &Job, registries: &Registries) -> Vars {
+    fn vars_for(&self, job: &Job, registries: &Registries, caches: &CachePlaces) -> Vars {
         let mut vars = self.env.pick(BASIC_VARS);
-        let home = self.inside(dirs, SandboxDirs::HOME);
+        let home = &caches.home;
         vars.insert("TERM".to_owned(), "xterm-256color".to_owned());
         vars.insert("USER".to_owned(), "sandbox".to_owned());
         vars.extend(self.mounts().vars.clone());
@@ -155,7 +159,7 @@ impl Sandbox {
             vars.extend(self.env.pick(PROXY_VARS));
         }
         vars.extend(services::vars(&job.services));
-        caches::add_vars(&mut vars, &self.inside(dirs, SandboxDirs::CACHES), &home);
+        caches::add_vars(&mut vars, caches);
         vars.insert("HOME".to_owned(), home.to_string_lossy().into_owned());
         vars
     }

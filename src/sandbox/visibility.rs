@@ -1,11 +1,12 @@
 //! What a sandbox sees of the host, read-only: one table of what is shown, and one of what never is.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use super::linux::is_sandboxs_own;
-use crate::os::{Env, Vars, real_path};
+use crate::os::{self, Env, Vars, real_path};
 
 const SYSTEM: &[&str] = &[
     "/usr",
@@ -147,8 +148,7 @@ impl Mounts {
         let vars = env.pick(SELECTORS);
         let runtime_dir = env.path("XDG_RUNTIME_DIR").map(|dir| real_path(&dir));
         let mut mounts = Self { rules: BTreeMap::new(), links: BTreeMap::new(), home: home.clone(), runtime_dir, vars };
-        let secrets =
-            secrets(env).chain(private.iter().cloned()).chain(env.recently(Path::new("/etc"), private_in_etc));
+        let secrets = secrets(env).chain(private.iter().cloned()).chain(private_in_etc());
         mounts.rules.extend(secrets.map(|path| (real_path(&path), Visibility::Secret)));
         // A home directory that is itself a checkout must not take the toolchains with it.
         mounts.rules.insert(home, Visibility::Hidden);
@@ -167,7 +167,7 @@ impl Mounts {
         let path: Vec<_> = env.search_path().filter(|dir| mounts.show_narrow(dir)).collect();
         // A program that is only linked from there comes alone, without what lies around it.
         let dirs: BTreeSet<_> = path.iter().map(|dir| real_path(dir)).collect();
-        let programs: Vec<_> = dirs.iter().flat_map(|dir| env.recently(dir, || linked_programs(dir))).collect();
+        let programs: Vec<_> = dirs.iter().flat_map(|dir| linked_programs(dir)).collect();
         for program in &programs {
             mounts.show(program);
         }
@@ -226,7 +226,8 @@ impl Mounts {
 
     /// Showing one of these would show everything.
     fn is_too_wide(&self, dir: &Path) -> bool {
-        [&self.home, Path::new("/tmp"), Path::new("/run")].iter().any(|it| it.starts_with(real_path(dir)))
+        let dir = real_path(dir);
+        [&self.home, Path::new("/tmp"), Path::new("/run")].iter().any(|it| it.starts_with(&dir))
     }
 
     /// Whether all of `dir`, a real path, can be shown elsewhere, where nothing in it would be covered.
@@ -242,7 +243,7 @@ impl Mounts {
 
     /// For a path that the user gave to some tool, and not to us.
     pub fn show_narrow(&mut self, path: &Path) -> bool {
-        !self.is_too_wide(path) && self.show(path)
+        path.exists() && !self.is_too_wide(path) && self.show(path)
     }
 
     pub fn show_anyway(&mut self, path: &Path) -> bool {
@@ -316,13 +317,13 @@ fn secrets(env: &Env) -> impl Iterator<Item = PathBuf> {
     all.filter(|path| path.is_absolute())
 }
 
-/// What not everyone may read. A sandbox that root starts owns these files, so permissions would not protect them.
+/// What we may read, and not everyone. A sandbox has our rights, so permissions would not protect it.
 fn private_in_etc() -> Vec<PathBuf> {
     let mut private = Vec::new();
     let is_public = |entry: &walkdir::DirEntry| {
-        let is_public = entry.file_type().is_symlink()
-            || entry.path().symlink_metadata().is_ok_and(|metadata| metadata.mode() & 0o004 != 0);
-        if !is_public {
+        let Ok(status) = entry.path().symlink_metadata() else { return false };
+        let is_public = status.mode() & 0o004 != 0;
+        if !is_public && could_leak(entry.path(), &status) {
             private.push(entry.path().to_owned());
         }
         is_public
@@ -330,4 +331,10 @@ fn private_in_etc() -> Vec<PathBuf> {
     // The filter does the collecting, and keeps the walk out of private directories.
     for _ in walkdir::WalkDir::new("/etc").into_iter().filter_entry(is_public) {}
     private
+}
+
+/// Covering anything else would only make each sandbox slower to start.
+fn could_leak(path: &Path, status: &Metadata) -> bool {
+    let is_empty = status.is_file() && status.len() == 0;
+    !is_empty && (status.uid() == os::user_id() || os::has_any_access(path))
 }

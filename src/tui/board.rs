@@ -149,6 +149,7 @@ impl Board {
                 .collect(),
         };
         if self.tips.as_ref().is_some_and(|(_, before)| *before != now) {
+            self.project.env.forget_recent_answers();
             for look in self.looks.values_mut() {
                 look.is_current = false;
             }

@@ -76,6 +76,7 @@ impl Target<'_> {
         let checkout = Checkout::at(self.project, self.tip.clone(), self.tip.clone())?;
         let dirs = &checkout.dirs;
         dirs.fill_from(&Vec::from_iter(earlier.map(|layer| layer.dir.join(DOWNLOADS))))?;
+        dirs.make_caches()?;
         self.included()?.copy_to(&dirs.work)?;
         let listing = FileListing::of(&dirs.work)?;
         let watch = ReadWatch::start(&dirs.work, listing.dirs());

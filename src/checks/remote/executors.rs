@@ -1,7 +1,6 @@
 //! The places where the jobs of one target can run: this machine, and the user's executors.
 
 use std::cell::OnceCell;
-use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -92,7 +91,7 @@ impl<'a> Executors<'a> {
             })
         };
         for tree in [repo.tree_of(self.target.tip)?, repo.tree_of(&job.onto)?, job.tree.clone()] {
-            if let need @ Some(_) = project.env.recently(Path::new(tree.as_str()), || of_tree(&tree))? {
+            if let need @ Some(_) = project.env.recently(&tree, || of_tree(&tree))? {
                 return Ok(need);
             }
         }

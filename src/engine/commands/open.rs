@@ -6,7 +6,6 @@ use crate::checks::{Scratch, Target};
 use crate::engine::claimed::ClaimedChange;
 use crate::engine::{Caller, Engine};
 use crate::model::*;
-use crate::os::lock;
 use crate::project::Project;
 use crate::repo::Worktree;
 use crate::request::{self, ChangeRequest};
@@ -128,13 +127,10 @@ impl ClaimedChange {
         let change = self.change()?;
         let worktree = Worktree::of(&change);
         let seed = change.spec.seed.as_ref();
-        // Git fails when it lists the worktrees while another is half registered.
-        let alone = lock(&self.engine.worktrees);
         if worktree.private.exists() || worktree.dir.exists() {
             repo.remove_worktree(&worktree)?;
         }
         repo.add_worktree(&worktree, seed)?;
-        drop(alone);
         // What the user brought along is theirs to bring, whatever the builder may touch.
         let mut brought = change
             .uncommitted()

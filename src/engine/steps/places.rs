@@ -2,7 +2,6 @@
 
 use crate::Result;
 use crate::engine::claimed::ClaimedChange;
-use crate::engine::lock;
 use crate::model::*;
 use crate::repo::Worktree;
 
@@ -56,10 +55,8 @@ impl ClaimedChange {
 
         let (base, files) = repo.last_saved(&change)?;
         let worktree = Worktree { base: base.clone(), ..lost };
-        let alone = lock(&self.engine.worktrees);
         repo.remove_checkout(&worktree)?;
         repo.add_worktree(&worktree, Some(&files))?;
-        drop(alone);
         let text =
             format!("its worktree was gone, and is made again from its last snapshot in {}", worktree.dir.display());
         self.record_all(vec![

@@ -14,6 +14,8 @@ use crate::{Problem, ProblemKind, Result};
 
 /// Each takes a few threads, which mostly wait for a slot.
 const MOST_PARTS_AT_ONCE: usize = 64;
+/// Freeing a worktree is mostly waiting for the disk.
+const MOST_FREED_AT_ONCE: usize = 16;
 
 pub struct ClaimedSeries<'a> {
     /// A plan's lead, or else the one change.
@@ -204,18 +206,24 @@ impl<'a> ClaimedSeries<'a> {
     /// Frees the agents' worktrees that hold only what has landed, and says what became of them.
     pub fn free_worktrees(&self) -> Result<Vec<String>> {
         let mut notices = Vec::new();
-        for claimed in self.parts() {
-            let change = claimed.change()?;
-            let Some(landed) = change.workspace.landed_snapshot.filter(|_| !change.spec.kind.is_by_hand()) else {
-                continue;
-            };
-            notices.extend(claimed.free_if_unchanged(&landed).map(Freeing::into_notice).unwrap_or_else(|problem| {
-                let text = format!("the worktree stays: {}", problem.cause);
-                // It has landed, whether or not this can be recorded.
-                let _ = claimed.record(Event::Notice { text: text.clone() });
-                Some(text)
-            }));
+        for parts in self.parts().chunks(MOST_FREED_AT_ONCE) {
+            for notice in at_once(parts, free_worktree) {
+                notices.extend(notice?);
+            }
         }
         Ok(notices)
     }
+}
+
+fn free_worktree(claimed: &ClaimedChange) -> Result<Option<String>> {
+    let change = claimed.change()?;
+    let Some(landed) = change.workspace.landed_snapshot.filter(|_| !change.spec.kind.is_by_hand()) else {
+        return Ok(None);
+    };
+    Ok(claimed.free_if_unchanged(&landed).map(Freeing::into_notice).unwrap_or_else(|problem| {
+        let text = format!("the worktree stays: {}", problem.cause);
+        // It has landed, whether or not this can be recorded.
+        let _ = claimed.record(Event::Notice { text: text.clone() });
+        Some(text)
+    }))
 }

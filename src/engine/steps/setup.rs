@@ -29,7 +29,8 @@ impl ClaimedChange {
         let commands = policy.preparation();
         let paths = cache_plan.supplied_paths();
         if commands.is_empty() && paths.is_empty() && cache_plan.build_output().is_empty() {
-            return self.record(Event::Prepared);
+            // Nothing has been written, so the disk need not be waited for.
+            return self.recorder().record(Event::Prepared);
         }
         let mut worktree = as_it_is(&survey.change);
         worktree.supplied.extend(paths.clone());

@@ -84,7 +84,7 @@ impl Bubblewrap {
         // Left to itself, the kernel would allow half of the memory.
         let tmpfs_size = self.can_size_tmpfs().then(|| limits.temporary_space.unwrap_or(machine().memory));
         let mut line = CommandLine::new(&self.program, &mounts, dirs, shares_network, tmpfs_size)?;
-        let _cache_writes = cache_mounts::mount(&mut line, dirs, &launch.borrowed_caches)?;
+        let _cache_writes = cache_mounts::mount(&mut line, &launch)?;
         line.add_settings(dirs, registries, &mounts)?;
         line.add_descriptor("--json-status-fd", status_writer);
         line.add_descriptor("--block-fd", start_reader);

@@ -2,12 +2,13 @@
 
 use std::fs::{self, File};
 use std::io;
-use std::path::PathBuf;
 
 use super::command_line::CommandLine;
 use super::paths::inside;
 use crate::os::remove_tree;
-use crate::sandbox::{SandboxDirs, caches};
+use crate::sandbox::SandboxDirs;
+use crate::sandbox::caches::Cache;
+use crate::sandbox::launch::Launch;
 
 /// Where a sandbox writes its caches. It must last as long as the sandbox.
 pub enum CacheWrites {
@@ -27,27 +28,24 @@ impl Drop for CacheWrites {
     }
 }
 
-/// `borrowed` has the directories that lie lowest, by the name of their cache.
-pub fn mount(line: &mut CommandLine, dirs: &SandboxDirs, borrowed: &[(&str, PathBuf)]) -> io::Result<CacheWrites> {
-    let lock = File::create(dirs.part("caches.lock"))?;
+pub fn mount(line: &mut CommandLine, launch: &Launch) -> io::Result<CacheWrites> {
+    let dirs = launch.dirs;
+    let lock = File::open(&dirs.dir)?;
     let writes = match lock.try_lock() {
         Ok(()) => CacheWrites::Own(lock),
         Err(_) => CacheWrites::Throwaway(SandboxDirs::within(&tempfile::tempdir_in(&dirs.dir)?.keep())),
     };
-    for name in caches::names() {
+    for Cache { name, lowers } in launch.caches {
         let own = dirs.part(SandboxDirs::CACHES).join(name);
-        fs::create_dir_all(&own)?;
-        let borrowed = borrowed.iter().filter(|(it, _)| *it == name).map(|(_, dir)| dir.clone());
-        let lowers: Vec<_> =
-            borrowed.chain(dirs.layers.iter().map(|it| it.join(SandboxDirs::CACHES).join(name))).collect();
         let place = inside(SandboxDirs::CACHES).join(name);
+        fs::create_dir_all(&own)?;
         match &writes {
-            CacheWrites::Throwaway(throwaway) if lowers.iter().any(|lower| lower.is_dir()) => {
+            CacheWrites::Throwaway(throwaway) if !lowers.is_empty() => {
                 let upper = throwaway.part(SandboxDirs::CACHES).join(name);
                 fs::create_dir_all(&upper)?;
-                line.add_overlay(throwaway, &[lowers, vec![own]].concat(), &upper, &place)?;
+                line.add_overlay(throwaway, &[&lowers[..], &[own]].concat(), &upper, &place)?;
             }
-            _ => line.add_overlay(dirs, &lowers, &own, &place)?,
+            _ => line.add_overlay(dirs, lowers, &own, &place)?,
         }
     }
     Ok(writes)

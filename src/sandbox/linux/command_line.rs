@@ -142,7 +142,7 @@ impl CommandLine {
 /// A file with a name, since a sandbox within this one could mount nothing over one without.
 fn empty_file(dirs: &SandboxDirs) -> Result<PathBuf> {
     let path = dirs.part("empty");
-    fs::write(&path, "")?;
+    fs::File::options().create(true).append(true).open(&path)?;
     Ok(path)
 }
 

@@ -79,7 +79,7 @@ impl Limiter {
         let started = Instant::now();
         while !handle.ends_within(Duration::ZERO) && started.elapsed() < LONGEST_SETUP {
             match Usage::open(init) {
-                Err(error) if error.kind() == ErrorKind::NotFound => std::thread::sleep(Duration::from_micros(200)),
+                Err(error) if error.kind() == ErrorKind::NotFound => std::thread::sleep(Duration::from_millis(1)),
                 opened => {
                     self.usage = opened.ok();
                     break;

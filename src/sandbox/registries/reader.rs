@@ -6,11 +6,12 @@ use super::Registries;
 use super::filter::SettingsFilter;
 use super::keys::{PREFIXED, VARIABLES, XDG, variables};
 use crate::os::{Env, is_listed};
+use crate::sandbox::caches::CachePlaces;
 
 /// As the sandbox sees them.
 pub struct Places<'a> {
     pub settings: &'a Path,
-    pub caches: &'a Path,
+    pub caches: &'a CachePlaces<'a>,
     pub work: &'a Path,
 }
 

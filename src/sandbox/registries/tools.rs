@@ -61,7 +61,7 @@ impl Reader<'_> {
             config.clone(),
             &["token", "secret-key*", "credential-provider", "global-credential-providers"],
         );
-        self.made.files.push((self.places.caches.join("cargo/config.toml"), passed.to_string()));
+        self.made.files.push((self.places.caches.of("cargo").join("config.toml"), passed.to_string()));
         config
     }
 
@@ -130,9 +130,9 @@ impl Reader<'_> {
 
     /// The variables that would move their caches make npm complain, or break the other kind of Yarn.
     fn node_alternatives(&mut self) {
-        let caches = self.places.caches.display();
-        let pnpm = format!("store-dir={caches}/pnpm/store\ncache-dir={caches}/pnpm/cache\n");
-        let mut yarn = format!("--cache-folder \"{caches}/yarn/classic\"\n");
+        let [store, cache, classic] = ["pnpm/store", "pnpm/cache", "yarn/classic"].map(|it| self.places.caches.of(it));
+        let pnpm = format!("store-dir={}\ncache-dir={}\n", store.display(), cache.display());
+        let mut yarn = format!("--cache-folder \"{}\"\n", classic.display());
         for (key, value) in formats::pairs(&self.texts([self.in_home("~/.yarnrc")]).concat(), ' ') {
             let value = is_listed(key, NPM).then(|| self.filter.pass(key, value)).flatten();
             let quotes = if matches!(value.as_deref(), Some("true" | "false")) { "" } else { "\"" };
