@@ -155,6 +155,8 @@ pub const STAT_CACHE: &str = "index";
 #[derive(Serialize, Deserialize)]
 pub struct BaseCheckout {
     pub commit: CommitId,
+    #[serde(default)]
+    pub files: u64,
     /// Those of the build output that it goes with.
     pub times: Option<Times>,
     /// Each check has these written anew.

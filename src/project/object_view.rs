@@ -29,7 +29,7 @@ const ROOT_DISTANCE: usize = 100;
 const MOST_FILES: usize = 100;
 const MOST_LAYERS: usize = 8;
 /// A plan's stack gets a layer every so many commits, or each of its checks would pack all of it.
-const STACK_STRIDE: usize = 8;
+const STACK_STRIDE: usize = 16;
 /// A larger pack takes the place of the repository's own copy of its objects.
 const LARGE_PACK: u64 = 4 << 20;
 

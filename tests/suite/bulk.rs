@@ -146,7 +146,7 @@ fn a_shared_checkout_serves_a_moved_target_until_files_would_be_written_otherwis
 }
 
 #[test]
-fn a_far_shared_checkout_is_renewed_only_when_behind_or_old() {
+fn a_shared_checkout_is_renewed_once_checks_have_written_as_many_files_as_it_has() {
     let world = large_world("", "");
     let worktree = world.new_change("fix", &[]);
     let seen = || {
@@ -154,15 +154,15 @@ fn a_far_shared_checkout_is_renewed_only_when_behind_or_old() {
         (world.check_log().lines().last().unwrap().to_owned(), world.shared_checkouts())
     };
     let (_, first) = seen();
-    world.commit_script("for file in $(seq 40); do echo > many/$file; done");
+    world.commit_script("for file in $(seq 200); do echo > many/$file; done");
+    assert_eq!(seen(), ("200".to_owned(), first.clone()));
     let (lines, second) = seen();
-    assert_eq!((lines.as_str(), second.len()), ("40", 1));
+    assert_eq!((lines.as_str(), second.len()), ("200", 1));
     assert_ne!(first, second);
+    // The same holds where history has parted, as that of a queue's drafts has.
     world.git(&["reset", "--hard", "HEAD~"]);
-    assert_eq!(seen(), ("0".to_owned(), second.clone()));
-    world.commit_script("for file in $(seq 50 79); do echo > many/$file; done");
+    world.commit_script("for file in $(seq 201 230); do echo > many/$file; done");
     assert_eq!(seen(), ("30".to_owned(), second.clone()));
-    fs::File::open(&second[0]).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
     let (lines, third) = seen();
     assert_eq!((lines.as_str(), third.len()), ("30", 1));
     assert_ne!(second, third);

@@ -6,8 +6,8 @@
 //! opening no test or that make a layer, `verify --again`, and a check that has failed with `EXDEV`, since an overlay
 //! cannot rename a tracked directory.
 
+use std::fs::File;
 use std::path::Path;
-use std::time::Duration;
 
 use super::plan::CachePlan;
 use super::store::{Layer, LayerStore};
@@ -20,8 +20,8 @@ use crate::sandbox::SandboxDirs;
 
 /// So many files are written about as fast as an overlay is set up.
 const FEW_FILES: usize = 50;
-/// Checks on lines of history that have parted would otherwise take turns replacing the shared checkout.
-const TENURE: Duration = Duration::from_mins(10);
+/// Beside a shared checkout. Its length counts the files that checks have written because it differs from their base.
+const OVERWRITTEN: &str = "overwritten";
 
 impl Target<'_> {
     /// A fresh checkout of `tree` with the times that `cache_plan` needs. Only one that `must_be_whole` is sure to have all
@@ -59,6 +59,7 @@ impl Target<'_> {
             return Ok(None);
         }
         let Some(shared) = self.shared_checkout(onto, cache_plan)? else { return Ok(None) };
+        note_use(&repo, &shared, onto)?;
         let times = cache_plan.times.as_ref().zip(shared.label.times.as_ref());
         let filtered = &shared.label.filtered;
         let is_stale = |path: &Path| {
@@ -80,7 +81,7 @@ impl Target<'_> {
         (!clashes).then(|| Checkout::over(&repo, scratch, shared, upper, commit.clone(), onto.clone())).transpose()
     }
 
-    /// The shared checkout, made anew of `onto` if it is far behind or has been touched.
+    /// The shared checkout, made anew of `onto` if that is worth it or it has been touched.
     fn shared_checkout(&self, onto: &CommitId, cache_plan: &CachePlan) -> Result<Option<Layer<BaseCheckout>>> {
         let repo = self.project.repo()?;
         let (builder, times) = cache_plan.built_with().unzip();
@@ -90,7 +91,7 @@ impl Target<'_> {
                 |repo: Repo| repo.is_intact(&dir.join(SandboxDirs::WORK), &dir.join(STAT_CACHE), &label.commit);
             // Its commit may since have been dropped from the repository.
             label.times.as_ref() == times
-                && is_near(&repo, layer, onto).unwrap_or(false)
+                && overwritten_after_use(&repo, layer, onto).is_some_and(|count| count <= label.files)
                 && self.project.repo().and_then(Repo::keeping_nothing).and_then(is_intact).unwrap_or(false)
         };
         if let Some(shared) = store.latest().filter(serves) {
@@ -109,18 +110,25 @@ impl Target<'_> {
         if let Some(times) = &times {
             repo.set_times(&work, &stat_cache, |path| times.of(path))?;
         }
-        store.put(
-            &draft,
-            &BaseCheckout { commit: onto.clone(), times: times.cloned(), filtered: repo.filtered(onto)? },
-        )?;
+        let files = repo.paths_at(onto)?.len() as u64;
+        let filtered = repo.filtered(onto)?;
+        store.put(&draft, &BaseCheckout { commit: onto.clone(), files, times: times.cloned(), filtered })?;
         Ok(store.latest().filter(serves))
     }
 }
 
-/// Whether `shared` costs checks on `onto` less than a new shared checkout would.
-fn is_near(repo: &Repo, shared: &Layer<BaseCheckout>, onto: &CommitId) -> Result<bool> {
-    let Some(apart) = repo.distance(&shared.label.commit, onto)? else { return Ok(false) };
-    let is_young = shared.dir.metadata()?.modified()?.elapsed().is_ok_and(|age| age < TENURE);
-    // Each check writes the files that differ, which adds up while the shared checkout falls behind.
-    Ok(repo.has_more_files_than(apart * apart / 2, onto)? || is_young && !repo.contains(onto, &shared.label.commit)?)
+/// How many files checks will have written over `shared`, after one more on `onto`. Nothing if it cannot serve that.
+///
+/// It is replaced once they come to as many as it has. That never costs more than twice the least, even where checks
+/// take turns on lines of history that have parted.
+fn overwritten_after_use(repo: &Repo, shared: &Layer<BaseCheckout>, onto: &CommitId) -> Option<u64> {
+    let apart = repo.distance(&shared.label.commit, onto).ok()??;
+    Some(apart as u64 + shared.dir.join(OVERWRITTEN).metadata().map_or(0, |tally| tally.len()))
+}
+
+fn note_use(repo: &Repo, shared: &Layer<BaseCheckout>, onto: &CommitId) -> Result<()> {
+    if let Some(count @ 1..) = overwritten_after_use(repo, shared, onto) {
+        File::options().create(true).append(true).open(shared.dir.join(OVERWRITTEN))?.set_len(count)?;
+    }
+    Ok(())
 }
