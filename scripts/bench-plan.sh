@@ -1,7 +1,8 @@
 #!/usr/bin/env bash
 # Lands a small and a large plan of independent changes with instant agents, and compares what they take.
+# With BASELINE, which is another build of the program, that lands the large plan too, in turns with ours.
 #
-#   scripts/bench-plan.sh target/release/supervisor [SMALL [LARGE]]
+#   [BASELINE=PROGRAM] scripts/bench-plan.sh target/release/supervisor [SMALL [LARGE]]
 set -euo pipefail
 # shellcheck source=scripts/scratch.sh
 source "$(dirname "${BASH_SOURCE[0]}")/scratch.sh"
@@ -9,6 +10,7 @@ source "$(dirname "${BASH_SOURCE[0]}")/scratch.sh"
 small=${2:-30}
 large=${3:-300}
 jobs=4
+baseline=${BASELINE:+$(realpath "$BASELINE")}
 need_programs git bwrap jq
 enter_scratch "${1:-}"
 
@@ -48,15 +50,30 @@ measure() {
   expect "worktrees left" $(($(inside git worktree list | wc -l) - 1)) -eq 0
 }
 
+median() {
+  printf '%s\n' "$@" | sort -n | sed -n "$((($# + 1) / 2))p"
+}
+
 describe_machine
-# One short run varies too much to divide by, so it is the median of three, around the long one.
-times=()
-for size in "$small" "$small" "$large" "$small"; do
-  measure "$size"
-  times+=("$millis")
+smalls=() larges=() baselines=()
+for _ in 1 2 3; do
+  measure "$small"
+  smalls+=("$millis")
+  measure "$large"
+  larges+=("$millis")
+  if [[ $baseline ]]; then
+    echo "The baseline:"
+    program=$baseline measure "$large"
+    baselines+=("$millis")
+  fi
 done
-millis=${times[2]}
-small_millis=$(printf '%s\n' "${times[@]:0:2}" "${times[3]}" | sort -n | sed -n 2p)
+small_millis=$(median "${smalls[@]}")
+millis=$(median "${larges[@]}")
+echo "medians: $small_millis ms and $millis ms"
+if [[ $baseline ]]; then
+  awk -v ours="$millis" -v theirs="$(median "${baselines[@]}")" 'BEGIN {
+    printf "%.2f of the time of the baseline, %d ms\n", ours / theirs, theirs }'
+fi
 echo "load $(cut -d' ' -f1-3 /proc/loadavg)"
 
 # A fifth more than in proportion: 12 times the time for 10 times the changes.

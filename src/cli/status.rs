@@ -185,6 +185,10 @@ fn table(changes: &[ChangeSummary]) -> Vec<String> {
     let or_dash = |cell: Option<String>| cell.unwrap_or("-".to_owned());
     let row = |change: &ChangeSummary| {
         let state = ListedState::of(change);
+        let task = match &change.adoption {
+            Some(adoption) if change.title.is_empty() => adoption.to_string(),
+            _ => change.title.clone(),
+        };
         [
             change.name.to_string(),
             or_dash(change.run.as_ref().map(ToString::to_string)),
@@ -192,7 +196,7 @@ fn table(changes: &[ChangeSummary]) -> Vec<String> {
             or_dash(change.run.as_ref().map(|_| change.attempts.to_string())),
             or_dash(change.diff_sha256.as_ref().map(|digest| digest.short())),
             view::span(Timestamp::now().as_second() - change.updated_at.as_second()),
-            text::headline(&change.title, 50),
+            text::headline(&task, 50),
         ]
     };
     vec![output::table(["CHANGE", "RUN", "STATE", "ATTEMPTS", "DIFF", "SINCE", "TASK"], changes.iter().map(row))]

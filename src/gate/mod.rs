@@ -54,6 +54,12 @@ impl GateDecision {
     pub fn has(&self, code: Code) -> bool {
         self.reasons.iter().any(|reason| reason.code == code)
     }
+
+    /// Whether all that has failed is the `commit-msg` hook, which another message can satisfy.
+    pub fn has_only_its_message_failed(&self) -> bool {
+        let mut failed = self.evidence.checks.iter().filter(|check| check.standing.is_failed()).peekable();
+        failed.peek().is_some() && failed.all(|check| check.name == Hook::check_name(Hook::COMMIT_MSG))
+    }
 }
 
 /// The answer for a change that has landed, and so has no candidate.

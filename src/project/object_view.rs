@@ -1,7 +1,7 @@
 //! The git objects that a sandbox sees: what its own commits and the refs that it is shown reach, and nothing else.
 //!
-//! A view is a directory of hard links to the packs of the target's history, with one small pack of its own. Those
-//! are kept as *layers*, each named after a commit and holding links to all the packs that the commit needs. So a
+//! A view is a directory of hard links to the packs of the target's history, and the few objects of its own. The
+//! packs are kept as *layers*, each named after a commit and holding links to all the packs that the commit needs. So a
 //! target that has moved costs only a pack of its new commits. A pack over 4 MiB is also linked into the
 //! repository's own packs, so that after `git repack` a large history is stored once.
 
@@ -29,7 +29,7 @@ const ROOT_DISTANCE: usize = 100;
 const MOST_FILES: usize = 100;
 const MOST_LAYERS: usize = 8;
 /// A plan's stack gets a layer every so many commits, or each of its checks would pack all of it.
-const STACK_STRIDE: usize = 16;
+const STACK_STRIDE: usize = 8;
 /// A larger pack takes the place of the repository's own copy of its objects.
 const LARGE_PACK: u64 = 4 << 20;
 
@@ -97,7 +97,7 @@ impl Project {
             }
         }
         if !own.is_empty() {
-            repo.pack(&own, Some(checkpoint.as_ref().unwrap_or(tip)), &packs, PackUse::OneSandbox, stop)?;
+            repo.lend_objects(&own, checkpoint.as_ref().unwrap_or(tip), view.path(), stop)?;
         }
         Ok(ObjectView(Some((view, in_use))))
     }

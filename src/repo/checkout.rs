@@ -1,26 +1,37 @@
 //! Writing trees to directories.
 
-use std::io;
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
+use git2::Index;
+
 use super::blobs::ATTRIBUTES;
-use super::delta::{Delta, SUBMODULE, Side};
+use super::delta::{Delta, EXECUTABLE, FILE, SUBMODULE, Side};
 use super::stat_cache::entry;
 use super::{Repo, as_path, nul_separated, shown};
 use crate::model::CommitId;
 use crate::os::{HostCommand, Kind, SafeDir, Status, in_parallel};
 use crate::{Context, Result};
-use git2::Index;
+
+const FEW_FILES: usize = 50;
+/// In bytes.
+const SMALL_FILE: usize = 1 << 20;
 
 impl Repo {
     /// Fills `dir` from `commit`, and writes the index `stat_cache` by which later edits are found.
     pub fn check_out(&self, commit: &CommitId, attributes: &CommitId, dir: &Path, stat_cache: &Path) -> Result<()> {
         self.fetch_missing(commit)?;
-        std::fs::create_dir_all(dir)?;
+        fs::create_dir_all(dir)?;
         let mut index = self.write_index(commit, stat_cache)?;
-        self.write_files(stat_cache, attributes, dir, None)?;
-        let files = index.iter().map(|file| (file.path.clone(), Side::of(&file))).collect();
+        let files: Vec<_> = index.iter().map(|file| (file.path.clone(), Side::of(&file))).collect();
+        if self.need_no_git(&files, attributes)? {
+            self.write_blobs(&files, dir)?;
+        } else {
+            self.write_files(stat_cache, attributes, dir, None)?;
+        }
         let newest = self.stamp(&mut index, files, dir)?;
         // This brings back the cache of subtrees, by which git is quicker in the checkout.
         index.read_tree(&self.tree(commit)?)?;
@@ -34,6 +45,35 @@ impl Repo {
         index.read_tree(&self.tree(tree)?)?;
         index.write().cannot(format_args!("write {}", path.display()))?;
         Ok(index)
+    }
+
+    /// Whether `files` are just as their blobs, and so few that starting git would take longer than writing them.
+    pub(super) fn need_no_git(&self, files: &[(Vec<u8>, Side)], attributes: &CommitId) -> Result<bool> {
+        let odb = self.git.odb()?;
+        // An index takes no name that git would refuse.
+        let mut names = Index::new_ext(self.git.object_format())?;
+        let is_plain = |(path, side): &(Vec<u8>, Side)| {
+            matches!(side.mode, FILE | EXECUTABLE)
+                && names.add(&entry(path.clone(), *side, None)).is_ok()
+                && odb.read_header(side.id).is_ok_and(|(size, _)| size <= SMALL_FILE)
+        };
+        if files.len() > FEW_FILES || self.setting("core.autocrlf").is_some() {
+            return Ok(false);
+        }
+        let paths: Vec<_> = files.iter().map(|(path, _)| &path[..]).collect();
+        Ok(!self.may_have_attributes(attributes, &paths)? && files.iter().all(is_plain))
+    }
+
+    /// Into a `dir` that has nothing in their way.
+    pub(super) fn write_blobs(&self, files: &[(Vec<u8>, Side)], dir: &Path) -> Result<()> {
+        let write = |path: &Path, side: &Side| -> Result<()> {
+            fs::create_dir_all(path.with_file_name(""))?;
+            let mode = if side.mode == EXECUTABLE { 0o777 } else { 0o666 };
+            let mut file = File::options().write(true).create_new(true).mode(mode).open(path)?;
+            Ok(file.write_all(self.git.find_blob(side.id)?.content())?)
+        };
+        let written = files.iter().try_for_each(|(path, side)| write(&dir.join(as_path(path)), side));
+        written.cannot(format_args!("check out into {}", dir.display()))
     }
 
     /// With `--prefix`, git stays in the user's checkout, and so do the filters that it starts.
@@ -120,7 +160,7 @@ impl Repo {
 /// Waits for the clock to tick. A file as young as its index is read again, and may not convert back to its blob.
 pub(super) fn stamp_after(index: &Path, time: (i64, u32)) -> Result<()> {
     const MOST_MILLISECONDS: u32 = 20;
-    let file = std::fs::File::open(index)?;
+    let file = File::open(index)?;
     for _ in 0..MOST_MILLISECONDS {
         if Status::of(&file)?.modified > time {
             break;

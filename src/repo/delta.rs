@@ -37,29 +37,40 @@ pub struct Delta {
 impl Repo {
     /// The changed paths, in byte order.
     pub(super) fn deltas(&self, old: Option<&Tree>, new: &Tree) -> Result<Vec<Delta>> {
+        let of_file = |side: Option<Side>| side.filter(|side| side.mode != DIRECTORY);
+        let mut deltas = self.deltas_with_directories(old, new)?;
+        for delta in &mut deltas {
+            (delta.old, delta.new) = (of_file(delta.old), of_file(delta.new));
+        }
+        deltas.retain(|delta| delta.old != delta.new);
+        deltas.sort_by(|a, b| a.path.cmp(&b.path));
+        Ok(deltas)
+    }
+
+    /// In no order.
+    pub(super) fn deltas_with_directories(&self, old: Option<&Tree>, new: &Tree) -> Result<Vec<Delta>> {
         let mut deltas = Vec::new();
         let mut pending = vec![(Vec::new(), [old.map(Tree::id), Some(new.id())])];
-        while let Some((prefix, trees)) = pending.pop() {
-            let mut entries: BTreeMap<Vec<u8>, [Option<Side>; 2]> = BTreeMap::new();
-            for (which, id) in trees.into_iter().enumerate().filter_map(|(which, id)| Some((which, id?))) {
-                for entry in &self.git.find_tree(id)? {
+        while let Some((prefix, ids)) = pending.pop() {
+            let [old, new] = ids.map(|id| id.map(|id| self.git.find_tree(id)).transpose());
+            let trees = [old?, new?];
+            let mut entries: BTreeMap<&[u8], [Option<Side>; 2]> = BTreeMap::new();
+            let listings = trees.each_ref().map(|tree| Vec::from_iter(tree.iter().flatten()));
+            for (which, listing) in listings.iter().enumerate() {
+                for entry in listing {
                     let side = Side { mode: entry.filemode() as u32, id: entry.id() };
-                    entries.entry(entry.name_bytes().to_owned()).or_default()[which] = Some(side);
+                    entries.entry(entry.name_bytes()).or_default()[which] = Some(side);
                 }
             }
-            for (name, sides) in entries.into_iter().filter(|(_, [old, new])| old != new) {
-                let path = [&prefix[..], &name].concat();
+            for (name, sides @ [old, new]) in entries.into_iter().filter(|(_, [old, new])| old != new) {
+                let path = [&prefix[..], name].concat();
                 let subtrees = sides.map(|side| side.filter(|side| side.mode == DIRECTORY).map(|side| side.id));
                 if subtrees != [None, None] {
                     pending.push(([&path[..], b"/"].concat(), subtrees));
                 }
-                let [old, new] = sides.map(|side| side.filter(|side| side.mode != DIRECTORY));
-                if old != new {
-                    deltas.push(Delta { path, old, new });
-                }
+                deltas.push(Delta { path, old, new });
             }
         }
-        deltas.sort_by(|a, b| a.path.cmp(&b.path));
         Ok(deltas)
     }
 

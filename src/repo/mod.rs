@@ -27,6 +27,7 @@ mod packs;
 mod partial;
 mod patch;
 mod private_git;
+mod registry;
 mod remote;
 mod replica;
 mod review_diff;

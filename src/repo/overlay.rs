@@ -131,7 +131,10 @@ impl Repo {
         for path in &upper.hidden {
             white_out(&dir.join(path))?;
         }
-        if !upper.written.is_empty() {
+        let written = Vec::from_iter(upper.written.clone());
+        if self.need_no_git(&written, attributes)? {
+            self.write_blobs(&written, dir)?;
+        } else if !written.is_empty() {
             let few = stat_cache.with_extension("upper");
             let mut own = Index::open_ext(&few, self.git.object_format())?;
             // Before 2.41, git takes the attributes from the index.
@@ -145,7 +148,7 @@ impl Repo {
             own.write()?;
             self.write_files(&few, attributes, dir, Some(super::nul_separated(upper.written.keys())))?;
         }
-        let newest = self.stamp(&mut index, upper.written.clone().into_iter().collect(), dir)?;
+        let newest = self.stamp(&mut index, written, dir)?;
         index.write()?;
         stamp_after(stat_cache, newest)
     }

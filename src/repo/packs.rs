@@ -1,12 +1,19 @@
 //! Packs that hold exactly what some commits reach.
 
+use std::collections::HashSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use git2::Oid;
+
 use super::Repo;
+use super::delta::SUBMODULE;
 use crate::model::{CommitId, Hash};
 use crate::os::{HostCommand, Stop};
 use crate::{Context, Result};
+
+/// More loose objects are quicker to pack than to link.
+const MOST_LINKED: usize = 32;
 
 pub(super) fn revisions(wanted: &[CommitId], known: Option<&CommitId>) -> String {
     wanted.iter().map(|commit| format!("{commit}\n")).chain(known.map(|commit| format!("^{commit}\n"))).collect()
@@ -49,6 +56,49 @@ impl Repo {
             .run()
             .map(drop)
             .cannot("pack the git objects that a sandbox sees")
+    }
+
+    /// Fills the object directory `dir` with what `wanted` reach and `known` does not, for one sandbox.
+    pub fn lend_objects(&self, wanted: &[CommitId], known: &CommitId, dir: &Path, stop: &Stop) -> Result<()> {
+        // A change's own objects are usually few and loose, and a link to each is then quicker than starting git.
+        match self.link_loose_objects(wanted, known, dir) {
+            Some(()) => Ok(()),
+            None => self.pack(wanted, Some(known), &dir.join("pack"), PackUse::OneSandbox, stop),
+        }
+    }
+
+    fn link_loose_objects(&self, wanted: &[CommitId], known: &CommitId, dir: &Path) -> Option<()> {
+        let objects = self.git.commondir().join("objects");
+        for id in self.few_objects(wanted, known).ok()?? {
+            let id = id.to_string();
+            let (first, rest) = id.split_at(2);
+            fs::create_dir_all(dir.join(first)).ok()?;
+            fs::hard_link(objects.join(first).join(rest), dir.join(first).join(rest)).ok()?;
+        }
+        Some(())
+    }
+
+    /// The commits that `wanted` reach and `known` does not, with what each adds to its parent. Nothing if they are many.
+    fn few_objects(&self, wanted: &[CommitId], known: &CommitId) -> Result<Option<HashSet<Oid>>> {
+        let known = self.oid(known)?;
+        let mut pending = wanted.iter().map(|commit| self.oid(commit)).collect::<Result<Vec<_>>>()?;
+        let mut found = HashSet::new();
+        while let Some(id) = pending.pop() {
+            if id == known || !found.insert(id) {
+                continue;
+            }
+            let commit = self.git.find_commit(id)?;
+            // A line that forks or ends has passed `known` by, and what else that reaches takes git to tell.
+            let [parent] = Vec::from_iter(commit.parent_ids())[..] else { return Ok(None) };
+            let deltas = self.deltas_with_directories(Some(&self.git.find_commit(parent)?.tree()?), &commit.tree()?)?;
+            let added = deltas.iter().filter_map(|delta| delta.new).filter(|side| side.mode != SUBMODULE);
+            found.extend(added.map(|side| side.id).chain([commit.tree_id()]));
+            if found.len() > MOST_LINKED {
+                return Ok(None);
+            }
+            pending.push(parent);
+        }
+        Ok(Some(found))
     }
 
     /// Makes `packs` the repository's own as well, by hard links, and has git drop its other copies of their objects.

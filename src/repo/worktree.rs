@@ -1,23 +1,15 @@
 //! A change's worktree: making it, saving what is in it, moving its base and removing it.
 
 use std::fs;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
 
 use super::checkout::in_the_way;
 use super::delta::SUBMODULE;
-use super::{Repo, as_path, recorded_checkout};
+use super::{Repo, as_path};
 use crate::model::{Adoption, Change, ChangeName, CommitId, Hash, Sync, TreeId};
-use crate::os::{HostCommand, Kind, SafeDir, check_space, lock, remove_tree};
+use crate::os::{HostCommand, Kind, SafeDir, check_space, remove_tree};
 use crate::sandbox::SandboxDirs;
 use crate::{Context, Result, refuse, text};
-
-/// A file beside a worktree, with the inode of the repository that made it.
-const OWNER: &str = "owner";
-
-/// Git fails when it lists the worktrees while another is half registered, or half removed.
-static REGISTRY: Mutex<()> = Mutex::new(());
 
 #[derive(Clone)]
 pub struct Worktree {
@@ -152,7 +144,6 @@ impl Repo {
     /// With a `seed`, its files are then made those of that commit.
     pub fn add_worktree(&self, worktree: &Worktree, seed: Option<&CommitId>) -> Result<()> {
         fs::create_dir_all(&worktree.private)?;
-        fs::write(worktree.private.join(OWNER), self.inode()?)?;
         let _ = fs::remove_file(worktree.stat_cache());
         self.register(worktree)?;
         self.check_out(&worktree.base, &worktree.base, &worktree.dir, &worktree.stat_cache())?;
@@ -164,13 +155,6 @@ impl Repo {
         self.point_git_at_base(worktree, seed.map(|seed| self.tree_of(seed)).transpose()?.as_ref())
     }
 
-    fn register(&self, worktree: &Worktree) -> Result<()> {
-        let git = self.cli()?.args(["-c", "core.sparseCheckout=false", "worktree", "add", "--quiet", "--detach"]);
-        let git = git.args(["--no-checkout", "--lock", "--reason", "remove it with `supervisor change rm`"]);
-        let _alone = lock(&REGISTRY);
-        git.arg(&worktree.dir).arg(worktree.base.as_str()).run().map(drop).cannot("make the worktree")
-    }
-
     /// Those of a hand-made change stay empty, since `git submodule update` needs them so.
     fn fill_agents_submodules(&self, worktree: &Worktree) -> Result<()> {
         if worktree.by_hand {
@@ -178,22 +162,6 @@ impl Repo {
         } else {
             self.fill_submodules(&worktree.base, &worktree.dir, &worktree.stat_cache())
         }
-    }
-
-    /// Found from the repository's side: the worktree's own `.git` is not to be trusted.
-    pub(super) fn admin_dir(&self, worktree: &Worktree) -> Result<Option<PathBuf>> {
-        if worktree.adoption.is_some() {
-            return Ok(None);
-        }
-        let is_its = |admin: &PathBuf| {
-            recorded_checkout(admin).is_some_and(|dir| dir.canonicalize().unwrap_or(dir) == worktree.dir)
-        };
-        // Git names it after the checkout where it can, which spares reading all the others.
-        let usual = self.common_dir()?.join("worktrees").join(worktree.dir.file_name().unwrap_or_default());
-        // One that names no checkout was cut short in the making or the removing.
-        let half_made =
-            Some(usual.clone()).filter(|it| it.is_dir() && fs::read(it.join("gitdir")).unwrap_or_default().is_empty());
-        Ok([usual].into_iter().chain(self.admin_dirs()?).find(is_its).or(half_made))
     }
 
     pub(super) fn cli_for(&self, admin: &Path) -> Result<HostCommand> {
@@ -357,48 +325,10 @@ impl Repo {
 
     /// The checkout goes last, so that while anything is left, it is.
     fn remove_with(&self, worktree: &Worktree, private: Option<&PathBuf>) -> Result<()> {
-        let admin = self.admin_dir(worktree)?;
-        // Without this file git overlooks the rest.
-        if let Some(admin) = &admin {
-            let _alone = lock(&REGISTRY);
-            let _ = fs::remove_file(admin.join("gitdir"));
-        }
-        for dir in admin.iter().chain(private).chain([&worktree.dir]) {
+        self.unregister(worktree)?;
+        for dir in private.into_iter().chain([&worktree.dir]) {
             remove_tree(dir).cannot(format_args!("remove {}", dir.display()))?;
         }
         Ok(())
-    }
-
-    /// Whether the checkout at `worktree` leads to this repository, or to none because this one has been moved.
-    pub fn is_linked_to(&self, worktree: &Worktree) -> Result<bool> {
-        let pointer = fs::read(worktree.dir.join(".git")).unwrap_or_default();
-        let Some(admin) = pointer.trim_ascii_end().strip_prefix(b"gitdir: ") else { return Ok(false) };
-        let Ok(admin) = worktree.dir.join(as_path(admin)).canonicalize() else {
-            let inode = self.inode()?;
-            return Ok(fs::read_to_string(worktree.private.join(OWNER)).ok().is_none_or(|owner| owner == inode));
-        };
-        let leads_back =
-            recorded_checkout(&admin).is_some_and(|dir| dir.canonicalize().is_ok_and(|it| it == worktree.dir));
-        Ok(!leads_back || admin.starts_with(self.common_dir()?))
-    }
-
-    /// A repository keeps it when it is moved, and a copy gets another.
-    fn inode(&self) -> Result<String> {
-        Ok(self.common_dir()?.metadata()?.ino().to_string())
-    }
-
-    /// Points the checkout at this repository, after that has been moved.
-    pub fn relink(&self, worktree: &Worktree) -> Result<()> {
-        let Some(admin) = self.admin_dir(worktree)? else { return Ok(()) };
-        let pointer = [b"gitdir: ", admin.as_os_str().as_encoded_bytes(), b"\n"].concat();
-        if fs::read(worktree.dir.join(".git")).is_ok_and(|present| present != pointer) {
-            SafeDir::open(&worktree.dir)?.replace(Path::new(".git"), &pointer)?;
-        }
-        Ok(())
-    }
-
-    /// Drops this repository's record of a worktree that is another's, and touches none of its files.
-    pub fn disown(&self, worktree: &Worktree) -> Result<()> {
-        Ok(self.admin_dir(worktree)?.map_or(Ok(()), |admin| remove_tree(&admin))?)
     }
 }

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::visibility::Mounts;
 use super::{Reach, SandboxDirs};
+use crate::Result;
 use crate::os::{Env, Vars, real_path};
 
 /// Each cache's place among a sandbox's; then the variable that moves the user's, its place under that, and where it
@@ -84,21 +85,27 @@ pub struct Cache {
     pub lowers: Vec<PathBuf>,
 }
 
-/// Those that `dirs` has, or that have something under them, among its layers or in what it has `borrowed`.
+/// Those that `dirs` or one of its layers has, or that it has `borrowed`. So what was installed finds each where it was.
 ///
 /// Each takes a mount, and each mount makes the next one slower. So the others are left to the home directory.
 pub fn in_use(dirs: &SandboxDirs, borrowed: &[(&str, PathBuf)], reach: Reach) -> Vec<Cache> {
     let has_entries = |dir: &PathBuf| dir.read_dir().is_ok_and(|mut entries| entries.next().is_some());
-    let with_lowers = |name: &'static str| {
+    let if_in_use = |name: &'static str| {
+        let within = |dir: &PathBuf| dir.join(SandboxDirs::CACHES).join(name);
         let borrowed = borrowed.iter().filter(|(it, _)| *it == name).map(|(_, dir)| dir.clone());
-        let of_layers = dirs.layers.iter().map(|layer| layer.join(SandboxDirs::CACHES).join(name));
-        Cache { name, lowers: borrowed.chain(of_layers).filter(has_entries).collect() }
-    };
-    let is_in_use = |Cache { name, lowers }: &Cache| {
+        let lowers: Vec<_> = borrowed.chain(dirs.layers.iter().map(within)).filter(|dir| dir.is_dir()).collect();
         let would_fill_memory = is_beside_settings(name) && reach != Reach::Nothing;
-        !lowers.is_empty() || would_fill_memory || dirs.part(SandboxDirs::CACHES).join(name).exists()
+        let is_in_use = !lowers.is_empty() || would_fill_memory || within(&dirs.dir).exists();
+        is_in_use.then(|| Cache { name, lowers: lowers.into_iter().filter(has_entries).collect() })
     };
-    names().map(with_lowers).filter(is_in_use).collect()
+    names().filter_map(if_in_use).collect()
+}
+
+impl SandboxDirs {
+    /// Puts all caches in use, so that no download goes to the home directory.
+    pub fn make_caches(&self) -> Result<()> {
+        self.fill_caches_from(&[], names())
+    }
 }
 
 /// These tools keep credentials beside their caches, so they stay out of the home directory, which is on a disk.

@@ -4,7 +4,6 @@ use std::fs;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use super::caches;
 use crate::model::CommitId;
 use crate::os::{self, SafeDir, copy_missing};
 use crate::{Context, Result};
@@ -42,11 +41,6 @@ impl SandboxDirs {
     /// With all parts in `dir`.
     pub fn within(dir: &Path) -> Self {
         Self { work: dir.join(Self::WORK), dir: dir.to_owned(), layers: Vec::new(), commits: Vec::new() }
-    }
-
-    /// Has all that is downloaded go among its caches, and none of it to its home.
-    pub fn make_caches(&self) -> Result<()> {
-        self.fill_caches_from(&[], caches::names())
     }
 
     /// Takes a copy of what `layers` would show through.

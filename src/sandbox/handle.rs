@@ -113,6 +113,7 @@ impl Sandbox {
         if self.has_overlays(dirs) {
             return dirs.link_caches_of(layers);
         }
+        dirs.make_caches()?;
         dirs.fill_caches_from(
             layers,
             caches::names().filter(|name| !is_installed || !caches::only_serves_installs(name)),

@@ -1,7 +1,7 @@
 //! What the user can do about the gate's answer.
 
 use crate::gate::{EvidenceStatus, GateDecision};
-use crate::model::{ChangeName, Code, Hook, Item, Part, Reason};
+use crate::model::{ChangeName, Code, Item, Part, Reason};
 
 pub fn how_to_deliver(name: &ChangeName, digest: &str, is_for_publishing: bool) -> String {
     match is_for_publishing {
@@ -38,8 +38,6 @@ pub fn next_steps(decision: &GateDecision, by_hand: bool, is_for_publishing: boo
             review.standing == EvidenceStatus::Owed || matches!(review.standing, EvidenceStatus::Stale(_))
         });
     let is_red = decision.has(Code::CheckFailed) || decision.has(Code::NoChecks) || decision.is_withheld();
-    let mut failed = decision.evidence.checks.iter().filter(|check| check.standing.is_failed()).peekable();
-    let only_message_failed = failed.peek().is_some() && failed.all(|it| it.name == Hook::check_name(Hook::COMMIT_MSG));
     let approve = format!("`supervisor approve {name} --digest {digest}`");
     let mut failed = decision.evidence.checks.iter().filter(|check| check.standing.is_failed());
     let is_waivable = |check: &Item| check.tests.as_ref().is_some_and(|tests| tests.fails_only_as_the_target_does);
@@ -74,7 +72,7 @@ pub fn next_steps(decision: &GateDecision, by_hand: bool, is_for_publishing: boo
             "{mend}, or do without a check that the target fails too: `supervisor waive {name} CHECK`. \
                  If the cause was outside, repeat it with `supervisor verify {name} --again`."
         )),
-        Code::CheckFailed if only_message_failed => {
+        Code::CheckFailed if decision.has_only_its_message_failed() => {
             Some(format!("{mend}, or give your own message with `supervisor land {name} --message TEXT`."))
         }
         Code::CheckFailed => {

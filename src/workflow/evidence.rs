@@ -35,7 +35,7 @@ pub(super) fn missing_test_evidence(
         counted::to_repeat(change, diff, policy).into_iter().map(|check| EvidenceStep::RepeatTests(check.clone()));
     let knows_tests = policy.test_checks().all(|check| !gate::results(change, diff, policy, check).is_empty());
     // Unless they are required they only inform the reviewer, who does not see a change that is going back.
-    let is_of_use = policy.mutants == Requirement::Require || !stands_refused(decision, policy);
+    let is_of_use = policy.mutants == Requirement::Require || !stands_refused(decision);
     let tries_mutants = knows_tests && is_of_use && gate::mutants::are_due(change, candidate, policy);
     trials.chain(repeats).chain(tries_mutants.then_some(EvidenceStep::TryMutants)).collect()
 }
@@ -47,10 +47,8 @@ pub(super) fn failing<'a>(decision: &'a GateDecision, policy: &'a Policy) -> imp
 }
 
 /// Whether the checks or the tests object to more than the commit message, which the user can replace when landing.
-pub(super) fn stands_refused(decision: &GateDecision, policy: &Policy) -> bool {
-    let mut failed = failing(decision, policy).peekable();
-    let is_only_the_message = failed.peek().is_some() && failed.all(|check| check.commit_to_vet().is_some());
-    decision.has(Code::CheckFailed) && !is_only_the_message
+pub(super) fn stands_refused(decision: &GateDecision) -> bool {
+    decision.has(Code::CheckFailed) && !decision.has_only_its_message_failed()
 }
 
 /// The checks that stand against `diff` because they ran and failed, each with its latest result.

@@ -100,7 +100,7 @@ fn next_evidence(
         let is_ready = |step: &EvidenceStep| to_repeat.is_empty() || matches!(step, EvidenceStep::Trial(..));
         steps.extend(missing_test_evidence(change, candidate, policy, &decision).into_iter().filter(is_ready));
     }
-    if !steps.is_empty() || !with_reviews || stands_refused(&decision, policy) || decision.is_withheld() {
+    if !steps.is_empty() || !with_reviews || stands_refused(&decision) || decision.is_withheld() {
         return side_by_side(steps);
     }
     let mut roles = repeat.map(|repeat| repeat.reviewers(change)).unwrap_or_default();

@@ -148,9 +148,10 @@ fn a_shared_checkout_serves_a_moved_target_until_files_would_be_written_otherwis
 #[test]
 fn a_shared_checkout_is_renewed_once_checks_have_written_as_many_files_as_it_has() {
     let world = large_world("", "");
+    world.commit(&[("check", "cat many/* | wc -l\n")]);
     let worktree = world.new_change("fix", &[]);
     let seen = || {
-        assert_eq!(world.failure_after(&worktree, "echo 'cat many/* | wc -l' >> check"), Value::Null);
+        assert_eq!(world.failure_after(&worktree, "echo more >> flat"), Value::Null);
         (world.check_log().lines().last().unwrap().to_owned(), world.shared_checkouts())
     };
     let (_, first) = seen();

@@ -160,7 +160,7 @@ fn a_cache_is_left_out_if_it_is_private_or_unwanted_or_cannot_be_layered() {
             write(dir.join("package"), "theirs");
         }
         case(&mut world);
-        world.inside("cd $UV_CACHE_DIR; test ! -e package; touch own").ok();
+        world.inside("mkdir -p $UV_CACHE_DIR; cd $UV_CACHE_DIR; test ! -e package; touch own").ok();
         world.inside("test -e $UV_CACHE_DIR/own").ok();
     }
 }

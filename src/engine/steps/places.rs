@@ -19,7 +19,7 @@ impl ClaimedChange {
         }
         // This copy's own record of the worktree has the user's commits as they were when it was made.
         self.keep_hand_work(&change, &change.base)?;
-        repo.disown(&worktree)?;
+        repo.unregister(&worktree)?;
         self.project.make_state_dir()?;
         let (worktree, private) = self.engine.store.lock().place_for(&self.project, &self.name);
         self.record(Event::Relocated { root: self.project.root.clone(), worktree, private })
