@@ -6,10 +6,9 @@ use std::path::PathBuf;
 use std::process::Child;
 use std::time::Duration;
 
-use nix::sys::signal::{Signal, killpg};
 use nix::unistd::{Pid, getgid, getuid, setpgid};
 // nix has no pidfd calls.
-use rustix::process::{PidfdFlags, pidfd_open, pidfd_send_signal};
+use rustix::process::{PidfdFlags, WaitOptions, pidfd_open, pidfd_send_signal, waitpid};
 
 use super::ready;
 
@@ -55,9 +54,12 @@ pub(super) fn pid_of(child: &Child) -> Pid {
     Pid::from_raw(child.id().cast_signed())
 }
 
-/// Must come before `leader` is reaped, while its group's id cannot be anyone else's.
-pub fn kill_group(leader: &Child) {
-    let _ = killpg(pid_of(leader), Signal::SIGKILL);
+/// Waits for the end of a child, and gives its status as the kernel has it.
+pub fn reap(child: Pid) -> io::Result<i32> {
+    let child = rustix::process::Pid::from_raw(child.as_raw()).ok_or(io::ErrorKind::InvalidInput)?;
+    // nix cannot tell of an end by a real-time signal.
+    let ended = rustix::io::retry_on_intr(|| waitpid(Some(child), WaitOptions::empty()))?;
+    Ok(ended.ok_or(io::ErrorKind::WouldBlock)?.1.as_raw())
 }
 
 /// Moves this process into the group of `leader`.

@@ -53,7 +53,7 @@ impl Repo {
         let dir = dirs.part(SandboxDirs::GIT);
         let common = self.common_dir()?;
         remove_tree(&dir)?;
-        for subdir in ["objects/info", "refs/heads", "refs/tags", "info", "hooks"] {
+        for subdir in ["objects/info", "refs/heads", "info", "hooks"] {
             fs::create_dir_all(dir.join(subdir))?;
         }
         if !dirs.part(SandboxDirs::OBJECTS).is_symlink() {

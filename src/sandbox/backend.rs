@@ -87,5 +87,5 @@ fn run_unconfined(launch: Launch, watch: &Watch, on_output: OnOutput) -> Result<
     }
     let mut command = Command::new(&launch.job.program);
     launch.complete(&mut command);
-    Ok(Child::start(command, launch.job.io)?.follow(watch, on_output)?.exit())
+    Ok(Child::start(command.into(), launch.job.io)?.follow(watch, on_output)?.exit())
 }

@@ -1,13 +1,12 @@
 //! An executor's command while it runs. It dies with the thread that started it.
 
 use std::io::Read;
-use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
-use std::process::{Child, Command};
+use std::process::Command;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use crate::os::{self, ControllingTerminal, ProcessHandle, Stop, Watchdog, lock};
+use crate::os::{SessionLeader, Stop, Streams, lock};
 use crate::{Result, secrets, text};
 
 /// Of what it writes to stderr, so many bytes from the end are kept.
@@ -16,15 +15,13 @@ const LONGEST_COMPLAINT: usize = 2000;
 const GRACE: Duration = Duration::from_secs(2);
 
 pub struct Process {
-    child: Child,
-    handle: ProcessHandle,
+    leader: SessionLeader,
     stderr: Arc<Mutex<Vec<u8>>>,
     end_of_stderr: Stop,
-    _watchdog: Watchdog,
 }
 
 impl Process {
-    pub fn start(mut command: Command, stdin: UnixStream, stdout: UnixStream) -> Result<Self> {
+    pub fn start(command: Command, stdin: UnixStream, stdout: UnixStream) -> Result<Self> {
         let (mut complaints, writer) = std::io::pipe()?;
         let stderr = Arc::new(Mutex::new(Vec::new()));
         let end_of_stderr = Stop::new()?;
@@ -39,20 +36,18 @@ impl Process {
             }
             end.request();
         })?;
-        command.stdin(OwnedFd::from(stdin)).stdout(OwnedFd::from(stdout)).stderr(writer);
-        let (child, watchdog) = os::spawn_session_leader(command, ControllingTerminal::None)?;
-        let handle = ProcessHandle::of_child(&child)?;
-        Ok(Self { child, handle, stderr, end_of_stderr, _watchdog: watchdog })
+        let streams =
+            Streams { stdin: stdin.into(), stdout: stdout.into(), stderr: writer.into(), has_terminal: false };
+        Ok(Self { leader: SessionLeader::start(command.into(), streams)?, stderr, end_of_stderr })
     }
 
     /// Gives it `time` to end by itself. Says how it ended, and what it last complained of.
     pub fn end(mut self, time: Duration) -> String {
-        let has_ended = self.handle.ends_within(time);
+        let has_ended = self.leader.handle.ends_within(time);
         if !has_ended {
-            let _ = self.handle.terminate(GRACE);
+            let _ = self.leader.handle.terminate(GRACE);
         }
-        os::kill_group(&self.child);
-        let status = self.child.wait().ok().filter(|_| has_ended);
+        let status = self.leader.end().ok().filter(|_| has_ended);
         self.end_of_stderr.is_requested_within(Duration::from_millis(200));
         let said = text::printed(&lock(&self.stderr));
         let said = text::inline(secrets::redact(&said).trim());

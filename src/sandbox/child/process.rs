@@ -3,13 +3,13 @@
 use std::cell::Cell;
 use std::os::fd::AsFd;
 use std::os::unix::process::ExitStatusExt;
-use std::process::{Command, ExitStatus};
+use std::process::ExitStatus;
 use std::time::{Duration, Instant};
 
 use super::source::Source;
 use super::stdio;
 use crate::Result;
-use crate::os::{self, ProcessHandle, Watchdog, ready};
+use crate::os::{ProcessHandle, Program, SessionLeader, ready};
 use crate::sandbox::job::OnOutput;
 use crate::sandbox::{Exit, Io, Output, Watch};
 
@@ -19,12 +19,10 @@ const FIRST_OUTPUT_BYTES: usize = 1000;
 
 /// Dropping it ends the program. So does the end of the thread that started it.
 pub struct Child {
-    process: std::process::Child,
-    handle: ProcessHandle,
+    leader: SessionLeader,
     /// The sandbox's first process, which ends only after all the others.
     init: Option<ProcessHandle>,
     sources: Vec<Source>,
-    watchdog: Option<Watchdog>,
 }
 
 pub enum Ending {
@@ -49,11 +47,9 @@ impl Ending {
 }
 
 impl Child {
-    pub fn start(mut command: Command, io: Io) -> Result<Self> {
-        let stdio::Connected { sources, terminal } = stdio::connect(&mut command, io)?;
-        let (process, watchdog) = os::spawn_session_leader(command, terminal)?;
-        let handle = ProcessHandle::of_child(&process)?;
-        Ok(Self { process, handle, init: None, sources, watchdog: Some(watchdog) })
+    pub fn start(program: Program, io: Io) -> Result<Self> {
+        let (streams, sources) = stdio::connect(io)?;
+        Ok(Self { leader: SessionLeader::start(program, streams)?, init: None, sources })
     }
 
     pub fn set_init(&mut self, pid: i32) {
@@ -61,7 +57,7 @@ impl Child {
     }
 
     pub fn ends_within(&self, time: Duration) -> bool {
-        self.handle.ends_within(time)
+        self.leader.handle.ends_within(time)
     }
 
     pub fn follow(mut self, watch: &Watch, on_output: OnOutput) -> Result<Ending> {
@@ -79,8 +75,7 @@ impl Child {
             Ok(())
         };
         let cut_short = self.read_until_end(watch, &is_told_to_stop, &mut deliver)?;
-        self.kill();
-        let status = self.process.wait()?;
+        let status = self.end()?;
         for source in &mut self.sources {
             source.drain(&mut deliver)?;
         }
@@ -104,7 +99,7 @@ impl Child {
             let silence_left = watch.silence.map_or(Duration::MAX, |time| time.saturating_sub(last_output.elapsed()));
             let time_left = watch.timeout.saturating_sub(started.elapsed());
             // Those that have ended are not dropped, since closing a terminal would hang up on the program.
-            let mut fds = vec![self.handle.as_fd(), watch.stop.as_fd()];
+            let mut fds = vec![self.leader.handle.as_fd(), watch.stop.as_fd()];
             fds.extend(self.sources.iter().filter(|source| source.is_open).map(AsFd::as_fd));
             let is_ready = ready(&fds, TICK.min(silence_left).min(time_left));
             let has_exited = is_ready[0];
@@ -140,21 +135,18 @@ impl Child {
         }
     }
 
-    /// Kills all that the program started, and does not reap it.
-    pub fn kill(&mut self) {
-        os::kill_group(&self.process);
-        self.watchdog = None;
+    /// Kills all that the program started, and gives its own ending.
+    pub fn end(&mut self) -> std::io::Result<ExitStatus> {
+        let status = self.leader.end();
         if let Some(init) = self.init.take() {
             init.ends_within(LONGEST_WAIT_FOR_INIT);
         }
+        status
     }
 }
 
 impl Drop for Child {
     fn drop(&mut self) {
-        if matches!(self.process.try_wait(), Ok(None)) {
-            self.kill();
-            let _ = self.process.wait();
-        }
+        let _ = self.end();
     }
 }

@@ -88,8 +88,8 @@ impl Bubblewrap {
         line.add_settings(dirs, registries, &mounts)?;
         line.add_descriptor("--json-status-fd", status_writer);
         line.add_descriptor("--block-fd", start_reader);
-        let mut command = line.finish(dirs, &launch.job)?;
-        launch.complete(&mut command);
+        let mut program = line.finish(dirs, &launch.job)?;
+        launch.complete(&mut program.command);
 
         let Launch { job, gateway, .. } = launch;
         let mut limiter = self.limiter(limits);
@@ -97,7 +97,7 @@ impl Bubblewrap {
             if shares_network {
                 forbid_abstract_sockets().map_err(Problem::unforeseen)?;
             }
-            let mut child = Child::start(command, job.io)?;
+            let mut child = Child::start(program, job.io)?;
             let mut reports = StatusReports(BufReader::new(status));
             let init = reports.next_value("child-pid").filter(|&pid| pid > 0);
             if let Some(init) = init {
@@ -173,7 +173,7 @@ fn open_gateway(gateway: Gateway, init: i32, child: &mut Child) -> Result<Option
         // A sandbox that failed to start has its own account of why.
         Err(_) if child.ends_within(TIME_TO_FAIL) => Ok(None),
         Err(error) => {
-            child.kill();
+            let _ = child.end();
             refuse!(
                 "cannot give the sandbox its proxy: {error}",
                 "To share this machine's network instead, set `sandbox.network = \"host\"` in your config.toml."

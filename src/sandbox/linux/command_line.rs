@@ -6,12 +6,10 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{fs, io};
 
-use command_fds::CommandFdExt;
-
 use super::overlay::Overlays;
 use super::paths::{inside, temporary_dirs};
 use crate::Result;
-use crate::os::{self, memory_file, real_path};
+use crate::os::{self, Program, memory_file, real_path};
 use crate::sandbox::registries::Registries;
 use crate::sandbox::visibility::{Mounts, Visibility};
 use crate::sandbox::{Job, SandboxDirs};
@@ -107,8 +105,8 @@ impl CommandLine {
         Ok(())
     }
 
-    /// The command that runs `job`'s program.
-    pub fn finish(mut self, dirs: &SandboxDirs, job: &Job) -> Result<Command> {
+    /// The bubblewrap that runs `job`'s program.
+    pub fn finish(mut self, dirs: &SandboxDirs, job: &Job) -> Result<Program> {
         let work = inside(SandboxDirs::WORK);
         if let Some(objects) = &job.objects {
             self.command.arg("--ro-bind").arg(objects).arg(inside(SandboxDirs::OBJECTS));
@@ -133,9 +131,7 @@ impl CommandLine {
             .arg(work)
             .arg("--")
             .arg(&job.program);
-        self.command.preserved_fds(self.descriptors);
-        self.overlays.prepare(&mut self.command);
-        Ok(self.command)
+        Ok(Program { command: self.command, descriptors: self.descriptors, preparation: self.overlays.preparation() })
     }
 }
 

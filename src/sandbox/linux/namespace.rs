@@ -8,14 +8,11 @@ use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 
 use nix::errno::Errno;
 use nix::libc;
-use nix::sched::{CloneFlags, clone, setns};
+use nix::sched::{CloneFlags, setns};
 use nix::sys::socket::{self, AddressFamily, Backlog, SockFlag, SockType, SockaddrStorage, sockopt};
-use nix::sys::wait::waitpid;
 
+use crate::os::{reap, vfork};
 use crate::sandbox::network::Loopback;
-
-/// Enough for a signal's handler too.
-const STACK_BYTES: usize = 64 << 10;
 
 pub struct Namespace {
     network: OwnedFd,
@@ -42,21 +39,17 @@ impl Loopback for Namespace {
     fn socket(&self, address: SocketAddr) -> io::Result<OwnedFd> {
         let family = if address.is_ipv4() { AddressFamily::Inet } else { AddressFamily::Inet6 };
         let mut made = Err(Errno::ECHILD);
-        let make = Box::new(|| {
+        let make = || {
             made = setns(&self.owner, CloneFlags::CLONE_NEWUSER)
                 .and_then(|()| setns(&self.network, CloneFlags::CLONE_NEWNET))
                 .and_then(|()| {
                     socket::socket(family, SockType::Stream, SockFlag::SOCK_NONBLOCK | SockFlag::SOCK_CLOEXEC, None)
                 });
-            0
-        });
+        };
         // Only a process with one thread can enter a user namespace, so a child with our descriptors makes the socket.
-        let sharing = CloneFlags::CLONE_FILES | CloneFlags::CLONE_VM | CloneFlags::CLONE_VFORK;
-        let mut stack = vec![0; STACK_BYTES];
         #[allow(unsafe_code)]
-        // SAFETY: this thread stands still until the child has ended, and `make` only makes three system calls.
-        let child = unsafe { clone(make, &mut stack, sharing, Some(libc::SIGCHLD)) }?;
-        while waitpid(child, None) == Err(Errno::EINTR) {}
+        // SAFETY: `make` only makes three system calls.
+        reap(unsafe { vfork(CloneFlags::CLONE_FILES, make) }?)?;
         Ok(made?)
     }
 

@@ -2,14 +2,20 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
+use std::fs::{self, File};
+use std::io;
+use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
-use std::process::{Command, ExitStatus, Stdio};
+use std::process::{Command, ExitStatus};
 use std::sync::Mutex;
-use std::{fs, io};
+use std::time::Duration;
 
 use super::own_overlay::{self, OwnOverlay};
-use crate::os::{lock, remove_tree};
+use crate::Result;
+use crate::os::{Preparation, Program, SessionLeader, Streams, lock, remove_tree};
 use crate::sandbox::SandboxDirs;
+
+const LONGEST_TRIAL: Duration = Duration::from_mins(1);
 
 #[derive(Clone, Copy, PartialEq)]
 enum Mounter {
@@ -64,11 +70,9 @@ impl Overlays {
         }
     }
 
-    /// `command` is the bubblewrap that has those arguments.
-    pub fn prepare(self, command: &mut Command) {
-        if !self.own.is_empty() {
-            own_overlay::mount_for(command, self.own);
-        }
+    /// For the bubblewrap that has those arguments.
+    pub fn preparation(self) -> Option<Preparation> {
+        (!self.own.is_empty()).then(|| own_overlay::mounting(self.own))
     }
 }
 
@@ -80,7 +84,7 @@ pub(super) fn can_overlay(bwrap: &Path, dir: &Path, others: &[PathBuf]) -> bool 
     lock(&TRIED).entry((bwrap.to_owned(), others.to_vec())).or_insert_with(find).is_some()
 }
 
-fn try_overlay(mounter: Mounter, bwrap: &Path, dir: &Path, others: &[PathBuf]) -> io::Result<ExitStatus> {
+fn try_overlay(mounter: Mounter, bwrap: &Path, dir: &Path, others: &[PathBuf]) -> Result<ExitStatus> {
     let dirs = SandboxDirs::within(&tempfile::tempdir_in(dir)?.keep());
     let lower = dirs.part("lower");
     fs::create_dir_all(lower.join("probe"))?;
@@ -90,9 +94,19 @@ fn try_overlay(mounter: Mounter, bwrap: &Path, dir: &Path, others: &[PathBuf]) -
     command.args(["--unshare-user", "--ro-bind", "/", "/"]);
     command.args(overlays.mount(&dirs, &[others, &[lower]].concat(), &dirs.work, &dirs.work)?);
     command.arg("--chdir").arg(&dirs.work);
-    overlays.prepare(&mut command);
     // Some file systems take the mount, and then cannot hide what lies below.
-    let status = command.args(["/bin/sh", "-c", "rmdir probe && mkdir probe"]).stderr(Stdio::null()).status();
+    command
+        .args(["/bin/sh", "-c", "rmdir probe && mkdir probe"])
+        .envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
+    let status = run_silently(Program { preparation: overlays.preparation(), ..command.into() });
     remove_tree(&dirs.dir)?;
     status
+}
+
+fn run_silently(program: Program) -> Result<ExitStatus> {
+    let nothing = || File::options().read(true).write(true).open("/dev/null").map(OwnedFd::from);
+    let streams = Streams { stdin: nothing()?, stdout: nothing()?, stderr: nothing()?, has_terminal: false };
+    let mut leader = SessionLeader::start(program, streams)?;
+    leader.handle.ends_within(LONGEST_TRIAL);
+    Ok(leader.end()?)
 }

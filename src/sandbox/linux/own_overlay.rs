@@ -3,16 +3,14 @@
 use std::ffi::{CStr, CString};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 use nix::errno::Errno;
 use nix::libc;
 use nix::sched::{CloneFlags, unshare};
 use rustix::fs::{Mode, OFlags};
 
-use crate::os;
+use crate::os::{self, Preparation};
 
 pub struct OwnOverlay {
     options: CString,
@@ -37,22 +35,17 @@ impl OwnOverlay {
     }
 }
 
-/// Only `command` sees the overlays, and they go with it. It runs as the same user, with no rights gained outside.
-pub fn mount_for(command: &mut Command, overlays: Vec<OwnOverlay>) {
+/// Only the program sees the overlays, and they go with it. It runs as the same user, with no rights gained outside.
+pub fn mounting(overlays: Vec<OwnOverlay>) -> Preparation {
     let user = format!("{0} {0} 1", os::user_id());
     let group = format!("{0} {0} 1", os::group_id());
-    let mount = move || {
+    Box::new(move || {
         unshare(CloneFlags::CLONE_NEWUSER | CloneFlags::CLONE_NEWNS)?;
         write(c"/proc/self/setgroups", "deny")?;
         write(c"/proc/self/uid_map", &user)?;
         write(c"/proc/self/gid_map", &group)?;
         overlays.iter().try_for_each(OwnOverlay::mount)
-    };
-    #[allow(unsafe_code)]
-    // SAFETY: `mount` makes only system calls that are safe between fork and exec, and allocates nothing.
-    unsafe {
-        command.pre_exec(mount)
-    };
+    })
 }
 
 fn write(path: &CStr, text: &str) -> io::Result<()> {
