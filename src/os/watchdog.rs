@@ -70,3 +70,20 @@ impl Drop for Watchdog {
         }
     }
 }
+
+#[test]
+fn at_our_end_a_watchdog_kills_only_the_group_that_it_still_watches() {
+    use std::os::unix::process::ExitStatusExt;
+
+    let sleeper = || Command::new("sleep").arg("600").process_group(0).spawn().unwrap();
+    let (mut released, mut watched) = (sleeper(), sleeper());
+    for lines in [format!("{}\n\n", released.id()), format!("{}\n\n{}\n", released.id(), watched.id())] {
+        let mut shell = Shell::start().unwrap();
+        shell.pipe.write_all(lines.as_bytes()).unwrap();
+        shell.pipe = io::pipe().unwrap().1;
+        shell.process.wait().unwrap();
+    }
+    assert_eq!(watched.wait().unwrap().signal(), Some(9));
+    assert_eq!(released.try_wait().unwrap(), None);
+    released.kill().and_then(|()| released.wait()).unwrap();
+}

@@ -44,6 +44,14 @@ impl World {
 }
 
 #[test]
+fn status_says_what_a_change_with_no_task_has_adopted() {
+    let world = World::new();
+    world.branch_out("ann/fix", GOOD);
+    world.adopt(&["ann/fix"]);
+    world.sup(&["status"]).ok().says("ann/fix");
+}
+
+#[test]
 fn an_adopted_worktree_is_verified_approved_and_landed_from_inside() {
     let world = World::new();
     let dir = world.branch_out("ann/fix", &format!("mkdir deep; echo 2 > other; {GOOD}"));

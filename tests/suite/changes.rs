@@ -1,7 +1,7 @@
 //! Making, syncing and removing changes, and losing no work on the way.
 
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde_json::json;
 
@@ -44,6 +44,27 @@ fn a_new_change_is_a_clean_worktree_outside_the_checkout_and_no_branch() {
     world.sup(&["verify", "fix"]).ok();
     assert_eq!(world.git(&["rev-parse", "refs/supervisor/fix~"]), world.git(&["rev-parse", "main"]));
     assert_eq!(world.shell("git show refs/supervisor/fix:value; git branch; git status -s"), "good\n* main\n M value");
+}
+
+#[test]
+fn git_takes_a_changes_worktree_for_one_that_it_made() {
+    // Each of the last two has git make the record.
+    for setup in ["true", "git worktree add -q --detach ~/fix", "git config extensions.worktreeConfig true"] {
+        let world = World::new();
+        world.shell(&format!("umask 022; echo > tool; chmod +x tool; git add tool; git commit -qm tool; {setup}"));
+        let worktree = world.new_change("fix", &[]);
+        world.shell("git worktree add -q --detach --lock --reason 'remove it with `supervisor change rm`' ~/gits");
+        let gits = world.home.join("gits");
+        let listing = world.shell("git worktree prune; git worktree repair; git fsck; git worktree list --porcelain");
+        let record = |dir: &Path| {
+            let start = format!("worktree {}\n", dir.display());
+            listing.split("\n\n").find_map(|record| record.strip_prefix(&start)).unwrap()
+        };
+        assert_eq!(record(&worktree), record(&gits), "{setup}");
+        let files = "git status --porcelain; find . -name .git -prune -o -type f -printf '%p %m %s\\n' | sort";
+        assert_eq!(world.shell_in(&worktree, files), world.shell_in(&gits, files));
+        world.shell_in(&worktree, "git commit -q --allow-empty -m mine; git reflog | grep mine");
+    }
 }
 
 #[test]

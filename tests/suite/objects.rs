@@ -106,3 +106,21 @@ fn a_check_high_on_a_stack_sees_all_of_it() {
     write(world.dir.join("plan.toml"), (0..18).map(change).collect::<String>());
     world.sup(&["run", "--plan", "../plan.toml", "--land"]).ok();
 }
+
+#[test]
+fn a_check_sees_all_of_its_commit_whether_the_objects_are_loose_packed_or_many() {
+    let world = World::new();
+    world.commit(&[("deep/er/file", "earlier\n")]);
+    world.commit(&[("deep/er/file", "later\n")]);
+    world.policy("", "git fsck --strict --no-dangling && git tag mine && git tag | grep -x mine");
+    world.git(&["repack", "-qad"]);
+    let worktree = world.new_change("fix", &[]);
+    for edit in [
+        "echo new > deep/er/new; rm value; mkdir value; echo new > value/file",
+        "echo earlier > deep/er/file",
+        "for name in $(seq 40); do echo $name > deep/$name; done",
+    ] {
+        world.shell_in(&worktree, edit);
+        world.sup(&["verify", "fix"]).ok();
+    }
+}

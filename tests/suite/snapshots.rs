@@ -301,6 +301,16 @@ fn world_with_a_far_file(options: &[&str]) -> World {
 }
 
 #[test]
+fn a_rule_that_a_builder_adds_applies_to_its_very_next_snapshot() {
+    let world = World::new();
+    world.commit(&[(".gitignore", "other-file\n")]);
+    world.policy("", "test ! -e notes");
+    world.agents("if test -e notes; then echo notes >> .gitignore; else touch notes; fi", PASS);
+    world.amend_config("limits.attempts = 2");
+    world.run(&[]).ok();
+}
+
+#[test]
 fn every_format_of_repository_works() {
     works_from_edit_to_landing(&world_with_a_far_file(&["--object-format=sha256"]));
     // Git has had reftable since 2.45; an older one gives the plain format another turn.

@@ -166,6 +166,17 @@ fn a_cache_is_left_out_if_it_is_private_or_unwanted_or_cannot_be_layered() {
 }
 
 #[test]
+fn what_setup_downloads_into_an_empty_cache_is_on_disk_and_reaches_the_check() {
+    let world = World::new();
+    let caches = "$PIP_CACHE_DIR $GOMODCACHE $GRADLE_USER_HOME $CARGO_HOME/registry $npm_config_cache/_cacache";
+    let setup = format!("for cache in {caches}; do mkdir -p $cache && echo fetched > $cache/package || exit; done");
+    let is_on_disk = "test $(stat -c %d $cache) != $(stat -c %d /sandbox/caches)";
+    let check = format!("for cache in {caches}; do test -s $cache/package && {is_on_disk} || exit; done");
+    world.policy(&format!("setup = {}", json!(setup)), &check);
+    world.run(&[]).ok();
+}
+
+#[test]
 fn an_install_is_done_again_when_the_users_cache_has_lost_a_package() {
     let world = World::new();
     let (package, inside) = ("registry/cache/index/itoa.crate", "$CARGO_HOME/registry/cache/index");

@@ -252,21 +252,8 @@ impl Follower {
             Reaction::Republish if self.retries < MOST_RETRIES => self.republish(head, publication)?,
             Reaction::Merge => return Ok(self.merge(publication)?),
             Reaction::Wait | Reaction::Republish => {
-                let name = &self.name;
-                if let Err(Problem { cause, next, .. }) = check_base(name, destination, &status.pull_request) {
-                    self.tell(format!("{cause}. {next}"));
-                } else if seen.has_feedback && head.is_published() && !stream.members().all(Change::is_as_published) {
-                    self.tell(format!("its pull request has feedback, which waits for `supervisor publish {name}`"));
-                } else if head.spec.kind.is_by_hand() && seen.has_foreign_commits {
-                    self.tell(format!(
-                        "others have pushed to {}; `supervisor publish {name}` gates that",
-                        destination.head
-                    ));
-                } else if head.spec.kind.is_by_hand() && target == TargetState::Conflicts {
-                    self.tell(format!(
-                        "it conflicts with {}; `supervisor send {name} \"...\"` has a builder mend that",
-                        destination.target
-                    ));
+                if let Some(text) = self.left_to_the_user(&stream, head, destination, &seen) {
+                    self.tell(text);
                 }
                 // Its next push is not far off.
                 let is_busy = stream.changes.iter().any(Change::is_at_work) && head.publishing.is_due;
@@ -278,6 +265,30 @@ impl Follower {
             }
         }
         Ok(Look::News)
+    }
+
+    /// What has been seen that no builder will act on unasked.
+    fn left_to_the_user(
+        &self,
+        stream: &Stream,
+        head: &Change,
+        destination: &Destination,
+        seen: &Sighting,
+    ) -> Option<String> {
+        let name = &self.name;
+        let is_by_hand = head.spec.kind.is_by_hand();
+        if let Err(Problem { cause, next, .. }) = check_base(name, destination, &seen.status.pull_request) {
+            Some(format!("{cause}. {next}"))
+        } else if seen.has_feedback && head.is_published() && !stream.members().all(Change::is_as_published) {
+            Some(format!("its pull request has feedback, which waits for `supervisor publish {name}`"))
+        } else if is_by_hand && seen.has_foreign_commits {
+            Some(format!("others have pushed to {}; `supervisor publish {name}` gates that", destination.head))
+        } else if is_by_hand && seen.target == TargetState::Conflicts {
+            let target = &destination.target;
+            Some(format!("it conflicts with {target}; `supervisor send {name} \"...\"` has a builder mend that"))
+        } else {
+            None
+        }
     }
 
     /// The user may have edited them, and a repair would then push that.
