@@ -96,8 +96,7 @@ impl Env {
         crate::secrets::learn_variables(self.vars.iter().map(|(name, value)| (name.as_str(), value.as_str())));
     }
 
-    /// What `ask` says of `subject`, or said within the last two seconds. Two questions whose answers have the same
-    /// type must have different subjects.
+    /// What `ask` says of `subject`, or said within the last two seconds. It starts with the name of the question.
     pub fn recently<T: Clone + Send + Sync + 'static>(&self, subject: impl Debug, ask: impl Fn() -> T) -> T {
         self.answers.get_or_ask(format!("{subject:?}"), ask)
     }

@@ -21,8 +21,18 @@ use super::vfork::vfork;
 use super::watchdog::Watchdog;
 use crate::{Context, Result};
 
-/// Something that a program's process does before it starts. It is held to the terms of [`vfork`].
-pub type Preparation = Box<dyn Fn() -> io::Result<()> + Send>;
+/// Something that a program's process does before it starts.
+pub struct Preparation(Box<dyn Fn() -> io::Result<()> + Send>);
+
+impl Preparation {
+    /// # Safety
+    ///
+    /// `work` must keep to the terms of [`vfork`].
+    #[allow(unsafe_code)]
+    pub unsafe fn new(work: impl Fn() -> io::Result<()> + Send + 'static) -> Self {
+        Self(Box::new(work))
+    }
+}
 
 pub struct Program {
     /// Gives only its path, its arguments, its directory and the whole of its environment.
@@ -109,7 +119,7 @@ fn spawn(program: &Program, streams: &Streams, register: impl Fn() -> io::Result
             fcntl(descriptor, FcntlArg::F_SETFD(FdFlag::empty()))?;
         }
         chdir(dir.as_c_str())?;
-        preparation.iter().try_for_each(|prepare| prepare())?;
+        preparation.iter().try_for_each(|Preparation(work)| work())?;
         open_files.apply()?;
         #[allow(unsafe_code)]
         // SAFETY: the child has handlers of its own, and both lists end with a null pointer and outlast the call.
@@ -178,7 +188,9 @@ mod tests {
     fn a_program_that_cannot_start_says_why() {
         let problem = run(Command::new("/no/such/program").into()).unwrap_err();
         assert!(problem.cause.starts_with("cannot start /no/such/program: No such file"), "{}", problem.cause);
-        let preparation: Preparation = Box::new(|| Err(io::Error::from_raw_os_error(libc::EPERM)));
+        #[allow(unsafe_code)]
+        // SAFETY: it does nothing.
+        let preparation = unsafe { Preparation::new(|| Err(io::Error::from_raw_os_error(libc::EPERM))) };
         let problem = run(Program { preparation: Some(preparation), ..Command::new("/bin/sh").into() }).unwrap_err();
         assert!(problem.cause.contains("not permitted"), "{}", problem.cause);
     }

@@ -172,7 +172,7 @@ impl Project {
 
     pub fn sandbox(&self, config: &Config) -> Result<Sandbox> {
         // A plan can have hundreds of worktrees, and a check asks many times.
-        let checkouts = self.env.recently(&self.root, || self.repo()?.private_dirs())?;
+        let checkouts = self.env.recently(("private dirs", &self.root), || self.repo()?.private_dirs())?;
         let private = [checkouts, self.hidden()?].concat();
         Ok(Sandbox::new(&config.sandbox, &self.env, &private, self.install_hosts()?)?.standing_in_for(&self.root))
     }

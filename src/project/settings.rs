@@ -74,13 +74,13 @@ impl Project {
     }
 
     pub fn detect(&self, repo: &Repo, tip: &CommitId) -> Result<Option<Detected>> {
-        self.env.recently(tip, || config::detect(&Committed(repo, tip)))
+        self.env.recently(("detected", tip), || config::detect(&Committed(repo, tip)))
     }
 
     fn uncovered(&self, repo: &Repo, tip: &CommitId, policy: &Policy) -> Result<Vec<String>> {
         let checks = policy.checks().iter().map(|check| &check.run);
         let commands: Vec<_> = policy.preparation().into_iter().chain(checks).map(String::as_str).collect();
-        self.env.recently((tip, &commands), || config::uncovered(&Committed(repo, tip), &commands))
+        self.env.recently(("uncovered", tip, &commands), || config::uncovered(&Committed(repo, tip), &commands))
     }
 
     /// Whether there is as yet no project on `target` that could have checks.

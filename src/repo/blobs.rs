@@ -123,7 +123,7 @@ impl Repo {
                 // It would load the user's whole index, which `hash-object` does not consult.
                 git.var("GIT_INDEX_FILE", self.git.path().join("supervisor/no-index")).input(&input)?.run()
             };
-            let report = self.env.recently_if_ok((&self.root, attributes, Hash::of(&input)), ask)?;
+            let report = self.env.recently_if_ok(("attributes", &self.root, attributes, Hash::of(&input)), ask)?;
             let fields: Vec<_> = report.split(|&byte| byte == 0).collect();
             for [path, name, value] in fields.as_chunks().0 {
                 let known = conversions.get(*path).copied();

@@ -64,12 +64,12 @@ impl Repo {
         Ok(!self.may_have_attributes(attributes, &paths)? && files.iter().all(is_plain))
     }
 
-    /// Into a `dir` that has nothing in their way.
+    /// Into a `dir` that nobody else has written to.
     pub(super) fn write_blobs(&self, files: &[(Vec<u8>, Side)], dir: &Path) -> Result<()> {
         let write = |path: &Path, side: &Side| -> Result<()> {
             fs::create_dir_all(path.with_file_name(""))?;
             let mode = if side.mode == EXECUTABLE { 0o777 } else { 0o666 };
-            let mut file = File::options().write(true).create_new(true).mode(mode).open(path)?;
+            let mut file = File::options().write(true).create(true).truncate(true).mode(mode).open(path)?;
             Ok(file.write_all(self.git.find_blob(side.id)?.content())?)
         };
         let written = files.iter().try_for_each(|(path, side)| write(&dir.join(as_path(path)), side));

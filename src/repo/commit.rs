@@ -68,7 +68,7 @@ impl Repo {
 
     fn identity(&self, variable: &str) -> Result<String> {
         let ask = || self.cli()?.args(["var", variable]).text();
-        self.env.recently_if_ok((&self.root, variable), ask).map_err(|_| {
+        self.env.recently_if_ok(("identity", &self.root, variable), ask).map_err(|_| {
             let next = "Run `git config --global user.name \"Your Name\"`, and the same for user.email.";
             Problem::new("git does not know who you are, so it cannot make a commit", next)
         })

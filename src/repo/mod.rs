@@ -93,7 +93,7 @@ impl Repo {
 
     /// The same, by a handle that has been used within the last moment, if one is free.
     pub fn reopened(dir: &Path, env: &Env) -> Result<Self> {
-        Self::with_handle(env.recently(dir, HandlePool::default).take_or(|| open(dir))?, env)
+        Self::with_handle(env.recently(("handles", dir), HandlePool::default).take_or(|| open(dir))?, env)
     }
 
     fn with_handle(git: Handle, env: &Env) -> Result<Self> {

@@ -137,13 +137,14 @@ impl Repo {
         } else if !written.is_empty() {
             let few = stat_cache.with_extension("upper");
             let mut own = Index::open_ext(&few, self.git.object_format())?;
+            // This refuses a name that git does not allow, at which looking for rules would panic.
+            for (path, side) in &upper.written {
+                own.add(&entry(path.clone(), *side, None))?;
+            }
             // Before 2.41, git takes the attributes from the index.
             let rules = upper.written.keys().flat_map(|path| as_path(path).ancestors().skip(1));
             for it in rules.filter_map(|dir| index.get_path(&dir.join(ATTRIBUTES), 0)) {
                 own.add(&it)?;
-            }
-            for (path, side) in &upper.written {
-                own.add(&entry(path.clone(), *side, None))?;
             }
             own.write()?;
             self.write_files(&few, attributes, dir, Some(super::nul_separated(upper.written.keys())))?;

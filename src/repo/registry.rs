@@ -22,8 +22,9 @@ impl Repo {
         fs::write(worktree.private.join(OWNER), self.inode()?)?;
         let _alone = lock(&REGISTRY);
         let admin = self.usual_admin_dir(worktree)?;
-        // Git reads the record of every other worktree to add one, and a plan can have hundreds.
-        if self.has_plain_records()? && !admin.exists() && !worktree.dir.exists() {
+        // Git reads the record of every other worktree to add one, and a plan can have hundreds. Only a person
+        // would miss the first line of the reflog.
+        if !worktree.by_hand && self.has_plain_records()? && !admin.exists() && !worktree.dir.exists() {
             return write_record(&admin, worktree).cannot("make the worktree");
         }
         let git = self.cli()?.args(["-c", "core.sparseCheckout=false", "worktree", "add", "--quiet", "--detach"]);

@@ -17,8 +17,9 @@ impl Repo {
             let pairs = listing.split_terminator('\0').map(|entry| entry.split_once('\n').unwrap_or((entry, "true")));
             Ok(Arc::new(pairs.map(|(name, value)| (name.to_owned(), value.to_owned())).collect()))
         };
-        let settings =
-            self.settings.get_or_init(|| self.env.recently_if_ok(&self.root, read).cannot("read git's settings"));
+        let settings = self
+            .settings
+            .get_or_init(|| self.env.recently_if_ok(("settings", &self.root), read).cannot("read git's settings"));
         settings.as_deref().map_err(Clone::clone)
     }
 

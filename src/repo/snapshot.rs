@@ -362,7 +362,7 @@ impl<'a> Walk<'a> {
         let dirs: BTreeSet<_> = paths.iter().flat_map(|(path, _)| as_path(path).ancestors().skip(1)).collect();
         let rules: Vec<_> = dirs.into_iter().map(|dir| self.dir.status(&dir.join(".gitignore")).ok()).collect();
         let are_dirs: Vec<_> = paths.iter().map(|(_, status)| u8::from(status.kind == Kind::Directory)).collect();
-        self.repo.env.recently_if_ok((self.root, Hash::of(&input), Hash::of(are_dirs), rules), ask)
+        self.repo.env.recently_if_ok(("ignored", self.root, Hash::of(&input), Hash::of(are_dirs), rules), ask)
     }
 
     /// The user's ignored files stay out of a change under any name, unless the base has their very content.

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use super::visibility::Mounts;
 use super::{Reach, SandboxDirs};
 use crate::Result;
-use crate::os::{Env, Vars, real_path};
+use crate::os::{Env, SafeDir, Vars, real_path};
 
 /// Each cache's place among a sandbox's; then the variable that moves the user's, its place under that, and where it
 /// usually is. What lies between them, such as Cargo's settings and npm's logs, goes with the sandbox.
@@ -30,6 +30,9 @@ const CACHES: &[(&str, &str, &str, &str)] = &[
     ("cypress", "CYPRESS_CACHE_FOLDER", "", "~/.cache/Cypress"),
     ("others", "", "", ""),
 ];
+
+/// Has the caches that are not [`in_use`].
+const IN_HOME: &str = ".cache";
 
 /// What sends each tool there.
 const POINTERS: &[(&str, &str)] = &[
@@ -85,18 +88,29 @@ pub struct Cache {
     pub lowers: Vec<PathBuf>,
 }
 
-/// Those that `dirs` or one of its layers has, or that it has `borrowed`. So what was installed finds each where it was.
+/// Directories that lie under caches, by the caches' names.
+pub type Borrowed = [(&'static str, PathBuf)];
+
+/// Those that `dirs` or a layer has, or that can start with the user's. What was installed finds each where it was.
 ///
 /// Each takes a mount, and each mount makes the next one slower. So the others are left to the home directory.
-pub fn in_use(dirs: &SandboxDirs, borrowed: &[(&str, PathBuf)], reach: Reach) -> Vec<Cache> {
+pub fn in_use(dirs: &SandboxDirs, users: &Borrowed, linked: &Borrowed, reach: Reach) -> Vec<Cache> {
     let has_entries = |dir: &PathBuf| dir.read_dir().is_ok_and(|mut entries| entries.next().is_some());
+    let home = SafeDir::open(&dirs.part(SandboxDirs::HOME));
+    let is_in_home = |name| home.iter().any(|home| matches!(home.status(&Path::new(IN_HOME).join(name)), Ok(Some(_))));
     let if_in_use = |name: &'static str| {
+        let among = |borrowed: &Borrowed| borrowed.iter().find(|(it, _)| *it == name).map(|(_, dir)| dir.clone());
         let within = |dir: &PathBuf| dir.join(SandboxDirs::CACHES).join(name);
-        let borrowed = borrowed.iter().filter(|(it, _)| *it == name).map(|(_, dir)| dir.clone());
-        let lowers: Vec<_> = borrowed.chain(dirs.layers.iter().map(within)).filter(|dir| dir.is_dir()).collect();
-        let would_fill_memory = is_beside_settings(name) && reach != Reach::Nothing;
-        let is_in_use = !lowers.is_empty() || would_fill_memory || within(&dirs.dir).exists();
-        is_in_use.then(|| Cache { name, lowers: lowers.into_iter().filter(has_entries).collect() })
+        let of_layers = among(linked).into_iter().chain(dirs.layers.iter().map(within));
+        let of_layers: Vec<_> = of_layers.filter(|dir| dir.is_dir()).collect();
+        let is_there = !of_layers.is_empty() || within(&dirs.dir).exists();
+        let is_wanted = match is_beside_settings(name) {
+            // Without a mount, downloads would fill the memory.
+            true => among(users).is_some() || reach != Reach::Nothing,
+            false => among(users).is_some() && !is_in_home(name),
+        };
+        let lowers = among(users).into_iter().chain(of_layers).filter(has_entries);
+        (is_there || is_wanted).then(|| Cache { name, lowers: lowers.collect() })
     };
     names().filter_map(if_in_use).collect()
 }
@@ -125,7 +139,7 @@ impl CachePlaces<'_> {
     /// `path` is a cache's name, lies within one, or is that of a tool which keeps its settings beside its caches.
     pub fn of(&self, path: &str) -> PathBuf {
         let is_in_use = self.in_use.iter().any(|cache| Path::new(path).starts_with(cache.name));
-        if is_in_use || is_beside_settings(path) { self.dir.join(path) } else { self.home.join(".cache").join(path) }
+        if is_in_use || is_beside_settings(path) { self.dir.join(path) } else { self.home.join(IN_HOME).join(path) }
     }
 }
 

@@ -62,7 +62,7 @@ impl Sandbox {
     }
 
     pub(super) fn mounts(&self) -> &Mounts {
-        let subject = (&self.private, &self.settings.read, &self.checkout, self.settings.kind);
+        let subject = ("mounts", &self.private, &self.settings.read, &self.checkout, self.settings.kind);
         self.mounts.get_or_init(|| self.env.recently(subject, || Arc::new(self.plan_mounts())))
     }
 

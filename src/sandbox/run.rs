@@ -41,8 +41,7 @@ impl Sandbox {
             Some(dir) => dir.path().to_owned(),
             None => self.inside(dirs, SandboxDirs::SETTINGS),
         };
-        let borrowed = [self.users_caches(&dirs.dir), self.linked_caches(dirs)].concat();
-        let in_use = caches::in_use(dirs, &borrowed, job.reach);
+        let in_use = caches::in_use(dirs, &self.users_caches(&dirs.dir), &self.linked_caches(dirs), job.reach);
         let caches = CachePlaces {
             in_use: &in_use,
             dir: self.inside(dirs, SandboxDirs::CACHES),

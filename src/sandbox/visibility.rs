@@ -335,6 +335,14 @@ fn private_in_etc() -> Vec<PathBuf> {
 
 /// Covering anything else would only make each sandbox slower to start.
 fn could_leak(path: &Path, status: &Metadata) -> bool {
-    let is_empty = status.is_file() && status.len() == 0;
-    !is_empty && (status.uid() == os::user_id() || os::has_any_access(path))
+    status.uid() == os::user_id() || os::has_any_access(path)
+}
+
+#[test]
+fn a_private_file_of_ours_is_covered_while_it_is_empty_or_closed_to_us_too() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    for mode in [0o600, 0] {
+        file.as_file().set_permissions(std::os::unix::fs::PermissionsExt::from_mode(mode)).unwrap();
+        assert!(could_leak(file.path(), &file.path().metadata().unwrap()));
+    }
 }

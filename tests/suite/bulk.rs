@@ -170,6 +170,18 @@ fn a_shared_checkout_is_renewed_once_checks_have_written_as_many_files_as_it_has
 }
 
 #[test]
+fn a_branch_with_a_path_that_leads_out_is_refused_over_a_shared_checkout() {
+    let world = large_world("", "");
+    world.shell(
+        r#"inner=$(printf '100644 blob %s\tout\n' $(git rev-parse HEAD:flat) | git mktree)
+           tree=$({ git ls-tree HEAD; printf '040000 tree %s\t..\n' $inner; } | git mktree)
+           git branch fix $(git commit-tree -p HEAD -m out $tree)"#,
+    );
+    world.sup(&["change", "adopt", "fix"]).ok();
+    world.sup(&["verify", "fix"]).exits(2).says("invalid path");
+}
+
+#[test]
 fn build_output_over_a_shared_checkout_is_older_than_just_what_changed() {
     let world = large_world("", "keep = ['out.cache']");
     world.commit(&[("check", "find dir flat -type f -newer out.cache | sort; touch out.cache")]);

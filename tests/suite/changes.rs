@@ -52,7 +52,8 @@ fn git_takes_a_changes_worktree_for_one_that_it_made() {
     for setup in ["true", "git worktree add -q --detach ~/fix", "git config extensions.worktreeConfig true"] {
         let world = World::new();
         world.shell(&format!("umask 022; echo > tool; chmod +x tool; git add tool; git commit -qm tool; {setup}"));
-        let worktree = world.new_change("fix", &[]);
+        world.run(&[]).ok();
+        let worktree = crate::runs::worktree(&world);
         world.shell("git worktree add -q --detach --lock --reason 'remove it with `supervisor change rm`' ~/gits");
         let gits = world.home.join("gits");
         let listing = world.shell("git worktree prune; git worktree repair; git fsck; git worktree list --porcelain");
@@ -61,9 +62,10 @@ fn git_takes_a_changes_worktree_for_one_that_it_made() {
             listing.split("\n\n").find_map(|record| record.strip_prefix(&start)).unwrap()
         };
         assert_eq!(record(&worktree), record(&gits), "{setup}");
-        let files = "git status --porcelain; find . -name .git -prune -o -type f -printf '%p %m %s\\n' | sort";
+        let files = "git checkout -q .; git status --porcelain; find . -name .git -prune -o -type f -printf '%p %m %s\\n' | sort";
         assert_eq!(world.shell_in(&worktree, files), world.shell_in(&gits, files));
         world.shell_in(&worktree, "git commit -q --allow-empty -m mine; git reflog | grep mine");
+        world.shell_in(&world.new_change("mine", &[]), "git rev-parse 'HEAD@{0}'");
     }
 }
 

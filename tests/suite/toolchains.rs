@@ -177,6 +177,15 @@ fn what_setup_downloads_into_an_empty_cache_is_on_disk_and_reaches_the_check() {
 }
 
 #[test]
+fn a_changes_cache_stays_where_it_is_when_the_user_gets_one_of_their_own() {
+    let world = World::with_change();
+    world.inside("mkdir -p $PLAYWRIGHT_BROWSERS_PATH; touch $PLAYWRIGHT_BROWSERS_PATH/browser").ok();
+    write(world.home.join(".cache/ms-playwright/another"), "");
+    write(world.home.join(".cache/pip/package"), "");
+    world.inside("test -e $PLAYWRIGHT_BROWSERS_PATH/browser; test -e $PIP_CACHE_DIR/package").ok();
+}
+
+#[test]
 fn an_install_is_done_again_when_the_users_cache_has_lost_a_package() {
     let world = World::new();
     let (package, inside) = ("registry/cache/index/itoa.crate", "$CARGO_HOME/registry/cache/index");

@@ -91,7 +91,7 @@ impl<'a> Executors<'a> {
             })
         };
         for tree in [repo.tree_of(self.target.tip)?, repo.tree_of(&job.onto)?, job.tree.clone()] {
-            if let need @ Some(_) = project.env.recently(&tree, || of_tree(&tree))? {
+            if let need @ Some(_) = project.env.recently(("local needs", &tree), || of_tree(&tree))? {
                 return Ok(need);
             }
         }

@@ -39,13 +39,18 @@ impl OwnOverlay {
 pub fn mounting(overlays: Vec<OwnOverlay>) -> Preparation {
     let user = format!("{0} {0} 1", os::user_id());
     let group = format!("{0} {0} 1", os::group_id());
-    Box::new(move || {
+    let mount = move || {
         unshare(CloneFlags::CLONE_NEWUSER | CloneFlags::CLONE_NEWNS)?;
         write(c"/proc/self/setgroups", "deny")?;
         write(c"/proc/self/uid_map", &user)?;
         write(c"/proc/self/gid_map", &group)?;
         overlays.iter().try_for_each(OwnOverlay::mount)
-    })
+    };
+    #[allow(unsafe_code)]
+    // SAFETY: `mount` only makes system calls, and allocates nothing.
+    unsafe {
+        Preparation::new(mount)
+    }
 }
 
 fn write(path: &CStr, text: &str) -> io::Result<()> {
