@@ -18,6 +18,8 @@ pub enum KeptContent {
     Files,
     /// The worktree before and after its setup.
     Setup,
+    /// One of its snapshots, as we put it on its plan's stack.
+    Stacked,
     /// Commits that a person or a builder made, or what a worktree started with.
     Commits,
     /// As a stash is. Its parents may hold files that it lacks.

@@ -206,3 +206,15 @@ fn undo_keeps_the_work_of_a_change_whose_snapshots_were_dropped() {
     world.sup(&["land", "fix"]).ok();
     assert_eq!(world.git(&["show", "main:value"]), "good");
 }
+
+#[test]
+fn nothing_of_a_landed_plan_passes_for_unlanded_work() {
+    let world = World::new();
+    world.policy("", "true");
+    world.agents("touch $SUPERVISOR_CHANGE", PASS);
+    let change = |name| format!("[[changes]]\nname = '{name}'\ntask = 'Add it'\nowns = ['{name}']\n");
+    write(world.dir.join("plan.toml"), ["a", "b", "c"].map(change).concat());
+    world.sup(&["run", "--plan", "../plan.toml", "--land"]).ok();
+    assert!(!world.sup(&[&["gc"], &ANY_AGE[..]].concat()).ok().stdout.contains("unlanded"));
+    assert_eq!(world.shell("git for-each-ref 'refs/supervisor*/**'"), "");
+}

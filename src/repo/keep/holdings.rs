@@ -106,6 +106,7 @@ fn kept_ref(line: &str) -> Option<KeptRef> {
         _ if parents.parse::<u32>().ok()? > 1 => KeptContent::Merge,
         None | Some("snapshot") => KeptContent::Files,
         Some("setup") => KeptContent::Setup,
+        Some("stacked") => KeptContent::Stacked,
         Some(_) => KeptContent::Commits,
     };
     Some(KeptRef { name: name.to_owned(), owner, content, commit: CommitId::new(commit), tree: TreeId::new(tree) })

@@ -125,7 +125,7 @@ impl Expired {
             let landed = owner.landed.as_ref().filter(|landed| users.landings.contains(&landed.commit));
             landed.is_some_and(|landed| match kept.content {
                 KeptContent::Files => landed.drafts.contains(&kept.commit),
-                KeptContent::Setup => true,
+                KeptContent::Setup | KeptContent::Stacked => true,
                 KeptContent::Commits => landed.last_snapshot.as_ref() == Some(&kept.tree),
                 KeptContent::Merge => false,
             })
@@ -209,6 +209,8 @@ fn a_ref_goes_unasked_only_if_its_work_has_landed_or_the_user_has_it() {
         ("landed", Files, "draft", "tree", Goes),
         ("landed", Files, "later", "tree", Unlanded),
         ("landed", Setup, "own", "tree", Goes),
+        ("landed", Stacked, "own", "tree", Goes),
+        ("removed", Stacked, "own", "tree", Unlanded),
         ("landed", Commits, "own", "final", Goes),
         ("landed", Commits, "own", "tree", Unlanded),
         ("landed", Merge, "own", "final", Unlanded),
