@@ -63,7 +63,7 @@ pub struct Journal {
 /// When a commit reaches the disk. A power cut takes away only the latest ones.
 enum Syncing {
     AtOnce,
-    /// For what nothing outside the journal rests on, and is worked out again if it is lost.
+    /// For what nothing outside the journal rests on, and that costs nothing to work out again.
     WithTheNext,
 }
 
@@ -130,12 +130,8 @@ impl Journal {
 
     /// Stores `events` and the summaries that follow from them, all or none. After an error, `stream` must be read anew.
     pub fn append(&mut self, stream: &mut Stream, events: Vec<(Option<ChangeName>, Event)>) -> Result<()> {
-        let can_wait = |event: &Event| {
-            matches!(
-                event,
-                Event::CheckStarted { .. } | Event::CheckRemembered { .. } | Event::Ruled(_) | Event::Enqueued { .. }
-            )
-        };
+        let can_wait =
+            |event: &Event| matches!(event, Event::CheckStarted { .. } | Event::Ruled(_) | Event::Enqueued { .. });
         self.sync_commits(if events.iter().all(|(_, event)| can_wait(event)) {
             Syncing::WithTheNext
         } else {
