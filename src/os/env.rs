@@ -110,6 +110,11 @@ impl Env {
         self.recently(subject, &ask).or_else(|_| ask())
     }
 
+    /// Frees their memory while nothing is being asked.
+    pub fn drop_expired_answers(&self) {
+        self.answers.drop_expired();
+    }
+
     /// For when they are known to be out of date.
     pub fn forget_recent_answers(&self) {
         self.answers.forget();

@@ -24,14 +24,16 @@ struct Answer {
 impl RecentAnswers {
     /// Whoever comes while the question is being asked waits for that answer.
     pub fn get_or_ask<T: Clone + Send + Sync + 'static>(&self, subject: String, ask: impl Fn() -> T) -> T {
-        let mut answers = lock(&self.0);
-        let now = Instant::now();
-        answers.retain(|_, slot| slot.get().is_none_or(|answer| now.duration_since(answer.given) < LIFETIME));
-        let slot = answers.entry((subject, TypeId::of::<T>())).or_default().clone();
-        // One question may lead to another.
-        drop(answers);
+        self.drop_expired();
+        // The lock is not held while it is asked, since one question may lead to another.
+        let slot = lock(&self.0).entry((subject, TypeId::of::<T>())).or_default().clone();
         let answer = slot.get_or_init(|| Answer { value: Box::new(ask()), given: Instant::now() });
         answer.value.downcast_ref().cloned().unwrap_or_else(ask)
+    }
+
+    pub fn drop_expired(&self) {
+        let now = Instant::now();
+        lock(&self.0).retain(|_, slot| slot.get().is_none_or(|answer| now.duration_since(answer.given) < LIFETIME));
     }
 
     pub fn forget(&self) {

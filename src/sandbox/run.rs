@@ -81,7 +81,12 @@ impl Sandbox {
         );
         let started = Instant::now();
         let mut relay = Relay::new(&mut on_output, &registries, traffic, watched_disk, self.limits);
-        let result = self.backend.run(launch, &watch, &mut |output| relay.pass_on(output));
+        let result = self.backend.run(launch, &watch, &mut |output| {
+            if matches!(output, Output::Tick) {
+                self.env.drop_expired_answers();
+            }
+            relay.pass_on(output)
+        });
         let result = relay.finish(result);
         tracing::debug!(
             work = %dirs.work.display(),

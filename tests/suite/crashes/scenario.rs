@@ -13,7 +13,8 @@ use supervisor::model::Hash;
 use crate::support::*;
 
 const MARK: &str = r#"set -e; mark() { rmdir "/mark/$1/$key" 2>/dev/null || :; }"#;
-const CONTENT: &str = "$(cat value */draft */mended 2>/dev/null | cksum)";
+/// With the files' names, since a builder on a full disk leaves an empty file, which makes another tree.
+const CONTENT: &str = "$(cksum value */draft */mended 2>/dev/null | cksum)";
 
 const BUILDER: &str = r#"
     own=$SUPERVISOR_CHANGE
